@@ -1,0 +1,1 @@
+"""Pure array mathematics: cuts, features, frames, Wigner symbols and spin states."""

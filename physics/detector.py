@@ -1,0 +1,69 @@
+"""Everything that a detector measures in a batch of events, and nothing else.
+
+Selections and models see only this, so that they can be applied to data as they are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+
+__all__ = ["Detector", "Objects"]
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The leptons or jets of all events in flat arrays, by event and then by falling pT (GeV)."""
+
+    event: Array
+    pt: Array
+    eta: Array
+    phi: Array
+    label: Array
+    """The PDG id of a lepton; the b-tag of a jet."""
+
+    def __getitem__(self, index: Array) -> "Objects":
+        return Objects(
+            self.event[index], self.pt[index], self.eta[index], self.phi[index], self.label[index]
+        )
+
+    def count(self, events: int) -> Array:
+        """The number of objects in each event."""
+        return np.bincount(self.event, minlength=events)
+
+    def total(self, values: Array, events: int) -> Array:
+        """The sum of per-object `values` in each event."""
+        return np.bincount(self.event, values, events).astype(np.float32)
+
+    def of_events(self, keep: Array) -> "Objects":
+        """The objects of the events in the mask `keep`, with the events renumbered."""
+        kept = self[np.flatnonzero(keep[self.event])]
+        return Objects((np.cumsum(keep) - 1)[kept.event], kept.pt, kept.eta, kept.phi, kept.label)
+
+    def nth(self, rank: int, events: int) -> "Objects":
+        """One object per event, the hardest being rank 0; all zeros where there is none."""
+        counts = self.count(events)
+        index = np.where(counts > rank, np.cumsum(counts) - counts + rank, len(self.pt))
+        pt, eta, phi, label = (
+            np.append(values, values.dtype.type(0))[index]
+            for values in (self.pt, self.eta, self.phi, self.label)
+        )
+        return Objects(np.arange(events), pt, eta, phi, label)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Leptons, jets and missing transverse momentum (GeV)."""
+
+    leptons: Objects
+    jets: Objects
+    met_x: Array
+    met_y: Array
+
+    def __len__(self) -> int:
+        return len(self.met_x)
+
+    def __getitem__(self, keep: Array) -> "Detector":
+        leptons, jets = self.leptons.of_events(keep), self.jets.of_events(keep)
+        return Detector(leptons, jets, self.met_x[keep], self.met_y[keep])

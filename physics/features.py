@@ -1,0 +1,161 @@
+"""Detector-level features of dilepton events. Momenta and masses are in GeV, angles in radians.
+
+Leptons are massless. A feature is a property here, and cuts and models refer to it by name.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.detector import Objects
+
+__all__ = ["FEATURES", "Dileptons", "delta_phi"]
+
+JET_PT = 30.0
+B_JET_PT = 20.0
+JET_ETA = 4.5
+B_JET_ETA = 2.5
+
+
+def delta_phi(first: Array, second: Array) -> Array:
+    """The signed difference of two azimuths, in [-pi, pi]."""
+    difference = first - second
+    return difference - 2 * np.pi * np.rint(difference / (2 * np.pi))
+
+
+@dataclass(frozen=True)
+class Dileptons:
+    """Events with one selected lepton pair each."""
+
+    leading: Objects
+    subleading: Objects
+    all_jets: Objects
+    met_x: Array
+    met_y: Array
+
+    def __len__(self) -> int:
+        return len(self.met_x)
+
+    def __getitem__(self, keep: Array) -> "Dileptons":
+        jets = self.all_jets.of_events(keep)
+        pair = self.leading[keep], self.subleading[keep]
+        return Dileptons(*pair, jets, self.met_x[keep], self.met_y[keep])
+
+    def table(self, names: tuple[str, ...]) -> Array:
+        """The named features side by side, in float32."""
+        return np.stack([getattr(self, name) for name in names], axis=1, dtype=np.float32)
+
+    def jets_above(self, pt: float, eta: float = JET_ETA) -> Objects:
+        """The jets above `pt` and within `eta`."""
+        jets = self.all_jets
+        return jets[np.flatnonzero((jets.pt > pt) & (np.abs(jets.eta) < eta))]
+
+    def leading_is_positive(self) -> Array:
+        """Whether the harder lepton has positive charge."""
+        return self.leading.label < 0
+
+    def lepton_momenta(self) -> Array:
+        """E, px, py and pz of the positive and the negative lepton, in float64: (events, 2, 4)."""
+        pt, eta, phi = (
+            np.stack([getattr(self.leading, x), getattr(self.subleading, x)], axis=1, dtype=float)
+            for x in ("pt", "eta", "phi")
+        )
+        by_pt = pt[..., None] * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)], -1)
+        return np.where(self.leading_is_positive()[:, None, None], by_pt, by_pt[:, ::-1])
+
+    def pair_xy(self) -> tuple[Array, Array]:
+        """px and py of the lepton pair."""
+        return self._pair_xy
+
+    @property
+    def leading_pt(self) -> Array:
+        """pT of the harder lepton."""
+        return self.leading.pt
+
+    @property
+    def subleading_pt(self) -> Array:
+        """pT of the softer lepton."""
+        return self.subleading.pt
+
+    @property
+    def pt_ratio(self) -> Array:
+        """Softer over harder lepton pT."""
+        return self.subleading.pt / self.leading.pt
+
+    @cached_property
+    def met(self) -> Array:
+        """Missing transverse momentum."""
+        return np.sqrt(self.met_x**2 + self.met_y**2)
+
+    @cached_property
+    def dphi_ll(self) -> Array:
+        """Azimuthal angle between the leptons, in [0, pi]."""
+        return np.abs(delta_phi(self.leading.phi, self.subleading.phi))
+
+    @cached_property
+    def deta_ll(self) -> Array:
+        """Absolute difference of the leptons' pseudorapidities."""
+        return np.abs(self.leading.eta - self.subleading.eta)
+
+    @cached_property
+    def mll(self) -> Array:
+        """Dilepton mass."""
+        opening = np.sinh(self.deta_ll / 2) ** 2 + np.sin(self.dphi_ll / 2) ** 2
+        return 2 * np.sqrt(self.leading.pt * self.subleading.pt * opening)
+
+    @cached_property
+    def _pair_xy(self) -> tuple[Array, Array]:
+        a, b = self.leading, self.subleading
+        return (
+            a.pt * np.cos(a.phi) + b.pt * np.cos(b.phi),
+            a.pt * np.sin(a.phi) + b.pt * np.sin(b.phi),
+        )
+
+    @cached_property
+    def ptll(self) -> Array:
+        """Dilepton pT."""
+        x, y = self._pair_xy
+        return np.sqrt(x**2 + y**2)
+
+    @cached_property
+    def pt_total(self) -> Array:
+        """pT of the leptons and the missing momentum together."""
+        x, y = self._pair_xy
+        return np.sqrt((x + self.met_x) ** 2 + (y + self.met_y) ** 2)
+
+    @cached_property
+    def mt(self) -> Array:
+        """Transverse mass of the dilepton system and the missing momentum."""
+        energy = np.sqrt(self.mll**2 + self.ptll**2) + self.met
+        return np.sqrt(np.maximum(energy**2 - self.pt_total**2, 0))
+
+    @property
+    def ht(self) -> Array:
+        """Scalar sum of the lepton pTs and the missing momentum."""
+        return self.leading.pt + self.subleading.pt + self.met
+
+    @property
+    def centrality(self) -> Array:
+        """Dilepton pT over the scalar sum of the lepton pTs."""
+        return self.ptll / (self.leading.pt + self.subleading.pt)
+
+    @cached_property
+    def n_jets(self) -> Array:
+        """Jets above 30 GeV within |eta| < 4.5."""
+        return self.jets_above(JET_PT).count(len(self))
+
+    @cached_property
+    def n_btags(self) -> Array:
+        """b-tagged jets above 20 GeV within |eta| < 2.5."""
+        jets = self.jets_above(B_JET_PT, B_JET_ETA)
+        return np.bincount(jets.event[jets.label != 0], minlength=len(self))
+
+
+FEATURES = {
+    name: member.__doc__
+    for name, member in vars(Dileptons).items()
+    if isinstance(member, property | cached_property) and not name.startswith("_")
+}
+"""The description of each feature, by name."""

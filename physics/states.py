@@ -1,0 +1,65 @@
+"""Spin states of the W pair, and the decay densities that reweight one sample to any of them.
+
+Spins are along the W+ direction. States are 9 x 9 matrices in the basis (+, 0, -) (x) (+, 0, -).
+"""
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.frames import Decay, polar_angles
+
+__all__ = ["JZ_ZERO", "decay_density", "kappa", "mean_sm_state", "sm_state"]
+
+HIGGS_MASS, W_MASS, W_WIDTH = 125.0, 80.385, 2.085
+JZ_ZERO = [2, 4, 6]
+"""The positions of |+,->, |0,0> and |-,+>."""
+
+
+def kappa(mass_plus: Array, mass_minus: Array, mass: Array | float = HIGGS_MASS) -> Array:
+    """The longitudinal over the transverse amplitude in the Standard Model: 1 at threshold."""
+    return (mass**2 - mass_plus**2 - mass_minus**2) / (2 * mass_plus * mass_minus)
+
+
+def sm_state(ratio: Array | float) -> Array:
+    """The pure state (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), for each `kappa`."""
+    psi = np.zeros((*np.shape(ratio), 9))
+    psi[..., JZ_ZERO] = 1
+    psi[..., 4] = -ratio
+    psi /= np.linalg.norm(psi, axis=-1, keepdims=True)
+    return psi[..., :, None] * psi[..., None, :]
+
+
+def mean_sm_state(nodes: int = 120) -> Array:
+    """The Standard Model state averaged over the two W masses, at leading order and with no cuts."""
+    points, weights = np.polynomial.legendre.leggauss(nodes)
+    points = (points + 1) / 2
+    # The heavier mass is mapped so that its Breit-Wigner peak is flat.
+    pole = W_MASS * W_WIDTH
+    low, high = np.arctan((np.array([0, HIGGS_MASS**2]) - W_MASS**2) / pole)
+    phase = low + (high - low) * np.sin(np.pi / 2 * points) ** 2
+    heavy = np.sqrt(W_MASS**2 + pole * np.tan(phase))[:, None]
+    room = np.minimum(heavy, HIGGS_MASS - heavy)
+    light = room * points
+    ratio = kappa(heavy, light)
+    momentum = heavy * light * np.sqrt(ratio**2 - 1)
+    propagator = 1 / ((light**2 - W_MASS**2) ** 2 + pole**2)
+    rate = momentum * (heavy * light) ** 2 * (2 + ratio**2) * propagator * light * room
+    rate *= np.outer(weights * np.sin(np.pi * points), weights)
+    return np.tensordot(rate, sm_state(ratio), axes=2) / rate.sum()
+
+
+def _spin_up_along(unit: Array) -> Array:
+    cos_theta, phi = polar_angles(unit)
+    zero = np.sqrt(np.maximum(1 - cos_theta**2, 0) / 2)
+    up, down = (1 + cos_theta) / 2 * np.exp(-1j * phi), (1 - cos_theta) / 2 * np.exp(1j * phi)
+    return np.stack([up, zero, down], axis=-1)
+
+
+def decay_density(rho: Array, decay: Decay) -> Array:
+    """9 <a,-b| rho |a,-b>: the weight that takes isotropic decays to the state `rho`.
+
+    `rho` is one matrix, or one per event. A W+ sends its lepton along its spin, a W- against it.
+    """
+    ket = _spin_up_along(decay.plus)[:, :, None] * _spin_up_along(-decay.minus)[:, None, :]
+    ket = ket.reshape(-1, 9)
+    return 9 * np.einsum("...a,...ab,...b->...", ket.conj(), rho, ket).real

@@ -1,0 +1,64 @@
+"""Gell-Mann matrices and their Wigner P symbols for W decays (appendix A of arXiv:2605.19754).
+
+A state is rho = sum over i, j = 0..8 of C[i, j] L_i (x) L_j, where L_0 is the identity and the rest
+are the Gell-Mann matrices in the basis (+, 0, -). Then C[0, 0] = 1/9, C[1:, 1:] is the correlation
+matrix c, and the Bloch vectors of the two Ws are a = 3 C[1:, 0] and b = 3 C[0, 1:].
+"""
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+
+__all__ = ["BASIS", "coefficients", "density_matrix", "event_coefficients", "wigner_p"]
+
+BASIS = np.array(
+    [
+        [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+        [[0, 1, 0], [1, 0, 0], [0, 0, 0]],
+        [[0, -1j, 0], [1j, 0, 0], [0, 0, 0]],
+        [[1, 0, 0], [0, -1, 0], [0, 0, 0]],
+        [[0, 0, 1], [0, 0, 0], [1, 0, 0]],
+        [[0, 0, -1j], [0, 0, 0], [1j, 0, 0]],
+        [[0, 0, 0], [0, 0, 1], [0, 1, 0]],
+        [[0, 0, 0], [0, 0, -1j], [0, 1j, 0]],
+        np.diag([1, 1, -2]) / np.sqrt(3),
+    ]
+)
+PRODUCTS = np.einsum("iab,jcd->ijacbd", BASIS, BASIS).reshape(9, 9, 9, 9)
+SQUARED_NORMS = np.array([3.0] + [2.0] * 8)
+
+
+def wigner_p(unit: Array, charge: int) -> Array:
+    """The eight P symbols of a lepton of `charge` +1 or -1 emitted along `unit`: (events, 8)."""
+    x, y, z = unit.T
+    quadrupole = 15 * (2 * z**2 - 1) + 5
+    symbols = [
+        np.sqrt(2) * (5 * z + charge) * x,
+        np.sqrt(2) * (5 * z + charge) * y,
+        (4 * charge * z + quadrupole) / 4,
+        5 * (x**2 - y**2),
+        10 * x * y,
+        np.sqrt(2) * (charge - 5 * z) * x,
+        np.sqrt(2) * (charge - 5 * z) * y,
+        (12 * charge * z - quadrupole) / (4 * np.sqrt(3)),
+    ]
+    return np.stack(symbols, axis=-1)
+
+
+def event_coefficients(plus: Array, minus: Array) -> Array:
+    """Per-event estimates of C, whose mean is the state's: (events, 9, 9)."""
+    first, second = (
+        np.insert(wigner_p(unit, charge), 0, 1.0, axis=1) / SQUARED_NORMS
+        for unit, charge in ((plus, 1), (minus, -1))
+    )
+    return first[:, :, None] * second[:, None, :]
+
+
+def density_matrix(expansion: Array) -> Array:
+    """rho from C, over any leading axes."""
+    return np.tensordot(expansion, PRODUCTS, axes=2)
+
+
+def coefficients(rho: Array) -> Array:
+    """C from rho."""
+    return np.einsum("ijab,ba->ij", PRODUCTS, rho).real / np.outer(SQUARED_NORMS, SQUARED_NORMS)
