@@ -1,0 +1,1 @@
+"""The event record, its readers, and event production with Pythia and Delphes."""

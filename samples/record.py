@@ -1,0 +1,143 @@
+"""The one event record, and its Parquet form.
+
+The record is an awkward array of flat and singly jagged fields, which Coffea's Runner reads as it
+is. Momenta are in GeV, leptons and jets are sorted by falling pT, and missing truth is NaN.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import vector
+
+from hwwbell.errors import HwwbellError
+from hwwbell.files import atomic
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.detector import Detector, Objects
+from hwwbell.physics.frames import Decay, helicity_decay
+
+__all__ = [
+    "FIELDS",
+    "TRUTH_FIELDS",
+    "TRUTH_LEPTONS",
+    "as_lists",
+    "detector",
+    "flat",
+    "read_metadata",
+    "rows",
+    "true_decay",
+    "true_neutrinos",
+    "write_table",
+]
+
+FORMAT_VERSION = 1
+MOMENTUM = ("pt", "eta", "phi", "mass")
+TRUTH_LEPTONS = ("lepton_plus", "neutrino_plus", "lepton_minus", "neutrino_minus")
+"""Named by the charge of their parent. A tau's two neutrinos are added into one."""
+TRUTH_FIELDS = (
+    *(f"true_{name}_{part}" for name in TRUTH_LEPTONS for part in MOMENTUM),
+    "true_met_pt",
+    "true_met_phi",
+    "true_pt",  # of the four leptons together; with top quarks, the geometric mean of theirs
+)
+FIELDS = (
+    "event_id",
+    "weight",
+    *(f"lepton_{part}" for part in ("pt", "eta", "phi", "pdg")),
+    *(f"jet_{part}" for part in ("pt", "eta", "phi", "btag", "flavour")),
+    "met_pt",
+    "met_phi",
+    *TRUTH_FIELDS,
+)
+
+
+def flat(values: ak.Array) -> Array:
+    """A field, flat or jagged, as one NumPy array."""
+    return ak.to_numpy(ak.flatten(values) if values.ndim > 1 else values, allow_missing=False)
+
+
+def rows(values: ak.Array) -> Array:
+    """A field whose lists are of one length, or empty, as a matrix of those that are not empty."""
+    return flat(values).reshape(-1, max(ak.max(ak.num(values)) or 0, 1))
+
+
+def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
+    """The inverse of `rows`: the rows of `matrix`, spread over the entries in the mask `present`."""
+    counts = np.ones(len(matrix), int) if present is None else present
+    return ak.unflatten(matrix.ravel(), counts * matrix.shape[1])
+
+
+def _objects(events: ak.Array, name: str, label: str) -> Objects:
+    parents = np.repeat(np.arange(len(events)), ak.to_numpy(ak.num(events[f"{name}_pt"])))
+    return Objects(parents, *(flat(events[f"{name}_{x}"]) for x in ("pt", "eta", "phi", label)))
+
+
+def detector(events: ak.Array) -> Detector:
+    """The part of the record that exists in data too."""
+    met, phi = flat(events["met_pt"]), flat(events["met_phi"])
+    leptons, jets = _objects(events, "lepton", "pdg"), _objects(events, "jet", "btag")
+    return Detector(leptons, jets, met * np.cos(phi), met * np.sin(phi))
+
+
+def _true_momentum(events: ak.Array, name: str) -> vector.MomentumNumpy4D:
+    parts = {x: flat(events[f"true_{name}_{x}"]).astype(np.float64) for x in MOMENTUM}
+    return vector.MomentumNumpy4D(parts)
+
+
+def true_decay(events: ak.Array) -> Decay:
+    """The generator-level helicity angles and masses; NaN in events without four decay leptons."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return helicity_decay(*(_true_momentum(events, name) for name in TRUTH_LEPTONS))
+
+
+def true_neutrinos(events: ak.Array) -> Array:
+    """E, px, py and pz of the neutrinos from the positive and negative parent: (events, 2, 4)."""
+    momenta = [_true_momentum(events, name) for name in TRUTH_LEPTONS[1::2]]
+    return np.stack([np.stack([p.E, p.px, p.py, p.pz], axis=-1) for p in momenta], axis=1)
+
+
+def write_table(
+    path: Path, table: ak.Array, metadata: dict[str, Any], *, compact: bool = False
+) -> None:
+    """Write a table with its metadata and the format version; `compact` trades time for size."""
+    arrow = ak.to_arrow_table(table, extensionarray=False, list_to32=True)
+    header = json.dumps({"format_version": FORMAT_VERSION, **metadata})
+    options: dict[str, Any] = {"compression": "lz4"}
+    if compact:
+        encodings = {}
+        for field in arrow.schema:
+            jagged = pa.types.is_list(field.type)
+            if pa.types.is_floating(field.type.value_type if jagged else field.type):
+                encodings[field.name + (".list.element" if jagged else "")] = "BYTE_STREAM_SPLIT"
+        options = {
+            "compression": "zstd",
+            "compression_level": 19,
+            "column_encoding": {"event_id": "DELTA_BINARY_PACKED", **encodings},
+        }
+    with atomic(path) as scratch:
+        pq.write_table(
+            arrow.replace_schema_metadata({"hwwbell": header}),
+            scratch,
+            row_group_size=100_000,
+            use_dictionary=False,
+            write_statistics=False,
+            **options,
+        )
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """The metadata of a table that `write_table` wrote, with its number of `rows`."""
+    try:
+        footer = pq.read_metadata(path)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise HwwbellError(f"{path}: not a complete Parquet file ({error})") from error
+    if b"hwwbell" not in (footer.metadata or {}):
+        raise HwwbellError(f"{path}: a Parquet file, but not an hwwbell event table")
+    metadata = json.loads(footer.metadata[b"hwwbell"])
+    if metadata["format_version"] > FORMAT_VERSION:
+        raise HwwbellError(f"{path}: written by a newer hwwbell; upgrade to read it")
+    return {**metadata, "rows": footer.num_rows}
