@@ -1,0 +1,1 @@
+"""The learned models: the cDDPM, the boosted trees and the likelihood-ratio score."""

@@ -1,0 +1,137 @@
+"""The networks behind the learned score: detector-level density ratios of every ingredient.
+
+A classifier gives each background's density over the signal's. A regression of the truth-level spin
+weights on the detector-level features gives, by the squared loss, each spin component's density
+over the signal's. Here the signal is a reference state, a mix of the hypotheses, which bounds the
+targets. Neither network depends on yields or on a null: `score` combines them for those.
+"""
+
+import functools
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hwwbell.errors import HwwbellError
+from hwwbell.models import store
+from hwwbell.models.cards import feature_ranges
+from hwwbell.models.encodings import SOFT_SCALE, oriented_features
+from hwwbell.models.folds import cross_predict, load_pair
+from hwwbell.models.networks import Classifier, Network, Regressor
+from hwwbell.models.optimisation import Examples, Job
+from hwwbell.models.score import MASS_NODES, quantise, reference_weight
+from hwwbell.models.settings import ScoreSettings
+from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.features import B_JET_ETA, Dileptons
+from hwwbell.physics.orientation import standard_orientation
+from hwwbell.physics.spin_weights import COMPONENTS
+
+__all__ = ["density_jobs", "density_ratios", "score_features"]
+
+JET_PT = 20.0
+
+
+def score_features(events: Dileptons) -> Columns:
+    """Leptons, missing momentum and jets. No charges: the Standard Model state has CP symmetry."""
+    frame, size, jets = standard_orientation(events), len(events), events.jets_above(JET_PT)
+    columns = oriented_features(events)
+    centre = (events.leading.eta + events.subleading.eta) / 2
+    x, y = frame.transverse(*(jets.total(jets.pt * f(jets.phi), size) for f in (np.cos, np.sin)))
+    met_x, met_y = frame.transverse(events.met_x, events.met_y)
+    # The recoil is a second measurement of the neutrinos' momentum.
+    momenta = {
+        "unbalanced_x": x + events.ptll + met_x,
+        "unbalanced_y": y + met_y,
+        "jet_ht": jets.total(jets.pt, size),
+    }
+    for rank in (0, 1):
+        jet = jets.nth(rank, size)
+        present = jet.pt > 0
+        momenta[f"jet{rank}_pt"] = jet.pt
+        columns[f"jet{rank}_abs_eta"] = np.abs(jet.eta)
+        columns[f"jet{rank}_deta"] = present * np.abs(jet.eta - centre)
+        masses = [
+            2 * jet.pt * lepton.pt * (np.cosh(jet.eta - lepton.eta) - np.cos(jet.phi - lepton.phi))
+            for lepton in (events.leading, events.subleading)
+        ]
+        momenta[f"jet{rank}_lepton_mass"] = np.sqrt(np.maximum(np.minimum(*masses), 0))
+    columns |= {name: np.arcsinh(values / SOFT_SCALE) for name, values in momenta.items()}
+    columns["n_jets"] = np.minimum(events.n_jets, 4)
+    columns["n_central_jets"] = np.minimum(events.jets_above(JET_PT, B_JET_ETA).count(size), 4)
+    columns["n_btags"] = np.minimum(events.n_btags, 2)
+    # How far the transverse mass is from its edge at the Higgs mass, and from the Z's.
+    columns["mt_edge"] = np.tanh((events.mt - 125) / 20)
+    columns["mt_low"] = np.tanh((events.mt - 80) / 20)
+    return columns
+
+
+def spin_targets(data: TrainingEvents) -> Array:
+    """The spin components over the reference weight, with the populations split by W* mass."""
+    parts = dict(zip(COMPONENTS, data.spin.T, strict=True))
+    mass = np.nan_to_num(np.minimum(data.decay.mass_plus, data.decay.mass_minus))
+    shares = [np.interp(mass, MASS_NODES, node) for node in np.eye(len(MASS_NODES))]
+    targets = [parts[name] for name in ("single_flip", "double_flip", "product", "longitudinal")]
+    targets += [(parts["plus"] + parts["minus"]) * share for share in shares]
+    targets += [parts["zero"] * share for share in shares]
+    return np.stack(targets, axis=1) / reference_weight(data.spin)[:, None]
+
+
+def _matrix(columns: Columns) -> Array:
+    return np.stack(list(columns.values()), axis=1, dtype=np.float32)
+
+
+def _builders(card: dict[str, Any]) -> dict[str, partial[Network]]:
+    inputs, shape = len(card["features"]), (card["settings"]["width"], card["settings"]["depth"])
+    return {
+        "process": partial(Classifier, inputs, len(card["processes"]), *shape),
+        "spin": partial(Regressor, inputs, card["spin_targets"], *shape),
+    }
+
+
+def density_jobs(
+    data: TrainingEvents, inside: Array, settings: ScoreSettings, seed: int
+) -> tuple[list[Job], dict[str, Any]]:
+    """The jobs for the events in the mask `inside`, and the card of the model that they make."""
+    columns, spin = score_features(data.events), spin_targets(data).astype(np.float32)
+    weight = data.balanced(data.generated_weight * reference_weight(data.spin) * inside)
+    one_hot = np.eye(len(data.processes), dtype=np.float32)[data.process]
+    examples = {
+        "process": Examples(data.event_id, _matrix(columns), one_hot, weight),
+        "spin": Examples(data.event_id, _matrix(columns), spin, weight * (data.process == 0)),
+    }
+    card = {
+        "settings": settings.model_dump(),
+        "features": list(columns),
+        "processes": data.processes,
+        "spin_targets": spin.shape[1],
+        "ranges": feature_ranges(data.events),
+        "training_events": data.summary(),
+        "seed": seed,
+    }
+    return [
+        Job(f"{name}.{fold}", build, examples[name].usable(fold), settings.optimiser, seed + fold)
+        for name, build in _builders(card).items()
+        for fold in (0, 1)
+    ], card
+
+
+@functools.lru_cache(maxsize=2)
+def _load(path: Path, modified: int) -> tuple[dict[str, Any], dict[str, list[Network]]]:
+    card = store.read_card(path)
+    pairs = {name: [build(), build()] for name, build in _builders(card).items()}
+    for name, pair in pairs.items():
+        load_pair(path, name, pair, "float32")
+    return card, pairs
+
+
+def density_ratios(events: Dileptons, event_id: Array, path: Path) -> Array:
+    """What `score` works from: the spin ratios, then each background's log ratio, quantised."""
+    card, pairs = _load(path, path.stat().st_mtime_ns)
+    columns = score_features(events)
+    if list(columns) != card["features"]:
+        raise HwwbellError(f"{path}: was trained on other features; train it again")
+    inputs = _matrix(columns)
+    spin, logits = (cross_predict(pairs[name], inputs, event_id) for name in ("spin", "process"))
+    return quantise(spin, logits[:, 1:] - logits[:, :1])

@@ -1,0 +1,118 @@
+"""What a reconstruction network is given, and in what form it predicts the decay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.features import Dileptons
+from hwwbell.physics.frames import Decay, decay_of, direction, polar_angles
+from hwwbell.physics.orientation import standard_orientation
+
+__all__ = ["ENCODINGS", "Encoding", "oriented_features"]
+
+MAX_COSINE = 1 - 1e-5
+SOFT_SCALE = 30.0  # GeV: momenta are linear below this and logarithmic above
+
+
+def laboratory_features(events: Dileptons) -> Columns:
+    """The paper's: both lepton four-momenta, and the missing momentum as (pT, px, py, 0)."""
+    momenta = events.lepton_momenta()
+    columns = {
+        f"{charge}_{part}": momenta[:, i, j]
+        for i, charge in enumerate(("plus", "minus"))
+        for j, part in enumerate(("e", "px", "py", "pz"))
+    }
+    met = {"met": events.met, "met_x": events.met_x, "met_y": events.met_y}
+    return columns | met | {"met_z": np.zeros(len(events))}
+
+
+def oriented_features(events: Dileptons) -> Columns:
+    """The leptons and missing momentum in the standard orientation, blind to the charges."""
+    frame, first, second = standard_orientation(events), events.leading, events.subleading
+    (_, x1, y1, _), (_, x2, y2, _) = frame.momentum(first), frame.momentum(second)
+    met_x, met_y = frame.transverse(events.met_x, events.met_y)
+
+    def transverse_mass(pt: Array, x: Array, y: Array) -> Array:
+        return np.sqrt(np.maximum(2 * (pt * events.met - x * met_x - y * met_y), 0))
+
+    momenta = {
+        "leading_pt": first.pt,
+        "subleading_pt": second.pt,
+        "leading_py": y1,
+        "met_x": met_x,
+        "met_y": met_y,
+        "met": events.met,
+        "mll": events.mll,
+        "ptll": events.ptll,
+        "mt": events.mt,
+        "pt_total": events.pt_total,
+        "leading_mt": transverse_mass(first.pt, x1, y1),
+        "subleading_mt": transverse_mass(second.pt, x2, y2),
+    }
+    return {name: np.arcsinh(values / SOFT_SCALE) for name, values in momenta.items()} | {
+        "dphi_ll": events.dphi_ll,
+        "deta_ll": events.deta_ll,
+        "mean_eta": frame.flip_z * (first.eta + second.eta) / 2,
+        "leading_is_electron": np.abs(first.label) == 11,
+    }
+
+
+def _oriented_with_charge(events: Dileptons) -> Columns:
+    return oriented_features(events) | {"leading_is_positive": events.leading_is_positive()}
+
+
+def _as_they_are(events: Dileptons, plus: Array, minus: Array) -> tuple[Array, Array]:
+    return plus, minus
+
+
+def _harder_first(events: Dileptons, plus: Array, minus: Array) -> tuple[Array, Array]:
+    """To or from the standard orientation, with k along the harder lepton's parent."""
+    frame, keep = standard_orientation(events), events.leading_is_positive()[:, None]
+    plus, minus = frame.helicity(plus), frame.helicity(minus)
+    turn = np.array([-1, 1, -1], np.float32)
+    return np.where(keep, plus, turn * minus), np.where(keep, minus, turn * plus)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Inputs and targets."""
+
+    features: Callable[[Dileptons], Columns]
+    tag: Literal["one_hot", "moments", "none"]
+    """How the process is named to the network."""
+    angles: Callable[[Dileptons, Array, Array], tuple[Array, Array]] | None
+    """The frame of the six angular targets; None if the targets are the neutrinos' momenta."""
+    signal_only: bool = False
+
+    def encode(self, events: Dileptons, decay: Decay, neutrinos: Array) -> Array:
+        """artanh(cos theta), sin phi and cos phi of each lepton; or the eight momenta."""
+        if self.angles is None:
+            return neutrinos.reshape(-1, 8).astype(np.float32)
+        columns = []
+        for unit in self.angles(events, decay.plus, decay.minus)[::-1]:
+            cosine, phi = polar_angles(unit)
+            columns += [np.arctanh(cosine.clip(-MAX_COSINE, MAX_COSINE)), np.sin(phi), np.cos(phi)]
+        return np.stack(columns, axis=1, dtype=np.float32)
+
+    def decode(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
+        """The directions of the positive and the negative lepton."""
+        if self.angles is None:
+            decay = decay_of(events.lepton_momenta(), targets.reshape(-1, 2, 4))
+            return decay.plus, decay.minus
+        minus, plus = (
+            direction(np.tanh(height), np.arctan2(sine, cosine))
+            for height, sine, cosine in np.ascontiguousarray(targets.T).reshape(2, 3, -1)
+        )
+        return self.angles(events, plus, minus)
+
+
+ENCODINGS = {
+    "oriented": Encoding(_oriented_with_charge, "one_hot", _harder_first),
+    "v3": Encoding(laboratory_features, "one_hot", _as_they_are),
+    "v2": Encoding(laboratory_features, "moments", None),
+    "v1": Encoding(laboratory_features, "moments", None, signal_only=True),
+    "momenta": Encoding(laboratory_features, "none", None, signal_only=True),
+}

@@ -1,0 +1,173 @@
+"""The one training loop, with weighted examples, early stopping, checkpoints and resume."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hwwbell.errors import HwwbellError
+from hwwbell.files import digest
+from hwwbell.models import store
+from hwwbell.models.folds import best_device, resolve_precision
+from hwwbell.models.networks import Network
+from hwwbell.models.settings import Optimiser
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.event_random import Stream, fold, uniform
+
+__all__ = ["Examples", "Job", "Trained", "save_pairs"]
+
+VALIDATION_SHARE = 0.1
+VALIDATION_DRAWS = 32_768
+MIN_EXAMPLES = 50
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What a network is trained on."""
+
+    event_id: Array
+    inputs: Array
+    targets: Array
+    weight: Array
+
+    def __getitem__(self, keep: Array) -> "Examples":
+        return Examples(
+            self.event_id[keep], self.inputs[keep], self.targets[keep], self.weight[keep]
+        )
+
+    def usable(self, trained_on: int) -> "Examples":
+        """Those of one fold that have a weight and their targets."""
+        known = np.isfinite(self.targets).all(axis=1)
+        return self[(fold(self.event_id) == trained_on) & (self.weight != 0) & known]
+
+    def draws(self, count: int, random: np.random.Generator) -> list[torch.Tensor]:
+        """Inputs, targets and signs of weights, of examples drawn in proportion to |weight|."""
+        total = np.cumsum(np.abs(self.weight))
+        # Evenly spaced draws cover the weights with less noise than independent ones.
+        points = (np.arange(count) + random.random()) * (total[-1] / count)
+        index = random.permutation(np.minimum(np.searchsorted(total, points), len(total) - 1))
+        parts = self.inputs[index], self.targets[index], np.sign(self.weight[index])
+        return [torch.as_tensor(part, dtype=torch.float32, device=best_device()) for part in parts]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A network's tensors, and its training and validation loss in each round."""
+
+    tensors: dict[str, torch.Tensor]
+    losses: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The training of one network on one fold."""
+
+    name: str
+    build: partial[Network]
+    examples: Examples
+    optimiser: Optimiser
+    seed: int
+
+    def run(self, checkpoint: Path, report: Callable[[int], None] = lambda _: None) -> Trained:
+        """Train, continuing from `checkpoint` if that is from this very job."""
+        if len(self.examples.weight) < MIN_EXAMPLES:
+            raise HwwbellError(f"too few events with truth to train '{self.name}' on")
+        with torch.random.fork_rng():
+            return self._run(checkpoint, report)
+
+    def _run(self, checkpoint: Path, report: Callable[[int], None]) -> Trained:
+        settings, examples, device = self.optimiser, self.examples, best_device()
+        held_out = uniform(examples.event_id, Stream.VALIDATION)[:, 0] < VALIDATION_SHARE
+        training, random = examples[~held_out], np.random.default_rng(self.seed)
+        torch.manual_seed(self.seed)
+        network = self.build().to(device)
+        network.fit_units(*training.draws(VALIDATION_DRAWS, random)[:2])
+        validation = examples[held_out].draws(VALIDATION_DRAWS, random)
+        adam = torch.optim.AdamW(
+            network.parameters(), weight_decay=settings.weight_decay, fused=True
+        )
+
+        content = hashlib.sha256()
+        for array in (examples.inputs, examples.targets, examples.weight):
+            content.update(np.ascontiguousarray(array).data)
+        identity = digest(content.hexdigest(), settings, self.seed, self.build.args)
+        losses, best = _resume(checkpoint, identity, network, adam)
+
+        def mean_loss(inputs: torch.Tensor, targets: torch.Tensor, sign: torch.Tensor) -> Any:
+            return (sign * network.loss(network.inputs(inputs), network.targets(targets))).mean()
+
+        fast = resolve_precision("fastest", device) == torch.bfloat16
+        total_steps = settings.rounds * settings.steps_per_round
+        while len(losses) < settings.rounds:
+            done = len(losses)
+            if settings.patience and losses and done - 1 - _best(losses) >= settings.patience:
+                break
+            random = np.random.default_rng([self.seed, done])
+            torch.manual_seed(random.integers(2**62))
+            drawn = training.draws(settings.steps_per_round * settings.batch_size, random)
+            batches = zip(*(part.split(settings.batch_size) for part in drawn), strict=True)
+            network.train()
+            running = torch.zeros((), device=device)
+            for step, batch in enumerate(batches, start=done * settings.steps_per_round):
+                share = (step + 0.5) / total_steps
+                shape = (
+                    min(50 * share, (1 + math.cos(math.pi * share)) / 2) if settings.anneal else 1
+                )
+                adam.param_groups[0]["lr"] = settings.learning_rate * shape
+                with torch.autocast(device.type, torch.bfloat16, enabled=fast):
+                    loss = mean_loss(*batch)
+                adam.zero_grad()
+                loss.backward()
+                adam.step()
+                running += loss.detach()
+
+            torch.manual_seed(self.seed)  # the same validation noise in every round
+            network.eval()
+            with torch.no_grad():
+                losses.append(
+                    [running.item() / settings.steps_per_round, mean_loss(*validation).item()]
+                )
+            if not np.isfinite(losses[-1]).all():
+                raise HwwbellError(f"the training of '{self.name}' diverged; lower 'learning_rate'")
+            if not settings.patience or _best(losses) == done:
+                best = {name: x.detach().cpu().clone() for name, x in network.state_dict().items()}
+            _suspend(checkpoint, identity, network, adam, Trained(best, losses))
+            report(len(losses))
+        return Trained(best, losses)
+
+
+def _best(losses: list[list[float]]) -> int:
+    return int(np.argmin([validation for _, validation in losses]))
+
+
+def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Trained) -> None:
+    groups = {"now": network.state_dict(), "best": so_far.tensors}
+    groups |= {f"adam{index}": state for index, state in adam.state_dict()["state"].items()}
+    tensors = {f"{group}.{name}": x for group, state in groups.items() for name, x in state.items()}
+    store.save(path, tensors, {"identity": identity, "losses": so_far.losses})
+
+
+def _resume(
+    path: Path, identity: str, network: Network, adam: Any
+) -> tuple[list[list[float]], dict[str, torch.Tensor]]:
+    if not path.exists() or (card := store.read_card(path))["identity"] != identity:
+        return [], {}
+    network.load_state_dict(store.read_tensors(path, "now."))
+    count = len(adam.param_groups[0]["params"])
+    state = {index: store.read_tensors(path, f"adam{index}.") for index in range(count)}
+    adam.load_state_dict(adam.state_dict() | {"state": state})
+    return card["losses"], store.read_tensors(path, "best.")
+
+
+def save_pairs(path: Path, trained: dict[str, Trained], card: dict[str, Any]) -> None:
+    """Write networks, by the names of their jobs, into one model file."""
+    tensors = {
+        f"{job}.{name}": tensor for job in trained for name, tensor in trained[job].tensors.items()
+    }
+    store.save(path, tensors, card | {"losses": {job: trained[job].losses for job in trained}})

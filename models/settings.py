@@ -1,0 +1,164 @@
+"""The settings of the models and their training. Importing this does not import torch."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from hwwbell.physics.cuts import Cuts, Feature
+from hwwbell.settings import Name, Positive, Settings
+
+__all__ = [
+    "PAPER_SIGNAL_REGION",
+    "BoostingSettings",
+    "NetworkSettings",
+    "Optimiser",
+    "Reconstruction",
+    "ScoreSettings",
+    "Training",
+]
+
+INFINITY = float("inf")
+PAPER_SIGNAL_REGION: Cuts = {
+    "met": (20, INFINITY),
+    "mll": (0, 55),
+    "dphi_ll": (0, 1.8),
+    "mt": (60, 130),
+}
+Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
+
+
+class Optimiser(Settings):
+    """Adam, in rounds of `steps_per_round` weighted random batches."""
+
+    rounds: Count = 60
+    steps_per_round: Count = 1000
+    batch_size: Count = 1024
+    learning_rate: Positive = 3e-3
+    anneal: bool = True
+    """Warm the learning rate up, then lower it to zero along a cosine."""
+    weight_decay: pydantic.NonNegativeFloat = 0.01
+    patience: Count | None = None
+    """Stop after so many rounds without a better validation loss, and keep the best round."""
+
+
+PAPER_NETWORK = {
+    "kind": "ancestral",
+    "width": 512,
+    "depth": 4,
+    "dropout": 0.1,
+    "steps": 1000,
+    "optimiser": {
+        "rounds": 1000,
+        "steps_per_round": 118,  # one pass over the paper's 240,000 events
+        "batch_size": 2048,
+        "learning_rate": 3e-4,
+        "anneal": False,
+        "weight_decay": 0,
+        "patience": 80,
+    },
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper_v1": PAPER_NETWORK | {"encoding": "v1"},
+    "paper_v2": PAPER_NETWORK | {"encoding": "v2"},
+    "paper_v3": PAPER_NETWORK | {"encoding": "v3"},
+    "regression": {
+        "kind": "regression",
+        "encoding": "momenta",
+        "depth": 3,
+        "optimiser": {"rounds": 20, "steps_per_round": 500, "patience": 20},
+    },
+}
+
+
+class NetworkSettings(Settings):
+    """A network that reconstructs the decay."""
+
+    preset: Literal["default", "paper_v1", "paper_v2", "paper_v3", "regression"] = "default"
+    """Supplies every setting that is not given."""
+    kind: Literal["flow", "ancestral", "regression"] = "flow"
+    """Diffusion with a few-step solver, diffusion as in the paper, or plain regression."""
+    encoding: Literal["oriented", "v1", "v2", "v3", "momenta"] = "oriented"
+    """The inputs and targets."""
+    width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 128
+    depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
+    steps: Count = 12
+    """The solver's steps; for `ancestral`, the number T of noise levels."""
+    schedule: Literal["linear", "cosine"] = "linear"
+    """The noise schedule of `ancestral`."""
+    optimiser: Optimiser = Optimiser()
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        preset = PRESETS.get(str(content.get("preset")), {})
+        merged = preset | content
+        if isinstance(content.get("optimiser"), dict):
+            merged["optimiser"] = preset.get("optimiser", {}) | content["optimiser"]
+        return merged
+
+
+class ScoreSettings(Settings):
+    """The two networks behind the learned score."""
+
+    width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 64
+    depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 3
+    optimiser: Optimiser = Optimiser(rounds=30, steps_per_round=200, weight_decay=0.1, patience=30)
+
+
+NON_ANGULAR = (
+    *("leading_pt", "subleading_pt", "met", "mll", "ptll", "mt"),
+    *("pt_ratio", "ht", "centrality"),
+)
+
+
+class BoostingSettings(Settings):
+    """The paper's split classifiers: one against each background."""
+
+    features: dict[Name, tuple[Feature, ...]] = {
+        "ww": NON_ANGULAR,
+        "ttbar": ("mll", "mt", "met", "pt_ratio"),
+        "ztautau": ("met", "mll", "mt", "ptll", "ht"),
+    }
+    """By background. One that is not named here gets the paper's nine non-angular features."""
+    yields: dict[Name, Positive] = {"ww": 8265, "ttbar": 7800, "ztautau": 1110}
+    """The background yields that the working point is chosen for; `{}` for those simulated."""
+    trees: Count = 300
+    max_depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    max_ks: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
+    """The largest Kolmogorov-Smirnov distance that the cuts may put on the signal's true I3."""
+
+
+class Training(Settings):
+    """What `hwwbell train` builds."""
+
+    max_events: Annotated[int, pydantic.Field(ge=100)] = 400_000
+    """The most events drawn from each sample."""
+    seed: pydantic.NonNegativeInt = 0
+    cddpm: NetworkSettings = NetworkSettings()
+    regression: NetworkSettings = NetworkSettings(preset="regression")
+    bdt: BoostingSettings = BoostingSettings()
+    score: ScoreSettings = ScoreSettings()
+
+
+class Reconstruction(Settings):
+    """How events get their helicity angles."""
+
+    method: Literal["cddpm", "regression", "analytic"] = "cddpm"
+    tag: Name | None = None
+    """The one process that the cDDPM assumes for every event. By default it marginalises."""
+    samples: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
+    """Posterior samples per event."""
+    precision: Literal["float32", "bfloat16", "fastest"] = "float32"
+    """`fastest` is bfloat16 where the processor has it, so results then depend on the processor."""
+    warm_start: Annotated[float, pydantic.Field(gt=0, le=1)] | None = None
+    """Start from the analytic solution, noised to this fraction of the way (the paper tried 0.3)."""
+
+    @pydantic.model_validator(mode="after")
+    def _sampling_needs_diffusion(self) -> Self:
+        if self.method != "cddpm" and (self.tag or self.samples > 1 or self.warm_start):
+            raise ValueError("a process tag, several samples or a warm start need the cddpm")
+        return self
