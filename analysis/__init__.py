@@ -1,0 +1,1 @@
+"""Configuration, workflow, statistics, report and command line."""

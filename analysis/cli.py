@@ -1,0 +1,191 @@
+"""The command line. Commands import what they need, so that `--help` is immediate."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hwwbell.errors import HwwbellError
+
+__all__ = ["app", "main"]
+
+app = typer.Typer(
+    help="Test for quantum entanglement in H → WW* → ℓνℓν.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Config = Annotated[str, typer.Argument(help="A YAML file, or default, paper or paper_yields.")]
+EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or bundled:NAME.")]
+Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="One per core by default.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = [
+        Column(x, justify="right" if i else "left", no_wrap=not i) for i, x in enumerate(header)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False).print(table)
+
+
+def _print_fields(content: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(content))
+    else:
+        _print_table(
+            ["Quantity", "Value"], [(name, f"{value:.6g}") for name, value in content.items()]
+        )
+
+
+@app.command()
+def run(
+    output: Folder,
+    config: Config = "default",
+    workers: Workers = None,
+    chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
+) -> None:
+    """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
+    from hwwbell.analysis.config import load_config
+
+    settings = load_config(config)
+    from hwwbell.analysis import workflow
+    from hwwbell.analysis.report import tables
+
+    results = workflow.run(settings, output, workers=workers, chunk_size=chunk_size)
+    _print_table(*tables.significance_table(results))
+    print(*tables.headline(results), *tables.limits(results), sep="\n")
+    print(f"Report: {(output / 'report.html').resolve()}")
+
+
+@app.command()
+def tomography(files: EventFiles, as_json: AsJson = False) -> None:
+    """Measure the spin state at truth level, with no cuts."""
+    from hwwbell.analysis.tomography import tomography
+    from hwwbell.samples.datasets import open_files
+
+    sources = open_files(files)
+    state = tomography(sources)
+    skimmed = any(source.metadata.get("skim") == "preselection" for source in sources)
+    if skimmed:
+        print(
+            "These files hold only preselected events, whose cuts bias the state.", file=sys.stderr
+        )
+    content = state.as_dict() | {"skimmed": skimmed}
+    if as_json:
+        print(json.dumps(content))
+        return
+    print(f"{state.events:,} events")
+    measures = [(name, f"{x:.3f} ± {error:.3f}") for name, (x, error) in state.measures().items()]
+    _print_table(["Measure", "Value"], measures)
+    rows = {"a": content["a"], "b": content["b"]} | {
+        f"c{i + 1}j": x for i, x in enumerate(content["c"])
+    }
+    _print_table(
+        ["j", *"12345678"], [(name, *(f"{x:.3f}" for x in row)) for name, row in rows.items()]
+    )
+    print(f"Errors of c are at most {max(map(max, content['c_error'])):.3f}; --json has them all.")
+
+
+@app.command()
+def reconstruct(
+    files: EventFiles,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
+    method: Annotated[str, typer.Option(help="cddpm, regression or analytic.")] = "cddpm",
+    model: Annotated[Path | None, typer.Option(help="A folder from `train`; else bundled.")] = None,
+    process: Annotated[str | None, typer.Option(help="A true process tag, for closure.")] = None,
+    samples: Annotated[int, typer.Option(help="Posterior samples per event.")] = 1,
+    precision: Annotated[str, typer.Option(help="float32, bfloat16 or fastest.")] = "float32",
+    warm_start: Annotated[float | None, typer.Option(help="As in the configuration.")] = None,
+) -> None:
+    """Write the helicity angles and I3 of each preselected event."""
+    from hwwbell.models.settings import Reconstruction
+    from hwwbell.models.store import BUNDLED_MODELS
+    from hwwbell.samples.datasets import open_files
+    from hwwbell.settings import validate
+
+    options = {"method": method, "tag": process, "samples": samples, "precision": precision}
+    settings = validate(Reconstruction, options | {"warm_start": warm_start}, "options")
+    sources = open_files(files)
+    from hwwbell.analysis.event_angles import write_angles
+
+    written = write_angles(sources, output, settings, model or BUNDLED_MODELS)
+    print(f"{written.rows:,} of {written.events:,} events are preselected: {output}")
+    if written.out_of_range:
+        print(f"{written.out_of_range} are far outside the training range: see 'out_of_range'.")
+
+
+@app.command()
+def toys(
+    workspace: Annotated[Path, typer.Argument(help="A pyhf workspace.")],
+    count: Annotated[int, typer.Option("--toys", "-n", min=1, max=10**10)] = 10_000,
+    workers: Workers = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Calibrate the p-value of a workspace's observations with toys from the null."""
+    from hwwbell.analysis.toy_runs import load_model, run_toys
+
+    model = load_model(workspace)
+    if workers == 1 or (workers is None and count <= 10_000):  # a cluster takes seconds to start
+        _print_fields(run_toys(model, count, seed=seed), as_json)
+        return
+    from hwwbell.processors.cluster import local_client
+
+    with local_client(workers) as client:
+        _print_fields(run_toys(model, count, seed=seed, client=client), as_json)
+
+
+@app.command()
+def simulate(
+    output: Folder,
+    recipes: Annotated[Path | None, typer.Argument(help="The bundle's by default.")] = None,
+    dataset: Annotated[list[str] | None, typer.Option(help="Only this one; repeatable.")] = None,
+    generators: Annotated[Path | None, typer.Option(help="Their conda environment.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Produce events with Pythia 8 and Delphes. Finished shards are kept."""
+    from hwwbell.analysis.simulation import simulate
+
+    made = simulate(recipes, output, datasets=dataset or (), generators=generators, workers=workers)
+    _print_table(
+        ["Dataset", "Shards", "Folder"], [(x, str(len(made[x])), str(output / x)) for x in made]
+    )
+
+
+@app.command()
+def train(
+    output: Folder,
+    config: Config = "default",
+    only: Annotated[list[str] | None, typer.Option(help="cddpm, regression, score or bdt.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Train the models on a configuration's samples. An interrupted run resumes."""
+    from hwwbell.analysis.config import load_config
+
+    settings = load_config(config, models=output)
+    from hwwbell.analysis.training import train
+
+    print(*train(settings, output, only=only or (), workers=workers), sep="\n")
+    print(f"To use them, write 'models: {output}' in the configuration.")
+
+
+def main() -> None:
+    """Run a command. A fault in the input ends it with one message and no traceback."""
+    try:
+        app()
+    except HwwbellError as error:
+        sys.exit(f"hwwbell: {error}")
+    except OSError as error:
+        sys.exit(f"hwwbell: {error.filename or 'error'}: {error.strerror or error}")

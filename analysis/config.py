@@ -1,0 +1,239 @@
+"""The analysis configuration."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pydantic
+
+from hwwbell.errors import HwwbellError
+from hwwbell.models.settings import Reconstruction, Training
+from hwwbell.models.store import BUNDLED_MODELS
+from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.features import FEATURES
+from hwwbell.physics.variations import BTagging, LeptonEfficiency, Shift, Slope, Weights
+from hwwbell.processors.regions import MAX_BINS, Edges, Region
+from hwwbell.samples.datasets import BUNDLED, Dataset, Files, Sample
+from hwwbell.settings import Name, Positive, Settings, read_yaml, suggestion, validate
+
+__all__ = ["Alternative", "Config", "Null", "Observable", "Test", "load_config"]
+
+SHIPPED = Path(__file__).parent / "configs"
+FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
+Null = Literal["separable", "dephased", "longitudinal", "product"]
+Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
+
+
+class Observable(Settings):
+    """The binning of I3 or of a feature."""
+
+    bins: Edges
+    outside: Literal["edge", "rescale"] = "edge"
+    """Events beyond the edges join the outer bins; or, as in the paper, they are dropped and each
+    template is scaled back up to its whole yield."""
+
+
+class ScoreBinning(Settings):
+    """The automatic binning of the learned score."""
+
+    max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 36
+    min_events: Positive = 150
+    """The effective simulated events that each hypothesis and the background keep in every bin."""
+
+
+class Test(Settings):
+    """The Standard Model's entangled state against one null."""
+
+    observable: Name
+    """`score`, or a name under `observables`."""
+    against: Null
+    regions: Regions
+    """Fitted together; they must not overlap."""
+    name: Name | None = None
+    """OBSERVABLE_NULL by default."""
+
+    @property
+    def key(self) -> str:
+        """The name of the test's folder."""
+        return self.name or f"{self.observable}_{self.against}"
+
+
+class Alternative(Settings):
+    """A systematic variation given by other files for one sample."""
+
+    kind: Literal["files"]
+    sample: Name
+    up: Annotated[tuple[Dataset, ...], pydantic.Field(min_length=1)]
+    down: tuple[Dataset, ...] = ()
+    """The mirror image of `up` by default."""
+
+    @property
+    def samples(self) -> tuple[str, ...]:
+        """The samples that it applies to."""
+        return (self.sample,)
+
+
+class Yields(Settings):
+    """Stated yields in place of cross sections: one scale factor per sample."""
+
+    region: Name
+    luminosity: Positive
+    """The luminosity, per fb, that `events` are for."""
+    events: dict[Name, Positive]
+    """By sample, before any BDT."""
+
+
+class Separable(Settings):
+    """The composite null."""
+
+    mass_edges: Annotated[Edges, pydantic.Field(min_length=3, max_length=24)] = (
+        *(18, 24, 29, 33),
+        *(37, 41, 46),
+    )
+    """The inner edges, in GeV, of the W* mass bins in which the populations have free rates."""
+
+    def fine_edges(self) -> tuple[float, ...]:
+        """The grid on which the null is challenged: each bin cut in three."""
+        edges = [self.mass_edges[0] / 3, *self.mass_edges, max(55, self.mass_edges[-1] + 3)]
+        thirds = np.arange(1, 3 * len(edges) - 3) / 3
+        return tuple(np.interp(thirds, np.arange(len(edges)), edges).tolist())
+
+
+AnyVariation = Annotated[
+    Shift | LeptonEfficiency | BTagging | Slope | Weights | Alternative,
+    pydantic.Field(discriminator="kind"),
+]
+
+
+class Config(Settings):
+    """An analysis. `extends: NAME` starts from another file and replaces whole top-level keys."""
+
+    luminosity: Positive
+    """Per fb."""
+    samples: dict[Name, Sample]
+    """One signal, any backgrounds, and at most one sample of data."""
+    models: Path
+    """A folder that `hwwbell train` wrote, or `bundled` (for Delphes' ATLAS card only)."""
+    fit_model: Path
+    """A cabinetry configuration with the rates and priors, or `default` or `paper`."""
+    regions: Annotated[dict[Name, Region], pydantic.Field(max_length=60)]
+    tests: Annotated[tuple[Test, ...], pydantic.Field(min_length=1, max_length=50)]
+    """The first is the headline."""
+    observables: dict[Name, Observable] = {}
+    """Binnings, under `i3` or the name of a feature."""
+    variations: Annotated[dict[Name, AnyVariation], pydantic.Field(max_length=200)] = {}
+    """Each becomes one nuisance parameter."""
+    yields: Yields | None = None
+    equal_yields: bool = False
+    """Rescale each null to the entangled yield in each region, as the paper does."""
+    preselection: Preselection = Preselection()
+    reconstruction: Reconstruction = Reconstruction()
+    score: ScoreBinning = ScoreBinning()
+    separable: Separable = Separable()
+    state: Regions | None = None
+    """The regions in which to measure the density matrix."""
+    tomography: Files | None = None
+    """Uncut signal events for the report's Gell-Mann matrix; the signal sample by default."""
+    min_effective_events: Positive = 10
+    """A hypothesis with fewer effective simulated events in a bin that matters stops the run."""
+    validation_toys: Annotated[int, pydantic.Field(ge=0, le=100_000)] = 300
+    """Toys per state in the checks of the null and of the intervals; 0 skips those."""
+    unblind: bool = False
+    """Look at the data in the signal regions."""
+    training: Training = Training()
+
+    def with_role(self, role: str) -> list[str]:
+        """The names of the samples in one role."""
+        return [name for name, sample in self.samples.items() if sample.role == role]
+
+    @property
+    def signal(self) -> str:
+        """The name of the signal sample."""
+        return self.with_role("signal")[0]
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> Self:
+        def known(key: str, names: Any, choices: Any) -> None:
+            for name in names:
+                if name not in choices:
+                    raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
+
+        if len(self.with_role("signal")) != 1 or len(self.with_role("data")) > 1:
+            raise ValueError(
+                "samples: need one with 'role: signal' and at most one with 'role: data'"
+            )
+        if self.unblind and not self.with_role("data"):
+            raise ValueError("unblind: no sample has 'role: data'")
+        simulated = self.with_role("signal") + self.with_role("background")
+        known("observables", self.observables, ["i3", *FEATURES])
+        for name, variation in self.variations.items():
+            known(f"variations.{name}.samples", variation.samples or (), simulated)
+        if self.yields:
+            known("yields.region", [self.yields.region], self.regions)
+            known("yields.events", self.yields.events, simulated)
+        keys = ["state"]
+        fits = {f"tests.{i}.regions": test.regions for i, test in enumerate(self.tests)}
+        for key, regions in (fits | ({"state": self.state} if self.state else {})).items():
+            known(key, regions, self.regions)
+            if all(self.regions[name].role == "control" for name in regions):
+                raise ValueError(f"{key}: has no signal region")
+            for first, second in itertools.combinations(regions, 2):
+                if self.regions[first].overlaps(self.regions[second]):
+                    raise ValueError(f"{key}: '{first}' and '{second}' overlap")
+        for i, test in enumerate(self.tests):
+            known(f"tests.{i}.observable", [test.observable], ["score", *self.observables])
+            if test.key in keys:
+                raise ValueError(
+                    f"tests.{i}: the name '{test.key}' is taken; give it another 'name'"
+                )
+            if test.against == "separable" and self.equal_yields:
+                raise ValueError(f"tests.{i}: 'separable' has free rates, so no 'equal_yields'")
+            keys.append(test.key)
+        if self.unblind and any(x.outside == "rescale" for x in self.observables.values()):
+            raise ValueError("unblind: templates with 'outside: rescale' cannot describe data")
+        return self
+
+
+def _anchored(content: Any, folder: Path, key: object = None) -> Any:
+    """`content` with its paths taken from `folder`."""
+    if isinstance(content, dict):
+        return {name: _anchored(value, folder, name) for name, value in content.items()}
+    if isinstance(content, list):
+        return [_anchored(value, folder, key) for value in content]
+    if not isinstance(content, str) or key not in ("files", "tomography", "models", "fit_model"):
+        return content
+    if key == "models" and content == "bundled":
+        return BUNDLED_MODELS
+    if key == "fit_model" and content in ("default", "paper"):
+        return FIT_MODELS / f"{content}.yaml"
+    return content if content.startswith(BUNDLED) else str(folder / Path(content).expanduser())
+
+
+def _read(
+    name: str, folder: Path, given: dict[str, Any], seen: tuple[Path, ...] = ()
+) -> dict[str, Any]:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    path = shipped.get(name, folder / name).resolve()
+    if not path.exists() and not path.suffix:
+        raise HwwbellError(f"{name}: no such file or configuration; {suggestion(name, shipped)}")
+    if path in seen:
+        raise HwwbellError(f"{path}: extends itself")
+    content = _anchored(read_yaml(path), path.parent) | given
+    if "extends" not in content:
+        return content
+    base = _read(str(content.pop("extends")), path.parent, given, (*seen, path))
+    if "samples" in content:
+        # These describe the samples that are being replaced.
+        base.pop("tomography", None)
+        if base.get("models") == BUNDLED_MODELS and "models" not in content:
+            raise HwwbellError(
+                f"{path}: models: with your own samples, name a folder from `hwwbell train`, or "
+                "write 'models: bundled' if they were simulated with Delphes' ATLAS card"
+            )
+    return base | content
+
+
+def load_config(name: str | Path = "default", **settings: Any) -> Config:
+    """Read a YAML file, or a shipped configuration by its name. `settings` replace its keys."""
+    return validate(Config, _read(str(name), Path(), _anchored(settings, Path.cwd())), name)

@@ -1,0 +1,72 @@
+# The default analysis: yields from cross sections, control regions, and the full systematic model.
+luminosity: 139
+models: bundled
+fit_model: default
+tomography: bundled:hww_sm_truth
+
+samples:
+  hww:
+    role: signal
+    label: H → WW*
+    datasets: [{files: "bundled:hww"}]
+  ww:
+    label: WW
+    datasets: [{files: "bundled:ww"}]
+  ttbar:
+    label: Top pairs
+    datasets: [{files: "bundled:ttbar"}]
+  ztautau:
+    label: Z → ττ
+    datasets: [{files: "bundled:ztautau"}, {files: "bundled:ztautau_boosted"}]
+
+regions:
+  wide:
+    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [10, 110], mt: [60, .inf]}
+  # I3 cannot tell signal from background, so it gets the paper's cuts and a jet veto.
+  narrow:
+    cuts:
+      {n_btags: [0, 1], met: [20, .inf], mll: [10, 55], dphi_ll: [0, 1.8], mt: [60, 130], n_jets: [0, 1]}
+  paper_signal:  # not fitted: the report gives its yields, and paper_yields.yaml scales to them
+    cuts: {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
+  ww_control:
+    role: control
+    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, .inf], n_jets: [0, 1]}
+  top_control:
+    role: control
+    cuts: {n_btags: [1, .inf], met: [20, .inf], mll: [10, 110], mt: [60, .inf]}
+  ztautau_control:
+    role: control
+    cuts: {n_btags: [0, 1], mll: [10, 80], mt: [0, 60]}
+
+observables:
+  i3:
+    bins: [-26, -15, -10, -7, -5, -3.5, -2, 2, 3.5, 5, 7, 10, 14, 18, 22, 26, 30]
+
+reconstruction: {method: cddpm, tag: hww}
+
+tests:
+  - {observable: score, against: separable, regions: &wide [wide, ww_control, top_control, ztautau_control]}
+  - {observable: score, against: dephased, regions: *wide}
+  - {observable: score, against: longitudinal, regions: *wide}
+  - {observable: score, against: product, regions: *wide}
+  - {observable: i3, against: separable, regions: &narrow [narrow, ww_control, top_control, ztautau_control]}
+  - {observable: i3, against: dephased, regions: *narrow}
+  - {observable: i3, against: longitudinal, regions: *narrow}
+  - {observable: i3, against: product, regions: *narrow}
+state: *wide
+
+# docs/statistics.md gives the reason for each size. Pure normalisations are in the fit model.
+variations:
+  lepton_scale: {kind: lepton_scale, size: 0.005}
+  met_scale: {kind: met_scale, size: 0.02}
+  met_resolution: {kind: met_resolution, size: 0.10}
+  jet_scale: {kind: jet_scale, size: 0.03}
+  lepton_efficiency_low_pt: {kind: lepton_efficiency, size: 0.02}
+  b_tagging: {kind: b_tagging, size: 0.05, efficiency: 0.62}
+  mistagging: {kind: mistagging, size: 0.30, efficiency: 0.01}
+  higgs_pt: {kind: pt_slope, size: 0.25, pivot: 60, samples: [hww]}
+  ww_pt: {kind: pt_slope, size: 0.25, pivot: 30, samples: [ww]}
+  ww_mll: {kind: mll_slope, size: 0.10, pivot: 80, samples: [ww]}
+  top_pt: {kind: pt_slope, size: 0.05, pivot: 120, samples: [ttbar]}
+  top_mll: {kind: mll_slope, size: 0.05, pivot: 80, samples: [ttbar]}
+  z_pt: {kind: pt_slope, size: 0.25, pivot: 20, samples: [ztautau]}

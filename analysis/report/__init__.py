@@ -1,0 +1,1 @@
+"""The report: figures and a page, drawn from `results.json` alone."""

@@ -1,0 +1,50 @@
+"""What all figures share."""
+
+from typing import Any
+
+import mplhep
+import numpy as np
+from matplotlib.axes import Axes
+
+__all__ = ["COLOURS", "STYLE", "axis_label", "step"]
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
+STYLE: Any = {
+    **mplhep.style.ATLAS,
+    "font.family": "DejaVu Sans",
+    "font.size": 11,
+    "axes.labelsize": 12,
+    "axes.titlesize": 12,
+    "xtick.labelsize": 10,
+    "ytick.labelsize": 10,
+    "xtick.major.size": 6,
+    "ytick.major.size": 6,
+    "legend.fontsize": 10,
+    "lines.markersize": 5,
+    "axes.formatter.use_mathtext": False,
+    "text.parse_math": False,  # users' labels stay text, dollar signs and all
+}
+DIMENSIONLESS = ("pt_ratio", "centrality", "deta_ll", "n_jets", "n_btags")
+
+
+def axis_label(observable: str) -> str:
+    """An observable's name with its unit."""
+    special = {
+        "i3": "Reconstructed I₃",
+        "score": "Bin of the learned score",
+        "dphi_ll": "dphi_ll [rad]",
+    }
+    return special.get(
+        observable, observable if observable in DIMENSIONLESS else f"{observable} [GeV]"
+    )
+
+
+def step(axes: Axes, values: Any, edges: Any, **options: Any) -> None:
+    """A histogram from its bin contents."""
+    mplhep.histplot(
+        np.asarray(values),
+        np.asarray(edges),
+        ax=axes,
+        **({"yerr": False, "edges": False} | options),
+    )

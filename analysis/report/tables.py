@@ -1,0 +1,86 @@
+"""The wording and tables that the terminal and the page share."""
+
+from typing import Any
+
+__all__ = [
+    "BUNDLE_LIMITS",
+    "cutflow_rows",
+    "headline",
+    "limits",
+    "sample_labels",
+    "significance_table",
+]
+
+Results = dict[str, Any]
+BUNDLE_LIMITS = (
+    "The bundled events are a leading-order fast simulation of gluon fusion, with no pile-up, "
+    "fake leptons, Wt or other dibosons."
+)
+
+
+def sample_labels(results: Results) -> dict[str, str]:
+    """What each sample is called in figures and tables."""
+    samples = results["provenance"]["configuration"]["samples"]
+    return {name: sample["label"] or name for name, sample in samples.items()}
+
+
+def cutflow_rows(results: Results, region: str) -> list[tuple[str, dict[str, float]]]:
+    """Each step up to `region`, with the events of each sample."""
+    steps = [*results["cutflow"][""].items(), *results["cutflow"].get(region, {}).items()]
+    rows = [(name, {sample: pair[0] for sample, pair in counts.items()}) for name, counts in steps]
+    if results["provenance"]["configuration"]["regions"][region]["bdt"]:
+        rows.append(("BDT", results["yields"][region]))
+    return rows
+
+
+def _luminosity(value: float | None) -> str:
+    return "never" if value is None else f"{float(f'{value:.3g}'):,g}"
+
+
+def significance_table(results: Results) -> tuple[list[str], list[list[str]]]:
+    """The header and a row for each test."""
+    header = ["Test", "Projected Z", "With MC stats", "Noise floor", "3σ at [fb⁻¹]", "5σ at [fb⁻¹]"]
+    return header, [
+        [
+            test["name"],
+            *(f"{test[key]:.2f}" for key in ("projected_z", "expected_z", "noise_floor")),
+            *(_luminosity(test[f"luminosity_{z}sigma"]) for z in (3, 5)),
+        ]
+        for test in results["tests"]
+    ]
+
+
+def headline(results: Results) -> list[str]:
+    """The answer, a sentence at a time."""
+    test = results["tests"][0]
+    sentences = [
+        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be rejected at "
+        f"{test['projected_z']:.1f}σ (projected; {test['expected_z']:.1f}σ with the MC statistics "
+        f"of these samples). Rejecting it shows {test['shows']}."
+    ]
+    if observed := test.get("observed"):
+        fit = f"goodness of fit p = {observed['goodness_of_fit']:.2g}"
+        sentences.append(
+            f"No observed significance is given, as the entangled model does not fit the data ({fit})."
+            if observed["z"] is None
+            else f"Observed: {observed['z']:.1f}σ ({fit})."
+        )
+    return sentences
+
+
+def limits(results: Results) -> list[str]:
+    """What the result rests on."""
+    config = results["provenance"]["configuration"]
+    patterns = [
+        x for sample in config["samples"].values() for d in sample["datasets"] for x in d["files"]
+    ]
+    sentences = [
+        "W decays are taken to follow the Standard Model: this is no loophole-free Bell test."
+    ]
+    if any(pattern.startswith("bundled:") for pattern in patterns):
+        sentences.append(BUNDLE_LIMITS)
+    if config["yields"]:
+        sentences.append(
+            "Yields are those stated in the configuration, not those of the cross sections."
+        )
+    return sentences

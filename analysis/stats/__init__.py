@@ -1,0 +1,1 @@
+"""The statistical model, its one fitter, and what is inferred with it."""

@@ -1,0 +1,99 @@
+"""The profile likelihood ratio for alpha = 0, and how its significance grows with luminosity."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from hwwbell.analysis.stats.fitter import Fits, fit
+from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.physics.arrays import Array
+
+__all__ = [
+    "Discovery",
+    "discovery",
+    "expected_significance",
+    "exposure_for",
+    "goodness_of_fit",
+    "null_fit",
+]
+
+RESOLUTION = 1e-6
+"""A q0 below this is within the fitter's tolerance of zero."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """The two fits behind q0."""
+
+    null: Fits
+    free: Fits
+    q0: Array
+    """-2 ln of the profile likelihood ratio at alpha = 0; zero where alpha is fitted negative."""
+
+    @property
+    def converged(self) -> Array:
+        """Whether both fits converged."""
+        return self.null.converged & self.free.converged
+
+    def significance(self) -> Array:
+        """sqrt(q0), which, unlike a p-value, cannot overflow. Fails if any fit did."""
+        self.null.checked()
+        self.free.checked()
+        return np.sqrt(self.q0)
+
+
+def null_fit(model: Model, data: Data, start: Array | None = None, value: float = 0.0) -> Fits:
+    """The fit with the parameter of interest held at `value`."""
+    is_poi = np.arange(len(model.names)) == model.poi
+    return fit(
+        model, data, np.where(is_poi, value, model.initial if start is None else start), is_poi
+    )
+
+
+def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery:
+    """Test alpha = 0 against alpha > 0 on each dataset."""
+    null = null_fit(model, data, start)
+    free = fit(model, data, null.parameters)
+    with np.errstate(invalid="ignore"):
+        q0 = null.deviance - free.deviance
+    return Discovery(
+        null, free, np.where((free.parameters[:, model.poi] > 0) & (q0 > RESOLUTION), q0, 0)
+    )
+
+
+def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
+    """Asimov Z at each luminosity, given relative to the workspace's.
+
+    The Asimov dataset is its own best fit, with no deviance, so only the null needs fitting.
+    """
+    model.check_yields(model.initial)
+    model.check_yields(model.at(**{model.names[model.poi]: 0.0}))
+    q0 = null_fit(model, model.asimov(exposure=exposure)).checked().deviance
+    return np.sqrt(np.where(q0 > RESOLUTION, q0, 0))
+
+
+def exposure_for(model: Model, targets: tuple[float, ...], limit: float) -> list[float | None]:
+    """The relative luminosity at which Z reaches each target; None if it has not by `limit`."""
+    grid = np.geomspace(limit * 1e-9, limit, 19)
+    curve = expected_significance(model, grid)
+    found: list[float | None] = []
+    for target in targets:
+        if curve[-1] < target:
+            found.append(None)
+            continue
+        exposures, values = grid, curve
+        for _ in range(3):
+            logs = np.log(np.maximum.accumulate(np.maximum(values, 1e-9))), np.log(exposures)
+            guess = float(np.exp(np.interp(np.log(target), *logs)))
+            place = np.searchsorted(exposures, guess)
+            exposures = np.insert(exposures, place, guess)
+            values = np.insert(values, place, expected_significance(model, guess)[0])
+        found.append(guess)
+    return found
+
+
+def goodness_of_fit(model: Model, fits: Fits) -> Array:
+    """The asymptotic p-value of each fit against the saturated model."""
+    bins = sum(channel.bins for channel in model.channels)
+    return chdtrc(max(bins - int((~model.fixed & ~model.constrained).sum()), 1), fits.deviance)

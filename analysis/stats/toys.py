@@ -1,0 +1,44 @@
+"""Pseudo-experiments, in seeded blocks that do not depend on how they are shared out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.analysis.stats.significance import discovery
+from hwwbell.physics.arrays import Array
+
+__all__ = ["Ensemble", "toy_q0"]
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """What toys fluctuate around."""
+
+    yields: Array
+    parameters: Array
+    """The true values of the constrained parameters, and where fits start."""
+
+    def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
+        """Poisson counts, and Gaussian auxiliary measurements of the floating parameters."""
+        random = np.random.default_rng(seed)
+        counts = random.poisson(self.yields, (toys, len(self.yields))).astype(float)
+        measured = model.constrained & ~model.fixed
+        auxiliary = np.tile(model.centre, (toys, 1))
+        auxiliary[:, measured] = random.normal(
+            self.parameters[measured], model.width[measured], (toys, measured.sum())
+        )
+        return Data(counts, auxiliary, np.ones(toys))
+
+
+def toy_q0(model: Model, data: Data, start: Array) -> Array:
+    """q0 of each toy. One whose fits fail is retried from another start, and is NaN if that fails."""
+    result = discovery(model, data, start)
+    q0 = np.where(result.converged, result.q0, np.nan)
+    failed = np.flatnonzero(~result.converged)
+    if len(failed):
+        measured = np.clip(data.auxiliary[failed], model.lower, model.upper)
+        other = np.where(model.constrained & ~model.fixed, (measured + start) / 2, model.initial)
+        retried = discovery(model, data[failed], other)
+        q0[failed] = np.where(retried.converged, retried.q0, np.nan)
+    return q0

@@ -1,0 +1,74 @@
+"""The tables of `results.json` that describe the events and not a fit."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.histograms import COUNT, channel_names, read_histograms
+from hwwbell.analysis.inputs import Part
+from hwwbell.analysis.templates import Templates
+from hwwbell.analysis.tomography import tomography
+from hwwbell.physics.states import mean_sm_state
+from hwwbell.physics.wigner import coefficients
+from hwwbell.samples.sources import Source
+
+__all__ = ["closure", "gell_mann", "region_yields"]
+
+TOMOGRAPHY_EVENTS = 60_000
+
+
+def region_yields(config: Config, folder: Path) -> dict[str, dict[str, float]]:
+    """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
+    names = {region: f"{region}-{COUNT}" for region in config.regions}
+    histograms = read_histograms(folder / "histograms.root", names.values())
+    yields = {}
+    for region, name in names.items():
+        filled = any(key.startswith(f"{name}/") for key in histograms)
+        channel = Templates.of(config, name, histograms) if filled else None
+        blind = config.regions[region].role == "signal" and not config.unblind
+        shown = [x for x, sample in config.samples.items() if sample.role != "data" or not blind]
+        yields[region] = {x: float(channel.sums(x)[0].sum()) if channel else 0.0 for x in shown}
+    return yields
+
+
+def closure(config: Config, folder: Path) -> dict[str, Any] | None:
+    """Each process's true and reconstructed I3 in the last test of I3; None if there is none."""
+    names = [
+        x
+        for test in config.tests
+        for x in channel_names(config, test.key).values()
+        if x.endswith("-i3")
+    ]
+    if not names:
+        return None
+    channel = Templates.of(
+        config, names[-1], read_histograms(folder / "histograms.root", names[-1:])
+    )
+    samples = {}
+    for name in (config.signal, *config.with_role("background")):
+        sums = {key: channel.sums(name, (), key) for key in ("truth", "tagged", "nominal")}
+        if sums["truth"][0].sum() > 0:
+            samples[name] = {
+                key: {
+                    "share": (values / values.sum()).tolist(),
+                    "error": (np.sqrt(variances) / values.sum()).tolist(),
+                }
+                for key, (values, variances) in sums.items()
+                if values.sum() > 0
+            }
+    return {"region": channel.region, "edges": channel.edges.tolist(), "samples": samples}
+
+
+def gell_mann(sources: tuple[Source, ...], signal: Part) -> dict[str, Any]:
+    """The truth-level state of `sources`, or else of the signal, beside the prediction."""
+    decays = sources[0].metadata.get("decays") if sources else signal.dataset.decays
+    sources = sources or signal.dataset.sources
+    state = tomography(
+        sources, reweight=decays if decays == "isotropic" else None, limit=TOMOGRAPHY_EVENTS
+    )
+    return state.as_dict() | {
+        "skimmed": any(source.metadata.get("skim") == "preselection" for source in sources),
+        "c_predicted": coefficients(mean_sm_state())[1:, 1:].tolist(),
+    }

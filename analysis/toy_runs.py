@@ -1,0 +1,82 @@
+"""Null toys of q0 for a workspace file, on any number of workers."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from hwwbell.analysis.stats.model import Model, read_model
+from hwwbell.analysis.stats.significance import discovery
+from hwwbell.analysis.stats.toys import Ensemble, toy_q0
+from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array
+
+__all__ = ["load_model", "run_toys"]
+
+BLOCK = 250
+"""Toys that share a seed and are fitted together."""
+TASKS_PER_WORKER = 4
+
+
+def load_model(path: Path) -> Model:
+    """The likelihood of a pyhf workspace file."""
+    try:
+        return read_model(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise HwwbellError(f"{path}: {error.strerror}") from error
+    except HwwbellError as error:
+        raise HwwbellError(f"{path}: {error}") from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise HwwbellError(f"{path}: not a pyhf workspace ({error!r})") from error
+
+
+def _blocks(model: Model, null: Ensemble, toys: int, seed: int, which: range) -> Iterator[Array]:
+    for block in which:
+        data = null.draw(model, BLOCK, (seed, block))[: toys - block * BLOCK]
+        yield toy_q0(model, data, null.parameters)
+
+
+def _count(
+    model: Model, null: Ensemble, toys: int, seed: int, which: range, observed: float
+) -> Array:
+    """The toys that failed, and those at or above `observed`."""
+    counts = np.zeros(2, int)
+    for q0 in _blocks(model, null, toys, seed, which):
+        counts += np.isnan(q0).sum(), (q0 >= observed).sum()
+    return counts
+
+
+def run_toys(model: Model, toys: int, *, seed: int = 0, client: Any = None) -> dict[str, Any]:
+    """The p-value of the workspace's observations among `toys` toys from their best null fit.
+
+    A toy that fails twice counts as exceeding the observed q0, which can only raise the p-value.
+    """
+    model.check_yields(model.initial)
+    test = discovery(model, model.observed())
+    z, parameters = float(test.significance()[0]), test.null.parameters
+    null = Ensemble(model.expected(parameters)[0], parameters[0])
+    tasks = 1 if client is None else TASKS_PER_WORKER * max(len(client.nthreads()), 1)
+    shares = [range(first, -(-toys // BLOCK), tasks) for first in range(tasks)]
+    if client is not None:
+        client.run(_count, model, null, 0, seed, range(0), 0)  # imports are not part of the timing
+    start = time.perf_counter()
+    jobs = [(model, null, toys, seed, which, z**2) for which in shares]
+    if client is None:
+        counts = [_count(*job) for job in jobs]
+    else:
+        counts = client.gather([client.submit(_count, *job, pure=False) for job in jobs])
+    failed, above = np.sum(counts, axis=0).tolist()
+    p_value = (failed + above) / toys
+    return {
+        "toys": toys,
+        "failed": failed,
+        "seconds": time.perf_counter() - start,
+        "p_value": p_value,
+        "p_value_error": (max(p_value, 1 / toys) * (1 - p_value) / toys) ** 0.5,
+        "q0": z**2,
+        "asymptotic_p_value": float(ndtr(-z)) if z else 1.0,
+    }

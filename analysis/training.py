@@ -1,0 +1,145 @@
+"""Schedule `hwwbell train`: draw a bounded sample, train each fold on Dask, write the models."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from distributed import Client, get_worker
+from rich.progress import Progress
+
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.inputs import NOMINAL, Selection, open_inputs, select
+from hwwbell.analysis.output import output_folder
+from hwwbell.analysis.progress import console
+from hwwbell.errors import HwwbellError
+from hwwbell.files import atomic
+from hwwbell.models.boosted_trees import save_bdt, train_bdt
+from hwwbell.models.cards import MODEL_FILES
+from hwwbell.models.densities import density_jobs
+from hwwbell.models.optimisation import Job, Trained, save_pairs
+from hwwbell.models.reconstruction_training import reconstruction_jobs
+from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.cuts import passes
+from hwwbell.physics.event_random import Stream, uniform
+from hwwbell.physics.spin_weights import COMPONENTS
+from hwwbell.processors.cluster import local_client
+from hwwbell.samples import record
+from hwwbell.settings import suggestion
+
+__all__ = ["train", "training_events"]
+
+TOPIC = "hwwbell-training"
+
+
+def training_events(config: Config, selection: Selection) -> TrainingEvents:
+    """The preselected simulation, thinned by event id to at most about `max_events` per sample."""
+    processes = (config.signal, *config.with_role("background"))
+    chunks = [selection.scaled(chunk) for chunk in selection.chunks]
+    tables, spins, process = [], [], []
+    for index, name in enumerate(processes):
+        own = [c for c in chunks if (c.context["sample"], c.context["label"]) == (name, NOMINAL)]
+        share = min(config.training.max_events / max(sum(chunk.stop for chunk in own), 1), 1)
+        for chunk in own:
+            table = ak.from_parquet(chunk.path)
+            table = table[uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share]
+            table["weight"] = table["weight"] * (chunk.context["scale"] / share)
+            unknown = np.tile(np.eye(len(COMPONENTS))[-1], (len(table), 1))
+            spins.append(unknown if index else record.flat(table["spin"]).reshape(unknown.shape))
+            tables.append(table[list(record.FIELDS)])
+            process.append(np.full(len(table), index))
+    events = ak.concatenate(tables)
+    selected = config.preselection.apply(record.detector(events))
+    events = events[selected.mask]
+    return TrainingEvents(
+        processes=processes,
+        process=np.concatenate(process)[selected.mask],
+        events=selected.events,
+        event_id=record.flat(events["event_id"]),
+        generated_weight=record.flat(events["weight"]),
+        spin=np.concatenate(spins)[selected.mask],
+        decay=record.true_decay(events),
+        neutrinos=record.true_neutrinos(events),
+    )
+
+
+def _run_job(job: Job, checkpoint: Path) -> Trained:
+    return job.run(checkpoint, lambda done: get_worker().log_event(TOPIC, [checkpoint.stem, done]))
+
+
+def _train_networks(client: Client, jobs: list[Job], card: dict[str, Any], path: Path) -> None:
+    """Run the jobs side by side, and write the model and its loss curves."""
+    names = [f"{path.stem}.{job.name}" for job in jobs]
+    with Progress(console=console) as bars:
+        tasks = {
+            n: bars.add_task(n, total=job.optimiser.rounds)
+            for n, job in zip(names, jobs, strict=True)
+        }
+        client.subscribe_topic(
+            TOPIC,
+            lambda event: (
+                event[1][0] in tasks and bars.update(tasks[event[1][0]], completed=event[1][1])
+            ),
+        )
+        futures = [
+            client.submit(
+                _run_job,
+                client.scatter([job], hash=False)[0],
+                path.parent / "cache" / f"{name}.checkpoint",
+                pure=False,
+            )
+            for name, job in zip(names, jobs, strict=True)
+        ]
+        trained = dict(zip([job.name for job in jobs], client.gather(futures), strict=True))
+        client.unsubscribe_topic(TOPIC)
+        for task, job in zip(tasks.values(), jobs, strict=True):
+            bars.update(task, completed=job.optimiser.rounds)
+    save_pairs(path, trained, card)
+    with (
+        atomic(path.with_name(f"{path.stem}_losses.csv")) as scratch,
+        scratch.open("w", newline="") as file,
+    ):
+        rows = [
+            (name, i + 1, *pair) for name, x in trained.items() for i, pair in enumerate(x.losses)
+        ]
+        csv.writer(file).writerows([("network", "round", "training", "validation"), *rows])
+
+
+def _score_region(config: Config, data: TrainingEvents) -> Any:
+    """The events of the signal regions that histogram the score, or else of all signal regions."""
+    scored = {name for test in config.tests if test.observable == "score" for name in test.regions}
+    names = scored.union(config.state or ()) or set(config.regions)
+    regions = [config.regions[name] for name in names if config.regions[name].role == "signal"]
+    return np.any([passes(data.events, region.cuts) for region in regions], axis=0)
+
+
+def train(
+    config: Config, output: Path, *, only: Sequence[str] = (), workers: int | None = None
+) -> list[Path]:
+    """Train the models in `only`, or all, into the folder `output`. An interrupted run resumes."""
+    for name in only:
+        if name not in MODEL_FILES:
+            raise HwwbellError(f"no model '{name}'; {suggestion(name, MODEL_FILES)}")
+    parts, settings = open_inputs(config), config.training
+    with output_folder(output) as folder, local_client(workers) as client:
+        data = training_events(config, select(client, config, parts, folder / "cache"))
+        for name in only or MODEL_FILES:
+            path = folder / MODEL_FILES[name]
+            if name == "bdt":
+                shared = client.scatter([data], hash=False)[0]
+                folds = [
+                    client.submit(train_bdt, shared, settings.bdt, i, settings.seed) for i in (0, 1)
+                ]
+                card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
+                save_bdt(path, client.gather(folds), card)
+            elif name == "score":
+                inside = _score_region(config, data)
+                _train_networks(
+                    client, *density_jobs(data, inside, settings.score, settings.seed), path
+                )
+            else:
+                jobs = reconstruction_jobs(data, getattr(settings, name), settings.seed)
+                _train_networks(client, *jobs, path)
+    return [output / MODEL_FILES[name] for name in only or MODEL_FILES]

@@ -1,0 +1,211 @@
+"""Tune the learned score and its bins to a configuration's yields, nulls and variations."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+from distributed import Client
+from scipy.linalg import block_diag
+
+from hwwbell.analysis.config import Config
+from hwwbell.errors import HwwbellError
+from hwwbell.models.binning import Bins, grow_bins
+from hwwbell.models.score import (
+    Score,
+    background_mix,
+    basis,
+    efficient_direction,
+    reference_weight,
+    signal_share,
+)
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.event_random import Stream, fold, uniform
+from hwwbell.physics.spin_weights import TEMPLATES
+from hwwbell.processors.runner import Chunk
+from hwwbell.processors.tables import Rows, read_rows
+
+__all__ = ["STATE", "scored_fits", "tune_scores"]
+
+STATE = "state"
+MAX_ROWS = 2_000_000
+"""The most rows of one sample that tuning looks at."""
+BACKGROUND_PRIOR = 0.5
+SHARE_IMPORTANCE = 0.3
+"""What resolving s / (s + b) counts for in the binning, beside 1 for each score."""
+
+Tuned = dict[tuple[str, str], tuple[Score, Bins]]
+
+
+def scored_fits(config: Config) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """The null (or `STATE`) and the regions of each fit that histograms a score."""
+    fits: dict[str, tuple[str, tuple[str, ...]]] = {
+        test.key: (test.against, test.regions)
+        for test in config.tests
+        if test.observable == "score"
+    }
+    return fits | ({STATE: (STATE, config.state)} if config.state else {})
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums of a region's basis functions over the expected events of one fold."""
+
+    gram: Array
+    templates: dict[str, Array]
+    """Of the signal, with `transverse` and `zero` as (function, mass bin)."""
+    nuisances: dict[str, Array]
+    """Their changes under each variation and background normalisation."""
+    mix: Array
+    ratios: Array
+    """With the next two, the nominal events, for the binning."""
+    event_id: Array
+    weights: Array
+    """Each event's weight as background, and in each of `TEMPLATES`."""
+
+
+def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> Sums:
+    nominal = [(sample, rows[rows.columns["shift"] == 0]) for sample, rows in tables]
+    nominal = [(sample, rows) for sample, rows in nominal if len(rows.columns["shift"])]
+    is_scored = config.regions[region].role == "signal"
+    signal = [rows.columns for sample, rows in nominal if sample == config.signal]
+    others = [rows.columns for sample, rows in nominal if sample != config.signal]
+    mix = np.zeros(0)
+    if is_scored:
+        if not signal or not others:
+            raise HwwbellError(f"region '{region}': the score needs signal and background events")
+        ratios, weight = (
+            np.concatenate([x[name] for x in others]) for name in ("ratios", "weight")
+        )
+        reference = sum(x["weight"] @ reference_weight(x["spin"]) for x in signal)
+        mix = background_mix(ratios, np.abs(weight)) * abs(weight.sum() / reference)
+
+    def functions(rows: Rows) -> Array:
+        if is_scored:
+            return basis(rows.columns["ratios"], mix)
+        return np.ones((len(rows.columns["shift"]), 1))
+
+    size = signal[0]["ratios"].shape[1] if is_scored else 1
+    masses = len(config.separable.mass_edges) + 1
+    gram, templates = np.zeros((size, size)), {name: np.zeros(size) for name in TEMPLATES}
+    templates |= {"transverse": np.zeros((size, masses)), "zero": np.zeros((size, masses))}
+    nuisances: dict[str, Array] = defaultdict(lambda: np.zeros(size))
+    kept = []
+    for sample, rows in nominal:
+        values, weights = functions(rows), rows.templates()
+        gram += values.T @ (values * np.abs(weights[:, :1]))
+        columns = np.zeros((len(weights), 1 + len(TEMPLATES)))
+        if sample == config.signal:
+            columns[:, 1:] = weights
+            for name, weight in zip(TEMPLATES, weights.T, strict=True):
+                templates[name] += weight @ values
+            mass_bin, populations = rows.populations(config.separable.mass_edges)
+            plus, zero, minus = populations.T[:, :, None] * np.eye(masses)[mass_bin]
+            templates["transverse"] += values.T @ (plus + minus)
+            templates["zero"] += values.T @ zero
+        else:
+            columns[:, :1] = weights
+            nuisances[f"{sample} rate"] += BACKGROUND_PRIOR * weights[:, 0] @ values
+        kept.append((rows.columns["ratios"], rows.columns["event_id"], columns))
+    for _, rows in tables:
+        if not len(rows.columns["shift"]):
+            continue
+        spread = rows.spread(np.zeros(len(rows.columns["shift"]), int), 1)
+        varied = spread.multiply(rows.templates()[:, 0]) @ functions(rows)
+        sums = dict(zip(rows.variations, varied, strict=True))
+        for name, variation in config.variations.items():
+            if f"{name}_up" in sums:
+                lever = getattr(variation, "lever", 1)
+                nuisances[name] += (sums[f"{name}_up"] - sums[f"{name}_down"]) / (2 * lever)
+    events = [np.concatenate(part) for part in zip(*kept, strict=True)] if is_scored else [mix] * 3
+    return Sums(gram, templates, dict(nuisances), mix, *events)
+
+
+def _sum_fold(config: Config, chunks: list[Chunk], tuned_on: int) -> dict[str, Sums]:
+    """The sums of one fold, scaled up to the whole luminosity, by region."""
+    sizes: dict[str, int] = defaultdict(int)
+    for chunk in chunks:
+        sizes[chunk.context["sample"]] += chunk.stop
+    used = {region for _, regions in scored_fits(config).values() for region in regions}
+    tables: dict[str, list[tuple[str, Rows]]] = {
+        name: [] for name in config.regions if name in used
+    }
+    for chunk in chunks:
+        sample = chunk.context["sample"]
+        share = min(MAX_ROWS / max(sizes[sample], 1), 1)
+        context = chunk.context | {"scale": 2 * chunk.context["scale"] / share}
+        rows = read_rows(ak.from_parquet(chunk.path), context)
+        event_id = rows.columns["event_id"]
+        drawn = (fold(event_id) == tuned_on) & (uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share)
+        for name, found in tables.items():
+            found.append((sample, rows[drawn & rows.is_in(list(config.regions).index(name))]))
+    return {name: _sum_region(found, config, name) for name, found in tables.items()}
+
+
+def _directions(null: str, regions: list[Sums]) -> Array:
+    """The weights of all regions' basis functions in each score: (function, score)."""
+    gram = block_diag(*(sums.gram for sums in regions))
+    of = {
+        name: np.concatenate([sums.templates[name] for sums in regions])
+        for name in regions[0].templates
+    }
+    names = sorted({name for sums in regions for name in sums.nuisances})
+    nuisances = np.column_stack(
+        [
+            np.concatenate([x.nuisances.get(name, np.zeros(len(x.gram))) for x in regions])
+            for name in names
+        ]
+    )
+    if null != STATE:
+        rates = np.column_stack(
+            [of["transverse"], of["zero"]] if null == "separable" else [of[null]]
+        )
+        return efficient_direction(gram, of["entangled"], rates, nuisances, positive=True)[:, None]
+    elements = np.column_stack(
+        [
+            of["entangled"] - of["partly_dephased"],
+            of["partly_dephased"] - of["dephased"],
+            of["zero"].sum(axis=1),
+            of["transverse"].sum(axis=1),
+        ]
+    )
+    return np.column_stack(
+        [
+            efficient_direction(
+                gram, elements[:, i], np.delete(elements, i, 1), nuisances, positive=False
+            )
+            for i in range(elements.shape[1])
+        ]
+    )
+
+
+def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
+    null, regions = scored_fits(config)[key]
+    ends = np.cumsum([len(folds[0][name].gram) for name in regions])[:-1]
+    directions = [np.split(_directions(null, [x[name] for name in regions]), ends) for x in folds]
+    hypothesis = "dephased" if null in ("separable", STATE) else null
+    floored = [0, *(1 + list(TEMPLATES).index(name) for name in ("entangled", hypothesis))]
+    tuned = {}
+    for name, *weights in zip(regions, *directions, strict=True):
+        if config.regions[name].role == "control":
+            continue
+        sums = [x[name] for x in folds]
+        with_share = [np.column_stack([w, signal_share(len(w))]) for w in weights]
+        score = Score(np.stack([x.mix for x in sums]), np.stack(with_share))
+        values = np.concatenate([score(x.ratios, x.event_id) for x in sums])
+        events = np.concatenate([x.weights for x in sums])
+        importance = np.r_[np.ones(values.shape[1] - 1), SHARE_IMPORTANCE]
+        limits = {"bins": config.score.max_bins, "floor": config.score.min_events}
+        bins = grow_bins(
+            values, events[:, :2].sum(axis=1), events[:, floored], importance, **limits
+        )
+        tuned[key, name] = score, bins
+    return tuned
+
+
+def tune_scores(client: Client, config: Config, chunks: list[Chunk]) -> Tuned:
+    """The score and bins of each fit in each of its signal regions, from nominal simulation."""
+    fits = scored_fits(config)
+    folds = [client.submit(_sum_fold, config, chunks, i, pure=False) for i in (0, 1) if fits]
+    futures = [client.submit(_tune_fit, config, key, *folds, pure=False) for key in fits]
+    return {key: value for tuned in client.gather(futures) for key, value in tuned.items()}

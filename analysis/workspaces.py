@@ -1,0 +1,245 @@
+"""Write the cabinetry configuration and templates of a hypothesis, and build its workspace."""
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.fit_model import UNFOLDING, FitModel, names_in
+from hwwbell.analysis.hypotheses import MINUS_ONE, POI, Hypothesis, Term
+from hwwbell.analysis.stats.model import BOOTSTRAP, Workspace
+from hwwbell.analysis.templates import Templates, bootstrap_modes
+from hwwbell.files import write_json
+from hwwbell.physics.arrays import Array
+
+__all__ = ["build_workspace", "sample_name"]
+
+LEAST_VARIED_YIELD = 0.01
+"""A variation keeps this share of a bin at least: cabinetry divides by its yield."""
+
+
+def sample_name(config: Config, term: str) -> str:
+    """The name of a signal term in the workspace."""
+    return f"{config.signal}_{term}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A sample of the workspace."""
+
+    name: str
+    process: str
+    term: Term
+
+
+Variation = tuple[str, Array, Array]
+
+
+def _variations(
+    systematic: dict[str, Any], entry: Entry, channel: Templates
+) -> Iterator[Variation]:
+    """The parameters that a shape systematic stands for in one sample, with their templates."""
+    name, templates, config = systematic["Name"], entry.term.templates, channel.config
+    sums = channel.sums(entry.process, templates)
+    if name in config.variations:
+        if entry.process in (config.variations[name].samples or [entry.process]):
+            yield name, *channel.varied(entry.process, templates, name)
+    elif name == UNFOLDING and channel.observable == "i3":
+        residual = channel.unfolding_residual(entry.process)
+        yield f"{name}_{entry.process}", sums[0] * (1 + residual), sums[0] * (1 - residual)
+    elif name == BOOTSTRAP:
+        # Named by the template, so that a subtracted copy moves with its original.
+        label = f"{templates[0] if templates else entry.process}_{channel.region}"
+        for i, mode in enumerate(bootstrap_modes(sums, zlib.crc32(label.encode()))):
+            yield f"{name}_{label}_{i}", sums[0] * (1 + mode), sums[0] * (1 - mode)
+
+
+def _errors(
+    entries: list[Entry], channel: Templates, null: str, covered: set[str]
+) -> dict[str, Array]:
+    """Per-sample errors that give `staterror` the right relative size.
+
+    pyhf divides by the sum of all templates, in which the signal is counted several times. So the
+    signal's error is put on one of them, and all are raised to make up for that sum.
+    """
+    signal, errors = channel.config.signal, {}
+    counted, physical = np.zeros((2, len(channel.edges) - 1))
+    for entry in entries:
+        values, variances = channel.sums(entry.process, entry.term.templates)
+        if entry.process == signal:
+            larger = np.maximum(channel.sums(signal)[1], channel.sums(signal, (null,))[1])
+            variances = larger * (entry.term.name == "entangled")
+        errors[entry.name] = np.sqrt(variances)
+        if entry.process in covered:
+            counted += values
+            physical += values * (entry.process != signal or entry.term.name == "entangled")
+    raised = np.divide(counted, physical, out=np.ones_like(counted), where=physical > 0)
+    return {name: error * np.abs(raised) for name, error in errors.items()}
+
+
+def _alpha_bounds(bounds: list[float], channels: list[Templates], null: str) -> list[float]:
+    """`bounds`, narrowed to where every bin keeps a tenth of its nominal yield."""
+    low, high = bounds
+    for channel in channels:
+        total, signal = channel.total(), channel.config.signal
+        slope = channel.sums(signal)[0] - channel.sums(signal, (null,))[0]
+        low = np.max(1 - 0.9 * total[slope > 0] / slope[slope > 0], initial=low)
+        high = np.min(1 - 0.9 * total[slope < 0] / slope[slope < 0], initial=high)
+    return [min(round(float(low), 2), 0), max(round(float(high), 2), 1)]
+
+
+def _norm_factors(
+    model: FitModel, hypothesis: Hypothesis, entries: list[Entry], channels: list[Templates]
+) -> list[dict[str, Any]]:
+    signal, factors = channels[0].config.signal, []
+    for factor in model["NormFactors"]:
+        processes = set(names_in(factor, "Samples", {entry.process for entry in entries}))
+        if factor["Name"] == POI:
+            factors.append(
+                {**factor, "Bounds": _alpha_bounds(factor["Bounds"], channels, hypothesis.null)}
+            )
+        elif processes != {signal} or not hypothesis.parameters:
+            factors.append(
+                {**factor, "Samples": [x.name for x in entries if x.process in processes]}
+            )
+    own = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
+    factors += [
+        {"Name": name, "Nominal": -1 if name == MINUS_ONE else 1, "Bounds": list(bounds)}
+        for name, bounds in own.items()
+    ]
+    for factor in factors:
+        if factor["Name"] in (POI, *own):
+            factor["Samples"] = [x.name for x in entries if factor["Name"] in x.term.factors]
+    return [factor for factor in factors if factor["Samples"]]
+
+
+def _save(
+    folder: Path, channel: Templates, name: str, values: Array, errors: Array | None = None
+) -> None:
+    """A template in cabinetry's own form."""
+    errors = np.zeros_like(values) if errors is None else errors
+    np.savez(
+        folder / f"{channel.region}_{name}.npz", yields=values, stdev=errors, bins=channel.edges
+    )
+
+
+def _write_channel(
+    folder: Path,
+    channel: Templates,
+    entries: list[Entry],
+    model: FitModel,
+    errors: dict[str, Array],
+) -> list[dict[str, Any]]:
+    """Save one channel's templates, and return its systematics."""
+    systematics: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        nominal = channel.sums(entry.process, entry.term.templates)[0]
+        _save(folder, channel, entry.name, nominal, errors[entry.name])
+        for given in model["Systematics"]:
+            in_region = channel.region in names_in(given, "Regions", [channel.region])
+            if not in_region or entry.process not in names_in(given, "Samples", [entry.process]):
+                continue
+            names = [given["Name"]] if given["Type"] == "Normalization" else []
+            # The split into shape and normalisation has no meaning for a negative total.
+            for name, *sides in (
+                _variations(given, entry, channel) if not names and nominal.sum() > 0 else ()
+            ):
+                floor = np.where(nominal >= 0, LEAST_VARIED_YIELD * nominal, -np.inf)
+                sides = [np.maximum(side, floor) for side in sides]
+                if min(side.sum() for side in sides) > 0:
+                    names.append(name)
+                    for label, values in zip(("Up", "Down"), sides, strict=True):
+                        _save(
+                            folder, channel, f"{entry.name}_{name}_{channel.region}_{label}", values
+                        )
+            for name in names:
+                # cabinetry applies a systematic to all its samples in all its regions, so each
+                # region has its own entry, tied to the others by the modifier's name.
+                shared = given.get("ModifierName", name) if name == given["Name"] else name
+                added = {
+                    "Name": f"{name}_{channel.region}",
+                    "ModifierName": shared,
+                    "Regions": channel.region,
+                }
+                if given["Type"] != "Normalization":
+                    added |= {
+                        side: {"VariationPath": f"{name}_{side.lower()}"} for side in ("Up", "Down")
+                    }
+                systematics.setdefault(name, {**given, **added, "Samples": []})["Samples"].append(
+                    entry.name
+                )
+    return list(systematics.values())
+
+
+def build_workspace(
+    folder: Path, hypothesis: Hypothesis, channels: list[Templates], model: FitModel
+) -> Workspace:
+    """Write `cabinetry.yaml`, `histograms/` and `workspace.json` into an empty `folder`."""
+    import cabinetry  # takes seconds, and only workers need it
+
+    config, histograms = channels[0].config, folder / "histograms"
+    shutil.rmtree(
+        folder, ignore_errors=True
+    )  # a stale `_modified` template would win over a new one
+    histograms.mkdir(parents=True)
+    entries = [
+        Entry(sample_name(config, term.name), config.signal, term) for term in hypothesis.terms
+    ]
+    entries += [Entry(name, name, Term(name, ())) for name in config.with_role("background")]
+    disabled = {sample["Name"] for sample in model["Samples"] if sample.get("DisableStaterror")}
+    data = config.with_role("data")[0] if config.unblind else "asimov"
+
+    regions: dict[str, list[str]] = {}
+    systematics = []
+    for channel in channels:
+        present = [x for x in entries if channel.sums(x.process, x.term.templates)[0].any()]
+        errors = _errors(present, channel, hypothesis.null, set(config.samples) - disabled)
+        systematics += _write_channel(histograms, channel, present, model, errors)
+        _save(
+            histograms, channel, data, channel.sums(data)[0] if config.unblind else channel.total()
+        )
+        for entry in present:
+            regions.setdefault(entry.name, []).append(channel.region)
+    entries = [entry for entry in entries if entry.name in regions]
+
+    fixed = [{"Name": MINUS_ONE, "Value": -1}, *model["General"].get("Fixed", [])]
+    samples = [
+        {"Name": x.name, "Regions": regions[x.name], "DisableStaterror": x.process in disabled}
+        for x in entries
+    ]
+    # cabinetry fixes a systematic by the name of its entry, which here is not its modifier's.
+    placeholders = [
+        {
+            "Name": x["Name"],
+            "Type": "Normalization",
+            "Samples": data,
+            **{side: {"Normalization": 0} for side in ("Up", "Down")},
+        }
+        for x in fixed
+        if any(systematic["ModifierName"] == x["Name"] for systematic in systematics)
+    ]
+    complete = {
+        "General": model["General"] | {"HistogramFolder": str(histograms), "Fixed": fixed},
+        "Regions": [
+            {"Name": channel.region, "Variable": channel.observable} for channel in channels
+        ],
+        "Samples": [*samples, {"Name": data, "Data": True}],
+        "NormFactors": _norm_factors(model, hypothesis, entries, channels),
+        "Systematics": systematics + placeholders,
+    }
+    yaml = YAML(typ="safe")
+    yaml.representer.ignore_aliases = lambda data: True  # type: ignore[method-assign]
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(complete, folder / "cabinetry.yaml")
+
+    if any("Smoothing" in systematic for systematic in systematics):
+        cabinetry.templates.postprocess(complete)
+    workspace = cabinetry.workspace.build(complete, with_validation=False)
+    write_json(folder / "workspace.json", workspace)
+    return workspace

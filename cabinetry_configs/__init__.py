@@ -1,0 +1,1 @@
+"""Fit models in cabinetry's own schema, to copy and edit."""

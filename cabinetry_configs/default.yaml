@@ -1,0 +1,45 @@
+# The default fit model: free rates, and the uncertainties that only change normalisations.
+#
+# For each test, hwwbell fills in the paths, the regions and the samples, replaces the signal by the
+# templates of the two hypotheses, and adds one systematic for each of the analysis's `variations`.
+# An entry here with the name of a variation adjusts it (Smoothing, Regions, ModifierName).
+General:
+  Measurement: default
+  POI: alpha
+  InputPath: ""
+  HistogramFolder: ""
+
+Regions:
+  - Name: wide
+  - Name: narrow
+  - Name: ww_control
+  - Name: top_control
+  - Name: ztautau_control
+
+Samples:
+  - Name: hww
+  - Name: ww
+  - Name: ttbar
+  - Name: ztautau
+  - Name: data
+    Data: true
+
+NormFactors:
+  # 0 is the null and 1 the Standard Model. The bounds are wider so that errors and rankings are
+  # two-sided; they are narrowed where a yield would turn negative.
+  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-10, 10]}
+  # `separable` and the state measurement have their own rates, and leave this one out.
+  - {Name: signal_rate, Samples: hww, Nominal: 1, Bounds: [0, 10]}
+  - {Name: ww_rate, Samples: ww, Nominal: 1, Bounds: [0, 5]}
+  - {Name: ttbar_rate, Samples: ttbar, Nominal: 1, Bounds: [0, 5]}
+  - {Name: ztautau_rate, Samples: ztautau, Nominal: 1, Bounds: [0, 5]}
+
+Systematics:
+  - Name: luminosity
+    Type: Normalization
+    Up: {Normalization: 0.017}
+    Down: {Normalization: -0.017}
+  - Name: lepton_efficiency  # 1% per lepton
+    Type: Normalization
+    Up: {Normalization: 0.02}
+    Down: {Normalization: -0.02}

@@ -1,0 +1,1 @@
+"""The Coffea processors, and how they run on Dask."""

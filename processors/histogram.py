@@ -1,0 +1,105 @@
+"""The third stage: histogram every template and variation of every channel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import hist
+import numpy as np
+
+from hwwbell.models.binning import Bins
+from hwwbell.models.score import Score
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.spin_weights import TEMPLATES
+from hwwbell.processors.runner import Processor
+from hwwbell.processors.tables import ALL, Rows, population_names, read_rows
+
+__all__ = ["CLOSURE", "Binned", "Histogram"]
+
+CLOSURE = {"truth": "true_i3", "tagged": "tagged_i3"}
+"""Further 'variations' of an I3 histogram: the truth, and the cDDPM told the true process."""
+
+
+@dataclass(frozen=True)
+class Binned:
+    """An observable in a region."""
+
+    region: str
+    column: str | None
+    """A column of the reconstructed table; None for a score, or for a plain count."""
+    edges: tuple[float, ...]
+    mass_edges: tuple[float, ...] | None = None
+    """The inner edges in W* mass, if the populations' templates are needed."""
+    score: tuple[Score, Bins] | None = None
+
+    def cells(self, rows: Rows, column: str | None = None) -> Array:
+        """Each row's bin, where 0 is the underflow."""
+        if self.score:
+            score, bins = self.score
+            return 1 + bins(score(rows.columns["ratios"], rows.columns["event_id"]))
+        if self.column is None:
+            return np.ones(len(rows.columns["weight"]), int)
+        return np.searchsorted(self.edges, rows.columns[column or self.column], "right")
+
+
+@dataclass(frozen=True)
+class Histogram(Processor):
+    """Returns a (template, variation, observable) histogram under 'channel/sample'.
+
+    A chunk's context gives its `sample`, its `scale` to expected events, and, for alternative
+    files, the variation that they stand for as `label`.
+    """
+
+    regions: tuple[str, ...]
+    channels: dict[str, Binned]
+
+    def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
+        """Histogram one chunk."""
+        rows, output = read_rows(events, context), {}
+        for bit, region in enumerate(self.regions):
+            inside = rows[rows.is_in(bit)]
+            if not len(inside.columns["weight"]):
+                continue
+            weights = inside.templates()
+            for name, channel in self.channels.items():
+                if channel.region == region:
+                    key = f"{name}/{context['sample']}/{context['label']}"
+                    output[key] = _fill(channel, inside, weights)
+        return output
+
+
+def _fill(channel: Binned, rows: Rows, weights: Array) -> hist.Hist:
+    def added(cell: Array, cells: int, weights: Array) -> Array:
+        matrix = rows.spread(cell, cells)
+        values = matrix @ weights
+        matrix.data = matrix.data**2
+        return np.stack([values, matrix @ weights**2], axis=-1).reshape(
+            -1, cells, weights.shape[1], 2
+        )
+
+    is_signal = weights.shape[1] > 1
+    templates, variations = list(TEMPLATES) if is_signal else [ALL], rows.variations
+    cell, cells = channel.cells(rows), len(channel.edges) + 1
+    sums = added(cell, cells, weights)
+    if is_signal and channel.mass_edges is not None:
+        count = len(channel.mass_edges) + 1
+        mass_bin, populations = rows.populations(channel.mass_edges)
+        split = added(cell * count + mass_bin, cells * count, populations)
+        sums = np.concatenate([sums, split.reshape(len(variations), cells, -1, 2)], axis=2)
+        templates += population_names(count)
+    if channel.column == "i3":
+        closure = np.zeros((len(CLOSURE), *sums.shape[1:]))
+        for plane, column in zip(closure, CLOSURE.values(), strict=True):
+            known = (rows.columns["shift"] == 0) & np.isfinite(rows.columns[column])
+            cell, weight = channel.cells(rows, column)[known], weights[known, 0]
+            plane[:, 0] = np.transpose([np.bincount(cell, weight**n, cells) for n in (1, 2)])
+        sums, variations = np.concatenate([sums, closure]), [*variations, *CLOSURE]
+
+    histogram = hist.Hist(
+        hist.axis.StrCategory(templates, name="template", overflow=False),
+        hist.axis.StrCategory(variations, name="variation", overflow=False),
+        hist.axis.Variable(channel.edges, name="observable"),
+        storage=hist.storage.Weight(),
+    )
+    histogram.view(flow=True)[...] = sums.transpose(2, 0, 1, 3)
+    return histogram

@@ -1,0 +1,57 @@
+"""Signal and control regions."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pydantic
+
+from hwwbell.physics.cuts import Cuts, Feature
+from hwwbell.settings import Settings
+
+__all__ = ["MAX_BINS", "Edges", "Region"]
+
+MAX_BINS = 200
+
+
+def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
+    if not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+        raise ValueError("edges must be finite and rising")
+    return edges
+
+
+Edges = Annotated[
+    tuple[float, ...],
+    pydantic.Field(min_length=2, max_length=MAX_BINS + 1),
+    pydantic.AfterValidator(_rising),
+]
+
+
+class Region(Settings):
+    """A part of the preselected events."""
+
+    role: Literal["signal", "control"] = "signal"
+    """A signal region histograms the test's observable, and its data are blind by default."""
+    cuts: Cuts = {}
+    """Windows of features, as `[low, high]` with low <= value < high."""
+    bdt: bool = False
+    """Also require the paper's boosted-tree selection."""
+    feature: Feature | None = None
+    """What a control region histograms. Without it, the region is one bin."""
+    bins: Edges | None = None
+    """The edges for `feature`. Events beyond them join the outer bins."""
+
+    @pydantic.model_validator(mode="after")
+    def _binning_is_whole(self) -> Self:
+        if (self.feature is None) != (self.bins is None):
+            raise ValueError("'feature' and 'bins' go together")
+        if self.feature and self.role == "signal":
+            raise ValueError("'feature' and 'bins' are for a region with 'role: control'")
+        return self
+
+    def overlaps(self, other: "Region") -> bool:
+        """Whether the cuts fail to keep the two regions apart."""
+        return all(
+            max(low, other.cuts[name][0]) < min(high, other.cuts[name][1])
+            for name, (low, high) in self.cuts.items()
+            if name in other.cuts
+        )

@@ -1,0 +1,94 @@
+"""The reconstructed table as arrays, with the weight of each row in each template and variation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from scipy import sparse
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.event_random import half
+from hwwbell.physics.spin_weights import COMPONENTS, POPULATIONS, TEMPLATES, template_weight
+from hwwbell.processors.reconstruct import labels
+from hwwbell.samples import record
+
+__all__ = ["ALL", "HALVES", "Rows", "population_names", "read_rows"]
+
+ALL = "all"
+"""The one template of a sample that is not the signal."""
+HALVES = ("half_0", "half_1")
+
+
+def population_names(bins: int) -> list[str]:
+    """The templates of each population in each bin of W* mass, by mass bin first."""
+    return [f"{name}_{i}" for i in range(bins) for name in POPULATIONS]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a table that `Reconstruct` wrote."""
+
+    columns: dict[str, Array]
+    """Flat columns; `spin`, `factors` and `ratios` are matrices, with zeros where a row has none."""
+    shifts: list[str]
+    factors: list[str]
+
+    def __getitem__(self, keep: Array) -> "Rows":
+        index = np.flatnonzero(keep)
+        columns = {name: values.take(index, axis=0) for name, values in self.columns.items()}
+        return Rows(columns, self.shifts, self.factors)
+
+    def is_in(self, region: int) -> Array:
+        """The mask of the rows in the region with that position in the configuration."""
+        return self.columns["regions"] >> region & 1 == 1
+
+    @property
+    def variations(self) -> list[str]:
+        """The names of all variations, in the order that `spread` numbers them."""
+        return [*self.shifts, *self.factors, *HALVES]
+
+    def templates(self) -> Array:
+        """Each row's expected events in each of `TEMPLATES`, or in `ALL` if it is not signal."""
+        spin, weight = self.columns["spin"], self.columns["weight"][:, None]
+        if not spin.shape[1]:
+            return weight
+        return weight * np.stack([template_weight(spin, name) for name in TEMPLATES], axis=1)
+
+    def populations(self, mass_edges: tuple[float, ...]) -> tuple[Array, Array]:
+        """Each row's bin of true W* mass, and its expected events in each population."""
+        chosen = [COMPONENTS.index(name) for name in POPULATIONS]
+        mass_bin = np.searchsorted(mass_edges, self.columns["true_star_mass"], "right")
+        return mass_bin, self.columns["weight"][:, None] * self.columns["spin"][:, chosen]
+
+    def spread(self, cell: Array, cells: int) -> sparse.coo_array:
+        """The matrix that adds rows into (variation, `cell`), with each variation's factor."""
+        shift = self.columns["shift"]
+        nominal = np.flatnonzero(shift == 0)
+        halves = 2.0 * (half(self.columns["event_id"][nominal])[:, None] == [0, 1])
+        factors = np.concatenate([self.columns["factors"][nominal], halves], axis=1)
+        reweighted = len(self.shifts) + np.arange(factors.shape[1])
+        target = np.r_[
+            shift.astype(int) * cells + cell, (reweighted * cells + cell[nominal, None]).ravel()
+        ]
+        source = np.r_[np.arange(len(shift)), np.repeat(nominal, factors.shape[1])]
+        values = np.r_[np.ones(len(shift)), factors.ravel()]
+        return sparse.coo_array(
+            (values, (target, source)), (len(self.variations) * cells, len(shift))
+        )
+
+
+def read_rows(table: ak.Array, context: dict[str, Any]) -> Rows:
+    """The rows of `table`, with weights in expected events by the context's `scale`."""
+    shifts, factors = labels(context["variations"])
+    widths = {"factors": len(factors), "spin": len(COMPONENTS) if context["decays"] else 0}
+    columns = {}
+    for name in table.fields:
+        values = columns[name] = record.flat(table[name])
+        if table[name].ndim > 1:
+            counts = ak.to_numpy(ak.num(table[name]))
+            width, present = widths.get(name, counts.max(initial=0)), counts > 0
+            columns[name] = np.zeros((len(table), width), values.dtype)
+            columns[name][present] = values.reshape(present.sum(), width)
+    columns["weight"] = columns["weight"] * context["scale"]
+    return Rows(columns, shifts, factors)
