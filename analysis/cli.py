@@ -21,6 +21,7 @@ app = typer.Typer(
 
 Config = Annotated[str, typer.Argument(help="A YAML file, or default, paper or paper_yields.")]
 EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or bundled:NAME.")]
+WorkspaceFile = Annotated[Path, typer.Argument(help="A pyhf workspace.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="One per core by default.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
@@ -128,7 +129,7 @@ def reconstruct(
 
 @app.command()
 def toys(
-    workspace: Annotated[Path, typer.Argument(help="A pyhf workspace.")],
+    workspace: WorkspaceFile,
     count: Annotated[int, typer.Option("--toys", "-n", min=1, max=10**10)] = 10_000,
     workers: Workers = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -145,6 +146,43 @@ def toys(
 
     with local_client(workers) as client:
         _print_fields(run_toys(model, count, seed=seed, client=client), as_json)
+
+
+@app.command()
+def study(
+    name: Annotated[str | None, typer.Argument(help="A study, its letter, or all.")] = None,
+    config: Config = "default",
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder.")] = None,
+    test: Annotated[str | None, typer.Option(help="The headline by default.")] = None,
+    count: Annotated[int, typer.Option("--toys", min=10, max=10**7)] = 2000,
+    workers: Workers = None,
+    list_them: Annotated[bool, typer.Option("--list", help="List the studies.")] = False,
+) -> None:
+    """Run a study of the fit, and add its table and figure to the report."""
+    from hwwbell.analysis.config import load_config
+    from hwwbell.analysis.report.tables import study_table
+    from hwwbell.analysis.studies.catalogue import STUDIES
+    from hwwbell.analysis.studies.running import study
+
+    if list_them:
+        for key, entry in STUDIES.items():
+            print(f"{entry.letter or ' '} {key:<12} {entry.description}")
+        return
+    if name is None or output is None:
+        raise HwwbellError("give a study and -o FOLDER; --list shows the studies")
+    found = study(name, load_config(config), output, test=test, toys=count, workers=workers)
+    for key, result in found.items():
+        print(f"{result['description']} ({output / 'studies' / key}.csv)")
+        _print_table(*study_table(result["rows"]))
+    print(f"Report: {(output / 'report.html').resolve()}")
+
+
+@app.command()
+def export(workspace: WorkspaceFile, output: Folder) -> None:
+    """Write a workspace as HistFactory XML and ROOT, for hist2workspace."""
+    from hwwbell.analysis.histfactory import export_histfactory
+
+    print(export_histfactory(workspace, output))
 
 
 @app.command()

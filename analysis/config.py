@@ -17,7 +17,7 @@ from hwwbell.processors.regions import MAX_BINS, Edges, Region
 from hwwbell.samples.datasets import BUNDLED, Dataset, Files, Sample
 from hwwbell.settings import Name, Positive, Settings, read_yaml, suggestion, validate
 
-__all__ = ["Alternative", "Config", "Null", "Observable", "Test", "load_config"]
+__all__ = ["Alternative", "Bootstrap", "Config", "Null", "Observable", "Test", "load_config"]
 
 SHIPPED = Path(__file__).parent / "configs"
 FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
@@ -38,8 +38,17 @@ class ScoreBinning(Settings):
     """The automatic binning of the learned score."""
 
     max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 36
-    min_events: Positive = 150
+    min_events: Positive = 50
     """The effective simulated events that each hypothesis and the background keep in every bin."""
+
+
+class Bootstrap(Settings):
+    """The principal components that a fit model's `bootstrap` systematic stands for."""
+
+    replicas: Annotated[int, pydantic.Field(ge=10, le=1_000_000)] = 1000
+    variance: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.99
+    """The share of the variance that the modes keep."""
+    max_modes: pydantic.PositiveInt = MAX_BINS
 
 
 class Test(Settings):
@@ -131,6 +140,7 @@ class Config(Settings):
     reconstruction: Reconstruction = Reconstruction()
     score: ScoreBinning = ScoreBinning()
     separable: Separable = Separable()
+    bootstrap: Bootstrap = Bootstrap()
     state: Regions | None = None
     """The regions in which to measure the density matrix."""
     tomography: Files | None = None

@@ -1,6 +1,5 @@
 """Spread the fits of a run over Dask."""
 
-from pathlib import Path
 from typing import Any
 
 from distributed import Client, Future, as_completed
@@ -9,7 +8,7 @@ from hwwbell.analysis import validation
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit_model import FitModel
 from hwwbell.analysis.hypotheses import state_hypothesis
-from hwwbell.analysis.inference import diagnose, prepare, prepare_test, summarise
+from hwwbell.analysis.inference import Places, diagnose, prepare, prepare_test, summarise
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.state import measure_state
 from hwwbell.analysis.tuning import STATE
@@ -17,12 +16,7 @@ from hwwbell.analysis.tuning import STATE
 __all__ = ["run_fits"]
 
 
-def _toys_of_state(fit: Any, mimic: tuple[validation.State, Any], index: int) -> dict[str, Any]:
-    name, state = list(validation.separable_states(mimic[0]).items())[index]
-    return validation.false_rejections(fit, name, state, index)
-
-
-def run_fits(client: Client, config: Config, model: FitModel, folder: Path) -> dict[str, Any]:
+def run_fits(client: Client, config: Config, model: FitModel, places: Places) -> dict[str, Any]:
     """The `tests`, `validation` and `state` of `results.json`."""
     futures: list[Future] = []
 
@@ -30,22 +24,21 @@ def run_fits(client: Client, config: Config, model: FitModel, folder: Path) -> d
         futures.append(client.submit(function, *arguments, pure=False, priority=-len(futures)))
         return futures[-1]
 
-    headline = submit(prepare_test, config, config.tests[0], model, folder)
-    others = [submit(prepare_test, config, test, model, folder) for test in config.tests[1:]]
+    headline = submit(prepare_test, config, config.tests[0], model, places)
+    others = [submit(prepare_test, config, test, model, places) for test in config.tests[1:]]
     state = None
     if config.state:
         hypothesis = state_hypothesis(len(config.separable.mass_edges) + 1)
-        state = submit(measure_state, submit(prepare, config, STATE, hypothesis, model, folder))
+        state = submit(measure_state, submit(prepare, config, STATE, hypothesis, model, places))
     checks: dict[str, Any] = {
         "higgs_rate": submit(validation.higgs_rate, headline),
         "mismodelling": submit(validation.mismodelling, headline),
     }
-    mimic = None
     if config.tests[0].against == "separable":
-        mimic = submit(validation.best_mimic, headline)
-        count = validation.STATES if config.validation_toys else 0
+        checks["best_mimic"] = submit(validation.best_mimic, headline)
+        states = validation.STATES if config.validation_toys else ()
         checks["false_rejections"] = [
-            submit(_toys_of_state, headline, mimic, i) for i in range(count)
+            submit(validation.false_rejections, headline, x) for x in states
         ]
     diagnostics = submit(diagnose, headline)
     tests = [
@@ -57,6 +50,4 @@ def run_fits(client: Client, config: Config, model: FitModel, folder: Path) -> d
             future.result()
     results = client.gather({"tests": tests, "validation": checks, "state": state})
     results["tests"][0] |= diagnostics.result()
-    if mimic is not None:
-        results["validation"]["best_mimic"] = mimic.result()[1]
     return results

@@ -112,7 +112,13 @@ def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
     return channels
 
 
-def fill(client: Client, config: Config, tables: list[Chunk], folder: Path) -> None:
+def fill(
+    client: Client,
+    config: Config,
+    tables: list[Chunk],
+    folder: Path,
+    label: str | None = "histogram",
+) -> None:
     """Tune the scores, then write them to `scores.json` and the histograms to `histograms.root`."""
     simulated = [
         table
@@ -122,7 +128,7 @@ def fill(client: Client, config: Config, tables: list[Chunk], folder: Path) -> N
     ]
     tuned = tune_scores(client, config, simulated)
     channels = _channels(config, tuned)
-    histograms = run(client, Histogram(tuple(config.regions), channels), tables, "histogram")
+    histograms = run(client, Histogram(tuple(config.regions), channels), tables, label)
     with atomic(folder / "histograms.root") as scratch, uproot.recreate(scratch) as file:
         file["format_version"] = str(FORMAT_VERSION)
         file.update(dict(sorted(histograms.items())))

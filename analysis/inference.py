@@ -13,6 +13,7 @@ from hwwbell.analysis.hypotheses import ASSUMPTIONS, Hypothesis, null_hypothesis
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import pulls, ranking
 from hwwbell.analysis.stats.fitter import covariance
+from hwwbell.analysis.stats.intervals import alpha_interval, expected_limits, observed_limit
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.analysis.stats.significance import (
     discovery,
@@ -27,7 +28,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.processors.tables import HALVES
 
-__all__ = ["Fit", "diagnose", "observed_result", "prepare", "prepare_test", "summarise"]
+__all__ = ["Fit", "Places", "diagnose", "observed_result", "prepare", "prepare_test", "summarise"]
 
 MAX_LUMINOSITY = 1e6
 """Per fb. A significance that is not reached by then counts as never reached."""
@@ -50,21 +51,34 @@ class Fit:
         return self.channels[region].sums(self.config.signal, templates, variation)[0]
 
 
-def prepare(config: Config, key: str, hypothesis: Hypothesis, model: FitModel, folder: Path) -> Fit:
-    """Build the workspace of one fit in its own folder under `folder`."""
+@dataclass(frozen=True)
+class Places:
+    """The folders that a fit is made from and written to."""
+
+    histograms: Path
+    stage: Path
+    final: Path
+    """Where `stage` will be moved to, which is what its cabinetry configurations must name."""
+
+
+def prepare(
+    config: Config, key: str, hypothesis: Hypothesis, model: FitModel, places: Places
+) -> Fit:
+    """Build the workspace of one fit in a folder of its own."""
     names = channel_names(config, key)
-    histograms = read_histograms(folder / "histograms.root", names.values())
+    histograms = read_histograms(places.histograms / "histograms.root", names.values())
     channels = {region: Templates.of(config, name, histograms) for region, name in names.items()}
     for channel in channels.values():
         _check_statistics(channel, hypothesis.null)
-    workspace = build_workspace(folder / "fits" / key, hypothesis, list(channels.values()), model)
+    folders = places.stage / "fits" / key, places.final / "fits" / key
+    workspace = build_workspace(hypothesis, list(channels.values()), model, *folders)
     return Fit(config, key, hypothesis, channels, workspace)
 
 
-def prepare_test(config: Config, test: Test, model: FitModel, folder: Path) -> Fit:
+def prepare_test(config: Config, test: Test, model: FitModel, places: Places) -> Fit:
     """The same for one of the configuration's tests."""
     hypothesis = null_hypothesis(test.against, len(config.separable.mass_edges) + 1)
-    return prepare(config, test.key, hypothesis, model, folder)
+    return prepare(config, test.key, hypothesis, model, places)
 
 
 def _effective(sums: Array) -> Array:
@@ -191,8 +205,17 @@ def summarise(fit: Fit, test: Test) -> dict[str, Any]:
 
 
 def diagnose(fit: Fit) -> dict[str, Any]:
-    """Pulls and ranking, on the workspace's observations: the Asimov data until unblinded."""
+    """Pulls, ranking and bounds on alpha, on the workspace's observations: Asimov until unblinded."""
     model = read_model(fit.workspace)
     # A composite null's rates are nearly degenerate, and are the hypothesis and not a nuisance.
     ranked = ranking(model, model.observed(), skip=fit.hypothesis.parameters)
-    return {"pulls": pulls(model, model.observed()), "ranking": ranked}
+    return {
+        "pulls": pulls(model, model.observed()),
+        "ranking": ranked,
+        "alpha_interval": alpha_interval(model, model.observed()),
+        "separable_fraction_limit": {
+            "expected": expected_limits(model),
+            "projected": expected_limits(model.projected()),
+            "observed": observed_limit(model, model.observed()) if fit.config.unblind else None,
+        },
+    }

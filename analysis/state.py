@@ -54,7 +54,8 @@ def _linear_forms() -> tuple[dict[str, Array], Array]:
     pieces = _pieces()
     found = measures(pieces)
     forms = {name: found[name] for name in ("longitudinal_fraction", "i3_xy", BEST_PLANE)}
-    # With Jz = 0 the negativity is the sum of the coherences' magnitudes.
+    # With Jz = 0 the negativity is the sum of the coherences' magnitudes. Each is taken with its
+    # Standard Model sign, so that noise cannot add to it; another sign makes this a lower bound.
     forms["negativity"] = found["negativity"]
     forms["transverse_population"] = pieces[:, 2, 2]
     forms["single_flip_coherence"] = pieces[:, 2, 4]
@@ -68,10 +69,6 @@ def _factors(model: Model, data: Data, start: Array | None = None) -> tuple[Arra
     fits = fit(model, data, start)
     matrix = covariance(model, data, fits.parameters)[:, index[:, None], index]
     return fits.parameters[:, index], matrix, fits
-
-
-def _form(forms: dict[str, Array], name: str, factors: Array) -> Array:
-    return forms[name] * (np.sign(factors) if name == "negativity" else np.ones_like(factors))
 
 
 def _pull(form: Array, trace: Array, value: Any, factors: Array, matrix: Array) -> Array:
@@ -98,10 +95,9 @@ def estimate(model: Model, data: Data) -> dict[str, Any]:
     fits.checked()
     forms, trace = _linear_forms()
     quantities = {}
-    for name in forms:
-        form = _form(forms, name, factors)
+    for name, form in forms.items():
         interval = _interval(form, trace, factors, matrix, 1.0)
-        standard = float(forms[name].sum())
+        standard = float(form.sum())
         quantities[name] = {
             "value": float(form @ factors / (trace @ factors)),
             "standard_model": standard,
@@ -123,9 +119,9 @@ def coverage(model: Model, toys: int) -> list[dict[str, Any]]:
         factors, matrix, fits = _factors(model, data, truth)
         converged = fits.converged
         for name in ("longitudinal_fraction", "negativity", BEST_PLANE):
-            value, form = forms[name] @ injected / (trace @ injected), _form(forms, name, factors)
+            value, form = forms[name] @ injected / (trace @ injected), forms[name]
             covered = converged & (np.abs(_pull(form, trace, value, factors, matrix)) < 1)
-            fitted = (form * factors).sum(axis=1) / (factors @ trace)
+            fitted = factors @ form / (factors @ trace)
             rows.append(
                 {
                     "state": state,

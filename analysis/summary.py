@@ -34,7 +34,7 @@ def region_yields(config: Config, folder: Path) -> dict[str, dict[str, float]]:
 
 
 def closure(config: Config, folder: Path) -> dict[str, Any] | None:
-    """Each process's true and reconstructed I3 in the last test of I3; None if there is none."""
+    """Each process's true and reconstructed I3 in the first test of I3; None if there is none."""
     names = [
         x
         for test in config.tests
@@ -43,9 +43,7 @@ def closure(config: Config, folder: Path) -> dict[str, Any] | None:
     ]
     if not names:
         return None
-    channel = Templates.of(
-        config, names[-1], read_histograms(folder / "histograms.root", names[-1:])
-    )
+    channel = Templates.of(config, names[0], read_histograms(folder / "histograms.root", names[:1]))
     samples = {}
     for name in (config.signal, *config.with_role("background")):
         sums = {key: channel.sums(name, (), key) for key in ("truth", "tagged", "nominal")}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import hist
 import numpy as np
 
-from hwwbell.analysis.config import Config
+from hwwbell.analysis.config import Bootstrap, Config
 from hwwbell.analysis.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
@@ -21,12 +21,12 @@ MAX_RESIDUAL = 0.9
 
 
 class Stored:
-    """One sample's histogram as an array of (template, variation, bin with flow)."""
+    """One sample's histogram as an array of (template, variation, bin), outer bins included."""
 
     def __init__(self, histogram: hist.Hist) -> None:
         self.templates, self.variations = (list(axis) for axis in histogram.axes[:2])
-        self.view = histogram.view(flow=True)
-        self.edges = histogram.axes[2].edges
+        self.view = histogram.view()
+        self.edges = histogram.axes[2].edges[1:-1]
 
     def __call__(self, templates: Sequence[str], variation: str) -> Array:
         """Sums of weights and of their squares, added over `templates`."""
@@ -114,7 +114,7 @@ class Templates:
         return np.minimum(np.abs(ratio - 1), MAX_RESIDUAL)
 
 
-def bootstrap_modes(sums: Array, seed: int, replicas: int = 1000, kept: float = 0.99) -> Array:
+def bootstrap_modes(sums: Array, settings: Bootstrap, seed: int) -> Array:
     """The leading principal components of a template's relative bootstrap covariance: (mode, bin).
 
     Resampling the events at a fixed total is resampling each bin's effective events, which needs
@@ -125,12 +125,15 @@ def bootstrap_modes(sums: Array, seed: int, replicas: int = 1000, kept: float = 
     if filled.sum() < 2:
         return np.zeros((0, len(values)))
     effective = values[filled] ** 2 / variances[filled]
-    drawn = np.random.default_rng(seed).poisson(effective, (replicas, len(effective))) / effective
+    drawn = (
+        np.random.default_rng(seed).poisson(effective, (settings.replicas, len(effective)))
+        / effective
+    )
     drawn /= np.maximum(drawn @ values[filled] / values[filled].sum(), 1e-12)[:, None]
     eigenvalues, vectors = np.linalg.eigh(np.cov(drawn, rowvar=False))
     eigenvalues, vectors = eigenvalues[::-1], vectors[:, ::-1]
-    enough = 1 + np.searchsorted(np.cumsum(eigenvalues), kept * eigenvalues.sum())
-    count = min(int(enough), int((eigenvalues > 1e-8).sum()))
+    enough = 1 + np.searchsorted(np.cumsum(eigenvalues), settings.variance * eigenvalues.sum())
+    count = min(int(enough), int((eigenvalues > 1e-8).sum()), settings.max_modes)
     modes = np.zeros((count, len(values)))
     modes[:, filled] = (vectors[:, :count] * np.sqrt(eigenvalues[:count])).T
     # An eigenvector's sign is arbitrary, so one is chosen.

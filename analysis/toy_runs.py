@@ -11,15 +11,15 @@ from scipy.special import ndtr
 
 from hwwbell.analysis.stats.model import Model, read_model
 from hwwbell.analysis.stats.significance import discovery
-from hwwbell.analysis.stats.toys import Ensemble, toy_q0
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
 __all__ = ["load_model", "run_toys"]
 
-BLOCK = 250
-"""Toys that share a seed and are fitted together."""
 TASKS_PER_WORKER = 4
+TIE = 1e-5
+"""A toy with the observed counts has the observed q0, up to the fitter's tolerance."""
 
 
 def load_model(path: Path) -> Model:
@@ -46,7 +46,7 @@ def _count(
     """The toys that failed, and those at or above `observed`."""
     counts = np.zeros(2, int)
     for q0 in _blocks(model, null, toys, seed, which):
-        counts += np.isnan(q0).sum(), (q0 >= observed).sum()
+        counts += np.isnan(q0).sum(), (q0 >= observed - TIE).sum()
     return counts
 
 

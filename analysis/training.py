@@ -1,6 +1,5 @@
 """Schedule `hwwbell train`: draw a bounded sample, train each fold on Dask, write the models."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,16 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.inputs import NOMINAL, Selection, open_inputs, select
 from hwwbell.analysis.output import output_folder
 from hwwbell.analysis.progress import console
+from hwwbell.analysis.tuning import scored_fits
 from hwwbell.errors import HwwbellError
-from hwwbell.files import atomic
+from hwwbell.files import write_csv
 from hwwbell.models.boosted_trees import save_bdt, train_bdt
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.densities import density_jobs
 from hwwbell.models.optimisation import Job, Trained, save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.cuts import passes
+from hwwbell.physics.cuts import Cuts
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.spin_weights import COMPONENTS
 from hwwbell.processors.cluster import local_client
@@ -55,13 +55,14 @@ def training_events(config: Config, selection: Selection) -> TrainingEvents:
     events = events[selected.mask]
     return TrainingEvents(
         processes=processes,
+        preselection=config.preselection,
         process=np.concatenate(process)[selected.mask],
         events=selected.events,
         event_id=record.flat(events["event_id"]),
         generated_weight=record.flat(events["weight"]),
         spin=np.concatenate(spins)[selected.mask],
         decay=record.true_decay(events),
-        neutrinos=record.true_neutrinos(events),
+        truth=record.true_momenta(events),
     )
 
 
@@ -71,48 +72,44 @@ def _run_job(job: Job, checkpoint: Path) -> Trained:
 
 def _train_networks(client: Client, jobs: list[Job], card: dict[str, Any], path: Path) -> None:
     """Run the jobs side by side, and write the model and its loss curves."""
-    names = [f"{path.stem}.{job.name}" for job in jobs]
+    named = {f"{path.stem}.{job.name}": job for job in jobs}
     with Progress(console=console) as bars:
         tasks = {
-            n: bars.add_task(n, total=job.optimiser.rounds)
-            for n, job in zip(names, jobs, strict=True)
+            name: bars.add_task(name, total=job.optimiser.rounds) for name, job in named.items()
         }
-        client.subscribe_topic(
-            TOPIC,
-            lambda event: (
-                event[1][0] in tasks and bars.update(tasks[event[1][0]], completed=event[1][1])
-            ),
-        )
-        futures = [
-            client.submit(
-                _run_job,
+
+        def advance(event: tuple[float, tuple[str, int]]) -> None:
+            name, done = event[1]
+            if name in tasks:
+                bars.update(tasks[name], completed=done)
+
+        client.subscribe_topic(TOPIC, advance)
+        futures = {}
+        for name, job in named.items():
+            shared, checkpoint = (
                 client.scatter([job], hash=False)[0],
                 path.parent / "cache" / f"{name}.checkpoint",
-                pure=False,
             )
-            for name, job in zip(names, jobs, strict=True)
-        ]
-        trained = dict(zip([job.name for job in jobs], client.gather(futures), strict=True))
+            futures[job.name] = client.submit(_run_job, shared, checkpoint, pure=False)
+        trained = client.gather(futures)
         client.unsubscribe_topic(TOPIC)
-        for task, job in zip(tasks.values(), jobs, strict=True):
-            bars.update(task, completed=job.optimiser.rounds)
+        for name, job in named.items():  # one that stopped early is finished too
+            bars.update(tasks[name], completed=job.optimiser.rounds)
     save_pairs(path, trained, card)
-    with (
-        atomic(path.with_name(f"{path.stem}_losses.csv")) as scratch,
-        scratch.open("w", newline="") as file,
-    ):
-        rows = [
-            (name, i + 1, *pair) for name, x in trained.items() for i, pair in enumerate(x.losses)
-        ]
-        csv.writer(file).writerows([("network", "round", "training", "validation"), *rows])
+    losses = [
+        {"network": name, "round": i + 1, "training": training, "validation": validation}
+        for name in trained
+        for i, (training, validation) in enumerate(trained[name].losses)
+    ]
+    write_csv(path.with_name(f"{path.stem}_losses.csv"), losses)
 
 
-def _score_region(config: Config, data: TrainingEvents) -> Any:
-    """The events of the signal regions that histogram the score, or else of all signal regions."""
-    scored = {name for test in config.tests if test.observable == "score" for name in test.regions}
-    names = scored.union(config.state or ()) or set(config.regions)
-    regions = [config.regions[name] for name in names if config.regions[name].role == "signal"]
-    return np.any([passes(data.events, region.cuts) for region in regions], axis=0)
+def _score_regions(config: Config) -> list[Cuts]:
+    """The signal regions that histogram the score, or else all signal regions."""
+    names = {
+        name for _, regions in scored_fits(config).values() for name in regions
+    } or config.regions
+    return [config.regions[name].cuts for name in names if config.regions[name].role == "signal"]
 
 
 def train(
@@ -135,9 +132,9 @@ def train(
                 card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
                 save_bdt(path, client.gather(folds), card)
             elif name == "score":
-                inside = _score_region(config, data)
+                regions = _score_regions(config)
                 _train_networks(
-                    client, *density_jobs(data, inside, settings.score, settings.seed), path
+                    client, *density_jobs(data, regions, settings.score, settings.seed), path
                 )
             else:
                 jobs = reconstruction_jobs(data, getattr(settings, name), settings.seed)

@@ -31,7 +31,7 @@ STATE = "state"
 MAX_ROWS = 2_000_000
 """The most rows of one sample that tuning looks at."""
 BACKGROUND_PRIOR = 0.5
-SHARE_IMPORTANCE = 0.3
+SHARE_IMPORTANCE = 0.1
 """What resolving s / (s + b) counts for in the binning, beside 1 for each score."""
 
 Tuned = dict[tuple[str, str], tuple[Score, Bins]]
@@ -85,7 +85,7 @@ def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> 
             return basis(rows.columns["ratios"], mix)
         return np.ones((len(rows.columns["shift"]), 1))
 
-    size = signal[0]["ratios"].shape[1] if is_scored else 1
+    size = basis(signal[0]["ratios"][:1], mix).shape[1] if is_scored else 1
     masses = len(config.separable.mass_edges) + 1
     gram, templates = np.zeros((size, size)), {name: np.zeros(size) for name in TEMPLATES}
     templates |= {"transverse": np.zeros((size, masses)), "zero": np.zeros((size, masses))}
@@ -192,7 +192,7 @@ def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
         sums = [x[name] for x in folds]
         with_share = [np.column_stack([w, signal_share(len(w))]) for w in weights]
         score = Score(np.stack([x.mix for x in sums]), np.stack(with_share))
-        values = np.concatenate([score(x.ratios, x.event_id) for x in sums])
+        values = np.concatenate([score(score.basis(x.ratios, x.event_id)) for x in sums])
         events = np.concatenate([x.weights for x in sums])
         importance = np.r_[np.ones(values.shape[1] - 1), SHARE_IMPORTANCE]
         limits = {"bins": config.score.max_bins, "floor": config.score.min_events}

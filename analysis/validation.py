@@ -1,5 +1,10 @@
-"""Checks that the headline test cannot fool itself. All use the model without MC statistics."""
+"""Checks that the headline test cannot fool itself.
 
+Toys use the model as written, which is what data are tested with. Everything else uses the model
+without MC statistics, in which a flaw shows more.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +14,7 @@ from scipy.special import ndtr
 
 from hwwbell.analysis.hypotheses import FINE_BINS, POI
 from hwwbell.analysis.inference import Fit, observed_result
+from hwwbell.analysis.inputs import NOMINAL
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
@@ -20,13 +26,20 @@ from hwwbell.physics.spin_weights import POPULATIONS
 from hwwbell.physics.variations import Slope
 from hwwbell.processors.tables import HALVES
 
-__all__ = ["best_mimic", "false_rejections", "higgs_rate", "mismodelling", "separable_states"]
+__all__ = ["STATES", "best_mimic", "false_rejections", "higgs_rate", "mismodelling"]
 
 ATLAS_RATE_ERROR = 0.10
 """On the gluon-fusion rate in H -> WW*, at 140/fb: arXiv:2504.07686."""
 NOMINAL_Z = 1.645
-STATES = 5
-"""How many `separable_states` there are."""
+STATES: dict[str, Callable[[str, bool], bool] | None] = {
+    "dephased": lambda population, heavy: True,
+    "only |0,0>": lambda population, heavy: population == "zero",
+    "only |+,->": lambda population, heavy: population == "plus",
+    "transverse at high W* mass": lambda population, heavy: (population != "zero") == heavy,
+    "best mimic": None,
+}
+"""Separable states for pseudo-data, by which populations they have in the heavier or lighter half
+of the mass bins. The score was tuned on none of them."""
 MAX_INFLATION = 100.0
 
 State = dict[str, float]
@@ -37,19 +50,32 @@ def _model(workspace: Workspace) -> Model:
     return read_model(surgery.projected(workspace)).projected()
 
 
-def _split_null(fit: Fit, groups: Any) -> Model:
-    """The model with each free rate split into several, for the `groups` of its templates."""
-    terms = {
-        sample_name(fit.config, x.name): x for x in fit.hypothesis.terms if len(x.templates) > 1
-    }
+def _of_half(fit: Fit, half: str) -> Workspace:
+    """The workspace with the signal's templates from one half of its events, or from all."""
+    terms = {sample_name(fit.config, term.name): term.templates for term in fit.hypothesis.terms}
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        if sample["name"] not in terms:
-            return [sample]
-        parts = groups(terms[sample["name"]].templates)
-        return [surgery.reshaped(sample, fit.signal(region, x), f":{'+'.join(x)}") for x in parts]
+        templates = terms.get(sample["name"])
+        return [
+            surgery.reshaped(sample, fit.signal(region, templates, half)) if templates else sample
+        ]
 
-    model = _model(surgery.with_samples(fit.workspace, change))
+    return surgery.with_samples(fit.workspace, change)
+
+
+def _split_null(fit: Fit, groups: Any, half: str = NOMINAL) -> Model:
+    """The model with each free rate split into several, for the `groups` of its templates."""
+    terms = {sample_name(fit.config, x.name): x.templates for x in fit.hypothesis.terms}
+
+    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
+        if len(terms.get(sample["name"], ())) < 2:
+            return [sample]
+        parts = groups(terms[sample["name"]])
+        return [
+            surgery.reshaped(sample, fit.signal(region, x, half), f":{'+'.join(x)}") for x in parts
+        ]
+
+    model = _model(surgery.with_samples(_of_half(fit, half), change))
     return replace(model, upper=np.where([":" in name for name in model.names], 1e3, model.upper))
 
 
@@ -63,91 +89,87 @@ def _by_population(templates: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [group for group in groups if group]
 
 
-def best_mimic(fit: Fit) -> tuple[State, dict[str, Any]]:
-    """The separable state on the finer mass grid that comes closest to the Standard Model."""
-    model, fine = _model(fit.workspace), _split_null(fit, _by_fine_bin)
+def _mimic(fit: Fit, half: str) -> tuple[State, float]:
+    """The separable state on the finer mass grid that is closest to the Standard Model, and its Z."""
+    fine = _split_null(fit, _by_fine_bin, half)
     closest = null_fit(fine, fine.asimov()).checked()
     rates = {
-        name.partition(":")[2]: x for name, x in zip(fine.names, closest.parameters[0], strict=True)
+        x.partition(":")[2]: rate for x, rate in zip(fine.names, closest.parameters[0], strict=True)
     }
     state = {name: float(rate) for key, rate in rates.items() if key for name in key.split("+")}
-    # The mimic may use the nuisance parameters too, as far as the fit let it.
-    truth = np.array(
-        [dict(zip(fine.names, closest.parameters[0], strict=True)).get(x, 1.0) for x in model.names]
+    return state, float(np.sqrt(max(closest.deviance[0], 0)))
+
+
+def _yields(fit: Fit, state: State, half: str) -> Array:
+    """The expected data if the signal is in `state`."""
+    return np.concatenate(
+        [
+            channel.background()[0]
+            + sum(
+                rate * fit.signal(region, (x,), half)
+                for x, rate in (state | {"unknown": 1}).items()
+            )
+            for region, channel in fit.channels.items()
+        ]
     )
-    data = replace(
-        model.dataset(fine.expected(closest.parameters)),
-        auxiliary=np.where(model.constrained, truth, model.centre)[None],
-    )
-    return state, {
+
+
+def _false_z(model: Model, yields: Array) -> float:
+    """The median Z of data with that expectation, signed as the fitted alpha is."""
+    test = discovery(model, model.dataset(yields))
+    size = np.sqrt(max(test.null.checked().deviance[0] - test.free.checked().deviance[0], 0))
+    return float(np.copysign(size, test.free.parameters[0, model.poi]))
+
+
+def best_mimic(fit: Fit) -> dict[str, Any]:
+    """How far the best separable mimic of the Standard Model gets past the null.
+
+    Its many rates also pick out the templates' noise. So it is found on each half of the signal
+    and tried on the other; trying it on the events that it was found on gives an upper bound.
+    """
+    state, distance = _mimic(fit, NOMINAL)
+    tried = [
+        _false_z(_model(_of_half(fit, other)), _yields(fit, _mimic(fit, half)[0], other))
+        for half, other in (HALVES, HALVES[::-1])
+    ]
+    return {
         "mass_bins": len(state) // len(POPULATIONS),
-        "z_against_finer_null": float(np.sqrt(max(closest.deviance[0], 0))),
-        "false_z": float(discovery(model, data).significance()[0]),
+        "z_against_finer_null": distance,
+        "false_z": max(float(np.mean(tried)), 0.0),
+        "false_z_by_half": tried,
+        "false_z_upper_bound": max(
+            _false_z(_model(fit.workspace), _yields(fit, state, NOMINAL)), 0.0
+        ),
         "z_with_unmerged_populations": float(
             expected_significance(_split_null(fit, _by_population))[0]
         ),
     }
 
 
-def separable_states(mimic: State) -> dict[str, State]:
-    """States for pseudo-data. The score was tuned on none of the last four."""
-    bins = len(mimic) // len(POPULATIONS)
-
-    def state(rate: Any) -> State:
-        return {
-            f"{name}_{i}": float(rate(name, i >= bins / 2))
-            for name in POPULATIONS
-            for i in range(bins)
-        }
-
-    return {
-        "dephased": state(lambda name, heavy: 1),
-        "only |0,0>": state(lambda name, heavy: name == "zero"),
-        "only |+,->": state(lambda name, heavy: name == "plus"),
-        "transverse at high W* mass": state(lambda name, heavy: (name != "zero") == heavy),
-        "best mimic": mimic,
-    }
-
-
-def false_rejections(fit: Fit, name: str, state: State, seed: int) -> dict[str, Any]:
-    """Toys of a separable state from one half of the signal, tested with the other's templates."""
-    terms = {sample_name(fit.config, term.name): term.templates for term in fit.hypothesis.terms}
-    regions, q0 = list(fit.channels), []
-
-    def signal(variation: str) -> Array:
-        return np.concatenate(
-            [
-                sum(rate * fit.signal(r, (x,), variation) for x, rate in state.items())
-                for r in regions
-            ]
-        )
-
-    scale = sum(fit.signal(r, ("dephased",)).sum() for r in regions) / signal("nominal").sum()
-    others = np.concatenate(
-        [x.background()[0] + fit.signal(r, ("unknown",)) for r, x in fit.channels.items()]
+def _state(fit: Fit, name: str, half: str) -> State:
+    """One of `STATES`, at the Standard Model's yield. The mimic is found on `half`."""
+    if (rate := STATES[name]) is None:
+        return _mimic(fit, half)[0]
+    bins = len(fit.config.separable.fine_edges()) + 1
+    state = {f"{x}_{i}": float(rate(x, i >= bins / 2)) for x in POPULATIONS for i in range(bins)}
+    empty = _yields(fit, {}, NOMINAL).sum()
+    scale = (_yields(fit, dict.fromkeys(state, 1), NOMINAL).sum() - empty) / (
+        _yields(fit, state, NOMINAL).sum() - empty
     )
+    return {template: scale * value for template, value in state.items()}
+
+
+def false_rejections(fit: Fit, name: str) -> dict[str, Any]:
+    """Toys of a separable state from one half of the signal, tested with the other's templates."""
+    written, q0 = read_model(fit.workspace), []
     for index, (for_templates, for_data) in enumerate([HALVES, HALVES[::-1]]):
-
-        def change(
-            region: str, sample: surgery.Sample, half: str = for_templates
-        ) -> list[surgery.Sample]:
-            templates = terms.get(sample["name"])
-            return [
-                surgery.reshaped(sample, fit.signal(region, templates, half))
-                if templates
-                else sample
-            ]
-
-        model = _model(surgery.with_samples(fit.workspace, change))
-        yields = others + (1 if name == "best mimic" else scale) * signal(for_data)
-        toys = Ensemble(yields, model.initial).draw(
-            model, -(-fit.config.validation_toys // 2), (seed, index)
-        )
-        start = null_fit(model, model.dataset(yields)).parameters[0]
-        q0.append(toy_q0(model, toys, start))
+        model = replace(read_model(_of_half(fit, for_templates)), width=written.width)
+        yields = _yields(fit, _state(fit, name, for_templates), for_data)
+        seed, count = (list(STATES).index(name), index), -(-fit.config.validation_toys // 2)
+        toys = Ensemble(yields, model.initial).draw(model, count, seed)
+        q0.append(toy_q0(model, toys, null_fit(model, model.dataset(yields)).parameters[0]))
     z = np.sqrt(np.concatenate(q0))
-    fitted = z[np.isfinite(z)]
-    nominal = float(ndtr(-NOMINAL_Z))
+    fitted, nominal = z[np.isfinite(z)], float(ndtr(-NOMINAL_Z))
     return {
         "state": name,
         "toys": len(z),

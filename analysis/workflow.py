@@ -1,6 +1,7 @@
 """The analysis from event files to the report."""
 
 import json
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,18 +15,27 @@ from hwwbell.analysis import histograms, summary
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit_model import read_fit_model
 from hwwbell.analysis.fitting import run_fits
+from hwwbell.analysis.inference import Places
 from hwwbell.analysis.inputs import CHUNK_SIZE, open_inputs, select
-from hwwbell.analysis.output import output_folder
+from hwwbell.analysis.output import is_current, output_folder, staged
 from hwwbell.analysis.report.page import write_report
 from hwwbell.files import code_version, digest, write_json
 from hwwbell.processors.cluster import local_client
+from hwwbell.processors.runner import Chunk
 from hwwbell.samples.datasets import open_files
 
-__all__ = ["run"]
+__all__ = ["publish", "run"]
 
 FORMAT_VERSION = 1
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
-FIT_ONLY = {"fit_model", "validation_toys", "min_effective_events", "tomography", "training"}
+FIT_ONLY = {
+    "fit_model",
+    "bootstrap",
+    "validation_toys",
+    "min_effective_events",
+    "tomography",
+    "training",
+}
 """Settings that no histogram depends on."""
 
 
@@ -42,12 +52,20 @@ def _remove_unused(cache: Path, used: list[Path]) -> None:
         path.unlink()
 
 
-def _outputs(folder: Path) -> list[tuple[str, int]]:
-    """Changes when one of a run's results is edited or removed."""
-    patterns = ("results.json", "report.html", "histograms.root", "fits/*/*.*", "figures/*")
-    return [
-        (path.name, path.stat().st_mtime_ns) for x in patterns for path in sorted(folder.glob(x))
-    ]
+def _fill_histograms(client: Client, config: Config, tables: list[Chunk], cache: Path) -> None:
+    """Leave up-to-date histograms in `cache`."""
+    key = digest([(x.key, x.context["scale"]) for x in tables], config.model_dump(exclude=FIT_ONLY))
+    stamp = cache / "histograms.key"
+    if not (stamp.exists() and stamp.read_text() == key):
+        stamp.unlink(missing_ok=True)
+        histograms.fill(client, config, tables, cache)
+        stamp.write_text(key)
+
+
+def publish(client: Client, results: dict[str, Any], stage: Path) -> None:
+    """Write `results.json` and the report."""
+    write_json(stage / "results.json", results)
+    write_report(client, results, stage)
 
 
 def run(
@@ -63,56 +81,37 @@ def run(
     Work runs on `client`, or else on a local cluster of `workers`. What an earlier run left in
     `output` is reused wherever its inputs, settings and models are unchanged.
     """
-    parts, fit_model, models = (
-        open_inputs(config),
-        read_fit_model(config),
-        histograms.check_models(config),
-    )
-    uncut = open_files(config.tomography or ())
+    parts, uncut = open_inputs(config), open_files(config.tomography or ())
+    fit_model, models = read_fit_model(config), histograms.check_models(config)
     sources = [source for part in parts for source in part.dataset.sources]
-    events = sum(source.events for source in sources)
+    files = [source.fingerprint() for source in (*sources, *uncut)]
     stages: dict[str, Any] = {}
 
     with output_folder(output) as folder, ExitStack() as stack:
-        cache, finished = folder / "cache", folder / "cache" / "results.key"
-        files = [source.fingerprint() for source in (*sources, *uncut)]
-        whole = digest(config, fit_model, models, files, chunk_size, folder, code_version())
-        if finished.exists() and finished.read_text() == digest(whole, _outputs(folder)):
+        key = digest(config, fit_model, models, files, chunk_size, folder, code_version())
+        if is_current(folder, key):
             return json.loads((folder / "results.json").read_bytes())
-        client = client or stack.enter_context(local_client(workers))
-        with _timed(stages, "select", events):
+        client, cache = client or stack.enter_context(local_client(workers)), folder / "cache"
+        stage = stack.enter_context(staged(folder, key))
+        with _timed(stages, "select", sum(source.events for source in sources)):
             selection = select(client, config, parts, cache, chunk_size)
         with _timed(stages, "reconstruct", sum(chunk.stop for chunk in selection.chunks)):
             tables = histograms.reconstruct(client, config, selection, cache)
-        key = digest(
-            [(x.key, x.context["scale"]) for x in tables], config.model_dump(exclude=FIT_ONLY)
-        )
-        stamp = cache / "histograms.key"
         with _timed(stages, "histogram", sum(table.stop for table in tables)):
-            if not (
-                (folder / "histograms.root").exists()
-                and stamp.exists()
-                and stamp.read_text() == key
-            ):
-                stamp.unlink(missing_ok=True)
-                histograms.fill(client, config, tables, folder)
-                stamp.write_text(key)
-        state = client.submit(
-            summary.gell_mann,
-            uncut,
-            next(x for x in parts if x.sample == config.signal),
-            pure=False,
-        )
+            _fill_histograms(client, config, tables, cache)
+        signal = next(part for part in parts if part.sample == config.signal)
+        state = client.submit(summary.gell_mann, uncut, signal, pure=False)
         with _timed(stages, "fit"):
-            fitted = run_fits(client, config, fit_model, folder)
+            fitted = run_fits(client, config, fit_model, Places(cache, stage, folder))
         results = {
             "format_version": FORMAT_VERSION,
             "luminosity": config.luminosity,
             **fitted,
-            "yields": summary.region_yields(config, folder),
+            "yields": summary.region_yields(config, cache),
             "cutflow": selection.cutflow,
-            "closure": summary.closure(config, folder),
+            "closure": summary.closure(config, cache),
             "tomography": state.result(),
+            "studies": {},
             "provenance": {
                 "versions": {name: version(name) for name in LIBRARIES},
                 "configuration": json.loads(config.model_dump_json()),
@@ -121,8 +120,8 @@ def run(
                 "stages": stages,
             },
         }
-        write_json(folder / "results.json", results)
-        write_report(client, results, folder)
+        for name in ("histograms.root", "scores.json"):
+            shutil.copyfile(cache / name, stage / name)
+        publish(client, results, stage)
         _remove_unused(cache, selection.used + [table.path for table in tables])
-        finished.write_text(digest(whole, _outputs(folder)))
     return results

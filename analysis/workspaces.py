@@ -1,6 +1,5 @@
 """Write the cabinetry configuration and templates of a hypothesis, and build its workspace."""
 
-import shutil
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,13 +14,14 @@ from hwwbell.analysis.fit_model import UNFOLDING, FitModel, names_in
 from hwwbell.analysis.hypotheses import MINUS_ONE, POI, Hypothesis, Term
 from hwwbell.analysis.stats.model import BOOTSTRAP, Workspace
 from hwwbell.analysis.templates import Templates, bootstrap_modes
+from hwwbell.errors import HwwbellError
 from hwwbell.files import write_json
 from hwwbell.physics.arrays import Array
 
 __all__ = ["build_workspace", "sample_name"]
 
-LEAST_VARIED_YIELD = 0.01
-"""A variation keeps this share of a bin at least: cabinetry divides by its yield."""
+NEGLIGIBLE = 0.2
+"""In Poisson errors: a variation that cannot be expressed is left out if it is smaller."""
 
 
 def sample_name(config: Config, term: str) -> str:
@@ -56,7 +56,9 @@ def _variations(
     elif name == BOOTSTRAP:
         # Named by the template, so that a subtracted copy moves with its original.
         label = f"{templates[0] if templates else entry.process}_{channel.region}"
-        for i, mode in enumerate(bootstrap_modes(sums, zlib.crc32(label.encode()))):
+        for i, mode in enumerate(
+            bootstrap_modes(sums, config.bootstrap, zlib.crc32(label.encode()))
+        ):
             yield f"{name}_{label}_{i}", sums[0] * (1 + mode), sums[0] * (1 - mode)
 
 
@@ -129,6 +131,29 @@ def _save(
     )
 
 
+def _write_variations(
+    folder: Path, given: dict[str, Any], entry: Entry, channel: Templates
+) -> Iterator[str]:
+    """Save what a systematic does to one sample, and yield the parameters that it stands for."""
+    if given["Type"] == "Normalization":
+        yield given["Name"]
+        return
+    nominal = channel.sums(entry.process, entry.term.templates)[0]
+    for name, *sides in _variations(given, entry, channel):
+        # cabinetry splits off the change of the total as a log-normal factor, which must be positive.
+        if all(side.sum() * nominal.sum() > 0 for side in sides):
+            for label, values in zip(("Up", "Down"), sides, strict=True):
+                _save(folder, channel, f"{entry.name}_{name}_{channel.region}_{label}", values)
+            yield name
+        elif (
+            np.abs(np.array(sides) - nominal) > NEGLIGIBLE * np.sqrt(np.abs(channel.total()))
+        ).any():
+            raise HwwbellError(
+                f"region '{channel.region}', sample '{entry.name}': the variation '{name}' takes "
+                "the total yield to zero or changes its sign; simulate more events or widen the region"
+            )
+
+
 def _write_channel(
     folder: Path,
     channel: Templates,
@@ -136,57 +161,46 @@ def _write_channel(
     model: FitModel,
     errors: dict[str, Array],
 ) -> list[dict[str, Any]]:
-    """Save one channel's templates, and return its systematics."""
+    """Save one channel's templates, and return its systematics.
+
+    cabinetry applies a systematic to all its samples in all its regions, where some are empty. So
+    each region has its own entry, tied to the others by the modifier's name.
+    """
     systematics: dict[str, dict[str, Any]] = {}
+    region = channel.region
     for entry in entries:
-        nominal = channel.sums(entry.process, entry.term.templates)[0]
-        _save(folder, channel, entry.name, nominal, errors[entry.name])
+        _save(
+            folder,
+            channel,
+            entry.name,
+            channel.sums(entry.process, entry.term.templates)[0],
+            errors[entry.name],
+        )
         for given in model["Systematics"]:
-            in_region = channel.region in names_in(given, "Regions", [channel.region])
+            in_region = region in names_in(given, "Regions", [region])
             if not in_region or entry.process not in names_in(given, "Samples", [entry.process]):
                 continue
-            names = [given["Name"]] if given["Type"] == "Normalization" else []
-            # The split into shape and normalisation has no meaning for a negative total.
-            for name, *sides in (
-                _variations(given, entry, channel) if not names and nominal.sum() > 0 else ()
-            ):
-                floor = np.where(nominal >= 0, LEAST_VARIED_YIELD * nominal, -np.inf)
-                sides = [np.maximum(side, floor) for side in sides]
-                if min(side.sum() for side in sides) > 0:
-                    names.append(name)
-                    for label, values in zip(("Up", "Down"), sides, strict=True):
-                        _save(
-                            folder, channel, f"{entry.name}_{name}_{channel.region}_{label}", values
-                        )
-            for name in names:
-                # cabinetry applies a systematic to all its samples in all its regions, so each
-                # region has its own entry, tied to the others by the modifier's name.
+            for name in _write_variations(folder, given, entry, channel):
                 shared = given.get("ModifierName", name) if name == given["Name"] else name
-                added = {
-                    "Name": f"{name}_{channel.region}",
+                own = {
+                    "Name": f"{name}_{region}",
                     "ModifierName": shared,
-                    "Regions": channel.region,
+                    "Regions": region,
+                    "Samples": [],
                 }
                 if given["Type"] != "Normalization":
-                    added |= {
-                        side: {"VariationPath": f"{name}_{side.lower()}"} for side in ("Up", "Down")
-                    }
-                systematics.setdefault(name, {**given, **added, "Samples": []})["Samples"].append(
-                    entry.name
-                )
+                    own |= {x: {"VariationPath": f"{name}_{x.lower()}"} for x in ("Up", "Down")}
+                systematics.setdefault(name, given | own)["Samples"].append(entry.name)
     return list(systematics.values())
 
 
 def build_workspace(
-    folder: Path, hypothesis: Hypothesis, channels: list[Templates], model: FitModel
+    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path, final: Path
 ) -> Workspace:
-    """Write `cabinetry.yaml`, `histograms/` and `workspace.json` into an empty `folder`."""
+    """Write `cabinetry.yaml`, `histograms/` and `workspace.json` into `folder`, for use at `final`."""
     import cabinetry  # takes seconds, and only workers need it
 
     config, histograms = channels[0].config, folder / "histograms"
-    shutil.rmtree(
-        folder, ignore_errors=True
-    )  # a stale `_modified` template would win over a new one
     histograms.mkdir(parents=True)
     entries = [
         Entry(sample_name(config, term.name), config.signal, term) for term in hypothesis.terms
@@ -224,7 +238,7 @@ def build_workspace(
         for x in fixed
         if any(systematic["ModifierName"] == x["Name"] for systematic in systematics)
     ]
-    complete = {
+    complete: dict[str, Any] = {
         "General": model["General"] | {"HistogramFolder": str(histograms), "Fixed": fixed},
         "Regions": [
             {"Name": channel.region, "Variable": channel.observable} for channel in channels
@@ -236,7 +250,8 @@ def build_workspace(
     yaml = YAML(typ="safe")
     yaml.representer.ignore_aliases = lambda data: True  # type: ignore[method-assign]
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(complete, folder / "cabinetry.yaml")
+    general = complete["General"] | {"HistogramFolder": str(final / "histograms")}
+    yaml.dump(complete | {"General": general}, folder / "cabinetry.yaml")
 
     if any("Smoothing" in systematic for systematic in systematics):
         cabinetry.templates.postprocess(complete)

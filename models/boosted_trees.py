@@ -16,7 +16,7 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import passes
-from hwwbell.physics.event_random import fold
+from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.features import Dileptons
 
 __all__ = ["ks_distance", "passes_bdt", "save_bdt", "train_bdt", "working_point"]
@@ -33,6 +33,8 @@ PAPER_PARAMETERS = {
 }
 THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
 MIN_BACKGROUND_KEPT = 0.05
+HELD_OUT = 0.3
+"""The share of a fold that the trees do not see, and that the cuts are chosen on."""
 
 
 def ks_distance(values: Array, first: Array, second: Array) -> float:
@@ -84,11 +86,12 @@ def train_bdt(
         raise HwwbellError(
             "the BDT needs signal and background events in the paper's signal region"
         )
+    held_out = uniform(data.event_id[chosen], Stream.VALIDATION)[:, 0] < HELD_OUT
     stated = all(name in settings.yields for name in backgrounds)
     classifiers, scores = {}, []
     for name, index in backgrounds.items():
         features = settings.features.get(name, NON_ANGULAR)
-        table, pair = events.table(features), np.isin(process, (0, index))
+        table, pair = events.table(features), np.isin(process, (0, index)) & ~held_out
         # XGBoost takes no negative weights. They count with their sign in the working point.
         size, label = np.abs(weight[pair]), process[pair] == 0
         size *= len(size) / 2 / np.where(label, size[label].sum(), size[~label].sum())
@@ -102,7 +105,8 @@ def train_bdt(
     for name, index in backgrounds.items() if stated else ():
         weight[process == index] *= settings.yields[name] / weight[process == index].sum()
     i3 = event_i3(data.decay.plus[chosen], data.decay.minus[chosen])
-    cuts = working_point(np.stack(scores, axis=1), weight, process == 0, i3, settings.max_ks)
+    outputs, weight, is_signal, i3 = (x[held_out] for x in (np.stack(scores, 1), weight, process == 0, i3))
+    cuts = working_point(outputs, weight, is_signal, i3, settings.max_ks)
     return {
         name: entry | {"cut": cut}
         for (name, entry), cut in zip(classifiers.items(), cuts.tolist(), strict=True)

@@ -7,6 +7,8 @@ targets. Neither network depends on yields or on a null: `score` combines them f
 """
 
 import functools
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,10 +22,11 @@ from hwwbell.models.encodings import SOFT_SCALE, oriented_features
 from hwwbell.models.folds import cross_predict, load_pair
 from hwwbell.models.networks import Classifier, Network, Regressor
 from hwwbell.models.optimisation import Examples, Job
-from hwwbell.models.score import MASS_NODES, quantise, reference_weight
+from hwwbell.models.score import MASS_NODES, SIDEBANDS, quantise, reference_weight
 from hwwbell.models.settings import ScoreSettings
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.cuts import Cuts, passes
 from hwwbell.physics.features import B_JET_ETA, Dileptons
 from hwwbell.physics.orientation import standard_orientation
 from hwwbell.physics.spin_weights import COMPONENTS
@@ -83,37 +86,54 @@ def _matrix(columns: Columns) -> Array:
 
 
 def _builders(card: dict[str, Any]) -> dict[str, partial[Network]]:
-    inputs, shape = len(card["features"]), (card["settings"]["width"], card["settings"]["depth"])
+    def shape(name: str) -> tuple[int, int]:
+        return card["settings"][name]["width"], card["settings"][name]["depth"]
+
+    inputs = len(card["features"])
     return {
-        "process": partial(Classifier, inputs, len(card["processes"]), *shape),
-        "spin": partial(Regressor, inputs, card["spin_targets"], *shape),
+        "spin": partial(Regressor, inputs, card["spin_targets"], *shape("spin")),
+        "process": partial(Classifier, inputs, len(card["processes"]), *shape("process")),
     }
+
+
+def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> Examples:
+    weight = data.generated_weight * reference_weight(data.spin)
+    inputs = _matrix(score_features(data.events))
+    examples = Examples(data.event_id, inputs, targets.astype(np.float32), weight)
+    return examples[np.any([passes(data.events, cuts) for cuts in regions], axis=0)]
 
 
 def density_jobs(
-    data: TrainingEvents, inside: Array, settings: ScoreSettings, seed: int
+    data: TrainingEvents, regions: Sequence[Cuts], settings: ScoreSettings, seed: int
 ) -> tuple[list[Job], dict[str, Any]]:
-    """The jobs for the events in the mask `inside`, and the card of the model that they make."""
-    columns, spin = score_features(data.events), spin_targets(data).astype(np.float32)
-    weight = data.balanced(data.generated_weight * reference_weight(data.spin) * inside)
-    one_hot = np.eye(len(data.processes), dtype=np.float32)[data.process]
+    """The jobs for the events in `regions`, and the card of the model that they make."""
+    # The classifier must not see new decays, or it would learn what tells them from real events.
+    process = _examples(data, regions, np.eye(len(data.processes))[data.process])
+    totals = process.weight @ process.targets
+    copies = data.signal_copies(settings.signal_examples, seed)
     examples = {
-        "process": Examples(data.event_id, _matrix(columns), one_hot, weight),
-        "spin": Examples(data.event_id, _matrix(columns), spin, weight * (data.process == 0)),
+        "spin": Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies]),
+        "process": replace(process, weight=process.weight / (process.targets @ totals)),
     }
     card = {
         "settings": settings.model_dump(),
-        "features": list(columns),
+        "features": list(score_features(data.events)),
         "processes": data.processes,
-        "spin_targets": spin.shape[1],
+        "spin_targets": examples["spin"].targets.shape[1],
         "ranges": feature_ranges(data.events),
         "training_events": data.summary(),
         "seed": seed,
     }
     return [
-        Job(f"{name}.{fold}", build, examples[name].usable(fold), settings.optimiser, seed + fold)
+        Job(
+            f"{name}.{i}",
+            build,
+            examples[name].usable(i),
+            getattr(settings, name).optimiser,
+            seed + i,
+        )
         for name, build in _builders(card).items()
-        for fold in (0, 1)
+        for i in (0, 1)
     ], card
 
 
@@ -134,4 +154,5 @@ def density_ratios(events: Dileptons, event_id: Array, path: Path) -> Array:
         raise HwwbellError(f"{path}: was trained on other features; train it again")
     inputs = _matrix(columns)
     spin, logits = (cross_predict(pairs[name], inputs, event_id) for name in ("spin", "process"))
-    return quantise(spin, logits[:, 1:] - logits[:, :1])
+    sidebands = _matrix({name: columns[name] for name in SIDEBANDS}) - 1
+    return quantise(spin, sidebands, logits[:, 1:] - logits[:, :1])

@@ -41,6 +41,13 @@ class Examples:
             self.event_id[keep], self.inputs[keep], self.targets[keep], self.weight[keep]
         )
 
+    @classmethod
+    def joined(cls, parts: list["Examples"]) -> "Examples":
+        """All of `parts` together."""
+        return cls(
+            *(np.concatenate(x) for x in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+
     def usable(self, trained_on: int) -> "Examples":
         """Those of one fold that have a weight and their targets."""
         known = np.isfinite(self.targets).all(axis=1)

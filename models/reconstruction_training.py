@@ -1,12 +1,13 @@
 """The training jobs and the card of a reconstruction network."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hwwbell.models.cards import feature_ranges
-from hwwbell.models.encodings import ENCODINGS
+from hwwbell.models.encodings import ENCODINGS, Encoding
 from hwwbell.models.optimisation import Examples, Job
 from hwwbell.models.reconstruction import build_network, network_inputs
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings
@@ -17,7 +18,8 @@ from hwwbell.physics.cuts import passes
 __all__ = ["reconstruction_jobs"]
 
 MOMENTS = 6
-SIGNAL_EMPHASIS = 2.0
+SIGNAL_EMPHASIS = 3.0
+"""The tagged signal over all other examples. With its new decays it cannot be memorised."""
 
 
 def _tags(data: TrainingEvents, kind: str) -> Array:
@@ -31,14 +33,40 @@ def _tags(data: TrainingEvents, kind: str) -> Array:
     return np.stack([np.bincount(data.process, weight * pt**n) ** (1 / n) for n in orders], axis=1)
 
 
-def _focused(weight: Array, group: Array, inside: Array) -> Array:
-    """`weight` with equal sums inside and outside the signal region, in each group.
+def _by_effective_size(examples: Examples, cell: Array) -> Examples:
+    """Weights scaled so that each `cell` is drawn in proportion to its effective events.
 
-    The region is a function of the network's inputs, so this leaves the posterior as it is.
+    No cell is then repeated until it is memorised. A cell is a function of the network's inputs, so
+    the posterior stays as it is.
     """
-    cell = 2 * group + inside
-    totals = np.bincount(cell, weight)
-    return weight / np.where(totals > 0, totals, np.inf)[cell] / 2
+    weight = examples.weight
+    first, second = np.bincount(cell, np.abs(weight)), np.bincount(cell, weight**2)
+    return replace(examples, weight=weight * (first / np.where(second > 0, second, np.inf))[cell])
+
+
+def _examples(data: TrainingEvents, encoding: Encoding, tags: Array) -> Examples:
+    """The events with their Standard Model weights, which are zero where there is no truth."""
+    targets = encoding.encode(data.events, data.decay, data.truth[:, :, 1])
+    inputs = network_inputs(encoding.features(data.events), tags[data.process])
+    used = np.isfinite(targets).all(axis=1) & ((data.process == 0) | (not encoding.signal_only))
+    return Examples(data.event_id, inputs, targets, data.weight * used)
+
+
+def _default_examples(data: TrainingEvents, tags: Array, copies: int, seed: int) -> Examples:
+    """Tagged new decays of the signal, the tagged backgrounds, and all events once more untagged.
+
+    The untagged ones are in the proportions of the data, so that without a tag the network gives
+    the posterior summed over the processes.
+    """
+    encoding, inside = ENCODINGS["oriented"], passes(data.events, PAPER_SIGNAL_REGION)
+    tagged = _by_effective_size(_examples(data, encoding, tags), 2 * data.process + inside)
+    untagged = _by_effective_size(_examples(data, encoding, 0 * tags), inside.astype(int))
+    others = Examples.joined([tagged[data.process != 0], untagged])
+    signal = Examples.joined(
+        [_examples(x, encoding, tags) for x in data.signal_copies(copies, seed)]
+    )
+    share = SIGNAL_EMPHASIS * np.abs(others.weight).sum() / np.abs(signal.weight).sum()
+    return Examples.joined([replace(signal, weight=share * signal.weight), others])
 
 
 def reconstruction_jobs(
@@ -46,35 +74,20 @@ def reconstruction_jobs(
 ) -> tuple[list[Job], dict[str, Any]]:
     """One job per fold, and the card of the model that they make."""
     encoding = ENCODINGS[settings.encoding]
-    columns, tags = encoding.features(data.events), _tags(data, encoding.tag)
-    targets = encoding.encode(data.events, data.decay, data.neutrinos)
-    inputs = network_inputs(columns, tags[data.process])
-    known = np.where(np.isfinite(targets).all(axis=1), data.weight, 0)
-    if encoding.signal_only:
-        known = known * (data.process == 0)
-    weight, event_id = data.balanced(known), data.event_id
-    named = {
-        name: tags[i].tolist()
-        for i, name in enumerate(data.processes)
-        if known[data.process == i].any()
-    }
-    if encoding.signal_only:
-        named = {"": tags[0].tolist()} | (named if encoding.tag != "none" else {})
+    tags = _tags(data, encoding.tag)
+    examples = _examples(data, encoding, tags)
+    learned = np.unique(data.process[examples.weight != 0]) if encoding.tag != "none" else ()
+    named = {data.processes[i]: tags[i].tolist() for i in learned}
     if settings.encoding == "oriented":
-        # Each event is shown a second time without its tag, in the proportions of the data, so
-        # that the untagged network is the posterior summed over the processes.
-        inside = passes(data.events, PAPER_SIGNAL_REGION)
-        tagged = _focused(known, data.process, inside) * np.where(data.process, 1, SIGNAL_EMPHASIS)
-        weight = np.concatenate([tagged, _focused(known, np.zeros_like(data.process), inside)])
-        inputs = np.concatenate([inputs, network_inputs(columns, 0 * tags[0])])
-        targets, event_id = np.tile(targets, (2, 1)), np.tile(event_id, 2)
+        examples = _default_examples(data, tags, settings.signal_examples, seed)
         named[""] = [0.0] * len(tags)
+    else:
+        examples = replace(examples, weight=data.balanced(examples.weight))
+    if encoding.signal_only:
+        named[""] = tags[0].tolist()
 
-    shape = inputs.shape[1], targets.shape[1]
-    examples, build = (
-        Examples(event_id, inputs, targets, weight),
-        partial(build_network, settings, *shape),
-    )
+    shape = examples.inputs.shape[1], examples.targets.shape[1]
+    build = partial(build_network, settings, *shape)
     jobs = [
         Job(f"reconstruction.{fold}", build, examples.usable(fold), settings.optimiser, seed + fold)
         for fold in (0, 1)
@@ -82,7 +95,7 @@ def reconstruction_jobs(
     return jobs, {
         "settings": settings.model_dump(),
         "shape": shape,
-        "features": list(columns),
+        "features": list(encoding.features(data.events)),
         "tags": named,
         "ranges": feature_ranges(data.events),
         "training_events": data.summary(),

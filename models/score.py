@@ -1,6 +1,7 @@
 """The learned score: the combination of density ratios that best tells a hypothesis from its null.
 
-Each basis function is one ingredient's share of the expected density at an event. A score is a
+The basis functions are each ingredient's share of the expected density at an event, and those
+shares times a few features, which lets sidebands cancel shape uncertainties. A score is a
 linear combination of them, chosen so that its sum over events responds to the effect looked for
 and to none of the null's free rates or nuisance parameters. With perfect networks it is
 (s_entangled - s_null) / (s + b) at the null's best fit. With imperfect ones it is only less
@@ -19,6 +20,7 @@ from hwwbell.physics.spin_weights import template_weight
 
 __all__ = [
     "MASS_NODES",
+    "SIDEBANDS",
     "Score",
     "background_mix",
     "basis",
@@ -32,8 +34,10 @@ MASS_NODES = (8.0, 17.0, 24.0, 30.0, 35.0, 40.0, 45.0, 56.0)
 """W* masses in GeV. Each population is learned as overlapping triangles that peak at these."""
 SPIN_RATIOS = 4 + 2 * len(MASS_NODES)
 STANDARD_MODEL = np.array([1.0, 1.0, 0.0, 0.0] + [1.0] * 2 * len(MASS_NODES))
+SIDEBANDS = ("mll", "pt_total", "mt", "met", "subleading_pt", "jet_ht")
+LOGITS = SPIN_RATIOS + len(SIDEBANDS)
 UNIT = 2.0**-11
-RIDGE = 3e-3
+RIDGE = 3e-4
 """Keeps the weights small where basis functions are nearly alike, so they suit both folds."""
 
 
@@ -43,15 +47,15 @@ def reference_weight(components: Array) -> Array:
     return np.mean(weights, axis=0)
 
 
-def quantise(spin: Array, logits: Array) -> Array:
-    """Spin ratios and backgrounds' log ratios side by side, in 16 bits each."""
-    ratios = np.concatenate([spin, logits], axis=1) / UNIT
+def quantise(spin: Array, sidebands: Array, logits: Array) -> Array:
+    """Spin ratios, `SIDEBANDS` and backgrounds' log ratios side by side, in 16 bits each."""
+    ratios = np.concatenate([spin, sidebands, logits], axis=1) / UNIT
     return np.rint(ratios).clip(-(2**15) + 1, 2**15 - 1).astype(np.int16)
 
 
 def background_mix(ratios: Array, weight: Array) -> Array:
     """The share of each of the classifier's backgrounds in these events, without their labels."""
-    densities = np.exp(ratios[:, SPIN_RATIOS:] * UNIT)
+    densities = np.exp(ratios[:, LOGITS:] * UNIT)
     shares = np.full(densities.shape[1], 1 / densities.shape[1])
     for _ in range(15):  # expectation maximisation
         shares = np.maximum(
@@ -62,11 +66,15 @@ def background_mix(ratios: Array, weight: Array) -> Array:
 
 def basis(ratios: Array, mix: Array) -> Array:
     """The basis functions. `mix` holds each background's yield over the reference signal's."""
-    shares = ratios * UNIT
-    shares[:, SPIN_RATIOS:] = np.exp(shares[:, SPIN_RATIOS:]) * mix
-    signal = np.maximum(shares[:, :SPIN_RATIOS] @ STANDARD_MODEL, 0.02)
-    shares /= (signal + shares[:, SPIN_RATIOS:] @ np.ones(len(mix)))[:, None]
-    return shares
+    spin, sidebands, logits = np.split(ratios.T.copy() * UNIT, [SPIN_RATIOS, LOGITS])
+    signal = np.maximum(STANDARD_MODEL @ spin, 0.02)
+    shares = np.vstack([signal, np.exp(logits) * mix[:, None]])
+    total = shares.sum(axis=0)
+    spin, shares = spin / total, shares / total
+    purity = shares[0]
+    tilted = (shares[:, None] * sidebands).reshape(len(shares) * len(sidebands), -1)
+    bent = [spin[:4] * purity, purity**2, purity**2 * purity, np.sqrt(purity)]
+    return np.vstack([spin, shares[1:], tilted, *bent]).T
 
 
 def signal_share(size: int) -> Array:
@@ -96,17 +104,25 @@ def efficient_direction(
 
 @dataclass(frozen=True)
 class Score:
-    """A few scores of one region, tuned once on each fold."""
+    """The scores of one fit in one region, tuned once on each fold."""
 
     mix: Array
     """(fold, background)"""
     weights: Array
     """(fold, basis function, score)"""
 
-    def __call__(self, ratios: Array, event_id: Array) -> Array:
-        """Each event's scores, as tuned on the other fold: (events, scores)."""
-        values, folds = np.empty((len(ratios), self.weights.shape[2])), fold(event_id)
-        for tuned_on in (0, 1):
-            rows = folds != tuned_on
-            values[rows] = basis(ratios[rows], self.mix[tuned_on]) @ self.weights[tuned_on]
+    def basis(self, ratios: Array, event_id: Array) -> list[tuple[Array, Array]]:
+        """For each fold tuned on, the other fold's events and their basis functions.
+
+        These are the same for all scores of a region, which have one `mix`.
+        """
+        folds = fold(event_id)
+        rows = [np.flatnonzero(folds != tuned_on) for tuned_on in (0, 1)]
+        return [(x, basis(ratios[x], mix)) for x, mix in zip(rows, self.mix, strict=True)]
+
+    def __call__(self, functions: list[tuple[Array, Array]]) -> Array:
+        """Each event's scores, from what `basis` gave: (events, scores)."""
+        values = np.empty((sum(len(rows) for rows, _ in functions), self.weights.shape[2]))
+        for (rows, matrix), weights in zip(functions, self.weights, strict=True):
+            values[rows] = matrix @ weights
         return values

@@ -87,6 +87,8 @@ class NetworkSettings(Settings):
     """The solver's steps; for `ancestral`, the number T of noise levels."""
     schedule: Literal["linear", "cosine"] = "linear"
     """The noise schedule of `ancestral`."""
+    signal_examples: pydantic.NonNegativeInt = 2_000_000
+    """With the `oriented` encoding, the signal is decayed anew until it has this many examples."""
     optimiser: Optimiser = Optimiser()
 
     @pydantic.model_validator(mode="before")
@@ -101,12 +103,29 @@ class NetworkSettings(Settings):
         return merged
 
 
+class Perceptron(Settings):
+    """A plain network and its training."""
+
+    width: Annotated[int, pydantic.Field(ge=4, le=4096)]
+    depth: Annotated[int, pydantic.Field(ge=1, le=16)]
+    optimiser: Optimiser
+
+
 class ScoreSettings(Settings):
     """The two networks behind the learned score."""
 
-    width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 64
-    depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 3
-    optimiser: Optimiser = Optimiser(rounds=30, steps_per_round=200, weight_decay=0.1, patience=30)
+    spin: Perceptron = Perceptron(
+        width=64, depth=3, optimiser=Optimiser(rounds=20, weight_decay=0.05)
+    )
+    """Regresses the spin weights."""
+    process: Perceptron = Perceptron(
+        width=48,
+        depth=2,
+        optimiser=Optimiser(rounds=12, steps_per_round=250, learning_rate=5e-3, weight_decay=0.3),
+    )
+    """Tells the processes apart."""
+    signal_examples: pydantic.NonNegativeInt = 2_000_000
+    """The signal is decayed anew until the spin regression has this many examples."""
 
 
 NON_ANGULAR = (

@@ -1,16 +1,21 @@
 """The simulated events that models learn from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.frames import Decay
-from hwwbell.physics.spin_weights import template_weight
+from hwwbell.physics.frames import Decay, decay_of
+from hwwbell.physics.redecay import Redecayed, redecay
+from hwwbell.physics.spin_weights import spin_components, template_weight
 
 __all__ = ["TrainingEvents"]
+
+MAX_ATTEMPTS = 100
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class TrainingEvents:
 
     processes: tuple[str, ...]
     """The names, the signal's first."""
+    preselection: Preselection
     process: Array
     events: Dileptons
     event_id: Array
@@ -27,8 +33,8 @@ class TrainingEvents:
     spin: Array
     """The signal's `spin_weights.COMPONENTS`. A background's spin is `unknown`."""
     decay: Decay
-    neutrinos: Array
-    """E, px, py and pz in GeV of the neutrinos from the positive and negative parent."""
+    truth: Array
+    """E, px, py and pz in GeV by parent (+, -) and particle (lepton, neutrino)."""
 
     @property
     def weight(self) -> Array:
@@ -39,6 +45,33 @@ class TrainingEvents:
         """`weight` scaled to a sum of one in each process that has any."""
         totals = np.bincount(self.process, weight, len(self.processes))
         return weight / np.where(totals > 0, totals, np.inf)[self.process]
+
+    def signal_copies(self, total: int, seed: int) -> Iterator["TrainingEvents"]:
+        """About `total` signal events and new decays, which share their event's id and weight.
+
+        The copies are isotropic whatever the sample is, so the weight that they share is the one
+        that takes the event to isotropic decays.
+        """
+        chosen = (self.process == 0) & np.isfinite(self.truth).all(axis=(1, 2, 3))
+        events, truth, random = self.events[chosen], self.truth[chosen], np.random.default_rng(seed)
+        own = spin_components(self.decay[chosen], "isotropic")
+        weight = self.weight[chosen] / template_weight(own, "entangled")
+        copies = [Redecayed(np.arange(len(events)), events, truth)]
+        while len(copies) <= MAX_ATTEMPTS and sum(len(copy.parent) for copy in copies) < total:
+            copies.append(redecay(events, truth, self.preselection, random))
+        shared = weight / np.bincount(np.concatenate([copy.parent for copy in copies]))
+        for copy in copies:
+            decay = decay_of(copy.truth[:, :, 0], copy.truth[:, :, 1])
+            yield replace(
+                self,
+                process=np.zeros(len(copy.parent), int),
+                events=copy.events,
+                event_id=self.event_id[chosen][copy.parent],
+                generated_weight=shared[copy.parent],
+                spin=spin_components(decay, "isotropic"),
+                decay=decay,
+                truth=copy.truth,
+            )
 
     def summary(self) -> dict[str, Any]:
         """What a model's card says about its training data."""

@@ -12,7 +12,16 @@ import vector
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Decay", "decay_of", "direction", "helicity_decay", "polar_angles"]
+__all__ = [
+    "Decay",
+    "Momentum",
+    "components",
+    "decay_of",
+    "direction",
+    "helicity_decay",
+    "momentum",
+    "polar_angles",
+]
 
 Momentum = vector.MomentumNumpy4D
 
@@ -33,6 +42,16 @@ class Decay:
         return Decay(*(values[index] for values in vars(self).values()))
 
 
+def momentum(parts: Array) -> Momentum:
+    """Four-vectors from rows of E, px, py and pz."""
+    return Momentum(dict(zip(("E", "px", "py", "pz"), parts.astype(float).T, strict=True)))
+
+
+def components(vectors: Momentum) -> Array:
+    """The inverse of `momentum`."""
+    return np.stack([vectors.E, vectors.px, vectors.py, vectors.pz], axis=-1)
+
+
 def direction(cos_theta: Array, phi: Array) -> Array:
     """Unit vectors, with the components on the last axis."""
     sin_theta = np.sqrt(np.maximum(1 - cos_theta**2, 0))
@@ -44,9 +63,9 @@ def polar_angles(unit: Array) -> tuple[Array, Array]:
     return unit[..., 2], np.arctan2(unit[..., 1], unit[..., 0])
 
 
-def _unit(momentum: Momentum) -> Array:
-    components = np.stack([momentum.px, momentum.py, momentum.pz], axis=-1)
-    return components / np.linalg.norm(components, axis=-1, keepdims=True)
+def _unit(vectors: Momentum) -> Array:
+    spatial = components(vectors)[:, 1:]
+    return spatial / np.linalg.norm(spatial, axis=-1, keepdims=True)
 
 
 def helicity_decay(
@@ -75,10 +94,4 @@ def decay_of(leptons: Array, neutrinos: Array) -> Decay:
     """
     neutrinos = neutrinos.astype(float)
     neutrinos[..., 0] = np.maximum(neutrinos[..., 0], np.linalg.norm(neutrinos[..., 1:], axis=-1))
-    return helicity_decay(
-        *(
-            Momentum(dict(zip(("E", "px", "py", "pz"), momenta[:, parent].T, strict=True)))
-            for parent in (0, 1)
-            for momenta in (leptons, neutrinos)
-        )
-    )
+    return helicity_decay(*(momentum(x[:, i]) for i in (0, 1) for x in (leptons, neutrinos)))

@@ -3,12 +3,14 @@
 Spins are along the W+ direction. States are 9 x 9 matrices in the basis (+, 0, -) (x) (+, 0, -).
 """
 
+import functools
+
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay, polar_angles
 
-__all__ = ["JZ_ZERO", "decay_density", "kappa", "mean_sm_state", "sm_state"]
+__all__ = ["JZ_ZERO", "decay_density", "kappa", "mass_spectrum", "mean_sm_state", "sm_state"]
 
 HIGGS_MASS, W_MASS, W_WIDTH = 125.0, 80.385, 2.085
 JZ_ZERO = [2, 4, 6]
@@ -29,8 +31,9 @@ def sm_state(ratio: Array | float) -> Array:
     return psi[..., :, None] * psi[..., None, :]
 
 
-def mean_sm_state(nodes: int = 120) -> Array:
-    """The Standard Model state averaged over the two W masses, at leading order and with no cuts."""
+@functools.cache
+def mass_spectrum(nodes: int = 120) -> tuple[Array, Array, Array]:
+    """The heavier and the lighter W mass on a grid, and each point's leading-order probability."""
     points, weights = np.polynomial.legendre.leggauss(nodes)
     points = (points + 1) / 2
     # The heavier mass is mapped so that its Breit-Wigner peak is flat.
@@ -45,7 +48,13 @@ def mean_sm_state(nodes: int = 120) -> Array:
     propagator = 1 / ((light**2 - W_MASS**2) ** 2 + pole**2)
     rate = momentum * (heavy * light) ** 2 * (2 + ratio**2) * propagator * light * room
     rate *= np.outer(weights * np.sin(np.pi * points), weights)
-    return np.tensordot(rate, sm_state(ratio), axes=2) / rate.sum()
+    return np.repeat(heavy, nodes), light.ravel(), rate.ravel() / rate.sum()
+
+
+def mean_sm_state() -> Array:
+    """The Standard Model state averaged over the two W masses, with no cuts."""
+    heavy, light, probability = mass_spectrum()
+    return np.tensordot(probability, sm_state(kappa(heavy, light)), axes=1)
 
 
 def _spin_up_along(unit: Array) -> Array:

@@ -33,10 +33,7 @@ class Binned:
     score: tuple[Score, Bins] | None = None
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
-        """Each row's bin, where 0 is the underflow."""
-        if self.score:
-            score, bins = self.score
-            return 1 + bins(score(rows.columns["ratios"], rows.columns["event_id"]))
+        """Each row's bin, where 0 is the underflow; not for a score."""
         if self.column is None:
             return np.ones(len(rows.columns["weight"]), int)
         return np.searchsorted(self.edges, rows.columns[column or self.column], "right")
@@ -60,15 +57,24 @@ class Histogram(Processor):
             inside = rows[rows.is_in(bit)]
             if not len(inside.columns["weight"]):
                 continue
-            weights = inside.templates()
+            weights, functions = inside.templates(), None
             for name, channel in self.channels.items():
-                if channel.region == region:
-                    key = f"{name}/{context['sample']}/{context['label']}"
-                    output[key] = _fill(channel, inside, weights)
+                if channel.region != region:
+                    continue
+                if channel.score:
+                    score, bins = channel.score
+                    functions = functions or score.basis(
+                        inside.columns["ratios"], inside.columns["event_id"]
+                    )
+                    cell = 1 + bins(score(functions))
+                else:
+                    cell = channel.cells(inside)
+                key = f"{name}/{context['sample']}/{context['label']}"
+                output[key] = _fill(channel, inside, cell, weights)
         return output
 
 
-def _fill(channel: Binned, rows: Rows, weights: Array) -> hist.Hist:
+def _fill(channel: Binned, rows: Rows, cell: Array, weights: Array) -> hist.Hist:
     def added(cell: Array, cells: int, weights: Array) -> Array:
         matrix = rows.spread(cell, cells)
         values = matrix @ weights
@@ -79,7 +85,7 @@ def _fill(channel: Binned, rows: Rows, weights: Array) -> hist.Hist:
 
     is_signal = weights.shape[1] > 1
     templates, variations = list(TEMPLATES) if is_signal else [ALL], rows.variations
-    cell, cells = channel.cells(rows), len(channel.edges) + 1
+    cells = len(channel.edges) + 1
     sums = added(cell, cells, weights)
     if is_signal and channel.mass_edges is not None:
         count = len(channel.mass_edges) + 1
@@ -95,11 +101,13 @@ def _fill(channel: Binned, rows: Rows, weights: Array) -> hist.Hist:
             plane[:, 0] = np.transpose([np.bincount(cell, weight**n, cells) for n in (1, 2)])
         sums, variations = np.concatenate([sums, closure]), [*variations, *CLOSURE]
 
+    # uproot drops the flow bins of a histogram that has a category axis, so they are real bins.
+    edges = [channel.edges[0] - 1, *channel.edges, channel.edges[-1] + 1]
     histogram = hist.Hist(
         hist.axis.StrCategory(templates, name="template", overflow=False),
         hist.axis.StrCategory(variations, name="variation", overflow=False),
-        hist.axis.Variable(channel.edges, name="observable"),
+        hist.axis.Variable(edges, name="observable", flow=False),
         storage=hist.storage.Weight(),
     )
-    histogram.view(flow=True)[...] = sums.transpose(2, 0, 1, 3)
+    histogram.view()[...] = sums.transpose(2, 0, 1, 3)
     return histogram

@@ -58,9 +58,9 @@ class Processor(ProcessorABC):
 
 
 def run(
-    client: Client, processor: Processor, chunks: Sequence[Chunk], label: str
+    client: Client, processor: Processor, chunks: Sequence[Chunk], label: str | None
 ) -> dict[str, Any]:
-    """The accumulated output of `processor`."""
+    """The accumulated output of `processor`, under a progress bar if there is a `label`."""
     items = [
         WorkItem("events", str(chunk.path), "", chunk.start, chunk.stop, b"", chunk.context)  # type: ignore[arg-type]
         for chunk in sorted(chunks, key=lambda chunk: chunk.start - chunk.stop)
@@ -68,7 +68,9 @@ def run(
     ]
     if not items:
         return {}
-    executor = DaskExecutor(client=client, desc=f"{label:<14}", retries=0, treereduction=6)
+    executor = DaskExecutor(
+        client=client, status=bool(label), desc=f"{label!s:<14}", retries=0, treereduction=6
+    )
     runner = Runner(executor, schema=BaseSchema, format="parquet", metadata_cache={})
     with client.as_current():  # Coffea's progress bar looks for the current client
         output = runner.run(items, processor)["out"]

@@ -21,7 +21,7 @@ DETECTOR_LEAVES = (
     "MissingET.MET",
     "MissingET.Phi",
 )
-TRUTH_LEAVES = tuple(f"Particle.{x}" for x in ("PID", "M1", "Px", "Py", "Pz", "E"))
+TRUTH_LEAVES = tuple(f"Particle.{x}" for x in ("PID", "M1", "E", "Px", "Py", "Pz"))
 
 
 def leaf(tree: Any, name: str) -> Any:

@@ -8,9 +8,9 @@ lepton that has its own neutrino as a sibling.
 from dataclasses import dataclass
 
 import numpy as np
-import vector
 
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.frames import momentum
 from hwwbell.samples.record import TRUTH_FIELDS
 
 __all__ = ["Particles", "decay_truth"]
@@ -27,12 +27,7 @@ class Particles:
     mother: Array
     """The index of the first mother within the event."""
     momenta: Array
-    """px, py, pz and E in GeV, one row each."""
-
-
-def _vectors(momenta: Array) -> vector.MomentumNumpy4D:
-    columns = dict(zip(("px", "py", "pz", "E"), momenta.astype(np.float64), strict=True))
-    return vector.MomentumNumpy4D(columns)
+    """E, px, py and pz in GeV, one row each."""
 
 
 def _first(chosen: Array, event: Array, events: int) -> Array:
@@ -76,7 +71,7 @@ def decay_truth(particles: Particles) -> Columns:
     known = (mother >= 0) & (mother < particles.counts[event[leptons]])
     below_w = known & (np.abs(pdg[np.where(known, start[leptons] + mother, 0)]) == 24)
     invisible = particles.momenta[:, partner] + from_tau * particles.momenta[:, tau_neutrino]
-    heavy = _vectors(particles.momenta[:, leptons] + invisible).mass > HEAVIEST_HADRON_DECAY
+    heavy = momentum((particles.momenta[:, leptons] + invisible).T).mass > HEAVIEST_HADRON_DECAY
     from_w = (partner >= 0) & ~from_tau & (below_w | heavy)
     has_w = np.bincount(event[leptons[from_w]], minlength=events) > 0
     decay = np.where(has_w[event[leptons]], from_w & light, from_tau)
@@ -90,15 +85,15 @@ def decay_truth(particles: Particles) -> Columns:
     for charge, index in (("plus", plus[found]), ("minus", minus[found])):
         pair = {"lepton": particles.momenta[:, leptons[index]], "neutrino": invisible[:, index]}
         for name, momenta in pair.items():
-            momentum, total = _vectors(momenta), total + momenta
+            vectors, total = momentum(momenta.T), total + momenta
             for part in ("pt", "eta", "phi"):
-                columns[f"true_{name}_{charge}_{part}"][found] = getattr(momentum, part)
+                columns[f"true_{name}_{charge}_{part}"][found] = getattr(vectors, part)
             massive = from_tau[index] & (name == "neutrino")
-            columns[f"true_{name}_{charge}_mass"][found] = massive * np.maximum(momentum.mass, 0)
-    columns["true_pt"][found] = np.hypot(total[0], total[1])
+            columns[f"true_{name}_{charge}_mass"][found] = massive * np.maximum(vectors.mass, 0)
+    columns["true_pt"][found] = np.hypot(total[1], total[2])
 
     top, antitop = (_first(np.flatnonzero(pdg == kind)[::-1], event, events) for kind in (6, -6))
     tops = (top >= 0) & (antitop >= 0)
-    top_pts = [np.hypot(*particles.momenta[:2, index[tops]]) for index in (top, antitop)]
+    top_pts = [np.hypot(*particles.momenta[1:3, index[tops]]) for index in (top, antitop)]
     columns["true_pt"][tops] = np.sqrt(top_pts[0] * top_pts[1])
     return columns

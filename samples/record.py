@@ -18,7 +18,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.files import atomic
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector, Objects
-from hwwbell.physics.frames import Decay, helicity_decay
+from hwwbell.physics.frames import Decay, components, helicity_decay
 
 __all__ = [
     "FIELDS",
@@ -28,9 +28,8 @@ __all__ = [
     "detector",
     "flat",
     "read_metadata",
-    "rows",
     "true_decay",
-    "true_neutrinos",
+    "true_momenta",
     "write_table",
 ]
 
@@ -60,13 +59,8 @@ def flat(values: ak.Array) -> Array:
     return ak.to_numpy(ak.flatten(values) if values.ndim > 1 else values, allow_missing=False)
 
 
-def rows(values: ak.Array) -> Array:
-    """A field whose lists are of one length, or empty, as a matrix of those that are not empty."""
-    return flat(values).reshape(-1, max(ak.max(ak.num(values)) or 0, 1))
-
-
 def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
-    """The inverse of `rows`: the rows of `matrix`, spread over the entries in the mask `present`."""
+    """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
     counts = np.ones(len(matrix), int) if present is None else present
     return ak.unflatten(matrix.ravel(), counts * matrix.shape[1])
 
@@ -94,10 +88,10 @@ def true_decay(events: ak.Array) -> Decay:
         return helicity_decay(*(_true_momentum(events, name) for name in TRUTH_LEPTONS))
 
 
-def true_neutrinos(events: ak.Array) -> Array:
-    """E, px, py and pz of the neutrinos from the positive and negative parent: (events, 2, 4)."""
-    momenta = [_true_momentum(events, name) for name in TRUTH_LEPTONS[1::2]]
-    return np.stack([np.stack([p.E, p.px, p.py, p.pz], axis=-1) for p in momenta], axis=1)
+def true_momenta(events: ak.Array) -> Array:
+    """E, px, py and pz by parent (+, -) and particle (lepton, neutrino): (events, 2, 2, 4)."""
+    momenta = [components(_true_momentum(events, name)) for name in TRUTH_LEPTONS]
+    return np.stack(momenta, axis=1).reshape(-1, 2, 2, 4)
 
 
 def write_table(

@@ -29,8 +29,9 @@ def reading(path: Path) -> Iterator[None]:
     except HwwbellError:
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or (str(error).strip() or repr(error))
-        raise HwwbellError(f"{path}: cannot be read: {cause.splitlines()[0]}") from error
+        detail = (str(error).strip() or repr(error)).splitlines()[0].rstrip(",")
+        cause = getattr(error, "strerror", None) or f"truncated or damaged ({detail})"
+        raise HwwbellError(f"{path}: {cause}") from error
 
 
 def _open_root(path: Path) -> Any:

@@ -20,7 +20,7 @@ observables:
     outside: rescale
 
 tests:
-  - {name: i3_product_bdt, observable: i3, against: product, regions: [signal_bdt]}
   - {observable: i3, against: product, regions: [signal]}
+  - {name: i3_product_bdt, observable: i3, against: product, regions: [signal_bdt]}
 state: null
 variations: {}

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.report import tables
-from hwwbell.files import atomic
 
 __all__ = ["write_report"]
 
@@ -20,11 +18,13 @@ def _draw(results: dict[str, Any], path: Path, function: str, *arguments: Any) -
     """Save one figure as PDF, and return it as a PNG for the page."""
     import matplotlib
 
-    from hwwbell.analysis.report import event_figures, fit_figures
+    from hwwbell.analysis.report import event_figures, fit_figures, study_figures
     from hwwbell.analysis.report.style import STYLE
 
     with matplotlib.rc_context(STYLE):
-        figure = (vars(event_figures) | vars(fit_figures))[function](results, *arguments)
+        figure = (vars(event_figures) | vars(fit_figures) | vars(study_figures))[function](
+            results, *arguments
+        )
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
         figure.set_layout_engine("none")
@@ -48,7 +48,7 @@ def write_report(client: Client, results: dict[str, Any], folder: Path) -> None:
     names += ["gell_mann", "cutflow", "pulls", "ranking", "luminosity_scan"]
     stacks = _stacks(results)
     plan: dict[str, tuple[Any, ...]] = {name: (name,) for name in names} | stacks
-    shutil.rmtree(folder / "figures", ignore_errors=True)
+    plan |= {f"study_{key}": ("study", key) for key in results["studies"]}
     (folder / "figures").mkdir()
     shared = client.scatter([results], hash=False)[0]
     futures = {
@@ -64,5 +64,4 @@ def write_report(client: Client, results: dict[str, Any], folder: Path) -> None:
     page = template.render(
         results=results, figures=client.gather(futures), stacks=stacks, tables=tables
     )
-    with atomic(folder / "report.html") as scratch:
-        scratch.write_text(page, "utf-8")
+    (folder / "report.html").write_text(page, "utf-8")

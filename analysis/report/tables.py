@@ -9,6 +9,7 @@ __all__ = [
     "limits",
     "sample_labels",
     "significance_table",
+    "study_table",
 ]
 
 Results = dict[str, Any]
@@ -48,6 +49,21 @@ def significance_table(results: Results) -> tuple[list[str], list[list[str]]]:
         ]
         for test in results["tests"]
     ]
+
+
+def study_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """The header and the cells of a study's rows."""
+
+    def cell(value: Any) -> str:
+        return (
+            "–"
+            if value is None
+            else f"{float(f'{value:.3g}'):g}"
+            if isinstance(value, float)
+            else str(value)
+        )
+
+    return list(rows[0]) if rows else [], [[cell(x) for x in row.values()] for row in rows]
 
 
 def headline(results: Results) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
 __all__ = ["Channel"]
@@ -54,6 +55,11 @@ class Channel:
         self.norm_index = np.unique([index[m["name"]] for _, m in norms]).astype(int)
         up, down = np.zeros((2, len(self.norm_index), samples))
         for sample, modifier in norms:
+            if min(modifier["data"].values()) <= 0:
+                raise HwwbellError(
+                    f"region '{self.name}', sample '{self.samples[sample]}': '{modifier['name']}' "
+                    "takes the yield to zero; a prior is log-normal, so 100% is +1.0 and -0.5"
+                )
             row = self.norm_index == index[modifier["name"]]
             up[row, sample] = np.log(modifier["data"]["hi"])
             down[row, sample] = -np.log(modifier["data"]["lo"])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import chdtrc
 
 from hwwbell.analysis.stats.fitter import Fits, fit
@@ -11,6 +12,7 @@ from hwwbell.physics.arrays import Array
 
 __all__ = [
     "Discovery",
+    "both_significances",
     "discovery",
     "expected_significance",
     "exposure_for",
@@ -73,23 +75,29 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
     return np.sqrt(np.where(q0 > RESOLUTION, q0, 0))
 
 
+def both_significances(model: Model) -> dict[str, float]:
+    """Asimov Z without and with the templates' MC statistics."""
+    variants = {"projected_z": model.projected(), "expected_z": model}
+    return {name: float(expected_significance(variant)[0]) for name, variant in variants.items()}
+
+
 def exposure_for(model: Model, targets: tuple[float, ...], limit: float) -> list[float | None]:
     """The relative luminosity at which Z reaches each target; None if it has not by `limit`."""
     grid = np.geomspace(limit * 1e-9, limit, 19)
     curve = expected_significance(model, grid)
     found: list[float | None] = []
     for target in targets:
-        if curve[-1] < target:
-            found.append(None)
-            continue
-        exposures, values = grid, curve
-        for _ in range(3):
-            logs = np.log(np.maximum.accumulate(np.maximum(values, 1e-9))), np.log(exposures)
-            guess = float(np.exp(np.interp(np.log(target), *logs)))
-            place = np.searchsorted(exposures, guess)
-            exposures = np.insert(exposures, place, guess)
-            values = np.insert(values, place, expected_significance(model, guess)[0])
-        found.append(guess)
+
+        def excess(log_exposure: float, target: float = target) -> float:
+            return float(expected_significance(model, np.exp(log_exposure))[0] - target)
+
+        above = int(np.argmax(curve >= target))
+        if above:
+            found.append(
+                float(np.exp(brentq(excess, *np.log(grid[[above - 1, above]]), xtol=1e-6)))
+            )
+        else:
+            found.append(None if curve[0] < target else float(grid[0]))
     return found
 
 

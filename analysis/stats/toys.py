@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hwwbell.analysis.stats.fitter import Fits, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Ensemble", "toy_q0"]
+__all__ = ["BLOCK", "Ensemble", "toy_goodness_of_fit", "toy_q0"]
+
+BLOCK = 250
+"""Toys that share a seed and are fitted together."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Ensemble:
 
 
 def toy_q0(model: Model, data: Data, start: Array) -> Array:
-    """q0 of each toy. One whose fits fail is retried from another start, and is NaN if that fails."""
+    """q0 of each toy. One whose fits fail is retried from another start, and then is NaN."""
     result = discovery(model, data, start)
     q0 = np.where(result.converged, result.q0, np.nan)
     failed = np.flatnonzero(~result.converged)
@@ -42,3 +46,16 @@ def toy_q0(model: Model, data: Data, start: Array) -> Array:
         retried = discovery(model, data[failed], other)
         q0[failed] = np.where(retried.converged, retried.q0, np.nan)
     return q0
+
+
+def toy_goodness_of_fit(model: Model, best: Fits, toys: int) -> tuple[float, int]:
+    """The share of toys from one fit that fit worse than it did, and how many failed to converge.
+
+    A failure counts as fitting better, which can only lower the p-value.
+    """
+    truth, worse, failed = Ensemble(model.expected(best.parameters)[0], best.parameters[0]), 0, 0
+    for first in range(0, toys, BLOCK):
+        fits = fit(model, truth.draw(model, min(BLOCK, toys - first), (1, first)), truth.parameters)
+        worse += int((fits.converged & (fits.deviance >= best.deviance[0])).sum())
+        failed += int((~fits.converged).sum())
+    return worse / toys, failed

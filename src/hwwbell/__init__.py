@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hwwbell.analysis.config import Config, load_config
     from hwwbell.analysis.histograms import read_histograms
     from hwwbell.analysis.simulation import simulate
+    from hwwbell.analysis.studies.running import study
     from hwwbell.analysis.tomography import tomography
     from hwwbell.analysis.training import train
     from hwwbell.analysis.workflow import run
@@ -27,6 +28,7 @@ __all__ = [
     "read_histograms",
     "run",
     "simulate",
+    "study",
     "tomography",
     "train",
 ]
@@ -39,6 +41,7 @@ _MODULES = {
     "read_histograms": "analysis.histograms",
     "run": "analysis.workflow",
     "simulate": "analysis.simulation",
+    "study": "analysis.studies.running",
     "tomography": "analysis.tomography",
     "train": "analysis.training",
 }

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and naming things by their content."""
 
+import csv
 import functools
 import hashlib
 import importlib
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-__all__ = ["atomic", "code_version", "digest", "write_json"]
+__all__ = ["atomic", "code_version", "digest", "write_csv", "write_json"]
 
 
 @contextmanager
@@ -42,3 +43,11 @@ def code_version() -> str:
     layers = ("physics", "samples", "models", "processors", "analysis")
     folders = [Path(*importlib.import_module(f"hwwbell.{name}").__path__) for name in layers]
     return digest([path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))])
+
+
+def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Write rows that share their keys."""
+    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]) if rows else [])
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,0 +1,68 @@
+"""What the data say about alpha: its interval, and CLs limits on the separable fraction 1 - alpha."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from hwwbell.analysis.stats.fitter import fit
+from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.analysis.stats.significance import null_fit
+
+__all__ = ["BANDS", "alpha_interval", "expected_limits", "observed_limit"]
+
+BANDS = (-2, -1, 0, 1, 2)
+IMPOSSIBLE = 1e9
+
+
+def _profile(model: Model, data: Data) -> Callable[[float], float]:
+    def deviance(alpha: float) -> float:
+        found = null_fit(model, data, value=alpha)
+        # A value that makes a yield negative is excluded, which is no failure of the fit.
+        return IMPOSSIBLE if np.isinf(found.deviance[0]) else float(found.checked().deviance[0])
+
+    return deviance
+
+
+def _root(function: Callable[[float], float], inside: float, outside: float) -> float | None:
+    """Where a function that is negative at `inside` crosses zero; None if not before `outside`."""
+    return float(brentq(function, inside, outside, xtol=1e-4)) if function(outside) > 0 else None
+
+
+def alpha_interval(model: Model, data: Data, z: float = 1.0) -> list[float | None]:
+    """The profile-likelihood interval at `z` standard deviations. An end beyond a bound is None."""
+    best, profile = fit(model, data).checked(), _profile(model, data)
+    return [
+        _root(lambda x: profile(x) - best.deviance[0] - z**2, best.parameters[0, model.poi], bound)
+        for bound in (model.lower[model.poi], model.upper[model.poi])
+    ]
+
+
+def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> list[float | None]:
+    """The asymptotic upper limit on 1 - alpha at each of `BANDS`; None where 1 is not excluded."""
+    profile = _profile(model, model.asimov(exposure=exposure))
+
+    def limit(band: int) -> float | None:
+        needed = ndtri(1 - size * ndtr(band)) + band
+        return _root(lambda fraction: profile(1 - fraction) - needed**2, 0, 1)
+
+    return [limit(band) for band in BANDS]
+
+
+def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None:
+    """The same on data, with the statistic q-tilde of Cowan, Cranmer, Gross and Vitells."""
+    best, entangled = fit(model, data).checked(), null_fit(model, data, value=1.0).checked()
+    fitted = 1 - best.parameters[0, model.poi]
+    least = (best if fitted > 0 else entangled).deviance[0]
+    truth = entangled.parameters
+    asimov = Data(model.expected(truth) * data.exposure[:, None], truth, data.exposure)
+    observed, expected = _profile(model, data), _profile(model, asimov)
+
+    def shortfall(fraction: float) -> float:
+        q = max(observed(1 - fraction) - least, 0) if fraction > fitted else 0
+        root = np.sqrt(max(expected(1 - fraction), 1e-12))
+        z = np.sqrt(q) if q <= root**2 else (q + root**2) / (2 * root)
+        return float(np.log(size) - log_ndtr(-z) + log_ndtr(root - z))
+
+    return _root(shortfall, 1e-4, 1)

@@ -1,0 +1,80 @@
+"""Studies that histogram the reconstructed events again."""
+
+from typing import Any
+
+import numpy as np
+
+from hwwbell.analysis.config import Observable
+from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import both_significances, goodness_of_fit, null_fit
+from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
+from hwwbell.analysis.studies.subject import Rows, Subject
+
+__all__ = ["binning", "goodness"]
+
+# The paper names these layouts and gives no edges.
+LAYOUTS = {
+    "narrow centre": (-10, -6, -4, -2.5, -1, 1, 2.5, 4, 6, 10),
+    "wide centre": (-10, -8, -6, -4.5, -3, 3, 4.5, 6, 8, 10),
+    "fine tails": (-10, -9, -8, -6, -2, 2, 6, 8, 9, 10),
+    "asymmetric": (-10, -6, -3, 0, 2, 4, 5.5, 7, 8.5, 10),
+}
+
+
+def _settings(subject: Subject, choice: int | tuple[float, ...]) -> dict[str, Any]:
+    """The settings for so many bins over the configured range, or for these edges."""
+    config, name = subject.config, subject.test.observable
+    if name == "score":
+        return {"score": config.score.model_copy(update={"max_bins": choice})}
+    given = config.observables[name]
+    if isinstance(choice, int):
+        choice = tuple(np.linspace(given.bins[0], given.bins[-1], choice + 1))
+    return {
+        "observables": config.observables | {name: Observable(bins=choice, outside=given.outside)}
+    }
+
+
+def binning(subject: Subject) -> Rows:
+    """Z for other numbers of bins and, for I3, other ranges and layouts."""
+    choices: dict[str, Any] = {f"{n} bins": n for n in (5, 7, 9, 12, 15, 20, 30)}
+    if subject.test.observable == "score":
+        choices = {f"at most {n} bins": n for n in (9, 20, 60)}
+    elif subject.test.observable == "i3":
+        choices |= {
+            f"9 bins in ±{x}": tuple(np.linspace(-x, x, 10)) for x in (5, 8, 10, 15, 20)
+        } | LAYOUTS
+    models = [subject.model, *subject.rebinned(_settings(subject, x) for x in choices.values())]
+    found = subject.map(both_significances, [(model,) for model in models])
+    return [
+        {"binning": name, **z} for name, z in zip(["as configured", *choices], found, strict=True)
+    ]
+
+
+def _goodness(model: Model, toys: int, is_blind: bool) -> dict[str, Any]:
+    data = (
+        Ensemble(model.observed_counts, model.initial).draw(model, 1, (0,))
+        if is_blind
+        else model.observed()
+    )
+    entangled = model.fixing(np.arange(len(model.names)) == model.poi)
+    best = null_fit(model, data, value=1.0).checked()
+    p_value, failed = toy_goodness_of_fit(entangled, best, toys)
+    return {
+        "bins": len(model.observed_counts),
+        "deviance": float(best.deviance[0]),
+        "p_from_toys": p_value,
+        "p_asymptotic": float(goodness_of_fit(entangled, best)[0]),
+        "failed_toys": failed,
+    }
+
+
+def goodness(subject: Subject) -> Rows:
+    """The entangled model's goodness of fit from toys, for several binnings. While the data are
+    blind, one pseudo-experiment stands in for them."""
+    counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
+    models = [subject.model, *subject.rebinned(_settings(subject, n) for n in counts)]
+    found = subject.map(
+        _goodness, [(x, max(subject.toys // 4, 1), not subject.config.unblind) for x in models]
+    )
+    names = ["as configured", *(f"{n} bins" for n in counts)]
+    return [{"binning": name, **row} for name, row in zip(names, found, strict=True)]

@@ -1,0 +1,141 @@
+"""Studies that check the asymptotic formulas with toys."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hwwbell.analysis.hypotheses import POI
+from hwwbell.analysis.stats import simple_ratio
+from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import expected_significance, null_fit
+from hwwbell.analysis.stats.tails import Tail, sample_tail
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
+from hwwbell.analysis.studies.subject import Rows, Subject
+from hwwbell.physics.arrays import Array
+
+__all__ = ["calibration", "null_states", "statistics", "toy_convergence"]
+
+
+def null_states(model: Model) -> dict[str, Array]:
+    """Parameters that the null allows: its nominal state, and for `separable` several others."""
+    states = {"nominal": model.at(**{POI: 0})}
+    transverse, zero = (
+        [i for i, x in enumerate(model.names) if x.startswith(f"rate_{kind}_")]
+        for kind in ("transverse", "longitudinal")
+    )
+    if transverse and zero:
+        closest = null_fit(model, model.asimov()).checked().parameters[0]
+        states["closest to the Standard Model"] = np.where(
+            model.constrained, model.initial, closest
+        )
+        for name, absent, present, rate in (
+            ("only |0,0>", transverse, zero, 1.7),
+            ("only transverse", zero, transverse, 2.4),
+        ):
+            states[name] = states["nominal"].copy()
+            states[name][absent], states[name][present] = (
+                0,
+                rate,
+            )  # about the Standard Model's yield
+    return states
+
+
+def _ensemble(model: Model, parameters: Array) -> Ensemble:
+    return Ensemble(model.expected(parameters[None])[0], parameters)
+
+
+def _q0(model: Model, alpha: int, block: int) -> Array:
+    truth = model.at(**{POI: alpha})
+    return toy_q0(model, _ensemble(model, truth).draw(model, BLOCK, (alpha, block)), truth)
+
+
+def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
+    model = subject.model
+    return np.concatenate(subject.map(_q0, [(model, alpha, i) for i in range(-(-toys // BLOCK))]))[
+        :toys
+    ]
+
+
+def _toy_z(null: Array, threshold: float) -> dict[str, Any]:
+    """Z from the toys at or above `threshold`, with failures among them; None if none or all are."""
+    above, toys = int((~(null < threshold)).sum()), len(null)
+    z = float(-ndtri(above / toys)) if 0 < above < toys else None
+    error = (
+        None
+        if z is None
+        else float(np.sqrt(above * (toys - above) / toys**3 * 2 * np.pi) * np.exp(z**2 / 2))
+    )
+    return {
+        "z_from_toys": z,
+        "z_error": error,
+        "toys": toys,
+        "failed_toys": int(np.isnan(null).sum()),
+    }
+
+
+def statistics(subject: Subject) -> Rows:
+    """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
+    and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
+    model, toys = subject.model, subject.toys
+    cases = {
+        "profile": (
+            [_q0_toys(subject, alpha, n) for alpha, n in enumerate((toys, max(toys // 4, 1)))],
+            float(expected_significance(model)[0]),
+        ),
+        "simple": (
+            [simple_ratio.simple_ratio_toys(model, alpha, toys, 0) for alpha in (0, 1)],
+            simple_ratio.asymptotic_significance(model),
+        ),
+    }
+    return [
+        {
+            "statistic": name,
+            "median_under_null": float(np.nanmedian(null)),
+            "median_if_entangled": float(np.nanmedian(entangled)),
+            "z_asymptotic": z,
+            **_toy_z(null, float(np.nanmedian(entangled))),
+        }
+        for name, ((null, entangled), z) in cases.items()
+    ]
+
+
+def toy_convergence(subject: Subject) -> Rows:
+    """The toys' Z of the Asimov q0 against the number of toys."""
+    z = float(expected_significance(subject.model)[0])
+    null = _q0_toys(subject, 0, 2 * subject.toys)
+    counts = np.unique(np.geomspace(max(len(null) // 40, 1), len(null), 8).round().astype(int))
+    return [{**_toy_z(null[:count], z**2), "z_asymptotic": z} for count in counts]
+
+
+def calibration(subject: Subject) -> Rows:
+    """The true significance of each asymptotic Z under several states of the null, from
+    importance-sampled toys of the projected model. The least of them is the calibrated Z."""
+    model, rows = subject.model.projected(), []
+    headline = float(expected_significance(model)[0])
+    levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, 8), 2)} - {0})
+    for index, (name, truth) in enumerate(null_states(model).items()):
+        jobs = [
+            (model, _ensemble(model, truth), levels[-1], subject.toys // 2, (index, i))
+            for i in (0, 1)
+        ]
+        parts = subject.map(sample_tail, jobs)
+        tail = Tail(
+            *(np.concatenate(x) for x in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+        for level in levels:
+            p_value, error = tail.above(level)
+            z = float(-ndtri(p_value)) if 0 < p_value < 1 else None
+            rows.append(
+                {
+                    "state": name,
+                    "z_asymptotic": level,
+                    "z_from_toys": z,
+                    "z_error": None
+                    if z is None
+                    else float(error * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)),
+                    "p_over_asymptotic": p_value / float(ndtr(-level)),
+                    "failed_toys": int(np.isnan(tail.significance).sum()),
+                }
+            )
+    return rows

@@ -1,0 +1,74 @@
+"""Decay simulated Higgs bosons again, to give networks more examples than there are events.
+
+The W masses, a scalar's decay axis and isotropic W decays can be drawn afresh while the Higgs
+boson, the jets and the event's own measurement errors stay as they are. The copies are only ever
+trained on. No template is made of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.detector import Detector, Objects
+from hwwbell.physics.features import Dileptons
+from hwwbell.physics.frames import Momentum, components, momentum
+from hwwbell.physics.states import HIGGS_MASS, mass_spectrum
+
+__all__ = ["Redecayed", "redecay"]
+
+
+@dataclass(frozen=True)
+class Redecayed:
+    """The copies that pass the preselection."""
+
+    parent: Array
+    """The event that each is a copy of."""
+    events: Dileptons
+    truth: Array
+    """E, px, py and pz by parent charge (+, -) and particle (lepton, neutrino): (copies, 2, 2, 4)."""
+
+
+def _two_body(
+    parent: Momentum, first: Array | float, second: Array | float, random: np.random.Generator
+) -> tuple[Momentum, Momentum]:
+    """An isotropic decay into two particles of the given masses."""
+    mass, axis = parent.mass, random.normal(size=(len(parent), 3))
+    energy = (mass**2 + first**2 - second**2) / (2 * mass)
+    size = np.sqrt(np.maximum(energy**2 - first**2, 0)) / np.linalg.norm(axis, axis=1)
+    daughter = momentum(np.column_stack([energy, axis * size[:, None]])).boost_p4(parent)
+    return daughter, parent - daughter
+
+
+def redecay(
+    events: Dileptons, truth: Array, preselection: Preselection, random: np.random.Generator
+) -> Redecayed:
+    """One attempt for each event, whose `truth` is in the form of `Redecayed.truth`."""
+    higgs, size = momentum(truth.sum(axis=(1, 2))), len(events)
+    heavy, light, probability = mass_spectrum()
+    drawn = random.choice(len(heavy), size, p=probability)
+    masses = random.permuted([heavy[drawn], light[drawn]], axis=0) * higgs.mass / HIGGS_MASS
+    decays = [
+        _two_body(boson, 0.0, 0.0, random) for boson in _two_body(higgs, *masses, random=random)
+    ]
+    new = np.stack([np.stack([components(x) for x in pair], axis=1) for pair in decays], axis=1)
+
+    measured = events.lepton_momenta()
+    response = np.hypot(*measured.T[1:3]) / np.hypot(*truth[:, :, 0].T[1:3])
+    pt = (np.stack([lepton.pt for lepton, _ in decays]) * response).T
+    eta, phi = (np.stack([getattr(lepton, x) for lepton, _ in decays], 1) for x in ("eta", "phi"))
+    pdg = np.sort(np.stack([events.leading.label, events.subleading.label], axis=1), axis=1)
+    order = np.argsort(-pt, axis=1)
+    columns = (np.take_along_axis(x, order, 1).ravel() for x in (pt, eta, phi))
+    leptons = Objects(
+        np.repeat(np.arange(size), 2),
+        *(column.astype(np.float32) for column in columns),
+        label=np.take_along_axis(pdg, order, 1).ravel(),
+    )
+    shift = (new[:, :, 1] - truth[:, :, 1]).sum(axis=1).astype(np.float32)
+    detector = Detector(
+        leptons, events.all_jets, events.met_x + shift[:, 1], events.met_y + shift[:, 2]
+    )
+    selected = preselection.apply(detector)
+    return Redecayed(np.flatnonzero(selected.mask), selected.events, new[selected.mask])

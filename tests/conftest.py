@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import awkward as ak
+import pytest
+
+import hwwbell
+from hwwbell.processors.cluster import local_client
+from hwwbell.samples.datasets import BUNDLE_FOLDER
+
+BIN = Path(sys.executable).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--public-files", type=Path, help="a folder of files written by others")
+    parser.addoption("--generators", type=Path, help="the conda environment of `make generators`")
+
+
+def _folder_option(request, name):
+    folder = request.config.getoption(name)
+    if folder is None:
+        pytest.skip(f"needs {name}")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def public_files(request):
+    return _folder_option(request, "--public-files")
+
+
+@pytest.fixture(scope="session")
+def generators(request):
+    return _folder_option(request, "--generators")
+
+
+@pytest.fixture(scope="session")
+def delphes_file():
+    """160 isotropic Higgs events from DelphesPythia8, with the card of `hwwbell simulate`."""
+    return Path(__file__).parent / "data" / "hww_delphes.root"
+
+
+@pytest.fixture(scope="session")
+def command():
+    def run(*arguments, program="hwwbell", ok=True, **options):
+        line = [BIN / program, *map(str, arguments)]
+        done = subprocess.run(line, capture_output=True, text=True, check=False, **options)
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    def read(name, shards=None):
+        sources = hwwbell.open_files([f"bundled:{name}"])[:shards]
+        return ak.concatenate([source.read(0, source.events) for source in sources])
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def client():
+    with local_client(2) as running:
+        yield running
+
+
+class Run:
+    def __init__(self, folder, printed=""):
+        self.folder, self.printed = folder, printed
+        self.results = json.loads((folder / "results.json").read_text())
+        self.tests = {test["name"]: test for test in self.results["tests"]}
+
+    def workspace(self, name):
+        return json.loads((self.folder / self.tests[name]["workspace"]).read_text())
+
+
+@pytest.fixture(scope="session")
+def analyse(client):
+    def run(config, folder, **options):
+        hwwbell.run(config, folder, client=client, **options)
+        return Run(folder)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def paper(analyse, tmp_path_factory):
+    return analyse(hwwbell.load_config("paper"), tmp_path_factory.mktemp("paper"))
+
+
+@pytest.fixture(scope="session")
+def default(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("default")
+    return Run(folder, command("run", "-o", folder).stdout)
+
+
+@pytest.fixture(scope="session")
+def small():
+    """A configuration with the first shard of each sample and one quick test."""
+
+    def first(name):
+        return {"files": str(BUNDLE_FOLDER / name / "0000.parquet")}
+
+    def build(*, samples=None, **settings):
+        base = {
+            "samples": {
+                "hww": {"role": "signal", "datasets": [first("hww")]},
+                "ww": {"datasets": [first("ww")]},
+                "ttbar": {"datasets": [first("ttbar")]},
+                "ztautau": {"datasets": [first("ztautau_boosted")]},
+            }
+            | (samples or {}),
+            "models": "bundled",
+            "observables": {"mll": {"bins": [10, 20, 30, 40, 55, 80, 110]}},
+            "tests": [{"observable": "mll", "against": "longitudinal", "regions": REGIONS}],
+            "variations": {},
+            "state": None,
+            "validation_toys": 0,
+        }
+        return hwwbell.load_config("default", **(base | settings))
+
+    return build
+
+
+REGIONS = ["wide", "ww_control", "top_control", "ztautau_control"]

@@ -1,0 +1,96 @@
+"""The bundled Pythia and Delphes events."""
+
+import json
+
+import awkward as ak
+import numpy as np
+import pytest
+
+import hwwbell
+from hwwbell.models.settings import PAPER_SIGNAL_REGION
+from hwwbell.models.store import BUNDLED_MODELS
+from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.cuts import Preselection, passes
+from hwwbell.physics.entanglement import measures
+from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.physics.states import mean_sm_state
+from hwwbell.physics.wigner import coefficients
+from hwwbell.samples import record
+from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
+from hwwbell.samples.simulation.shard import plan_shards
+
+RECIPES = read_recipes(BUNDLE)
+
+
+def metadata(name):
+    return [source.metadata for source in hwwbell.open_files([f"bundled:{name}"])]
+
+
+def test_bundle_is_what_its_recipes_make_and_is_small():
+    shards = [x for name in RECIPES for x in plan_shards(RECIPES[name], BUNDLE_FOLDER / name)]
+    assert all(shard.is_done() for shard in shards)
+    assert {shard.path for shard in shards} == set(BUNDLE_FOLDER.glob("*/*.parquet"))
+    files = [*(shard.path for shard in shards), *BUNDLED_MODELS.iterdir()]
+    assert sum(path.stat().st_size for path in files) < 35e6
+
+
+def test_ids_are_unique_and_both_charge_assignments_are_there(bundled):
+    samples = {name: bundled(name) for name in RECIPES}
+    ids = np.concatenate([record.flat(events.event_id) for events in samples.values()])
+    assert len(np.unique(ids)) == len(ids)
+    del samples["hww_sm_truth"]
+    for events in samples.values():
+        assert ak.mean(ak.any(events.lepton_pdg == 11, axis=1)) == pytest.approx(0.5, abs=0.025)
+        assert 13.5 <= ak.min(events.lepton_pt) < 13.6 and 15 <= ak.min(events.jet_pt) < 15.1
+
+
+@pytest.mark.parametrize("name", ["hww", "ww", "ttbar"])
+def test_thinning_weights_add_up_to_the_events_tried(name):
+    total = sum(x["sum_of_weights"] for x in metadata(name))
+    assert sum(x["cutflow"]["generated"] for x in metadata(name)) == pytest.approx(total, rel=0.02)
+
+
+def test_tomography_of_pythias_own_decays(command):
+    found = json.loads(command("tomography", "bundled:hww_sm_truth", "--json").stdout)
+    assert found["events"] == 20_000
+    assert found["i3_error"] == pytest.approx(11.8 / 20_000**0.5, rel=0.03)
+    for name, value in measures(mean_sm_state()).items():
+        assert abs(found[name] - value) < 3 * found[f"{name}_error"], name
+    predicted = coefficients(mean_sm_state())
+    pulls = (found["c"] - predicted[1:, 1:]) / found["c_error"]
+    assert np.abs(pulls).max() < 4 and 0.6 < np.mean(pulls**2) < 1.6
+    assert found["a"] == pytest.approx(3 * predicted[1:, 0], abs=0.03)
+    assert "2.2" in command("tomography", "bundled:hww_sm_truth").stdout
+
+
+def test_reweighted_isotropic_decays_match_pythias_own(bundled):
+    def spectra(name, decays):
+        events = bundled(name)
+        decay, selected = record.true_decay(events), Preselection().apply(record.detector(events))
+        weight = record.flat(events.weight) / sum(x["sum_of_weights"] for x in metadata(name))
+        weight = (weight * template_weight(spin_components(decay, decays), "entangled"))[
+            selected.mask
+        ]
+        values = [
+            (event_i3(decay.plus, decay.minus)[selected.mask], np.linspace(-26, 30, 11)),
+            (selected.events.mll, np.linspace(0, 70, 11)),
+            (selected.events.dphi_ll, np.linspace(0, np.pi, 11)),
+        ]
+        sums = [
+            np.concatenate([np.histogram(x, b, weights=weight**n)[0] for x, b in values])
+            for n in (1, 2)
+        ]
+        return *sums, weight.sum(), weight @ passes(selected.events, PAPER_SIGNAL_REGION)
+
+    ours, our_variance, preselected, in_region = spectra("hww", "isotropic")
+    theirs, their_variance, *_ = spectra("hww_sm", "sm")
+    assert np.mean((ours - theirs) ** 2 / (our_variance + their_variance)) < 1.8
+    assert preselected == pytest.approx(0.23, abs=0.01)
+    assert in_region / preselected == pytest.approx(0.60, abs=0.015)
+
+
+def test_a_tau_is_the_parent_in_z_decays(bundled):
+    decay = record.true_decay(bundled("ztautau_boosted", 1))
+    assert np.median(decay.mass_plus) == pytest.approx(1.777, abs=0.01)
+    assert np.median(decay.mass) == pytest.approx(91.2, abs=0.5)
