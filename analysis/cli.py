@@ -22,8 +22,10 @@ app = typer.Typer(
 Config = Annotated[str, typer.Argument(help="A YAML file, or default, paper or paper_yields.")]
 EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or bundled:NAME.")]
 WorkspaceFile = Annotated[Path, typer.Argument(help="A pyhf workspace.")]
+ReadingFile = Annotated[Path | None, typer.Option(help="A YAML file with a `reading` key.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="One per core by default.")]
+Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a queue's YAML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
@@ -44,10 +46,40 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def _print_fields(content: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(content))
-    else:
-        _print_table(
-            ["Quantity", "Value"], [(name, f"{value:.6g}") for name, value in content.items()]
+        return
+    for name, value in content.items():
+        text = (
+            ", ".join(value)
+            if isinstance(value, list)
+            else f"{value:.8g}"
+            if isinstance(value, float)
+            else value
         )
+        print(f"{name.replace('_', ' '):<22}{'–' if text in (None, '') else text}")
+
+
+def _open(files: list[str], reading: Path | None) -> Any:
+    from hwwbell.samples.formats.settings import load_reading
+    from hwwbell.samples.patterns import open_files
+
+    return open_files(files, load_reading(reading) if reading else None)
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Write a short configuration and fit model for your own samples."""
+    from hwwbell.analysis.config import write_starter
+
+    print(*write_starter(folder), sep="\n")
+
+
+@app.command()
+def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> None:
+    """Say what a file is, what it holds, and what it can be used for."""
+    from hwwbell.samples.formats.settings import load_reading
+    from hwwbell.samples.inspection import inspect
+
+    _print_fields(inspect(file, load_reading(reading) if reading else None), as_json)
 
 
 @app.command()
@@ -55,6 +87,7 @@ def run(
     output: Folder,
     config: Config = "default",
     workers: Workers = None,
+    cluster: Cluster = None,
     chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
 ) -> None:
     """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
@@ -64,26 +97,27 @@ def run(
     from hwwbell.analysis import workflow
     from hwwbell.analysis.report import tables
 
-    results = workflow.run(settings, output, workers=workers, chunk_size=chunk_size)
+    results = workflow.run(
+        settings, output, cluster=cluster, workers=workers, chunk_size=chunk_size
+    )
     _print_table(*tables.significance_table(results))
     print(*tables.headline(results), *tables.limits(results), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
 
 
 @app.command()
-def tomography(files: EventFiles, as_json: AsJson = False) -> None:
+def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Measure the spin state at truth level, with no cuts."""
     from hwwbell.analysis.tomography import tomography
-    from hwwbell.samples.datasets import open_files
 
-    sources = open_files(files)
+    sources = _open(files, reading)
     state = tomography(sources)
     skimmed = any(source.metadata.get("skim") == "preselection" for source in sources)
     if skimmed:
         print(
             "These files hold only preselected events, whose cuts bias the state.", file=sys.stderr
         )
-    content = state.as_dict() | {"skimmed": skimmed}
+    content: dict[str, Any] = state.as_dict() | {"skimmed": skimmed}
     if as_json:
         print(json.dumps(content))
         return
@@ -103,8 +137,9 @@ def tomography(files: EventFiles, as_json: AsJson = False) -> None:
 def reconstruct(
     files: EventFiles,
     output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
+    reading: ReadingFile = None,
     method: Annotated[str, typer.Option(help="cddpm, regression or analytic.")] = "cddpm",
-    model: Annotated[Path | None, typer.Option(help="A folder from `train`; else bundled.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A folder from `train`, or bundled.")] = None,
     process: Annotated[str | None, typer.Option(help="A true process tag, for closure.")] = None,
     samples: Annotated[int, typer.Option(help="Posterior samples per event.")] = 1,
     precision: Annotated[str, typer.Option(help="float32, bfloat16 or fastest.")] = "float32",
@@ -113,14 +148,20 @@ def reconstruct(
     """Write the helicity angles and I3 of each preselected event."""
     from hwwbell.models.settings import Reconstruction
     from hwwbell.models.store import BUNDLED_MODELS
-    from hwwbell.samples.datasets import open_files
     from hwwbell.settings import validate
 
     options = {"method": method, "tag": process, "samples": samples, "precision": precision}
     settings = validate(Reconstruction, options | {"warm_start": warm_start}, "options")
-    sources = open_files(files)
+    sources = _open(files, reading)
     from hwwbell.analysis.event_angles import write_angles
 
+    others = [source for source in sources if source.header.format not in ("hwwbell", "delphes")]
+    if others and model is None and method != "analytic":
+        raise HwwbellError(
+            f"{others[0].path}: is not from Delphes, whose ATLAS card the bundled models know; "
+            "pass --model DIR from `hwwbell train`, or --model bundled to use them all the same"
+        )
+    model = None if model == Path("bundled") else model
     written = write_angles(sources, output, settings, model or BUNDLED_MODELS)
     print(f"{written.rows:,} of {written.events:,} events are preselected: {output}")
     if written.out_of_range:
@@ -132,6 +173,7 @@ def toys(
     workspace: WorkspaceFile,
     count: Annotated[int, typer.Option("--toys", "-n", min=1, max=10**10)] = 10_000,
     workers: Workers = None,
+    cluster: Cluster = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -139,12 +181,13 @@ def toys(
     from hwwbell.analysis.toy_runs import load_model, run_toys
 
     model = load_model(workspace)
-    if workers == 1 or (workers is None and count <= 10_000):  # a cluster takes seconds to start
+    # A cluster takes seconds to start.
+    if cluster is None and (workers == 1 or (workers is None and count <= 10_000)):
         _print_fields(run_toys(model, count, seed=seed), as_json)
         return
-    from hwwbell.processors.cluster import local_client
+    from hwwbell.processors.cluster import connect
 
-    with local_client(workers) as client:
+    with connect(cluster, workers) as client:
         _print_fields(run_toys(model, count, seed=seed, client=client), as_json)
 
 
@@ -156,6 +199,7 @@ def study(
     test: Annotated[str | None, typer.Option(help="The headline by default.")] = None,
     count: Annotated[int, typer.Option("--toys", min=10, max=10**7)] = 2000,
     workers: Workers = None,
+    cluster: Cluster = None,
     list_them: Annotated[bool, typer.Option("--list", help="List the studies.")] = False,
 ) -> None:
     """Run a study of the fit, and add its table and figure to the report."""
@@ -170,7 +214,9 @@ def study(
         return
     if name is None or output is None:
         raise HwwbellError("give a study and -o FOLDER; --list shows the studies")
-    found = study(name, load_config(config), output, test=test, toys=count, workers=workers)
+    found = study(
+        name, load_config(config), output, test=test, toys=count, cluster=cluster, workers=workers
+    )
     for key, result in found.items():
         print(f"{result['description']} ({output / 'studies' / key}.csv)")
         _print_table(*study_table(result["rows"]))
@@ -192,11 +238,19 @@ def simulate(
     dataset: Annotated[list[str] | None, typer.Option(help="Only this one; repeatable.")] = None,
     generators: Annotated[Path | None, typer.Option(help="Their conda environment.")] = None,
     workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Produce events with Pythia 8 and Delphes. Finished shards are kept."""
     from hwwbell.analysis.simulation import simulate
 
-    made = simulate(recipes, output, datasets=dataset or (), generators=generators, workers=workers)
+    made = simulate(
+        recipes,
+        output,
+        datasets=dataset or (),
+        generators=generators,
+        cluster=cluster,
+        workers=workers,
+    )
     _print_table(
         ["Dataset", "Shards", "Folder"], [(x, str(len(made[x])), str(output / x)) for x in made]
     )
@@ -208,6 +262,7 @@ def train(
     config: Config = "default",
     only: Annotated[list[str] | None, typer.Option(help="cddpm, regression, score or bdt.")] = None,
     workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Train the models on a configuration's samples. An interrupted run resumes."""
     from hwwbell.analysis.config import load_config
@@ -215,7 +270,7 @@ def train(
     settings = load_config(config, models=output)
     from hwwbell.analysis.training import train
 
-    print(*train(settings, output, only=only or (), workers=workers), sep="\n")
+    print(*train(settings, output, only=only or (), cluster=cluster, workers=workers), sep="\n")
     print(f"To use them, write 'models: {output}' in the configuration.")
 
 

@@ -1,6 +1,7 @@
 """The analysis configuration."""
 
 import itertools
+import shutil
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,13 +15,25 @@ from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.variations import BTagging, LeptonEfficiency, Shift, Slope, Weights
 from hwwbell.processors.regions import MAX_BINS, Edges, Region
-from hwwbell.samples.datasets import BUNDLED, Dataset, Files, Sample
+from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.patterns import anchored
 from hwwbell.settings import Name, Positive, Settings, read_yaml, suggestion, validate
 
-__all__ = ["Alternative", "Bootstrap", "Config", "Null", "Observable", "Test", "load_config"]
+__all__ = [
+    "Alternative",
+    "Bootstrap",
+    "Config",
+    "Null",
+    "Observable",
+    "Test",
+    "load_config",
+    "write_starter",
+]
 
 SHIPPED = Path(__file__).parent / "configs"
 FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
+PATH_KEYS = ("files", "tomography", "models", "fit_model", "luminosity_mask")
 Null = Literal["separable", "dephased", "longitudinal", "product"]
 Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
 
@@ -73,7 +86,7 @@ class Alternative(Settings):
 
     kind: Literal["files"]
     sample: Name
-    up: Annotated[tuple[Dataset, ...], pydantic.Field(min_length=1)]
+    up: Datasets
     down: tuple[Dataset, ...] = ()
     """The mirror image of `up` by default."""
 
@@ -136,6 +149,9 @@ class Config(Settings):
     yields: Yields | None = None
     equal_yields: bool = False
     """Rescale each null to the entangled yield in each region, as the paper does."""
+    reading: Reading = Reading()
+    skip_bad_files: bool = False
+    """Leave out unreadable files, with their share of the sum of weights, and list them."""
     preselection: Preselection = Preselection()
     reconstruction: Reconstruction = Reconstruction()
     score: ScoreBinning = ScoreBinning()
@@ -151,6 +167,8 @@ class Config(Settings):
     """Toys per state in the checks of the null and of the intervals; 0 skips those."""
     unblind: bool = False
     """Look at the data in the signal regions."""
+    wait_for_gpus: pydantic.NonNegativeFloat = 0
+    """Seconds to wait for a worker with a GPU, and then fail. With 0, GPUs are used if present."""
     training: Training = Training()
 
     def with_role(self, role: str) -> list[str]:
@@ -182,7 +200,9 @@ class Config(Settings):
         if self.yields:
             known("yields.region", [self.yields.region], self.regions)
             known("yields.events", self.yields.events, simulated)
-        keys = ["state"]
+        keys, nulls = ["state"], self.samples[self.signal].nulls
+        if nulls and self.state:
+            raise ValueError("state: needs a signal that can be reweighted; write 'state: null'")
         fits = {f"tests.{i}.regions": test.regions for i, test in enumerate(self.tests)}
         for key, regions in (fits | ({"state": self.state} if self.state else {})).items():
             known(key, regions, self.regions)
@@ -199,25 +219,30 @@ class Config(Settings):
                 )
             if test.against == "separable" and self.equal_yields:
                 raise ValueError(f"tests.{i}: 'separable' has free rates, so no 'equal_yields'")
+            if nulls and test.against not in nulls:
+                raise ValueError(
+                    f"tests.{i}.against: the signal has no '{test.against}' in 'nulls'"
+                )
             keys.append(test.key)
         if self.unblind and any(x.outside == "rescale" for x in self.observables.values()):
             raise ValueError("unblind: templates with 'outside: rescale' cannot describe data")
         return self
 
 
-def _anchored(content: Any, folder: Path, key: object = None) -> Any:
+def _anchored(content: Any, folder: Path, key: str = "") -> Any:
     """`content` with its paths taken from `folder`."""
     if isinstance(content, dict):
         return {name: _anchored(value, folder, name) for name, value in content.items()}
     if isinstance(content, list):
         return [_anchored(value, folder, key) for value in content]
-    if not isinstance(content, str) or key not in ("files", "tomography", "models", "fit_model"):
+    if not isinstance(content, str | Path) or key not in PATH_KEYS:
         return content
-    if key == "models" and content == "bundled":
-        return BUNDLED_MODELS
-    if key == "fit_model" and content in ("default", "paper"):
-        return FIT_MODELS / f"{content}.yaml"
-    return content if content.startswith(BUNDLED) else str(folder / Path(content).expanduser())
+    named = {
+        "models": {"bundled": BUNDLED_MODELS},
+        "fit_model": {path.stem: path for path in FIT_MODELS.glob("*.yaml")},
+        "luminosity_mask": {"none": "none"},
+    }
+    return named.get(key, {}).get(content) or anchored(str(content), folder)  # type: ignore[attr-defined]
 
 
 def _read(
@@ -244,6 +269,21 @@ def _read(
     return base | content
 
 
+def write_starter(folder: Path) -> list[Path]:
+    """Write a short configuration and its fit model, for users to edit. Nothing is overwritten."""
+    copies = {
+        folder / "analysis.yaml": SHIPPED / "starter.txt",
+        folder / "fit_model.yaml": FIT_MODELS / "default.yaml",
+    }
+    for path in copies:
+        if path.exists():
+            raise HwwbellError(f"{path}: exists already")
+    folder.mkdir(parents=True, exist_ok=True)
+    return [shutil.copyfile(source, path) for path, source in copies.items()]
+
+
 def load_config(name: str | Path = "default", **settings: Any) -> Config:
     """Read a YAML file, or a shipped configuration by its name. `settings` replace its keys."""
+    if "samples" in settings:
+        settings.setdefault("tomography", None)
     return validate(Config, _read(str(name), Path(), _anchored(settings, Path.cwd())), name)

@@ -74,13 +74,16 @@ def write_angles(
     """Stream `event_angles` of all files into one Parquet file, with each row's `file` number."""
     for source in sources:
         source.require_detector()
-        if source.path == output.resolve():
+        if source.path == str(output.resolve()):
             raise HwwbellError(f"{output}: is an input, and would be overwritten")
-    has_truth = any(source.has_truth() for source in sources)
+    has_truth = any(source.has_truth for source in sources)
     size = max(SAMPLES_PER_BATCH // settings.samples, 1000)
-    batches = [
-        (i, x, *entries) for i, x in enumerate(sources) for entries in x.ranges(size) or [(0, 0)]
-    ]
+    plan = [source.ranges(size) or [(0, 0)] for source in sources]
+    batches = (
+        (number, source, start, events)
+        for number, (source, ranges) in enumerate(zip(sources, plan, strict=True))
+        for (start, _), events in zip(ranges, source.stream(ranges), strict=True)
+    )
     header = {
         "format_version": record.FORMAT_VERSION,
         "files": [str(source.path) for source in sources],
@@ -89,8 +92,7 @@ def write_angles(
     rows = beyond = 0
     with atomic(output) as scratch, ExitStack() as stack:
         writer = None
-        for number, source, start, stop in progress(batches, "reconstruct"):
-            events = source.read(start, stop)
+        for number, source, start, events in progress(batches, "reconstruct", sum(map(len, plan))):
             try:
                 columns = event_angles(events, settings, models, start)
             except HwwbellError as error:

@@ -47,7 +47,8 @@ def read_fit_model(config: Config) -> FitModel:
         for name in names:
             if name not in choices:
                 raise HwwbellError(
-                    f"{path}: {entry}: the analysis has no {what} '{name}'; {suggestion(name, choices)}"
+                    f"{path}: {entry}: the analysis has no {what} '{name}'; "
+                    f"{suggestion(name, choices)}"
                 )
 
     simulated = [config.signal, *config.with_role("background")]

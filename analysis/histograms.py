@@ -10,11 +10,13 @@ import uproot
 from distributed import Client
 
 from hwwbell.analysis.config import Alternative, Config
-from hwwbell.analysis.inputs import NOMINAL, Selection
+from hwwbell.analysis.inputs import NOMINAL
+from hwwbell.analysis.selection import Selection
 from hwwbell.analysis.tuning import STATE, tune_scores
 from hwwbell.files import atomic, write_json
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, check_reconstruction
+from hwwbell.processors.cluster import on_gpus
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.runner import Chunk, run, run_cached
@@ -70,7 +72,7 @@ def reconstruct(client: Client, config: Config, selection: Selection, cache: Pat
         tags = list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
     chunks = []
     for chunk in selection.chunks:
-        part = selection.parts[chunk.context["part"]]
+        part = selection.part(chunk)
         varied = part.label == NOMINAL and config.samples[part.sample].role != "data"
         variations = {
             name: variation
@@ -80,6 +82,7 @@ def reconstruct(client: Client, config: Config, selection: Selection, cache: Pat
         }
         true_tag = part.sample if varied and part.sample in tags else None
         context = chunk.context | {"variations": variations, "true_tag": true_tag}
+        context["simulated"] = part.dataset.cross_section is not None
         chunks.append(replace(chunk, context=context))
     processor = Reconstruct(
         config.preselection, config.regions, needs, config.reconstruction, config.models
@@ -91,7 +94,8 @@ def reconstruct(client: Client, config: Config, selection: Selection, cache: Pat
         config.reconstruction,
         check_models(config),
     )
-    tables = run_cached(client, processor, chunks, cache / "reconstruct", settings)
+    with on_gpus(client, config.wait_for_gpus):
+        tables = run_cached(client, processor, chunks, cache / "reconstruct", settings)
     return [selection.scaled(table) for table in tables]
 
 

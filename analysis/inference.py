@@ -205,7 +205,7 @@ def summarise(fit: Fit, test: Test) -> dict[str, Any]:
 
 
 def diagnose(fit: Fit) -> dict[str, Any]:
-    """Pulls, ranking and bounds on alpha, on the workspace's observations: Asimov until unblinded."""
+    """Pulls, ranking and bounds on alpha, on data that are Asimov until unblinded."""
     model = read_model(fit.workspace)
     # A composite null's rates are nearly degenerate, and are the hypothesis and not a nuisance.
     ranked = ranking(model, model.observed(), skip=fit.hypothesis.parameters)

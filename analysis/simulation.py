@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from distributed import as_completed
+from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.cluster import connect
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
@@ -22,6 +22,7 @@ def simulate(
     *,
     datasets: Sequence[str] = (),
     generators: Path | None = None,
+    cluster: Client | str | None = None,
     workers: int | None = None,
 ) -> dict[str, list[Path]]:
     """Make the shards that `output` still lacks, and return the files of each dataset."""
@@ -38,7 +39,7 @@ def simulate(
     todo = [shard for _, shard in missing if not shard.is_done()]
     if todo:
         programs = find_generators(generators)
-        with local_client(workers) as client:
+        with connect(cluster, workers) as client:
             futures = [
                 client.submit(shard.produce, programs, priority=-rank, pure=False)
                 for rank, shard in enumerate(todo)

@@ -140,7 +140,7 @@ def coverage(model: Model, toys: int) -> list[dict[str, Any]]:
 def measure_state(prepared: Fit) -> dict[str, Any]:
     """The `state` entry of `results.json`."""
     model, config = read_model(prepared.workspace), prepared.config
-    result = {
+    result: dict[str, Any] = {
         "expected": estimate(model, model.asimov()),
         "projected": estimate(model.projected(), model.asimov()),
         "unconstrained": UNCONSTRAINED,

@@ -59,10 +59,12 @@ def closure(config: Config, folder: Path) -> dict[str, Any] | None:
     return {"region": channel.region, "edges": channel.edges.tolist(), "samples": samples}
 
 
-def gell_mann(sources: tuple[Source, ...], signal: Part) -> dict[str, Any]:
+def gell_mann(sources: tuple[Source, ...], signal: Part) -> dict[str, Any] | None:
     """The truth-level state of `sources`, or else of the signal, beside the prediction."""
     decays = sources[0].metadata.get("decays") if sources else signal.dataset.decays
     sources = sources or signal.dataset.sources
+    if not any(source.has_truth for source in sources):
+        return None
     state = tomography(
         sources, reweight=decays if decays == "isotropic" else None, limit=TOMOGRAPHY_EVENTS
     )

@@ -96,7 +96,7 @@ class Templates:
         return self.sums(self.config.signal)[0] + self.background()[0]
 
     def varied(self, sample: str, templates: Sequence[str], name: str) -> tuple[Array, Array]:
-        """The yields one standard deviation up and down in one of the configuration's variations."""
+        """The yields one standard deviation up and down in a configured variation."""
         variation, nominal = self.config.variations[name], self.sums(sample, templates)[0]
         up, down = (self.sums(sample, templates, f"{name}_{side}")[0] for side in ("up", "down"))
         if isinstance(variation, Shift):

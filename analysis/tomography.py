@@ -1,6 +1,9 @@
 """Truth-level tomography of event files."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
@@ -18,26 +21,28 @@ BATCH = 20_000
 def tomography(
     sources: Sequence[Source], *, reweight: Decays | None = None, limit: int | None = None
 ) -> Tomography:
-    """The state of all events, or of about the first `limit`, with their generator weights.
+    """The state of all events, or of at most about `limit`, with their generator weights.
 
     With `reweight`, events that were generated with those decays are taken to the Standard Model.
     """
 
-    def batches() -> Iterator[tuple[Decay, Array]]:
-        ranges = [(source, *entries) for source in sources for entries in source.ranges(BATCH)]
-        seen = 0
-        for source, start, stop in ranges:
-            events = source.read(start, stop)
-            decay, weight = record.true_decay(events), record.flat(events["weight"])
-            if reweight:
-                weight = weight * template_weight(spin_components(decay, reweight), "entangled")
-            yield decay, weight
-            seen += stop - start
-            if limit and seen >= limit:
-                return
+    for source in sources:
+        if source.metadata.get("charges_known") is False:
+            source.require_detector()
 
-    try:
-        return estimate_state(batches())
-    except HwwbellError as error:
-        named = any(str(source.path) in str(error) for source in sources)
-        raise HwwbellError(str(error) if named else f"{sources[0].path}: {error}") from error
+    def batches() -> Iterator[tuple[Decay, Array]]:
+        for source in sources:
+            for events in source.stream(source.ranges(BATCH)):
+                decay, weight = record.true_decay(events), record.generator_weight(events)
+                if not np.isfinite(weight).all():
+                    raise HwwbellError(f"{source.path}: has an event weight that is not finite")
+                if reweight:
+                    weight = weight * template_weight(spin_components(decay, reweight), "entangled")
+                yield decay, weight
+
+    state = estimate_state(islice(batches(), limit and -(-limit // BATCH)))
+    if state is None:
+        raise HwwbellError(
+            f"{sources[0].path}: has no events with truth for both leptons and their neutrinos"
+        )
+    return state

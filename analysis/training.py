@@ -10,9 +10,10 @@ from distributed import Client, get_worker
 from rich.progress import Progress
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.inputs import NOMINAL, Selection, open_inputs, select
+from hwwbell.analysis.inputs import NOMINAL, open_inputs
 from hwwbell.analysis.output import output_folder
 from hwwbell.analysis.progress import console
+from hwwbell.analysis.selection import Selection, select
 from hwwbell.analysis.tuning import scored_fits
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
@@ -25,7 +26,7 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.spin_weights import COMPONENTS
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.cluster import connect
 from hwwbell.samples import record
 from hwwbell.settings import suggestion
 
@@ -50,6 +51,8 @@ def training_events(config: Config, selection: Selection) -> TrainingEvents:
             spins.append(unknown if index else record.flat(table["spin"]).reshape(unknown.shape))
             tables.append(table[list(record.FIELDS)])
             process.append(np.full(len(table), index))
+    if not tables:
+        raise HwwbellError("no event passes the preselection")
     events = ak.concatenate(tables)
     selected = config.preselection.apply(record.detector(events))
     events = events[selected.mask]
@@ -113,15 +116,22 @@ def _score_regions(config: Config) -> list[Cuts]:
 
 
 def train(
-    config: Config, output: Path, *, only: Sequence[str] = (), workers: int | None = None
+    config: Config,
+    output: Path,
+    *,
+    only: Sequence[str] = (),
+    cluster: Client | str | None = None,
+    workers: int | None = None,
 ) -> list[Path]:
     """Train the models in `only`, or all, into the folder `output`. An interrupted run resumes."""
     for name in only:
         if name not in MODEL_FILES:
             raise HwwbellError(f"no model '{name}'; {suggestion(name, MODEL_FILES)}")
-    parts, settings = open_inputs(config), config.training
-    with output_folder(output) as folder, local_client(workers) as client:
-        data = training_events(config, select(client, config, parts, folder / "cache"))
+    if config.samples[config.signal].nulls:
+        raise HwwbellError("training needs a signal that can be reweighted, not one with 'nulls'")
+    inputs, settings = open_inputs(config), config.training
+    with output_folder(output) as folder, connect(cluster, workers) as client:
+        data = training_events(config, select(client, config, inputs, folder / "cache"))
         for name in only or MODEL_FILES:
             path = folder / MODEL_FILES[name]
             if name == "bdt":

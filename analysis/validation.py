@@ -90,7 +90,7 @@ def _by_population(templates: tuple[str, ...]) -> list[tuple[str, ...]]:
 
 
 def _mimic(fit: Fit, half: str) -> tuple[State, float]:
-    """The separable state on the finer mass grid that is closest to the Standard Model, and its Z."""
+    """The separable state on the finer mass grid closest to the Standard Model, and its Z."""
     fine = _split_null(fit, _by_fine_bin, half)
     closest = null_fit(fine, fine.asimov()).checked()
     rates = {
@@ -212,7 +212,7 @@ def _inflated(model: Model, factor: float) -> Model:
 
 
 def higgs_rate(fit: Fit) -> dict[str, Any]:
-    """The expected error on the Higgs rate, and Z if the systematics made it as large as ATLAS's."""
+    """The expected error on the Higgs rate, and Z if systematics made it as large as ATLAS's."""
     entangled = sample_name(fit.config, "entangled")
     others = {sample_name(fit.config, term.name) for term in fit.hypothesis.terms} - {entangled}
 

@@ -16,13 +16,14 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit_model import read_fit_model
 from hwwbell.analysis.fitting import run_fits
 from hwwbell.analysis.inference import Places
-from hwwbell.analysis.inputs import CHUNK_SIZE, open_inputs, select
+from hwwbell.analysis.inputs import open_inputs
 from hwwbell.analysis.output import is_current, output_folder, staged
 from hwwbell.analysis.report.page import write_report
+from hwwbell.analysis.selection import CHUNK_SIZE, select
 from hwwbell.files import code_version, digest, write_json
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.cluster import check_workers, connect
 from hwwbell.processors.runner import Chunk
-from hwwbell.samples.datasets import open_files
+from hwwbell.samples.patterns import open_files
 
 __all__ = ["publish", "run"]
 
@@ -31,6 +32,7 @@ LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy",
 FIT_ONLY = {
     "fit_model",
     "bootstrap",
+    "wait_for_gpus",
     "validation_toys",
     "min_effective_events",
     "tomography",
@@ -72,34 +74,37 @@ def run(
     config: Config,
     output: Path,
     *,
-    client: Client | None = None,
+    cluster: Client | str | None = None,
     workers: int | None = None,
     chunk_size: int = CHUNK_SIZE,
 ) -> dict[str, Any]:
     """Run the analysis into the folder `output`, and return the content of `results.json`.
 
-    Work runs on `client`, or else on a local cluster of `workers`. What an earlier run left in
+    Work runs on `cluster` (a Dask client, a scheduler's address, or a YAML file that describes a
+    batch queue), or else on a local cluster of `workers`. What an earlier run left in
     `output` is reused wherever its inputs, settings and models are unchanged.
     """
-    parts, uncut = open_inputs(config), open_files(config.tomography or ())
+    inputs, uncut = open_inputs(config), open_files(config.tomography or (), config.reading)
     fit_model, models = read_fit_model(config), histograms.check_models(config)
-    sources = [source for part in parts for source in part.dataset.sources]
-    files = [source.fingerprint() for source in (*sources, *uncut)]
+    files = [source.fingerprint() for source in (*inputs.sources, *uncut)]
     stages: dict[str, Any] = {}
 
     with output_folder(output) as folder, ExitStack() as stack:
-        key = digest(config, fit_model, models, files, chunk_size, folder, code_version())
+        key = digest(
+            config, fit_model, models, files, inputs.skipped, chunk_size, folder, code_version()
+        )
         if is_current(folder, key):
             return json.loads((folder / "results.json").read_bytes())
-        client, cache = client or stack.enter_context(local_client(workers)), folder / "cache"
+        client, cache = stack.enter_context(connect(cluster, workers)), folder / "cache"
+        check_workers(client, folder)
         stage = stack.enter_context(staged(folder, key))
-        with _timed(stages, "select", sum(source.events for source in sources)):
-            selection = select(client, config, parts, cache, chunk_size)
+        with _timed(stages, "select", sum(source.events for source in inputs.sources)):
+            selection = select(client, config, inputs, cache, chunk_size)
         with _timed(stages, "reconstruct", sum(chunk.stop for chunk in selection.chunks)):
             tables = histograms.reconstruct(client, config, selection, cache)
         with _timed(stages, "histogram", sum(table.stop for table in tables)):
             _fill_histograms(client, config, tables, cache)
-        signal = next(part for part in parts if part.sample == config.signal)
+        signal = next(part for part in selection.inputs.parts if part.sample == config.signal)
         state = client.submit(summary.gell_mann, uncut, signal, pure=False)
         with _timed(stages, "fit"):
             fitted = run_fits(client, config, fit_model, Places(cache, stage, folder))
@@ -116,7 +121,11 @@ def run(
                 "versions": {name: version(name) for name in LIBRARIES},
                 "configuration": json.loads(config.model_dump_json()),
                 "models": models,
-                "inputs": [{"path": str(x.path), "events": x.events} for x in sources],
+                "inputs": [
+                    {"path": x.path, "format": x.header.format, "events": x.events}
+                    for x in selection.inputs.sources
+                ],
+                "skipped_files": selection.inputs.skipped,
                 "stages": stages,
             },
         }

@@ -126,9 +126,12 @@ def _save(
 ) -> None:
     """A template in cabinetry's own form."""
     errors = np.zeros_like(values) if errors is None else errors
-    np.savez(
-        folder / f"{channel.region}_{name}.npz", yields=values, stdev=errors, bins=channel.edges
-    )
+    path = folder / f"{channel.region}_{name}.npz"
+    if path.exists():
+        raise HwwbellError(
+            f"two templates would both be named '{path.stem}'; rename a sample or region"
+        )
+    np.savez(path, yields=values, stdev=errors, bins=channel.edges)
 
 
 def _write_variations(
@@ -140,7 +143,7 @@ def _write_variations(
         return
     nominal = channel.sums(entry.process, entry.term.templates)[0]
     for name, *sides in _variations(given, entry, channel):
-        # cabinetry splits off the change of the total as a log-normal factor, which must be positive.
+        # cabinetry makes a log-normal factor of the change of the total, which must be positive.
         if all(side.sum() * nominal.sum() > 0 for side in sides):
             for label, values in zip(("Up", "Down"), sides, strict=True):
                 _save(folder, channel, f"{entry.name}_{name}_{channel.region}_{label}", values)
@@ -150,7 +153,7 @@ def _write_variations(
         ).any():
             raise HwwbellError(
                 f"region '{channel.region}', sample '{entry.name}': the variation '{name}' takes "
-                "the total yield to zero or changes its sign; simulate more events or widen the region"
+                "the total yield to zero or changes its sign; simulate more events"
             )
 
 
@@ -182,7 +185,7 @@ def _write_channel(
                 continue
             for name in _write_variations(folder, given, entry, channel):
                 shared = given.get("ModifierName", name) if name == given["Name"] else name
-                own = {
+                own: dict[str, Any] = {
                     "Name": f"{name}_{region}",
                     "ModifierName": shared,
                     "Regions": region,
@@ -197,7 +200,7 @@ def _write_channel(
 def build_workspace(
     hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path, final: Path
 ) -> Workspace:
-    """Write `cabinetry.yaml`, `histograms/` and `workspace.json` into `folder`, for use at `final`."""
+    """Write the configuration, templates and workspace into `folder`, for use at `final`."""
     import cabinetry  # takes seconds, and only workers need it
 
     config, histograms = channels[0].config, folder / "histograms"
@@ -248,7 +251,7 @@ def build_workspace(
         "Systematics": systematics + placeholders,
     }
     yaml = YAML(typ="safe")
-    yaml.representer.ignore_aliases = lambda data: True  # type: ignore[method-assign]
+    yaml.representer.ignore_aliases = lambda data: True
     yaml.representer.sort_base_mapping_type_on_output = False
     general = complete["General"] | {"HistogramFolder": str(final / "histograms")}
     yaml.dump(complete | {"General": general}, folder / "cabinetry.yaml")

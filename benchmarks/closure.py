@@ -14,7 +14,8 @@ import numpy as np
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs, select
+from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.selection import select
 from hwwbell.analysis.training import training_events
 from hwwbell.models.boosted_trees import ks_distance
 from hwwbell.models.reconstruction import reconstruct_angles
@@ -61,7 +62,8 @@ def posterior(truth, samples, weight):
     rank = (samples < truth).sum(axis=0) * 8 // (len(samples) + 1)
     share, variance = (np.bincount(rank, (weight / weight.sum()) ** n, 8) for n in (1, 2))
     p_value = stats.chi2.sf(np.sum((share - 1 / 8) ** 2 / variance), 7)
-    return f"{line}; rank octiles within {np.abs(8 * share - 1).max():.1%} of uniform (p {p_value:.2f})"
+    worst = np.abs(8 * share - 1).max()
+    return f"{line}; rank octiles within {worst:.1%} of uniform (p {p_value:.2f})"
 
 
 def report(data, models, method="cddpm", **options):

@@ -2,7 +2,7 @@
 
     .generators/bin/python benchmarks/roofit.py FOLDER [TOYS]
 
-Prints the Z of the model's observations and, with TOYS, the time of RooStats' FrequentistCalculator.
+Prints the Z of the model's observations and, with TOYS, the time of the FrequentistCalculator.
 """
 
 import json

@@ -49,6 +49,7 @@ if __name__ == "__main__":
     rate = ours["toys"] / ours["seconds"]
     print(f"hwwbell   {rate:8.0f} toys/s, p = {ours['p_value']:.3f}, {ours['failed']} failed")
     print(
-        f"RooStats  {1000 / theirs['seconds']:8.0f} toys/s, p = {theirs['p_value']:.3f}: {rate * theirs['seconds'] / 1000:.1f}x"
+        f"RooStats  {1000 / theirs['seconds']:8.0f} toys/s, p = {theirs['p_value']:.3f}: "
+        f"{rate * theirs['seconds'] / 1000:.1f}x"
     )
     print(f"pyhf      {(slow := pyhf_rate(path)):8.1f} toys/s: {rate / slow:.0f}x")

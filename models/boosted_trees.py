@@ -105,7 +105,9 @@ def train_bdt(
     for name, index in backgrounds.items() if stated else ():
         weight[process == index] *= settings.yields[name] / weight[process == index].sum()
     i3 = event_i3(data.decay.plus[chosen], data.decay.minus[chosen])
-    outputs, weight, is_signal, i3 = (x[held_out] for x in (np.stack(scores, 1), weight, process == 0, i3))
+    outputs, weight, is_signal, i3 = (
+        x[held_out] for x in (np.stack(scores, 1), weight, process == 0, i3)
+    )
     cuts = working_point(outputs, weight, is_signal, i3, settings.max_ks)
     return {
         name: entry | {"cut": cut}

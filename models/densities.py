@@ -85,7 +85,7 @@ def _matrix(columns: Columns) -> Array:
     return np.stack(list(columns.values()), axis=1, dtype=np.float32)
 
 
-def _builders(card: dict[str, Any]) -> dict[str, partial[Network]]:
+def _builders(card: dict[str, Any]) -> dict[str, partial[Any]]:
     def shape(name: str) -> tuple[int, int]:
         return card["settings"][name]["width"], card["settings"][name]["depth"]
 

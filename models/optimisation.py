@@ -76,7 +76,7 @@ class Job:
     """The training of one network on one fold."""
 
     name: str
-    build: partial[Network]
+    build: partial[Any]
     examples: Examples
     optimiser: Optimiser
     seed: int

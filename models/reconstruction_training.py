@@ -18,7 +18,7 @@ from hwwbell.physics.cuts import passes
 __all__ = ["reconstruction_jobs"]
 
 MOMENTS = 6
-SIGNAL_EMPHASIS = 3.0
+SIGNAL_EMPHASIS = 2.0
 """The tagged signal over all other examples. With its new decays it cannot be memorised."""
 
 

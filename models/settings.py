@@ -30,13 +30,13 @@ Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
 class Optimiser(Settings):
     """Adam, in rounds of `steps_per_round` weighted random batches."""
 
-    rounds: Count = 60
+    rounds: Count = 40
     steps_per_round: Count = 1000
     batch_size: Count = 1024
     learning_rate: Positive = 3e-3
     anneal: bool = True
     """Warm the learning rate up, then lower it to zero along a cosine."""
-    weight_decay: pydantic.NonNegativeFloat = 0.01
+    weight_decay: pydantic.NonNegativeFloat = 0.05
     patience: Count | None = None
     """Stop after so many rounds without a better validation loss, and keep the best round."""
 
@@ -115,7 +115,7 @@ class ScoreSettings(Settings):
     """The two networks behind the learned score."""
 
     spin: Perceptron = Perceptron(
-        width=64, depth=3, optimiser=Optimiser(rounds=20, weight_decay=0.05)
+        width=64, depth=3, optimiser=Optimiser(rounds=20)
     )
     """Regresses the spin weights."""
     process: Perceptron = Perceptron(
@@ -174,7 +174,7 @@ class Reconstruction(Settings):
     precision: Literal["float32", "bfloat16", "fastest"] = "float32"
     """`fastest` is bfloat16 where the processor has it, so results then depend on the processor."""
     warm_start: Annotated[float, pydantic.Field(gt=0, le=1)] | None = None
-    """Start from the analytic solution, noised to this fraction of the way (the paper tried 0.3)."""
+    """Start from the analytic solution, noised to this fraction of the way (paper: 0.3)."""
 
     @pydantic.model_validator(mode="after")
     def _sampling_needs_diffusion(self) -> Self:

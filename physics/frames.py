@@ -6,6 +6,7 @@ measured along (x, y, z) = (n, r, k).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import vector
@@ -23,7 +24,8 @@ __all__ = [
     "polar_angles",
 ]
 
-Momentum = vector.MomentumNumpy4D
+Momentum = Any
+"""A `vector` array of four-momenta, whose own types do not survive arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Decay:
 
 def momentum(parts: Array) -> Momentum:
     """Four-vectors from rows of E, px, py and pz."""
-    return Momentum(dict(zip(("E", "px", "py", "pz"), parts.astype(float).T, strict=True)))
+    return vector.MomentumNumpy4D(
+        dict(zip(("E", "px", "py", "pz"), parts.astype(float).T, strict=True))
+    )
 
 
 def components(vectors: Momentum) -> Array:

@@ -27,7 +27,7 @@ class Redecayed:
     """The event that each is a copy of."""
     events: Dileptons
     truth: Array
-    """E, px, py and pz by parent charge (+, -) and particle (lepton, neutrino): (copies, 2, 2, 4)."""
+    """E, px, py and pz by parent (+, -) and particle (lepton, neutrino): (copies, 2, 2, 4)."""
 
 
 def _two_body(
@@ -50,7 +50,8 @@ def redecay(
     drawn = random.choice(len(heavy), size, p=probability)
     masses = random.permuted([heavy[drawn], light[drawn]], axis=0) * higgs.mass / HIGGS_MASS
     decays = [
-        _two_body(boson, 0.0, 0.0, random) for boson in _two_body(higgs, *masses, random=random)
+        _two_body(boson, 0.0, 0.0, random)
+        for boson in _two_body(higgs, masses[0], masses[1], random)
     ]
     new = np.stack([np.stack([components(x) for x in pair], axis=1) for pair in decays], axis=1)
 
@@ -60,11 +61,11 @@ def redecay(
     eta, phi = (np.stack([getattr(lepton, x) for lepton, _ in decays], 1) for x in ("eta", "phi"))
     pdg = np.sort(np.stack([events.leading.label, events.subleading.label], axis=1), axis=1)
     order = np.argsort(-pt, axis=1)
-    columns = (np.take_along_axis(x, order, 1).ravel() for x in (pt, eta, phi))
+    pt, eta, phi = (
+        np.take_along_axis(x, order, 1).ravel().astype(np.float32) for x in (pt, eta, phi)
+    )
     leptons = Objects(
-        np.repeat(np.arange(size), 2),
-        *(column.astype(np.float32) for column in columns),
-        label=np.take_along_axis(pdg, order, 1).ravel(),
+        np.repeat(np.arange(size), 2), pt, eta, phi, np.take_along_axis(pdg, order, 1).ravel()
     )
     shift = (new[:, :, 1] - truth[:, :, 1]).sum(axis=1).astype(np.float32)
     detector = Detector(

@@ -17,11 +17,14 @@ __all__ = [
     "POPULATIONS",
     "TEMPLATES",
     "Decays",
+    "Generated",
     "spin_components",
     "template_weight",
 ]
 
 Decays = Literal["isotropic", "sm"]
+Generated = Literal[Decays, "entangled", "dephased", "longitudinal", "product"]
+"""How a signal sample was made: to be reweighted, or as one hypothesis and for that alone."""
 
 POPULATIONS = ("plus", "zero", "minus")
 """|+,->, |0,0> and |-,+>, each with its Standard Model share at the event's W masses."""
@@ -41,6 +44,13 @@ TEMPLATES = {
     "longitudinal": ("longitudinal", "unknown"),
     "unknown": ("unknown",),
 }
+ONLY = {
+    "entangled": {"single_flip": 1.0},
+    "dephased": {"zero": 1.0, "single_flip": -1.0},
+    "longitudinal": {"longitudinal": 1.0},
+    "product": {"product": 1.0},
+}
+"""Components that give an event the weight 1 in one hypothesis and 0 in the others."""
 
 
 def template_weight(components: Array, template: str) -> Array:
@@ -50,8 +60,10 @@ def template_weight(components: Array, template: str) -> Array:
     )
 
 
-def spin_components(decay: Decay, decays: Decays) -> Array:
+def spin_components(decay: Decay, decays: Generated) -> Array:
     """Each event's `COMPONENTS`, relative to the `decays` that its sample was generated with."""
+    if decays in ONLY:
+        return np.tile([ONLY[decays].get(name, 0.0) for name in COMPONENTS], (len(decay.mass), 1))
     ratio = kappa(decay.mass_plus, decay.mass_minus, decay.mass)
     share = 1 / (2 + ratio**2)
     (ax, ay, az), (bx, by, bz) = decay.plus.T, decay.minus.T

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.frames import Decay
@@ -32,7 +31,7 @@ class Tomography:
         central = measures(density_matrix(self.expansion))
         nudged = measures(density_matrix(self.expansion + STEP * shifts))
         errors = {name: np.linalg.norm(nudged[name] - central[name]) / STEP for name in central}
-        # The bound is quadratic in C, so noise adds to it on average exactly its value on the noise.
+        # The bound is quadratic in C, so noise adds to it on average its value on the noise.
         noise = measures(density_matrix(shifts))["concurrence_bound"].sum()
         central["concurrence_bound"] = central["concurrence_bound"] - noise
         return {name: (float(central[name]), float(errors[name])) for name in central}
@@ -51,8 +50,8 @@ class Tomography:
         return content
 
 
-def estimate_state(batches: Iterable[tuple[Decay, Array]]) -> Tomography:
-    """The weighted mean over batches of decays and weights. Events without truth are left out."""
+def estimate_state(batches: Iterable[tuple[Decay, Array]]) -> Tomography | None:
+    """The weighted mean over batches of decays and weights; None if too few have their truth."""
     events, total = 0, 0.0
     first, second = np.zeros(81), np.zeros((81, 81))
     for decay, weight in batches:
@@ -62,9 +61,7 @@ def estimate_state(batches: Iterable[tuple[Decay, Array]]) -> Tomography:
         events, total = events + len(values), total + weight[known].sum()
         first, second = first + values.sum(axis=0), second + values.T @ values
     if events < 2 or total <= 0:
-        raise HwwbellError(
-            f"tomography needs events with two truth leptons and their neutrinos; found {events}"
-        )
+        return None
     mean = first / total
     # C[0, 0] is 1/9 in every event, so row 0 of `second` holds the sums with squared weights.
     centre = np.eye(81) - 9 * np.outer(mean, np.eye(81)[0])

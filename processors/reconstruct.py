@@ -26,7 +26,7 @@ SIDES = {"up": 1, "down": -1}
 
 def labels(variations: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The names of a table's `shift` numbers, and of the columns of its `factors`."""
-    shifts, factors = ["nominal"], []
+    shifts, factors = ["nominal"], list[str]()
     for name, variation in variations.items():
         (shifts if isinstance(variation, Shift) else factors).extend(f"{name}_{x}" for x in SIDES)
     return shifts, factors
@@ -48,8 +48,9 @@ def _simulated(events: ak.Array, detector: Detector, weights: tuple[str, ...]) -
 class Reconstruct(Processor):
     """Writes a row for each event and detector shift that is in any region.
 
-    A chunk's context gives the `variations` that apply to it, the regions that are `blind` for it,
-    and a `true_tag` for the closure plot. `observe` is given none of these.
+    A chunk's context gives its sample's `variations`, which change it only if it is `simulated`,
+    the regions that are `blind` for it, and a `true_tag` for the closure plot. `observe` is given
+    only the blinding.
     """
 
     preselection: Preselection
@@ -63,46 +64,46 @@ class Reconstruct(Processor):
         """Reconstruct one chunk."""
         nominal, event_id = record.detector(events), record.flat(events["event_id"])
         simulated = _simulated(events, nominal, context["weights"])
-        variations = context["variations"].values()
-        shifts = [v for v in variations if isinstance(v, Shift)]
-        detectors = [
-            nominal,
-            *(v.apply(nominal, simulated, s) for v in shifts for s in SIDES.values()),
-        ]
-        found = [self.observe(detector, event_id, context["blind"]) for detector in detectors]
+        variations = [(x, sign) for x in context["variations"].values() for sign in SIDES.values()]
+        found = [self.observe(nominal, event_id, context["blind"])]
+        for variation, sign in variations:
+            if isinstance(variation, Shift):
+                shifted = (
+                    variation.apply(nominal, simulated, sign) if context["simulated"] else None
+                )
+                found.append(
+                    found[0]
+                    if shifted is None
+                    else self.observe(shifted, event_id, context["blind"])
+                )
 
-        entry = np.concatenate([columns["entry"] for columns in found])
         table: dict[str, Any] = {
-            name: np.concatenate([columns[name] for columns in found]) for name in found[0]
+            name: np.concatenate([x[name] for x in found]) for name in found[0]
         }
-        table["shift"] = np.repeat(
-            np.arange(len(found), dtype=np.int16), [len(x["entry"]) for x in found]
-        )
-        for name in ("event_id", "weight", "true_i3", "true_star_mass"):
-            table[name] = record.flat(events[name])[entry]
-        table["spin"] = events["spin"][entry]
+        entry, sizes = table.pop("entry"), [len(x["entry"]) for x in found]
+        table["shift"] = np.repeat(np.arange(len(found), dtype=np.int16), sizes)
         table["ratios"] = record.as_lists(table["ratios"], self._needing("score", table["regions"]))
+        for name in ("event_id", "weight", "true_i3", "true_star_mass", "spin"):
+            table[name] = events[name][entry]
 
-        selected, is_nominal = self.preselection.apply(nominal), table["shift"] == 0
         kept = np.isin(np.arange(len(events)), found[0]["entry"])
-        dileptons, truth = selected.events[kept[selected.mask]], simulated[kept]
-        factors = [
-            v.factor(dileptons, truth, s)
-            for v in variations
-            if v not in shifts
-            for s in SIDES.values()
-        ]
-        matrix = np.array(factors, np.float32).reshape(len(factors), len(dileptons)).T
-        table["factors"] = record.as_lists(matrix, is_nominal)
+        dileptons, truth = self.preselection.apply(nominal[kept]).events, simulated[kept]
+        reweighting = [(x, sign) for x, sign in variations if not isinstance(x, Shift)]
+        factors = np.ones((len(dileptons), len(reweighting)), np.float32)
+        for column, (variation, sign) in enumerate(reweighting if context["simulated"] else ()):
+            factors[:, column] = variation.factor(dileptons, truth, sign)
+        table["factors"] = record.as_lists(factors, table["shift"] == 0)
+
         table["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
         if context["true_tag"]:
             wanted = self._needing("i3", found[0]["regions"])
-            tagged = self.reconstruction.model_copy(update={"tag": context["true_tag"]})
-            closure = replace(self, reconstruction=tagged)._i3(
+            tagged = replace(
+                self,
+                reconstruction=self.reconstruction.model_copy(update={"tag": context["true_tag"]}),
+            )
+            table["tagged_i3"][np.flatnonzero(wanted)] = tagged._i3(
                 dileptons[wanted], event_id[kept][wanted]
             )
-            table["tagged_i3"][np.flatnonzero(wanted)] = closure
-        del table["entry"]
         record.write_table(context["output"], ak.Array(table), {})
         return {}
 

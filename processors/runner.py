@@ -11,10 +11,9 @@ from coffea.processor import DaskExecutor, ProcessorABC, Runner
 from coffea.processor.executor import WorkItem
 from distributed import Client
 
-from hwwbell.errors import HwwbellError
+from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import code_version, digest
 from hwwbell.samples.record import read_metadata
-from hwwbell.samples.sources import reading
 
 __all__ = ["Chunk", "Processor", "run", "run_cached"]
 
@@ -43,14 +42,15 @@ class Processor(ProcessorABC):
         """What Coffea calls. Anything raised here would be printed with a traceback."""
         context = events.metadata
         try:
-            with reading(context["origin"]):
+            with naming(context["origin"]):
                 events = ak.materialize(events)
-            try:
-                return self.handle(events, context)
-            except (HwwbellError, OSError) as error:
-                raise HwwbellError(f"{context['origin']}: {error}") from error
+            return self.handle(events, context)
+        except BadFilesError as error:
+            return {"bad_files": list(error.causes.items())}
         except HwwbellError as error:
-            return {"errors": [str(error)]}
+            return {"errors": [f"{context['origin']}: {error}"]}
+        except OSError as error:  # in writing the output
+            return {"errors": [f"{context.get('output')}: {error.strerror or error}"]}
 
     def postprocess(self, accumulator: Any) -> Any:
         """Nothing is left to do."""
@@ -62,7 +62,7 @@ def run(
 ) -> dict[str, Any]:
     """The accumulated output of `processor`, under a progress bar if there is a `label`."""
     items = [
-        WorkItem("events", str(chunk.path), "", chunk.start, chunk.stop, b"", chunk.context)  # type: ignore[arg-type]
+        WorkItem("events", str(chunk.path), "", chunk.start, chunk.stop, b"", chunk.context)
         for chunk in sorted(chunks, key=lambda chunk: chunk.start - chunk.stop)
         if chunk.stop > chunk.start
     ]
@@ -76,6 +76,8 @@ def run(
         output = runner.run(items, processor)["out"]
     if output.get("errors"):
         raise HwwbellError(min(output["errors"]))
+    if output.get("bad_files"):
+        raise BadFilesError(dict(output["bad_files"]))
     return output
 
 
@@ -87,7 +89,7 @@ def run_cached(
     A table is named by everything that went into it and appears only when whole, so one that exists
     is up to date.
     """
-    settings = code_version(), settings
+    settings, chunks = (code_version(), settings), [x for x in chunks if x.stop > x.start]
     keys = [digest(chunk.key, chunk.start, chunk.stop, chunk.context, settings) for chunk in chunks]
     paths = [folder / f"{key}.parquet" for key in keys]
     missing = [
@@ -99,5 +101,4 @@ def run_cached(
     return [
         Chunk(path, 0, read_metadata(path)["rows"], key, chunk.context)
         for chunk, path, key in zip(chunks, paths, keys, strict=True)
-        if path.exists()  # a chunk without entries leaves no table
     ]

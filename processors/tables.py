@@ -30,7 +30,7 @@ class Rows:
     """Rows of a table that `Reconstruct` wrote."""
 
     columns: dict[str, Array]
-    """Flat columns; `spin`, `factors` and `ratios` are matrices, with zeros where a row has none."""
+    """Flat columns; `spin`, `factors` and `ratios` are matrices, zero where a row has none."""
     shifts: list[str]
     factors: list[str]
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import vector
 
-from hwwbell.errors import HwwbellError
+from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import atomic
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.frames import Decay, components, helicity_decay
 
@@ -25,9 +25,13 @@ __all__ = [
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
     "as_lists",
+    "assemble",
     "detector",
     "flat",
+    "generator_weight",
+    "no_jets",
     "read_metadata",
+    "stored_metadata",
     "true_decay",
     "true_momenta",
     "write_table",
@@ -63,6 +67,35 @@ def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
     """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
     counts = np.ones(len(matrix), int) if present is None else present
     return ak.unflatten(matrix.ravel(), counts * matrix.shape[1])
+
+
+def no_jets() -> Columns:
+    """The jets of a format that has none."""
+    kinds = {"event": "i8", "pt": "f4", "eta": "f4", "phi": "f4", "btag": "i1", "flavour": "i1"}
+    return {name: np.zeros(0, kind) for name, kind in kinds.items()}
+
+
+def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
+    """The record from per-event `fields` and from flat objects, which name their `event`.
+
+    A reader with scale factors adds the `generator_weight`, which is what sums of weights count.
+    """
+    events = len(fields["weight"])
+    columns: dict[str, Any] = dict.fromkeys(FIELDS, np.full(events, np.nan, np.float32)) | fields
+    for prefix, objects in (("lepton", leptons), ("jet", jets)):
+        order = np.lexsort((-objects["pt"], objects["event"]))
+        counts = np.bincount(objects["event"], minlength=events)
+        columns |= {
+            f"{prefix}_{x}": ak.unflatten(objects[x][order], counts)
+            for x in objects
+            if x != "event"
+        }
+    return ak.Array(columns)
+
+
+def generator_weight(events: ak.Array) -> Array:
+    """The weight without scale factors."""
+    return flat(events["generator_weight" if "generator_weight" in events.fields else "weight"])
 
 
 def _objects(events: ak.Array, name: str, label: str) -> Objects:
@@ -123,15 +156,15 @@ def write_table(
         )
 
 
-def read_metadata(path: Path) -> dict[str, Any]:
-    """The metadata of a table that `write_table` wrote, with its number of `rows`."""
-    try:
-        footer = pq.read_metadata(path)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise HwwbellError(f"{path}: not a complete Parquet file ({error})") from error
-    if b"hwwbell" not in (footer.metadata or {}):
-        raise HwwbellError(f"{path}: a Parquet file, but not an hwwbell event table")
+def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
+    """What `write_table` put in a Parquet footer, with the number of `rows`."""
     metadata = json.loads(footer.metadata[b"hwwbell"])
     if metadata["format_version"] > FORMAT_VERSION:
-        raise HwwbellError(f"{path}: written by a newer hwwbell; upgrade to read it")
+        raise HwwbellError("written by a newer hwwbell; upgrade to read it")
     return {**metadata, "rows": footer.num_rows}
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """The same from a file."""
+    with naming(path):
+        return stored_metadata(pq.read_metadata(path))

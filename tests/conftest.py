@@ -8,7 +8,7 @@ import pytest
 
 import hwwbell
 from hwwbell.processors.cluster import local_client
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 BIN = Path(sys.executable).parent
 
@@ -80,7 +80,7 @@ class Run:
 @pytest.fixture(scope="session")
 def analyse(client):
     def run(config, folder, **options):
-        hwwbell.run(config, folder, client=client, **options)
+        hwwbell.run(config, folder, cluster=client, **options)
         return Run(folder)
 
     return run

@@ -16,7 +16,7 @@ from hwwbell.physics.spin_weights import spin_components, template_weight
 from hwwbell.physics.states import mean_sm_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.samples import record
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
 

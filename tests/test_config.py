@@ -6,7 +6,7 @@ import pytest
 
 import hwwbell
 from hwwbell.analysis.config import FIT_MODELS, SHIPPED
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 OWN = "models: bundled\nvariations: {}\nsamples:\n  hww: {role: signal, datasets: [%s]}\n"
 MISTAKES = {
@@ -16,16 +16,16 @@ MISTAKES = {
     "luminosity: [": "line 3",
     "preselection: {leading_pT: 20}": "preselection: unknown key 'leading_pT'",
     "preselection: {subleading_pt: 10}": "skimmed with tighter cuts",
-    "regions: {a: {cuts: {mlll: [0, 1]}}}": "regions.a.cuts.mlll: unknown feature; did you mean 'mll'",
+    "regions: {a: {cuts: {mlll: [0, 1]}}}": "cuts.mlll: unknown feature; did you mean 'mll'",
     "regions: {a: {cuts: {mll: [5, 1]}}}": "regions.a.cuts.mll: the lower edge",
     "regions: {a.b: {}}": "regions.a.b",
     "tests: [{observable: i3, against: product, regions: [wid]}]": "did you mean 'wide'",
-    "tests: [{observable: i3, against: product, regions: [wide, narrow]}]": "'wide' and 'narrow' overlap",
+    "tests: [{observable: i3, against: product, regions: [wide, narrow]}]": "'narrow' overlap",
     "tests: [{observable: i3, against: mixed, regions: [wide]}]": "tests.0.against",
     "tests: [{observable: mt, against: product, regions: [wide]}]": "tests.0.observable",
     "observables: {i3: {bins: [3, 1]}}": "observables.i3.bins: edges must be",
     "variations: {x: {kind: lepton_scale, size: 0.2}}": "must not exceed",
-    "variations: {x: {kind: weights, up: pdf}}": "has no weight column 'pdf'",
+    "variations: {x: {kind: weights, up: pdf}}": "has no column 'pdf'",
     "variations: {x: {kind: met_scale, size: 0.1, samples: [top]}}": "variations.x.samples",
     "reconstruction: {tag: higgs}": "knows no process 'higgs'",
     "models: nowhere": "nowhere/cddpm.safetensors: no such file",
@@ -86,7 +86,7 @@ def test_paths_are_relative_to_the_configuration(tmp_path):
     shutil.copy(BUNDLE_FOLDER / "hww" / "0000.parquet", folder / "a.parquet")
     (folder / "mine.yaml").write_text("extends: default\n" + OWN % "{files: '*.parquet'}")
     patterns = hwwbell.load_config(folder / "mine.yaml").samples["hww"].datasets[0].files
-    assert [source.path for source in hwwbell.open_files(patterns)] == [folder / "a.parquet"]
+    assert [source.path for source in hwwbell.open_files(patterns)] == [str(folder / "a.parquet")]
 
 
 @pytest.mark.parametrize("path", sorted(FIT_MODELS.glob("*.yaml")), ids=lambda path: path.name)

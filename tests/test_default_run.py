@@ -28,7 +28,7 @@ def test_it_prints_the_answer_with_its_assumptions(default):
 
 
 def test_yields_follow_from_the_cross_sections(default):
-    # 48.58 pb x 0.2137 x 2 x 0.1086^2 x 139/fb, then 23% preselected and 60% of those in the region.
+    # 48.58 pb x 0.2137 x 2 x 0.1086^2 x 139/fb; 23% preselected, 60% of those in the region.
     assert default.results["yields"]["paper_signal"]["hww"] == pytest.approx(
         34_040 * 0.23 * 0.6, rel=0.04
     )

@@ -20,7 +20,7 @@ from hwwbell.analysis.stats.tails import sample_tail
 from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
 from hwwbell.analysis.studies.catalogue import STUDIES
 from hwwbell.samples import record
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 
 def test_interval_of_a_count():
@@ -150,11 +150,11 @@ def test_study_list(command):
 @pytest.mark.slow
 def test_every_study_writes_its_table_and_figure(client, tmp_path):
     config = hwwbell.load_config("paper")
-    found = hwwbell.study("all", config, tmp_path, toys=1000, client=client)
+    found = hwwbell.study("all", config, tmp_path, toys=1000, cluster=client)
     rows = {entry["study"]: entry["rows"] for entry in found.values()}
     page, test = (
         (tmp_path / "report.html").read_text(),
-        hwwbell.run(config, tmp_path, client=client)["tests"][0],
+        hwwbell.run(config, tmp_path, cluster=client)["tests"][0],
     )
     for name in STUDIES:
         with (tmp_path / "studies" / f"{name}_i3_product.csv").open() as file:
@@ -181,7 +181,7 @@ def test_every_study_writes_its_table_and_figure(client, tmp_path):
 
     # Studies describe the run that they were made on, so another run takes them away.
     (tmp_path / "figures" / "mine.pdf").write_text("kept")
-    hwwbell.run(hwwbell.load_config("paper", luminosity=300), tmp_path, client=client)
+    hwwbell.run(hwwbell.load_config("paper", luminosity=300), tmp_path, cluster=client)
     assert not (tmp_path / "studies").exists() and (tmp_path / "figures" / "mine.pdf").exists()
 
 

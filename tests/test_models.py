@@ -11,7 +11,8 @@ import torch
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs, select
+from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.selection import select
 from hwwbell.analysis.training import training_events
 from hwwbell.models import boosted_trees, store
 from hwwbell.models.ancestral_diffusion import AncestralDiffusion

@@ -10,8 +10,11 @@ import uproot
 import hwwbell
 from hwwbell.samples import record
 from hwwbell.samples.checks import check_events
-from hwwbell.samples.generator_truth import Particles, decay_truth
-from hwwbell.samples.sources import open_source
+from hwwbell.samples.formats.generator_truth import Particles, decay_truth
+
+
+def open_source(path):
+    return hwwbell.open_files([path])[0]
 
 
 def test_delphes_record_matches_the_tree(delphes_file):
@@ -75,9 +78,9 @@ def test_a_w_that_decays_to_a_tau_gives_no_truth():
     ("damage", "cause"),
     [
         (lambda content: b"", "empty"),
-        (lambda content: b"pt,eta\n1,2\n", "neither"),
+        (lambda content: b"pt,eta\n1,2\n", "no known format"),
         (lambda content: content[: len(content) // 2], "truncated"),
-        (lambda content: b"PAR1" + content[:100], "not a complete Parquet"),
+        (lambda content: b"PAR1" + content[:100], "truncated or damaged"),
     ],
 )
 def test_damaged_files_are_named(delphes_file, tmp_path, damage, cause):
@@ -90,7 +93,7 @@ def test_damaged_files_are_named(delphes_file, tmp_path, damage, cause):
 def test_foreign_and_newer_tables_are_refused(bundled, tmp_path):
     pq.write_table(pa.table({"x": [1]}), tmp_path / "other.parquet")
     record.write_table(tmp_path / "newer.parquet", bundled("ww", 1)[:5], {"format_version": 99})
-    for name, cause in (("other", "not an hwwbell"), ("newer", "newer hwwbell")):
+    for name, cause in (("other", "no known format"), ("newer", "newer hwwbell")):
         with pytest.raises(hwwbell.HwwbellError, match=cause):
             open_source(tmp_path / f"{name}.parquet")
 
@@ -109,5 +112,5 @@ def test_public_delphes_files(public_files):
     assert ak.sum(truth_only.read(0, truth_only.events).weight) == 10
     with pytest.raises(hwwbell.HwwbellError, match=r"lacks Electron\.PT"):
         truth_only.require_detector()
-    with pytest.raises(hwwbell.HwwbellError, match="without a 'Delphes' tree"):
+    with pytest.raises(hwwbell.HwwbellError, match="no tree"):
         open_source(public_files / "delphes/bad_delphes.root")

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 import hwwbell
 from hwwbell.samples import record
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.lhe import split_lhe
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
@@ -32,7 +32,7 @@ def test_an_lhe_file_is_split_without_loss(tmp_path):
         == f"<LesHouchesEvents>\n<init>\n</init>\n{EVENTS[2]}{EVENTS[3]}</LesHouchesEvents>\n"
     )
     (tmp_path / "cut.lhe").write_text(LHE[:70])
-    with pytest.raises(hwwbell.HwwbellError, match=r"cut\.lhe: truncated"):
+    with pytest.raises(hwwbell.HwwbellError, match=r"cut\.lhe: the file is truncated"):
         split_lhe(tmp_path / "cut.lhe", 2)
 
 

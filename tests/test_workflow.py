@@ -15,7 +15,7 @@ from hwwbell.analysis.stats.model import read_model
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.spin_weights import spin_components, template_weight
 from hwwbell.samples import record
-from hwwbell.samples.datasets import BUNDLE_FOLDER
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 TEST = "mll_longitudinal"
 LEARNED = {

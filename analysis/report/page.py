@@ -45,7 +45,8 @@ def _stacks(results: dict[str, Any]) -> dict[str, tuple[str, int, int]]:
 def write_report(client: Client, results: dict[str, Any], folder: Path) -> None:
     """Write `report.html` and `figures/`."""
     names = ["closure"] * bool(results["closure"] and results["closure"]["samples"])
-    names += ["gell_mann", "cutflow", "pulls", "ranking", "luminosity_scan"]
+    names += ["gell_mann"] * bool(results["tomography"])
+    names += ["cutflow", "pulls", "ranking", "luminosity_scan"]
     stacks = _stacks(results)
     plan: dict[str, tuple[Any, ...]] = {name: (name,) for name in names} | stacks
     plan |= {f"study_{key}": ("study", key) for key in results["studies"]}

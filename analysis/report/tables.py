@@ -70,14 +70,15 @@ def headline(results: Results) -> list[str]:
     """The answer, a sentence at a time."""
     test = results["tests"][0]
     sentences = [
-        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be rejected at "
+        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be "
+        f"rejected at "
         f"{test['projected_z']:.1f}σ (projected; {test['expected_z']:.1f}σ with the MC statistics "
         f"of these samples). Rejecting it shows {test['shows']}."
     ]
     if observed := test.get("observed"):
         fit = f"goodness of fit p = {observed['goodness_of_fit']:.2g}"
         sentences.append(
-            f"No observed significance is given, as the entangled model does not fit the data ({fit})."
+            f"No observed significance: the entangled model does not fit the data ({fit})."
             if observed["z"] is None
             else f"Observed: {observed['z']:.1f}σ ({fit})."
         )
@@ -95,6 +96,14 @@ def limits(results: Results) -> list[str]:
     ]
     if any(pattern.startswith("bundled:") for pattern in patterns):
         sentences.append(BUNDLE_LIMITS)
+    preselected = list(results["cutflow"][""].values())[-1]
+    for name in config["samples"]:
+        if not preselected.get(name, [0])[0]:
+            sentences.append(
+                f"No event of '{name}' is preselected: check its triggers and identification."
+            )
+    for path, cause in results["provenance"]["skipped_files"].items():
+        sentences.append(f"Skipped {path}: {cause}.")
     if config["yields"]:
         sentences.append(
             "Yields are those stated in the configuration, not those of the cross sections."

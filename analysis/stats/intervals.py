@@ -1,4 +1,4 @@
-"""What the data say about alpha: its interval, and CLs limits on the separable fraction 1 - alpha."""
+"""The interval of alpha, and CLs limits on the separable fraction 1 - alpha."""
 
 from collections.abc import Callable
 

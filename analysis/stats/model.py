@@ -110,7 +110,7 @@ class Model:
 
     def deviance(self, expected: Array, parameters: Array, data: Data) -> Array:
         """-2 ln L over the saturated model's; infinite where a yield is not positive."""
-        valid = (expected > 0).all(axis=1)
+        valid = np.min(expected, axis=1) > 0
         expected = np.where(valid[:, None], expected, 1.0)
         poisson = expected - data.counts + xlogy(data.counts, data.counts / expected)
         pulls = np.where(self.fixed, 0, (parameters - data.auxiliary) / self.width)

@@ -19,7 +19,7 @@ def simple_ratio(model: Model, counts: Array) -> Array:
 
 
 def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
-    """t in toys whose nuisance parameters are drawn from their constraints. Free rates stay at 1."""
+    """t in toys with nuisance parameters drawn from their priors. Free rates stay at 1."""
     random, varied = np.random.default_rng([seed, alpha]), model.constrained & ~model.fixed
     truth = np.tile(_ends(model)[alpha], (toys, 1))
     truth[:, varied] = random.normal(

@@ -10,14 +10,15 @@ from distributed import Client
 from hwwbell.analysis import histograms, workflow
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit_model import read_fit_model
-from hwwbell.analysis.inputs import open_inputs, select
+from hwwbell.analysis.inputs import open_inputs
 from hwwbell.analysis.output import output_folder, staged
 from hwwbell.analysis.progress import progress
+from hwwbell.analysis.selection import select
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.cluster import connect
 from hwwbell.settings import suggestion
 
 __all__ = ["study"]
@@ -30,7 +31,7 @@ def study(
     *,
     test: str | None = None,
     toys: int = 2000,
-    client: Client | None = None,
+    cluster: Client | str | None = None,
     workers: int | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Run one study, or `all`, of `test` or else the headline, and return their entries.
@@ -42,13 +43,13 @@ def study(
     key = test or config.tests[0].key
     if key not in tests:
         raise HwwbellError(f"no test '{key}' in the configuration; {suggestion(key, tests)}")
-    parts, fit_model, entries = open_inputs(config), read_fit_model(config), {}
+    inputs, fit_model, entries = open_inputs(config), read_fit_model(config), {}
     with ExitStack() as stack:
-        client = client or stack.enter_context(local_client(workers))
-        results = workflow.run(config, output, client=client)
+        client = stack.enter_context(connect(cluster, workers))
+        results = workflow.run(config, output, cluster=client)
         folder = stack.enter_context(output_folder(output))
         stage = stack.enter_context(staged(folder))
-        selection = select(client, config, parts, folder / "cache")
+        selection = select(client, config, inputs, folder / "cache")
         tables = histograms.reconstruct(client, config, selection, folder / "cache")
         workspace = json.loads((folder / "fits" / key / "workspace.json").read_bytes())
         subject = Subject(client, config, tests[key], fit_model, folder, workspace, tables, toys)

@@ -187,8 +187,8 @@ def bootstrap_size(subject: Subject) -> Rows:
 
 
 def template_errors(subject: Subject) -> Rows:
-    """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the signal's
-    MC statistics only."""
+    """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
+    signal's MC statistics only."""
     cases = {
         "per bin": (Bootstrap(), False, True),
         "modes for 99% of the variance": (Bootstrap(), True, False),

@@ -58,7 +58,7 @@ def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
 
 
 def _toy_z(null: Array, threshold: float) -> dict[str, Any]:
-    """Z from the toys at or above `threshold`, with failures among them; None if none or all are."""
+    """Z from the toys at or above `threshold`, failures included; None if none or all are."""
     above, toys = int((~(null < threshold)).sum()), len(null)
     z = float(-ndtri(above / toys)) if 0 < above < toys else None
     error = (

@@ -1,15 +1,26 @@
 """Cut a Les Houches file into shards without parsing or changing its events."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import fsspec
+import numpy as np
 
-from hwwbell.errors import HwwbellError
+from hwwbell.errors import HwwbellError, naming
+from hwwbell.samples.formats.lhe import CLOSING_TAG, Lhe
+from hwwbell.samples.formats.opening import open_table
+from hwwbell.samples.formats.settings import Reading
 
 __all__ = ["LhePart", "split_lhe"]
 
-CLOSING_TAG = b"</LesHouchesEvents>"
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Lhe]:
+    with naming(path), open_table(str(path), Reading()) as table:
+        if not isinstance(table, Lhe):
+            raise HwwbellError("is not a Les Houches file")
+        yield table
 
 
 @dataclass(frozen=True)
@@ -24,33 +35,17 @@ class LhePart:
 
     def text(self) -> bytes:
         """A complete Les Houches file with only these events."""
-        with fsspec.open(self.path, compression="infer") as file:
-            header = file.read(self.header_size)
-            file.seek(self.start)
-            return header + file.read(self.stop - self.start) + CLOSING_TAG + b"\n"
+        with _opened(self.path) as table:
+            header = table.stream.read(self.header_size)
+            table.stream.seek(self.start)
+            return header + table.stream.read(self.stop - self.start) + CLOSING_TAG + b"\n"
 
 
 def split_lhe(path: Path, size: int) -> list[LhePart]:
     """The file's events in runs of `size`, the last of which may be shorter."""
-    starts, events, offset = [], 0, 0
-    try:
-        with fsspec.open(path, compression="infer") as file:
-            for line in file:
-                tag = line.lstrip()
-                if tag.startswith((b"<event>", b"<event ")):
-                    if events % size == 0:
-                        starts.append(offset)
-                    events += 1
-                elif tag.startswith(CLOSING_TAG):
-                    break
-                offset += len(line)
-            else:
-                raise HwwbellError(f"{path}: truncated, or not a Les Houches file")
-    except (OSError, EOFError) as error:
-        raise HwwbellError(f"{path}: cannot be read ({error})") from error
-    if not events:
-        raise HwwbellError(f"{path}: holds no events")
-    return [
-        LhePart(path, starts[0], start, stop, min(size, events - shard * size))
-        for shard, (start, stop) in enumerate(zip(starts, [*starts[1:], offset], strict=True))
-    ]
+    with _opened(path) as table:
+        offsets = np.fromiter((offset for offset, _ in table.scan()), int).tolist()
+        if (events := len(offsets) - 1) == 0:
+            raise HwwbellError("holds no events")
+    ends = [(first, min(first + size, events)) for first in range(0, events, size)]
+    return [LhePart(path, offsets[0], offsets[a], offsets[b], b - a) for a, b in ends]

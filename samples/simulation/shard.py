@@ -9,15 +9,14 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-import uproot
 
 from hwwbell.errors import HwwbellError
 from hwwbell.samples import record
-from hwwbell.samples.delphes import TREE, read_delphes
 from hwwbell.samples.simulation.generators import Generators
 from hwwbell.samples.simulation.lhe import LhePart, split_lhe
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.skim import skim
+from hwwbell.samples.sources import open_source
 
 __all__ = ["Shard", "plan_shards"]
 
@@ -67,8 +66,8 @@ class Shard:
             output = generators.shower(
                 folder, list(recipe.shower), events=hard["events"], seeds=(seeds[3], seeds[4])
             )
-            with uproot.open(output) as file:
-                events = read_delphes(file[TREE], 0, file[TREE].num_entries)
+            source = open_source(str(output))
+            events = source.read(0, source.events)
         if len(events) < (1 - MAX_LOST) * hard["events"]:
             raise HwwbellError(
                 f"{self.path}: Pythia showered only {len(events)} of {hard['events']} events"

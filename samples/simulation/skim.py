@@ -55,7 +55,7 @@ def skim(events: ak.Array, recipe: Recipe) -> tuple[ak.Array, dict[str, float]]:
     }
     fields = {}
     for name in record.FIELDS:
-        mask = objects.get(name.partition("_")[0])
-        fields[name] = _rounded(name, (events[name] if mask is None else events[name][mask])[keep])
+        kept = objects.get(name.partition("_")[0])
+        fields[name] = _rounded(name, (events[name] if kept is None else events[name][kept])[keep])
     fields["weight"] = (weight * one_in)[keep]
     return ak.Array(fields), cutflow

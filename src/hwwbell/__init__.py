@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from hwwbell.analysis.training import train
     from hwwbell.analysis.workflow import run
     from hwwbell.errors import HwwbellError
-    from hwwbell.samples.datasets import open_files
+    from hwwbell.samples.inspection import inspect
+    from hwwbell.samples.patterns import open_files
 
 __all__ = [
     "Config",
     "HwwbellError",
+    "inspect",
     "load_config",
     "open_files",
     "read_histograms",
@@ -36,8 +38,9 @@ __all__ = [
 _MODULES = {
     "Config": "analysis.config",
     "HwwbellError": "errors",
+    "inspect": "samples.inspection",
     "load_config": "analysis.config",
-    "open_files": "samples.datasets",
+    "open_files": "samples.patterns",
     "read_histograms": "analysis.histograms",
     "run": "analysis.workflow",
     "simulate": "analysis.simulation",

@@ -1,7 +1,37 @@
-"""The one exception that is meant for users."""
+"""The exceptions that are meant for users."""
 
-__all__ = ["HwwbellError"]
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+__all__ = ["BadFilesError", "HwwbellError", "naming"]
 
 
 class HwwbellError(Exception):
     """A fault in the input or a result that cannot be trusted; the message names the cause."""
+
+
+class BadFilesError(HwwbellError):
+    """Faults in files, as their causes by path. The message is the first."""
+
+    def __init__(self, causes: dict[str, str]) -> None:
+        super().__init__(causes)
+        self.causes = causes
+
+    def __str__(self) -> str:
+        return ": ".join(min(self.causes.items()))
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Put the file's name on whatever reading it raises. A damaged file can raise anything."""
+    try:
+        yield
+    except BadFilesError:
+        raise
+    except HwwbellError as error:
+        raise BadFilesError({str(path): str(error)}) from error
+    except Exception as error:
+        detail = (str(error).strip() or repr(error)).splitlines()[0].rstrip(",")[:200]
+        cause = getattr(error, "strerror", None) or f"truncated or damaged ({detail})"
+        cause = "no such file" if isinstance(error, FileNotFoundError) else cause
+        raise BadFilesError({str(path): cause}) from error

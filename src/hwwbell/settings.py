@@ -1,6 +1,7 @@
 """What the settings of every layer share: strict keys, and errors that name them."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -14,8 +15,16 @@ __all__ = ["Name", "Positive", "Settings", "read_yaml", "suggestion", "validate"
 MAX_BYTES = 1_000_000
 
 Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
-# Names become parts of file names and of cabinetry's histogram paths, where dots collide.
-Name = Annotated[str, pydantic.Field(pattern=r"^\w+$", max_length=40)]
+
+
+def _plain(name: str) -> str:
+    # Names become parts of file names and of cabinetry's histogram paths, where dots collide.
+    if not re.fullmatch(r"\w{1,40}", name):
+        raise ValueError("a name is up to 40 letters, digits and '_' (a sample's 'label' is free)")
+    return name
+
+
+Name = Annotated[str, pydantic.AfterValidator(_plain)]
 
 
 def suggestion(word: str, choices: Any) -> str:

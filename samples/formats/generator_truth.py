@@ -37,7 +37,7 @@ def _first(chosen: Array, event: Array, events: int) -> Array:
     return index
 
 
-def decay_truth(particles: Particles) -> Columns:
+def decay_truth(particles: Particles, *, has_hadrons: bool = True) -> Columns:
     """The record's truth fields, but for the missing momentum.
 
     They are NaN unless both Ws decay straight to an electron or a muon, or there is no W decay at
@@ -72,7 +72,7 @@ def decay_truth(particles: Particles) -> Columns:
     below_w = known & (np.abs(pdg[np.where(known, start[leptons] + mother, 0)]) == 24)
     invisible = particles.momenta[:, partner] + from_tau * particles.momenta[:, tau_neutrino]
     heavy = momentum((particles.momenta[:, leptons] + invisible).T).mass > HEAVIEST_HADRON_DECAY
-    from_w = (partner >= 0) & ~from_tau & (below_w | heavy)
+    from_w = (partner >= 0) & ~from_tau & (below_w | heavy | (not has_hadrons))
     has_w = np.bincount(event[leptons[from_w]], minlength=events) > 0
     decay = np.where(has_w[event[leptons]], from_w & light, from_tau)
 
