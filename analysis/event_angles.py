@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -25,8 +26,9 @@ from hwwbell.physics.frames import polar_angles
 from hwwbell.samples import record
 from hwwbell.samples.checks import check_events
 from hwwbell.samples.sources import Source
+from hwwbell.settings import validate
 
-__all__ = ["Written", "event_angles", "write_angles"]
+__all__ = ["Written", "event_angles", "reconstruct", "write_angles"]
 
 SAMPLES_PER_BATCH = 100_000
 
@@ -57,6 +59,28 @@ def event_angles(
     if angles.solved is not None:
         columns["solved"] = angles.solved
     return columns | {"i3_truth": event_i3(truth.plus, truth.minus)}
+
+
+def reconstruct(events: ak.Array, models: Path | str, **settings: Any) -> ak.Array:
+    """Helicity angles and I3 of the preselected `events`, with each one's `entry`.
+
+    `events` needs the record's `lepton_*` and `met_*` fields, and may have the rest. `models` is a
+    folder from training, or 'bundled'. `settings` are those of `reconstruction` in a configuration.
+    """
+    needed = [name for name in record.FIELDS if name.startswith(("lepton_", "met_"))]
+    if missing := [name for name in needed if name not in events.fields]:
+        raise HwwbellError(f"the events lack {', '.join(missing)}")
+    fields = {"event_id": np.arange(len(events)), "weight": np.ones(len(events))}
+    fields |= {
+        x: record.flat(events[x])
+        for x in events.fields
+        if x in record.FIELDS and events[x].ndim == 1
+    }
+    leptons = {x: record.flat(events[f"lepton_{x}"]) for x in ("pt", "eta", "phi", "pdg")}
+    leptons["event"] = np.repeat(np.arange(len(events)), ak.num(events["lepton_pt"]))
+    whole = record.assemble(leptons, record.no_jets(), fields)
+    folder = store.BUNDLED_MODELS if models == "bundled" else Path(models)
+    return ak.Array(event_angles(whole, validate(Reconstruction, settings, "reconstruct"), folder))
 
 
 @dataclass(frozen=True)

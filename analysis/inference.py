@@ -19,9 +19,9 @@ from hwwbell.analysis.stats.significance import (
     discovery,
     expected_significance,
     exposure_for,
-    goodness_of_fit,
     null_fit,
 )
+from hwwbell.analysis.stats.toys import toy_goodness_of_fit
 from hwwbell.analysis.templates import Templates
 from hwwbell.analysis.workspaces import build_workspace, sample_name
 from hwwbell.errors import HwwbellError
@@ -34,6 +34,7 @@ MAX_LUMINOSITY = 1e6
 """Per fb. A significance that is not reached by then counts as never reached."""
 SCAN = (10, 20, 40, 80, 139, 200, 300, 450, 700, 1000, 1500, 2000, 3000)
 MIN_GOODNESS_OF_FIT = 0.05
+GOODNESS_TOYS = 1000
 
 
 @dataclass(frozen=True)
@@ -133,12 +134,11 @@ def observed_result(model: Model, counts: Array) -> dict[str, Any]:
     test = discovery(model, data)
     z, best = float(test.significance()[0]), test.free.parameters
     entangled = null_fit(model, data, value=1.0).checked()
-    p_value = float(
-        goodness_of_fit(model.fixing(np.arange(len(model.names)) == model.poi), entangled)[0]
-    )
+    p_value, failed = toy_goodness_of_fit(model.entangled(), entangled, GOODNESS_TOYS)
     return {
         "z": z if p_value >= MIN_GOODNESS_OF_FIT else None,
         "goodness_of_fit": p_value,
+        "failed_toys": failed,
         "alpha": float(best[0, model.poi]),
         "alpha_error": float(covariance(model, data, best)[0, model.poi, model.poi] ** 0.5),
     }

@@ -115,7 +115,7 @@ def coverage(model: Model, toys: int) -> list[dict[str, Any]]:
     (forms, trace), rows = _linear_forms(), []
     for seed, (state, injected) in enumerate(INJECTED.items()):
         truth = model.at(**dict(zip(FACTORS, injected, strict=True)))
-        data = Ensemble(model.expected(truth[None])[0], truth).draw(model, toys, (seed,))
+        data = Ensemble.of(model, truth).draw(model, toys, (seed,))
         factors, matrix, fits = _factors(model, data, truth)
         converged = fits.converged
         for name in ("longitudinal_fraction", "negativity", BEST_PLANE):

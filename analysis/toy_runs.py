@@ -58,7 +58,7 @@ def run_toys(model: Model, toys: int, *, seed: int = 0, client: Any = None) -> d
     model.check_yields(model.initial)
     test = discovery(model, model.observed())
     z, parameters = float(test.significance()[0]), test.null.parameters
-    null = Ensemble(model.expected(parameters)[0], parameters[0])
+    null = Ensemble.of(model, parameters[0])
     tasks = 1 if client is None else TASKS_PER_WORKER * max(len(client.nthreads()), 1)
     shares = [range(first, -(-toys // BLOCK), tasks) for first in range(tasks)]
     if client is not None:

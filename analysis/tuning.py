@@ -196,7 +196,10 @@ def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
         values = np.concatenate([score(score.basis(x.ratios, x.event_id)) for x in sums])
         events = np.concatenate([x.weights for x in sums])
         importance = np.r_[np.ones(values.shape[1] - 1), SHARE_IMPORTANCE]
-        limits: dict[str, Any] = {"bins": config.score.max_bins, "floor": config.score.min_events}
+        limits: dict[str, Any] = {
+            "bins": config.score.max_bins * (2 if null == STATE else 1),
+            "floor": config.score.min_events,
+        }
         bins = grow_bins(
             values, events[:, :2].sum(axis=1), events[:, floored], importance, **limits
         )

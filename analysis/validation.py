@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtr
+from scipy.special import ndtri
 
+from hwwbell.analysis.calibration import SIZE
 from hwwbell.analysis.hypotheses import FINE_BINS, POI
-from hwwbell.analysis.inference import Fit, observed_result
+from hwwbell.analysis.inference import MIN_GOODNESS_OF_FIT, Fit
 from hwwbell.analysis.inputs import NOMINAL
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.analysis.stats.significance import discovery, expected_significance, null_fit
-from hwwbell.analysis.stats.toys import Ensemble, toy_q0
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_deviances, toy_q0
 from hwwbell.analysis.workspaces import sample_name
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.spin_weights import POPULATIONS
@@ -30,7 +31,6 @@ __all__ = ["STATES", "best_mimic", "false_rejections", "higgs_rate", "mismodelli
 
 ATLAS_RATE_ERROR = 0.10
 """On the gluon-fusion rate in H -> WW*, at 140/fb: arXiv:2504.07686."""
-NOMINAL_Z = 1.645
 STATES: dict[str, Callable[[str, bool], bool] | None] = {
     "dephased": lambda population, heavy: True,
     "only |0,0>": lambda population, heavy: population == "zero",
@@ -135,6 +135,7 @@ def best_mimic(fit: Fit) -> dict[str, Any]:
     return {
         "mass_bins": len(state) // len(POPULATIONS),
         "z_against_finer_null": distance,
+        "z_by_half": [float(expected_significance(_model(_of_half(fit, x)))[0]) for x in HALVES],
         "false_z": max(float(np.mean(tried)), 0.0),
         "false_z_by_half": tried,
         "false_z_upper_bound": max(
@@ -159,7 +160,7 @@ def _state(fit: Fit, name: str, half: str) -> State:
     return {template: scale * value for template, value in state.items()}
 
 
-def false_rejections(fit: Fit, name: str) -> dict[str, Any]:
+def false_rejections(fit: Fit, name: str, calibration: dict[str, Any]) -> dict[str, Any]:
     """Toys of a separable state from one half of the signal, tested with the other's templates."""
     written, q0 = read_model(fit.workspace), []
     for index, (for_templates, for_data) in enumerate([HALVES, HALVES[::-1]]):
@@ -169,36 +170,40 @@ def false_rejections(fit: Fit, name: str) -> dict[str, Any]:
         toys = Ensemble(yields, model.initial).draw(model, count, seed)
         q0.append(toy_q0(model, toys, null_fit(model, model.dataset(yields)).parameters[0]))
     z = np.sqrt(np.concatenate(q0))
-    fitted, nominal = z[np.isfinite(z)], float(ndtr(-NOMINAL_Z))
+    fitted = z[np.isfinite(z)]
     return {
         "state": name,
         "toys": len(z),
         "failed": len(z) - len(fitted),
         "median_z": float(np.median(fitted)),
         # A toy whose fit failed counts as a rejection.
-        "rejected": float(1 - (fitted <= NOMINAL_Z).sum() / len(z)),
-        "nominal": nominal,
-        "error": (nominal * (1 - nominal) / len(z)) ** 0.5,
+        "rejected": float(np.mean(~(z <= calibration["threshold"]))),
+        "rejected_asymptotically": float(np.mean(~(z <= -ndtri(SIZE)))),
+        "nominal": SIZE,
+        "error": (SIZE * (1 - SIZE) / len(z)) ** 0.5,
     }
 
 
 def mismodelling(fit: Fit) -> list[dict[str, Any]]:
     """What each slope would fake in data from the null, if the fit did not have it."""
     model, rows = _model(fit.workspace), []
+    good_fits = toy_deviances(model.entangled(), model.initial, BLOCK)
     for name, variation in fit.config.variations.items():
         if isinstance(variation, Slope) and name in model.names:
             data = model.asimov(np.array([model.at(**{POI: 0, name: side}) for side in (1, -1)]))
             blind = model.fixing(np.array(model.names) == name)
             faked = discovery(blind, data).significance()
             worst = int(faked.argmax())
-            verdict = observed_result(blind, data.counts[worst])
+            # Median data add the expectation's misfit to the deviance that a good fit has.
+            misfit = null_fit(blind, data[[worst]], value=1.0).checked().deviance[0]
+            p_value = float(np.mean(good_fits >= misfit + np.nanmedian(good_fits)))
             rows.append(
                 {
                     "variation": name,
                     "false_z": float(faked[worst]),
                     "false_z_when_modelled": float(discovery(model, data).significance().max()),
-                    "goodness_of_fit": verdict["goodness_of_fit"],
-                    "withheld": verdict["z"] is None,
+                    "goodness_of_fit": p_value,
+                    "withheld": p_value < MIN_GOODNESS_OF_FIT,
                 }
             )
     return rows

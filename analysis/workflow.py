@@ -34,6 +34,7 @@ FIT_ONLY = {
     "bootstrap",
     "wait_for_gpus",
     "validation_toys",
+    "calibration_toys",
     "min_effective_events",
     "tomography",
     "training",

@@ -114,9 +114,7 @@ class Perceptron(Settings):
 class ScoreSettings(Settings):
     """The two networks behind the learned score."""
 
-    spin: Perceptron = Perceptron(
-        width=64, depth=3, optimiser=Optimiser(rounds=20)
-    )
+    spin: Perceptron = Perceptron(width=64, depth=3, optimiser=Optimiser(rounds=20))
     """Regresses the spin weights."""
     process: Perceptron = Perceptron(
         width=48,

@@ -67,3 +67,20 @@ class Detector:
     def __getitem__(self, keep: Array) -> "Detector":
         leptons, jets = self.leptons.of_events(keep), self.jets.of_events(keep)
         return Detector(leptons, jets, self.met_x[keep], self.met_y[keep])
+
+    @classmethod
+    def joined(cls, parts: "list[Detector]") -> "Detector":
+        """The events of all `parts`, one after another."""
+        starts = np.cumsum([0, *map(len, parts[:-1])])
+
+        def objects(name: str) -> Objects:
+            each = [getattr(part, name) for part in parts]
+            moved = [
+                vars(x) | {"event": x.event + start} for x, start in zip(each, starts, strict=True)
+            ]
+            return Objects(*(np.concatenate([x[field] for x in moved]) for field in moved[0]))
+
+        met = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("met_x", "met_y")
+        )
+        return cls(objects("leptons"), objects("jets"), *met)

@@ -65,38 +65,32 @@ class Reconstruct(Processor):
         nominal, event_id = record.detector(events), record.flat(events["event_id"])
         simulated = _simulated(events, nominal, context["weights"])
         variations = [(x, sign) for x in context["variations"].values() for sign in SIDES.values()]
-        found = [self.observe(nominal, event_id, context["blind"])]
-        for variation, sign in variations:
-            if isinstance(variation, Shift):
-                shifted = (
-                    variation.apply(nominal, simulated, sign) if context["simulated"] else None
-                )
-                found.append(
-                    found[0]
-                    if shifted is None
-                    else self.observe(shifted, event_id, context["blind"])
-                )
-
-        table: dict[str, Any] = {
-            name: np.concatenate([x[name] for x in found]) for name in found[0]
-        }
-        entry, sizes = table.pop("entry"), [len(x["entry"]) for x in found]
-        table["shift"] = np.repeat(np.arange(len(found), dtype=np.int16), sizes)
+        detectors = [nominal] + [
+            variation.apply(nominal, simulated, sign) if context["simulated"] else nominal
+            for variation, sign in variations
+            if isinstance(variation, Shift)
+        ]
+        # All shifts go through together, which fills the networks' batches.
+        table: dict[str, Any] = self.observe(
+            Detector.joined(detectors), np.tile(event_id, len(detectors)), context["blind"]
+        )
+        table["shift"], entry = np.divmod(table.pop("entry").astype(np.int32), len(events))
+        is_nominal = table["shift"] == 0
         table["ratios"] = record.as_lists(table["ratios"], self._needing("score", table["regions"]))
         for name in ("event_id", "weight", "true_i3", "true_star_mass", "spin"):
             table[name] = events[name][entry]
 
-        kept = np.isin(np.arange(len(events)), found[0]["entry"])
+        kept = np.isin(np.arange(len(events)), entry[is_nominal])
         dileptons, truth = self.preselection.apply(nominal[kept]).events, simulated[kept]
         reweighting = [(x, sign) for x, sign in variations if not isinstance(x, Shift)]
         factors = np.ones((len(dileptons), len(reweighting)), np.float32)
         for column, (variation, sign) in enumerate(reweighting if context["simulated"] else ()):
             factors[:, column] = variation.factor(dileptons, truth, sign)
-        table["factors"] = record.as_lists(factors, table["shift"] == 0)
+        table["factors"] = record.as_lists(factors, is_nominal)
 
         table["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
         if context["true_tag"]:
-            wanted = self._needing("i3", found[0]["regions"])
+            wanted = self._needing("i3", table["regions"][is_nominal])
             tagged = replace(
                 self,
                 reconstruction=self.reconstruction.model_copy(update={"tag": context["true_tag"]}),

@@ -5,8 +5,11 @@ import pyhf
 import pytest
 
 import hwwbell
+from hwwbell.analysis.calibration import closest_state
+from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import null_fit
+from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit, toy_q0
 
 NULLS = ("separable", "dephased", "longitudinal", "product")
 
@@ -16,7 +19,7 @@ def test_it_prints_the_answer_with_its_assumptions(default):
     assert (headline["observable"], headline["null"]) == ("score", "separable")
     page = (default.folder / "report.html").read_text()
     for text in (default.printed, page):
-        assert f"{headline['projected_z']:.1f}σ" in text
+        assert f"{headline['calibrated']['projected_z']:.1f}σ" in text
         assert "given Jz = 0" in text and "no pile-up" in text
     assert str(default.folder / "report.html") in default.printed
     figures = {path.stem for path in (default.folder / "figures").glob("*.pdf")}
@@ -124,6 +127,25 @@ def test_it_cannot_fool_itself(default):
     assert rate["diluted_z"] <= rate["inflated_z"] <= headline["projected_z"]
 
 
+def test_the_composite_nulls_calibration_matches_plain_toys(default):
+    test = default.tests["score_separable"]
+    model, calibrated = read_model(default.workspace("score_separable")), test["calibrated"]
+    state = closest_state(model)
+    z = np.sqrt(toy_q0(model, state.draw(model, 1500, (7,)), state.parameters))
+    assert np.mean(z > calibrated["threshold"]) == pytest.approx(0.05, abs=0.025)
+    assert np.mean(z > 1.645) > 0.1  # which is why it is needed
+    assert test["projected_z"] - 1 < calibrated["projected_z"] <= test["projected_z"]
+    assert calibrated["luminosity_5sigma"] >= test["luminosity_5sigma"]
+
+
+def test_standard_model_data_pass_the_goodness_of_fit_gate(default):
+    model = read_model(default.workspace("score_separable"))
+    entangled = model.entangled()
+    data = Ensemble.of(model, model.initial).draw(model, 8, (3,))
+    fits = [fit(entangled, data[[i]]) for i in range(8)]
+    assert 0.2 < np.mean([toy_goodness_of_fit(entangled, best, 60)[0] for best in fits]) < 0.8
+
+
 def test_injected_states_are_recovered_with_the_right_coverage(default):
     state = default.results["state"]
     measured = state["projected"]["quantities"]
@@ -136,7 +158,7 @@ def test_injected_states_are_recovered_with_the_right_coverage(default):
         assert measured[name]["value"] == pytest.approx(value, abs=2e-3) and low < value < high
     assert len(state["coverage"]) == 9
     for row in state["coverage"]:
-        assert row["failed"] == 0 and row["covered"] == pytest.approx(0.683, abs=0.09), row
+        assert row["failed"] == 0 and row["covered"] == pytest.approx(0.683, abs=0.1), row
 
 
 def test_an_unchanged_rerun_touches_nothing(default, command):

@@ -10,7 +10,12 @@ from scipy.optimize import minimize
 from hwwbell import HwwbellError
 from hwwbell.analysis.stats import fitter
 from hwwbell.analysis.stats.model import read_model
-from hwwbell.analysis.stats.significance import discovery, expected_significance, exposure_for
+from hwwbell.analysis.stats.significance import (
+    discovery,
+    expected_significance,
+    exposure_for,
+    null_fit,
+)
 from hwwbell.analysis.stats.toys import Ensemble, toy_q0
 from hwwbell.analysis.toy_runs import run_toys
 
@@ -151,6 +156,31 @@ def test_counting_experiment_even_where_a_p_value_would_overflow(scale):
     assert exposure_for(model, (3, 5), 1e3) == pytest.approx(
         [9 / closed_form**2, 25 / closed_form**2]
     )
+
+
+def test_a_composite_null_is_fitted_to_its_global_minimum():
+    # Either rate can mimic the signal with the help of the shared term, one of them more cheaply.
+    def rated(name, data, shifted):
+        sides = {"hi_data": shifted, "lo_data": (2 * np.array(data) - shifted).tolist()}
+        return {
+            "name": name,
+            "data": data,
+            "modifiers": [factor(name), {"name": "t", "type": "histosys", "data": sides}],
+        }
+
+    samples = [
+        {"name": "s", "data": [0.0, 60.0], "modifiers": [factor("alpha")]},
+        rated("rate_a", [30.0, 1.0], [30.0, 13.0]),
+        rated("rate_b", [70.0, 1.0], [70.0, -29.0]),
+        {"name": "b", "data": [5.0, 100.0], "modifiers": []},
+    ]
+    model = read_model(workspace([samples]))
+    starts = np.array(
+        [model.at(alpha=0, rate_a=3, rate_b=0, t=1), model.at(alpha=0, rate_a=0, rate_b=1.4, t=-1)]
+    )
+    minima = null_fit(model, model.asimov(exposure=np.ones(2)), starts).deviance
+    assert abs(minima[0] - minima[1]) > 0.05
+    assert expected_significance(model)[0] ** 2 == pytest.approx(minima.min())
 
 
 def test_a_crossing_that_is_never_reached():

@@ -348,6 +348,16 @@ def test_reconstruct_command(command, delphes_file, tmp_path):
     assert np.corrcoef(table.i3_mean, table.i3_truth)[0, 1] > 0.2 and (table.i3_std > 0).all()
 
 
+def test_an_awkward_array_gives_the_angles_of_its_file(bundled):
+    events = bundled("hww_sm", 1)[:500]
+    bare = events[[x for x in events.fields if x.startswith(("lepton_", "met_", "event_id"))]]
+    whole, found = (hwwbell.reconstruct(x, "bundled", tag="hww") for x in (events, bare))
+    assert found.i3.tolist() == whole.i3.tolist() and len(found) > 400
+    assert (
+        np.isnan(found.i3_truth.to_numpy()).all() and np.isfinite(whole.i3_truth.to_numpy()).all()
+    )
+
+
 def test_events_far_outside_the_training_range_are_refused(command, bundled, tmp_path):
     events = bundled("ww", 1)[:500]
     events["met_pt"] = 1000 * events.met_pt

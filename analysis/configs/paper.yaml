@@ -19,6 +19,8 @@ observables:
     bins: [-10, -7, -5, -3.5, -2, 2, 3.5, 5, 7, 10]  # the paper does not give its edges
     outside: rescale
 
+reconstruction: {method: cddpm, tag: hww}
+
 tests:
   - {observable: i3, against: product, regions: [signal]}
   - {name: i3_product_bdt, observable: i3, against: product, regions: [signal_bdt]}

@@ -33,7 +33,7 @@ def cutflow(results: Results) -> Figure:
     axes.set_xticks(edges[:-1] + 0.5, [name for name, _ in rows], rotation=30, ha="right")
     axes.set(yscale="log", ylabel=f"Events in {results['luminosity']:g} fb⁻¹", xlim=edges[[0, -1]])
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.tick_params(axis="x", which="minor", length=0)
+    axes.minorticks_off()
     figure.legend(loc="outside right upper")
     return figure
 
@@ -143,7 +143,8 @@ def stack(results: Results, test: int, position: int) -> Figure:
     if channel["observable"] == "score":
         top.set(yscale="log", ylabel="Events", ylim=(0.2 * total.min(), 2 * total.max()))
         top.yaxis.set_major_formatter("{x:,.0f}")
-        top.yaxis.set_minor_formatter("")
+        top.minorticks_off()
+        bottom.xaxis.get_major_locator().set_params(integer=True)
     bottom.set(
         xlabel=axis_label(channel["observable"]), ylabel="Over entangled", xlim=edges[[0, -1]]
     )

@@ -39,7 +39,7 @@ def luminosity_scan(results: Results) -> Figure:
                 ha="right",
             )
     axes.set(xscale="log", xlim=scan["luminosity"][:: len(scan["luminosity"]) - 1], ylim=(0, None))
-    axes.set(xlabel="Integrated luminosity [fb⁻¹]", ylabel="Expected significance [σ]")
+    axes.set(xlabel="Integrated luminosity [fb⁻¹]", ylabel="Asymptotic expected significance [σ]")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(
         loc="upper left", title=f"Against {test['null']}: shows {test['shows']}", alignment="left"

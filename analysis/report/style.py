@@ -20,6 +20,8 @@ STYLE: Any = {
     "ytick.labelsize": 10,
     "xtick.major.size": 6,
     "ytick.major.size": 6,
+    "xtick.minor.visible": False,  # minor ticks take a third of the drawing time
+    "ytick.minor.visible": False,
     "legend.fontsize": 10,
     "lines.markersize": 5,
     "axes.formatter.use_mathtext": False,

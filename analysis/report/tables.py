@@ -41,14 +41,15 @@ def _luminosity(value: float | None) -> str:
 def significance_table(results: Results) -> tuple[list[str], list[list[str]]]:
     """The header and a row for each test."""
     header = ["Test", "Projected Z", "With MC stats", "Noise floor", "3σ at [fb⁻¹]", "5σ at [fb⁻¹]"]
-    return header, [
-        [
-            test["name"],
-            *(f"{test[key]:.2f}" for key in ("projected_z", "expected_z", "noise_floor")),
-            *(_luminosity(test[f"luminosity_{z}sigma"]) for z in (3, 5)),
-        ]
-        for test in results["tests"]
-    ]
+    rows = []
+    for test in results["tests"]:
+        versions = {test["name"]: test}
+        if "calibrated" in test:
+            versions = {test["name"]: test | test["calibrated"], "↳ asymptotic": test}
+        for name, numbers in versions.items():
+            z = [f"{numbers[key]:.2f}" for key in ("projected_z", "expected_z", "noise_floor")]
+            rows.append([name, *z, *(_luminosity(numbers[f"luminosity_{n}sigma"]) for n in (3, 5))])
+    return header, rows
 
 
 def study_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
@@ -69,11 +70,11 @@ def study_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]
 def headline(results: Results) -> list[str]:
     """The answer, a sentence at a time."""
     test = results["tests"][0]
+    z, how = test | test.get("calibrated", {}), ", calibrated with toys" * ("calibrated" in test)
     sentences = [
-        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be "
-        f"rejected at "
-        f"{test['projected_z']:.1f}σ (projected; {test['expected_z']:.1f}σ with the MC statistics "
-        f"of these samples). Rejecting it shows {test['shows']}."
+        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be rejected "
+        f"at {z['projected_z']:.1f}σ (projected{how}; {z['expected_z']:.1f}σ with the MC "
+        f"statistics of these samples). Rejecting it shows {test['shows']}."
     ]
     if observed := test.get("observed"):
         fit = f"goodness of fit p = {observed['goodness_of_fit']:.2g}"

@@ -51,7 +51,10 @@ def ranking(model: Model, data: Data, skip: Collection[str] = ()) -> list[dict[s
     impacts = (moved[:, model.poi] - best[0, model.poi]).reshape(-1, 4)
     known = np.vstack([hold[::4], np.zeros(len(model.names), bool)])
     known[:, model.poi] = True
-    null = model.at(**{model.names[model.poi]: 0.0})
+    # Each fit starts from the null's best, where a composite null has its global minimum.
+    null = np.where(
+        known, model.at(**{model.names[model.poi]: 0.0}), null_fit(model, model.asimov()).parameters
+    )
     asimov = model.asimov(exposure=np.ones(len(known)))
     z = np.sqrt(fit(model, asimov, null, known).checked().deviance.clip(0))
     impacts = np.column_stack([impacts, z[:-1] - z[-1]])

@@ -10,12 +10,14 @@ from hwwbell.analysis.stats.channel import Channel
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BOOTSTRAP", "Data", "Model", "Workspace", "read_model"]
+__all__ = ["BOOTSTRAP", "RATE", "Data", "Model", "Workspace", "read_model"]
 
 Workspace = dict[str, Any]
 
 BOOTSTRAP = "bootstrap"
 """How the names of the bootstrap modes start. They are MC statistics, as `staterror` is."""
+RATE = "rate_"
+"""How the names of a hypothesis's own free rates start."""
 # pyhf's defaults: initial value, lower and upper bound, width of the constraint.
 DEFAULTS = {
     "normfactor": (1.0, 0.0, 10.0, np.inf),
@@ -68,6 +70,10 @@ class Model:
     def fixing(self, mask: Array) -> Self:
         """The model with further parameters fixed at their initial values."""
         return replace(self, fixed=self.fixed | mask)
+
+    def entangled(self) -> Self:
+        """The model with the parameter of interest fixed at its initial 1."""
+        return self.fixing(np.arange(len(self.names)) == self.poi)
 
     def projected(self) -> Self:
         """The model without the templates' MC statistics."""

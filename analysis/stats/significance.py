@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import chdtrc
 
 from hwwbell.analysis.stats.fitter import Fits, fit
-from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.analysis.stats.model import RATE, Data, Model
 from hwwbell.physics.arrays import Array
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "null_fit",
 ]
 
+STARTS = 6
 RESOLUTION = 1e-6
 """A q0 below this is within the fitter's tolerance of zero."""
 
@@ -45,12 +46,30 @@ class Discovery:
         return np.sqrt(self.q0)
 
 
+def _starts(model: Model) -> Array:
+    """The initial parameters and, for a composite null, seeded draws of its rates."""
+    rates = np.char.startswith(model.names, RATE) & ~model.fixed & (model.lower == 0)
+    starts = np.tile(model.initial, (STARTS if rates.sum() > 1 else 1, 1))
+    starts[1:, rates] = np.random.default_rng(0).exponential(size=starts[1:, rates].shape) ** 2 / 2
+    return starts.clip(model.lower, model.upper)
+
+
 def null_fit(model: Model, data: Data, start: Array | None = None, value: float = 0.0) -> Fits:
-    """The fit with the parameter of interest held at `value`."""
+    """The fit with the parameter of interest held at `value`.
+
+    A composite null can have local minima, and one of them would overstate Z. So unless a `start`
+    is given, the best of several is taken.
+    """
     is_poi = np.arange(len(model.names)) == model.poi
-    return fit(
-        model, data, np.where(is_poi, value, model.initial if start is None else start), is_poi
+    if start is not None:
+        return fit(model, data, np.where(is_poi, value, start), is_poi)
+    starts, rows = _starts(model), np.arange(len(data))
+    found = null_fit(
+        model, data[np.repeat(rows, len(starts))], np.tile(starts, (len(data), 1)), value
     )
+    deviances = np.where(found.converged, found.deviance, np.inf).reshape(len(data), -1)
+    best = rows * len(starts) + deviances.argmin(axis=1)
+    return Fits(found.parameters[best], found.deviance[best], found.converged[best])
 
 
 def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hwwbell.analysis.stats.model import Workspace
+from hwwbell.analysis.stats.model import RATE, Workspace
 from hwwbell.physics.arrays import Array
 
 __all__ = ["Sample", "projected", "reshaped", "with_samples"]
@@ -25,7 +25,7 @@ def reshaped(sample: Sample, yields: Array, suffix: str = "") -> Sample:
         if modifier["type"] == "histosys":
             sides = {side: yields + (x - old) * ratio for side, x in modifier["data"].items()}
             modifier = modifier | {"data": sides}
-        elif modifier["type"] == "normfactor" and modifier["name"].startswith("rate_"):
+        elif modifier["type"] == "normfactor" and modifier["name"].startswith(RATE):
             modifier = modifier | {"name": modifier["name"] + suffix}
         modifiers.append(modifier)
     return {"name": sample["name"] + suffix, "data": yields, "modifiers": modifiers}

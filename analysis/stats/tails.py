@@ -7,7 +7,7 @@ weighted by its exact likelihood ratio. A few thousand then reach where plain to
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
@@ -16,7 +16,7 @@ from hwwbell.physics.arrays import Array
 
 __all__ = ["Tail", "sample_tail"]
 
-PUSHES = 6
+PUSHES = 7
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,25 @@ class Tail:
         """The probability of a significance of `z` or more, and its error. Failures count."""
         terms = self.weight * ~(self.significance < z)
         return float(terms.mean()), float(terms.std() / np.sqrt(len(terms)))
+
+    @property
+    def failed(self) -> int:
+        """The number of toys whose fits failed."""
+        return int(np.isnan(self.significance).sum())
+
+    def significance_of(self, z: float) -> tuple[float, float]:
+        """The true significance of an asymptotic `z`, and its error; `z` if no toy got there."""
+        p_value, error = self.above(z)
+        true = float(-ndtri(min(p_value, 0.999))) if p_value > 0 else z
+        return true, float(error * np.sqrt(2 * np.pi) * np.exp(true**2 / 2))
+
+    def threshold(self, p_value: float) -> float:
+        """The asymptotic significance that is exceeded with probability `p_value`."""
+        order = np.argsort(-np.nan_to_num(self.significance, nan=np.inf))
+        place = np.searchsorted(np.cumsum(self.weight[order]) / len(order), p_value)
+        return float(
+            np.nan_to_num(self.significance[order[min(place, len(order) - 1)]], nan=np.inf)
+        )
 
 
 def sample_tail(

@@ -9,7 +9,7 @@ from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BLOCK", "Ensemble", "toy_goodness_of_fit", "toy_q0"]
+__all__ = ["BLOCK", "Ensemble", "toy_deviances", "toy_goodness_of_fit", "toy_q0"]
 
 BLOCK = 250
 """Toys that share a seed and are fitted together."""
@@ -22,6 +22,11 @@ class Ensemble:
     yields: Array
     parameters: Array
     """The true values of the constrained parameters, and where fits start."""
+
+    @classmethod
+    def of(cls, model: Model, parameters: Array) -> "Ensemble":
+        """The model's own expectation at `parameters`."""
+        return cls(model.expected(parameters[None])[0], parameters)
 
     def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
         """Poisson counts, and Gaussian auxiliary measurements of the floating parameters."""
@@ -48,14 +53,20 @@ def toy_q0(model: Model, data: Data, start: Array) -> Array:
     return q0
 
 
+def toy_deviances(model: Model, truth: Array, toys: int) -> Array:
+    """The least deviance of each toy from `truth`; NaN where the fit failed."""
+    ensemble, found = Ensemble.of(model, truth), []
+    for first in range(0, toys, BLOCK):
+        fits = fit(model, ensemble.draw(model, min(BLOCK, toys - first), (1, first)), truth)
+        found.append(np.where(fits.converged, fits.deviance, np.nan))
+    return np.concatenate(found)
+
+
 def toy_goodness_of_fit(model: Model, best: Fits, toys: int) -> tuple[float, int]:
     """The share of toys from one fit that fit worse than it did, and how many failed to converge.
 
-    A failure counts as fitting better, which can only lower the p-value.
+    Toys are needed because bounded, nearly degenerate rates are not each a degree of freedom. A
+    failure counts as fitting better, which can only lower the p-value.
     """
-    truth, worse, failed = Ensemble(model.expected(best.parameters)[0], best.parameters[0]), 0, 0
-    for first in range(0, toys, BLOCK):
-        fits = fit(model, truth.draw(model, min(BLOCK, toys - first), (1, first)), truth.parameters)
-        worse += int((fits.converged & (fits.deviance >= best.deviance[0])).sum())
-        failed += int((~fits.converged).sum())
-    return worse / toys, failed
+    deviances = toy_deviances(model, best.parameters[0], toys)
+    return float(np.mean(deviances >= best.deviance[0])), int(np.isnan(deviances).sum())

@@ -38,7 +38,7 @@ def binning(subject: Subject) -> Rows:
     """Z for other numbers of bins and, for I3, other ranges and layouts."""
     choices: dict[str, Any] = {f"{n} bins": n for n in (5, 7, 9, 12, 15, 20, 30)}
     if subject.test.observable == "score":
-        choices = {f"at most {n} bins": n for n in (9, 20, 60)}
+        choices = {f"at most {n} bins": n for n in (10, 14, 28, 60)}
     elif subject.test.observable == "i3":
         choices |= {
             f"9 bins in ±{x}": tuple(np.linspace(-x, x, 10)) for x in (5, 8, 10, 15, 20)
@@ -56,7 +56,7 @@ def _goodness(model: Model, toys: int, is_blind: bool) -> dict[str, Any]:
         if is_blind
         else model.observed()
     )
-    entangled = model.fixing(np.arange(len(model.names)) == model.poi)
+    entangled = model.entangled()
     best = null_fit(model, data, value=1.0).checked()
     p_value, failed = toy_goodness_of_fit(entangled, best, toys)
     return {

@@ -9,7 +9,7 @@ from hwwbell.analysis.fit_model import UNFOLDING, FitModel, names_in
 from hwwbell.analysis.hypotheses import POI
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import ranking
-from hwwbell.analysis.stats.model import BOOTSTRAP, Model, read_model
+from hwwbell.analysis.stats.model import BOOTSTRAP, RATE, Model, read_model
 from hwwbell.analysis.stats.significance import both_significances, expected_significance, null_fit
 from hwwbell.analysis.studies.subject import Rows, Subject
 from hwwbell.physics.arrays import Array
@@ -81,7 +81,7 @@ def waterfall(subject: Subject) -> Rows:
 def leave_one_out(subject: Subject) -> Rows:
     """What Z gains when each parameter is known, beside cabinetry's impact on alpha."""
     model = subject.model
-    rows = ranking(model, model.asimov(), skip=[x for x in model.names if x.startswith("rate_")])
+    rows = ranking(model, model.asimov(), skip=[x for x in model.names if x.startswith(RATE)])
     return sorted(rows, key=lambda row: -row["z_gain"])
 
 

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
+from hwwbell.analysis.calibration import closest_state
 from hwwbell.analysis.hypotheses import POI
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import expected_significance, null_fit
+from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.stats.tails import Tail, sample_tail
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
 from hwwbell.analysis.studies.subject import Rows, Subject
@@ -25,10 +26,7 @@ def null_states(model: Model) -> dict[str, Array]:
         for kind in ("transverse", "longitudinal")
     )
     if transverse and zero:
-        closest = null_fit(model, model.asimov()).checked().parameters[0]
-        states["closest to the Standard Model"] = np.where(
-            model.constrained, model.initial, closest
-        )
+        states["closest to the Standard Model"] = closest_state(model).parameters
         for name, absent, present, rate in (
             ("only |0,0>", transverse, zero, 1.7),
             ("only transverse", zero, transverse, 2.4),
@@ -41,13 +39,9 @@ def null_states(model: Model) -> dict[str, Array]:
     return states
 
 
-def _ensemble(model: Model, parameters: Array) -> Ensemble:
-    return Ensemble(model.expected(parameters[None])[0], parameters)
-
-
 def _q0(model: Model, alpha: int, block: int) -> Array:
     truth = model.at(**{POI: alpha})
-    return toy_q0(model, _ensemble(model, truth).draw(model, BLOCK, (alpha, block)), truth)
+    return toy_q0(model, Ensemble.of(model, truth).draw(model, BLOCK, (alpha, block)), truth)
 
 
 def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
@@ -110,13 +104,13 @@ def toy_convergence(subject: Subject) -> Rows:
 
 def calibration(subject: Subject) -> Rows:
     """The true significance of each asymptotic Z under several states of the null, from
-    importance-sampled toys of the projected model. The least of them is the calibrated Z."""
+    importance-sampled toys of the projected model."""
     model, rows = subject.model.projected(), []
     headline = float(expected_significance(model)[0])
     levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, 8), 2)} - {0})
     for index, (name, truth) in enumerate(null_states(model).items()):
         jobs = [
-            (model, _ensemble(model, truth), levels[-1], subject.toys // 2, (index, i))
+            (model, Ensemble.of(model, truth), levels[-1], subject.toys // 2, (index, i))
             for i in (0, 1)
         ]
         parts = subject.map(sample_tail, jobs)
@@ -124,18 +118,7 @@ def calibration(subject: Subject) -> Rows:
             *(np.concatenate(x) for x in zip(*(vars(part).values() for part in parts), strict=True))
         )
         for level in levels:
-            p_value, error = tail.above(level)
-            z = float(-ndtri(p_value)) if 0 < p_value < 1 else None
-            rows.append(
-                {
-                    "state": name,
-                    "z_asymptotic": level,
-                    "z_from_toys": z,
-                    "z_error": None
-                    if z is None
-                    else float(error * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)),
-                    "p_over_asymptotic": p_value / float(ndtr(-level)),
-                    "failed_toys": int(np.isnan(tail.significance).sum()),
-                }
-            )
+            z, error = tail.significance_of(level)
+            found = {"z_from_toys": z, "z_error": error, "failed_toys": tail.failed}
+            rows.append({"state": name, "z_asymptotic": level, **found})
     return rows

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwwbell.analysis.config import Config, load_config
+    from hwwbell.analysis.event_angles import reconstruct
     from hwwbell.analysis.histograms import read_histograms
     from hwwbell.analysis.simulation import simulate
     from hwwbell.analysis.studies.running import study
@@ -28,6 +29,7 @@ __all__ = [
     "load_config",
     "open_files",
     "read_histograms",
+    "reconstruct",
     "run",
     "simulate",
     "study",
@@ -42,6 +44,7 @@ _MODULES = {
     "load_config": "analysis.config",
     "open_files": "samples.patterns",
     "read_histograms": "analysis.histograms",
+    "reconstruct": "analysis.event_angles",
     "run": "analysis.workflow",
     "simulate": "analysis.simulation",
     "study": "analysis.studies.running",
