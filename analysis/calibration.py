@@ -41,7 +41,8 @@ def _calibrated(tail: Tail, z: float) -> tuple[float, float]:
 
 
 def _tail(fit: Fit, model: Model, state: Ensemble, reach: float) -> Tail:
-    return sample_tail(model, state, min(reach, MAX_REACH), fit.config.calibration_toys, (0,))
+    toys = fit.config.calibration_toys // (1 if fit.key == fit.config.tests[0].key else 3)
+    return sample_tail(model, state, min(reach, MAX_REACH), toys, (0,))
 
 
 def calibrate_projected(fit: Fit) -> dict[str, Any]:

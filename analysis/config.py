@@ -50,7 +50,7 @@ class Observable(Settings):
 class ScoreBinning(Settings):
     """The automatic binning of the learned score."""
 
-    max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 20
+    max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 18
     """More bins add more noise than significance. The state measurement gets twice as many."""
     min_events: Positive = 100
     """The effective simulated events that each hypothesis and the background keep in every bin."""
@@ -167,7 +167,7 @@ class Config(Settings):
     validation_toys: Annotated[int, pydantic.Field(ge=0, le=100_000)] = 200
     """Toys per state in the checks of the null and of the intervals; 0 skips those."""
     calibration_toys: Annotated[int, pydantic.Field(ge=200, le=1_000_000)] = 1000
-    """Importance-sampled toys that calibrate each Z against `separable`."""
+    """Importance-sampled toys that calibrate a Z against `separable`; a third if no headline."""
     unblind: bool = False
     """Look at the data in the signal regions."""
     wait_for_gpus: pydantic.NonNegativeFloat = 0

@@ -27,7 +27,7 @@ def _profile(model: Model, data: Data) -> Callable[[float], float]:
 
 def _root(function: Callable[[float], float], inside: float, outside: float) -> float | None:
     """Where a function that is negative at `inside` crosses zero; None if not before `outside`."""
-    return float(brentq(function, inside, outside, xtol=1e-4)) if function(outside) > 0 else None
+    return float(brentq(function, inside, outside, xtol=5e-4)) if function(outside) > 0 else None
 
 
 def alpha_interval(model: Model, data: Data, z: float = 1.0) -> list[float | None]:
