@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA ?= micromamba
-# Further options for pytest, such as --public-files FOLDER.
+# Further options for pytest, such as --public-files=FOLDER.
 TEST_OPTIONS ?=
 
 .PHONY: install run test test-slow lint docs generators clean

@@ -37,7 +37,7 @@ class Select(Processor):
             check_events(events, context["first"], context["weights"])
         entry = np.setdiff1d(np.arange(len(events)), context["repeated"], assume_unique=True)
         events = events[entry] if context["repeated"] else events
-        detector, weight = record.detector(events), record.flat(events["weight"])
+        detector, weight = record.detector(events), record.flat(events["weight"]).astype(float)
         keep = self.preselection.could_pass(detector)
         table = events[[*record.FIELDS, *context["weights"]]][keep]
 

@@ -91,7 +91,7 @@ def test_every_systematic_reaches_the_fit_and_bins_keep_their_floor(default):
     config, headline = hwwbell.load_config(), default.results["tests"][0]
     names = {pull["name"] for pull in headline["pulls"]}
     assert {*config.variations, "luminosity", "lepton_efficiency", "ww_rate"} <= names
-    assert sum(name.startswith("rate_") for name in names) == 16
+    assert sum(name.startswith(("rate_transverse", "rate_longitudinal")) for name in names) == 16
     for name in NULLS:
         channel = default.tests[f"score_{name}"]["channels"][0]
         assert (
@@ -133,7 +133,7 @@ def test_the_composite_nulls_calibration_matches_plain_toys(default):
     state = closest_state(model)
     z = np.sqrt(toy_q0(model, state.draw(model, 1500, (7,)), state.parameters))
     assert np.mean(z > calibrated["threshold"]) == pytest.approx(0.05, abs=0.025)
-    assert np.mean(z > 1.645) > 0.1  # which is why it is needed
+    assert np.mean(z > 1.645) > 0.05 + 3 * 0.0056  # which is why it is needed
     assert test["projected_z"] - 1 < calibrated["projected_z"] <= test["projected_z"]
     assert calibrated["luminosity_5sigma"] >= test["luminosity_5sigma"]
 

@@ -178,6 +178,7 @@ def test_nanoaod_is_the_same_three_ways_and_its_objects_are_identified(public_fi
     )
 
 
+@pytest.mark.slow
 def test_a_whole_analysis_on_nanoaod_with_truth_from_genpart(analyse, small, bundled, tmp_path):
     events = bundled("hww", 1)
     as_nanoaod(events, tmp_path / "nano.parquet")

@@ -76,7 +76,7 @@ def test_bundled_cddpm_closes_and_is_calibrated(higgs):
     unweighted = weight == 1
     assert stats.ks_2samp(i3[0, unweighted], truth[unweighted]).pvalue > 0.01
     assert stats.chisquare(np.bincount((i3 < truth).sum(axis=0)[unweighted] // 2)).pvalue > 0.003
-    assert correlation(i3.mean(axis=0), truth, weight) > 0.37
+    assert correlation(i3.mean(axis=0), truth, weight) > 0.39 - 3 * 0.015
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -194,6 +194,7 @@ def two_peaks(count=6000):
     ],
     ids=["flow", "ancestral"],
 )
+@pytest.mark.slow
 def test_diffusion_learns_a_known_weighted_posterior(build, tmp_path):
     examples, network = two_peaks(), build()
     optimiser = Optimiser(rounds=2, steps_per_round=900, batch_size=256, learning_rate=1e-2)

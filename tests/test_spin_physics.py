@@ -120,6 +120,7 @@ def test_events_without_truth_are_the_same_in_every_hypothesis():
         assert [template_weight(components, name)[0] for name in TEMPLATES] == [1] * len(TEMPLATES)
 
 
+@pytest.mark.slow
 def test_errors_match_the_scatter_of_repeated_samples():
     found = []
     for seed in range(120):

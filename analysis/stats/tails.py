@@ -45,7 +45,7 @@ class Tail:
     def threshold(self, p_value: float) -> float:
         """The asymptotic significance that is exceeded with probability `p_value`."""
         order = np.argsort(-np.nan_to_num(self.significance, nan=np.inf))
-        place = np.searchsorted(np.cumsum(self.weight[order]) / len(order), p_value)
+        place = int(np.searchsorted(np.cumsum(self.weight[order]) / len(order), p_value))
         return float(
             np.nan_to_num(self.significance[order[min(place, len(order) - 1)]], nan=np.inf)
         )
