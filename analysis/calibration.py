@@ -8,7 +8,7 @@ tries, the worst is the one closest to the Standard Model, so toys are drawn fro
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtri_exp
 
 from hwwbell.analysis.inference import MAX_LUMINOSITY, Fit
 from hwwbell.analysis.stats.model import Data, Model, read_model
@@ -25,7 +25,7 @@ __all__ = ["SIZE", "calibrate_expected", "calibrate_projected", "closest_state"]
 
 SIZE = 0.05
 MAX_REACH = 12.0
-"""Beyond this asymptotic Z, its excess over the true one is taken to stay as it is there."""
+"""Beyond this asymptotic Z, the ratio of the two p-values is taken to stay as it is there."""
 
 
 def closest_state(model: Model, data: Data | None = None) -> Ensemble:
@@ -34,10 +34,25 @@ def closest_state(model: Model, data: Data | None = None) -> Ensemble:
     return Ensemble.of(model, np.where(model.constrained, model.initial, best))
 
 
+def _excess(tail: Tail, z: float) -> tuple[float, float]:
+    """The log of the true over the asymptotic p-value at `z`, and its error.
+
+    Extra degrees of freedom only make that ratio grow with Z, while toys tend to miss part of a far
+    tail. So the largest ratio up to `z` is taken, and never one below 1.
+    """
+    reach, found = min(z, MAX_REACH), [(0.0, 0.0)]
+    for point in (*np.arange(2, reach), reach):
+        true, error = tail.significance_of(point)
+        at, above = log_ndtr([-true, error - true])
+        found.append((float(at - log_ndtr(-point)), float(above - at)))
+    return max(found)
+
+
 def _calibrated(tail: Tail, z: float) -> tuple[float, float]:
-    """The true significance and its error, which is never taken as above the asymptotic one."""
-    true, error = tail.significance_of(min(z, MAX_REACH))
-    return float(np.clip(true + max(z - MAX_REACH, 0), 0, z)), error
+    """The true significance of an asymptotic one, and its error from the number of toys."""
+    excess, error = _excess(tail, z)
+    true, lower = -ndtri_exp(np.minimum(log_ndtr(-z) + excess + np.array([0, error]), np.log(0.5)))
+    return abs(float(true)), float(true - lower)
 
 
 def _tail(fit: Fit, model: Model, state: Ensemble, reach: float) -> Tail:
@@ -53,7 +68,7 @@ def calibrate_projected(fit: Fit) -> dict[str, Any]:
     model, luminosity = read_model(fit.workspace).projected(), fit.config.luminosity
     z = float(expected_significance(model)[0])
     tail = _tail(fit, model, closest_state(model), max(z, 5.5))
-    needed = tuple(max(tail.threshold(float(ndtr(-target))), target) for target in (3, 5))
+    needed = tuple(float(-ndtri_exp(log_ndtr(-n) - _excess(tail, n + 0.5)[0])) for n in (3, 5))
     crossings = exposure_for(model, needed, MAX_LUMINOSITY / luminosity)
     return {
         **dict(zip(("projected_z", "projected_z_error"), _calibrated(tail, z), strict=True)),

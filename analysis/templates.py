@@ -100,7 +100,8 @@ class Templates:
         variation, nominal = self.config.variations[name], self.sums(sample, templates)[0]
         up, down = (self.sums(sample, templates, f"{name}_{side}")[0] for side in ("up", "down"))
         if isinstance(variation, Shift):
-            change = (up - down) / (2 * variation.lever)
+            # A change beyond 100% is a stray event, and its mirror image a negative yield.
+            change = np.clip((up - down) / (2 * variation.lever), -abs(nominal), abs(nominal))
             return nominal + change, nominal - change
         return up, 2 * nominal - up if getattr(variation, "down", None) == () else down
 

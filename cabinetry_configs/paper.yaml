@@ -20,7 +20,8 @@ Samples:
     Data: true
 
 NormFactors:
-  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-10, 10]}
+  # With a wider range, MINUIT stops short in one of the fits of `cabinetry ranking`.
+  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-3, 10]}
 
 Systematics:
   - Name: ww_normalisation
