@@ -254,7 +254,8 @@ def _read(
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(name, folder / name).resolve()
     if not path.exists() and not path.suffix:
-        raise HwwbellError(f"{name}: no such file or configuration; {suggestion(name, shipped)}")
+        where = f"{seen[-1]}: extends: {name}" if seen else name
+        raise HwwbellError(f"{where}: no such file or configuration; {suggestion(name, shipped)}")
     if path in seen:
         raise HwwbellError(f"{path}: extends itself")
     content = _anchored(read_yaml(path), path.parent) | given
