@@ -435,6 +435,7 @@ def test_csv_as_people_save_it(authors, tmp_path):
             {},
             f"'met_pt' is not finite in entry {len(rows)}",
         ),
+        ([*rows, [*rows[0][:10], "", *rows[0][11:]]], {}, "'Event.Type' has a value that is empty"),
         ([*rows, rows[0][:5]], {}, "truncated or damaged"),
         ((1000 * np.array(rows)).tolist(), {}, "MeV"),
     ):

@@ -16,7 +16,7 @@ from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import ColumnMap, Momentum, Reading, Requirements
 from hwwbell.samples.formats.tables import Batch, Table
 
-__all__ = ["convert", "momenta", "recognise", "true_leptons"]
+__all__ = ["codes", "convert", "momenta", "recognise", "true_leptons"]
 
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
 FAR_FORWARD = 20.0
@@ -27,6 +27,14 @@ def _values(batch: Batch, name: str) -> Array:
         top, bottom = name.split("/", 1)
         return _values(batch, top) / _values(batch, bottom)
     return record.flat(batch[name])
+
+
+def codes(batch: Batch, name: str) -> Array:
+    """A column of charges, flavours or types, in which a gap would pass for another value."""
+    values = _values(batch, name)
+    if not np.isfinite(values).all():
+        raise HwwbellError(f"column '{name}' has a value that is empty or not finite")
+    return values
 
 
 def _meets(batch: Batch, requirements: Requirements | None) -> Any:
@@ -107,7 +115,7 @@ def _leptons(batch: Batch, columns: ColumnMap, reading: Reading, scale: float) -
     for source in columns.leptons:
         leptons = momenta(batch, source, scale)
         charge, flavour = (
-            _values(batch, x) if isinstance(x, str) else x for x in (source.charge, source.flavour)
+            codes(batch, x) if isinstance(x, str) else x for x in (source.charge, source.flavour)
         )
         leptons["pdg"] = np.broadcast_to(
             -np.sign(charge) * np.abs(flavour).astype(np.int64), len(leptons["pt"])

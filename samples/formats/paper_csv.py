@@ -48,7 +48,7 @@ def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> C
 
 
 def _convert(batch: Batch, reading: Reading) -> ak.Array:
-    positive = np.isin(record.flat(batch["Event.Type"]), reading.first_lepton_positive or ())
+    positive = np.isin(flat.codes(batch, "Event.Type"), reading.first_lepton_positive or ())
     measured = [flat.momenta(batch, _columns(f"l_{i}"), 1) for i in (1, 2)]
     sign = np.where(positive, 1, -1)
     leptons = {name: np.concatenate([x[name] for x in measured]) for name in measured[0]}
