@@ -21,7 +21,7 @@ Samples:
 
 NormFactors:
   # With a wider range, MINUIT stops short in one of the fits of `cabinetry ranking`.
-  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-3, 10]}
+  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-5, 7]}
 
 Systematics:
   - Name: ww_normalisation

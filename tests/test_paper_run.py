@@ -103,8 +103,9 @@ def test_stock_cabinetry_commands_give_our_numbers(paper, command, tmp_path):
             rf"{re.escape(pull['name'])} +=  ?(\S+) \+/- (\S+)", fitted
         ).groups()
         assert float(value) == pytest.approx(pull["value"], abs=0.02 * pull["error"])
-        # MINUIT measures its errors through a transformation that bends near alpha's bounds.
-        assert float(error) == pytest.approx(pull["error"], rel=0.05), pull["name"]
+        # MINUIT measures errors through a sine that spans the bounds, 1 +- 6 for alpha.
+        ours = 6 * np.sin(pull["error"] / 6) if pull["name"] == "alpha" else pull["error"]
+        assert float(error) == pytest.approx(ours, rel=0.02), pull["name"]
     stock("data-mc", "rebuilt.json", "--config", config)
     assert (tmp_path / "figures" / "signal_prefit.pdf").exists()
 

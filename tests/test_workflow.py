@@ -214,7 +214,9 @@ def test_pseudo_data_are_blind_until_unblinded(analyse, small, bundled, tmp_path
     assert seen["observed"]["z"] == pytest.approx(seen["expected_z"], abs=1)
 
     data = ak.concatenate(parts)
-    data["weight"] = random.poisson(data.weight * np.where(data.lepton_pt[:, 0] < 30, 1.5, 1))
+    selected = config.preselection.apply(record.detector(data))
+    data, mll = data[selected.mask], selected.events.mll
+    data["weight"] = random.poisson(data.weight * np.where((mll > 30) & (mll < 40), 1.5, 1))
     rewritten(tmp_path / "data.parquet", data, shard("ww"))
     distorted = analyse(small(samples=samples, unblind=True), tmp_path / "out")
     assert distorted.tests[TEST]["observed"]["z"] is None
