@@ -116,7 +116,7 @@ def test_stock_cabinetry_ranking_gives_ours(paper, command, tmp_path):
     command("ranking", paper.folder / test["workspace"], program="cabinetry", cwd=tmp_path)
     assert (tmp_path / "figures" / "ranking.pdf").exists()
     model, data = cabinetry.model_utils.model_and_data(paper.workspace(HEADLINE))
-    theirs = cabinetry.fit.ranking(model, data, tolerance=1e-3)
+    theirs = cabinetry.fit.ranking(model, data, strategy=2)
     for row in test["ranking"]:
         index = theirs.labels.index(row["name"])
         for key in ("prefit_up", "prefit_down", "postfit_up", "postfit_down"):
