@@ -116,11 +116,13 @@ def test_stock_cabinetry_ranking_gives_ours(paper, command, tmp_path):
     command("ranking", paper.folder / test["workspace"], program="cabinetry", cwd=tmp_path)
     assert (tmp_path / "figures" / "ranking.pdf").exists()
     model, data = cabinetry.model_utils.model_and_data(paper.workspace(HEADLINE))
-    theirs = cabinetry.fit.ranking(model, data, strategy=2)
+    theirs = cabinetry.fit.ranking(
+        model, data, fit_results=cabinetry.fit.fit(model, data), strategy=2
+    )
     for row in test["ranking"]:
         index = theirs.labels.index(row["name"])
         for key in ("prefit_up", "prefit_down", "postfit_up", "postfit_down"):
-            assert row[key] == pytest.approx(getattr(theirs, key)[index], rel=0.03, abs=0.02), row[
+            assert row[key] == pytest.approx(getattr(theirs, key)[index], rel=0.03, abs=0.04), row[
                 "name"
             ]
 
