@@ -8,9 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+import hwwbell
 from hwwbell.errors import HwwbellError
 
 __all__ = ["app", "main"]
+
+MAX_PRINTED_ROWS = 60
 
 app = typer.Typer(
     help="Test for quantum entanglement in H → WW* → ℓνℓν.",
@@ -34,13 +37,15 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = [
-        Column(x, justify="right" if i else "left", no_wrap=not i) for i, x in enumerate(header)
-    ]
+    columns = [Column(x, justify="right" if i else "left") for i, x in enumerate(header)]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False).print(table)
+    console = Console(markup=False, highlight=False)
+    # A number that is cut short or folded would be misread, so a wide table overflows.
+    needed = console.measure(table, options=console.options.update(width=1000)).maximum
+    console.width = max(console.width, needed)
+    console.print(table)
 
 
 def _print_fields(content: dict[str, Any], as_json: bool) -> None:
@@ -60,26 +65,22 @@ def _print_fields(content: dict[str, Any], as_json: bool) -> None:
 
 def _open(files: list[str], reading: Path | None) -> Any:
     from hwwbell.samples.formats.settings import load_reading
-    from hwwbell.samples.patterns import open_files
 
-    return open_files(files, load_reading(reading) if reading else None)
+    return hwwbell.open_files(files, load_reading(reading) if reading else None)
 
 
 @app.command()
 def init(folder: Path) -> None:
     """Write a short configuration and fit model for your own samples."""
-    from hwwbell.analysis.config import write_starter
-
-    print(*write_starter(folder), sep="\n")
+    print(*hwwbell.init(folder), sep="\n")
 
 
 @app.command()
 def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Say what a file is, what it holds, and what it can be used for."""
     from hwwbell.samples.formats.settings import load_reading
-    from hwwbell.samples.inspection import inspect
 
-    _print_fields(inspect(file, load_reading(reading) if reading else None), as_json)
+    _print_fields(hwwbell.inspect(file, load_reading(reading) if reading else None), as_json)
 
 
 @app.command()
@@ -91,15 +92,9 @@ def run(
     chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
 ) -> None:
     """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
-    from hwwbell.analysis.config import load_config
-
-    settings = load_config(config)
-    from hwwbell.analysis import workflow
     from hwwbell.analysis.report import tables
 
-    results = workflow.run(
-        settings, output, cluster=cluster, workers=workers, chunk_size=chunk_size
-    )
+    results = hwwbell.run(config, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
     _print_table(*tables.significance_table(results))
     print(*tables.headline(results), *tables.limits(results), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
@@ -108,10 +103,8 @@ def run(
 @app.command()
 def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Measure the spin state at truth level, with no cuts."""
-    from hwwbell.analysis.tomography import tomography
-
     sources = _open(files, reading)
-    state = tomography(sources)
+    state = hwwbell.tomography(sources)
     skimmed = any(source.metadata.get("skim") == "preselection" for source in sources)
     if skimmed:
         print(
@@ -178,35 +171,25 @@ def toys(
     as_json: AsJson = False,
 ) -> None:
     """Calibrate the p-value of a workspace's observations with toys from the null."""
-    from hwwbell.analysis.toy_runs import load_model, run_toys
-
-    model = load_model(workspace)
-    # A cluster takes seconds to start.
-    if cluster is None and (workers == 1 or (workers is None and count <= 10_000)):
-        _print_fields(run_toys(model, count, seed=seed), as_json)
-        return
-    from hwwbell.processors.cluster import connect
-
-    with connect(cluster, workers) as client:
-        _print_fields(run_toys(model, count, seed=seed, client=client), as_json)
+    found = hwwbell.toys(workspace, count, seed=seed, cluster=cluster, workers=workers)
+    _print_fields(found, as_json)
 
 
 @app.command()
 def study(
-    name: Annotated[str | None, typer.Argument(help="A study, its letter, or all.")] = None,
+    name: Annotated[str | None, typer.Argument(help="A study; all runs those of the fit.")] = None,
     config: Config = "default",
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder.")] = None,
     test: Annotated[str | None, typer.Option(help="The headline by default.")] = None,
     count: Annotated[int, typer.Option("--toys", min=10, max=10**7)] = 2000,
+    size: Annotated[str, typer.Option(help="quick, default, or paper: its full size.")] = "default",
     workers: Workers = None,
     cluster: Cluster = None,
     list_them: Annotated[bool, typer.Option("--list", help="List the studies.")] = False,
 ) -> None:
-    """Run a study of the fit, and add its table and figure to the report."""
-    from hwwbell.analysis.config import load_config
+    """Run a study, and add its tables and figures to the report."""
     from hwwbell.analysis.report.tables import study_table
     from hwwbell.analysis.studies.catalogue import STUDIES
-    from hwwbell.analysis.studies.running import study
 
     if list_them:
         for key, entry in STUDIES.items():
@@ -214,21 +197,20 @@ def study(
         return
     if name is None or output is None:
         raise HwwbellError("give a study and -o FOLDER; --list shows the studies")
-    found = study(
-        name, load_config(config), output, test=test, toys=count, cluster=cluster, workers=workers
+    found = hwwbell.study(
+        name, config, output, test=test, toys=count, size=size, cluster=cluster, workers=workers
     )
     for key, result in found.items():
         print(f"{result['description']} ({output / 'studies' / key}.csv)")
-        _print_table(*study_table(result["rows"]))
+        if result["figure"]["kind"] == "values" and len(result["rows"]) <= MAX_PRINTED_ROWS:
+            _print_table(*study_table(result["rows"]))
     print(f"Report: {(output / 'report.html').resolve()}")
 
 
 @app.command()
 def export(workspace: WorkspaceFile, output: Folder) -> None:
     """Write a workspace as HistFactory XML and ROOT, for hist2workspace."""
-    from hwwbell.analysis.histfactory import export_histfactory
-
-    print(export_histfactory(workspace, output))
+    print(hwwbell.export(workspace, output))
 
 
 @app.command()
@@ -241,9 +223,7 @@ def simulate(
     cluster: Cluster = None,
 ) -> None:
     """Produce events with Pythia 8 and Delphes. Finished shards are kept."""
-    from hwwbell.analysis.simulation import simulate
-
-    made = simulate(
+    made = hwwbell.simulate(
         recipes,
         output,
         datasets=dataset or (),
@@ -265,12 +245,8 @@ def train(
     cluster: Cluster = None,
 ) -> None:
     """Train the models on a configuration's samples. An interrupted run resumes."""
-    from hwwbell.analysis.config import load_config
-
-    settings = load_config(config, models=output)
-    from hwwbell.analysis.training import train
-
-    print(*train(settings, output, only=only or (), cluster=cluster, workers=workers), sep="\n")
+    written = hwwbell.train(config, output, only=only or (), cluster=cluster, workers=workers)
+    print(*written, sep="\n")
     print(f"To use them, write 'models: {output}' in the configuration.")
 
 

@@ -11,6 +11,7 @@ import pydantic
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import Reconstruction, Training
 from hwwbell.models.store import BUNDLED_MODELS
+from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.variations import BTagging, LeptonEfficiency, Shift, Slope, Weights
@@ -21,19 +22,27 @@ from hwwbell.samples.patterns import anchored
 from hwwbell.settings import Name, Positive, Settings, read_yaml, suggestion, validate
 
 __all__ = [
+    "CHUNK_SIZE",
+    "STATE",
     "Alternative",
     "Bootstrap",
     "Config",
     "Null",
     "Observable",
     "Test",
+    "as_config",
     "load_config",
     "write_starter",
 ]
 
+CHUNK_SIZE = 50_000
+STATE = "state"
+"""The name of the fit that measures the density matrix."""
 SHIPPED = Path(__file__).parent / "configs"
 FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
-PATH_KEYS = ("files", "tomography", "models", "fit_model", "luminosity_mask")
+SIGNAL_FILES = ("tomography", "other_signal")
+"""These go with the signal sample, and are dropped when the samples are replaced."""
+PATH_KEYS = ("files", *SIGNAL_FILES, "models", "fit_model", "luminosity_mask", "work_folder")
 Null = Literal["separable", "dephased", "longitudinal", "product"]
 Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
 
@@ -144,7 +153,7 @@ class Config(Settings):
     tests: Annotated[tuple[Test, ...], pydantic.Field(min_length=1, max_length=50)]
     """The first is the headline."""
     observables: dict[Name, Observable] = {}
-    """Binnings, under `i3` or the name of a feature."""
+    """Binnings, under `i3`, `o_hw`, `o_cp`, `o_odd` or the name of a feature."""
     variations: Annotated[dict[Name, AnyVariation], pydantic.Field(max_length=200)] = {}
     """Each becomes one nuisance parameter."""
     yields: Yields | None = None
@@ -162,6 +171,8 @@ class Config(Settings):
     """The regions in which to measure the density matrix."""
     tomography: Files | None = None
     """Uncut signal events for the report's Gell-Mann matrix; the signal sample by default."""
+    other_signal: Files | None = None
+    """A differently modelled Standard Model signal, as pseudo-data for the study of OmniFold."""
     min_effective_events: Positive = 10
     """A hypothesis with fewer effective simulated events in a bin that matters stops the run."""
     validation_toys: Annotated[int, pydantic.Field(ge=0, le=100_000)] = 200
@@ -172,6 +183,8 @@ class Config(Settings):
     """Look at the data in the signal regions."""
     wait_for_gpus: pydantic.NonNegativeFloat = 0
     """Seconds to wait for a worker with a GPU, and then fail. With 0, GPUs are used if present."""
+    work_folder: str | None = None
+    """For event tables, if workers do not see the output folder: a path, or a URL for fsspec."""
     training: Training = Training()
 
     def with_role(self, role: str) -> list[str]:
@@ -197,13 +210,13 @@ class Config(Settings):
         if self.unblind and not self.with_role("data"):
             raise ValueError("unblind: no sample has 'role: data'")
         simulated = self.with_role("signal") + self.with_role("background")
-        known("observables", self.observables, ["i3", *FEATURES])
+        known("observables", self.observables, [*ANGULAR, *FEATURES])
         for name, variation in self.variations.items():
             known(f"variations.{name}.samples", variation.samples or (), simulated)
         if self.yields:
             known("yields.region", [self.yields.region], self.regions)
             known("yields.events", self.yields.events, simulated)
-        keys, nulls = ["state"], self.samples[self.signal].nulls
+        keys, nulls = [STATE], self.samples[self.signal].nulls
         if nulls and self.state:
             raise ValueError("state: needs a signal that can be reweighted; write 'state: null'")
         fits = {f"tests.{i}.regions": test.regions for i, test in enumerate(self.tests)}
@@ -263,8 +276,7 @@ def _read(
         return content
     base = _read(str(content.pop("extends")), path.parent, given, (*seen, path))
     if "samples" in content:
-        # These describe the samples that are being replaced.
-        base.pop("tomography", None)
+        base = {key: value for key, value in base.items() if key not in SIGNAL_FILES}
         if base.get("models") == BUNDLED_MODELS and "models" not in content:
             raise HwwbellError(
                 f"{path}: models: with your own samples, name a folder from `hwwbell train`, or "
@@ -273,8 +285,9 @@ def _read(
     return base | content
 
 
-def write_starter(folder: Path) -> list[Path]:
+def write_starter(folder: Path | str) -> list[Path]:
     """Write a short configuration and its fit model, for users to edit. Nothing is overwritten."""
+    folder = Path(folder)
     copies = {
         folder / "analysis.yaml": SHIPPED / "starter.txt",
         folder / "fit_model.yaml": FIT_MODELS / "default.yaml",
@@ -289,5 +302,10 @@ def write_starter(folder: Path) -> list[Path]:
 def load_config(name: str | Path = "default", **settings: Any) -> Config:
     """Read a YAML file, or a shipped configuration by its name. `settings` replace its keys."""
     if "samples" in settings:
-        settings.setdefault("tomography", None)
+        settings = dict.fromkeys(SIGNAL_FILES) | settings
     return validate(Config, _read(str(name), Path(), _anchored(settings, Path.cwd())), name)
+
+
+def as_config(config: Config | Path | str) -> Config:
+    """A configuration as it is, or read by its path or name."""
+    return config if isinstance(config, Config) else load_config(config)

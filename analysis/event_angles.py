@@ -1,7 +1,7 @@
 """Helicity angles and I3 for the events of any file, apart from any fit."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,13 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import vector
 
-from hwwbell.analysis.progress import progress
+from hwwbell.analysis.progress import console, progress
 from hwwbell.errors import HwwbellError
 from hwwbell.files import atomic
 from hwwbell.models import store
-from hwwbell.models.cards import check_reconstruction, out_of_range, refuse_if_many
+from hwwbell.models.cards import check_reconstruction, foreign_energy, out_of_range, refuse_if_many
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
 from hwwbell.physics.arrays import Columns
@@ -61,12 +62,16 @@ def event_angles(
     return columns | {"i3_truth": event_i3(truth.plus, truth.minus)}
 
 
-def reconstruct(events: ak.Array, models: Path | str, **settings: Any) -> ak.Array:
-    """Helicity angles and I3 of the preselected `events`, with each one's `entry`.
-
-    `events` needs the record's `lepton_*` and `met_*` fields, and may have the rest. `models` is a
-    folder from training, or 'bundled'. `settings` are those of `reconstruction` in a configuration.
-    """
+def _as_record(events: ak.Array) -> ak.Array:
+    """The record from its own fields, or from `leptons` and `met` as vectors."""
+    if {"leptons", "met"} <= set(events.fields):
+        leptons, met = (vector.Array(events[name]) for name in ("leptons", "met"))
+        label = next((x for x in ("pdg", "pdgId") if x in leptons.fields), None)
+        if label is None:
+            raise HwwbellError("the leptons lack pdg or pdgId")
+        parts = {f"lepton_{x}": getattr(leptons, x) for x in ("pt", "eta", "phi")}
+        parts |= {"lepton_pdg": leptons[label], "met_pt": met.pt, "met_phi": met.phi}
+        events = ak.Array({name: events[name] for name in events.fields} | parts)
     needed = [name for name in record.FIELDS if name.startswith(("lepton_", "met_"))]
     if missing := [name for name in needed if name not in events.fields]:
         raise HwwbellError(f"the events lack {', '.join(missing)}")
@@ -78,9 +83,53 @@ def reconstruct(events: ak.Array, models: Path | str, **settings: Any) -> ak.Arr
     }
     leptons = {x: record.flat(events[f"lepton_{x}"]) for x in ("pt", "eta", "phi", "pdg")}
     leptons["event"] = np.repeat(np.arange(len(events)), ak.num(events["lepton_pt"]))
-    whole = record.assemble(leptons, record.no_jets(), fields)
+    return record.assemble(leptons, record.no_jets(), fields)
+
+
+def _batches(
+    sources: Sequence[Source], settings: Reconstruction, models: Path
+) -> Iterator[Columns]:
+    """`event_angles` of all files, a bounded batch at a time, with each row's `file` number."""
+    for source in sources:
+        source.require_detector()
+    has_truth = any(source.has_truth for source in sources)
+    size = max(SAMPLES_PER_BATCH // settings.samples, 1000)
+    plan = [source.ranges(size) or [(0, 0)] for source in sources]
+    batches = (
+        (number, source, start, events)
+        for number, (source, ranges) in enumerate(zip(sources, plan, strict=True))
+        for (start, _), events in zip(ranges, source.stream(ranges), strict=True)
+    )
+    for number, source, start, events in progress(batches, "reconstruct", sum(map(len, plan))):
+        try:
+            columns = event_angles(events, settings, models, start)
+        except HwwbellError as error:
+            raise HwwbellError(f"{source.path}: {error}") from error
+        if not has_truth:
+            del columns["i3_truth"]
+        if settings.method != "analytic":
+            card = store.read_card(check_reconstruction(settings, models))
+            if warning := foreign_energy(card, source.metadata.get("collision_energy")):
+                columns["out_of_range"][:] = True
+                if not start:
+                    console.print(f"{source.path}: {warning}")
+        yield {"file": np.full(len(columns["entry"]), number, np.int32), **columns}
+
+
+def reconstruct(
+    events: ak.Array | Sequence[Source], models: Path | str, **settings: Any
+) -> ak.Array:
+    """Helicity angles and I3 of the preselected `events`, with each one's `entry`.
+
+    `events` are files from `open_files`, or an array. That has the record's `lepton_*` and `met_*`
+    fields, or else vectors in `leptons` (with `pdgId`) and `met`. `models` is a folder from
+    training, or 'bundled'. `settings` are those of `reconstruction` in a configuration.
+    """
     folder = store.BUNDLED_MODELS if models == "bundled" else Path(models)
-    return ak.Array(event_angles(whole, validate(Reconstruction, settings, "reconstruct"), folder))
+    chosen = validate(Reconstruction, settings, "reconstruct")
+    if isinstance(events, ak.Array):
+        return ak.Array(event_angles(_as_record(events), chosen, folder))
+    return ak.concatenate([ak.Array(columns) for columns in _batches(events, chosen, folder)])
 
 
 @dataclass(frozen=True)
@@ -95,19 +144,9 @@ class Written:
 def write_angles(
     sources: Sequence[Source], output: Path, settings: Reconstruction, models: Path
 ) -> Written:
-    """Stream `event_angles` of all files into one Parquet file, with each row's `file` number."""
-    for source in sources:
-        source.require_detector()
-        if source.path == str(output.resolve()):
-            raise HwwbellError(f"{output}: is an input, and would be overwritten")
-    has_truth = any(source.has_truth for source in sources)
-    size = max(SAMPLES_PER_BATCH // settings.samples, 1000)
-    plan = [source.ranges(size) or [(0, 0)] for source in sources]
-    batches = (
-        (number, source, start, events)
-        for number, (source, ranges) in enumerate(zip(sources, plan, strict=True))
-        for (start, _), events in zip(ranges, source.stream(ranges), strict=True)
-    )
+    """Stream the angles of all files into one Parquet file."""
+    if str(output.resolve()) in (source.path for source in sources):
+        raise HwwbellError(f"{output}: is an input, and would be overwritten")
     header = {
         "format_version": record.FORMAT_VERSION,
         "files": [str(source.path) for source in sources],
@@ -116,14 +155,7 @@ def write_angles(
     rows = beyond = 0
     with atomic(output) as scratch, ExitStack() as stack:
         writer = None
-        for number, source, start, events in progress(batches, "reconstruct", sum(map(len, plan))):
-            try:
-                columns = event_angles(events, settings, models, start)
-            except HwwbellError as error:
-                raise HwwbellError(f"{source.path}: {error}") from error
-            if not has_truth:
-                del columns["i3_truth"]
-            columns = {"file": np.full(len(columns["entry"]), number, np.int32), **columns}
+        for columns in _batches(sources, settings, models):
             table = pa.table(columns, metadata={"hwwbell": json.dumps(header)})
             writer = writer or stack.enter_context(
                 pq.ParquetWriter(scratch, table.schema, use_dictionary=False)

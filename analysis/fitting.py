@@ -1,32 +1,41 @@
 """Spread the fits of a run over Dask."""
 
+from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from distributed import Client, Future, as_completed
 
 from hwwbell.analysis import validation
 from hwwbell.analysis.calibration import calibrate_expected, calibrate_projected
-from hwwbell.analysis.config import Config
+from hwwbell.analysis.config import STATE, Config
 from hwwbell.analysis.fit_model import FitModel
-from hwwbell.analysis.hypotheses import state_hypothesis
-from hwwbell.analysis.inference import Places, diagnose, prepare, prepare_test, summarise
+from hwwbell.analysis.hypotheses import Hypothesis, state_hypothesis
+from hwwbell.analysis.inference import diagnose, hypothesis_of, prepare, summarise
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.state import measure_state
-from hwwbell.analysis.tuning import STATE
+from hwwbell.processors.workers import share
 
 __all__ = ["run_fits"]
 
 
-def run_fits(client: Client, config: Config, model: FitModel, places: Places) -> dict[str, Any]:
-    """The `tests`, `validation` and `state` of `results.json`."""
+def run_fits(
+    client: Client, config: Config, model: FitModel, stored: bytes, folder: Path
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The `tests`, `validation` and `state` of `results.json`, and the files of the fits."""
     futures: list[Future] = []
+    files, histograms = [], share(client, stored)
 
     def submit(function: Any, *arguments: Any) -> Future:
         futures.append(client.submit(function, *arguments, pure=False, priority=-len(futures)))
         return futures[-1]
 
-    headline = submit(prepare_test, config, config.tests[0], model, places)
-    others = [submit(prepare_test, config, test, model, places) for test in config.tests[1:]]
+    def prepared(key: str, hypothesis: Hypothesis) -> Future:
+        both = submit(prepare, config, key, hypothesis, model, histograms, folder)
+        files.append(submit(getitem, both, 1))
+        return submit(getitem, both, 0)
+
+    headline, *others = [prepared(test.key, hypothesis_of(config, test)) for test in config.tests]
     pairs = list(zip([headline, *others], config.tests, strict=True))
     calibrations = {
         index: (submit(calibrate_expected, fit), submit(calibrate_projected, fit))
@@ -36,7 +45,7 @@ def run_fits(client: Client, config: Config, model: FitModel, places: Places) ->
     state = None
     if config.state:
         hypothesis = state_hypothesis(len(config.separable.mass_edges) + 1)
-        state = submit(measure_state, submit(prepare, config, STATE, hypothesis, model, places))
+        state = submit(measure_state, prepared(STATE, hypothesis))
     checks: dict[str, Any] = {
         "higgs_rate": submit(validation.higgs_rate, headline),
         "mismodelling": submit(validation.mismodelling, headline),
@@ -62,4 +71,4 @@ def run_fits(client: Client, config: Config, model: FitModel, places: Places) ->
         if config.unblind:
             seen, calibrated = test["observed"], test["calibrated"].pop("observed_z")
             seen |= {"z_asymptotic": seen["z"], "z": seen["z"] and calibrated}
-    return results
+    return results, {name: x for part in client.gather(files) for name, x in part.items()}

@@ -9,12 +9,12 @@ from hwwbell.analysis.toy_runs import load_model
 __all__ = ["export_histfactory"]
 
 
-def export_histfactory(workspace: Path, folder: Path) -> Path:
+def export_histfactory(workspace: Path | str, folder: Path | str) -> Path:
     """Write the files that `hist2workspace` reads, and return the top one."""
     from pyhf import writexml
 
     load_model(workspace)
-    folder = folder.resolve()
+    workspace, folder = Path(workspace), Path(folder).resolve()
     channels, data = folder / "config", folder / "data"
     for path in (channels, data):
         path.mkdir(parents=True, exist_ok=True)

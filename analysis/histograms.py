@@ -1,6 +1,9 @@
-"""From selected events to histograms: which channels a configuration needs, and their file."""
+"""From selected events to histograms, and their file."""
 
-from collections import defaultdict
+import io
+import json
+import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,65 +12,40 @@ import hist
 import uproot
 from distributed import Client
 
-from hwwbell.analysis.config import Alternative, Config
+from hwwbell.analysis.channels import (
+    COUNT,
+    channel_names,
+    check_models,
+    fits,
+    needs_of,
+    observable_of,
+)
+from hwwbell.analysis.config import STATE, Alternative, Config
 from hwwbell.analysis.inputs import NOMINAL
 from hwwbell.analysis.selection import Selection
-from hwwbell.analysis.tuning import STATE, tune_scores
-from hwwbell.files import atomic, write_json
+from hwwbell.analysis.tuning import tune_scores
+from hwwbell.analysis.work import shared_models, work_folder
 from hwwbell.models import store
-from hwwbell.models.cards import MODEL_FILES, check_reconstruction
-from hwwbell.processors.cluster import on_gpus
+from hwwbell.models.cards import MODEL_FILES
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.runner import Chunk, run, run_cached
+from hwwbell.processors.workers import check_access, on_gpus
 
-__all__ = ["channel_names", "check_models", "fill", "fits", "read_histograms", "reconstruct"]
+__all__ = ["HISTOGRAMS", "fill", "read_histograms", "reconstruct"]
 
 FORMAT_VERSION = 1
-COUNT = "count"
+HISTOGRAMS = "histograms.root"
 
 
-def fits(config: Config) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """The observable and the regions of each test, and of the state measurement."""
-    found = {test.key: (test.observable, test.regions) for test in config.tests}
-    return found | ({STATE: ("score", config.state)} if config.state else {})
+def reconstruct(
+    client: Client, config: Config, selection: Selection, cache: Path, *, couplings: bool = False
+) -> list[Chunk]:
+    """Run the reconstruction, or reuse it. The tables come back with their normalisation.
 
-
-def _observable(config: Config, fit: str, region: str) -> str:
-    settings = config.regions[region]
-    return fits(config)[fit][0] if settings.role == "signal" else settings.feature or COUNT
-
-
-def channel_names(config: Config, fit: str) -> dict[str, str]:
-    """The channel that a fit uses in each of its regions. A score is tuned for its one fit."""
-    observables = {region: _observable(config, fit, region) for region in fits(config)[fit][1]}
-    return {r: f"{r}-{f'score-{fit}' if x == 'score' else x}" for r, x in observables.items()}
-
-
-def _needs(config: Config) -> dict[str, tuple[str, ...]]:
-    needs = defaultdict(set)
-    for fit, (_, regions) in fits(config).items():
-        for region in regions:
-            needs[_observable(config, fit, region)].add(region)
-    return {name: tuple(sorted(needs[name])) for name in sorted(needs.keys() - {COUNT})}
-
-
-def check_models(config: Config) -> dict[str, str]:
-    """The hash of each model file that the configuration uses, all of which must be usable."""
-    needs, paths = _needs(config), []
-    if "i3" in needs and config.reconstruction.method != "analytic":
-        paths.append(check_reconstruction(config.reconstruction, config.models))
-    if "score" in needs:
-        paths.append(config.models / MODEL_FILES["score"])
-        store.read_card(paths[-1])
-    if any(region.bdt for region in config.regions.values()):
-        paths.append(config.models / MODEL_FILES["bdt"])
-    return {path.name: store.file_hash(path) for path in paths}
-
-
-def reconstruct(client: Client, config: Config, selection: Selection, cache: Path) -> list[Chunk]:
-    """Run the reconstruction, or reuse it. The tables come back with their normalisation."""
-    needs, tags = _needs(config), []
+    With `couplings`, the signal keeps its weights for anomalous couplings.
+    """
+    needs, tags = needs_of(config), []
     if "i3" in needs and config.reconstruction.method == "cddpm":
         tags = list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
     chunks = []
@@ -80,22 +58,21 @@ def reconstruct(client: Client, config: Config, selection: Selection, cache: Pat
             if varied and not isinstance(variation, Alternative)
             if part.sample in (variation.samples or [part.sample])
         }
-        true_tag = part.sample if varied and part.sample in tags else None
-        context = chunk.context | {"variations": variations, "true_tag": true_tag}
-        context["simulated"] = part.dataset.cross_section is not None
-        chunks.append(replace(chunk, context=context))
-    processor = Reconstruct(
-        config.preselection, config.regions, needs, config.reconstruction, config.models
-    )
-    settings = (
-        config.preselection,
-        config.regions,
-        needs,
-        config.reconstruction,
-        check_models(config),
-    )
-    with on_gpus(client, config.wait_for_gpus):
-        tables = run_cached(client, processor, chunks, cache / "reconstruct", settings)
+        chunks.append(
+            chunk.told(
+                variations=variations,
+                true_tag=part.sample if varied and part.sample in tags else None,
+                simulated=part.dataset.cross_section is not None,
+                couplings=couplings and part.sample == config.signal,
+            )
+        )
+    hashes, work = check_models(config), work_folder(config, cache)
+    settings = config.preselection, config.regions, needs, config.reconstruction
+    models = shared_models(config, cache, hashes)
+    check_access(client, work, [f"{models}/{name}" for name in hashes])
+    processor, folder = Reconstruct(*settings, models), f"{work}/reconstruct"
+    with on_gpus(client) if hashes.keys() - {MODEL_FILES["bdt"]} else nullcontext():
+        tables = run_cached(client, processor, chunks, folder, (settings, hashes))
     return [selection.scaled(table) for table in tables]
 
 
@@ -104,7 +81,7 @@ def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
     for fit in fits(config):
         for region, name in channel_names(config, fit).items():
-            observable = _observable(config, fit, region)
+            observable = observable_of(config, fit, region)
             if observable == "score":
                 edges = tuple(range(len(tuned[fit, region][1]) + 1))
                 channels[name] = Binned(region, None, edges, score=tuned[fit, region])
@@ -117,13 +94,9 @@ def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
 
 
 def fill(
-    client: Client,
-    config: Config,
-    tables: list[Chunk],
-    folder: Path,
-    label: str | None = "histogram",
-) -> None:
-    """Tune the scores, then write them to `scores.json` and the histograms to `histograms.root`."""
+    client: Client, config: Config, tables: list[Chunk], label: str | None = "histogram"
+) -> dict[str, bytes]:
+    """Tune the scores and histogram the tables: the content of `scores.json` and `HISTOGRAMS`."""
     simulated = [
         table
         for table in tables
@@ -133,9 +106,11 @@ def fill(
     tuned = tune_scores(client, config, simulated)
     channels = _channels(config, tuned)
     histograms = run(client, Histogram(tuple(config.regions), channels), tables, label)
-    with atomic(folder / "histograms.root") as scratch, uproot.recreate(scratch) as file:
-        file["format_version"] = str(FORMAT_VERSION)
-        file.update(dict(sorted(histograms.items())))
+    with tempfile.TemporaryDirectory() as scratch:
+        with uproot.recreate(Path(scratch, HISTOGRAMS)) as file:
+            file["format_version"] = str(FORMAT_VERSION)
+            file.update(dict(sorted(histograms.items())))
+        stored = Path(scratch, HISTOGRAMS).read_bytes()
     scores = [
         {
             "fit": fit,
@@ -145,12 +120,14 @@ def fill(
         }
         for (fit, region), (score, bins) in tuned.items()
     ]
-    write_json(folder / "scores.json", {"format_version": FORMAT_VERSION, "scores": scores})
+    tuning = json.dumps({"format_version": FORMAT_VERSION, "scores": scores}, indent=1)
+    return {HISTOGRAMS: stored, "scores.json": tuning.encode()}
 
 
-def read_histograms(path: Path, channels: Any = None) -> dict[str, hist.Hist]:
+def read_histograms(path: Path | str | bytes, channels: Any = None) -> dict[str, hist.Hist]:
     """The histograms of `channels`, or all, under 'channel/sample/label'."""
-    with uproot.open({str(path): None}, handler=uproot.MemmapSource) as file:
+    content = path if isinstance(path, bytes) else Path(path).read_bytes()
+    with uproot.open(io.BytesIO(content), use_threads=False) as file:
         names = file.keys(cycle=False, filter_classname="TH3*")
         return {
             x: file[x].to_hist() for x in names if not channels or x.partition("/")[0] in channels

@@ -10,8 +10,10 @@ __all__ = [
     "ASSUMPTIONS",
     "MINUS_ONE",
     "POI",
+    "SQUARE",
     "Hypothesis",
     "Term",
+    "coupling_hypothesis",
     "mass_bins",
     "null_hypothesis",
     "state_hypothesis",
@@ -19,6 +21,7 @@ __all__ = [
 
 POI = "alpha"
 MINUS_ONE = "minus_one"
+SQUARE = "alpha_squared"
 FINE_BINS = 3
 """Histograms have this many bins of W* mass in each of the null's."""
 ASSUMPTIONS = {
@@ -41,13 +44,15 @@ class Term:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """The signal of a fit. With every parameter at 1 it is the Standard Model."""
+    """The signal of a fit. With its parameters at 1, or `vanishing`, it is the Standard Model."""
 
     terms: tuple[Term, ...]
     null: str
     """The template that it equals at alpha = 0 with the other parameters at 1."""
     parameters: dict[str, tuple[float, float]]
     """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
+    vanishing: tuple[str, ...] = ()
+    """Those of its parameters that are 0 in the Standard Model."""
 
 
 def _difference(name: str, plus: str, minus: str, factor: str) -> tuple[Term, Term]:
@@ -97,3 +102,19 @@ def state_hypothesis(bins: int) -> Hypothesis:
     )
     free = [term.factors[0] for term in (*rates, UNKNOWN)] + ["double_flip"]
     return Hypothesis(terms, "partly_dephased", dict.fromkeys(free, (-20, 20)))
+
+
+def coupling_hypothesis(coupling: str) -> Hypothesis:
+    """A free rate times (Standard Model + alpha interference + `SQUARE` pure), for one coupling.
+
+    pyhf cannot square a parameter, so a scan holds `SQUARE` at alpha^2.
+    """
+    rate = "rate_signal"
+    terms = (
+        Term("entangled", ("entangled",), (rate,)),
+        Term("up", (f"{coupling}_up",), (rate, POI)),
+        Term("down", (f"{coupling}_down",), (rate, POI, MINUS_ONE)),
+        Term("pure", (f"{coupling}_pure",), (rate, SQUARE)),
+    )
+    bounds = {rate: (0.0, 10.0), POI: (-50.0, 50.0), SQUARE: (0.0, 2500.0)}
+    return Hypothesis(terms, "entangled", bounds, (POI, SQUARE))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hwwbell.analysis.channels import channel_names
 from hwwbell.analysis.config import Config, Test
 from hwwbell.analysis.fit_model import FitModel
-from hwwbell.analysis.histograms import channel_names, read_histograms
+from hwwbell.analysis.histograms import read_histograms
 from hwwbell.analysis.hypotheses import ASSUMPTIONS, Hypothesis, null_hypothesis
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import pulls, ranking
@@ -28,7 +29,15 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.processors.tables import HALVES
 
-__all__ = ["Fit", "Places", "diagnose", "observed_result", "prepare", "prepare_test", "summarise"]
+__all__ = [
+    "Fit",
+    "diagnose",
+    "hypothesis_of",
+    "noise_floor",
+    "observed_result",
+    "prepare",
+    "summarise",
+]
 
 MAX_LUMINOSITY = 1e6
 """Per fb. A significance that is not reached by then counts as never reached."""
@@ -52,34 +61,25 @@ class Fit:
         return self.channels[region].sums(self.config.signal, templates, variation)[0]
 
 
-@dataclass(frozen=True)
-class Places:
-    """The folders that a fit is made from and written to."""
-
-    histograms: Path
-    stage: Path
-    final: Path
-    """Where `stage` will be moved to, which is what its cabinetry configurations must name."""
-
-
 def prepare(
-    config: Config, key: str, hypothesis: Hypothesis, model: FitModel, places: Places
-) -> Fit:
-    """Build the workspace of one fit in a folder of its own."""
+    config: Config, key: str, hypothesis: Hypothesis, model: FitModel, stored: bytes, folder: Path
+) -> tuple[Fit, dict[str, bytes]]:
+    """Build one fit from a file of histograms, and the files that belong in the output `folder`."""
     names = channel_names(config, key)
-    histograms = read_histograms(places.histograms / "histograms.root", names.values())
+    histograms = read_histograms(stored, names.values())
     channels = {region: Templates.of(config, name, histograms) for region, name in names.items()}
     for channel in channels.values():
         _check_statistics(channel, hypothesis.null)
-    folders = places.stage / "fits" / key, places.final / "fits" / key
-    workspace = build_workspace(hypothesis, list(channels.values()), model, *folders)
-    return Fit(config, key, hypothesis, channels, workspace)
+    workspace, files = build_workspace(
+        hypothesis, list(channels.values()), model, folder / "fits" / key
+    )
+    placed = {f"fits/{key}/{name}": content for name, content in files.items()}
+    return Fit(config, key, hypothesis, channels, workspace), placed
 
 
-def prepare_test(config: Config, test: Test, model: FitModel, places: Places) -> Fit:
-    """The same for one of the configuration's tests."""
-    hypothesis = null_hypothesis(test.against, len(config.separable.mass_edges) + 1)
-    return prepare(config, test.key, hypothesis, model, places)
+def hypothesis_of(config: Config, test: Test) -> Hypothesis:
+    """What one of the configuration's tests fits."""
+    return null_hypothesis(test.against, len(config.separable.mass_edges) + 1)
 
 
 def _effective(sums: Array) -> Array:
@@ -92,7 +92,7 @@ def _check_statistics(channel: Templates, null: str) -> None:
     if config.regions[channel.region].role == "control":
         return
     sums = {name: channel.sums(config.signal, (name,)) for name in ("entangled", null)}
-    largest = np.maximum(*(values for values, _ in sums.values()))
+    largest = np.max([values for values, _ in sums.values()], axis=0)
     # A bin matters once its signal is a tenth of the Poisson error.
     matters = largest >= 0.1 * np.sqrt(np.maximum(channel.total(), 0))
     for name, template in sums.items():
@@ -107,7 +107,7 @@ def _check_statistics(channel: Templates, null: str) -> None:
             )
 
 
-def _noise_floor(fit: Fit) -> float:
+def noise_floor(fit: Fit) -> float:
     """Projected Z when alpha leads from one half of the entangled sample to the other.
 
     The null keeps all its freedom. The two halves take no variations, which would cancel.
@@ -189,7 +189,7 @@ def summarise(fit: Fit, test: Test) -> dict[str, Any]:
         "shows": ASSUMPTIONS[test.against],
         "regions": list(test.regions),
         **{f"{name}_z": float(curve[points == luminosity][0]) for name, curve in curves.items()},
-        "noise_floor": _noise_floor(fit),
+        "noise_floor": noise_floor(fit),
         **{
             f"luminosity_{z}sigma": x and x * luminosity
             for z, x in zip((3, 5), crossings, strict=True)

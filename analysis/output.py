@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_json
 
-__all__ = ["is_current", "output_folder", "staged"]
+__all__ = ["is_current", "output_folder", "staged", "write_files"]
 
 
 @contextmanager
@@ -26,6 +26,16 @@ def output_folder(path: Path) -> Iterator[Path]:
         raise HwwbellError(f"{path}: another hwwbell command is writing to this folder") from error
     except OSError as error:
         raise HwwbellError(f"{error.filename or path}: {error.strerror or error}") from error
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    """Write files by their paths in `folder`. A failure names the file."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            (folder / name).write_bytes(content)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(folder / name)) from error
 
 
 def _remove(path: Path) -> None:
@@ -59,7 +69,11 @@ def staged(folder: Path, key: str | None = None) -> Iterator[Path]:
     stage, manifest = folder / "cache" / "staged", _manifest(folder)
     _remove(stage)
     stage.mkdir()
-    yield stage
+    try:
+        yield stage
+    except BaseException:
+        _remove(stage)
+        raise
     units = [x for x in stage.rglob("*") if x.name == "histograms" and x.match("fits/*/*")]
     units += [x for x in stage.rglob("*.*") if x.suffix != ".npz"]
     names = [path.relative_to(stage).as_posix() for path in units]

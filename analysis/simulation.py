@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from distributed import Client, as_completed
+from distributed import as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.cluster import Cluster, connect
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
@@ -17,20 +17,22 @@ __all__ = ["simulate"]
 
 
 def simulate(
-    recipes: Path | None,
-    output: Path,
+    recipes: Path | str | None,
+    output: Path | str,
     *,
     datasets: Sequence[str] = (),
-    generators: Path | None = None,
-    cluster: Client | str | None = None,
+    generators: Path | str | None = None,
+    cluster: Cluster = None,
     workers: int | None = None,
 ) -> dict[str, list[Path]]:
     """Make the shards that `output` still lacks, and return the files of each dataset."""
-    known = read_recipes(recipes or BUNDLE)
+    known = read_recipes(Path(recipes or BUNDLE))
     for name in datasets:
         if name not in known:
             raise HwwbellError(f"no dataset '{name}' in the recipes; {suggestion(name, known)}")
-    plan = {name: plan_shards(known[name], output.resolve() / name) for name in datasets or known}
+    plan = {
+        name: plan_shards(known[name], Path(output).resolve() / name) for name in datasets or known
+    }
     # Datasets grow side by side, so that an interrupted production is already usable.
     missing = sorted(
         ((shard.index / len(shards), shard) for shards in plan.values() for shard in shards),
@@ -38,7 +40,7 @@ def simulate(
     )
     todo = [shard for _, shard in missing if not shard.is_done()]
     if todo:
-        programs = find_generators(generators)
+        programs = find_generators(Path(generators) if generators else None)
         with connect(cluster, workers) as client:
             futures = [
                 client.submit(shard.produce, programs, priority=-rank, pure=False)

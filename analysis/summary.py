@@ -1,28 +1,30 @@
 """The tables of `results.json` that describe the events and not a fit."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hwwbell.analysis.channels import COUNT, channel_names
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.histograms import COUNT, channel_names, read_histograms
+from hwwbell.analysis.histograms import read_histograms
 from hwwbell.analysis.inputs import Part
 from hwwbell.analysis.templates import Templates
 from hwwbell.analysis.tomography import tomography
+from hwwbell.physics.spin_weights import Decays
 from hwwbell.physics.states import mean_sm_state
 from hwwbell.physics.wigner import coefficients
+from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import Source
 
-__all__ = ["closure", "gell_mann", "region_yields"]
+__all__ = ["closure", "gell_mann", "region_yields", "uncut_signal"]
 
 TOMOGRAPHY_EVENTS = 60_000
 
 
-def region_yields(config: Config, folder: Path) -> dict[str, dict[str, float]]:
+def region_yields(config: Config, stored: bytes) -> dict[str, dict[str, float]]:
     """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
     names = {region: f"{region}-{COUNT}" for region in config.regions}
-    histograms = read_histograms(folder / "histograms.root", names.values())
+    histograms = read_histograms(stored, names.values())
     yields = {}
     for region, name in names.items():
         filled = any(key.startswith(f"{name}/") for key in histograms)
@@ -33,7 +35,7 @@ def region_yields(config: Config, folder: Path) -> dict[str, dict[str, float]]:
     return yields
 
 
-def closure(config: Config, folder: Path) -> dict[str, Any] | None:
+def closure(config: Config, stored: bytes) -> dict[str, Any] | None:
     """Each process's true and reconstructed I3 in the first test of I3; None if there is none."""
     names = [
         x
@@ -43,7 +45,7 @@ def closure(config: Config, folder: Path) -> dict[str, Any] | None:
     ]
     if not names:
         return None
-    channel = Templates.of(config, names[0], read_histograms(folder / "histograms.root", names[:1]))
+    channel = Templates.of(config, names[0], read_histograms(stored, names[:1]))
     samples = {}
     for name in (config.signal, *config.with_role("background")):
         sums = {key: channel.sums(name, (), key) for key in ("truth", "tagged", "nominal")}
@@ -59,15 +61,19 @@ def closure(config: Config, folder: Path) -> dict[str, Any] | None:
     return {"region": channel.region, "edges": channel.edges.tolist(), "samples": samples}
 
 
-def gell_mann(sources: tuple[Source, ...], signal: Part) -> dict[str, Any] | None:
-    """The truth-level state of `sources`, or else of the signal, beside the prediction."""
+def uncut_signal(config: Config, signal: Part) -> tuple[tuple[Source, ...], Decays | None]:
+    """The files for truth-level tomography, and whether to reweight them from isotropic decays."""
+    sources = open_files(config.tomography or (), config.reading)
     decays = sources[0].metadata.get("decays") if sources else signal.dataset.decays
-    sources = sources or signal.dataset.sources
+    return sources or signal.dataset.sources, "isotropic" if decays == "isotropic" else None
+
+
+def gell_mann(config: Config, signal: Part) -> dict[str, Any] | None:
+    """The truth-level state beside the prediction."""
+    sources, decays = uncut_signal(config, signal)
     if not any(source.has_truth for source in sources):
         return None
-    state = tomography(
-        sources, reweight=decays if decays == "isotropic" else None, limit=TOMOGRAPHY_EVENTS
-    )
+    state = tomography(sources, reweight=decays, limit=TOMOGRAPHY_EVENTS)
     return state.as_dict() | {
         "skimmed": any(source.metadata.get("skim") == "preselection" for source in sources),
         "c_predicted": coefficients(mean_sm_state())[1:, 1:].tolist(),

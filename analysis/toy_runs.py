@@ -4,34 +4,42 @@ import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from hwwbell.analysis.stats.model import Model, read_model
+from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["load_model", "run_toys"]
+if TYPE_CHECKING:
+    from hwwbell.processors.cluster import Cluster
+
+__all__ = ["load_model", "run_toys", "toys"]
 
 TASKS_PER_WORKER = 4
+WITHOUT_CLUSTER = 10_000
+"""So many toys are done before a cluster would have started."""
 TIE = 1e-5
 """A toy with the observed counts has the observed q0, up to the fitter's tolerance."""
 
 
-def load_model(path: Path) -> Model:
-    """The likelihood of a pyhf workspace file."""
+def load_model(workspace: Workspace | Path | str) -> Model:
+    """The likelihood of a pyhf workspace, or of its file."""
+    name = "the workspace" if isinstance(workspace, dict) else workspace
     try:
-        return read_model(json.loads(path.read_bytes()))
+        if isinstance(workspace, dict):
+            return read_model(workspace)
+        return read_model(json.loads(Path(workspace).read_bytes()))
     except OSError as error:
-        raise HwwbellError(f"{path}: {error.strerror}") from error
+        raise HwwbellError(f"{name}: {error.strerror}") from error
     except HwwbellError as error:
-        raise HwwbellError(f"{path}: {error}") from error
+        raise HwwbellError(f"{name}: {error}") from error
     except (ValueError, LookupError, TypeError) as error:
-        raise HwwbellError(f"{path}: not a pyhf workspace ({error!r})") from error
+        raise HwwbellError(f"{name}: not a pyhf workspace ({error!r})") from error
 
 
 def _blocks(model: Model, null: Ensemble, toys: int, seed: int, which: range) -> Iterator[Array]:
@@ -80,3 +88,23 @@ def run_toys(model: Model, toys: int, *, seed: int = 0, client: Any = None) -> d
         "q0": z**2,
         "asymptotic_p_value": float(ndtr(-z)) if z else 1.0,
     }
+
+
+def toys(
+    workspace: Workspace | Path | str,
+    count: int = 10_000,
+    *,
+    seed: int = 0,
+    cluster: "Cluster" = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """The p-value of a pyhf workspace's observations, from `count` toys of the null."""
+    if count < 1:
+        raise HwwbellError("the number of toys must be at least 1")
+    model = load_model(workspace)
+    if cluster is None and (workers == 1 or (workers is None and count <= WITHOUT_CLUSTER)):
+        return run_toys(model, count, seed=seed)
+    from hwwbell.processors.cluster import connect
+
+    with connect(cluster, workers) as client:
+        return run_toys(model, count, seed=seed, client=client)

@@ -9,8 +9,8 @@ import numpy as np
 from distributed import Client, get_worker
 from rich.progress import Progress
 
-from hwwbell.analysis.config import Config
-from hwwbell.analysis.inputs import NOMINAL, open_inputs
+from hwwbell.analysis.config import Config, load_config
+from hwwbell.analysis.inputs import NOMINAL, list_inputs, try_first_files
 from hwwbell.analysis.output import output_folder
 from hwwbell.analysis.progress import console
 from hwwbell.analysis.selection import Selection, select
@@ -26,7 +26,9 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.spin_weights import COMPONENTS
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.cluster import Cluster, connect
+from hwwbell.processors.runner import Chunk
+from hwwbell.processors.workers import on_gpus
 from hwwbell.samples import record
 from hwwbell.settings import suggestion
 
@@ -35,18 +37,24 @@ __all__ = ["train", "training_events"]
 TOPIC = "hwwbell-training"
 
 
-def training_events(config: Config, selection: Selection) -> TrainingEvents:
+def _drawn(chunk: Chunk, share: float) -> ak.Array:
+    table = record.read_table(chunk.url, [*record.FIELDS, "spin"])
+    drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
+    table = record.take(table, table.fields, drawn)
+    return ak.with_field(table, table["weight"] * (chunk.context["scale"] / share), "weight")
+
+
+def training_events(client: Client, config: Config, selection: Selection) -> TrainingEvents:
     """The preselected simulation, thinned by event id to at most about `max_events` per sample."""
+    if config.samples[config.signal].nulls:
+        raise HwwbellError("this needs a signal that can be reweighted, not one with 'nulls'")
     processes = (config.signal, *config.with_role("background"))
-    chunks = [selection.scaled(chunk) for chunk in selection.chunks]
+    chunks = [selection.scaled(chunk) for chunk in selection.chunks if chunk.rows]
     tables, spins, process = [], [], []
     for index, name in enumerate(processes):
         own = [c for c in chunks if (c.context["sample"], c.context["label"]) == (name, NOMINAL)]
-        share = min(config.training.max_events / max(sum(chunk.stop for chunk in own), 1), 1)
-        for chunk in own:
-            table = ak.from_parquet(chunk.path)
-            table = table[uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share]
-            table["weight"] = table["weight"] * (chunk.context["scale"] / share)
+        share = min(config.training.max_events / max(sum(chunk.rows for chunk in own), 1), 1)
+        for table in client.gather(client.map(_drawn, own, share=share, pure=False)):
             unknown = np.tile(np.eye(len(COMPONENTS))[-1], (len(table), 1))
             spins.append(unknown if index else record.flat(table["spin"]).reshape(unknown.shape))
             tables.append(table[list(record.FIELDS)])
@@ -112,26 +120,32 @@ def _score_regions(config: Config) -> list[Cuts]:
     names = {
         name for _, regions in scored_fits(config).values() for name in regions
     } or config.regions
-    return [config.regions[name].cuts for name in names if config.regions[name].role == "signal"]
+    return [
+        config.regions[name].cuts for name in sorted(names) if config.regions[name].role == "signal"
+    ]
 
 
 def train(
-    config: Config,
-    output: Path,
+    config: Config | Path | str,
+    output: Path | str,
     *,
     only: Sequence[str] = (),
-    cluster: Client | str | None = None,
+    cluster: Cluster = None,
     workers: int | None = None,
 ) -> list[Path]:
     """Train the models in `only`, or all, into the folder `output`. An interrupted run resumes."""
     for name in only:
         if name not in MODEL_FILES:
             raise HwwbellError(f"no model '{name}'; {suggestion(name, MODEL_FILES)}")
-    if config.samples[config.signal].nulls:
-        raise HwwbellError("training needs a signal that can be reweighted, not one with 'nulls'")
-    inputs, settings = open_inputs(config), config.training
-    with output_folder(output) as folder, connect(cluster, workers) as client:
-        data = training_events(config, select(client, config, inputs, folder / "cache"))
+    output = Path(output)
+    config = config if isinstance(config, Config) else load_config(config, models=output)
+    listed, settings = list_inputs(config), config.training
+    try_first_files(config, listed)
+    with output_folder(output) as folder, connect(cluster, workers, config.wait_for_gpus) as client:
+        selection = select(client, config, listed, folder / "cache")
+        data = training_events(client, config, selection)
+        energies = {x.metadata.get("collision_energy") for x in selection.inputs.sources}
+        known = {"collision_energies": sorted(filter(None, energies))}
         for name in only or MODEL_FILES:
             path = folder / MODEL_FILES[name]
             if name == "bdt":
@@ -141,12 +155,13 @@ def train(
                 ]
                 card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
                 save_bdt(path, client.gather(folds), card)
-            elif name == "score":
-                regions = _score_regions(config)
-                _train_networks(
-                    client, *density_jobs(data, regions, settings.score, settings.seed), path
+                continue
+            if name == "score":
+                jobs, card = density_jobs(
+                    data, _score_regions(config), settings.score, settings.seed
                 )
             else:
-                jobs = reconstruction_jobs(data, getattr(settings, name), settings.seed)
-                _train_networks(client, *jobs, path)
+                jobs, card = reconstruction_jobs(data, getattr(settings, name), settings.seed)
+            with on_gpus(client):
+                _train_networks(client, jobs, card | known, path)
     return [output / MODEL_FILES[name] for name in only or MODEL_FILES]

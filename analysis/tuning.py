@@ -1,15 +1,14 @@
 """Tune the learned score and its bins to a configuration's yields, nulls and variations."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-import awkward as ak
 import numpy as np
 from distributed import Client
 from scipy.linalg import block_diag
 
-from hwwbell.analysis.config import Config
+from hwwbell.analysis.config import STATE, Config
 from hwwbell.errors import HwwbellError
 from hwwbell.models.binning import Bins, grow_bins
 from hwwbell.models.score import (
@@ -25,10 +24,10 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.spin_weights import TEMPLATES
 from hwwbell.processors.runner import Chunk
 from hwwbell.processors.tables import Rows, read_rows
+from hwwbell.samples import record
 
-__all__ = ["STATE", "scored_fits", "tune_scores"]
+__all__ = ["scored_fits", "tune_scores"]
 
-STATE = "state"
 MAX_ROWS = 2_000_000
 """The most rows of one sample that tuning looks at."""
 BACKGROUND_PRIOR = 0.5
@@ -122,22 +121,27 @@ def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> 
     return Sums(gram, templates, dict(nuisances), mix, *events)
 
 
-def _sum_fold(config: Config, chunks: list[Chunk], tuned_on: int) -> dict[str, Sums]:
+def _thinned(chunk: Chunk, share: float) -> Rows:
+    """The rows of the `share` of events that tuning looks at, scaled up to the whole."""
+    table = record.read_table(chunk.url)
+    if share < 1:
+        drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
+        table = record.take(table, table.fields, drawn)
+    fields = [name for name in table.fields if name != "couplings"]
+    return read_rows(table[fields], chunk.context | {"scale": 2 * chunk.context["scale"] / share})
+
+
+def _sum_fold(
+    config: Config, chunks: list[tuple[str, Chunk | Rows]], tuned_on: int
+) -> dict[str, Sums]:
     """The sums of one fold, scaled up to the whole luminosity, by region."""
-    sizes: dict[str, int] = defaultdict(int)
-    for chunk in chunks:
-        sizes[chunk.context["sample"]] += chunk.stop
     used = {region for _, regions in scored_fits(config).values() for region in regions}
     tables: dict[str, list[tuple[str, Rows]]] = {
         name: [] for name in config.regions if name in used
     }
-    for chunk in chunks:
-        sample = chunk.context["sample"]
-        share = min(MAX_ROWS / max(sizes[sample], 1), 1)
-        context = chunk.context | {"scale": 2 * chunk.context["scale"] / share}
-        rows = read_rows(ak.from_parquet(chunk.path), context)
-        event_id = rows.columns["event_id"]
-        drawn = (fold(event_id) == tuned_on) & (uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share)
+    for sample, chunk in chunks:
+        rows = chunk if isinstance(chunk, Rows) else _thinned(chunk, 1)
+        drawn = fold(rows.columns["event_id"]) == tuned_on
         for name, found in tables.items():
             found.append((sample, rows[drawn & rows.is_in(list(config.regions).index(name))]))
     return {name: _sum_region(found, config, name) for name, found in tables.items()}
@@ -209,7 +213,16 @@ def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
 
 def tune_scores(client: Client, config: Config, chunks: list[Chunk]) -> Tuned:
     """The score and bins of each fit in each of its signal regions, from nominal simulation."""
-    fits = scored_fits(config)
-    folds = [client.submit(_sum_fold, config, chunks, i, pure=False) for i in (0, 1) if fits]
+    fits, sizes, drawn = scored_fits(config), Counter[str](), list[tuple[str, Any]]()
+    if not fits:
+        return {}
+    for chunk in chunks:
+        sizes[chunk.context["sample"]] += chunk.rows
+    for chunk in chunks:
+        # A large sample is thinned by all workers, and a small one is read where it is summed.
+        sample = chunk.context["sample"]
+        share = MAX_ROWS / max(sizes[sample], 1)
+        drawn.append((sample, chunk if share >= 1 else client.submit(_thinned, chunk, share)))
+    folds = [client.submit(_sum_fold, config, drawn, i, pure=False) for i in (0, 1)]
     futures = [client.submit(_tune_fit, config, key, *folds, pure=False) for key in fits]
     return {key: value for tuned in client.gather(futures) for key, value in tuned.items()}

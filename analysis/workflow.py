@@ -1,34 +1,30 @@
 """The analysis from event files to the report."""
 
 import json
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from distributed import Client
 
 from hwwbell.analysis import histograms, summary
+from hwwbell.analysis.channels import check_models
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit_model import read_fit_model
+from hwwbell.analysis.fit_model import FitModel
 from hwwbell.analysis.fitting import run_fits
-from hwwbell.analysis.inference import Places
-from hwwbell.analysis.inputs import open_inputs
-from hwwbell.analysis.output import is_current, output_folder, staged
-from hwwbell.analysis.report.page import write_report
-from hwwbell.analysis.selection import CHUNK_SIZE, select
-from hwwbell.files import code_version, digest, write_json
-from hwwbell.processors.cluster import check_workers, connect
-from hwwbell.processors.runner import Chunk
-from hwwbell.samples.patterns import open_files
+from hwwbell.analysis.inputs import Listed
+from hwwbell.analysis.output import write_files
+from hwwbell.analysis.provenance import provenance
+from hwwbell.analysis.report.page import report_files
+from hwwbell.analysis.results import FORMAT_VERSION
+from hwwbell.analysis.selection import select
+from hwwbell.analysis.work import remove_unused
+from hwwbell.files import digest, write_json
 
-__all__ = ["publish", "run"]
+__all__ = ["analyse", "publish"]
 
-FORMAT_VERSION = 1
-LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
 FIT_ONLY = {
     "fit_model",
     "bootstrap",
@@ -37,101 +33,90 @@ FIT_ONLY = {
     "calibration_toys",
     "min_effective_events",
     "tomography",
+    "other_signal",
     "training",
 }
 """Settings that no histogram depends on."""
 
 
 @contextmanager
-def _timed(stages: dict[str, Any], name: str, events: int | None = None) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds = time.perf_counter() - start
+def _timed(stages: dict[str, Any], name: str) -> Iterator[dict[str, int]]:
+    """Time the block, which may note its number of `events`."""
+    start, noted = time.perf_counter(), dict[str, int]()
+    yield noted
+    seconds, events = time.perf_counter() - start, noted.get("events")
     stages[name] = {"seconds": seconds, "events_per_second": events and events / seconds}
 
 
-def _remove_unused(cache: Path, used: list[Path]) -> None:
-    for path in {*cache.glob("*/*.parquet"), *cache.glob("*/.*.part")} - set(used):
-        path.unlink()
-
-
-def _fill_histograms(client: Client, config: Config, tables: list[Chunk], cache: Path) -> None:
-    """Leave up-to-date histograms in `cache`."""
-    key = digest([(x.key, x.context["scale"]) for x in tables], config.model_dump(exclude=FIT_ONLY))
-    stamp = cache / "histograms.key"
-    if not (stamp.exists() and stamp.read_text() == key):
-        stamp.unlink(missing_ok=True)
-        histograms.fill(client, config, tables, cache)
-        stamp.write_text(key)
+def _cached(
+    cache: Path, name: str, key: str, make: Callable[[], dict[str, bytes]]
+) -> dict[str, bytes]:
+    """The files that `make` gives, kept in `cache` for as long as `key` stays the same."""
+    stamp = cache / f"{name}.json"
+    kept: Any = json.loads(stamp.read_bytes()) if stamp.exists() else {"key": None}
+    if kept["key"] == key and all((cache / file).exists() for file in kept["files"]):
+        return {file: (cache / file).read_bytes() for file in kept["files"]}
+    stamp.unlink(missing_ok=True)
+    write_files(cache, files := make())
+    write_json(stamp, {"key": key, "files": list(files)})
+    return files
 
 
 def publish(client: Client, results: dict[str, Any], stage: Path) -> None:
     """Write `results.json` and the report."""
     write_json(stage / "results.json", results)
-    write_report(client, results, stage)
+    write_files(stage, report_files(client, results))
 
 
-def run(
+def analyse(
+    client: Client,
     config: Config,
-    output: Path,
-    *,
-    cluster: Client | str | None = None,
-    workers: int | None = None,
-    chunk_size: int = CHUNK_SIZE,
-) -> dict[str, Any]:
-    """Run the analysis into the folder `output`, and return the content of `results.json`.
+    listed: list[Listed],
+    fit_model: FitModel,
+    uncut: list[str],
+    stage: Path,
+    chunk_size: int,
+) -> None:
+    """Run every stage, and write the results into `stage`, a folder in the output's cache.
 
-    Work runs on `cluster` (a Dask client, a scheduler's address, or a YAML file that describes a
-    batch queue), or else on a local cluster of `workers`. What an earlier run left in
-    `output` is reused wherever its inputs, settings and models are unchanged.
+    `uncut` has the fingerprints of the files for tomography.
     """
-    inputs, uncut = open_inputs(config), open_files(config.tomography or (), config.reading)
-    fit_model, models = read_fit_model(config), histograms.check_models(config)
-    files = [source.fingerprint() for source in (*inputs.sources, *uncut)]
-    stages: dict[str, Any] = {}
+    cache, stages = stage.parent, dict[str, Any]()
+    with _timed(stages, "select") as noted:
+        selection = select(client, config, listed, cache, chunk_size)
+        noted["events"] = sum(source.events for source in selection.inputs.sources)
+    with _timed(stages, "reconstruct") as noted:
+        tables = histograms.reconstruct(client, config, selection, cache)
+        noted["events"] = sum(chunk.rows for chunk in selection.chunks)
+    with _timed(stages, "histogram") as noted:
+        scales = [
+            (x.key, x.context["sample"], x.context["label"], x.context["scale"]) for x in tables
+        ]
+        key = digest(scales, config.model_dump(exclude=FIT_ONLY))
+        filled = _cached(cache, "filled", key, lambda: histograms.fill(client, config, tables))
+        noted["events"] = sum(table.rows for table in tables)
 
-    with output_folder(output) as folder, ExitStack() as stack:
-        key = digest(
-            config, fit_model, models, files, inputs.skipped, chunk_size, folder, code_version()
-        )
-        if is_current(folder, key):
-            return json.loads((folder / "results.json").read_bytes())
-        client, cache = stack.enter_context(connect(cluster, workers)), folder / "cache"
-        check_workers(client, folder)
-        stage = stack.enter_context(staged(folder, key))
-        with _timed(stages, "select", sum(source.events for source in inputs.sources)):
-            selection = select(client, config, inputs, cache, chunk_size)
-        with _timed(stages, "reconstruct", sum(chunk.stop for chunk in selection.chunks)):
-            tables = histograms.reconstruct(client, config, selection, cache)
-        with _timed(stages, "histogram", sum(table.stop for table in tables)):
-            _fill_histograms(client, config, tables, cache)
+    def tomography() -> dict[str, bytes]:
         signal = next(part for part in selection.inputs.parts if part.sample == config.signal)
-        state = client.submit(summary.gell_mann, uncut, signal, pure=False)
-        with _timed(stages, "fit"):
-            fitted = run_fits(client, config, fit_model, Places(cache, stage, folder))
-        results = {
-            "format_version": FORMAT_VERSION,
-            "luminosity": config.luminosity,
-            **fitted,
-            "yields": summary.region_yields(config, cache),
-            "cutflow": selection.cutflow,
-            "closure": summary.closure(config, cache),
-            "tomography": state.result(),
-            "studies": {},
-            "provenance": {
-                "versions": {name: version(name) for name in LIBRARIES},
-                "configuration": json.loads(config.model_dump_json()),
-                "models": models,
-                "inputs": [
-                    {"path": x.path, "format": x.header.format, "events": x.events}
-                    for x in selection.inputs.sources
-                ],
-                "skipped_files": selection.inputs.skipped,
-                "stages": stages,
-            },
-        }
-        for name in ("histograms.root", "scores.json"):
-            shutil.copyfile(cache / name, stage / name)
-        publish(client, results, stage)
-        _remove_unused(cache, selection.used + [table.path for table in tables])
-    return results
+        return {"state.json": json.dumps(summary.gell_mann(config, signal)).encode()}
+
+    own = [x.key for x in selection.chunks if selection.part(x).sample == config.signal]
+    state = _cached(cache, "tomography", digest(uncut, own), tomography)["state.json"]
+    stored = filled[histograms.HISTOGRAMS]
+    with _timed(stages, "fit"):
+        fitted, files = run_fits(client, config, fit_model, stored, cache.parent)
+    made_from = provenance(config, selection.inputs, check_models(config))
+    results = {
+        "format_version": FORMAT_VERSION,
+        "luminosity": config.luminosity,
+        **fitted,
+        "yields": summary.region_yields(config, stored),
+        "cutflow": selection.cutflow,
+        "closure": summary.closure(config, stored),
+        "tomography": json.loads(state),
+        "studies": {},
+        "provenance": made_from | {"stages": stages},
+    }
+    write_files(stage, filled | files)
+    publish(client, results, stage)
+    remove_unused(config, cache, selection.used + [table.url for table in tables])

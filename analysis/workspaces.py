@@ -1,5 +1,6 @@
 """Write the cabinetry configuration and templates of a hypothesis, and build its workspace."""
 
+import tempfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -102,6 +103,8 @@ def _norm_factors(
     signal, factors = channels[0].config.signal, []
     for factor in model["NormFactors"]:
         processes = set(names_in(factor, "Samples", {entry.process for entry in entries}))
+        if factor["Name"] in hypothesis.parameters:
+            continue
         if factor["Name"] == POI:
             factors.append(
                 {**factor, "Bounds": _alpha_bounds(factor["Bounds"], channels, hypothesis.null)}
@@ -111,8 +114,9 @@ def _norm_factors(
                 {**factor, "Samples": [x.name for x in entries if x.process in processes]}
             )
     own = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
+    nominal = dict.fromkeys(hypothesis.vanishing, 0) | {MINUS_ONE: -1}
     factors += [
-        {"Name": name, "Nominal": -1 if name == MINUS_ONE else 1, "Bounds": list(bounds)}
+        {"Name": name, "Nominal": nominal.get(name, 1), "Bounds": list(bounds)}
         for name, bounds in own.items()
     ]
     for factor in factors:
@@ -198,9 +202,18 @@ def _write_channel(
 
 
 def build_workspace(
+    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, final: Path = Path()
+) -> tuple[Workspace, dict[str, bytes]]:
+    """The workspace, and its file, configuration and templates for use in the folder `final`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = _build(hypothesis, channels, model, Path(scratch), final)
+        paths = sorted(Path(scratch).rglob("*.*"))
+        return workspace, {x.relative_to(scratch).as_posix(): x.read_bytes() for x in paths}
+
+
+def _build(
     hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path, final: Path
 ) -> Workspace:
-    """Write the configuration, templates and workspace into `folder`, for use at `final`."""
     import cabinetry  # takes seconds, and only workers need it
 
     config, histograms = channels[0].config, folder / "histograms"

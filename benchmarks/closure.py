@@ -1,9 +1,10 @@
 """The quality of a reconstruction, on events that it was not trained on.
 
-    python benchmarks/closure.py [--model DIR] [--config CONFIG] [--method M]
+    hwwbell simulate benchmarks/closure_recipes.yaml -o extra --generators .generators
+    python benchmarks/closure.py [--extra extra] [--model DIR] [--config CONFIG] [--method M]
 
-Every event is reconstructed by the other fold's network. Errors are of per-event differences, which
-keep the correlation between an event's true and reconstructed values.
+Every event is reconstructed by the other fold's network. With `--extra`, the datasets in that
+folder replace the configuration's samples of the same names.
 """
 
 import argparse
@@ -14,83 +15,80 @@ import numpy as np
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.inputs import list_inputs
 from hwwbell.analysis.selection import select
+from hwwbell.analysis.studies.recipe import FULL_RANGE, NINE_BINS
 from hwwbell.analysis.training import training_events
-from hwwbell.models.boosted_trees import ks_distance
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.comparisons import closure, correlation
 from hwwbell.physics.cuts import passes
 from hwwbell.processors.cluster import local_client
 
-BINNINGS = {
-    "nine bins": [-10, -7, -5, -3.5, -2, 2, 3.5, 5, 7, 10],
-    "full range": [-26, -15, -10, -7, -5, -3.5, -2, 2, 3.5, 5, 7, 10, 14, 18, 22, 26, 30],
-}
 
-
-def closure(truth, samples, weight):
-    """One line: per-bin residuals, KS distance and bias, each beside its statistical noise."""
-    line = []
-    for name, edges in BINNINGS.items():
-        true, found = (
-            np.digitize(x, edges)[..., None] == np.arange(1, len(edges)) for x in (truth, samples)
-        )
-        change, total = found.mean(axis=0) - true, weight @ true
-        residual, error = weight @ change / total, np.sqrt(weight**2 @ change**2) / total
-        rms, noise = (np.sqrt(np.mean(x**2)) for x in (residual, error))
-        p_value = stats.chi2.sf(np.sum((residual / error) ** 2), len(total))
-        line.append(f"{name}: rms {rms:.1%} (noise {noise:.1%}, p {p_value:.2f})")
-    both = np.concatenate([truth, samples.ravel()])
-    weights = np.concatenate([weight, np.tile(weight, len(samples))])
-    is_true = np.arange(len(both)) < len(truth)
-    distance = ks_distance(both, weights * is_true, weights * ~is_true)
-    line.append(f"KS {distance:.4f} (noise {0.83 * np.linalg.norm(weight) / weight.sum():.4f})")
-    change, mean = samples.mean(axis=0) - truth, np.average(truth, weights=weight)
-    bias, error = weight @ change / weight.sum(), np.linalg.norm(weight * change) / weight.sum()
-    return "; ".join([*line, f"mean {mean:.2f}, bias {bias:+.2f} ± {error:.2f}"])
+def shapes(truth, samples, weight):
+    nine, full = (closure(truth, samples, weight, edges) for edges in (NINE_BINS, FULL_RANGE))
+    return (
+        f"rms {nine['rms']:.2%} (noise {nine['rms_noise']:.2%}) in nine bins, {full['rms']:.2%} "
+        f"({full['rms_noise']:.2%}) over the full range; KS {nine['ks']:.4f} "
+        f"({nine['ks_noise']:.4f}); bias {nine['bias']:+.3f} ± {nine['bias_error']:.3f} of "
+        f"{nine['true_mean']:.2f}"
+    )
 
 
 def posterior(truth, samples, weight):
     """The posterior mean's correlation with the truth, and how uniform the truth's rank is."""
-    covariance = np.cov(truth, samples.mean(axis=0), aweights=np.abs(weight))
-    line = f"correlation {covariance[0, 1] / np.sqrt(np.diag(covariance).prod()):.3f}"
+    mean = samples.mean(axis=0)
+    found = correlation(truth, mean, weight)
     if len(samples) == 1:
-        return line
+        return f"correlation {found:.3f}"
+    # The mean of n samples has the posterior mean's variance plus that of the sampling over n.
+    spread = np.average((mean - np.average(mean, weights=weight)) ** 2, weights=weight)
+    noise = np.average(samples.var(axis=0, ddof=1), weights=weight) / len(samples)
     rank = (samples < truth).sum(axis=0) * 8 // (len(samples) + 1)
     share, variance = (np.bincount(rank, (weight / weight.sum()) ** n, 8) for n in (1, 2))
     p_value = stats.chi2.sf(np.sum((share - 1 / 8) ** 2 / variance), 7)
-    worst = np.abs(8 * share - 1).max()
-    return f"{line}; rank octiles within {worst:.1%} of uniform (p {p_value:.2f})"
+    many = found / (1 - noise / spread) ** 0.5
+    return (
+        f"correlation {found:.3f} for {len(samples)} samples, {many:.3f} "
+        f"± {(1 - found**2) * np.linalg.norm(weight) / weight.sum():.3f} for many; rank octiles "
+        f"within {np.abs(8 * share - 1).max():.1%} of uniform (p {p_value:.2f})"
+    )
 
 
 def report(data, models, method="cddpm", **options):
-    truth = event_i3(data.decay.plus, data.decay.minus)
-    inside = passes(data.events, PAPER_SIGNAL_REGION) & np.isfinite(truth)
-    groups = {name: inside & (data.process == i) for i, name in enumerate(data.processes)}
-    for name, chosen in (
-        (groups | {None: inside}).items() if method == "cddpm" else [*groups.items()][:1]
-    ):
+    data = data[passes(data.events, PAPER_SIGNAL_REGION) & np.isfinite(data.true_i3)]
+    groups = {name: data[data.process == i] for i, name in enumerate(data.processes)} | {None: data}
+    for name, own in list(groups.items())[: None if method == "cddpm" else 1]:
         sampling = {"tag": name, "samples": 31 if name == data.processes[0] else 7, **options}
         settings = Reconstruction(method=method, **(sampling if method == "cddpm" else {}))
-        angles = reconstruct_angles(data.events[chosen], data.event_id[chosen], settings, models)
-        arguments = truth[chosen], angles.i3, data.weight[chosen]
-        print(f"{name or 'mixture, no tag'} ({chosen.sum():,} events)")
-        print(f"  {closure(*arguments)}\n  {posterior(*arguments)}")
+        angles = reconstruct_angles(own.events, own.event_id, settings, models)
+        arguments = own.true_i3, angles.i3, own.weight
+        print(f"{name or 'mixture, no tag'} ({len(own):,} events)")
+        print(f"  {shapes(*arguments)}\n  {posterior(*arguments)}")
         if angles.solved is not None:
-            print(f"  solved {np.average(angles.solved, weights=data.weight[chosen]):.1%}")
+            print(f"  solved {np.average(angles.solved, weights=own.weight):.1%}")
+
+
+def simulated(config, extra=None):
+    samples = config.model_dump(exclude_unset=True)["samples"]
+    for name, sample in samples.items():
+        if extra and (extra / name).is_dir():
+            sample["datasets"] = [{"files": str(extra / name / "*.parquet")}]
+    config = hwwbell.load_config(samples=samples, models="bundled")
+    with local_client() as client, tempfile.TemporaryDirectory() as cache:
+        selection = select(client, config, list_inputs(config), Path(cache))
+        return training_events(client, config, selection)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, default=BUNDLED_MODELS)
     parser.add_argument("--config", default="default")
+    parser.add_argument("--extra", type=Path)
     parser.add_argument("--method", default="cddpm")
-    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--precision", default="fastest")
     given = parser.parse_args()
-    config = hwwbell.load_config(given.config)
-    with local_client() as client, tempfile.TemporaryDirectory() as cache:
-        events = training_events(config, select(client, config, open_inputs(config), Path(cache)))
+    events = simulated(hwwbell.load_config(given.config), given.extra)
     report(events, given.model, given.method, precision=given.precision)

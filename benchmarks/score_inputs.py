@@ -13,7 +13,7 @@ import numpy as np
 from xgboost import XGBRegressor
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.inputs import list_inputs
 from hwwbell.analysis.selection import select
 from hwwbell.analysis.training import training_events
 from hwwbell.models.densities import density_ratios, spin_targets
@@ -28,7 +28,9 @@ from hwwbell.processors.cluster import local_client
 if __name__ == "__main__":
     config = hwwbell.load_config("default")
     with local_client() as client, tempfile.TemporaryDirectory() as cache:
-        data = training_events(config, select(client, config, open_inputs(config), Path(cache)))
+        data = training_events(
+            client, config, select(client, config, list_inputs(config), Path(cache))
+        )
     chosen = (data.process == 0) & passes(data.events, config.regions["wide"].cuts)
     events, ids = data.events[chosen], data.event_id[chosen]
     target = spin_targets(data)[chosen, 0]

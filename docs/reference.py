@@ -7,7 +7,7 @@ import pydantic
 
 from hwwbell.analysis.config import Config
 from hwwbell.physics.features import FEATURES
-from hwwbell.processors.cluster import Queue
+from hwwbell.processors.queues import Queue
 from hwwbell.samples.simulation.recipe import Recipe
 
 

@@ -14,12 +14,12 @@ from hwwbell.models import store
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, BoostingSettings
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.features import Dileptons
 
-__all__ = ["ks_distance", "passes_bdt", "save_bdt", "train_bdt", "working_point"]
+__all__ = ["passes_bdt", "save_bdt", "train_bdt", "train_classifier", "working_point"]
 
 PAPER_PARAMETERS = {
     "objective": "binary:logistic",
@@ -35,12 +35,6 @@ THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
 MIN_BACKGROUND_KEPT = 0.05
 HELD_OUT = 0.3
 """The share of a fold that the trees do not see, and that the cuts are chosen on."""
-
-
-def ks_distance(values: Array, first: Array, second: Array) -> float:
-    """The Kolmogorov-Smirnov distance between two weightings of the same `values`."""
-    difference = (first / first.sum() - second / second.sum())[np.argsort(values, kind="stable")]
-    return float(np.abs(np.cumsum(difference)).max())
 
 
 def working_point(
@@ -75,6 +69,18 @@ def working_point(
         cuts = best
 
 
+def train_classifier(
+    table: Array, label: Array, weight: Array, parameters: dict[str, Any], trees: int
+) -> xgboost.Booster:
+    """Trees for classes of equal total weight, with `parameters` over the paper's."""
+    # XGBoost takes no negative weights. They count with their sign in the working point.
+    size, label = np.abs(weight), label.astype(int)
+    totals = np.bincount(label, size)
+    size = size * (len(size) / len(totals) / totals)[label]
+    examples = xgboost.DMatrix(table, label, weight=size, nthread=1)
+    return xgboost.train(PAPER_PARAMETERS | parameters, examples, trees)
+
+
 def train_bdt(
     data: TrainingEvents, settings: BoostingSettings, trained_on: int, seed: int
 ) -> dict[str, Any]:
@@ -92,19 +98,14 @@ def train_bdt(
     for name, index in backgrounds.items():
         features = settings.features.get(name, NON_ANGULAR)
         table, pair = events.table(features), np.isin(process, (0, index)) & ~held_out
-        # XGBoost takes no negative weights. They count with their sign in the working point.
-        size, label = np.abs(weight[pair]), process[pair] == 0
-        size *= len(size) / 2 / np.where(label, size[label].sum(), size[~label].sum())
-        booster = xgboost.train(
-            PAPER_PARAMETERS | {"max_depth": settings.max_depth, "seed": seed + trained_on},
-            xgboost.DMatrix(table[pair], label, weight=size, nthread=1),
-            settings.trees,
-        )
+        parameters = {"max_depth": settings.max_depth, "seed": seed + trained_on}
+        label = process[pair] == 0
+        booster = train_classifier(table[pair], label, weight[pair], parameters, settings.trees)
         scores.append(booster.inplace_predict(table))
         classifiers[name] = {"features": features, "booster": json.loads(booster.save_raw("json"))}
     for name, index in backgrounds.items() if stated else ():
         weight[process == index] *= settings.yields[name] / weight[process == index].sum()
-    i3 = event_i3(data.decay.plus[chosen], data.decay.minus[chosen])
+    i3 = data.true_i3[chosen]
     outputs, weight, is_signal, i3 = (
         x[held_out] for x in (np.stack(scores, 1), weight, process == 0, i3)
     )

@@ -16,6 +16,7 @@ __all__ = [
     "MODEL_FILES",
     "check_reconstruction",
     "feature_ranges",
+    "foreign_energy",
     "out_of_range",
     "refuse_if_many",
 ]
@@ -57,6 +58,17 @@ def out_of_range(events: Dileptons, card: dict[str, Any]) -> Array:
     """The mask of the events that are far beyond anything that a model was trained on."""
     inside = [getattr(events, name) <= RANGE_MARGIN * top for name, top in card["ranges"].items()]
     return ~np.all(inside, axis=0)
+
+
+def foreign_energy(card: dict[str, Any], energy: float | None) -> str | None:
+    """A warning if a file's collision energy, in GeV, is not one that a model was trained at."""
+    known = card.get("collision_energies")
+    if not energy or not known or np.isclose(known, energy, rtol=0.01).any():
+        return None
+    return (
+        f"Events at {energy / 1000:.3g} TeV meet a model that was trained at "
+        f"{' and '.join(f'{x / 1000:.3g}' for x in known)} TeV; train it on these samples."
+    )
 
 
 def refuse_if_many(beyond: Array, model: str) -> Array:

@@ -32,16 +32,11 @@ def laboratory_features(events: Dileptons) -> Columns:
 def oriented_features(events: Dileptons) -> Columns:
     """The leptons and missing momentum in the standard orientation, blind to the charges."""
     frame, first, second = standard_orientation(events), events.leading, events.subleading
-    (_, x1, y1, _), (_, x2, y2, _) = frame.momentum(first), frame.momentum(second)
     met_x, met_y = frame.transverse(events.met_x, events.met_y)
-
-    def transverse_mass(pt: Array, x: Array, y: Array) -> Array:
-        return np.sqrt(np.maximum(2 * (pt * events.met - x * met_x - y * met_y), 0))
-
     momenta = {
         "leading_pt": first.pt,
         "subleading_pt": second.pt,
-        "leading_py": y1,
+        "leading_py": frame.momentum(first)[2],
         "met_x": met_x,
         "met_y": met_y,
         "met": events.met,
@@ -49,8 +44,8 @@ def oriented_features(events: Dileptons) -> Columns:
         "ptll": events.ptll,
         "mt": events.mt,
         "pt_total": events.pt_total,
-        "leading_mt": transverse_mass(first.pt, x1, y1),
-        "subleading_mt": transverse_mass(second.pt, x2, y2),
+        "leading_mt": events.leading_mt,
+        "subleading_mt": events.subleading_mt,
     }
     return {name: np.arcsinh(values / SOFT_SCALE) for name, values in momenta.items()} | {
         "dphi_ll": events.dphi_ll,

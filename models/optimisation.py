@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,11 +21,13 @@ from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 
-__all__ = ["Examples", "Job", "Trained", "save_pairs"]
+__all__ = ["Examples", "Job", "Trained", "save_pairs", "trained_pair"]
 
 VALIDATION_SHARE = 0.1
 VALIDATION_DRAWS = 32_768
 MIN_EXAMPLES = 50
+SEEDED = threading.Lock()
+"""torch has one generator per process, so a worker with several threads trains in turn."""
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,16 @@ class Job:
     optimiser: Optimiser
     seed: int
 
-    def run(self, checkpoint: Path, report: Callable[[int], None] = lambda _: None) -> Trained:
+    def run(
+        self, checkpoint: Path | None = None, report: Callable[[int], None] = lambda _: None
+    ) -> Trained:
         """Train, continuing from `checkpoint` if that is from this very job."""
         if len(self.examples.weight) < MIN_EXAMPLES:
             raise HwwbellError(f"too few events with truth to train '{self.name}' on")
-        with torch.random.fork_rng():
+        with SEEDED, torch.random.fork_rng():
             return self._run(checkpoint, report)
 
-    def _run(self, checkpoint: Path, report: Callable[[int], None]) -> Trained:
+    def _run(self, checkpoint: Path | None, report: Callable[[int], None]) -> Trained:
         settings, examples, device = self.optimiser, self.examples, best_device()
         held_out = uniform(examples.event_id, Stream.VALIDATION)[:, 0] < VALIDATION_SHARE
         training, random = examples[~held_out], np.random.default_rng(self.seed)
@@ -144,7 +149,8 @@ class Job:
                 raise HwwbellError(f"the training of '{self.name}' diverged; lower 'learning_rate'")
             if not settings.patience or _best(losses) == done:
                 best = {name: x.detach().cpu().clone() for name, x in network.state_dict().items()}
-            _suspend(checkpoint, identity, network, adam, Trained(best, losses))
+            if checkpoint:
+                _suspend(checkpoint, identity, network, adam, Trained(best, losses))
             report(len(losses))
         return Trained(best, losses)
 
@@ -161,15 +167,30 @@ def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Tra
 
 
 def _resume(
-    path: Path, identity: str, network: Network, adam: Any
+    path: Path | None, identity: str, network: Network, adam: Any
 ) -> tuple[list[list[float]], dict[str, torch.Tensor]]:
-    if not path.exists() or (card := store.read_card(path))["identity"] != identity:
+    if not path or not path.exists() or (card := store.read_card(path))["identity"] != identity:
         return [], {}
     network.load_state_dict(store.read_tensors(path, "now."))
     count = len(adam.param_groups[0]["params"])
     state = {index: store.read_tensors(path, f"adam{index}.") for index in range(count)}
     adam.load_state_dict(adam.state_dict() | {"state": state})
     return card["losses"], store.read_tensors(path, "best.")
+
+
+def trained_pair(
+    build: partial[Any], examples: Examples, optimiser: Optimiser, seed: int
+) -> list[Network]:
+    """A network for each fold, trained here and now, for `folds.cross_predict`."""
+    pair = []
+    for i in (0, 1):
+        tensors = (
+            Job(build.func.__name__, build, examples.usable(i), optimiser, seed + i).run().tensors
+        )
+        with SEEDED, torch.random.fork_rng():
+            pair.append(build().to(best_device()).eval())
+        pair[i].load_state_dict(tensors)
+    return pair
 
 
 def save_pairs(path: Path, trained: dict[str, Trained], card: dict[str, Any]) -> None:

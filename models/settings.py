@@ -9,6 +9,7 @@ from hwwbell.settings import Name, Positive, Settings
 
 __all__ = [
     "PAPER_SIGNAL_REGION",
+    "PAPER_YIELDS",
     "BoostingSettings",
     "NetworkSettings",
     "Optimiser",
@@ -24,6 +25,8 @@ PAPER_SIGNAL_REGION: Cuts = {
     "dphi_ll": (0, 1.8),
     "mt": (60, 130),
 }
+PAPER_YIELDS = {"hww": 768.0, "ww": 8265.0, "ttbar": 7800.0, "ztautau": 1110.0}
+"""In its signal region, at 139/fb."""
 Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
 
 
@@ -141,7 +144,7 @@ class BoostingSettings(Settings):
         "ztautau": ("met", "mll", "mt", "ptll", "ht"),
     }
     """By background. One that is not named here gets the paper's nine non-angular features."""
-    yields: dict[Name, Positive] = {"ww": 8265, "ttbar": 7800, "ztautau": 1110}
+    yields: dict[Name, Positive] = {x: PAPER_YIELDS[x] for x in ("ww", "ttbar", "ztautau")}
     """The background yields that the working point is chosen for; `{}` for those simulated."""
     trees: Count = 300
     max_depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4

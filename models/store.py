@@ -1,7 +1,11 @@
 """Model files: tensors in safetensors, with a JSON card that says what they are."""
 
+import atexit
+import functools
 import hashlib
 import json
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +14,33 @@ from safetensors import SafetensorError, safe_open
 from hwwbell.errors import HwwbellError
 from hwwbell.files import atomic
 
-__all__ = ["BUNDLED_MODELS", "check_version", "file_hash", "read_card", "read_tensors", "save"]
+__all__ = [
+    "BUNDLED_MODELS",
+    "check_version",
+    "file_hash",
+    "local_folder",
+    "read_card",
+    "read_tensors",
+    "save",
+]
 
 FORMAT_VERSION = 1
 BUNDLED_MODELS = Path(__file__).parent / "trained"
+
+
+@functools.cache
+def local_folder(url: str) -> Path:
+    """A folder of models on this machine. One at a URL is fetched once per process."""
+    if "://" not in url:
+        return Path(url)
+    import fsspec
+
+    system, name = fsspec.url_to_fs(url)
+    folder = Path(tempfile.mkdtemp(prefix="hwwbell-models-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    for path in system.ls(name, detail=False):
+        (folder / Path(path).name).write_bytes(system.cat_file(path))
+    return folder
 
 
 def file_hash(path: Path) -> str:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import Decay, decay_of
 from hwwbell.physics.redecay import Redecayed, redecay
@@ -39,7 +41,30 @@ class TrainingEvents:
     @property
     def weight(self) -> Array:
         """In expected events, in the Standard Model."""
-        return self.generated_weight * template_weight(self.spin, "entangled")
+        return self.weight_if("entangled")
+
+    @property
+    def true_i3(self) -> Array:
+        """NaN in events without four decay leptons."""
+        return event_i3(self.decay.plus, self.decay.minus)
+
+    def __len__(self) -> int:
+        return len(self.process)
+
+    def __getitem__(self, keep: Array) -> "TrainingEvents":
+        shared = ("processes", "preselection")
+        return replace(self, **{k: x[keep] for k, x in vars(self).items() if k not in shared})
+
+    def weight_if(self, template: str) -> Array:
+        """In expected events, with the signal in one of `spin_weights.TEMPLATES`."""
+        return self.generated_weight * template_weight(self.spin, template)
+
+    def at_most(self, counts: Array | int) -> "TrainingEvents":
+        """About so many events of each process, drawn by event id, with the yields kept."""
+        sizes = np.bincount(self.process, minlength=len(self.processes))
+        share = np.minimum(counts / np.maximum(sizes, 1), 1)[self.process]
+        drawn = uniform(self.event_id, Stream.SUBSAMPLE, 2)[:, 1] < share
+        return replace(self, generated_weight=self.generated_weight / share)[drawn]
 
     def balanced(self, weight: Array) -> Array:
         """`weight` scaled to a sum of one in each process that has any."""

@@ -7,7 +7,6 @@ above the quantum maximum of 2.915.
 """
 
 import numpy as np
-from scipy.linalg import expm
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.wigner import BASIS, density_matrix
@@ -31,6 +30,7 @@ def bell_operator(plane: str = "xy") -> Array:
         weights[np.ix_(pair, pair)] = -4 / np.sqrt(3)
     # A third of a turn about (1, 1, 1) takes x to y, y to z and z to x.
     spin_sum = (BASIS[1] + BASIS[6] + BASIS[2] + BASIS[7]) / np.sqrt(2) + np.diag([1, 0, -1])
-    turn = expm(-2j * np.pi / 3 * PLANES.index(plane) * spin_sum / np.sqrt(3))
+    spins, states = np.linalg.eigh(spin_sum / np.sqrt(3))
+    turn = states * np.exp(-2j * np.pi / 3 * PLANES.index(plane) * spins) @ states.conj().T
     both = np.kron(turn, turn)
     return both @ density_matrix(weights / 4) @ both.conj().T

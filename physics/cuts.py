@@ -7,8 +7,8 @@ import numpy as np
 import pydantic
 
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.detector import Detector
-from hwwbell.physics.features import FEATURES, Dileptons
+from hwwbell.physics.detector import Detector, Objects
+from hwwbell.physics.features import FEATURES, SIGNED, Dileptons
 from hwwbell.settings import Positive, Settings, suggestion
 
 __all__ = ["Cuts", "Feature", "Preselected", "Preselection", "Window", "cut_steps", "passes"]
@@ -40,7 +40,7 @@ def cut_steps(events: Dileptons, cuts: Cuts) -> Columns:
     for name, (low, high) in cuts.items():
         values = getattr(events, name)
         left = left & (values >= low) & (values < high)
-        lower = f"{low:g} ≤ " if np.isfinite(low) and low != 0 else ""
+        lower = f"{low:g} ≤ " if np.isfinite(low) and (low != 0 or name in SIGNED) else ""
         steps[lower + name + (f" < {high:g}" if np.isfinite(high) else "")] = left
     return steps
 
@@ -72,10 +72,7 @@ class Preselection(Settings):
 
     def apply(self, detector: Detector) -> Preselected:
         """Select events and their lepton pairs."""
-        size, leptons = len(detector), detector.leptons
-        leptons = leptons[
-            (leptons.pt > self.subleading_pt) & (np.abs(leptons.eta) < self.max_abs_eta)
-        ]
+        size, leptons = len(detector), self._counted(detector.leptons)
         first, second = leptons.nth(0, size), leptons.nth(1, size)
         two = leptons.count(size) == 2
         opposite = two & ((first.label > 0) != (second.label > 0))
@@ -98,15 +95,25 @@ class Preselection(Settings):
             max_abs_eta=self.max_abs_eta,
         )
 
-    def could_pass(self, detector: Detector) -> Array:
+    def could_pass(self, leptons: Objects, events: int) -> Array:
         """The mask of the events that might pass with any momentum scale within 10%.
 
         Further leptons are no veto here, because they too can move across the threshold.
         """
-        loose, size, leptons = self.loosened(), len(detector), detector.leptons
-        leptons = leptons[
-            (leptons.pt > loose.subleading_pt) & (np.abs(leptons.eta) < loose.max_abs_eta)
-        ]
-        has = {pdg: leptons[leptons.label == pdg].count(size) > 0 for pdg in (11, -11, 13, -13)}
+        loose = self.loosened()
+        leptons = loose._counted(leptons)
+
+        def any_of(chosen: Array) -> Array:
+            return np.bincount(leptons.event[chosen], minlength=events) > 0
+
+        has = {pdg: any_of(leptons.label == pdg) for pdg in (11, -11, 13, -13)}
         pair = (has[11] & has[-13]) | (has[-11] & has[13])
-        return pair & (leptons.nth(0, size).pt > loose.leading_pt)
+        return pair & any_of(leptons.pt > loose.leading_pt)
+
+    def has_two(self, leptons: Objects, events: int) -> Array:
+        """A looser mask, of the events that might enter the cutflow."""
+        return self.loosened()._counted(leptons).count(events) >= 2
+
+    def _counted(self, leptons: Objects) -> Objects:
+        inside = (leptons.pt > self.subleading_pt) & (np.abs(leptons.eta) < self.max_abs_eta)
+        return leptons[np.flatnonzero(inside)]

@@ -11,12 +11,14 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Objects
 
-__all__ = ["FEATURES", "Dileptons", "delta_phi"]
+__all__ = ["FEATURES", "SIGNED", "Dileptons", "delta_phi"]
 
 JET_PT = 30.0
 B_JET_PT = 20.0
 JET_ETA = 4.5
 B_JET_ETA = 2.5
+SIGNED = ("leading_eta", "subleading_eta", "signed_dphi_ll")
+"""The features that can be negative."""
 
 
 def delta_phi(first: Array, second: Array) -> Array:
@@ -140,6 +142,57 @@ class Dileptons:
     def centrality(self) -> Array:
         """Dilepton pT over the scalar sum of the lepton pTs."""
         return self.ptll / (self.leading.pt + self.subleading.pt)
+
+    @property
+    def pt_asymmetry(self) -> Array:
+        """Difference over sum of the lepton pTs."""
+        return (1 - self.pt_ratio) / (1 + self.pt_ratio)
+
+    @property
+    def leading_eta(self) -> Array:
+        """Pseudorapidity of the harder lepton."""
+        return self.leading.eta
+
+    @property
+    def subleading_eta(self) -> Array:
+        """Pseudorapidity of the softer lepton."""
+        return self.subleading.eta
+
+    @property
+    def dr_ll(self) -> Array:
+        """Distance of the leptons in pseudorapidity and azimuth."""
+        return np.hypot(self.deta_ll, self.dphi_ll)
+
+    @property
+    def signed_dphi_ll(self) -> Array:
+        """Azimuth of the lepton at larger pseudorapidity from the other's. It is odd under CP."""
+        turn = delta_phi(self.leading.phi, self.subleading.phi)
+        return turn * np.sign(self.leading.eta - self.subleading.eta)
+
+    @cached_property
+    def leading_dphi_met(self) -> Array:
+        """Azimuthal angle between the harder lepton and the missing momentum."""
+        return np.abs(delta_phi(self.leading.phi, np.arctan2(self.met_y, self.met_x)))
+
+    @cached_property
+    def subleading_dphi_met(self) -> Array:
+        """Azimuthal angle between the softer lepton and the missing momentum."""
+        return np.abs(delta_phi(self.subleading.phi, np.arctan2(self.met_y, self.met_x)))
+
+    @property
+    def leading_mt(self) -> Array:
+        """Transverse mass of the harder lepton and the missing momentum."""
+        return 2 * np.sqrt(self.leading.pt * self.met) * np.sin(self.leading_dphi_met / 2)
+
+    @property
+    def subleading_mt(self) -> Array:
+        """Transverse mass of the softer lepton and the missing momentum."""
+        return 2 * np.sqrt(self.subleading.pt * self.met) * np.sin(self.subleading_dphi_met / 2)
+
+    @property
+    def mll_over_mt(self) -> Array:
+        """Dilepton mass over transverse mass."""
+        return self.mll / np.maximum(self.mt, 1e-6)
 
     @cached_property
     def n_jets(self) -> Array:

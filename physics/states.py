@@ -10,7 +10,15 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay, polar_angles
 
-__all__ = ["JZ_ZERO", "decay_density", "kappa", "mass_spectrum", "mean_sm_state", "sm_state"]
+__all__ = [
+    "JZ_ZERO",
+    "decay_density",
+    "decay_kets",
+    "kappa",
+    "mass_spectrum",
+    "mean_sm_state",
+    "sm_state",
+]
 
 HIGGS_MASS, W_MASS, W_WIDTH = 125.0, 80.385, 2.085
 JZ_ZERO = [2, 4, 6]
@@ -64,11 +72,16 @@ def _spin_up_along(unit: Array) -> Array:
     return np.stack([up, zero, down], axis=-1)
 
 
+def decay_kets(decay: Decay) -> Array:
+    """|a,-b> of each event: a W+ sends its lepton along its spin, and a W- against it."""
+    ket = _spin_up_along(decay.plus)[:, :, None] * _spin_up_along(-decay.minus)[:, None, :]
+    return ket.reshape(-1, 9)
+
+
 def decay_density(rho: Array, decay: Decay) -> Array:
     """9 <a,-b| rho |a,-b>: the weight that takes isotropic decays to the state `rho`.
 
-    `rho` is one matrix, or one per event. A W+ sends its lepton along its spin, a W- against it.
+    `rho` is one matrix, or one per event.
     """
-    ket = _spin_up_along(decay.plus)[:, :, None] * _spin_up_along(-decay.minus)[:, None, :]
-    ket = ket.reshape(-1, 9)
+    ket = decay_kets(decay)
     return 9 * np.einsum("...a,...ab,...b->...", ket.conj(), rho, ket).real

@@ -36,6 +36,13 @@ class Tomography:
         central["concurrence_bound"] = central["concurrence_bound"] - noise
         return {name: (float(central[name]), float(errors[name])) for name in central}
 
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td>{name}</td><td>{value:.3f} ± {error:.3f}</td></tr>"
+            for name, (value, error) in self.measures().items()
+        )
+        return f"<table><tr><th>Measure</th><th>{self.events:,} events</th></tr>{rows}</table>"
+
     def as_dict(self) -> dict[str, Any]:
         """Plain numbers: `a`, `b`, `c`, `i3` and the measures, each with its `_error`."""
         content: dict[str, Any] = {"events": self.events}

@@ -30,7 +30,7 @@ SQUARED_NORMS = np.array([3.0] + [2.0] * 8)
 
 def wigner_p(unit: Array, charge: int) -> Array:
     """The eight P symbols of a lepton of `charge` +1 or -1 emitted along `unit`: (events, 8)."""
-    x, y, z = unit.T
+    x, y, z = np.moveaxis(unit, -1, 0)
     quadrupole = 15 * (2 * z**2 - 1) + 5
     symbols = [
         np.sqrt(2) * (5 * z + charge) * x,

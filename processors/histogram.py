@@ -10,11 +10,10 @@ import numpy as np
 from hwwbell.models.binning import Bins
 from hwwbell.models.score import Score
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.spin_weights import TEMPLATES
 from hwwbell.processors.runner import Processor
-from hwwbell.processors.tables import ALL, Rows, population_names, read_rows
+from hwwbell.processors.tables import Rows, population_names, read_rows
 
-__all__ = ["CLOSURE", "Binned", "Histogram"]
+__all__ = ["CLOSURE", "Binned", "Histogram", "fill_histogram"]
 
 CLOSURE = {"truth": "true_i3", "tagged": "tagged_i3"}
 """Further 'variations' of an I3 histogram: the truth, and the cDDPM told the true process."""
@@ -70,11 +69,13 @@ class Histogram(Processor):
                 else:
                     cell = channel.cells(inside)
                 key = f"{name}/{context['sample']}/{context['label']}"
-                output[key] = _fill(channel, inside, cell, weights)
+                output[key] = fill_histogram(channel, inside, cell, weights)
         return output
 
 
-def _fill(channel: Binned, rows: Rows, cell: Array, weights: Array) -> hist.Hist:
+def fill_histogram(channel: Binned, rows: Rows, cell: Array, weights: Array) -> hist.Hist:
+    """The histogram of `rows`, given each one's bin and its weight in each template."""
+
     def added(cell: Array, cells: int, weights: Array) -> Array:
         matrix = rows.spread(cell, cells)
         values = matrix @ weights
@@ -84,7 +85,7 @@ def _fill(channel: Binned, rows: Rows, cell: Array, weights: Array) -> hist.Hist
         )
 
     is_signal = weights.shape[1] > 1
-    templates, variations = list(TEMPLATES) if is_signal else [ALL], rows.variations
+    templates, variations = rows.template_names, rows.variations
     cells = len(channel.edges) + 1
     sums = added(cell, cells, weights)
     if is_signal and channel.mass_edges is not None:

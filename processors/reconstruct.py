@@ -1,6 +1,6 @@
 """The second stage: put every variation of every event through the regions and the models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, out_of_range, refuse_if_many
 from hwwbell.models.settings import Reconstruction
+from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.cuts import Preselection, passes
+from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
-from hwwbell.physics.features import Dileptons
+from hwwbell.physics.features import FEATURES, Dileptons
 from hwwbell.physics.variations import Shift, Simulated
 from hwwbell.processors.regions import Region
 from hwwbell.processors.runner import Processor
@@ -49,16 +50,17 @@ class Reconstruct(Processor):
     """Writes a row for each event and detector shift that is in any region.
 
     A chunk's context gives its sample's `variations`, which change it only if it is `simulated`,
-    the regions that are `blind` for it, and a `true_tag` for the closure plot. `observe` is given
-    only the blinding.
+    the regions that are `blind` for it, a `true_tag` for the closure plot, and whether to keep the
+    weights of anomalous `couplings`. `observe` is given only the blinding.
     """
 
     preselection: Preselection
     regions: dict[str, Region]
     needs: dict[str, tuple[str, ...]]
-    """For `i3`, `score` and each feature that is histogrammed, the regions that need it."""
+    """For each observable that is histogrammed, the regions that need it."""
     reconstruction: Reconstruction
-    models: Path
+    models: str
+    """Their folder, as a path or a URL."""
 
     def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
         """Reconstruct one chunk."""
@@ -76,8 +78,11 @@ class Reconstruct(Processor):
         )
         table["shift"], entry = np.divmod(table.pop("entry").astype(np.int32), len(events))
         is_nominal = table["shift"] == 0
-        table["ratios"] = record.as_lists(table["ratios"], self._needing("score", table["regions"]))
-        for name in ("event_id", "weight", "true_i3", "true_star_mass", "spin"):
+        table["ratios"] = record.as_lists(
+            table["ratios"], self._needing(["score"], table["regions"])
+        )
+        copied = ["event_id", "weight", "true_i3", "true_star_mass", "spin"]
+        for name in copied + ["couplings"] * context["couplings"]:
             table[name] = events[name][entry]
 
         kept = np.isin(np.arange(len(events)), entry[is_nominal])
@@ -90,14 +95,10 @@ class Reconstruct(Processor):
 
         table["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
         if context["true_tag"]:
-            wanted = self._needing("i3", table["regions"][is_nominal])
-            tagged = replace(
-                self,
-                reconstruction=self.reconstruction.model_copy(update={"tag": context["true_tag"]}),
-            )
-            table["tagged_i3"][np.flatnonzero(wanted)] = tagged._i3(
-                dileptons[wanted], event_id[kept][wanted]
-            )
+            wanted = self._needing(["i3"], table["regions"][is_nominal])
+            tagged = self.reconstruction.model_copy(update={"tag": context["true_tag"]})
+            angles = self._angles(dileptons[wanted], event_id[kept][wanted], tagged)
+            table["tagged_i3"][np.flatnonzero(wanted)] = angles.i3.mean(axis=0)
         record.write_table(context["output"], ak.Array(table), {})
         return {}
 
@@ -105,51 +106,43 @@ class Reconstruct(Processor):
         """The regions and observables of the events in any region: the function applied to data."""
         selected = self.preselection.apply(detector)
         events, entry = selected.events, np.flatnonzero(selected.mask)
+        event_id, folder = event_id[entry], store.local_folder(self.models)
         regions = np.zeros(len(events), np.int64)
         for bit, (name, region) in enumerate(self.regions.items()):
-            inside = passes(events, region.cuts) & (name not in blind)
-            if region.bdt:
-                from hwwbell.models.boosted_trees import passes_bdt
+            if name not in blind:
+                regions |= region.contains(events, event_id, folder).astype(np.int64) << bit
 
-                path = self.models / MODEL_FILES["bdt"]
-                inside[inside] = passes_bdt(events[inside], event_id[entry[inside]], path)
-            regions |= inside.astype(np.int64) << bit
+        columns = {x: getattr(events, x) for x in self.needs if x in FEATURES}
+        if angular := [name for name in self.needs if name in ANGULAR]:
+            wanted = self._needing(angular, regions)
+            angles = self._angles(events[wanted], event_id[wanted], self.reconstruction)
+            for name in angular:
+                columns[name] = np.full(len(events), np.nan, np.float32)
+                columns[name][wanted] = ANGULAR[name](angles.plus, angles.minus).mean(axis=0)
+        scored = self._needing(["score"], regions)
+        columns = record.rows(columns | {"entry": entry, "regions": regions}, regions != 0)
+        return columns | {"ratios": self._ratios(events[scored], event_id[scored])}
 
-        columns = {"entry": entry, "regions": regions}
-        for name in self.needs.keys() - {"score"}:
-            wanted = self._needing(name, regions)
-            columns[name] = np.full(len(events), np.nan, np.float32)
-            columns[name][wanted] = (
-                self._i3(events[wanted], event_id[entry[wanted]])
-                if name == "i3"
-                else getattr(events, name)[wanted]
-            )
-        scored = self._needing("score", regions)
-        columns = {name: values[regions != 0] for name, values in sorted(columns.items())}
-        return columns | {"ratios": self._ratios(events[scored], event_id[entry[scored]])}
+    def _needing(self, observables: list[str], regions: Array) -> Array:
+        needed = {region for name in observables for region in self.needs.get(name, ())}
+        return regions & sum(1 << bit for bit, x in enumerate(self.regions) if x in needed) != 0
 
-    def _needing(self, observable: str, regions: Array) -> Array:
-        bits = sum(1 << list(self.regions).index(name) for name in self.needs.get(observable, ()))
-        return regions & bits != 0
-
-    def _i3(self, events: Dileptons, event_id: Array) -> Array:
+    def _angles(self, events: Dileptons, event_id: Array, settings: Reconstruction) -> Any:
         from hwwbell.models.reconstruction import reconstruct_angles
 
-        if self.reconstruction.method != "analytic":
-            self._check_range(events, self.reconstruction.method)
-        return reconstruct_angles(events, event_id, self.reconstruction, self.models).i3.mean(
-            axis=0
-        )
+        if settings.method != "analytic":
+            self._checked(events, settings.method)
+        return reconstruct_angles(events, event_id, settings, store.local_folder(self.models))
 
     def _ratios(self, events: Dileptons, event_id: Array) -> Array:
         if "score" not in self.needs:
             return np.zeros((0, 0), np.int16)
         from hwwbell.models.densities import density_ratios
 
-        self._check_range(events, "score")
-        return density_ratios(events, event_id, self.models / MODEL_FILES["score"])
+        return density_ratios(events, event_id, self._checked(events, "score"))
 
-    def _check_range(self, events: Dileptons, model: str) -> None:
-        refuse_if_many(
-            out_of_range(events, store.read_card(self.models / MODEL_FILES[model])), model
-        )
+    def _checked(self, events: Dileptons, model: str) -> Path:
+        """The file of a model whose training range the events are in."""
+        path = store.local_folder(self.models) / MODEL_FILES[model]
+        refuse_if_many(out_of_range(events, store.read_card(path)), model)
+        return path

@@ -1,11 +1,15 @@
 """Signal and control regions."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
 import pydantic
 
-from hwwbell.physics.cuts import Cuts, Feature
+from hwwbell.models.cards import MODEL_FILES
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Cuts, Feature, passes
+from hwwbell.physics.features import Dileptons
 from hwwbell.settings import Settings
 
 __all__ = ["MAX_BINS", "Edges", "Region"]
@@ -47,6 +51,16 @@ class Region(Settings):
         if self.feature and self.role == "signal":
             raise ValueError("'feature' and 'bins' are for a region with 'role: control'")
         return self
+
+    def contains(self, events: Dileptons, event_id: Array, models: Path) -> Array:
+        """The mask of the events that are in the region."""
+        inside = passes(events, self.cuts)
+        if self.bdt:
+            from hwwbell.models.boosted_trees import passes_bdt
+
+            path = models / MODEL_FILES["bdt"]
+            inside[inside] = passes_bdt(events[inside], event_id[inside], path)
+        return inside
 
     def overlaps(self, other: "Region") -> bool:
         """Whether the cuts fail to keep the two regions apart."""

@@ -1,79 +1,101 @@
-"""Run a processor over chunks of event tables, with Coffea's Runner on Dask."""
+"""Run a processor over chunks of events, with Coffea's executor on Dask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import awkward as ak
-from coffea.nanoevents import BaseSchema
-from coffea.processor import DaskExecutor, ProcessorABC, Runner
-from coffea.processor.executor import WorkItem
+from coffea.processor import DaskExecutor, ProcessorABC, accumulate
 from distributed import Client
 
-from hwwbell.errors import BadFilesError, HwwbellError, naming
+from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.files import code_version, digest
-from hwwbell.samples.record import read_metadata
+from hwwbell.samples import record
+from hwwbell.urls import listing
 
 __all__ = ["Chunk", "Processor", "run", "run_cached"]
 
 
+class Task(Protocol):
+    """What a worker reads in one go."""
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """What the processor needs to know about the events; `origin` names the user's file."""
+
+    def batches(self) -> Iterator[tuple[ak.Array, dict[str, Any]]]:
+        """Runs of events, each with its whole context."""
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """A run of entries in a Parquet table."""
+    """A table that a processor wrote."""
 
-    path: Path
-    start: int
-    stop: int
+    url: str
     key: str
-    """Changes whenever the entries might have."""
+    """Changes whenever the rows might have."""
+    metadata: dict[str, Any]
     context: dict[str, Any] = field(default_factory=dict)
-    """What the processor needs to know about them; `origin` names the user's file."""
+    part: int = 0
+    """The position of its dataset among the inputs."""
+
+    @property
+    def rows(self) -> int:
+        """Its length."""
+        return self.metadata["rows"]
+
+    def told(self, **context: Any) -> "Chunk":
+        """The same with more in its context."""
+        return replace(self, context=self.context | context)
+
+    def batches(self) -> Iterator[tuple[ak.Array, dict[str, Any]]]:
+        """The one batch that it is."""
+        yield record.read_table(self.url), self.context
 
 
 class Processor(ProcessorABC):
-    """A processor whose faults come back as messages that name the user's file."""
+    """A Coffea processor of the event record, whose `attrs` hold the events' context."""
 
     def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
         """Process one chunk."""
         raise NotImplementedError
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        """What Coffea calls. Anything raised here would be printed with a traceback."""
-        context = events.metadata
-        try:
-            with naming(context["origin"]):
-                events = ak.materialize(events)
-            return self.handle(events, context)
-        except BadFilesError as error:
-            return {"bad_files": list(error.causes.items())}
-        except HwwbellError as error:
-            return {"errors": [f"{context['origin']}: {error}"]}
-        except OSError as error:  # in writing the output
-            return {"errors": [f"{context.get('output')}: {error.strerror or error}"]}
+        """Coffea's entry point."""
+        return self.handle(ak.Array(events.layout), dict(events.attrs))
 
     def postprocess(self, accumulator: Any) -> Any:
         """Nothing is left to do."""
         return accumulator
 
 
+def _work(processor: Processor, task: Task) -> dict[str, Any]:
+    """Faults come back as values: Dask would print a traceback for anything raised here."""
+    output: Any = {}
+    try:
+        for events, context in task.batches():
+            output = accumulate([processor.process(ak.Array(events, attrs=context))], output)
+    except BadFilesError as error:
+        return {"bad_files": list(error.causes.items())}
+    except HwwbellError as error:
+        return {"errors": [f"{task.context['origin']}: {error}"]}
+    except OSError as error:
+        return {"errors": [f"{error.filename or 'a worker'}: {error.strerror or error}"]}
+    return output
+
+
 def run(
-    client: Client, processor: Processor, chunks: Sequence[Chunk], label: str | None
+    client: Client, processor: Processor, tasks: Sequence[Task], label: str | None
 ) -> dict[str, Any]:
     """The accumulated output of `processor`, under a progress bar if there is a `label`."""
-    items = [
-        WorkItem("events", str(chunk.path), "", chunk.start, chunk.stop, b"", chunk.context)
-        for chunk in sorted(chunks, key=lambda chunk: chunk.start - chunk.stop)
-        if chunk.stop > chunk.start
-    ]
-    if not items:
+    if not tasks:
         return {}
     executor = DaskExecutor(
         client=client, status=bool(label), desc=f"{label!s:<14}", retries=0, treereduction=6
     )
-    runner = Runner(executor, schema=BaseSchema, format="parquet", metadata_cache={})
     with client.as_current():  # Coffea's progress bar looks for the current client
-        output = runner.run(items, processor)["out"]
+        output, _ = executor(tasks, partial(_work, processor), None)
     if output.get("errors"):
         raise HwwbellError(min(output["errors"]))
     if output.get("bad_files"):
@@ -82,23 +104,23 @@ def run(
 
 
 def run_cached(
-    client: Client, processor: Processor, chunks: Sequence[Chunk], folder: Path, settings: Any
+    client: Client, processor: Processor, chunks: Sequence[Chunk], folder: str, settings: Any
 ) -> list[Chunk]:
-    """Have `processor` write a table per chunk, and return those tables as chunks.
+    """Have `processor` write a table per chunk into `folder`, and return those tables.
 
     A table is named by everything that went into it and appears only when whole, so one that exists
     is up to date.
     """
-    settings, chunks = (code_version(), settings), [x for x in chunks if x.stop > x.start]
-    keys = [digest(chunk.key, chunk.start, chunk.stop, chunk.context, settings) for chunk in chunks]
-    paths = [folder / f"{key}.parquet" for key in keys]
+    chunks, version = [x for x in chunks if x.rows], digest(code_version(), settings)
+    keys, present = [digest(x.key, x.context, version) for x in chunks], listing(folder)
+    urls = [f"{folder}/{key}.parquet" for key in keys]
     missing = [
-        replace(chunk, context=chunk.context | {"output": path})
-        for chunk, path in zip(chunks, paths, strict=True)
-        if not path.exists()
+        replace(chunk.told(output=url), metadata={"rows": chunk.rows})
+        for chunk, key, url in zip(chunks, keys, urls, strict=True)
+        if f"{key}.parquet" not in present
     ]
-    run(client, processor, missing, folder.name)
+    run(client, processor, sorted(missing, key=lambda x: -x.rows), folder.rpartition("/")[2])
     return [
-        Chunk(path, 0, read_metadata(path)["rows"], key, chunk.context)
-        for chunk, path, key in zip(chunks, paths, keys, strict=True)
+        replace(chunk, url=url, key=key, metadata=record.read_metadata(url))
+        for chunk, key, url in zip(chunks, keys, urls, strict=True)
     ]

@@ -9,6 +9,7 @@ import numpy as np
 from hwwbell.errors import naming
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.couplings import coupling_weights
 from hwwbell.physics.cuts import Preselection, cut_steps
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.spin_weights import COMPONENTS, spin_components, template_weight
@@ -33,34 +34,46 @@ class Select(Processor):
 
     def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
         """Select one chunk."""
+        table, sums = self.selected(events, context)
+        record.write_table(context["output"], table, sums | {"source": context["source"]})
+        return {}
+
+    def selected(
+        self, events: ak.Array, context: dict[str, Any]
+    ) -> tuple[ak.Array, dict[str, Any]]:
+        """The kept events, and the sums over all."""
         with naming(context["origin"]):
             check_events(events, context["first"], context["weights"])
-        entry = np.setdiff1d(np.arange(len(events)), context["repeated"], assume_unique=True)
-        events = events[entry] if context["repeated"] else events
+        counted = np.ones(len(events), bool)
+        counted[context["repeated"]] = False
+        total = float(record.generator_weight(events)[counted].sum())
+        counted &= self.preselection.has_two(record.leptons(events), len(events))
+        events = record.take(events, [*record.FIELDS, *context["weights"]], counted)
         detector, weight = record.detector(events), record.flat(events["weight"]).astype(float)
-        keep = self.preselection.could_pass(detector)
-        table = events[[*record.FIELDS, *context["weights"]]][keep]
+        keep = self.preselection.could_pass(detector.leptons, len(detector))
+        table = record.take(events, events.fields, keep)
 
         # The signal's dropped events count in the cutflow too, so they need their spin weights.
         decay = record.true_decay(events if context["decays"] else table)
-        spin, physical = np.zeros((len(table), 0)), weight
+        spin, couplings = np.zeros((2, len(table), 0))
         if context["decays"]:
             spin = spin_components(decay, context["decays"])
-            physical = weight * template_weight(spin, "entangled")
+            weight = weight * template_weight(spin, "entangled")
             spin, decay = spin[keep], decay[keep]
-        table["entry"] = entry[keep]
-        table["spin"] = record.as_lists(spin.astype(np.float32))
-        table["true_i3"] = event_i3(decay.plus, decay.minus).astype(np.float32)
-        table["true_star_mass"] = np.minimum(decay.mass_plus, decay.mass_minus).astype(np.float32)
-
-        unknown = spin[:, COMPONENTS.index("unknown")].sum() if context["decays"] else 0
-        sums = {
-            "sum_of_weights": float(record.generator_weight(events).sum()),
-            "without_truth": int(unknown),
-            "cutflow": self._cutflow(detector, physical, context["blind"]),
+            couplings = coupling_weights(decay, template_weight(spin, "entangled"))
+        columns = {
+            "entry": np.flatnonzero(counted)[keep],
+            "spin": record.as_lists(spin.astype(np.float32)),
+            "couplings": record.as_lists(couplings.astype(np.float32)),
+            "true_i3": event_i3(decay.plus, decay.minus).astype(np.float32),
+            "true_star_mass": np.minimum(decay.mass_plus, decay.mass_minus).astype(np.float32),
         }
-        record.write_table(context["output"], table, sums)
-        return {}
+        unknown = spin[:, COMPONENTS.index("unknown")].sum() if context["decays"] else 0
+        return ak.Array({name: table[name] for name in table.fields} | columns), {
+            "sum_of_weights": total,
+            "without_truth": int(unknown),
+            "cutflow": self._cutflow(detector, weight, context["blind"]),
+        }
 
     def _cutflow(self, detector: Detector, weight: Array, blind: list[str]) -> dict[str, Any]:
         """The sum of weights and of their squares after each step, by region."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.couplings import COUPLING_TEMPLATES
 from hwwbell.physics.event_random import half
 from hwwbell.physics.spin_weights import COMPONENTS, POPULATIONS, TEMPLATES, template_weight
 from hwwbell.processors.reconstruct import labels
@@ -35,9 +36,7 @@ class Rows:
     factors: list[str]
 
     def __getitem__(self, keep: Array) -> "Rows":
-        index = np.flatnonzero(keep)
-        columns = {name: values.take(index, axis=0) for name, values in self.columns.items()}
-        return Rows(columns, self.shifts, self.factors)
+        return Rows(record.rows(self.columns, keep), self.shifts, self.factors)
 
     def is_in(self, region: int) -> Array:
         """The mask of the rows in the region with that position in the configuration."""
@@ -48,12 +47,20 @@ class Rows:
         """The names of all variations, in the order that `spread` numbers them."""
         return [*self.shifts, *self.factors, *HALVES]
 
+    @property
+    def template_names(self) -> list[str]:
+        """The names of the columns of `templates`."""
+        if not self.columns["spin"].shape[1]:
+            return [ALL]
+        return [*TEMPLATES, *COUPLING_TEMPLATES * ("couplings" in self.columns)]
+
     def templates(self) -> Array:
-        """Each row's expected events in each of `TEMPLATES`, or in `ALL` if it is not signal."""
+        """Each row's expected events in each template, the Standard Model's first."""
         spin, weight = self.columns["spin"], self.columns["weight"][:, None]
         if not spin.shape[1]:
             return weight
-        return weight * np.stack([template_weight(spin, name) for name in TEMPLATES], axis=1)
+        parts = [template_weight(spin, name) for name in TEMPLATES]
+        return weight * np.column_stack([*parts, self.columns.get("couplings", spin[:, :0])])
 
     def populations(self, mass_edges: tuple[float, ...]) -> tuple[Array, Array]:
         """Each row's bin of true W* mass, and its expected events in each population."""
@@ -82,11 +89,12 @@ def read_rows(table: ak.Array, context: dict[str, Any]) -> Rows:
     """The rows of `table`, with weights in expected events by the context's `scale`."""
     shifts, factors = labels(context["variations"])
     widths = {"factors": len(factors), "spin": len(COMPONENTS) if context["decays"] else 0}
+    widths["couplings"] = len(COUPLING_TEMPLATES)
     columns = {}
     for name in table.fields:
         values = columns[name] = record.flat(table[name])
         if table[name].ndim > 1:
-            counts = ak.to_numpy(ak.num(table[name]))
+            counts = record.counts(table[name])
             width, present = widths.get(name, counts.max(initial=0)), counts > 0
             columns[name] = np.zeros((len(table), width), values.dtype)
             columns[name][present] = values.reshape(present.sum(), width)

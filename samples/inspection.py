@@ -1,5 +1,6 @@
 """What a file is, what it holds, and what it can be used for."""
 
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
@@ -17,7 +18,7 @@ __all__ = ["inspect"]
 BATCH = 50_000
 
 
-def inspect(pattern: str, reading: Reading | None = None) -> dict[str, Any]:
+def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, Any]:
     """Counts over all files of `pattern`, with no identification, isolation or trigger."""
     sources = open_files([pattern], (reading or Reading()).unselected())
     header, totals = sources[0].header, np.zeros(5)

@@ -1,17 +1,18 @@
 """From the paths, globs, URLs and filesets that users write to the files that they mean."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import fsspec
 
-from hwwbell.errors import BadFilesError, HwwbellError, naming
+from hwwbell.errors import HwwbellError, naming
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import Source, open_source
 from hwwbell.settings import suggestion
 
-__all__ = ["BUNDLED", "BUNDLE_FOLDER", "anchored", "open_files"]
+__all__ = ["BUNDLED", "BUNDLE_FOLDER", "anchored", "list_files", "open_files"]
 
 BUNDLED = "bundled:"
 BUNDLE_FOLDER = Path(__file__).parent / "events"
@@ -68,23 +69,18 @@ def _expand(pattern: str) -> list[str]:
     return [str(match.resolve()) for match in matches or [path]]
 
 
-def open_files(
-    patterns: Sequence[str | Path],
-    reading: Reading | None = None,
-    skipped: dict[str, str] | None = None,
-) -> tuple[Source, ...]:
-    """The files that `patterns` name. One named twice is an error.
-
-    So is one that cannot be read, unless there is a `skipped` to note it and its cause in.
-    """
-    sources: dict[str, Source] = {}
-    for path in (path for pattern in patterns for path in _expand(str(pattern))):
-        if path in sources:
+def list_files(patterns: Sequence[str | Path]) -> list[str]:
+    """The paths that `patterns` name. One named twice is an error."""
+    paths = Counter(path for pattern in patterns for path in _expand(str(pattern)))
+    for path, count in paths.items():
+        if count > 1:
             raise HwwbellError(f"{path}: listed twice")
-        try:
-            sources[path] = open_source(path, reading)
-        except BadFilesError as error:
-            if skipped is None:
-                raise
-            skipped |= error.causes
-    return tuple(sources.values())
+    return list(paths)
+
+
+def open_files(
+    patterns: Sequence[str | Path] | str | Path, reading: Reading | None = None
+) -> tuple[Source, ...]:
+    """Open the event files that paths, globs, URLs or `bundled:NAME` name."""
+    named = [patterns] if isinstance(patterns, str | Path) else patterns
+    return tuple(open_source(path, reading) for path in list_files(named))

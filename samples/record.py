@@ -5,20 +5,22 @@ is. Momenta are in GeV, leptons and jets are sorted by falling pT, and missing t
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import vector
 
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.files import atomic
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.frames import Decay, components, helicity_decay
+from hwwbell.urls import written
 
 __all__ = [
     "FIELDS",
@@ -26,12 +28,17 @@ __all__ = [
     "TRUTH_LEPTONS",
     "as_lists",
     "assemble",
+    "counts",
     "detector",
     "flat",
     "generator_weight",
+    "leptons",
     "no_jets",
     "read_metadata",
+    "read_table",
+    "rows",
     "stored_metadata",
+    "take",
     "true_decay",
     "true_momenta",
     "write_table",
@@ -63,10 +70,21 @@ def flat(values: ak.Array) -> Array:
     return ak.to_numpy(ak.flatten(values) if values.ndim > 1 else values, allow_missing=False)
 
 
+def counts(values: ak.Array) -> Array:
+    """The length of each list of a jagged field."""
+    return ak.to_numpy(ak.num(values))
+
+
+def rows(columns: Columns, keep: Array) -> Columns:
+    """The rows of a table that are in the mask `keep`."""
+    index = np.flatnonzero(keep)
+    return {name: values.take(index, axis=0) for name, values in columns.items()}
+
+
 def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
     """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
-    counts = np.ones(len(matrix), int) if present is None else present
-    return ak.unflatten(matrix.ravel(), counts * matrix.shape[1])
+    filled = np.ones(len(matrix), int) if present is None else present
+    return ak.unflatten(matrix.ravel(), filled * matrix.shape[1])
 
 
 def no_jets() -> Columns:
@@ -83,10 +101,16 @@ def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
     events = len(fields["weight"])
     columns: dict[str, Any] = dict.fromkeys(FIELDS, np.full(events, np.nan, np.float32)) | fields
     for prefix, objects in (("lepton", leptons), ("jet", jets)):
-        order = np.lexsort((-objects["pt"], objects["event"]))
-        counts = np.bincount(objects["event"], minlength=events)
+        # The bits of a positive float order as it does, and runs that are sorted cost nothing.
+        bits = np.asarray(objects["pt"], np.float32).view(np.int32)
+        order = np.argsort((objects["event"].astype(np.int64) << 32) - bits, kind="stable")
+        offsets = ak.index.Index64(
+            np.r_[0, np.cumsum(np.bincount(objects["event"], minlength=events))]
+        )
         columns |= {
-            f"{prefix}_{x}": ak.unflatten(objects[x][order], counts)
+            f"{prefix}_{x}": ak.contents.ListOffsetArray(
+                offsets, ak.contents.NumpyArray(objects[x][order])
+            )
             for x in objects
             if x != "event"
         }
@@ -99,15 +123,28 @@ def generator_weight(events: ak.Array) -> Array:
 
 
 def _objects(events: ak.Array, name: str, label: str) -> Objects:
-    parents = np.repeat(np.arange(len(events)), ak.to_numpy(ak.num(events[f"{name}_pt"])))
+    parents = np.repeat(np.arange(len(events)), counts(events[f"{name}_pt"]))
     return Objects(parents, *(flat(events[f"{name}_{x}"]) for x in ("pt", "eta", "phi", label)))
+
+
+def leptons(events: ak.Array) -> Objects:
+    """The measured leptons."""
+    return _objects(events, "lepton", "pdg")
+
+
+def take(events: ak.Array, names: Sequence[str], keep: Array) -> ak.Array:
+    """Some fields of the events in the mask `keep`, with their lists packed."""
+    index = np.flatnonzero(keep)
+    return (
+        ak.to_packed(events[list(names)][index]) if len(index) < len(keep) else events[list(names)]
+    )
 
 
 def detector(events: ak.Array) -> Detector:
     """The part of the record that exists in data too."""
     met, phi = flat(events["met_pt"]), flat(events["met_phi"])
-    leptons, jets = _objects(events, "lepton", "pdg"), _objects(events, "jet", "btag")
-    return Detector(leptons, jets, met * np.cos(phi), met * np.sin(phi))
+    jets = _objects(events, "jet", "btag")
+    return Detector(leptons(events), jets, met * np.cos(phi), met * np.sin(phi))
 
 
 def _true_momentum(events: ak.Array, name: str) -> vector.MomentumNumpy4D:
@@ -128,7 +165,7 @@ def true_momenta(events: ak.Array) -> Array:
 
 
 def write_table(
-    path: Path, table: ak.Array, metadata: dict[str, Any], *, compact: bool = False
+    path: Path | str, table: ak.Array, metadata: dict[str, Any], *, compact: bool = False
 ) -> None:
     """Write a table with its metadata and the format version; `compact` trades time for size."""
     arrow = ak.to_arrow_table(table, extensionarray=False, list_to32=True)
@@ -145,10 +182,10 @@ def write_table(
             "compression_level": 19,
             "column_encoding": {"event_id": "DELTA_BINARY_PACKED", **encodings},
         }
-    with atomic(path) as scratch:
+    with written(path) as file:
         pq.write_table(
             arrow.replace_schema_metadata({"hwwbell": header}),
-            scratch,
+            file,
             row_group_size=100_000,
             use_dictionary=False,
             write_statistics=False,
@@ -164,7 +201,15 @@ def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
     return {**metadata, "rows": footer.num_rows}
 
 
-def read_metadata(path: Path) -> dict[str, Any]:
+def read_metadata(path: Path | str) -> dict[str, Any]:
     """The same from a file."""
-    with naming(path):
-        return stored_metadata(pq.read_metadata(path))
+    system, name = fsspec.url_to_fs(str(path))
+    with naming(path), system.open(name) as file:
+        return stored_metadata(pq.read_metadata(file))
+
+
+def read_table(url: str, columns: list[str] | None = None) -> ak.Array:
+    """A table that `write_table` wrote."""
+    system, name = fsspec.url_to_fs(url)
+    content = pa.BufferReader(system.cat_file(name))
+    return ak.from_arrow(pq.ParquetFile(content).read(columns, use_threads=False))

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import awkward as ak
@@ -12,13 +13,13 @@ import numpy as np
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
-from hwwbell.samples.formats.layout import Header
+from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.lhe import Lhe
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.tables import Batch, Csv, Ranges
+from hwwbell.samples.formats.tables import Batch, Csv, Ranges, Skim, Table
 
-__all__ = ["Source", "open_source"]
+__all__ = ["PROBE", "Source", "fingerprint", "has_truth", "open_source", "opened"]
 
 INDEXED = re.compile(r"(.+)\[(\d+)\]")
 PROBE = 200
@@ -65,14 +66,6 @@ class Source:
         """What the file says of its normalisation and, from `hwwbell simulate`, of its making."""
         return self.header.metadata
 
-    def fingerprint(self) -> str:
-        """Changes when the file or the way it is read does."""
-        paths = [self.path, *({str(self.reading.luminosity_mask)} - {"None", "none"})]
-        with naming(self.path):
-            return digest(
-                self.reading, paths, [system.ukey(x) for system, x in map(fsspec.url_to_fs, paths)]
-            )
-
     def require_detector(self) -> None:
         """Fail unless an analysis can select from the file."""
         if self.header.unusable:
@@ -85,28 +78,75 @@ class Source:
 
     def stream(self, ranges: Ranges, weights: Sequence[str] = ()) -> Iterator[ak.Array]:
         """The record for each of the rising `ranges`, with alternative `weights` as more fields."""
-        with naming(self.path), open_table(self.path, self.reading) as table:
-            convert = recognise(table, self.reading).convert
-            for batch in table.batches(ranges):
-                events = convert(batch)
-                for name in weights:
-                    events[name] = _alternative_weight(batch, name, events)
-                yield events
+        with opened(self.path, self.reading) as file:
+            yield from file.stream(ranges, weights)
 
     def read(self, start: int, stop: int, weights: Sequence[str] = ()) -> ak.Array:
         """The record of entries `start` to `stop`."""
         (events,) = self.stream([(start, stop)], weights)
         return events
 
+    def as_json(self) -> dict[str, Any]:
+        """What was learned by opening the file."""
+        return vars(self) | {"header": vars(self.header), "reading": None}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any], reading: Reading) -> "Source":
+        """The inverse of `as_json`."""
+        known: dict[str, Any] = {"header": Header(**content["header"]), "reading": reading}
+        return cls(**content | known)
+
+
+def has_truth(events: ak.Array) -> bool:
+    """Whether any of the first events has four decay leptons."""
+    return bool(np.isfinite(record.flat(events["true_lepton_plus_pt"])[:PROBE]).any())
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    """A file while it is open. Opening a large tree costs as much as reading 50,000 events."""
+
+    path: str
+    reading: Reading
+    table: Table
+    layout: Layout
+
+    def source(self) -> Source:
+        """What the header says. `has_truth` is left false."""
+        is_sequential = isinstance(self.table, Csv | Lhe)
+        header, rows = self.layout.header(), self.table.rows
+        return Source(self.path, self.reading, header, rows, False, is_sequential)
+
+    def stream(
+        self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
+    ) -> Iterator[ak.Array]:
+        """As `Source.stream`. Events that `skim` rejects may come without jets and truth."""
+        for batch in self.table.batches(ranges):
+            events = self.layout.convert(replace(batch, skim=skim))
+            for name in weights:
+                events[name] = _alternative_weight(batch, name, events)
+            yield events
+
+
+@contextmanager
+def opened(path: str, reading: Reading) -> Iterator[OpenFile]:
+    """Open and recognise a file. Any fault in the block is given its name."""
+    with naming(path), open_table(path, reading) as table:
+        yield OpenFile(path, reading, table, recognise(table, reading))
+
 
 def open_source(path: str, reading: Reading | None = None) -> Source:
     """Recognise a file, read its header, and try its first events."""
-    reading = reading or Reading()
-    with naming(path), open_table(path, reading) as table:
-        layout = recognise(table, reading)
-        header, rows = layout.header(), table.rows
-        first = next(table.batches([(0, min(rows, PROBE))]))
-        # The record's own tables are all alike, and an analysis opens many.
-        first_events = first if header.format == "hwwbell" else layout.convert(first)
-        has_truth = bool(np.isfinite(record.flat(first_events["true_lepton_plus_pt"])).any())
-        return Source(path, reading, header, rows, has_truth, isinstance(table, Csv | Lhe))
+    with opened(path, reading or Reading()) as file:
+        source = file.source()
+        (first,) = file.stream([(0, min(source.events, PROBE))])
+        return replace(source, has_truth=has_truth(first))
+
+
+def fingerprint(path: str, reading: Reading) -> str:
+    """Changes when the file or the way it is read does."""
+    paths = [path, *({str(reading.luminosity_mask)} - {"None", "none"})]
+    with naming(path):
+        return digest(
+            reading, paths, [system.ukey(x) for system, x in map(fsspec.url_to_fs, paths)]
+        )

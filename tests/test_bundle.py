@@ -39,8 +39,7 @@ def test_ids_are_unique_and_both_charge_assignments_are_there(bundled):
     samples = {name: bundled(name) for name in RECIPES}
     ids = np.concatenate([record.flat(events.event_id) for events in samples.values()])
     assert len(np.unique(ids)) == len(ids)
-    del samples["hww_sm_truth"]
-    for events in samples.values():
+    for events in (x for name, x in samples.items() if RECIPES[name].keep != "truth"):
         assert ak.mean(ak.any(events.lepton_pdg == 11, axis=1)) == pytest.approx(0.5, abs=0.025)
         assert 13.5 <= ak.min(events.lepton_pt) < 13.6 and 15 <= ak.min(events.jet_pt) < 15.1
 

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import hwwbell
-from hwwbell.processors.cluster import Queue
+from hwwbell.processors.queues import Queue
 from hwwbell.samples.datasets import Sample
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.simulation.recipe import Recipe

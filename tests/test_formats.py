@@ -16,7 +16,7 @@ import uproot
 from conftest import REGIONS
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.inputs import list_inputs, try_first_files
 from hwwbell.analysis.selection import select
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection
@@ -110,7 +110,7 @@ def selected(client, small, tmp_path):
 
     def run(samples, **settings):
         config = small(samples=samples, **settings)
-        selection = select(client, config, open_inputs(config), tmp_path / "cache")
+        selection = select(client, config, list_inputs(config), tmp_path / "cache")
         steps = selection.cutflow[""]
         return {
             x: (steps["all events"][x][0], steps["electron and muon"][x][0]) for x in samples
@@ -486,7 +486,7 @@ def test_skipped_files_are_listed_and_leave_the_sum_of_weights(selected, bundled
             tmp_path / "gone.parquet",
         )
     ]
-    with pytest.raises(hwwbell.HwwbellError, match=r"cut\.parquet"):
+    with pytest.raises(hwwbell.HwwbellError, match=r"gone\.parquet: no such file"):
         selected({"ww": {"datasets": [{"files": files}]}})
     found, selection = selected({"ww": {"datasets": [{"files": files}]}}, skip_bad_files=True)
     assert found == selected({"ww": {"datasets": [{"files": files[:1]}]}})[0]
@@ -545,7 +545,7 @@ def test_init_writes_a_configuration_that_only_needs_files(command, tmp_path):
     command("init", tmp_path / "mine")
     assert "exists already" in command("init", tmp_path / "mine", ok=False).stderr
     with pytest.raises(hwwbell.HwwbellError, match=r"mine/samples/hww/\*\.root: no such file"):
-        open_inputs(hwwbell.load_config(tmp_path / "mine/analysis.yaml"))
+        list_inputs(hwwbell.load_config(tmp_path / "mine/analysis.yaml"))
     for name, source in {
         "hww": "hww_sm",
         "ww": "ww",
@@ -556,4 +556,6 @@ def test_init_writes_a_configuration_that_only_needs_files(command, tmp_path):
         shutil.copyfile(
             BUNDLE_FOLDER / source / "0000.parquet", tmp_path / "mine/samples" / name / "a.root"
         )
-    assert len(open_inputs(hwwbell.load_config(tmp_path / "mine/analysis.yaml")).parts) == 4
+    config = hwwbell.load_config(tmp_path / "mine/analysis.yaml")
+    try_first_files(config, list_inputs(config))
+    assert [len(dataset.files) for dataset in list_inputs(config)] == [1] * 4

@@ -156,7 +156,8 @@ def test_every_study_writes_its_table_and_figure(client, tmp_path):
         (tmp_path / "report.html").read_text(),
         hwwbell.run(config, tmp_path, cluster=client)["tests"][0],
     )
-    for name in STUDIES:
+    assert len(rows) == sum(study.plot is not None for study in STUDIES.values())
+    for name in rows:
         with (tmp_path / "studies" / f"{name}_i3_product.csv").open() as file:
             assert len(list(csv.DictReader(file))) == len(rows[name]) > 1
         assert (

@@ -11,7 +11,7 @@ import torch
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.inputs import open_inputs
+from hwwbell.analysis.inputs import list_inputs
 from hwwbell.analysis.selection import select
 from hwwbell.analysis.training import training_events
 from hwwbell.models import boosted_trees, store
@@ -30,6 +30,7 @@ from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics import frames
 from hwwbell.physics.analytic_neutrinos import solve_neutrinos
 from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.comparisons import correlation, ks_distance
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
 from hwwbell.samples import record
@@ -39,7 +40,7 @@ from hwwbell.samples import record
 def data(client, small, tmp_path_factory):
     config = small()
     return training_events(
-        config, select(client, config, open_inputs(config), tmp_path_factory.mktemp("x"))
+        client, config, select(client, config, list_inputs(config), tmp_path_factory.mktemp("x"))
     )
 
 
@@ -61,11 +62,6 @@ def higgs(bundled):
 
 def angles(events, ids, models=BUNDLED_MODELS, **settings):
     return reconstruct_angles(events, ids, Reconstruction(**settings), models)
-
-
-def correlation(first, second, weight):
-    matrix = np.cov(first, second, aweights=weight)
-    return matrix[0, 1] / np.sqrt(matrix[0, 0] * matrix[1, 1])
 
 
 def test_bundled_cddpm_closes_and_is_calibrated(higgs):
@@ -281,8 +277,8 @@ def test_bundled_bdt_keeps_the_signals_shape(higgs):
     events, ids, weight, truth = higgs
     kept = boosted_trees.passes_bdt(events, ids, BUNDLED_MODELS / "bdt.json")
     assert 0.4 < kept.mean() < 0.98
-    assert boosted_trees.ks_distance(truth, weight * kept, weight) < 0.05 + 0.012  # and its noise
-    assert boosted_trees.ks_distance(truth, 1.0 * kept, 1.0 * ~kept) == pytest.approx(
+    assert ks_distance(truth, weight * kept, weight) < 0.05 + 0.012  # and its noise
+    assert ks_distance(truth, 1.0 * kept, 1.0 * ~kept) == pytest.approx(
         stats.ks_2samp(truth[kept], truth[~kept]).statistic
     )
 

@@ -47,7 +47,9 @@ def truth_of(*particles):
     pdg, mother, *momentum = np.array(particles, float).T
     momenta = np.stack([np.linalg.norm(momentum, axis=0), *momentum])
     found = decay_truth(
-        Particles(np.array([len(pdg)]), pdg.astype(int), mother.astype(int), momenta)
+        Particles(
+            np.array([len(pdg)]), pdg.astype(int), mother.astype(int), lambda i: momenta[:, i]
+        )
     )
     return [float(found[f"true_{name}_pt"][0]) for name in record.TRUTH_LEPTONS]
 

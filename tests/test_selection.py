@@ -87,7 +87,7 @@ def test_no_allowed_scale_selects_an_event_that_the_skim_drops(bundled, sign):
     events, tight = bundled("ww", 1), Preselection(leading_pt=30, subleading_pt=20)
     detector = record.detector(events)
     varied = Shift(kind="lepton_scale", size=0.1, lever=1).apply(detector, simulated(events), sign)
-    kept = tight.could_pass(detector)
+    kept = tight.could_pass(detector.leptons, len(detector))
     assert not (tight.apply(varied).mask & ~kept).any() and not kept.all()
 
 

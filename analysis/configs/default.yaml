@@ -3,6 +3,7 @@ luminosity: 139
 models: bundled
 fit_model: default
 tomography: bundled:hww_sm_truth
+other_signal: bundled:hww_other_shower
 
 samples:
   hww:

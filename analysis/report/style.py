@@ -24,22 +24,26 @@ STYLE: Any = {
     "ytick.minor.visible": False,
     "legend.fontsize": 10,
     "lines.markersize": 5,
+    "axes.formatter.limits": (-5, 6),
     "axes.formatter.use_mathtext": False,
     "text.parse_math": False,  # users' labels stay text, dollar signs and all
 }
-DIMENSIONLESS = ("pt_ratio", "centrality", "deta_ll", "n_jets", "n_btags")
+NAMES = {
+    "i3": "Reconstructed I₃",
+    "o_hw": "Reconstructed O_HW",
+    "o_cp": "Reconstructed O_CP",
+    "o_odd": "Reconstructed O_odd",
+    "score": "Bin of the learned score",
+}
+IN_GEV = {"met", "mll", "ptll", "pt_total", "mt", "ht"} | {
+    f"{rank}_{x}" for rank in ("leading", "subleading") for x in ("pt", "mt")
+}
 
 
 def axis_label(observable: str) -> str:
     """An observable's name with its unit."""
-    special = {
-        "i3": "Reconstructed I₃",
-        "score": "Bin of the learned score",
-        "dphi_ll": "dphi_ll [rad]",
-    }
-    return special.get(
-        observable, observable if observable in DIMENSIONLESS else f"{observable} [GeV]"
-    )
+    unit = " [rad]" if "dphi" in observable else " [GeV]" * (observable in IN_GEV)
+    return NAMES.get(observable, observable + unit)
 
 
 def step(axes: Axes, values: Any, edges: Any, **options: Any) -> None:

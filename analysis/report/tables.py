@@ -1,9 +1,11 @@
 """The wording and tables that the terminal and the page share."""
 
+from html import escape
 from typing import Any
 
 __all__ = [
     "BUNDLE_LIMITS",
+    "as_html",
     "cutflow_rows",
     "headline",
     "limits",
@@ -40,7 +42,7 @@ def _luminosity(value: float | None) -> str:
 
 def significance_table(results: Results) -> tuple[list[str], list[list[str]]]:
     """The header and a row for each test."""
-    header = ["Test", "Projected Z", "With MC stats", "Noise floor", "3σ at [fb⁻¹]", "5σ at [fb⁻¹]"]
+    header = ["Test", "Projected Z", "With MC stats", "Noise floor", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
     rows = []
     for test in results["tests"]:
         versions = {test["name"]: test}
@@ -65,6 +67,13 @@ def study_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]
         )
 
     return list(rows[0]) if rows else [], [[cell(x) for x in row.values()] for row in rows]
+
+
+def as_html(header: list[str], rows: list[list[str]]) -> str:
+    """A table for a notebook."""
+    lines = [("th", header), *(("td", row) for row in rows)]
+    cells = ("".join(f"<{tag}>{escape(x)}</{tag}>" for x in line) for tag, line in lines)
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in cells) + "</table>"
 
 
 def headline(results: Results) -> list[str]:
@@ -105,6 +114,7 @@ def limits(results: Results) -> list[str]:
             )
     for path, cause in results["provenance"]["skipped_files"].items():
         sentences.append(f"Skipped {path}: {cause}.")
+    sentences += results["provenance"].get("model_warnings", [])
     if config["yields"]:
         sentences.append(
             "Yields are those stated in the configuration, not those of the cross sections."

@@ -8,7 +8,8 @@ from hwwbell.analysis.config import Observable
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import both_significances, goodness_of_fit, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
-from hwwbell.analysis.studies.subject import Rows, Subject
+from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.tables import Rows
 
 __all__ = ["binning", "goodness"]
 

@@ -1,90 +1,124 @@
-"""The test that is being studied, and the ways in which studies vary it."""
+"""The run that is being studied, and the ways in which studies vary it."""
 
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from distributed import Client
+from distributed import Client, Future, as_completed
 
 from hwwbell.analysis import histograms
 from hwwbell.analysis.config import Config, Test
-from hwwbell.analysis.fit_model import FitModel
-from hwwbell.analysis.inference import Places, prepare_test
+from hwwbell.analysis.fit_model import FitModel, read_fit_model
+from hwwbell.analysis.hypotheses import Hypothesis
+from hwwbell.analysis.inference import Fit, hypothesis_of, prepare
+from hwwbell.analysis.inputs import list_inputs
+from hwwbell.analysis.progress import progress
+from hwwbell.analysis.results import Results
+from hwwbell.analysis.selection import Selection, select
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
+from hwwbell.analysis.training import training_events
+from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.runner import Chunk
+from hwwbell.processors.workers import share
 
-__all__ = ["Rows", "Study", "Subject"]
+__all__ = ["SIZES", "Subject", "refit"]
 
-Rows = list[dict[str, Any]]
+SIZES = ("quick", "default", "paper")
+T = TypeVar("T")
 
 
-def _rebuilt(config: Config, test: Test, fit_model: FitModel, source: Path) -> Workspace:
-    with tempfile.TemporaryDirectory() as scratch:
-        places = Places(source, Path(scratch), Path(scratch))
-        return prepare_test(config, test, fit_model, places).workspace
+def refit(
+    config: Config, test: Test, model: FitModel, stored: bytes, hypothesis: Hypothesis | None = None
+) -> Fit:
+    """The fit of `test`, or of another hypothesis in its channels, from a file of histograms."""
+    hypothesis = hypothesis or hypothesis_of(config, test)
+    return prepare(config, test.key, hypothesis, model, stored, Path())[0]
+
+
+def _rebuilt(config: Config, test: Test, fit_model: FitModel, stored: bytes) -> Workspace:
+    return refit(config, test, fit_model, stored).workspace
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One test of a finished run."""
+    """One test of a finished run. What a study does not ask for is not computed."""
 
     client: Client
     config: Config
     test: Test
-    fit_model: FitModel
-    folder: Path
-    workspace: Workspace
-    tables: list[Chunk]
+    results: Results
     toys: int
+    size: str
+
+    def sized(self, quick: T, default: T, paper: T) -> T:
+        """The value for the size that was asked for."""
+        return (quick, default, paper)[SIZES.index(self.size)]
+
+    @property
+    def cache(self) -> Path:
+        """The run's cache."""
+        return self.results.folder / "cache"
+
+    @cached_property
+    def fit_model(self) -> FitModel:
+        """The configuration's."""
+        return read_fit_model(self.config)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """The test's, as written."""
+        return self.results.read_workspace(self.test.key)
 
     @property
     def model(self) -> Model:
-        """The likelihood as written."""
+        """Its likelihood."""
         return read_model(self.workspace)
 
-    def map(self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> list[Any]:
-        """`function` of each tuple of arguments, on the cluster."""
-        return self.client.gather([self.client.submit(function, *x, pure=False) for x in arguments])
+    @cached_property
+    def selection(self) -> Selection:
+        """The selected events."""
+        return select(self.client, self.config, list_inputs(self.config), self.cache)
+
+    @cached_property
+    def tables(self) -> list[Chunk]:
+        """The reconstructed events."""
+        return histograms.reconstruct(self.client, self.config, self.selection, self.cache)
+
+    @cached_property
+    def events(self) -> TrainingEvents:
+        """A bounded sample of the preselected simulation, with its truth."""
+        return training_events(self.client, self.config, self.selection)
+
+    def share(self, value: Any) -> Future:
+        """`value` as an argument for many tasks."""
+        return share(self.client, value)
+
+    def map(
+        self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], label: str = ""
+    ) -> list[Any]:
+        """`function` of each tuple of arguments, on the cluster; with a `label`, under a bar."""
+        futures = [self.client.submit(function, *x, pure=False) for x in arguments]
+        if label:
+            for future in progress(
+                as_completed(futures, loop=self.client.loop), label, len(futures)
+            ):
+                future.result()
+        return self.client.gather(futures)
 
     def refitted(self, variants: Iterable[tuple[dict[str, Any], FitModel]]) -> list[Model]:
         """The likelihoods for other settings and fit models, from the run's histograms."""
-        jobs = [(self.config.model_copy(update=x), self.test, y, self.folder) for x, y in variants]
+        stored = self.share((self.results.folder / histograms.HISTOGRAMS).read_bytes())
+        jobs = [(self.config.model_copy(update=x), self.test, y, stored) for x, y in variants]
         return [read_model(workspace) for workspace in self.map(_rebuilt, jobs)]
 
     def rebinned(self, variants: Iterable[dict[str, Any]]) -> list[Model]:
         """The likelihoods for other binnings, from the run's reconstructed events."""
-        with tempfile.TemporaryDirectory(dir=self.folder / "cache") as scratch:
-            futures = []
-            for index, settings in enumerate(variants):
-                alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
-                config, folder = (
-                    self.config.model_copy(update=alone | settings),
-                    Path(scratch) / str(index),
-                )
-                histograms.fill(self.client, config, self.tables, folder, label=None)
-                futures.append(
-                    self.client.submit(_rebuilt, config, self.test, self.fit_model, folder)
-                )
-            return [read_model(workspace) for workspace in self.client.gather(futures)]
-
-
-@dataclass(frozen=True)
-class Study:
-    """A table, and which of its columns make its figure."""
-
-    compute: Callable[[Subject], Rows]
-    x: str
-    y: tuple[str, ...]
-    letter: str = ""
-    """Its letter in appendix G of the paper."""
-    group: str | None = None
-    """The column whose values each get a curve."""
-    log: str = ""
-    """The axes that are logarithmic."""
-
-    @property
-    def description(self) -> str:
-        """What it shows."""
-        return " ".join((self.compute.__doc__ or "").split())
+        futures = []
+        for settings in variants:
+            alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
+            config = self.config.model_copy(update=alone | settings)
+            stored = histograms.fill(self.client, config, self.tables, None)[histograms.HISTOGRAMS]
+            futures.append(self.client.submit(_rebuilt, config, self.test, self.fit_model, stored))
+        return [read_model(workspace) for workspace in self.client.gather(futures)]

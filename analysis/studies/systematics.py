@@ -11,7 +11,9 @@ from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import ranking
 from hwwbell.analysis.stats.model import BOOTSTRAP, RATE, Model, read_model
 from hwwbell.analysis.stats.significance import both_significances, expected_significance, null_fit
-from hwwbell.analysis.studies.subject import Rows, Subject
+from hwwbell.analysis.studies.recipe import paper_priors
+from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.tables import Rows
 from hwwbell.physics.arrays import Array
 
 __all__ = [
@@ -22,9 +24,6 @@ __all__ = [
     "template_errors",
     "waterfall",
 ]
-
-SCENARIO_I = {"ww": 0.20, "ttbar": 0.10, "ztautau": 0.15}
-OTHER_PRIOR = 0.20
 
 
 def _groups(subject: Subject) -> dict[str, Array]:
@@ -108,16 +107,10 @@ def _with_priors(subject: Subject, widths: dict[str, float]) -> Model:
     return read_model(surgery.with_samples(subject.workspace, change))
 
 
-def _scenario_i(subject: Subject) -> dict[str, float]:
-    return {
-        name: SCENARIO_I.get(name, OTHER_PRIOR) for name in subject.config.with_role("background")
-    }
-
-
 def priors(subject: Subject) -> Rows:
     """Z against each background's normalisation prior, the others being at the paper's 20%, 10% and
     15%; and against a common factor on all, shown at the first background's prior."""
-    base = _scenario_i(subject)
+    base = paper_priors(subject.config)
     cases = [
         (name, x, base | {name: x}) for name in base for x in (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
     ]
@@ -133,7 +126,7 @@ def priors(subject: Subject) -> Rows:
 def alpha_scan(subject: Subject) -> Rows:
     """Z against the true alpha: as configured, with the paper's priors (scenario I), and with every
     background known to 1% (scenario II)."""
-    base, alphas, rows = _scenario_i(subject), np.linspace(0, 1, 11).round(1).tolist(), []
+    base, alphas, rows = paper_priors(subject.config), np.linspace(0, 1, 11).round(1).tolist(), []
     models = {
         "as configured": subject.model,
         "scenario I": _with_priors(subject, base),

@@ -12,7 +12,8 @@ from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.stats.tails import Tail, sample_tail
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
-from hwwbell.analysis.studies.subject import Rows, Subject
+from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.tables import Rows
 from hwwbell.physics.arrays import Array
 
 __all__ = ["calibration", "null_states", "statistics", "toy_convergence"]

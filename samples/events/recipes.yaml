@@ -137,3 +137,52 @@ datasets:
     decays: sm
     pythia: *standard_model_higgs
     keep: truth
+
+  # For the couplings study. Pythia changes the decay angles only, and keeps the W masses.
+  hww_cp_odd_truth:
+    seed: 8
+    shards: 1
+    shard_size: 20000
+    cross_section: 0.2449
+    pythia:
+      - Higgs:useBSM = on
+      - HiggsBSM:gg2H1 = on
+      - HiggsH1:parity = 2
+      - 25:m0 = 125
+      - 25:onMode = off
+      - 25:onIfMatch = 24 -24
+      - 24:mMin = 5
+    shower: &bare [PartonLevel:MPI = off, PartonLevel:FSR = off, HadronLevel:all = off]
+    keep: truth
+
+  hww_cp_mixed_truth:
+    seed: 9
+    shards: 1
+    shard_size: 20000
+    cross_section: 0.2449
+    pythia:
+      - Higgs:useBSM = on
+      - HiggsBSM:gg2H1 = on
+      - HiggsH1:parity = 3
+      - HiggsH1:etaParity = 2
+      - 25:m0 = 125
+      - 25:onMode = off
+      - 25:onIfMatch = 24 -24
+      - 24:mMin = 5
+    shower: *bare
+    keep: truth
+
+  # Pseudo-data for OmniFold: another tune, and a softer shower that starts at the Higgs mass.
+  hww_other_shower:
+    seed: 10
+    shards: 2
+    shard_size: 26000
+    cross_section: 0.2449
+    decays: sm
+    pythia: *standard_model_higgs
+    shower:
+      - Tune:pp = 21
+      - SpaceShower:pTmaxMatch = 1
+      - SpaceShower:alphaSvalue = 0.118
+      - SpaceShower:alphaSorder = 2
+    hard_thinning: *signal_thinning

@@ -1,5 +1,7 @@
 """hwwbell's own Parquet tables, which hold the record as it is."""
 
+from typing import Any
+
 import awkward as ak
 
 from hwwbell.samples import record
@@ -14,7 +16,9 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     """A Parquet file with hwwbell's metadata."""
     if not isinstance(table, Parquet) or b"hwwbell" not in (table.file.metadata.metadata or {}):
         return None
-    metadata = record.stored_metadata(table.file.metadata) | {"sum_is": "file"}
+    metadata: dict[str, Any] = record.stored_metadata(table.file.metadata) | {"sum_is": "file"}
+    if metadata.get("recipe", {}).get("pythia"):  # tables that do not say were all made at 13 TeV
+        metadata.setdefault("collision_energy", 13_000.0)
     unusable = (
         "holds truth only, with no detector simulation" if metadata.get("skim") == "truth" else None
     )

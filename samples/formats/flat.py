@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import ColumnMap, Momentum, Reading, Requirements
+from hwwbell.samples.formats.settings import ColumnMap, Jets, Momentum, Reading, Requirements
 from hwwbell.samples.formats.tables import Batch, Table
 
 __all__ = ["codes", "convert", "momenta", "recognise", "true_leptons"]
@@ -45,12 +46,13 @@ def _meets(batch: Batch, requirements: Requirements | None) -> Any:
     return np.all(masks, axis=0)
 
 
-def momenta(batch: Batch, columns: Momentum, scale: float) -> Columns:
-    """The `event`, `pt`, `eta` and `phi` of all objects, in flat arrays."""
+def momenta(batch: Batch, columns: Momentum, scale: float, keep: Array | None = None) -> Columns:
+    """The `event`, `pt`, `eta` and `phi` of all objects, or of those at `keep`, in flat arrays."""
     first = batch[columns.pt or columns.px or ""]
-    counts = ak.to_numpy(ak.num(first)) if first.ndim > 1 else np.ones(len(batch), int)
+    counts = record.counts(first) if first.ndim > 1 else np.ones(len(batch), int)
+    chosen = slice(None) if keep is None else keep
     given = {
-        x: _values(batch, name).astype(np.float64)
+        x: _values(batch, name)[chosen].astype(np.float64)
         for x in Momentum.model_fields
         if (name := getattr(columns, x))
     }
@@ -60,7 +62,7 @@ def momenta(batch: Batch, columns: Momentum, scale: float) -> Columns:
         pt, phi = np.hypot(given["px"], given["py"]), np.arctan2(given["py"], given["px"])
         eta = np.arcsinh(given.get("pz", 0) / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
     parts = {"pt": scale * pt, "eta": eta, "phi": phi}
-    return {"event": np.repeat(np.arange(len(batch)), counts)} | {
+    return {"event": np.repeat(np.arange(len(batch)), counts)[chosen]} | {
         x: v.astype(np.float32) for x, v in parts.items()
     }
 
@@ -125,47 +127,51 @@ def _leptons(batch: Batch, columns: ColumnMap, reading: Reading, scale: float) -
             if source.flavour == pdg or isinstance(source.flavour, str):
                 keep |= (np.abs(leptons["pdg"]) == pdg) & _meets(batch, requirements)
         keep &= (leptons["pt"] != 0) & accepted[leptons["event"]]
-        collections.append({name: values[keep] for name, values in leptons.items()})
+        collections.append(record.rows(leptons, keep))
     return {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
 
 
 def _jets(
-    batch: Batch, columns: ColumnMap, reading: Reading, scale: float, leptons: Columns
+    batch: Batch, columns: Jets, reading: Reading, scale: float, leptons: Columns, wanted: Array
 ) -> Columns:
-    if columns.jets is None:
-        return record.no_jets()
-    jets, tag = momenta(batch, columns.jets, scale), reading.btag or columns.jets.btag
-    none = np.zeros(len(jets["pt"]))
-    jets["btag"] = (_values(batch, tag.column) >= tag.threshold if tag else none).astype(np.int8)
-    jets["flavour"] = (
-        _values(batch, columns.jets.flavour) if columns.jets.flavour else none
-    ).astype(np.int8)
-    keep = (jets["pt"] != 0) & _meets(batch, reading.jets)
+    first = batch[columns.pt or columns.px or ""]
+    in_wanted = np.repeat(wanted, record.counts(first)) if first.ndim > 1 else wanted
+    index = np.flatnonzero(in_wanted & _meets(batch, reading.jets))
+    jets, tag = momenta(batch, columns, scale, index), reading.btag or columns.btag
+    none = np.zeros(len(index))
+    tagged = _values(batch, tag.column)[index] >= tag.threshold if tag else none
+    flavour = _values(batch, columns.flavour)[index] if columns.flavour else none
+    jets |= {"btag": tagged.astype(np.int8), "flavour": flavour.astype(np.int8)}
+    keep = jets["pt"] != 0
 
-    hard = np.flatnonzero(leptons["pt"] > CLEANING_PT)
+    hard = np.flatnonzero((leptons["pt"] > CLEANING_PT) & wanted[leptons["event"]])
     hard = hard[np.argsort(leptons["event"][hard], kind="stable")]
     counts = np.bincount(leptons["event"][hard], minlength=len(batch))
-    first = np.cumsum(counts) - counts
+    start = np.cumsum(counts) - counts
     for rank in range(counts.max(initial=0)):
         jet = np.flatnonzero(counts[jets["event"]] > rank)
-        lepton = hard[first[jets["event"][jet]] + rank]
+        lepton = hard[start[jets["event"][jet]] + rank]
         distance = np.hypot(
             jets["eta"][jet] - leptons["eta"][lepton],
             delta_phi(jets["phi"][jet], leptons["phi"][lepton]),
         )
         keep[jet[distance < reading.jet_lepton_distance]] = False
-    return {name: values[keep] for name, values in jets.items()}
+    return record.rows(jets, keep)
 
 
 def convert(
-    batch: Batch, columns: ColumnMap, reading: Reading, truth: Columns | None = None
+    batch: Batch,
+    columns: ColumnMap,
+    reading: Reading,
+    truth: Callable[[Batch, Array], Columns] = lambda batch, wanted: {},
 ) -> ak.Array:
     """The record. An event that fails the trigger loses its leptons and keeps its weight."""
     scale = {"GeV": 1.0, "MeV": 1e-3}[columns.units]
     leptons = _leptons(batch, columns, reading, scale)
-    fields = dict(truth or {}) | (
-        true_leptons(batch, columns.truth, scale) if columns.truth else {}
-    )
+    wanted, jets = batch.wanted(leptons), record.no_jets()
+    if columns.jets and (wanted.any() or batch.skim is None):
+        jets = _jets(batch, columns.jets, reading, scale, leptons, wanted)
+    fields = true_leptons(batch, columns.truth, scale) if columns.truth else truth(batch, wanted)
     for name, source in (("met", reading.met or columns.met), ("true_met", columns.true_met)):
         if source:
             found = momenta(batch, source, scale)
@@ -180,7 +186,7 @@ def convert(
     fields["weight"] = weight * np.prod(
         [_values(batch, x) for x in reading.scale_factors or ()], axis=0
     )
-    return record.assemble(leptons, _jets(batch, columns, reading, scale, leptons), fields)
+    return record.assemble(leptons, jets, fields)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:

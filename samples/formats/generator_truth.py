@@ -5,6 +5,7 @@ stale mother indices. Stale or not, siblings share theirs, so a decay is found a
 lepton that has its own neutrino as a sibling.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,8 +27,8 @@ class Particles:
     pdg: Array
     mother: Array
     """The index of the first mother within the event."""
-    momenta: Array
-    """E, px, py and pz in GeV, one row each."""
+    momenta: Callable[[Array], Array]
+    """E, px, py and pz in GeV, one row each, of the particles at some indices."""
 
 
 def _first(chosen: Array, event: Array, events: int) -> Array:
@@ -37,23 +38,34 @@ def _first(chosen: Array, event: Array, events: int) -> Array:
     return index
 
 
-def decay_truth(particles: Particles, *, has_hadrons: bool = True) -> Columns:
-    """The record's truth fields, but for the missing momentum.
+def decay_truth(
+    particles: Particles, wanted: Array | None = None, *, has_hadrons: bool = True
+) -> Columns:
+    """The record's truth fields, but for the missing momentum, of all events or those `wanted`.
 
     They are NaN unless both Ws decay straight to an electron or a muon, or there is no W decay at
     all and two taus do.
     """
-    events, pdg = len(particles.counts), particles.pdg
+    events = len(particles.counts)
     columns: Columns = {name: np.full(events, np.nan, np.float32) for name in TRUTH_FIELDS}
-    if not len(pdg):
+    size = np.abs(particles.pdg)
+    relevant = ((size >= 11) & (size <= 16)) | (size == 6)
+    if wanted is not None:
+        relevant &= np.repeat(wanted, particles.counts)
+    # From here on, an index counts the leptons, neutrinos and top quarks alone.
+    place, ends = np.flatnonzero(relevant), np.cumsum(particles.counts)
+    if not len(place):
         return columns
-    event = np.repeat(np.arange(events), particles.counts)
-    start = (np.cumsum(particles.counts) - particles.counts)[event]
-    neutrinos = np.flatnonzero(np.isin(np.abs(pdg), (12, 14, 16)))
-    leptons = np.flatnonzero(np.isin(np.abs(pdg), (11, 13, 15)))
+    pdg, mothers, size = particles.pdg[place], particles.mother[place], size[place]
+    event = np.repeat(np.arange(events), np.diff(np.searchsorted(place, ends), prepend=0))
+    neutrinos = np.flatnonzero((size & 1 == 0) & (size != 6))
+    leptons = np.flatnonzero(size & 1 == 1)
+
+    def momenta(index: Array) -> Array:
+        return particles.momenta(place[index])
 
     def family(index: Array, kind: Array) -> Array:
-        return (event[index] << 32) + (particles.mother[index].astype(np.int64) << 6) + kind
+        return (event[index] << 32) + (mothers[index].astype(np.int64) << 6) + kind
 
     keys = family(neutrinos, pdg[neutrinos])
     order = np.argsort(keys, kind="stable")
@@ -64,15 +76,18 @@ def decay_truth(particles: Particles, *, has_hadrons: bool = True) -> Columns:
         found = np.searchsorted(keys, wanted)
         return np.where(keys[found] == wanted, neutrinos[found], -1)
 
-    sign, light = np.sign(pdg[leptons]), np.abs(pdg[leptons]) != 15
-    partner, tau_neutrino = sibling(-pdg[leptons] - sign), sibling(16 * sign)
-    from_tau = (partner >= 0) & light & (tau_neutrino >= 0)
-    mother = particles.mother[leptons]
-    known = (mother >= 0) & (mother < particles.counts[event[leptons]])
-    below_w = known & (np.abs(pdg[np.where(known, start[leptons] + mother, 0)]) == 24)
-    invisible = particles.momenta[:, partner] + from_tau * particles.momenta[:, tau_neutrino]
-    heavy = momentum((particles.momenta[:, leptons] + invisible).T).mass > HEAVIEST_HADRON_DECAY
-    from_w = (partner >= 0) & ~from_tau & (below_w | heavy | (not has_hadrons))
+    partner = sibling(-pdg[leptons] - np.sign(pdg[leptons]))
+    leptons, partner = leptons[partner >= 0], partner[partner >= 0]
+    sign, light = np.sign(pdg[leptons]), size[leptons] != 15
+    tau_neutrino = sibling(16 * sign)
+    from_tau = light & (tau_neutrino >= 0)
+    mother, count = mothers[leptons], particles.counts[event[leptons]]
+    known = (mother >= 0) & (mother < count)
+    parent = particles.pdg[np.where(known, ends[event[leptons]] - count + mother, 0)]
+    visible, invisible = momenta(leptons), momenta(partner)
+    invisible[:, from_tau] += momenta(tau_neutrino[from_tau])
+    heavy = momentum((visible + invisible).T).mass > HEAVIEST_HADRON_DECAY
+    from_w = ~from_tau & ((known & (np.abs(parent) == 24)) | heavy | (not has_hadrons))
     has_w = np.bincount(event[leptons[from_w]], minlength=events) > 0
     decay = np.where(has_w[event[leptons]], from_w & light, from_tau)
 
@@ -83,9 +98,9 @@ def decay_truth(particles: Particles, *, has_hadrons: bool = True) -> Columns:
     found = (plus >= 0) & (minus >= 0)
     total = np.zeros((4, found.sum()))
     for charge, index in (("plus", plus[found]), ("minus", minus[found])):
-        pair = {"lepton": particles.momenta[:, leptons[index]], "neutrino": invisible[:, index]}
-        for name, momenta in pair.items():
-            vectors, total = momentum(momenta.T), total + momenta
+        pair = {"lepton": visible[:, index], "neutrino": invisible[:, index]}
+        for name, parts in pair.items():
+            vectors, total = momentum(parts.T), total + parts
             for part in ("pt", "eta", "phi"):
                 columns[f"true_{name}_{charge}_{part}"][found] = getattr(vectors, part)
             massive = from_tau[index] & (name == "neutrino")
@@ -94,6 +109,6 @@ def decay_truth(particles: Particles, *, has_hadrons: bool = True) -> Columns:
 
     top, antitop = (_first(np.flatnonzero(pdg == kind)[::-1], event, events) for kind in (6, -6))
     tops = (top >= 0) & (antitop >= 0)
-    top_pts = [np.hypot(*particles.momenta[1:3, index[tops]]) for index in (top, antitop)]
+    top_pts = [np.hypot(*momenta(index[tops])[1:3]) for index in (top, antitop)]
     columns["true_pt"][tops] = np.sqrt(top_pts[0] * top_pts[1])
     return columns

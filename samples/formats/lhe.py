@@ -51,6 +51,13 @@ class Lhe(Table):
             held, offset, in_header = held[whole:], offset + whole, False
         raise HwwbellError("the file is truncated: it has no closing tag")
 
+    def collision_energy(self) -> float:
+        """In GeV, from the first line of the <init> block."""
+        end = next(self.scan())[0]
+        self.stream.seek(0)
+        first = re.split(rb"<init(?:\s[^>]*)?>", self.stream.read(end))[-1].replace(b"D", b"E")
+        return 2 * float(np.sqrt(np.prod([float(x) for x in first.split()[2:4]])))
+
     @cached_property
     def rows(self) -> int:
         """The number of events, which takes a pass over the file."""
@@ -82,8 +89,9 @@ def _convert(batch: Batch) -> ak.Array:
     """The final electrons and muons stand in the leptons' place, so that they can be counted."""
     pdg, status, mother = (record.flat(batch[x]).astype(int) for x in ("pdg", "status", "mother"))
     four = np.stack([record.flat(batch[x]) for x in ("e", "px", "py", "pz")])
-    counts = ak.to_numpy(ak.num(batch["pdg"]))
-    truth = decay_truth(Particles(counts, pdg * (status > 0), mother - 1, four), has_hadrons=False)
+    counts = record.counts(batch["pdg"])
+    listed = Particles(counts, pdg * (status > 0), mother - 1, lambda index: four[:, index])
+    truth = decay_truth(listed, has_hadrons=False)
     particles = momenta(batch, Momentum(px="px", py="py", pz="pz"), 1) | {
         "pdg": pdg.astype(np.int8)
     }
@@ -92,9 +100,7 @@ def _convert(batch: Batch) -> ak.Array:
         "event_id": np.arange(batch.start, batch.stop),
         "weight": record.flat(batch["weight"]),
     }
-    return record.assemble(
-        {x: values[final] for x, values in particles.items()}, record.no_jets(), fields | truth
-    )
+    return record.assemble(record.rows(particles, final), record.no_jets(), fields | truth)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:

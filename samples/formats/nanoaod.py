@@ -3,7 +3,7 @@
 import awkward as ak
 import numpy as np
 
-from hwwbell.physics.arrays import Columns
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
@@ -54,16 +54,29 @@ def _column_map(table: Table, is_data: bool) -> ColumnMap:
     )
 
 
-def _truth(batch: Batch) -> Columns:
-    if "GenPart_pdgId" not in batch.table:
+def _truth(batch: Batch, wanted: Array) -> Columns:
+    if "GenPart_pdgId" not in batch.table or not wanted.any():
         return {}
-    pt, eta, phi = (
-        record.flat(batch[f"GenPart_{x}"]).astype(np.float64) for x in ("pt", "eta", "phi")
-    )
-    eta = eta.clip(-flat.FAR_FORWARD, flat.FAR_FORWARD)  # incoming partons have 20000
-    momenta = pt * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)])
+    polar = [record.flat(batch[f"GenPart_{x}"]) for x in ("pt", "eta", "phi")]
+
+    def momenta(index: Array) -> Array:
+        pt, eta, phi = (values[index].astype(np.float64) for values in polar)
+        eta = eta.clip(-flat.FAR_FORWARD, flat.FAR_FORWARD)  # along the beam it is 20000
+        return pt * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)])
+
     pdg, mother = batch["GenPart_pdgId"], record.flat(batch["GenPart_genPartIdxMother"])
-    return decay_truth(Particles(ak.to_numpy(ak.num(pdg)), record.flat(pdg), mother, momenta))
+    return decay_truth(Particles(record.counts(pdg), record.flat(pdg), mother, momenta), wanted)
+
+
+def _collision_energy(table: Table) -> dict[str, object]:
+    """From the incoming partons' momenta and their shares of the beams'."""
+    if not table.rows or "LHEPart_incomingpz" not in table or "Generator_x1" not in table:
+        return {}
+    first = next(table.batches([(0, 1)]))
+    shares = first["Generator_x1"][0] * first["Generator_x2"][0]
+    product = -ak.prod(first["LHEPart_incomingpz"][0, :2])
+    known = shares > 0 and product > 0
+    return {"collision_energy": round(2 * float(product / shares) ** 0.5, -2)} if known else {}
 
 
 def _stored_sum(table: Table) -> dict[str, object]:
@@ -97,6 +110,11 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     elif settings.luminosity_mask is None:
         unusable = "CMS data need 'reading: luminosity_mask': the certification JSON, or none"
     return Layout(
-        lambda: Header("nanoaod", is_data=is_data, unusable=unusable, metadata=_stored_sum(table)),
-        lambda batch: flat.convert(batch, columns, settings, _truth(batch)),
+        lambda: Header(
+            "nanoaod",
+            is_data=is_data,
+            unusable=unusable,
+            metadata=_stored_sum(table) | _collision_energy(table),
+        ),
+        lambda batch: flat.convert(batch, columns, settings, _truth),
     )

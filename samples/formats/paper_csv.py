@@ -61,8 +61,7 @@ def _convert(batch: Batch, reading: Reading) -> ak.Array:
         "met_phi": met["phi"],
         **_truth(batch, measured, positive),
     }
-    present = {name: values[leptons["pt"] != 0] for name, values in leptons.items()}
-    return record.assemble(present, record.no_jets(), fields)
+    return record.assemble(record.rows(leptons, leptons["pt"] != 0), record.no_jets(), fields)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:

@@ -15,11 +15,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.detector import Objects
 from hwwbell.settings import suggestion
 
-__all__ = ["Batch", "Csv", "Parquet", "Ranges", "Root", "Table"]
+__all__ = ["Batch", "Csv", "Parquet", "Ranges", "Root", "Skim", "Table"]
 
 Ranges = Sequence[tuple[int, int]]
+Skim = Callable[[Objects, int], Array]
+"""From the leptons, in no order, and the number of events to a mask of events."""
 KNOWN_TREES = ("Delphes", "Events", "mini", "analysis")
 
 
@@ -31,6 +35,15 @@ class Batch:
     start: int
     stop: int
     read: Callable[[str], ak.Array]
+    skim: Skim | None = None
+    """The events that need their jets and truth."""
+
+    def wanted(self, leptons: Columns) -> Array:
+        """The mask of the events that `skim` keeps."""
+        if self.skim is None:
+            return np.ones(len(self), bool)
+        parts = (leptons[name] for name in ("event", "pt", "eta", "phi", "pdg"))
+        return self.skim(Objects(*parts), len(self))
 
     def __len__(self) -> int:
         return self.stop - self.start

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-BEAM_ENERGY = 6500.0
+BEAM_ENERGY = 6500.0  # GeV, unless the recipe sets Beams:eCM
 FIRST_PARTON = 3  # entries 0 to 2 of a Pythia record are the whole system and the two beams
 
 
@@ -115,11 +115,12 @@ def main(job: dict[str, Any]) -> None:
                 kept_weight += weight
                 scale = pythia.process.scale()
                 blocks.append(les_houches_event(record, pythia.infoPython(), weight, scale))
+        energies = pythia.infoPython().eA(), pythia.infoPython().eB()
         cross_section += pythia.infoPython().sigmaGen() * 1e9 / 2
     dice.shuffle(blocks)  # so that any part of a shard has both charge assignments
     Path(job["output"]).write_text(
         '<LesHouchesEvents version="1.0">\n<init>\n'
-        f"2212 2212 {BEAM_ENERGY} {BEAM_ENERGY} 0 0 0 0 -4 1\n1 0 1 1\n</init>\n"
+        f"2212 2212 {energies[0]:.1f} {energies[1]:.1f} 0 0 0 0 -4 1\n1 0 1 1\n</init>\n"
         + "".join(blocks)
         + "</LesHouchesEvents>\n"
     )

@@ -12,7 +12,7 @@ from hwwbell.samples.formats.lhe import CLOSING_TAG, Lhe
 from hwwbell.samples.formats.opening import open_table
 from hwwbell.samples.formats.settings import Reading
 
-__all__ = ["LhePart", "split_lhe"]
+__all__ = ["LhePart", "collision_energy", "split_lhe"]
 
 
 @contextmanager
@@ -49,3 +49,9 @@ def split_lhe(path: Path, size: int) -> list[LhePart]:
             raise HwwbellError("holds no events")
     ends = [(first, min(first + size, events)) for first in range(0, events, size)]
     return [LhePart(path, offsets[0], offsets[a], offsets[b], b - a) for a, b in ends]
+
+
+def collision_energy(path: Path) -> float:
+    """That of a Les Houches file, in GeV."""
+    with _opened(path) as table:
+        return table.collision_energy()

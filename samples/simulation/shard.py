@@ -13,7 +13,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.samples import record
 from hwwbell.samples.simulation.generators import Generators
-from hwwbell.samples.simulation.lhe import LhePart, split_lhe
+from hwwbell.samples.simulation.lhe import LhePart, collision_energy, split_lhe
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.skim import skim
 from hwwbell.samples.sources import open_source
@@ -66,7 +66,7 @@ class Shard:
             output = generators.shower(
                 folder, list(recipe.shower), events=hard["events"], seeds=(seeds[3], seeds[4])
             )
-            source = open_source(str(output))
+            source, energy = open_source(str(output)), collision_energy(folder / "hard.lhe")
             events = source.read(0, source.events)
         if len(events) < (1 - MAX_LOST) * hard["events"]:
             raise HwwbellError(
@@ -84,6 +84,7 @@ class Shard:
             "cross_section": recipe.cross_section,
             "sum_of_weights": sum_of_weights,
             "decays": recipe.decays,
+            "collision_energy": energy,
             "showered": len(events),
             "cutflow": cutflow,
             "skim": recipe.keep,

@@ -46,7 +46,7 @@ def skim(events: ak.Array, recipe: Recipe) -> tuple[ak.Array, dict[str, float]]:
         one_in[np.flatnonzero(selected.mask)[passes(selected.events, rule.when)]] *= rule.one_in
     keep = uniform(record.flat(events["event_id"]), Stream.THINNING)[:, 0] * one_in < 1
     if recipe.keep == "preselection":
-        keep &= preselection.could_pass(detector)
+        keep &= preselection.could_pass(detector.leptons, len(detector))
 
     stored = recipe.keep != "truth"
     objects = {

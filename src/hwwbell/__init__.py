@@ -1,7 +1,7 @@
 """Test for quantum entanglement in H -> WW* -> l nu l nu.
 
     import hwwbell
-    results = hwwbell.run(hwwbell.load_config("default"), Path("out"))
+    results = hwwbell.run("default", "out")
 
 Names are imported on first use, so that importing the package is immediate.
 """
@@ -11,49 +11,76 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwwbell.analysis.config import Config, load_config
+    from hwwbell.analysis.config import write_starter as init
     from hwwbell.analysis.event_angles import reconstruct
+    from hwwbell.analysis.events import EventProcessor, events
+    from hwwbell.analysis.histfactory import export_histfactory as export
     from hwwbell.analysis.histograms import read_histograms
+    from hwwbell.analysis.results import Results, read_results
+    from hwwbell.analysis.running import run
     from hwwbell.analysis.simulation import simulate
     from hwwbell.analysis.studies.running import study
     from hwwbell.analysis.tomography import tomography
+    from hwwbell.analysis.toy_runs import toys
     from hwwbell.analysis.training import train
-    from hwwbell.analysis.workflow import run
     from hwwbell.errors import HwwbellError
+    from hwwbell.samples.formats.settings import Reading
     from hwwbell.samples.inspection import inspect
     from hwwbell.samples.patterns import open_files
 
 __all__ = [
     "Config",
+    "EventProcessor",
     "HwwbellError",
+    "Reading",
+    "Results",
+    "events",
+    "export",
+    "init",
     "inspect",
     "load_config",
     "open_files",
     "read_histograms",
+    "read_results",
     "reconstruct",
     "run",
     "simulate",
     "study",
     "tomography",
+    "toys",
     "train",
 ]
 
-_MODULES = {
+_PLACES = {
     "Config": "analysis.config",
+    "EventProcessor": "analysis.events",
     "HwwbellError": "errors",
+    "Reading": "samples.formats.settings",
+    "Results": "analysis.results",
+    "events": "analysis.events",
+    "export": "analysis.histfactory:export_histfactory",
+    "init": "analysis.config:write_starter",
     "inspect": "samples.inspection",
     "load_config": "analysis.config",
     "open_files": "samples.patterns",
     "read_histograms": "analysis.histograms",
+    "read_results": "analysis.results",
     "reconstruct": "analysis.event_angles",
-    "run": "analysis.workflow",
+    "run": "analysis.running",
     "simulate": "analysis.simulation",
     "study": "analysis.studies.running",
     "tomography": "analysis.tomography",
+    "toys": "analysis.toy_runs",
     "train": "analysis.training",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _PLACES:
         raise AttributeError(f"module 'hwwbell' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"hwwbell.{_MODULES[name]}"), name)
+    module, _, original = _PLACES[name].partition(":")
+    return getattr(importlib.import_module(f"hwwbell.{module}"), original or name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,67 @@
+"""What a study returns: tables, each with a description of its figure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+
+__all__ = ["Plot", "Rows", "Table", "as_rows", "spectra"]
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Which columns make a figure. A column NAME_error is drawn as the error of NAME."""
+
+    x: str
+    y: tuple[str, ...]
+    ylabel: str = "Significance [σ]"
+    xlabel: str | None = None
+    """The name of `x` by default."""
+    group: str | None = None
+    """The column whose values each get a curve; in a matrix, its vertical axis."""
+    panel: str | None = None
+    """The column whose values each get their own axes."""
+    log: str = ""
+    """The axes that are logarithmic."""
+    kind: Literal["values", "spectra", "matrix"] = "values"
+    """`values` are bars if `x` is text, and curves if not. `spectra` have a ratio to the first."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """One table of a study."""
+
+    name: str
+    description: str
+    rows: Rows
+    plot: Plot
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def as_rows(rows: Iterable[dict[str, Any]]) -> Rows:
+    """Rows that share their keys and that JSON can hold. What is missing or undefined is None."""
+    rows = list(rows)
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return [{key: _plain(row.get(key)) for key in keys} for row in rows]
+
+
+def spectra(edges: Any, curves: dict[str, tuple[Array, Array]], **fixed: Any) -> Rows:
+    """Normalised histograms of values and weights, a column each. Outliers join the outer bins."""
+    rows = [fixed | {"low": low, "high": high} for low, high in pairwise(edges)]
+    for name, (values, weight) in curves.items():
+        known = np.isfinite(values)
+        cell, weight = np.digitize(values[known], edges[1:-1]), weight[known] / weight[known].sum()
+        share, variance = (np.bincount(cell, weight**n, len(rows)) for n in (1, 2))
+        for row, value, error in zip(rows, share, np.sqrt(variance), strict=True):
+            row |= {name: value, f"{name}_error": error}
+    return rows

@@ -1,0 +1,61 @@
+"""Measures of how weighted distributions differ."""
+
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+
+__all__ = ["closure", "correlation", "ks_between", "ks_distance", "mean_and_error"]
+
+
+def mean_and_error(values: Array, weight: Array) -> tuple[Array, Array]:
+    """The weighted mean along the first axis, and its statistical error."""
+    share = weight / weight.sum()
+    mean = share @ values
+    return mean, np.sqrt(share**2 @ (values - mean) ** 2)
+
+
+def correlation(first: Array, second: Array, weight: Array) -> float:
+    """Pearson's coefficient."""
+    x, y = (values - np.average(values, weights=weight) for values in (first, second))
+    return float(weight @ (x * y) / np.sqrt((weight @ x**2) * (weight @ y**2)))
+
+
+def ks_distance(values: Array, first: Array, second: Array) -> float:
+    """The Kolmogorov-Smirnov distance between two weightings of the same `values`."""
+    difference = (first / first.sum() - second / second.sum())[np.argsort(values, kind="stable")]
+    return float(np.abs(np.cumsum(difference)).max())
+
+
+def ks_between(first: tuple[Array, Array], second: tuple[Array, Array]) -> float:
+    """The same between two samples, each of values and weights."""
+    values, weights = (np.concatenate(parts) for parts in zip(first, second, strict=True))
+    is_first = np.arange(len(values)) < len(first[0])
+    return ks_distance(values, weights * is_first, weights * ~is_first)
+
+
+def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> dict[str, float]:
+    """How the distribution of `samples`, (samples, events), differs from that of `truth`.
+
+    Each measure comes with what statistical noise alone would leave. That is taken from per-event
+    differences, which keep the correlation between an event's true and reconstructed values.
+    """
+
+    def shares(values: Array) -> Array:
+        cells = np.digitize(values, edges) + (len(edges) + 1) * np.arange(len(truth))
+        counts = np.bincount(cells.ravel(), minlength=(len(edges) + 1) * len(truth))
+        return counts.reshape(len(truth), -1)[:, 1:-1] / len(values)
+
+    true = shares(truth[None])
+    change, total = shares(samples) - true, weight @ true
+    change, total = change[:, total > 0], total[total > 0]
+    residual, error = weight @ change / total, np.sqrt(weight**2 @ change**2) / total
+    bias, bias_error = mean_and_error(samples.mean(axis=0) - truth, weight)
+    return {
+        "true_mean": float(np.average(truth, weights=weight)),
+        "bias": float(bias),
+        "bias_error": float(bias_error),
+        "ks": ks_between((truth, weight), (samples.ravel(), np.tile(weight, len(samples)))),
+        "ks_noise": float(0.83 * np.linalg.norm(weight) / weight.sum()),
+        "rms": float(np.sqrt(np.mean(residual**2))),
+        "rms_noise": float(np.sqrt(np.mean(error**2))),
+    }

@@ -1,0 +1,88 @@
+"""Workers from a batch system, through dask-jobqueue."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import dask
+import pydantic
+from distributed import Client
+
+from hwwbell.errors import HwwbellError
+from hwwbell.processors.workers import GPU
+from hwwbell.settings import Positive, Settings, read_yaml, suggestion, validate
+
+__all__ = ["Queue", "queue_client"]
+
+
+class GpuPool(Settings):
+    """Further jobs with one GPU each, which run the networks and nothing else."""
+
+    jobs: pydantic.PositiveInt
+    options: dict[str, Any] = {}
+    """Replace single `options` of the queue, to ask the batch system for a GPU."""
+
+
+class Queue(Settings):
+    """Workers from a batch system, through dask-jobqueue."""
+
+    system: str
+    """slurm, htcondor, pbs, lsf, sge, oar or moab."""
+    options: dict[str, Any]
+    """Passed to its cluster class: cores, memory, queue, walltime and so on."""
+    jobs: pydantic.PositiveInt
+    adaptive: bool = False
+    """Hold between one and `jobs` jobs, as the work demands."""
+    gpus: GpuPool | None = None
+    wait: Positive = 1800
+    """Seconds to wait for the first worker of each kind, and for a replacement of the last."""
+
+    @pydantic.model_validator(mode="after")
+    def _gpus_are_fixed(self) -> Self:
+        if self.gpus and self.adaptive:
+            raise ValueError("'adaptive' would retire the workers of 'gpus'; choose one")
+        return self
+
+
+def _add_gpu_jobs(cluster: Any, pool: GpuPool) -> None:
+    options = cluster.new_spec["options"] | pool.options | {"processes": 1}
+    extra = [*(options.get("worker_extra_args") or ()), "--resources", f"{GPU}=1"]
+    for index in range(pool.jobs):
+        cluster.worker_spec[f"gpu-{index}"] = {
+            "cls": cluster.new_spec["cls"],
+            "options": options | {"worker_extra_args": extra},
+        }
+
+
+@contextmanager
+def queue_client(path: Path) -> Iterator[tuple[Client, float]]:
+    """A client for the queue in a YAML file, and the seconds to wait for its GPUs."""
+    import dask_jobqueue
+
+    queue = validate(Queue, read_yaml(path), path)
+    classes = {
+        x.removesuffix("Cluster").lower(): x for x in vars(dask_jobqueue) if x.endswith("Cluster")
+    }
+    del classes["jobqueue"]
+    if queue.system.lower() not in classes:
+        raise HwwbellError(f"{path}: system: unknown; {suggestion(queue.system, classes)}")
+    with ExitStack() as stack:
+        try:
+            with dask.config.set({"distributed.scheduler.no-workers-timeout": queue.wait}):
+                kind = getattr(dask_jobqueue, classes[queue.system.lower()])
+                cluster = stack.enter_context(kind(**queue.options))
+            if queue.gpus:
+                _add_gpu_jobs(cluster, queue.gpus)
+            if queue.adaptive:
+                cluster.adapt(minimum_jobs=1, maximum_jobs=queue.jobs)
+            else:
+                cluster.scale(jobs=queue.jobs + len(cluster.worker_spec))
+            cluster.sync(lambda: cluster)  # submits the jobs, and raises if that fails
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+            client.wait_for_workers(1, timeout=queue.wait)
+        except TimeoutError as error:
+            raise HwwbellError(f"{path}: no worker started within {queue.wait:g} s") from error
+        except (ValueError, TypeError, RuntimeError, OSError) as error:
+            raise HwwbellError(f"{path}: {' '.join(str(error).split())[:400]}") from error
+        yield client, queue.wait if queue.gpus else 0

@@ -1,0 +1,134 @@
+"""What workers need, how many threads they use, and which of them get the networks."""
+
+import os
+import pickle
+import sys
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import dask
+import fsspec
+from distributed import Client, Future, WorkerPlugin
+
+from hwwbell.errors import HwwbellError
+from hwwbell.files import code_version
+from hwwbell.urls import remove, written
+
+__all__ = ["GPU", "check_access", "on_gpus", "prepared", "share"]
+
+GPU = "GPU"
+CPU = "hwwbell-cpu"
+"""Dask cannot ask for the absence of a resource, so workers without a GPU are given this one."""
+
+
+class Setup(WorkerPlugin):
+    """Prepares each worker, also one that joins later. A task has one core to itself."""
+
+    name, idempotent = "hwwbell", True
+
+    def __init__(self) -> None:
+        self.driver = os.getpid(), uuid.getnode()
+
+    async def setup(self, worker: Any) -> None:
+        """Label a worker without a GPU, and limit its libraries' threads."""
+        if not worker.state.total_resources.get(GPU):
+            await worker.set_resources(**{CPU: worker.state.nthreads})
+        if self.driver == (os.getpid(), uuid.getnode()):  # the user's own process stays as it is
+            return
+        import pyarrow
+        from threadpoolctl import threadpool_limits
+
+        # The variables reach libraries that are loaded later, and the calls those that are loaded.
+        if "numba" not in sys.modules:  # it refuses to see its variable change
+            os.environ["NUMBA_NUM_THREADS"] = "1"
+        os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")})
+        threadpool_limits(1)
+        pyarrow.set_cpu_count(1)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)
+
+
+def _refuse(client: Client, fault: Callable[..., str | None], *arguments: Any) -> None:
+    """Fail if `fault` finds one on any worker. An adaptive cluster is made to start a worker."""
+    faults = client.run(fault, *arguments) or {
+        "that started first": client.submit(fault, *arguments, pure=False).result()
+    }
+    for worker, cause in faults.items():
+        if cause:
+            raise HwwbellError(f"the worker {worker} {cause}")
+
+
+def _check_version(client: Client) -> None:
+    def fault(version: str) -> str | None:  # nested, so that it is sent by value
+        try:
+            from hwwbell.files import code_version
+        except ImportError:
+            return "does not have hwwbell installed"
+        return None if code_version() == version else "has another version of hwwbell"
+
+    _refuse(client, fault, code_version())
+
+
+def _unreachable(needed: dict[str, str]) -> str | None:
+    for url, message in needed.items():
+        try:
+            system, name = fsspec.url_to_fs(url)
+            if not system.exists(name):
+                return message
+        except Exception as error:  # each file system has its own
+            return f"{message} ({error})"
+    return None
+
+
+def check_access(client: Client, folder: str, files: Sequence[str]) -> None:
+    """Fail unless every worker reaches the work `folder` and the `files`."""
+    token = f"{folder}/{uuid.uuid4().hex}"
+    with written(token):
+        pass
+    needed = {token: f"does not see {folder}; share it, or set 'work_folder' to a URL"}
+    try:
+        _refuse(client, _unreachable, needed | {x: f"does not see {x}" for x in files})
+    finally:
+        remove(token)
+
+
+def _have_gpus(client: Client) -> set[bool]:
+    found = client.run(lambda dask_worker: dask_worker.state.total_resources, on_error="ignore")
+    return {bool(resources.get(GPU)) for resources in found.values()}
+
+
+@contextmanager
+def prepared(client: Client, wait_for_gpus: float = 0) -> Iterator[None]:
+    """Check and set up the workers. In a mixed cluster, the block's tasks keep off the GPUs.
+
+    With `wait_for_gpus` in seconds, a worker with a GPU has to appear by then.
+    """
+    deadline = time.monotonic() + wait_for_gpus
+    while wait_for_gpus and True not in _have_gpus(client):
+        if time.monotonic() > deadline:
+            raise HwwbellError(
+                f"no worker with the resource {GPU}=1 appeared within {wait_for_gpus:g} s"
+            )
+        time.sleep(0.2)
+    _check_version(client)
+    client.register_plugin(Setup())
+    with dask.annotate(resources={CPU: 1}) if len(_have_gpus(client)) == 2 else nullcontext():
+        yield
+
+
+@contextmanager
+def on_gpus(client: Client) -> Iterator[None]:
+    """Send the tasks of the block to the workers with a `GPU` resource, if there are any."""
+    with dask.annotate(resources={GPU: 1}) if True in _have_gpus(client) else nullcontext():
+        yield
+
+
+def share(client: Client, value: Any) -> Future:
+    """`value` as an argument for many tasks. Unlike scattered data, it outlives a worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(pickle.loads, pickle.dumps(value), pure=False)
