@@ -5,7 +5,7 @@ CONDA ?= micromamba
 # Further options for pytest, such as --public-files=FOLDER.
 TEST_OPTIONS ?=
 
-.PHONY: install run test test-slow lint docs generators clean
+.PHONY: install run test test-slow test-lazy lint docs generators clean
 
 install: $(VENV)/installed
 
@@ -22,6 +22,13 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow $(TEST_OPTIONS)
+
+# dask-awkward needs an older Dask, which goes into a folder of its own.
+$(VENV)/lazy: constraints-lazy.txt
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ --requirement $<
+
+test-lazy: install $(VENV)/lazy
+	PYTHONPATH=$(abspath $(VENV)/lazy) $(BIN)/pytest tests/test_events.py $(TEST_OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -69,8 +69,9 @@ def _as_record(events: ak.Array) -> ak.Array:
         label = next((x for x in ("pdg", "pdgId") if x in leptons.fields), None)
         if label is None:
             raise HwwbellError("the leptons lack pdg or pdgId")
-        parts = {f"lepton_{x}": getattr(leptons, x) for x in ("pt", "eta", "phi")}
-        parts |= {"lepton_pdg": leptons[label], "met_pt": met.pt, "met_phi": met.phi}
+        parts = {f"lepton_{x}": getattr(leptons, x) for x in ("eta", "phi")}
+        parts |= {"lepton_pt": leptons.rho, "lepton_pdg": leptons[label]}
+        parts |= {"met_pt": met.rho, "met_phi": met.phi}
         events = ak.Array({name: events[name] for name in events.fields} | parts)
     needed = [name for name in record.FIELDS if name.startswith(("lepton_", "met_"))]
     if missing := [name for name in needed if name not in events.fields]:

@@ -1,6 +1,7 @@
 """What a result was made from."""
 
 import json
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -14,6 +15,8 @@ from hwwbell.physics.event_random import Stream
 __all__ = ["provenance"]
 
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
+CREDENTIALS = re.compile(r"://[^/@\"]*@")
+"""Results are passed around, so a URL's user and password stay out of them."""
 
 
 def provenance(config: Config, inputs: Inputs, models: dict[str, str]) -> dict[str, Any]:
@@ -26,7 +29,7 @@ def provenance(config: Config, inputs: Inputs, models: dict[str, str]) -> dict[s
     return {
         "versions": {name: version(name) for name in LIBRARIES},
         "source_hash": code_version(),
-        "configuration": json.loads(config.model_dump_json()),
+        "configuration": json.loads(CREDENTIALS.sub("://", config.model_dump_json())),
         "seeds": {
             "streams_of_the_event_id": {stream.name.lower(): int(stream) for stream in Stream},
             "toys": "counted from 0, by check and block",
@@ -41,7 +44,8 @@ def provenance(config: Config, inputs: Inputs, models: dict[str, str]) -> dict[s
             {x for card in cards.values() for e in energies if (x := foreign_energy(card, e))}
         ),
         "inputs": [
-            {"path": x.path, "format": x.header.format, "events": x.events} for x in inputs.sources
+            {"path": CREDENTIALS.sub("://", x.path), "format": x.header.format, "events": x.events}
+            for x in inputs.sources
         ],
         "skipped_files": inputs.skipped,
     }

@@ -49,7 +49,7 @@ def posterior(truth, samples, weight):
     rank = (samples < truth).sum(axis=0) * 8 // (len(samples) + 1)
     share, variance = (np.bincount(rank, (weight / weight.sum()) ** n, 8) for n in (1, 2))
     p_value = stats.chi2.sf(np.sum((share - 1 / 8) ** 2 / variance), 7)
-    many = found / (1 - noise / spread) ** 0.5
+    many = found / (1 - noise / spread) ** 0.5 if noise < 0.9 * spread else np.nan
     return (
         f"correlation {found:.3f} for {len(samples)} samples, {many:.3f} "
         f"± {(1 - found**2) * np.linalg.norm(weight) / weight.sum():.3f} for many; rank octiles "

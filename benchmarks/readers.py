@@ -30,11 +30,11 @@ def ours(path):
     return sum(len(events) for events in source.stream(source.ranges(50_000)))
 
 
-def branches_read(path):
-    names = {}
-    with open_table(str(path), Reading()) as table:
+def branches_read(path, reading=None):
+    names, reading = {}, reading or Reading()
+    with open_table(str(path), reading) as table:
         batch = next(table.batches([(0, 1)]))
-        recognise(table, Reading()).convert(
+        recognise(table, reading).convert(
             Batch(table, 0, 1, lambda x: names.setdefault(x, batch.read(x)))
         )
         return table.name, list(names)

@@ -1,6 +1,5 @@
 """The paper's split XGBoost selection: one classifier and one cut against each background."""
 
-import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -123,9 +122,9 @@ def save_bdt(path: Path, folds: list[dict[str, Any]], card: dict[str, Any]) -> N
         scratch.write_text(json.dumps(content, separators=(",", ":")))
 
 
-@functools.lru_cache(maxsize=2)
-def load_bdt(path: Path, modified: int) -> list[dict[str, Any]]:
-    """The classifiers of both folds, loaded once per process."""
+@store.loaded_once
+def load_bdt(path: Path) -> list[dict[str, Any]]:
+    """The classifiers of both folds."""
     try:
         folds = store.check_version(json.loads(path.read_bytes()), path)["folds"]
         for entry in (entry for classifiers in folds for entry in classifiers.values()):
@@ -139,7 +138,7 @@ def load_bdt(path: Path, modified: int) -> list[dict[str, Any]]:
 def passes_bdt(events: Dileptons, event_id: Array, path: Path) -> Array:
     """The mask of the events that pass every cut of the other fold's classifiers."""
     passed, folds = np.ones(len(events), bool), fold(event_id)
-    for trained_on, classifiers in enumerate(load_bdt(path, path.stat().st_mtime_ns)):
+    for trained_on, classifiers in enumerate(load_bdt(path)):
         for entry in classifiers.values():
             left = np.flatnonzero(passed & (folds != trained_on))
             if len(left):

@@ -6,7 +6,6 @@ over the signal's. Here the signal is a reference state, a mix of the hypotheses
 targets. Neither network depends on yields or on a null: `score` combines them for those.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -137,18 +136,15 @@ def density_jobs(
     ], card
 
 
-@functools.lru_cache(maxsize=2)
-def _load(path: Path, modified: int) -> tuple[dict[str, Any], dict[str, list[Network]]]:
+@store.loaded_once
+def _load(path: Path) -> tuple[dict[str, Any], dict[str, list[Network]]]:
     card = store.read_card(path)
-    pairs = {name: [build(), build()] for name, build in _builders(card).items()}
-    for name, pair in pairs.items():
-        load_pair(path, name, pair, "float32")
-    return card, pairs
+    return card, {x: load_pair(path, x, build, "float32") for x, build in _builders(card).items()}
 
 
 def density_ratios(events: Dileptons, event_id: Array, path: Path) -> Array:
     """What `score` works from: the spin ratios, then each background's log ratio, quantised."""
-    card, pairs = _load(path, path.stat().st_mtime_ns)
+    card, pairs = _load(path)
     columns = score_features(events)
     if list(columns) != card["features"]:
         raise HwwbellError(f"{path}: was trained on other features; train it again")

@@ -81,15 +81,19 @@ class Encoding:
     angles: Callable[[Dileptons, Array, Array], tuple[Array, Array]] | None
     """The frame of the six angular targets; None if the targets are the neutrinos' momenta."""
     signal_only: bool = False
+    relative: bool = False
+    """Whether one azimuth is measured from the other. I3 depends on their difference alone."""
 
     def encode(self, events: Dileptons, decay: Decay, neutrinos: Array) -> Array:
         """artanh(cos theta), sin phi and cos phi of each lepton; or the eight momenta."""
         if self.angles is None:
             return neutrinos.reshape(-1, 8).astype(np.float32)
-        columns = []
+        columns, origin = [], np.zeros(len(events))
         for unit in self.angles(events, decay.plus, decay.minus)[::-1]:
             cosine, phi = polar_angles(unit)
-            columns += [np.arctanh(cosine.clip(-MAX_COSINE, MAX_COSINE)), np.sin(phi), np.cos(phi)]
+            height = np.arctanh(cosine.clip(-MAX_COSINE, MAX_COSINE))
+            columns += [height, np.sin(phi - origin), np.cos(phi - origin)]
+            origin = phi * self.relative
         return np.stack(columns, axis=1, dtype=np.float32)
 
     def decode(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
@@ -97,14 +101,14 @@ class Encoding:
         if self.angles is None:
             decay = decay_of(events.lepton_momenta(), targets.reshape(-1, 2, 4))
             return decay.plus, decay.minus
-        minus, plus = (
-            direction(np.tanh(height), np.arctan2(sine, cosine))
-            for height, sine, cosine in np.ascontiguousarray(targets.T).reshape(2, 3, -1)
-        )
+        height, sine, cosine = np.ascontiguousarray(targets.T).reshape(2, 3, -1).swapaxes(0, 1)
+        phi = np.arctan2(sine, cosine)
+        minus, plus = direction(np.tanh(height), phi.cumsum(axis=0) if self.relative else phi)
         return self.angles(events, plus, minus)
 
 
 ENCODINGS = {
+    "relative": Encoding(_oriented_with_charge, "one_hot", _harder_first, relative=True),
     "oriented": Encoding(_oriented_with_charge, "one_hot", _harder_first),
     "v3": Encoding(laboratory_features, "one_hot", _as_they_are),
     "v2": Encoding(laboratory_features, "moments", None),

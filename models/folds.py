@@ -1,6 +1,8 @@
 """Apply a pair of networks so that no event meets the one that trained on it."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from hwwbell.models.networks import Network
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, normal
 
-__all__ = ["best_device", "cross_predict", "load_pair", "resolve_precision"]
+__all__ = ["best_device", "cross_predict", "load_pair", "private_random", "resolve_precision"]
 
 BATCH = {"cpu": 512, "cuda": 65_536}
 DRAWS_PER_SAMPLE = 2**17
+GENERATOR = threading.Lock()
 
 
 def best_device() -> torch.device:
@@ -34,10 +37,18 @@ def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
     return getattr(torch, precision)
 
 
-def load_pair(path: Path, name: str, blanks: Sequence[Network], precision: str) -> None:
-    """Fill two networks, trained on fold 0 and on fold 1, and ready them for inference."""
-    device = best_device()
-    for trained_on, network in enumerate(blanks):
+@contextmanager
+def private_random() -> Iterator[None]:
+    """Leave torch's generator as it was. There is one per process, so threads take turns."""
+    with GENERATOR, torch.random.fork_rng():
+        yield
+
+
+def load_pair(path: Path, name: str, build: Callable[[], Network], precision: str) -> list[Network]:
+    """Two networks, trained on fold 0 and on fold 1, ready for inference."""
+    with private_random():
+        pair, device = [build(), build()], best_device()
+    for trained_on, network in enumerate(pair):
         try:
             network.load_state_dict(store.read_tensors(path, f"{name}.{trained_on}."))
         except RuntimeError as error:
@@ -45,6 +56,7 @@ def load_pair(path: Path, name: str, blanks: Sequence[Network], precision: str) 
                 f"{path}: its weights do not fit its card; train it again"
             ) from error
         network.to(device).eval().use(resolve_precision(precision, device))
+    return pair
 
 
 @torch.inference_mode()

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,7 @@ import torch
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.models import store
-from hwwbell.models.folds import best_device, resolve_precision
+from hwwbell.models.folds import best_device, private_random, resolve_precision
 from hwwbell.models.networks import Network
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
@@ -26,8 +25,6 @@ __all__ = ["Examples", "Job", "Trained", "save_pairs", "trained_pair"]
 VALIDATION_SHARE = 0.1
 VALIDATION_DRAWS = 32_768
 MIN_EXAMPLES = 50
-SEEDED = threading.Lock()
-"""torch has one generator per process, so a worker with several threads trains in turn."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Job:
         """Train, continuing from `checkpoint` if that is from this very job."""
         if len(self.examples.weight) < MIN_EXAMPLES:
             raise HwwbellError(f"too few events with truth to train '{self.name}' on")
-        with SEEDED, torch.random.fork_rng():
+        with private_random():
             return self._run(checkpoint, report)
 
     def _run(self, checkpoint: Path | None, report: Callable[[int], None]) -> Trained:
@@ -187,7 +184,7 @@ def trained_pair(
         tensors = (
             Job(build.func.__name__, build, examples.usable(i), optimiser, seed + i).run().tensors
         )
-        with SEEDED, torch.random.fork_rng():
+        with private_random():
             pair.append(build().to(best_device()).eval())
         pair[i].load_state_dict(tensors)
     return pair

@@ -58,14 +58,11 @@ def network_inputs(columns: dict[str, Array], tags: Array) -> Array:
     return np.concatenate([features, tags], axis=1, dtype=np.float32)
 
 
-@functools.lru_cache(maxsize=4)
-def _load(path: Path, modified: int, precision: str) -> tuple[dict[str, Any], list[Network]]:
-    """Loaded once per process, and again if the file changes."""
+@store.loaded_once
+def _load(path: Path, precision: str) -> tuple[dict[str, Any], list[Network]]:
     card = store.read_card(path)
-    settings = NetworkSettings(**card["settings"])
-    pair = [build_network(settings, *card["shape"]) for _ in range(2)]
-    load_pair(path, "reconstruction", pair, precision)
-    return card, pair
+    build = functools.partial(build_network, NetworkSettings(**card["settings"]), *card["shape"])
+    return card, load_pair(path, "reconstruction", build, precision)
 
 
 def reconstruct_angles(
@@ -81,7 +78,7 @@ def reconstruct_angles(
             return Angles(decay.plus[None], decay.minus[None], analytic.solved)
 
     path = check_reconstruction(settings, models)
-    card, pair = _load(path, path.stat().st_mtime_ns, settings.precision)
+    card, pair = _load(path, settings.precision)
     encoding = ENCODINGS[card["settings"]["encoding"]]
     columns = encoding.features(events)
     if list(columns) != card["features"]:

@@ -52,13 +52,15 @@ def _examples(data: TrainingEvents, encoding: Encoding, tags: Array) -> Examples
     return Examples(data.event_id, inputs, targets, data.weight * used)
 
 
-def _default_examples(data: TrainingEvents, tags: Array, copies: int, seed: int) -> Examples:
+def _default_examples(
+    data: TrainingEvents, encoding: Encoding, tags: Array, copies: int, seed: int
+) -> Examples:
     """Tagged new decays of the signal, the tagged backgrounds, and all events once more untagged.
 
     The untagged ones are in the proportions of the data, so that without a tag the network gives
     the posterior summed over the processes.
     """
-    encoding, inside = ENCODINGS["oriented"], passes(data.events, PAPER_SIGNAL_REGION)
+    inside = passes(data.events, PAPER_SIGNAL_REGION)
     tagged = _by_effective_size(_examples(data, encoding, tags), 2 * data.process + inside)
     untagged = _by_effective_size(_examples(data, encoding, 0 * tags), inside.astype(int))
     others = Examples.joined([tagged[data.process != 0], untagged])
@@ -78,8 +80,8 @@ def reconstruction_jobs(
     examples = _examples(data, encoding, tags)
     learned = np.unique(data.process[examples.weight != 0]) if encoding.tag != "none" else ()
     named = {data.processes[i]: tags[i].tolist() for i in learned}
-    if settings.encoding == "oriented":
-        examples = _default_examples(data, tags, settings.signal_examples, seed)
+    if settings.encoding in ("relative", "oriented"):
+        examples = _default_examples(data, encoding, tags, settings.signal_examples, seed)
         named[""] = [0.0] * len(tags)
     else:
         examples = replace(examples, weight=data.balanced(examples.weight))

@@ -81,7 +81,7 @@ class NetworkSettings(Settings):
     """Supplies every setting that is not given."""
     kind: Literal["flow", "ancestral", "regression"] = "flow"
     """Diffusion with a few-step solver, diffusion as in the paper, or plain regression."""
-    encoding: Literal["oriented", "v1", "v2", "v3", "momenta"] = "oriented"
+    encoding: Literal["relative", "oriented", "v1", "v2", "v3", "momenta"] = "relative"
     """The inputs and targets."""
     width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 128
     depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
@@ -90,9 +90,9 @@ class NetworkSettings(Settings):
     """The solver's steps; for `ancestral`, the number T of noise levels."""
     schedule: Literal["linear", "cosine"] = "linear"
     """The noise schedule of `ancestral`."""
-    signal_examples: pydantic.NonNegativeInt = 2_000_000
-    """With the `oriented` encoding, the signal is decayed anew until it has this many examples."""
-    optimiser: Optimiser = Optimiser()
+    signal_examples: pydantic.NonNegativeInt = 3_000_000
+    """With `relative` or `oriented`, the signal is decayed anew until it has this many examples."""
+    optimiser: Optimiser = Optimiser(rounds=70)
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -6,8 +6,10 @@ import hashlib
 import json
 import shutil
 import tempfile
+import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
@@ -18,28 +20,43 @@ __all__ = [
     "BUNDLED_MODELS",
     "check_version",
     "file_hash",
+    "loaded_once",
     "local_folder",
     "read_card",
     "read_tensors",
     "save",
 ]
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 BUNDLED_MODELS = Path(__file__).parent / "trained"
 
 
-@functools.cache
+def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
+    """Make a process load from a path once, however many threads ask, and again if it changes."""
+    cached, lock = functools.lru_cache(4)(lambda _, *given: load(*given)), threading.Lock()
+
+    @functools.wraps(load)
+    def wrapper(path: Path | str, *arguments: Any) -> T:
+        with lock:
+            return cached(isinstance(path, Path) and path.stat().st_mtime_ns, path, *arguments)
+
+    wrapper.cache_info = cached.cache_info  # type: ignore[attr-defined]
+    return wrapper
+
+
+@loaded_once
 def local_folder(url: str) -> Path:
-    """A folder of models on this machine. One at a URL is fetched once per process."""
+    """A folder of models on this machine. One at a URL is fetched."""
     if "://" not in url:
         return Path(url)
-    import fsspec
+    from hwwbell.urls import listing, reading
 
-    system, name = fsspec.url_to_fs(url)
     folder = Path(tempfile.mkdtemp(prefix="hwwbell-models-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    for path in system.ls(name, detail=False):
-        (folder / Path(path).name).write_bytes(system.cat_file(path))
+    for name in listing(url):
+        with reading(f"{url}/{name}") as file:
+            (folder / name).write_bytes(file.read())
     return folder
 
 

@@ -1,6 +1,7 @@
 """The Dask cluster that the work runs on: this machine, a running scheduler or a batch queue."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,10 +25,17 @@ Cluster = Client | str | Path | None
 KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
+def _restore(environment: dict[str, str]) -> None:
+    """Undo what Dask sets in this process for its workers, such as a limit of one thread."""
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+
+
 @contextmanager
 def local_client(workers: int | None = None) -> Iterator[Client]:
     """A cluster on this machine, bound to loopback, with a single-threaded worker per core."""
-    key = "distributed.nanny.pre-spawn-environ"
+    key, environment = "distributed.nanny.pre-spawn-environ", dict(os.environ)
     with (
         dask.config.set({key: dask.config.get(key) | KEEP_FREED_MEMORY}),
         LocalCluster(
@@ -40,6 +48,7 @@ def local_client(workers: int | None = None) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        _restore(environment)
         yield client
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import dask
 import pydantic
-from distributed import Client
+from distributed import Client, Status
 
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.workers import GPU
@@ -55,6 +55,20 @@ def _add_gpu_jobs(cluster: Any, pool: GpuPool) -> None:
         }
 
 
+def _submit(cluster: Any, queue: Queue) -> None:
+    """Submit the first jobs. `scale` would do that in the background, and hide a refusal."""
+    for _ in range(1 if queue.adaptive else queue.jobs):
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    if queue.gpus:
+        _add_gpu_jobs(cluster, queue.gpus)
+    try:
+        cluster.sync(lambda: cluster)
+    finally:
+        for job in cluster.workers.values():
+            if job.status == Status.created:  # the cluster would not close otherwise
+                job.status = Status.failed
+
+
 @contextmanager
 def queue_client(path: Path) -> Iterator[tuple[Client, float]]:
     """A client for the queue in a YAML file, and the seconds to wait for its GPUs."""
@@ -72,17 +86,14 @@ def queue_client(path: Path) -> Iterator[tuple[Client, float]]:
             with dask.config.set({"distributed.scheduler.no-workers-timeout": queue.wait}):
                 kind = getattr(dask_jobqueue, classes[queue.system.lower()])
                 cluster = stack.enter_context(kind(**queue.options))
-            if queue.gpus:
-                _add_gpu_jobs(cluster, queue.gpus)
+            _submit(cluster, queue)
             if queue.adaptive:
                 cluster.adapt(minimum_jobs=1, maximum_jobs=queue.jobs)
-            else:
-                cluster.scale(jobs=queue.jobs + len(cluster.worker_spec))
-            cluster.sync(lambda: cluster)  # submits the jobs, and raises if that fails
             client = stack.enter_context(Client(cluster, set_as_default=False))
             client.wait_for_workers(1, timeout=queue.wait)
         except TimeoutError as error:
             raise HwwbellError(f"{path}: no worker started within {queue.wait:g} s") from error
         except (ValueError, TypeError, RuntimeError, OSError) as error:
-            raise HwwbellError(f"{path}: {' '.join(str(error).split())[:400]}") from error
+            cause = str(error).rpartition("stderr:")[2]  # of the batch system's command, if any
+            raise HwwbellError(f"{path}: {' '.join(cause.split())[:400]}") from error
         yield client, queue.wait if queue.gpus else 0

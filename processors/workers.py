@@ -11,12 +11,11 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import dask
-import fsspec
 from distributed import Client, Future, WorkerPlugin
 
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
-from hwwbell.urls import remove, written
+from hwwbell.urls import exists, remove, written
 
 __all__ = ["GPU", "check_access", "on_gpus", "prepared", "share"]
 
@@ -76,8 +75,7 @@ def _check_version(client: Client) -> None:
 def _unreachable(needed: dict[str, str]) -> str | None:
     for url, message in needed.items():
         try:
-            system, name = fsspec.url_to_fs(url)
-            if not system.exists(name):
+            if not exists(url):
                 return message
         except Exception as error:  # each file system has its own
             return f"{message} ({error})"

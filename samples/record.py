@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import awkward as ak
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,7 +19,7 @@ from hwwbell.errors import HwwbellError, naming
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.frames import Decay, components, helicity_decay
-from hwwbell.urls import written
+from hwwbell.urls import reading, written
 
 __all__ = [
     "FIELDS",
@@ -203,13 +202,12 @@ def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
 
 def read_metadata(path: Path | str) -> dict[str, Any]:
     """The same from a file."""
-    system, name = fsspec.url_to_fs(str(path))
-    with naming(path), system.open(name) as file:
+    with naming(path), reading(path) as file:
         return stored_metadata(pq.read_metadata(file))
 
 
 def read_table(url: str, columns: list[str] | None = None) -> ak.Array:
     """A table that `write_table` wrote."""
-    system, name = fsspec.url_to_fs(url)
-    content = pa.BufferReader(system.cat_file(name))
+    with naming(url), reading(url) as file:
+        content = pa.BufferReader(file.read())
     return ak.from_arrow(pq.ParquetFile(content).read(columns, use_threads=False))

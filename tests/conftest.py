@@ -126,3 +126,38 @@ def small():
 
 
 REGIONS = ["wide", "ww_control", "top_control", "ztautau_control"]
+LEARNED = {
+    "observables": {"i3": {"bins": [-26, -5, 0, 5, 15, 30]}},
+    "tests": [{"observable": x, "against": "product", "regions": REGIONS} for x in ("score", "i3")],
+    "variations": {"met": {"kind": "met_scale", "size": 0.02}},
+}
+
+
+@pytest.fixture(scope="session")
+def learned(analyse, small, tmp_path_factory):
+    return analyse(small(**LEARNED), tmp_path_factory.mktemp("learned"))
+
+
+def z_values(results):
+    return [test["expected_z"] for test in results["tests"]]
+
+
+@pytest.fixture(scope="session")
+def small_file(small):
+    """The same configuration as a file."""
+
+    def write(path, **settings):
+        keys = {
+            "samples",
+            "models",
+            "observables",
+            "tests",
+            "variations",
+            "state",
+            "validation_toys",
+        }
+        content = small(**settings).model_dump(mode="json", include=keys, exclude_unset=True)
+        path.write_text(json.dumps({"extends": "default"} | content))
+        return path
+
+    return write

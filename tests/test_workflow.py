@@ -5,7 +5,7 @@ import shutil
 import awkward as ak
 import numpy as np
 import pytest
-from conftest import REGIONS
+from conftest import LEARNED, REGIONS
 from filelock import FileLock
 from ruamel.yaml import YAML
 
@@ -18,11 +18,6 @@ from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 TEST = "mll_longitudinal"
-LEARNED = {
-    "observables": {"i3": {"bins": [-26, -5, 0, 5, 15, 30]}},
-    "tests": [{"observable": x, "against": "product", "regions": REGIONS} for x in ("score", "i3")],
-    "variations": {"met": {"kind": "met_scale", "size": 0.02}},
-}
 
 
 def shard(name, index=0):
@@ -44,11 +39,6 @@ def modifiers(run, sample, name):
     return np.array(entry["data"]), {
         m["type"]: m["data"] for m in entry["modifiers"] if m["name"] == name
     }
-
-
-@pytest.fixture(scope="module")
-def learned(analyse, small, tmp_path_factory):
-    return analyse(small(**LEARNED), tmp_path_factory.mktemp("learned"))
 
 
 def test_results_do_not_depend_on_chunks(learned, analyse, small, tmp_path):

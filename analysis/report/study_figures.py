@@ -135,7 +135,7 @@ def study(results: dict[str, Any], key: str) -> Figure:
     figure = Figure((width, height * down + 0.4), layout="constrained")
     grid = figure.add_gridspec(down, across)
     for position, (title, chosen, name) in enumerate(panels):
-        cell = grid[position]
+        cell: Any = grid[position]
         if plot.kind == "spectra":
             axes, ratio = cell.subgridspec(2, 1, height_ratios=(2, 1), hspace=0).subplots()
             _spectra(axes, ratio, chosen, plot)

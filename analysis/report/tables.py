@@ -85,6 +85,12 @@ def headline(results: Results) -> list[str]:
         f"at {z['projected_z']:.1f}σ (projected{how}; {z['expected_z']:.1f}σ with the MC "
         f"statistics of these samples). Rejecting it shows {test['shows']}."
     ]
+    reached = [
+        f"{n}σ at {_luminosity(z[f'luminosity_{n}sigma'])} fb⁻¹"
+        for n in (3, 5)
+        if z[f"luminosity_{n}sigma"] is not None
+    ]
+    sentences.append(f"The projection reaches {' and '.join(reached) or '3σ at no luminosity'}.")
     if observed := test.get("observed"):
         fit = f"goodness of fit p = {observed['goodness_of_fit']:.2g}"
         sentences.append(

@@ -141,7 +141,7 @@ def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, roun
     """The best that a network makes of leptons and MET: the interference over the rate."""
 
     def given(events: TrainingEvents) -> tuple[Array, Array]:
-        # The oriented features cannot tell an event from its mirror image, whose b term is opposite.
+        # These features cannot tell an event from its mirror image, whose b term is opposite.
         frame = standard_orientation(events.events)
         signs = np.ones((len(events), 3))
         signs[:, 2] = frame.flip_y * frame.flip_z

@@ -5,17 +5,36 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import fsspec
 
-__all__ = ["listing", "remove", "written"]
+__all__ = ["exists", "listing", "reading", "remove", "written"]
+
+
+def _located(url: str | Path) -> tuple[Any, str]:
+    """The file system and the name in it. Other machines write there too, so nothing is cached."""
+    system, name = fsspec.url_to_fs(str(url))
+    system.invalidate_cache()
+    return system, name
+
+
+def exists(url: str) -> bool:
+    """Whether there is such a file."""
+    system, name = _located(url)
+    return system.exists(name)
+
+
+def reading(url: str | Path) -> BinaryIO:
+    """The file, open for reading."""
+    system, name = _located(url)
+    return system.open(name)
 
 
 @contextmanager
 def written(url: str | Path) -> Iterator[BinaryIO]:
     """Yield an open file, which appears at `url` only if the block finishes."""
-    system, name = fsspec.url_to_fs(str(url))
+    system, name = _located(url)
     scratch = f"{posixpath.dirname(name)}/.{uuid.uuid4().hex}.part"
     try:
         system.makedirs(posixpath.dirname(name), exist_ok=True)
@@ -32,12 +51,11 @@ def written(url: str | Path) -> Iterator[BinaryIO]:
 
 def listing(url: str) -> set[str]:
     """The names in a folder, which need not exist."""
-    system, name = fsspec.url_to_fs(url)
-    system.invalidate_cache()
-    return set(map(posixpath.basename, system.ls(name, False) if system.isdir(name) else ()))
+    system, name = _located(url)
+    return set(map(posixpath.basename, system.ls(name, detail=False) if system.isdir(name) else ()))
 
 
 def remove(url: str) -> None:
     """Delete a file."""
-    system, name = fsspec.url_to_fs(url)
+    system, name = _located(url)
     system.rm_file(name)
