@@ -23,6 +23,9 @@ __all__ = ["build_workspace", "sample_name"]
 
 NEGLIGIBLE = 0.2
 """In Poisson errors: a variation that cannot be expressed is left out if it is smaller."""
+MODE_BOUNDS = [-100, 100]
+"""MINUIT measures each parameter in units of its range. With pyhf's +-5, the many bootstrap modes
+dominate its test of whether its covariance has settled, and fits of a ranking stop short."""
 
 
 def sample_name(config: Config, term: str) -> str:
@@ -254,13 +257,15 @@ def _build(
         for x in fixed
         if any(systematic["ModifierName"] == x["Name"] for systematic in systematics)
     ]
+    modes = {x["ModifierName"] for x in systematics if x["ModifierName"].startswith(BOOTSTRAP)}
+    ranges = [{"Name": name, "Samples": data, "Bounds": MODE_BOUNDS} for name in sorted(modes)]
     complete: dict[str, Any] = {
         "General": model["General"] | {"HistogramFolder": str(histograms), "Fixed": fixed},
         "Regions": [
             {"Name": channel.region, "Variable": channel.observable} for channel in channels
         ],
         "Samples": [*samples, {"Name": data, "Data": True}],
-        "NormFactors": _norm_factors(model, hypothesis, entries, channels),
+        "NormFactors": _norm_factors(model, hypothesis, entries, channels) + ranges,
         "Systematics": systematics + placeholders,
     }
     yaml = YAML(typ="safe")

@@ -20,8 +20,7 @@ Samples:
     Data: true
 
 NormFactors:
-  # With a wider range, MINUIT stops short in one of the fits of `cabinetry ranking`.
-  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-5, 7]}
+  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-9, 11]}
 
 Systematics:
   - Name: ww_normalisation

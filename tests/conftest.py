@@ -46,7 +46,7 @@ def command():
     def run(*arguments, program="hwwbell", ok=True, **options):
         line = [BIN / program, *map(str, arguments)]
         done = subprocess.run(line, capture_output=True, text=True, check=False, **options)
-        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        assert (done.returncode == 0) == ok, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 
     return run

@@ -173,8 +173,8 @@ def test_every_study_writes_its_table_and_figure(client, tmp_path):
     assert as_configured == z and first == z and second > first
     assert (np.diff([x["z_cumulative"] for x in rows["systematics"]]) <= 0).all()
     assert [x["parameters"] for x in rows["templates"]][:4] == [9, 16, 2, 6]
-    # Where alpha ends on its bound of 7, q0 grows linearly, as q-tilde does in arXiv:1007.1727.
-    bound = 7 * test["projected_z"]
+    # Where alpha ends on its bound of 11, q0 grows linearly, as q-tilde does in arXiv:1007.1727.
+    bound = 11 * test["projected_z"]
     for row in (*rows["statistics"], rows["convergence"][-1], *rows["calibration"]):
         plain = row["z_asymptotic"]
         true = plain if plain < bound else (plain**2 + bound**2) / (2 * bound)

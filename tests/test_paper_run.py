@@ -98,14 +98,18 @@ def test_stock_cabinetry_commands_give_our_numbers(paper, command, tmp_path):
     z = re.search(r"observed significance: ([\d.]+)", stock("significance", "rebuilt.json"))
     assert float(z[1]) == pytest.approx(test["expected_z"], abs=2e-3)
     fitted = stock("fit", "rebuilt.json")
+    model, data = cabinetry.model_utils.model_and_data(paper.workspace(HEADLINE))
+    careful = cabinetry.fit.fit(model, data, strategy=2)
     for pull in test["pulls"]:
         value, error = re.search(
             rf"{re.escape(pull['name'])} +=  ?(\S+) \+/- (\S+)", fitted
         ).groups()
         assert float(value) == pytest.approx(pull["value"], abs=0.02 * pull["error"])
-        # MINUIT measures errors through a sine that spans the bounds, 1 +- 6 for alpha.
-        ours = 6 * np.sin(pull["error"] / 6) if pull["name"] == "alpha" else pull["error"]
-        assert float(error) == pytest.approx(ours, rel=0.02), pull["name"]
+        # MINUIT measures errors through a sine that spans the bounds, 1 +- 10 for alpha.
+        ours = 10 * np.sin(pull["error"] / 10) if pull["name"] == "alpha" else pull["error"]
+        theirs = careful.uncertainty[careful.labels.index(pull["name"])]
+        assert theirs == pytest.approx(ours, rel=0.02), pull["name"]
+        assert float(error) == pytest.approx(ours, rel=0.04)  # its default strategy is coarser
     stock("data-mc", "rebuilt.json", "--config", config)
     assert (tmp_path / "figures" / "signal_prefit.pdf").exists()
 

@@ -38,6 +38,7 @@ SMALL |= {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
 TINY = SMALL | {"width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
 PAPER_AXES: dict[str, list[Any]] = {
     "preset": ["paper_v1", "paper_v2"],
+    "encoding signal_examples": [("relative", 0)],
     "width depth": [(w, d) for w in (128, 256, 512, 1024) for d in (2, 3, 4, 6)],
     "schedule": ["cosine"],
     "steps": [100, 500, 2000],
@@ -157,6 +158,7 @@ def ablations(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
     rows = sweep(subject, subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES))
     base = Network.of(subject.sized(TINY, SMALL, PAPER)).settings
+    caveat = "" if subject.size == "paper" else f" {UNCONVERGED}"
     yield Table(
         "sweep",
         f"The paper's v3 at {base.width} × {base.depth} and {base.steps} steps, with one change "

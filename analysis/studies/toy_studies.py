@@ -52,8 +52,11 @@ def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
     ]
 
 
-def _toy_z(null: Array, threshold: float) -> dict[str, Any]:
-    """Z from the toys at or above `threshold`, failures included; None if none or all are."""
+def _toy_z(null: Array, threshold: float, median_of: float = np.inf) -> dict[str, Any]:
+    """Z from the toys at or above `threshold`, failures included; None if none or all are.
+
+    A threshold that is the median of so many other toys brings its own error.
+    """
     above, toys = int((~(null < threshold)).sum()), len(null)
     z = float(-ndtri(above / toys)) if 0 < above < toys else None
     error = (
@@ -63,7 +66,7 @@ def _toy_z(null: Array, threshold: float) -> dict[str, Any]:
     )
     return {
         "z_from_toys": z,
-        "z_error": error,
+        "z_error": error and float(np.sqrt(error**2 + np.pi / 2 / median_of)),
         "toys": toys,
         "failed_toys": int(np.isnan(null).sum()),
     }
@@ -89,7 +92,7 @@ def statistics(subject: Subject) -> Rows:
             "median_under_null": float(np.nanmedian(null)),
             "median_if_entangled": float(np.nanmedian(entangled)),
             "z_asymptotic": z,
-            **_toy_z(null, float(np.nanmedian(entangled))),
+            **_toy_z(null, float(np.nanmedian(entangled)), len(entangled)),
         }
         for name, ((null, entangled), z) in cases.items()
     ]
