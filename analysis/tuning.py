@@ -28,7 +28,7 @@ from hwwbell.samples import record
 
 __all__ = ["scored_fits", "tune_scores"]
 
-MAX_ROWS = 2_000_000
+MAX_ROWS = 1_200_000
 """The most rows of one sample that tuning looks at."""
 BACKGROUND_PRIOR = 0.5
 SHARE_IMPORTANCE = 0.1
@@ -121,29 +121,30 @@ def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> 
     return Sums(gram, templates, dict(nuisances), mix, *events)
 
 
-def _thinned(chunk: Chunk, share: float) -> Rows:
-    """The rows of the `share` of events that tuning looks at, scaled up to the whole."""
+Drawn = dict[str, Rows]
+"""The rows of one chunk that tuning looks at, by region."""
+
+
+def _drawn(config: Config, chunk: Chunk, share: float, tuned_on: int) -> Drawn:
+    """A `share` of one fold's events, scaled up to the whole luminosity."""
     table = record.read_table(chunk.url)
-    if share < 1:
-        drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
-        table = record.take(table, table.fields, drawn)
-    fields = [name for name in table.fields if name != "couplings"]
-    return read_rows(table[fields], chunk.context | {"scale": 2 * chunk.context["scale"] / share})
+    event_id = record.flat(table["event_id"])
+    drawn = (fold(event_id) == tuned_on) & (uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share)
+    table = record.take(table, [name for name in table.fields if name != "couplings"], drawn)
+    rows = read_rows(table, chunk.context | {"scale": 2 * chunk.context["scale"] / share})
+    used = {region for _, regions in scored_fits(config).values() for region in regions}
+    return {name: rows[rows.is_in(bit)] for bit, name in enumerate(config.regions) if name in used}
 
 
 def _sum_fold(
-    config: Config, chunks: list[tuple[str, Chunk | Rows]], tuned_on: int
+    config: Config, chunks: list[tuple[str, Chunk | Drawn]], tuned_on: int
 ) -> dict[str, Sums]:
-    """The sums of one fold, scaled up to the whole luminosity, by region."""
-    used = {region for _, regions in scored_fits(config).values() for region in regions}
-    tables: dict[str, list[tuple[str, Rows]]] = {
-        name: [] for name in config.regions if name in used
-    }
+    """The sums of one fold, by region."""
+    tables = defaultdict(list)
     for sample, chunk in chunks:
-        rows = chunk if isinstance(chunk, Rows) else _thinned(chunk, 1)
-        drawn = fold(rows.columns["event_id"]) == tuned_on
-        for name, found in tables.items():
-            found.append((sample, rows[drawn & rows.is_in(list(config.regions).index(name))]))
+        drawn = _drawn(config, chunk, 1, tuned_on) if isinstance(chunk, Chunk) else chunk
+        for region, rows in drawn.items():
+            tables[region].append((sample, rows))
     return {name: _sum_region(found, config, name) for name, found in tables.items()}
 
 
@@ -213,16 +214,21 @@ def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
 
 def tune_scores(client: Client, config: Config, chunks: list[Chunk]) -> Tuned:
     """The score and bins of each fit in each of its signal regions, from nominal simulation."""
-    fits, sizes, drawn = scored_fits(config), Counter[str](), list[tuple[str, Any]]()
-    if not fits:
-        return {}
+    fits, sizes = scored_fits(config), Counter[str]()
     for chunk in chunks:
         sizes[chunk.context["sample"]] += chunk.rows
-    for chunk in chunks:
-        # A large sample is thinned by all workers, and a small one is read where it is summed.
+
+    def source(chunk: Chunk, tuned_on: int) -> tuple[str, Any]:
+        """A large sample is thinned by all workers, and a small one is read where it is summed."""
         sample = chunk.context["sample"]
-        share = MAX_ROWS / max(sizes[sample], 1)
-        drawn.append((sample, chunk if share >= 1 else client.submit(_thinned, chunk, share)))
-    folds = [client.submit(_sum_fold, config, drawn, i, pure=False) for i in (0, 1)]
+        if sizes[sample] <= MAX_ROWS:
+            return sample, chunk
+        return sample, client.submit(_drawn, config, chunk, MAX_ROWS / sizes[sample], tuned_on)
+
+    folds = [
+        client.submit(_sum_fold, config, [source(chunk, i) for chunk in chunks], i, pure=False)
+        for i in (0, 1)
+        if fits
+    ]
     futures = [client.submit(_tune_fit, config, key, *folds, pure=False) for key in fits]
     return {key: value for tuned in client.gather(futures) for key, value in tuned.items()}

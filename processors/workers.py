@@ -1,5 +1,6 @@
 """What workers need, how many threads they use, and which of them get the networks."""
 
+import gc
 import os
 import pickle
 import sys
@@ -47,6 +48,8 @@ class Setup(WorkerPlugin):
         os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")})
         threadpool_limits(1)
         pyarrow.set_cpu_count(1)
+        # Opening a ROOT tree makes a million small objects, and collecting them costs a quarter.
+        gc.set_threshold(max(gc.get_threshold()[0], 20_000))
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(1)
 

@@ -43,7 +43,7 @@ def _split(rows: Rows, name: str | None) -> Iterator[tuple[Any, Rows]]:
 
 
 def _label(name: str) -> str:
-    return NAMES.get(name) or (name if name in FEATURES else name.replace("_", " "))
+    return NAMES.get(name) or (name if name in FEATURES or "O_" in name else name.replace("_", " "))
 
 
 def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
@@ -61,8 +61,9 @@ def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
     axes.set(xlabel=plot.ylabel, ylim=(len(rows) - 0.5, -0.5))
 
 
-def _curves(axes: Axes, rows: Rows, plot: Plot) -> None:
-    for i, (group, chosen) in enumerate(_split(rows, plot.group)):
+def _curves(axes: Axes, rows: Rows, plot: Plot, groups: list[Any]) -> None:
+    for group, chosen in _split(rows, plot.group):
+        i = groups.index(group)  # the same colour in every panel
         for j, name in enumerate(plot.y):
             names = [str(group)] * (group is not None) + [_label(name)] * (len(plot.y) > 1)
             axes.errorbar(
@@ -127,13 +128,14 @@ def study(results: dict[str, Any], key: str) -> Figure:
         panels = [(_label(name) * (len(plot.y) > 1), rows, name) for name in plot.y]
     is_bars = bool(rows) and plot.kind == "values" and isinstance(rows[0][plot.x], str)
     across = max(min(len(panels), 2 if is_bars or len(panels) == 4 else PANELS_PER_ROW), 1)
-    down, height = max(-(-len(panels) // across), 1), 4.6 if len(panels) < 2 else 3.6
+    heights = [4.6 if len(panels) < 2 else 3.6] * max(-(-len(panels) // across), 1)
     if is_bars:
-        longest = min(max(len(chosen) for _, chosen, _ in panels), MAX_BARS)
-        height = 1.3 + 0.2 * longest * (0.6 + len(plot.y) / 2)
+        bars = [min(len(chosen), MAX_BARS) for _, chosen, _ in panels]
+        longest = [max(bars[i : i + across]) for i in range(0, len(bars), across)]
+        heights = [1 + 0.2 * count * (0.6 + len(plot.y) / 2) for count in longest]
     width = 8 if across == 1 else 12 if is_bars else 3.9 * across + 0.8
-    figure = Figure((width, height * down + 0.4), layout="constrained")
-    grid = figure.add_gridspec(down, across)
+    figure = Figure((width, sum(heights) + 0.5), layout="constrained")
+    grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
     for position, (title, chosen, name) in enumerate(panels):
         cell: Any = grid[position]
         if plot.kind == "spectra":
@@ -143,8 +145,11 @@ def study(results: dict[str, Any], key: str) -> Figure:
             values = np.array([_column(rows, column) for column in plot.y])
             top, axes = np.nanmax(np.abs(values)), figure.add_subplot(cell)
             image = _matrix(axes, chosen, plot, name, (-top * (np.nanmin(values) < 0), top))
+        elif is_bars:
+            _bars(axes := figure.add_subplot(cell), chosen, plot)
         else:
-            (_bars if is_bars else _curves)(axes := figure.add_subplot(cell), chosen, plot)
+            groups = [group for group, _ in _split(rows, plot.group)]
+            _curves(axes := figure.add_subplot(cell), chosen, plot, groups)
         axes.set_title(_label(title or ""))
     if plot.kind == "matrix":
         figure.colorbar(image, ax=figure.axes, label=plot.ylabel)

@@ -27,7 +27,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import closure
 from hwwbell.processors.workers import on_gpus
 
-__all__ = ["ablations", "sweep", "tagged_i3"]
+__all__ = ["UNCONVERGED", "ablations", "sweep", "tagged_i3"]
 
 Settings = dict[str, Any]
 SAMPLING = ("warm_start", "samples")
@@ -36,6 +36,7 @@ PAPER: Settings = {"preset": "paper_v3", "events": 60_000}
 SMALL = PAPER | {"width": 64, "depth": 3, "rounds": 6, "steps_per_round": 500}
 SMALL |= {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
 TINY = SMALL | {"width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
+UNCONVERGED = "At this size no network has converged, so the rows show which learns fastest."
 PAPER_AXES: dict[str, list[Any]] = {
     "preset": ["paper_v1", "paper_v2"],
     "encoding signal_examples": [("relative", 0)],
@@ -164,7 +165,7 @@ def ablations(subject: Subject) -> Iterator[Table]:
         f"The paper's v3 at {base.width} × {base.depth} and {base.steps} steps, with one change "
         "each. Bias of the mean I3, KS and rms over nine bins are with true tags, and of the "
         "signal unless a background is named. Z is against the product state, with one tag for "
-        "all.",
+        "all." + caveat,
         rows,
         Plot("change", ("bias",), "Bias of the signal's mean I₃"),
     )

@@ -24,7 +24,7 @@ __all__ = ["coupling_limits", "interval", "profile"]
 
 SYMMETRIC = (-4, -2, -1, -0.4, 0, 0.4, 1, 2, 4)
 BINS = {
-    "o_hw": (-2, -0.9, -0.6, -0.3, 0, 0.3, 0.7, 1.5, 6),
+    "o_hw": (-2, -1.1, -0.8, -0.5, -0.25, 0, 0.2, 0.4, 6),
     "mll": (10, 20, 30, 40, 50, 60, 75, 110),
     "o_cp": SYMMETRIC,
     "o_odd": SYMMETRIC,
@@ -137,21 +137,26 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
         "alone, and means nothing unless it is well under noise_alone, which the templates' "
         "noise would give.",
         [row for row, _ in found],
-        Plot("observable", ("low_95", "high_95"), "Ends of the 95% interval", panel="coupling"),
+        Plot(
+            "observable",
+            ("low_95", "high_95"),
+            "95% interval; open where missing",
+            panel="coupling",
+        ),
     )
     yield Table(
         "scan",
-        "The projected profile likelihood of each coupling.",
+        "The projected profile likelihood of each coupling, up to 12.",
         [
             {
                 "coupling": row["coupling"],
                 "observable": row["observable"],
                 "value": x,
-                "deviance": q,
+                "deviance": q if q <= 12 else None,
             }
             for row, curve in found
             for x, q in zip(np.r_[-GRID[::-1], GRID], curve, strict=True)
-            if abs(x) <= SHOWN and q <= 12
+            if abs(x) <= SHOWN
         ],
         Plot("value", ("deviance",), "−2 Δ ln L", "Coupling", group="observable", panel="coupling"),
     )

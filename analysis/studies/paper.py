@@ -13,7 +13,7 @@ from hwwbell.analysis.running import run
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies import bdt, binning, systematics
-from hwwbell.analysis.studies.ablations import sweep, tagged_i3
+from hwwbell.analysis.studies.ablations import UNCONVERGED, sweep, tagged_i3
 from hwwbell.analysis.studies.demonstrations import demonstrations
 from hwwbell.analysis.studies.recipe import NINE_BINS, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
@@ -190,7 +190,8 @@ def paper(subject: Subject) -> Iterator[Table]:
     yield _beside("selection", about, _selection(subject, recipe))
     about = "The mean of each BDT feature in the signal region; momenta and masses in GeV."
     yield _beside("features", about, _features(data))
-    about = "The reconstruction. The variants are trained here, at the study's size."
+    about = "The reconstruction. Variants v1 to v3 are trained here."
+    about += "" if subject.size == "paper" else f" {UNCONVERGED}"
     yield _beside("reconstruction", about, _reconstruction(recipe, data, tagged))
     yield _beside("bdt", "The BDT, at the paper's yields.", _bdt(recipe))
     about = "The fit of I3 against the product state at 139 fb⁻¹, with one tag for all events."

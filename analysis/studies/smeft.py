@@ -30,7 +30,11 @@ from hwwbell.samples.patterns import open_files
 
 __all__ = ["against_pythia", "smeft"]
 
-EDGES = {"o_cp": np.linspace(-9, 9, 19), "o_odd": np.linspace(-9, 9, 19), "o_hw": np.r_[-2:6.1:0.5]}
+EDGES = {
+    "o_cp": np.linspace(-9, 9, 19),
+    "o_odd": np.linspace(-9, 9, 19),
+    "o_hw": np.r_[-2:1.3:0.25],
+}
 PYTHIA = {
     "Standard Model": ("hww_sm_truth", (1, 0, 0)),
     "CP-odd": ("hww_cp_odd_truth", (0, 0, 1)),
