@@ -137,6 +137,8 @@ def reconstruct(
     samples: Annotated[int, typer.Option(help="Posterior samples per event.")] = 1,
     precision: Annotated[str, typer.Option(help="float32, bfloat16 or fastest.")] = "float32",
     warm_start: Annotated[float | None, typer.Option(help="As in the configuration.")] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Write the helicity angles and I3 of each preselected event."""
     from hwwbell.models.settings import Reconstruction
@@ -146,7 +148,7 @@ def reconstruct(
     options = {"method": method, "tag": process, "samples": samples, "precision": precision}
     settings = validate(Reconstruction, options | {"warm_start": warm_start}, "options")
     sources = _open(files, reading)
-    from hwwbell.analysis.event_angles import write_angles
+    from hwwbell.analysis.file_angles import write_angles
 
     others = [source for source in sources if source.header.format not in ("hwwbell", "delphes")]
     if others and model is None and method != "analytic":
@@ -155,7 +157,9 @@ def reconstruct(
             "pass --model DIR from `hwwbell train`, or --model bundled to use them all the same"
         )
     model = None if model == Path("bundled") else model
-    written = write_angles(sources, output, settings, model or BUNDLED_MODELS)
+    written = write_angles(
+        sources, output, settings, model or BUNDLED_MODELS, cluster=cluster, workers=workers
+    )
     print(f"{written.rows:,} of {written.events:,} events are preselected: {output}")
     if written.out_of_range:
         print(f"{written.out_of_range} are far outside the training range: see 'out_of_range'.")

@@ -1,15 +1,11 @@
-"""From selected events to histograms, and their file."""
+"""From selected events to histograms: the stages that reconstruct and fill."""
 
-import io
 import json
-import tempfile
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import hist
-import uproot
 from distributed import Client
 
 from hwwbell.analysis.channels import (
@@ -21,6 +17,7 @@ from hwwbell.analysis.channels import (
     observable_of,
 )
 from hwwbell.analysis.config import STATE, Alternative, Config
+from hwwbell.analysis.histogram_file import HISTOGRAMS, as_file
 from hwwbell.analysis.inputs import NOMINAL
 from hwwbell.analysis.selection import Selection
 from hwwbell.analysis.tuning import tune_scores
@@ -32,10 +29,9 @@ from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.runner import Chunk, run, run_cached
 from hwwbell.processors.workers import check_access, on_gpus
 
-__all__ = ["HISTOGRAMS", "fill", "read_histograms", "reconstruct"]
+__all__ = ["fill", "reconstruct"]
 
 FORMAT_VERSION = 1
-HISTOGRAMS = "histograms.root"
 
 
 def reconstruct(
@@ -106,11 +102,6 @@ def fill(
     tuned = tune_scores(client, config, simulated)
     channels = _channels(config, tuned)
     histograms = run(client, Histogram(tuple(config.regions), channels), tables, label)
-    with tempfile.TemporaryDirectory() as scratch:
-        with uproot.recreate(Path(scratch, HISTOGRAMS)) as file:
-            file["format_version"] = str(FORMAT_VERSION)
-            file.update(dict(sorted(histograms.items())))
-        stored = Path(scratch, HISTOGRAMS).read_bytes()
     scores = [
         {
             "fit": fit,
@@ -121,14 +112,4 @@ def fill(
         for (fit, region), (score, bins) in tuned.items()
     ]
     tuning = json.dumps({"format_version": FORMAT_VERSION, "scores": scores}, indent=1)
-    return {HISTOGRAMS: stored, "scores.json": tuning.encode()}
-
-
-def read_histograms(path: Path | str | bytes, channels: Any = None) -> dict[str, hist.Hist]:
-    """The histograms of `channels`, or all, under 'channel/sample/label'."""
-    content = path if isinstance(path, bytes) else Path(path).read_bytes()
-    with uproot.open(io.BytesIO(content), use_threads=False) as file:
-        names = file.keys(cycle=False, filter_classname="TH3*")
-        return {
-            x: file[x].to_hist() for x in names if not channels or x.partition("/")[0] in channels
-        }
+    return {HISTOGRAMS: as_file(histograms), "scores.json": tuning.encode()}

@@ -9,7 +9,7 @@ import numpy as np
 from hwwbell.analysis.channels import channel_names
 from hwwbell.analysis.config import Config, Test
 from hwwbell.analysis.fit_model import FitModel
-from hwwbell.analysis.histograms import read_histograms
+from hwwbell.analysis.histogram_file import read_histograms
 from hwwbell.analysis.hypotheses import ASSUMPTIONS, Hypothesis, null_hypothesis
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import pulls, ranking

@@ -52,7 +52,7 @@ class Results(dict[str, Any]):
 
     def histograms(self) -> dict[str, "hist.Hist"]:
         """Every histogram, under 'channel/sample/label'."""
-        from hwwbell.analysis.histograms import HISTOGRAMS, read_histograms
+        from hwwbell.analysis.histogram_file import HISTOGRAMS, read_histograms
 
         return read_histograms(self.folder / HISTOGRAMS)
 

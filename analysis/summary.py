@@ -6,7 +6,7 @@ import numpy as np
 
 from hwwbell.analysis.channels import COUNT, channel_names
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.histograms import read_histograms
+from hwwbell.analysis.histogram_file import read_histograms
 from hwwbell.analysis.inputs import Part
 from hwwbell.analysis.templates import Templates
 from hwwbell.analysis.tomography import tomography

@@ -14,6 +14,7 @@ from hwwbell.analysis.channels import check_models
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit_model import FitModel
 from hwwbell.analysis.fitting import run_fits
+from hwwbell.analysis.histogram_file import HISTOGRAMS
 from hwwbell.analysis.inputs import Listed
 from hwwbell.analysis.output import write_files
 from hwwbell.analysis.provenance import provenance
@@ -102,7 +103,7 @@ def analyse(
 
     own = [x.key for x in selection.chunks if selection.part(x).sample == config.signal]
     state = _cached(cache, "tomography", digest(uncut, own), tomography)["state.json"]
-    stored = filled[histograms.HISTOGRAMS]
+    stored = filled[HISTOGRAMS]
     with _timed(stages, "fit"):
         fitted, files = run_fits(client, config, fit_model, stored, cache.parent)
     made_from = provenance(config, selection.inputs, check_models(config))

@@ -81,23 +81,30 @@ def chain(client, name, paths):
     return noted | {"tasks": 3 * len(tables)}
 
 
+def side_by_side(client, paths, tree, names):
+    ours = selection(client, paths)
+    with measured(client) as bare:
+        client.gather(client.map(plain.read_branches, paths, tree=tree, names=names, pure=False))
+    with measured(client) as coffea:
+        coffea |= plain.run_coffea(client, paths, tree)
+    return ours, bare, coffea
+
+
 def peers(client, paths, size):
+    """The peers run on the workers that hwwbell has set up, and gain from that too."""
     tree, names = branches_read(paths[0], READING)
-    for count in (2, 1, len(paths)):  # the first warms up
-        some, ours = paths[:count], selection(client, paths[:count])
-        with measured(client) as bare:
-            client.gather(client.map(plain.read_branches, some, tree=tree, names=names, pure=False))
-        with measured(client) as coffea:
-            counted = plain.run_coffea(client, some, tree)
-        if count != 2:
-            print(
-                f"select {count} files: {count * size / ours['seconds']:,.0f} events/s, "
-                f"{ours['seconds'] / bare['seconds']:.2f}x uproot's time, "
-                f"{coffea['seconds'] / ours['seconds']:.2f}x plain Coffea's rate; "
-                f"{ours['memory']}; {counted['preselected']:,} events are preselected, "
-                f"with a weight of {ours['preselected']:,.0f}"
-            )
-    return coffea["seconds"], counted["selected"]
+    side_by_side(client, paths[:2], tree, names)
+    for count, repeats in ((1, 7), (len(paths), 1)):
+        tries = [side_by_side(client, paths[:count], tree, names) for _ in range(repeats)]
+        ours, bare, coffea = (min(x, key=lambda y: y["seconds"]) for x in zip(*tries, strict=True))
+        print(
+            f"select {count} files: {count * size / ours['seconds']:,.0f} events/s, "
+            f"{ours['seconds'] / bare['seconds']:.2f}x uproot's time, "
+            f"{coffea['seconds'] / ours['seconds']:.2f}x plain Coffea's rate; {ours['memory']}; "
+            f"{coffea['preselected']:,} events are preselected, "
+            f"with a weight of {ours['preselected']:,.0f}"
+        )
+    return coffea["seconds"], coffea["selected"]
 
 
 def whole(client, paths, size, coffea_seconds, selected):

@@ -4,7 +4,7 @@
 
 Each case is a fresh process, so its time includes the imports and the start of any cluster. A
 function's own time, without imports, follows in brackets. Large inputs repeat the bundled events
-under new ids.
+under new ids. Memory is that of the largest process, and reads no lower than this one's.
 """
 
 import argparse

@@ -92,7 +92,11 @@ def run(
     if not tasks:
         return {}
     executor = DaskExecutor(
-        client=client, status=bool(label), desc=f"{label!s:<14}", retries=0, treereduction=6
+        client=client,
+        status=bool(label) and len(tasks) > 1,
+        desc=f"{label!s:<14}",
+        retries=0,
+        treereduction=6,
     )
     with client.as_current():  # Coffea's progress bar looks for the current client
         output, _ = executor(tasks, partial(_work, processor), None)

@@ -32,6 +32,7 @@ __all__ = [
     "flat",
     "generator_weight",
     "leptons",
+    "lists",
     "no_jets",
     "read_metadata",
     "read_table",
@@ -66,6 +67,11 @@ FIELDS = (
 
 def flat(values: ak.Array) -> Array:
     """A field, flat or jagged, as one NumPy array."""
+    layout = values.layout
+    if isinstance(layout, ak.contents.ListOffsetArray):
+        layout = layout.content[layout.offsets[0] : layout.offsets[-1]]
+    if isinstance(layout, ak.contents.NumpyArray) and layout.purelist_depth == 1:
+        return np.asarray(layout.data)  # the usual case, at a tenth of the cost
     return ak.to_numpy(ak.flatten(values) if values.ndim > 1 else values, allow_missing=False)
 
 
@@ -80,10 +86,16 @@ def rows(columns: Columns, keep: Array) -> Columns:
     return {name: values.take(index, axis=0) for name, values in columns.items()}
 
 
+def lists(values: Any, lengths: Array) -> ak.Array:
+    """`ak.unflatten` without its checks, which cost more than reading a column does."""
+    offsets = ak.index.Index64(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
+    return ak.Array(ak.contents.ListOffsetArray(offsets, ak.to_layout(values)))
+
+
 def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
     """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
     filled = np.ones(len(matrix), int) if present is None else present
-    return ak.unflatten(matrix.ravel(), filled * matrix.shape[1])
+    return lists(matrix.ravel(), filled * matrix.shape[1])
 
 
 def no_jets() -> Columns:
@@ -103,15 +115,9 @@ def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
         # The bits of a positive float order as it does, and runs that are sorted cost nothing.
         bits = np.asarray(objects["pt"], np.float32).view(np.int32)
         order = np.argsort((objects["event"].astype(np.int64) << 32) - bits, kind="stable")
-        offsets = ak.index.Index64(
-            np.r_[0, np.cumsum(np.bincount(objects["event"], minlength=events))]
-        )
+        sizes = np.bincount(objects["event"], minlength=events)
         columns |= {
-            f"{prefix}_{x}": ak.contents.ListOffsetArray(
-                offsets, ak.contents.NumpyArray(objects[x][order])
-            )
-            for x in objects
-            if x != "event"
+            f"{prefix}_{x}": lists(objects[x][order], sizes) for x in objects if x != "event"
         }
     return ak.Array(columns)
 

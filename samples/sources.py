@@ -76,10 +76,15 @@ class Source:
         parts = -(-self.events // size)
         return [(self.events * i // parts, self.events * (i + 1) // parts) for i in range(parts)]
 
-    def stream(self, ranges: Ranges, weights: Sequence[str] = ()) -> Iterator[ak.Array]:
-        """The record for each of the rising `ranges`, with alternative `weights` as more fields."""
+    def stream(
+        self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
+    ) -> Iterator[ak.Array]:
+        """The record for each of the rising `ranges`, with alternative `weights` as more fields.
+
+        Events that `skim` rejects may come without their jets and truth, which saves time.
+        """
         with opened(self.path, self.reading) as file:
-            yield from file.stream(ranges, weights)
+            yield from file.stream(ranges, weights, skim)
 
     def read(self, start: int, stop: int, weights: Sequence[str] = ()) -> ak.Array:
         """The record of entries `start` to `stop`."""
@@ -97,7 +102,7 @@ class Source:
         return cls(**content | known)
 
 
-def has_truth(events: ak.Array) -> bool:
+def has_truth(events: ak.Array | Batch) -> bool:
     """Whether any of the first events has four decay leptons."""
     return bool(np.isfinite(record.flat(events["true_lepton_plus_pt"])[:PROBE]).any())
 
@@ -120,7 +125,7 @@ class OpenFile:
     def stream(
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
-        """As `Source.stream`. Events that `skim` rejects may come without jets and truth."""
+        """As `Source.stream`."""
         for batch in self.table.batches(ranges):
             events = self.layout.convert(replace(batch, skim=skim))
             for name in weights:
@@ -139,8 +144,10 @@ def open_source(path: str, reading: Reading | None = None) -> Source:
     """Recognise a file, read its header, and try its first events."""
     with opened(path, reading or Reading()) as file:
         source = file.source()
-        (first,) = file.stream([(0, min(source.events, PROBE))])
-        return replace(source, has_truth=has_truth(first))
+        first = next(file.table.batches([(0, min(source.events, PROBE))]))
+        # The record's own tables are all alike, so one column of them is enough.
+        events = first if source.header.format == "hwwbell" else file.layout.convert(first)
+        return replace(source, has_truth=has_truth(events))
 
 
 def fingerprint(path: str, reading: Reading) -> str:

@@ -166,3 +166,13 @@ def test_the_report_in_a_browser_with_labels_that_look_like_code(analyse, small,
     )
     assert not seen["fetched"] and seen["overflow"] <= 0 and seen["firstScreen"] < 580
     assert all(x in seen["answer"] for x in ("139 fb⁻¹", "'longitudinal'", "σ", "shows"))
+
+
+def test_files_give_the_same_angles_on_a_cluster(client, bundled, tmp_path):
+    files = hwwbell.open_files(["bundled:hww_sm", "bundled:ztautau"])
+    here, there = (hwwbell.reconstruct(files, "bundled", cluster=x) for x in (None, client))
+    assert ak.array_equal(here, there, equal_nan=True) and set(here.file.tolist()) == {0, 1, 2, 3}
+    events = bundled("ww", 1)
+    record.write_table(tmp_path / "nan.parquet", ak.with_field(events, np.nan, "met_pt"), {})
+    with pytest.raises(hwwbell.HwwbellError, match=r"nan\.parquet: 'met_pt' is not finite"):
+        hwwbell.reconstruct(hwwbell.open_files(tmp_path / "nan.parquet"), "bundled", cluster=client)

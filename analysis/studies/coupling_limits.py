@@ -9,6 +9,7 @@ import numpy as np
 from hwwbell.analysis import histograms
 from hwwbell.analysis.config import Config, Observable, Test
 from hwwbell.analysis.fit_model import FitModel
+from hwwbell.analysis.histogram_file import HISTOGRAMS
 from hwwbell.analysis.hypotheses import POI, SQUARE, coupling_hypothesis
 from hwwbell.analysis.inference import Fit
 from hwwbell.analysis.stats import surgery
@@ -121,7 +122,7 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
     tables = histograms.reconstruct(
         subject.client, config, selection, subject.cache, couplings=True
     )
-    stored = subject.share(histograms.fill(subject.client, config, tables)[histograms.HISTOGRAMS])
+    stored = subject.share(histograms.fill(subject.client, config, tables)[HISTOGRAMS])
     jobs = [
         (config, tests[name], subject.fit_model, stored, coupling)
         for coupling, names in TRIED.items()

@@ -11,6 +11,7 @@ from distributed import Client, Future, as_completed
 from hwwbell.analysis import histograms
 from hwwbell.analysis.config import Config, Test
 from hwwbell.analysis.fit_model import FitModel, read_fit_model
+from hwwbell.analysis.histogram_file import HISTOGRAMS
 from hwwbell.analysis.hypotheses import Hypothesis
 from hwwbell.analysis.inference import Fit, hypothesis_of, prepare
 from hwwbell.analysis.inputs import list_inputs
@@ -109,7 +110,7 @@ class Subject:
 
     def refitted(self, variants: Iterable[tuple[dict[str, Any], FitModel]]) -> list[Model]:
         """The likelihoods for other settings and fit models, from the run's histograms."""
-        stored = self.share((self.results.folder / histograms.HISTOGRAMS).read_bytes())
+        stored = self.share((self.results.folder / HISTOGRAMS).read_bytes())
         jobs = [(self.config.model_copy(update=x), self.test, y, stored) for x, y in variants]
         return [read_model(workspace) for workspace in self.map(_rebuilt, jobs)]
 
@@ -119,6 +120,6 @@ class Subject:
         for settings in variants:
             alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
             config = self.config.model_copy(update=alone | settings)
-            stored = histograms.fill(self.client, config, self.tables, None)[histograms.HISTOGRAMS]
+            stored = histograms.fill(self.client, config, self.tables, None)[HISTOGRAMS]
             futures.append(self.client.submit(_rebuilt, config, self.test, self.fit_model, stored))
         return [read_model(workspace) for workspace in self.client.gather(futures)]

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
+from hwwbell.samples import record
 from hwwbell.settings import suggestion
 
 __all__ = ["Batch", "Csv", "Parquet", "Ranges", "Root", "Skim", "Table"]
@@ -166,7 +167,7 @@ def _without_nulls(column: pa.Array) -> ak.Array:
         return _without_nulls(column.storage)
     if hasattr(column, "value_lengths"):
         counts = column.value_lengths().fill_null(0).to_numpy()
-        return ak.unflatten(_without_nulls(column.flatten()), counts)
+        return record.lists(_without_nulls(column.flatten()).layout, counts)
     return ak.Array(column.to_numpy(zero_copy_only=False))
 
 

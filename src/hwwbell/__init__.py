@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hwwbell.analysis.config import Config, load_config
     from hwwbell.analysis.config import write_starter as init
-    from hwwbell.analysis.event_angles import reconstruct
+    from hwwbell.analysis.file_angles import reconstruct
     from hwwbell.analysis.events import EventProcessor, events
     from hwwbell.analysis.histfactory import export_histfactory as export
-    from hwwbell.analysis.histograms import read_histograms
+    from hwwbell.analysis.histogram_file import read_histograms
     from hwwbell.analysis.results import Results, read_results
     from hwwbell.analysis.running import run
     from hwwbell.analysis.simulation import simulate
@@ -63,9 +63,9 @@ _PLACES = {
     "inspect": "samples.inspection",
     "load_config": "analysis.config",
     "open_files": "samples.patterns",
-    "read_histograms": "analysis.histograms",
+    "read_histograms": "analysis.histogram_file",
     "read_results": "analysis.results",
-    "reconstruct": "analysis.event_angles",
+    "reconstruct": "analysis.file_angles",
     "run": "analysis.running",
     "simulate": "analysis.simulation",
     "study": "analysis.studies.running",
