@@ -1,4 +1,4 @@
-"""OmniFold (arXiv:1911.09107): unfolding by reweighting, with the paper's classifiers."""
+"""OmniFold: unfolding by reweighting, with the paper's classifiers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
