@@ -82,8 +82,9 @@ def test_every_command_in_the_docs_runs(generators, delphes_file, small_file, tm
     """In one folder, which has small versions of the files that the pages leave to the reader."""
     shutil.copy(delphes_file, tmp_path / "events.root")
     (tmp_path / ".generators").symlink_to(generators)
-    recipe = "{seed: 9, cross_section: 1, shards: 1, shard_size: 20, pythia: [WeakDoubleBoson:ffbar2WW = on]}"
-    (tmp_path / "recipes.yaml").write_text(f"datasets: {{ww: {recipe}}}")
+    recipe = {"seed": 9, "cross_section": 1, "shards": 1, "shard_size": 20}
+    recipe["pythia"] = ["WeakDoubleBoson:ffbar2WW = on"]
+    (tmp_path / "recipes.yaml").write_text(json.dumps({"datasets": {"ww": recipe}}))
     network = {"width": 8, "depth": 1, "optimiser": {"rounds": 1, "steps_per_round": 5}}
     training = {"cddpm": network | {"signal_examples": 0}, "bdt": {"trees": 3}}
     training["regression"] = network | {"preset": "regression"}

@@ -66,9 +66,7 @@ def closure(results: Results) -> Figure:
     """Each process's reconstructed I3 over its truth."""
     samples, edges = results["closure"]["samples"], np.array(results["closure"]["edges"])
     figure = Figure((max(2.9 * len(samples), 6), 4.8), layout="constrained")
-    grid = figure.subplots(
-        2, len(samples), sharex=True, sharey="row", squeeze=False, height_ratios=(2, 1)
-    )
+    grid = figure.subplots(2, len(samples), sharex=True, squeeze=False, height_ratios=(2, 1))
     curves = {
         "tagged": ("True tag (closure only)", COLOURS[0]),
         "nominal": ("As fitted", COLOURS[1]),
@@ -84,9 +82,8 @@ def closure(results: Results) -> Figure:
                 step(bottom, shapes[key]["share"] / truth, edges, color=colour)
         top.set_title(sample_labels(results)[name])
         bottom.set(xlabel="I₃", ylim=(0.45, 1.55), xlim=edges[[0, -1]])
-    grid[0, 0].set(
-        ylabel="Share of events per unit", ylim=(0, 1.1 * max(x.dataLim.y1 for x in grid[0]))
-    )
+        top.set_ylim(0, 1.1 * top.dataLim.y1)
+    grid[0, 0].set_ylabel("Share of events per unit")
     grid[1, 0].set_ylabel("Over truth")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure

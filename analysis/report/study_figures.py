@@ -43,7 +43,7 @@ def _split(rows: Rows, name: str | None) -> Iterator[tuple[Any, Rows]]:
 
 
 def _label(name: str) -> str:
-    return NAMES.get(name) or (name if name in FEATURES or "O_" in name else name.replace("_", " "))
+    return NAMES.get(name) or (name if name in FEATURES or " " in name else name.replace("_", " "))
 
 
 def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
@@ -111,7 +111,8 @@ def _matrix(axes: Axes, rows: Rows, plot: Plot, name: str, ends: tuple[float, fl
     )
     cells = np.full((len(y), len(x)), np.nan)
     cells[up, across] = _column(rows, name)
-    axes.set(xlabel=plot.xlabel or _label(plot.x), ylabel=_label(plot.group or ""))
+    axes.set_xlabel(plot.xlabel or _label(plot.x), loc="center")
+    axes.set_ylabel(_label(plot.group or ""), loc="center")
     if len(x) <= 8:
         axes.set(xticks=x, yticks=y)
         axes.invert_yaxis()
