@@ -26,10 +26,10 @@ def provenance(config: Config, inputs: Inputs, models: dict[str, str]) -> dict[s
     recipes = [
         (x.sample, s.metadata.get("recipe")) for x in inputs.parts for s in x.dataset.sources
     ]
-    return {
+    content = {
         "versions": {name: version(name) for name in LIBRARIES},
         "source_hash": code_version(),
-        "configuration": json.loads(CREDENTIALS.sub("://", config.model_dump_json())),
+        "configuration": json.loads(config.model_dump_json()),
         "seeds": {
             "streams_of_the_event_id": {stream.name.lower(): int(stream) for stream in Stream},
             "toys": "counted from 0, by check and block",
@@ -44,8 +44,8 @@ def provenance(config: Config, inputs: Inputs, models: dict[str, str]) -> dict[s
             {x for card in cards.values() for e in energies if (x := foreign_energy(card, e))}
         ),
         "inputs": [
-            {"path": CREDENTIALS.sub("://", x.path), "format": x.header.format, "events": x.events}
-            for x in inputs.sources
+            {"path": x.path, "format": x.header.format, "events": x.events} for x in inputs.sources
         ],
         "skipped_files": inputs.skipped,
     }
+    return json.loads(CREDENTIALS.sub("://", json.dumps(content)))

@@ -22,7 +22,7 @@ from hwwbell.samples.patterns import BUNDLE_FOLDER
 STORED = Path(__file__).parent / "data" / "format_1"
 UNCHANGED = """
 import logging, os, warnings
-import dask, matplotlib, numpy, pyhf, threadpoolctl, torch
+import dask, matplotlib, numpy, pyhf, sklearn, torch
 import hwwbell
 
 def state():

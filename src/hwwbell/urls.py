@@ -31,22 +31,33 @@ def reading(url: str | Path) -> BinaryIO:
     return system.open(name)
 
 
+def _make_folder(system: Any, name: str) -> None:
+    try:
+        system.makedirs(name, exist_ok=True)
+    except Exception:  # not every file system expects another worker to be first
+        system.invalidate_cache()
+        if not system.isdir(name):
+            raise
+
+
 @contextmanager
 def written(url: str | Path) -> Iterator[BinaryIO]:
     """Yield an open file, which appears at `url` only if the block finishes."""
     system, name = _located(url)
     scratch = f"{posixpath.dirname(name)}/.{uuid.uuid4().hex}.part"
     try:
-        system.makedirs(posixpath.dirname(name), exist_ok=True)
+        _make_folder(system, posixpath.dirname(name))
         with system.open(scratch, "wb") as file:
             yield file
         system.mv(scratch, name)
     except BaseException as error:
-        with suppress(OSError):
+        with suppress(Exception):
             system.rm_file(scratch)
-        if isinstance(error, OSError):
-            raise OSError(error.errno, error.strerror or str(error), str(url)) from error
-        raise
+        if not isinstance(error, Exception):
+            raise
+        # Each remote file system has its own kinds of error.
+        cause = getattr(error, "strerror", None) or str(error)
+        raise OSError(getattr(error, "errno", None), cause, str(url)) from error
 
 
 def listing(url: str) -> set[str]:
