@@ -1,7 +1,7 @@
 """The one event record, and its Parquet form.
 
-The record is an awkward array of flat and singly jagged fields, which Coffea's Runner reads as it
-is. Momenta are in GeV, leptons and jets are sorted by falling pT, and missing truth is NaN.
+The record is an awkward array of flat and singly jagged fields. Momenta are in GeV, leptons and
+jets are sorted by falling pT, and missing truth is NaN.
 """
 
 import json
