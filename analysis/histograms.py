@@ -111,5 +111,7 @@ def fill(
         }
         for (fit, region), (score, bins) in tuned.items()
     ]
-    tuning = json.dumps({"format_version": FORMAT_VERSION, "scores": scores}, indent=1)
+    tuning = json.dumps(
+        {"format_version": FORMAT_VERSION, "scores": scores}, indent=1, allow_nan=False
+    )
     return {HISTOGRAMS: as_file(histograms), "scores.json": tuning.encode()}

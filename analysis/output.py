@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from hwwbell import urls
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_json
 
@@ -31,11 +32,8 @@ def output_folder(path: Path) -> Iterator[Path]:
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
     """Write files by their paths in `folder`. A failure names the file."""
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            (folder / name).write_bytes(content)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(folder / name)) from error
+        with urls.written(folder / name) as file:
+            file.write(content)
 
 
 def _remove(path: Path) -> None:

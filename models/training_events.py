@@ -55,6 +55,10 @@ class TrainingEvents:
         shared = ("processes", "preselection")
         return replace(self, **{k: x[keep] for k, x in vars(self).items() if k not in shared})
 
+    def has_truth(self, process: int = 0) -> Array:
+        """The mask of one process's events with four decay leptons; by default the signal's."""
+        return (self.process == process) & np.isfinite(self.true_i3)
+
     def weight_if(self, template: str) -> Array:
         """In expected events, with the signal in one of `spin_weights.TEMPLATES`."""
         return self.generated_weight * template_weight(self.spin, template)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["closure", "correlation", "ks_between", "ks_distance", "mean_and_error"]
+__all__ = ["closure", "correlation", "ks_between", "ks_distance", "ks_noise", "mean_and_error"]
 
 
 def mean_and_error(values: Array, weight: Array) -> tuple[Array, Array]:
@@ -33,6 +33,11 @@ def ks_between(first: tuple[Array, Array], second: tuple[Array, Array]) -> float
     return ks_distance(values, weights * is_first, weights * ~is_first)
 
 
+def ks_noise(*weights: Array) -> float:
+    """The median distance that the statistical noise of one sample, or of two, would leave."""
+    return float(0.83 * np.linalg.norm([np.linalg.norm(x) / x.sum() for x in weights]))
+
+
 def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> dict[str, float]:
     """How the distribution of `samples`, (samples, events), differs from that of `truth`.
 
@@ -55,7 +60,7 @@ def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> dict[s
         "bias": float(bias),
         "bias_error": float(bias_error),
         "ks": ks_between((truth, weight), (samples.ravel(), np.tile(weight, len(samples)))),
-        "ks_noise": float(0.83 * np.linalg.norm(weight) / weight.sum()),
+        "ks_noise": ks_noise(weight),
         "rms": float(np.sqrt(np.mean(residual**2))),
         "rms_noise": float(np.sqrt(np.mean(error**2))),
     }

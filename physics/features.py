@@ -165,7 +165,7 @@ class Dileptons:
 
     @property
     def signed_dphi_ll(self) -> Array:
-        """Azimuth of the lepton at larger pseudorapidity from the other's. It is odd under CP."""
+        """Azimuth of the lepton at larger pseudorapidity from the other's."""
         turn = delta_phi(self.leading.phi, self.subleading.phi)
         return turn * np.sign(self.leading.eta - self.subleading.eta)
 

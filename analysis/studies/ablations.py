@@ -99,7 +99,7 @@ def _judged(
     for_all, tagged = tagged_i3(data, settings, models)
     fit, truth, row = direct_fit(config, data, for_all), data.true_i3, dict[str, Any]()
     for index, name in enumerate(data.processes):
-        own = (data.process == index) & np.isfinite(truth) & np.isfinite(tagged)
+        own = data.has_truth(index) & np.isfinite(tagged)
         if own.any():
             found = closure(truth[own], tagged[None, own], data.weight[own], NINE_BINS)
             row |= {f"{name}_{x}": found[x] for x in ("bias", "rms")} if index else found

@@ -110,12 +110,9 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
     observables = {name: Observable(bins=edges) for name, edges in BINS.items()}
     tests = {x: Test(observable=x, against="dephased", regions=own.regions) for x in BINS}
     tests |= {"score": own} if own.observable == "score" else {}
-    sampling = given.reconstruction
-    if sampling.method == "cddpm":
-        sampling = sampling.model_copy(update={"samples": subject.sized(1, 4, 32)})
     config = given.model_copy(
         update={"tests": tuple(tests.values()), "observables": observables, "state": None}
-        | {"reconstruction": sampling, "equal_yields": False, "min_effective_events": 0}
+        | {"reconstruction": subject.sampling, "equal_yields": False, "min_effective_events": 0}
         | {"unblind": False}
     )
     selection = replace(subject, config=config).selection

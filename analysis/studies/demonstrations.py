@@ -6,8 +6,6 @@ This is the one place where true process tags reach a fit. Data have none, so th
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
@@ -69,7 +67,7 @@ def demonstrations(
             panel="point",
         ),
     )
-    own, rows = (data.process == 0) & np.isfinite(data.true_i3), []
+    own, rows = data.has_truth(), []
     for state in ("entangled", "dephased", "longitudinal", "product"):
         row: dict[str, Any] = {"state": state}
         for name, i3 in (("true", data.true_i3), ("reconstructed", for_all)):
@@ -84,7 +82,7 @@ def demonstrations(
     )
     shapes = []
     for index, name in enumerate(data.processes):
-        own = (data.process == index) & np.isfinite(data.true_i3)
+        own = data.has_truth(index)
         if own.any():
             curves = {
                 kind: (values[kind][own], data.weight[own]) for kind in (TRUTH, TRUE_TAGS, ONE_TAG)

@@ -15,7 +15,7 @@ from hwwbell.models import omnifold as method
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.comparisons import ks_between
+from hwwbell.physics.comparisons import ks_between, ks_noise
 from hwwbell.physics.event_random import half
 from hwwbell.physics.orientation import standard_orientation
 from hwwbell.processors.workers import on_gpus
@@ -43,7 +43,7 @@ PAPER = Optimiser(
 
 
 def _signal(data: TrainingEvents) -> TrainingEvents:
-    return data[(data.process == 0) & np.isfinite(data.true_i3)]
+    return data[data.has_truth()]
 
 
 def _harder_first(data: TrainingEvents) -> Array:
@@ -146,9 +146,7 @@ def omnifold(subject: Subject) -> Iterator[Table]:
                     | {"chi2_per_bin": _chi_squared(spectra(edges, both))}
                 )
         shapes += spectra(edges, curves, observable=name)
-    noise = 0.83 * np.hypot(
-        *(np.linalg.norm(x.weight) / x.weight.sum() for x in (other, simulation))
-    )
+    noise = ks_noise(other.weight, simulation.weight)
     yield Table(
         "closure",
         f"Truth-level shapes before and after {steps} iterations, against the pseudo-data ({about}"

@@ -67,7 +67,7 @@ def _truth(data: TrainingEvents) -> Values:
         right, first = float(measures(state)["i3_xy"]), 4 * np.diag(coefficients(state))[4:6].sum()
         # The printed coefficient of the second term is sqrt(2) times the right one.
         values |= {name: right, f"{name} with its coefficient": first + 2**0.5 * (right - first)}
-    own = (data.process == 0) & np.isfinite(data.true_i3)
+    own = data.has_truth()
     beyond = np.average(np.abs(data.true_i3[own]) > 10, weights=data.weight[own])
     return {"Mean I3": values, "Share beyond ±10": {"signal in its region": beyond}}
 
@@ -95,7 +95,7 @@ def _reconstruction(recipe: Subject, data: TrainingEvents, tagged: Array) -> Val
     signal, measured, solved = signal_i3(recipe)
     apart, closures = {row["i3"]: row for row in discrimination(signal, measured)}, {}
     for index, name in enumerate(data.processes):
-        if (own := (data.process == index) & np.isfinite(data.true_i3)).any():
+        if (own := data.has_truth(index)).any():
             closures[name] = closure(
                 data.true_i3[own], tagged[None, own], data.weight[own], NINE_BINS
             )

@@ -39,7 +39,7 @@ def paper_priors(config: Config) -> dict[str, float]:
 def in_signal_region(data: TrainingEvents) -> TrainingEvents:
     """The events in the paper's signal region; at its yields, if the backgrounds are its own."""
     data = data[passes(data.events, PAPER_SIGNAL_REGION)]
-    signal = int(((data.process == 0) & np.isfinite(data.true_i3)).sum())
+    signal = int(data.has_truth().sum())
     if signal < MIN_EVENTS:
         raise HwwbellError(
             f"the study needs {MIN_EVENTS} signal events with truth in the paper's signal region, "

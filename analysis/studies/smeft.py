@@ -188,15 +188,12 @@ def smeft(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
     config, data = subject.config, in_signal_region(subject.events)
     check_models(config, angles=True)
-    own = (data.process == 0) & np.isfinite(data.true_i3) & (data.weight != 0)
+    own = data.has_truth() & (data.weight != 0)
     sizes = subject.sized((0, 1), (600_000, 12), (4_000_000, 80))
     given = subject.share(subject.events), subject.share(data[own])
     learning = subject.client.submit(_learned, *given, *sizes, pure=False)
 
-    sampling = config.reconstruction
-    if sampling.method == "cddpm":
-        sampling = sampling.model_copy(update={"samples": subject.sized(1, 4, 32)})
-    angles = reconstruct_angles(data.events, data.event_id, sampling, config.models)
+    angles = reconstruct_angles(data.events, data.event_id, subject.sampling, config.models)
     samples = {name: function(angles.plus, angles.minus) for name, function in ANGULAR.items()}
     truth = _values(data.decay)
     yield from _distributions(

@@ -20,6 +20,7 @@ from hwwbell.analysis.results import Results
 from hwwbell.analysis.selection import Selection, select
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.analysis.training import training_events
+from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.runner import Chunk
 from hwwbell.processors.workers import share
@@ -56,6 +57,13 @@ class Subject:
     def sized(self, quick: T, default: T, paper: T) -> T:
         """The value for the size that was asked for."""
         return (quick, default, paper)[SIZES.index(self.size)]
+
+    @property
+    def sampling(self) -> Reconstruction:
+        """The configured reconstruction, with as many posterior samples as the size affords."""
+        given = self.config.reconstruction
+        samples = {"samples": self.sized(1, 4, 32)} if given.method == "cddpm" else {}
+        return given.model_copy(update=samples)
 
     @property
     def cache(self) -> Path:

@@ -26,7 +26,7 @@ STATES = ("entangled", "product")
 def signal_i3(subject: Subject) -> tuple[TrainingEvents, dict[str, Array], float]:
     """The signal in the paper's region, its I3 by each method at hand, and the share solved."""
     data, config = in_signal_region(subject.events), subject.config
-    signal = data[(data.process == 0) & np.isfinite(data.true_i3)]
+    signal = data[data.has_truth()]
     methods = [Reconstruction(method="analytic"), Reconstruction(method="regression")]
     methods += [config.reconstruction] if config.reconstruction.method == "cddpm" else []
     found = {
