@@ -92,11 +92,11 @@ def run(
     chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
 ) -> None:
     """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
-    from hwwbell.analysis.report import tables
+    from hwwbell.analysis.report import wording
 
     results = hwwbell.run(config, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
-    _print_table(*tables.significance_table(results))
-    print(*tables.headline(results), *tables.limits(results), sep="\n")
+    _print_table(*wording.significance_table(results))
+    print(*wording.headline(results), *wording.limits(results), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
 
 
@@ -148,7 +148,7 @@ def reconstruct(
     options = {"method": method, "tag": process, "samples": samples, "precision": precision}
     settings = validate(Reconstruction, options | {"warm_start": warm_start}, "options")
     sources = _open(files, reading)
-    from hwwbell.analysis.file_angles import write_angles
+    from hwwbell.analysis.commands.reconstruct import write_angles
 
     others = [source for source in sources if source.header.format not in ("hwwbell", "delphes")]
     if others and model is None and method != "analytic":
@@ -192,7 +192,7 @@ def study(
     list_them: Annotated[bool, typer.Option("--list", help="List the studies.")] = False,
 ) -> None:
     """Run a study, and add its tables and figures to the report."""
-    from hwwbell.analysis.report.tables import study_table
+    from hwwbell.analysis.report.wording import study_table
     from hwwbell.analysis.studies.catalogue import STUDIES
 
     if list_them:

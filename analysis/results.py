@@ -5,9 +5,10 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hwwbell.analysis.report import tables
+from hwwbell.analysis.report import wording
 from hwwbell.analysis.report.contents import figure_plan
 from hwwbell.errors import HwwbellError, naming
+from hwwbell.files import FORMAT_VERSION
 from hwwbell.settings import suggestion
 
 if TYPE_CHECKING:
@@ -15,9 +16,7 @@ if TYPE_CHECKING:
     import pyhf
     from matplotlib.figure import Figure
 
-__all__ = ["FORMAT_VERSION", "Results", "StudyTables", "read_results"]
-
-FORMAT_VERSION = 1
+__all__ = ["Results", "StudyTables", "read_results"]
 
 
 def _figure(results: dict[str, Any], name: str) -> "Figure":
@@ -52,7 +51,7 @@ class Results(dict[str, Any]):
 
     def histograms(self) -> dict[str, "hist.Hist"]:
         """Every histogram, under 'channel/sample/label'."""
-        from hwwbell.analysis.histogram_file import HISTOGRAMS, read_histograms
+        from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, read_histograms
 
         return read_histograms(self.folder / HISTOGRAMS)
 
@@ -66,12 +65,12 @@ class Results(dict[str, Any]):
         return _figure(self, name)
 
     def _repr_html_(self) -> str:
-        answer, limits = (escape(" ".join(x(self))) for x in (tables.headline, tables.limits))
-        table = tables.as_html(*tables.significance_table(self))
+        answer, limits = (escape(" ".join(x(self))) for x in (wording.headline, wording.limits))
+        table = wording.as_html(*wording.significance_table(self))
         return f"<p><b>{answer}</b></p><p>{limits}</p>{table}"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text("\n".join([*tables.headline(self), *tables.limits(self)]))
+        printer.text("\n".join([*wording.headline(self), *wording.limits(self)]))
 
 
 class StudyTables(dict[str, dict[str, Any]]):
@@ -88,7 +87,7 @@ class StudyTables(dict[str, dict[str, Any]]):
         return "".join(
             f"<details{' open' * (len(entry['rows']) <= 20)}><summary><b>{escape(name)}</b>: "
             f"{escape(entry['description'])}</summary>"
-            f"{tables.as_html(*tables.study_table(entry['rows']))}</details>"
+            f"{wording.as_html(*wording.study_table(entry['rows']))}</details>"
             for name, entry in self.items()
         )
 

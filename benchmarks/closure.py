@@ -15,10 +15,10 @@ import numpy as np
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.inputs import list_inputs
-from hwwbell.analysis.selection import select
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.studies.recipe import FULL_RANGE, NINE_BINS
-from hwwbell.analysis.training import training_events
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS

@@ -19,9 +19,9 @@ import psutil
 from readers import branches_read
 
 import hwwbell
-from hwwbell.analysis import histograms
-from hwwbell.analysis.inputs import list_inputs
-from hwwbell.analysis.selection import select
+from hwwbell.analysis.stages import histograms
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
 from hwwbell.processors.cluster import connect
 
 READING = hwwbell.Reading().unselected()

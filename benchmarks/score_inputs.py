@@ -13,9 +13,9 @@ import numpy as np
 from xgboost import XGBRegressor
 
 import hwwbell
-from hwwbell.analysis.inputs import list_inputs
-from hwwbell.analysis.selection import select
-from hwwbell.analysis.training import training_events
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.models.densities import density_ratios, spin_targets
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.score import SPIN_RATIOS, UNIT, reference_weight

@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from hwwbell.errors import HwwbellError
-from hwwbell.files import atomic
+from hwwbell.files import FORMAT_VERSION, atomic
 from hwwbell.models import store
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, BoostingSettings
 from hwwbell.models.training_events import TrainingEvents
@@ -117,7 +117,7 @@ def train_bdt(
 
 def save_bdt(path: Path, folds: list[dict[str, Any]], card: dict[str, Any]) -> None:
     """Write both folds, with XGBoost's own JSON for the trees."""
-    content = {"format_version": store.FORMAT_VERSION, **card, "folds": folds}
+    content = {"format_version": FORMAT_VERSION, **card, "folds": folds}
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(content, separators=(",", ":")))
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from safetensors import SafetensorError, safe_open
 
 from hwwbell.errors import HwwbellError
-from hwwbell.files import atomic
+from hwwbell.files import FORMAT_VERSION, atomic
 
 __all__ = [
     "BUNDLED_MODELS",
@@ -28,7 +28,6 @@ __all__ = [
 ]
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
 BUNDLED_MODELS = Path(__file__).parent / "trained"
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from hwwbell.models.binning import Bins
 from hwwbell.models.score import Score
 from hwwbell.physics.arrays import Array
+from hwwbell.processors.rows import Rows, population_names, read_rows
 from hwwbell.processors.runner import Processor
-from hwwbell.processors.tables import Rows, population_names, read_rows
 
 __all__ = ["CLOSURE", "Binned", "Histogram", "fill_histogram"]
 

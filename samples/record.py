@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import vector
 
 from hwwbell.errors import HwwbellError, naming
+from hwwbell.files import FORMAT_VERSION
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.frames import Decay, components, helicity_decay
@@ -44,7 +45,6 @@ __all__ = [
     "write_table",
 ]
 
-FORMAT_VERSION = 1
 MOMENTUM = ("pt", "eta", "phi", "mass")
 TRUTH_LEPTONS = ("lepton_plus", "neutrino_plus", "lepton_minus", "neutrino_minus")
 """Named by the charge of their parent. A tau's two neutrinos are added into one."""

@@ -10,6 +10,7 @@ import hwwbell
 from hwwbell.processors.cluster import local_client
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
+ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 
 

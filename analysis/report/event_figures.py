@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hwwbell.analysis.report.style import COLOURS, axis_label, step
-from hwwbell.analysis.report.tables import cutflow_rows, sample_labels
+from hwwbell.analysis.report.wording import cutflow_rows, sample_labels
 
 __all__ = ["closure", "cutflow", "gell_mann", "stack"]
 

@@ -10,7 +10,7 @@ import jinja2
 from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
-from hwwbell.analysis.report import contents, tables
+from hwwbell.analysis.report import contents, wording
 from hwwbell.processors.workers import share
 
 __all__ = ["report_files"]
@@ -44,7 +44,7 @@ def report_files(client: Client, results: dict[str, Any]) -> dict[str, bytes]:
     template = environment.from_string(Path(__file__).with_name("page.jinja").read_text("utf-8"))
     images = {name: base64.b64encode(image).decode() for name, (image, _) in drawn.items()}
     page = template.render(
-        results=results, figures=images, stacks=contents.stacks(results), tables=tables
+        results=results, figures=images, stacks=contents.stacks(results), tables=wording
     )
     figures = {f"figures/{name}.pdf": document for name, (_, document) in drawn.items()}
     return figures | {"report.html": page.encode()}

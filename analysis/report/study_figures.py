@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hwwbell.analysis.records.study import Plot, Rows
 from hwwbell.analysis.report.style import COLOURS
-from hwwbell.analysis.studies.tables import Plot, Rows
 from hwwbell.physics.features import FEATURES
 
 __all__ = ["study"]

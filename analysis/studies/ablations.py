@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.inference import noise_floor
+from hwwbell.analysis.fit.inference import noise_floor
+from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies.recipe import NINE_BINS, direct_fit, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.optimisation import save_pairs

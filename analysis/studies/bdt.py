@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.studies import classifiers
 from hwwbell.analysis.studies.classifiers import Scores, Trees, effect_of, roc
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table, spectra
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR
 from hwwbell.models.training_events import TrainingEvents

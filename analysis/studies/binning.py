@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import Observable
+from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import both_significances, goodness_of_fit, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Rows
 
 __all__ = ["binning", "goodness"]
 

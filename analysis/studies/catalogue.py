@@ -5,7 +5,7 @@ Studies are imported when they are run, as some need torch or XGBoost.
 
 from dataclasses import dataclass
 
-from hwwbell.analysis.studies.tables import Plot
+from hwwbell.analysis.records.study import Plot
 from hwwbell.errors import HwwbellError
 from hwwbell.settings import suggestion
 
@@ -112,7 +112,7 @@ STUDIES = {
         ),
     ),
     "tomography": Study(
-        "tomography.tomography",
+        "gell_mann.tomography",
         "the Gell-Mann matrix against theory, under cuts, and with mixed events",
     ),
     "unfolding": Study(

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from hwwbell.analysis import histograms
 from hwwbell.analysis.config import Config, Observable, Test
-from hwwbell.analysis.fit_model import FitModel
-from hwwbell.analysis.histogram_file import HISTOGRAMS
-from hwwbell.analysis.hypotheses import POI, SQUARE, coupling_hypothesis
-from hwwbell.analysis.inference import Fit
+from hwwbell.analysis.fit.fit_model import FitModel
+from hwwbell.analysis.fit.hypotheses import POI, SQUARE, coupling_hypothesis
+from hwwbell.analysis.fit.inference import Fit
+from hwwbell.analysis.fit.workspaces import sample_name
+from hwwbell.analysis.records.study import Plot, Table
+from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
 from hwwbell.analysis.stats.model import Model, read_model
+from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.analysis.studies.subject import Subject, refit
-from hwwbell.analysis.studies.tables import Plot, Table
-from hwwbell.analysis.workspaces import sample_name
 from hwwbell.physics.arrays import Array
-from hwwbell.processors.tables import HALVES
+from hwwbell.processors.rows import HALVES
 
 __all__ = ["coupling_limits", "interval", "profile"]
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from hwwbell.analysis.config import Config
+from hwwbell.analysis.records.study import Plot, Table, spectra
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies.recipe import FULL_RANGE, NO_SIGNAL, direct_fit
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Table, spectra
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import mean_and_error

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hwwbell.analysis.inputs import list_inputs
-from hwwbell.analysis.selection import select
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table, spectra
-from hwwbell.analysis.training import training_events
 from hwwbell.models import omnifold as method
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents

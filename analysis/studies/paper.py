@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import load_config
-from hwwbell.analysis.fit_model import UNFOLDING
-from hwwbell.analysis.running import run
+from hwwbell.analysis.fit.fit_model import UNFOLDING
+from hwwbell.analysis.records.study import Plot, Rows, Table
+from hwwbell.analysis.run import run
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies import bdt, binning, systematics
@@ -17,7 +18,6 @@ from hwwbell.analysis.studies.ablations import UNCONVERGED, sweep, tagged_i3
 from hwwbell.analysis.studies.demonstrations import demonstrations
 from hwwbell.analysis.studies.recipe import NINE_BINS, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table
 from hwwbell.analysis.studies.unfolding import discrimination, signal_i3
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, PAPER_YIELDS

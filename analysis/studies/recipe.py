@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from hwwbell.analysis.config import FIT_MODELS, Config, Observable, load_config
-from hwwbell.analysis.hypotheses import POI, Hypothesis, Term, null_hypothesis
-from hwwbell.analysis.inference import Fit
-from hwwbell.analysis.inputs import NOMINAL
-from hwwbell.analysis.templates import Templates
-from hwwbell.analysis.workspaces import build_workspace
+from hwwbell.analysis.fit.hypotheses import POI, Hypothesis, Term, null_hypothesis
+from hwwbell.analysis.fit.inference import Fit
+from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.fit.workspaces import build_workspace
+from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, PAPER_YIELDS
 from hwwbell.models.training_events import TrainingEvents
@@ -18,7 +18,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import passes
 from hwwbell.processors.histogram import Binned, fill_histogram
 from hwwbell.processors.regions import Region
-from hwwbell.processors.tables import Rows
+from hwwbell.processors.rows import Rows
 from hwwbell.settings import read_yaml
 
 __all__ = ["FULL_RANGE", "NINE_BINS", "NO_SIGNAL", "direct_fit", "in_signal_region", "paper_priors"]

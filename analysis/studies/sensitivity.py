@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Rows
 
 __all__ = ["limits", "luminosity"]
 

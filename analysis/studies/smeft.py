@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from hwwbell.analysis.channels import check_models
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.studies.coupling_limits import coupling_limits
 from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table, spectra
 from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.folds import cross_predict
 from hwwbell.models.networks import Regressor

@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future, as_completed
 
-from hwwbell.analysis import histograms
 from hwwbell.analysis.config import Config, Test
-from hwwbell.analysis.fit_model import FitModel, read_fit_model
-from hwwbell.analysis.histogram_file import HISTOGRAMS
-from hwwbell.analysis.hypotheses import Hypothesis
-from hwwbell.analysis.inference import Fit, hypothesis_of, prepare
-from hwwbell.analysis.inputs import list_inputs
+from hwwbell.analysis.fit.fit_model import FitModel, read_fit_model
+from hwwbell.analysis.fit.hypotheses import Hypothesis
+from hwwbell.analysis.fit.inference import Fit, hypothesis_of, prepare
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.results import Results
-from hwwbell.analysis.selection import Selection, select
+from hwwbell.analysis.stages import histograms
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import Selection, select
+from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
-from hwwbell.analysis.training import training_events
+from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.runner import Chunk

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit_model import UNFOLDING, FitModel, names_in
-from hwwbell.analysis.hypotheses import POI
+from hwwbell.analysis.fit.fit_model import UNFOLDING, FitModel, names_in
+from hwwbell.analysis.fit.hypotheses import POI
+from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import ranking
 from hwwbell.analysis.stats.model import BOOTSTRAP, RATE, Model, read_model
 from hwwbell.analysis.stats.significance import both_significances, expected_significance, null_fit
 from hwwbell.analysis.studies.recipe import paper_priors
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Rows
 from hwwbell.physics.arrays import Array
 
 __all__ = [

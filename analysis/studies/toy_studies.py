@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from hwwbell.analysis.calibration import closest_state
-from hwwbell.analysis.hypotheses import POI
+from hwwbell.analysis.fit.calibration import closest_state
+from hwwbell.analysis.fit.hypotheses import POI
+from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.stats.tails import Tail, sample_tail
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Rows
 from hwwbell.physics.arrays import Array
 
 __all__ = ["calibration", "null_states", "statistics", "toy_convergence"]

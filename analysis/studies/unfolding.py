@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.stats.unfolding import METHODS
 from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.tables import Plot, Rows, Table, spectra
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import Reconstruction

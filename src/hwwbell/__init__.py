@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hwwbell.analysis.config import Config, load_config
     from hwwbell.analysis.config import write_starter as init
-    from hwwbell.analysis.file_angles import reconstruct
-    from hwwbell.analysis.events import EventProcessor, events
-    from hwwbell.analysis.histfactory import export_histfactory as export
-    from hwwbell.analysis.histogram_file import read_histograms
+    from hwwbell.analysis.commands.reconstruct import reconstruct
+    from hwwbell.analysis.commands.events import EventProcessor, events
+    from hwwbell.analysis.commands.export import export_histfactory as export
+    from hwwbell.analysis.storage.histogram_file import read_histograms
     from hwwbell.analysis.results import Results, read_results
-    from hwwbell.analysis.running import run
-    from hwwbell.analysis.simulation import simulate
-    from hwwbell.analysis.studies.running import study
-    from hwwbell.analysis.tomography import tomography
-    from hwwbell.analysis.toy_runs import toys
-    from hwwbell.analysis.training import train
+    from hwwbell.analysis.run import run
+    from hwwbell.analysis.commands.simulate import simulate
+    from hwwbell.analysis.commands.study import study
+    from hwwbell.analysis.stages.true_state import tomography
+    from hwwbell.analysis.commands.toys import toys
+    from hwwbell.analysis.commands.train import train
     from hwwbell.errors import HwwbellError
     from hwwbell.samples.formats.settings import Reading
     from hwwbell.samples.inspection import inspect
@@ -53,25 +53,25 @@ __all__ = [
 
 _PLACES = {
     "Config": "analysis.config",
-    "EventProcessor": "analysis.events",
+    "EventProcessor": "analysis.commands.events",
     "HwwbellError": "errors",
     "Reading": "samples.formats.settings",
     "Results": "analysis.results",
-    "events": "analysis.events",
-    "export": "analysis.histfactory:export_histfactory",
+    "events": "analysis.commands.events",
+    "export": "analysis.commands.export:export_histfactory",
     "init": "analysis.config:write_starter",
     "inspect": "samples.inspection",
     "load_config": "analysis.config",
     "open_files": "samples.patterns",
-    "read_histograms": "analysis.histogram_file",
+    "read_histograms": "analysis.storage.histogram_file",
     "read_results": "analysis.results",
-    "reconstruct": "analysis.file_angles",
-    "run": "analysis.running",
-    "simulate": "analysis.simulation",
-    "study": "analysis.studies.running",
-    "tomography": "analysis.tomography",
-    "toys": "analysis.toy_runs",
-    "train": "analysis.training",
+    "reconstruct": "analysis.commands.reconstruct",
+    "run": "analysis.run",
+    "simulate": "analysis.commands.simulate",
+    "study": "analysis.commands.study",
+    "tomography": "analysis.stages.true_state",
+    "toys": "analysis.commands.toys",
+    "train": "analysis.commands.train",
 }
 
 

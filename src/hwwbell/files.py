@@ -11,7 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-__all__ = ["atomic", "code_version", "digest", "write_csv", "write_json"]
+__all__ = ["FORMAT_VERSION", "atomic", "code_version", "digest", "write_csv", "write_json"]
+
+FORMAT_VERSION = 1
+"""Of everything that hwwbell stores: event tables, models, histograms and results."""
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""From histograms to hypotheses, workspaces and the results of the tests."""

@@ -1,0 +1,1 @@
+"""From event files to histograms: select, normalise, reconstruct, tune the score, fill."""

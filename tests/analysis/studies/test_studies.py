@@ -1,0 +1,188 @@
+"""The studies of the paper's appendices C, D, E and H, at their quick size."""
+
+import csv
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import REGIONS
+from sklearn.metrics import roc_auc_score
+
+import hwwbell
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.training_events import training_events
+from hwwbell.analysis.stats.model import read_model
+from hwwbell.analysis.stats.significance import expected_significance
+from hwwbell.analysis.studies import ablations, classifiers, recipe
+from hwwbell.models.settings import NetworkSettings
+from hwwbell.physics.cuts import Preselection
+from hwwbell.samples import record
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def config(small):
+    return small(
+        tests=[{"observable": "score", "against": "dephased", "regions": REGIONS}],
+        tomography="bundled:hww_sm_truth",
+        other_signal="bundled:hww_other_shower",
+        variations={"met": {"kind": "met_scale", "size": 0.02}},
+    )
+
+
+@pytest.fixture(scope="module")
+def study(client, config, tmp_path_factory):
+    """Each table of a study as a data frame, once its CSV file, figure and section are seen."""
+    shared = tmp_path_factory.mktemp("studies")
+
+    def run(name, settings=config, folder=shared):
+        found = hwwbell.study(name, settings, folder, size="quick", cluster=client)
+        page = (folder / "report.html").read_text()
+        for key, entry in found.items():
+            with (folder / "studies" / f"{key}.csv").open() as file:
+                assert len(list(csv.DictReader(file))) == len(entry["rows"]) > 1
+            assert (folder / "figures" / f"study_{key}.pdf").exists() and f"{key}.csv" in page
+        return {entry["table"]: pd.DataFrame(entry["rows"]) for entry in found.values()}
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def region(client, config, tmp_path_factory):
+    selection = select(client, config, list_inputs(config), tmp_path_factory.mktemp("cache"))
+    return recipe.in_signal_region(training_events(client, config, selection))
+
+
+def test_tomography(study):
+    tables = study("tomography")
+    state = hwwbell.tomography(hwwbell.open_files("bundled:hww_sm_truth")).as_dict()
+    assert tables["matrix"].measured.tolist() == pytest.approx(np.ravel(state["c"]), abs=1e-6)
+    first, last = (tables["i3_under_cuts"].iloc[i] for i in (0, -1))
+    assert first.i3_error == pytest.approx(state["i3_error"], rel=0.35)
+    assert last.i3 == pytest.approx(4.15, abs=3 * last.i3_error)  # as after the detector
+    mixing = tables["mixing"].set_index("quantity")
+    for name in ("entangled", "mixed", "reweighted"):
+        assert (abs(mixing[name] - mixing[f"{name}_theory"]) < 3.5 * mixing[f"{name}_error"]).all()
+    assert mixing.mixed["c33"] > 3 * mixing.mixed_error["c33"]
+
+
+def test_unfolding(study):
+    tables = study("unfolding")
+    assert tables["response"].groupby("true_I₃").probability.sum().tolist() == pytest.approx(
+        [1] * 20
+    )
+    ks = tables["discrimination"].set_index("i3").ks
+    assert ks["analytic, one response for both"] < 0.15 * ks["truth"]
+    coverage = tables["methods"].set_index(["data", "method"]).coverage
+    assert coverage["entangled data"].tolist() == pytest.approx([0.68] * 5, abs=0.12)
+    assert coverage["product data", "bayesian"] < 0.1
+
+
+@pytest.mark.parametrize("other", ["bundled:hww_other_shower", None])
+def test_omnifold(study, config, other, tmp_path):
+    options = {} if other else {"settings": config.model_copy(update={"other_signal": None})}
+    table = study("omnifold", **options)["convergence"]
+    ks = table[table.observable.str.startswith("Higgs")].set_index(["data", "iteration"]).ks
+    assert ks["signal alone", 2] < 0.6 * ks["signal alone", 0]
+    assert ks["with backgrounds", 2] > 1.5 * ks["signal alone", 2] or not other
+
+
+def test_ablations(study):
+    sweep = study("ablations")["sweep"].set_index("change")
+    assert len(sweep) == 1 + len(ablations.PAPER_AXES) and sweep.bias.is_unique
+    assert sweep.true_mean.nunique() == 1 and (sweep.ks > sweep.ks_noise).all()
+    assert ablations.Network.of(ablations.PAPER).settings == NetworkSettings(preset="paper_v3")
+
+
+def test_bdt(study, region):
+    tables = study("bdt")
+    designs, quality = tables["architectures"].set_index("design"), tables["quality"]
+    assert designs.s_over_root_b["no BDT"] == pytest.approx(768 / 17175**0.5, rel=0.03)
+    assert len(designs) == 7 and (designs.ks < 0.08).all()
+    assert (quality.auc_in_training > quality.auc).all() and (quality.auc > 0.55).all()
+    assert tables["importance"].groupby("against").gain.sum().tolist() == pytest.approx([1] * 3)
+    pair, scores = region.process <= 1, -region.events.mll
+    expected = roc_auc_score(
+        region.process[pair] == 0, scores[pair], sample_weight=region.weight[pair]
+    )
+    assert classifiers.roc(region, scores, [1])[2] == pytest.approx(expected)
+
+
+def test_smeft(study):
+    tables = study("smeft")
+    share = tables["information"].set_index("observable").share
+    assert share["true o_odd"] > 0.3 and abs(share["true o_cp"]) < 0.01
+    assert abs(share["reconstructed o_odd"]) < 0.01 < share["mll"]
+    rows = tables["intervals"].set_index(["observable", "coupling"]).loc["score"]
+    assert (rows.high_68 > 0).all() and (rows.high_68 < rows.high_95).all()
+    scan = tables["scan"].query("observable == 'score' and coupling.str.startswith('a')")
+    nearest = scan.iloc[scan.value.abs().argmin()]
+    expected = (nearest.value / rows.linear_error["a (CP-even)"]) ** 2
+    assert nearest.deviance == pytest.approx(expected, rel=0.1)
+
+
+def test_a_direct_fit_gives_the_asimov_formula(config, region):
+    fit = recipe.direct_fit(config, region, region.true_i3, recipe.NO_SIGNAL, "full range")
+    signal, background = (
+        np.histogram(region.true_i3, recipe.FULL_RANGE, weights=region.weight * x)[0]
+        for x in (region.process == 0, region.process != 0)
+    )
+    q0 = 2 * ((signal + background) * np.log1p(signal / background) - signal).sum()
+    found = expected_significance(read_model(fit.workspace).statistics_only())
+    assert found == pytest.approx(q0**0.5, rel=1e-4)
+
+
+def authors_csv(path, events, weight):
+    """Unweighted events in the layout of the paper's authors."""
+    selected = Preselection().apply(record.detector(events))
+    events, weight = events[selected.mask], weight[selected.mask]
+    keep = np.random.default_rng(0).random(len(weight)) < weight / np.quantile(weight, 0.9)
+    positive, truth = selected.events.leading_is_positive(), record.true_momenta(events)
+    parts = [("l", "", selected.events.lepton_momenta()), ("l", "_truth", truth[:, :, 0])]
+    columns = {"Event.Type": np.where(positive, 1, 2)}
+    columns |= {"mpx": selected.events.met_x, "mpy": selected.events.met_y}
+    for kind, suffix, momenta in [*parts, ("v", "_truth", truth[:, :, 1])]:
+        ordered = np.nan_to_num(np.where(positive[:, None, None], momenta, momenta[:, ::-1]))
+        for (i, j), _ in np.ndenumerate(ordered[0]):
+            columns[f"p_{kind}_{i + 1}_{'Exyz'[j]}{suffix}"] = ordered[:, i, j]
+    pd.DataFrame(columns)[keep].to_csv(path, index=False)
+
+
+def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
+    samples = {}
+    for name, source in {
+        "hww": "hww_sm",
+        "ww": "ww",
+        "ttbar": "ttbar",
+        "ztautau": "ztautau_boosted",
+    }.items():
+        events = bundled(source, 3)
+        authors_csv(tmp_path / f"{name}.csv", events, ak.to_numpy(events.weight))
+        samples[name] = {"datasets": [{"files": str(tmp_path / f"{name}.csv")}]}
+    samples["hww"] |= {"role": "signal", "decays": "sm"}
+    reading = {"first_lepton_positive": [1]}
+    config = hwwbell.load_config(
+        "paper", samples=samples, models="bundled", reading=reading, min_effective_events=1
+    )
+    tables = study("paper", config, tmp_path / "out")
+    truth = tables["truth"].set_index("of").ours
+    assert truth[["singlet", "singlet with its coefficient"]].tolist() == pytest.approx(
+        [2.873, 3.51], abs=0.005
+    )
+    assert truth["Standard Model with its coefficient"] == pytest.approx(2.85, abs=0.01)
+    for name in ("selection", "features", "reconstruction", "bdt", "fit", "luminosity"):
+        assert tables[name].paper.notna().all() and tables[name].ours.notna().all(), name
+    points = tables["points"].drop_duplicates("case").set_index("case")
+    assert points.statistics_only["one tag, nine bins, against no signal"] > 768 / 17175**0.5 - 0.1
+    assert (
+        points.use.str.contains("not applicable") == ~points.index.str.startswith("one tag")
+    ).all()
+
+
+def test_paper_names_the_samples_that_it_needs(study, small, bundled, tmp_path):
+    other = {"other": {"datasets": [{"files": "bundled:hww_sm"}]}}
+    with pytest.raises(hwwbell.HwwbellError, match="needs just the samples hww, ww, ttbar"):
+        study("paper", small(samples=other), tmp_path)
