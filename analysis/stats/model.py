@@ -1,5 +1,6 @@
 """A pyhf workspace as arrays: its parameters, constraints and likelihood."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -147,8 +148,12 @@ def _relative_errors(channel: dict[str, Any]) -> Array:
     return np.sqrt((errors**2).sum(axis=0)) / np.where(total > 0, total, np.inf)
 
 
-def read_model(workspace: Workspace) -> Model:
-    """The likelihood of a workspace's first measurement."""
+def read_model(workspace: Workspace, mc_statistics: Collection[str] = ()) -> Model:
+    """The likelihood of a workspace's first measurement.
+
+    `mc_statistics` names the parameters, besides the per-bin ones, that stand for the limited
+    number of simulated events.
+    """
     config = workspace["measurements"][0]["config"]
     settings = {parameter["name"]: parameter for parameter in config["parameters"]}
     index: dict[str, int] = {}
@@ -174,7 +179,7 @@ def read_model(workspace: Workspace) -> Model:
                         given.get("fixed", False) or width == 0,
                         given["auxdata"][i] if "auxdata" in given else centre,
                         width or 1.0,
-                        per_bin or name.startswith(BOOTSTRAP),
+                        per_bin or name in mc_statistics or name.startswith(BOOTSTRAP),
                     ]
                 )
     if config["poi"] not in index:
