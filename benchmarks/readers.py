@@ -18,9 +18,9 @@ import pylhe
 import uproot
 
 import hwwbell
+from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.tables import Batch
 
 LARGE = 200_000
 

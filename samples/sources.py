@@ -13,11 +13,11 @@ import numpy as np
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
+from hwwbell.samples.formats.columns import Batch, Csv, Ranges, Skim, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.lhe import Lhe
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.tables import Batch, Csv, Ranges, Skim, Table
 
 __all__ = ["PROBE", "Source", "fingerprint", "has_truth", "open_source", "opened"]
 

@@ -23,7 +23,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.processors.angles import as_record, event_angles
-from hwwbell.samples.formats.tables import Ranges
+from hwwbell.samples.formats.columns import Ranges
 from hwwbell.samples.sources import Source
 from hwwbell.settings import validate
 

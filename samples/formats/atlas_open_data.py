@@ -7,9 +7,9 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats import flat
+from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import ColumnMap, Reading, Requirements
-from hwwbell.samples.formats.tables import Table
 
 __all__ = ["recognise"]
 

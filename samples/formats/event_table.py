@@ -5,9 +5,9 @@ from typing import Any
 import awkward as ak
 
 from hwwbell.samples import record
+from hwwbell.samples.formats.columns import Parquet, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.tables import Parquet, Table
 
 __all__ = ["recognise"]
 

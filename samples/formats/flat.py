@@ -13,9 +13,9 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
+from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import ColumnMap, Jets, Momentum, Reading, Requirements
-from hwwbell.samples.formats.tables import Batch, Table
 
 __all__ = ["codes", "convert", "momenta", "recognise", "true_leptons"]
 

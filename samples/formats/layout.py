@@ -6,7 +6,7 @@ from typing import Any
 
 import awkward as ak
 
-from hwwbell.samples.formats.tables import Batch
+from hwwbell.samples.formats.columns import Batch
 
 __all__ = ["Header", "Layout"]
 

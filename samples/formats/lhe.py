@@ -11,11 +11,11 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.samples import record
+from hwwbell.samples.formats.columns import Batch, Ranges, Table
 from hwwbell.samples.formats.flat import momenta
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Momentum, Reading
-from hwwbell.samples.formats.tables import Batch, Ranges, Table
 
 __all__ = ["CLOSING_TAG", "Lhe", "recognise"]
 

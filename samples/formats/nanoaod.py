@@ -6,10 +6,10 @@ import numpy as np
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
+from hwwbell.samples.formats.columns import Batch, Root, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import ColumnMap, Reading
-from hwwbell.samples.formats.tables import Batch, Root, Table
 
 __all__ = ["recognise"]
 

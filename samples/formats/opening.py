@@ -18,9 +18,9 @@ from hwwbell.samples.formats import (
     nanoaod,
     paper_csv,
 )
+from hwwbell.samples.formats.columns import Csv, Parquet, Root, Table
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.tables import Csv, Parquet, Root, Table
 
 __all__ = ["open_table", "recognise"]
 

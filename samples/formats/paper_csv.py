@@ -11,9 +11,9 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
+from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Momentum, Reading
-from hwwbell.samples.formats.tables import Batch, Table
 
 __all__ = ["recognise"]
 
