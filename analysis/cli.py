@@ -1,19 +1,24 @@
 """The command line. Commands import what they need, so that `--help` is immediate."""
 
 import json
+import os
+import signal
 import sys
-from collections.abc import Iterable, Sequence
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import hwwbell
+from hwwbell.analysis.printing import print_fields, print_table
 from hwwbell.errors import HwwbellError
 
 __all__ = ["app", "main"]
 
 MAX_PRINTED_ROWS = 60
+INTERRUPTED = 128 + signal.SIGINT
+"""The exit status that shells give a program that Ctrl-C ended."""
 
 app = typer.Typer(
     help="Test for quantum entanglement in H → WW* → ℓνℓν.",
@@ -27,46 +32,15 @@ EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or 
 WorkspaceFile = Annotated[Path, typer.Argument(help="A pyhf workspace.")]
 ReadingFile = Annotated[Path | None, typer.Option(help="A YAML file with a `reading` key.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
-Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="One per core by default.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; one per core by default.")]
 Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a queue's YAML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
-def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    columns = [Column(x, justify="right" if i else "left") for i, x in enumerate(header)]
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, highlight=False)
-    # A number that is cut short or folded would be misread, so a wide table overflows.
-    needed = console.measure(table, options=console.options.update(width=1000)).maximum
-    console.width = max(console.width, needed)
-    console.print(table)
-
-
-def _print_fields(content: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(content))
-        return
-    for name, value in content.items():
-        text = (
-            ", ".join(value)
-            if isinstance(value, list)
-            else f"{value:.8g}"
-            if isinstance(value, float)
-            else value
-        )
-        print(f"{name.replace('_', ' '):<22}{'–' if text in (None, '') else text}")
-
-
-def _open(files: list[str], reading: Path | None) -> Any:
+def _reading(path: Path | None) -> Any:
     from hwwbell.samples.formats.settings import load_reading
 
-    return hwwbell.open_files(files, load_reading(reading) if reading else None)
+    return load_reading(path) if path else None
 
 
 @app.command()
@@ -78,9 +52,7 @@ def init(folder: Path) -> None:
 @app.command()
 def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Say what a file is, what it holds, and what it can be used for."""
-    from hwwbell.samples.formats.settings import load_reading
-
-    _print_fields(hwwbell.inspect(file, load_reading(reading) if reading else None), as_json)
+    print_fields(hwwbell.inspect(file, _reading(reading)), as_json)
 
 
 @app.command()
@@ -95,7 +67,7 @@ def run(
     from hwwbell.analysis.report import wording
 
     results = hwwbell.run(config, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
-    _print_table(*wording.significance_table(results))
+    print_table(*wording.significance_table(results))
     print(*wording.headline(results), *wording.limits(results), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
 
@@ -103,7 +75,7 @@ def run(
 @app.command()
 def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Measure the spin state at truth level, with no cuts."""
-    sources = _open(files, reading)
+    sources = hwwbell.open_files(files, _reading(reading))
     state = hwwbell.tomography(sources)
     skimmed = any(source.metadata.get("skim") == "preselection" for source in sources)
     if skimmed:
@@ -116,11 +88,11 @@ def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson =
         return
     print(f"{state.events:,} events")
     measures = [(name, f"{x:.3f} ± {error:.3f}") for name, (x, error) in state.measures().items()]
-    _print_table(["Measure", "Value"], measures)
+    print_table(["Measure", "Value"], measures)
     rows = {"a": content["a"], "b": content["b"]} | {
         f"c{i + 1}j": x for i, x in enumerate(content["c"])
     }
-    _print_table(
+    print_table(
         ["j", *"12345678"], [(name, *(f"{x:.3f}" for x in row)) for name, row in rows.items()]
     )
     print(f"Errors of c are at most {max(map(max, content['c_error'])):.3f}; --json has them all.")
@@ -132,7 +104,7 @@ def reconstruct(
     output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
     reading: ReadingFile = None,
     method: Annotated[str, typer.Option(help="cddpm, regression or analytic.")] = "cddpm",
-    model: Annotated[Path | None, typer.Option(help="A folder from `train`, or bundled.")] = None,
+    model: Annotated[str | None, typer.Option(help="A folder from `train`, or bundled.")] = None,
     process: Annotated[str | None, typer.Option(help="A true process tag, for closure.")] = None,
     samples: Annotated[int, typer.Option(help="Posterior samples per event.")] = 1,
     precision: Annotated[str, typer.Option(help="float32, bfloat16 or fastest.")] = "float32",
@@ -141,26 +113,23 @@ def reconstruct(
     cluster: Cluster = None,
 ) -> None:
     """Write the helicity angles and I3 of each preselected event."""
-    from hwwbell.models.settings import Reconstruction
-    from hwwbell.models.store import BUNDLED_MODELS
-    from hwwbell.settings import validate
+    from hwwbell.analysis.commands.reconstruct import reconstruct_to_file
 
-    options = {"method": method, "tag": process, "samples": samples, "precision": precision}
-    settings = validate(Reconstruction, options | {"warm_start": warm_start}, "options")
-    sources = _open(files, reading)
-    from hwwbell.analysis.commands.reconstruct import write_angles
-
-    others = [source for source in sources if source.header.format not in ("hwwbell", "delphes")]
-    if others and model is None and method != "analytic":
-        raise HwwbellError(
-            f"{others[0].path}: is not from Delphes, whose ATLAS card the bundled models know; "
-            "pass --model DIR from `hwwbell train`, or --model bundled to use them all the same"
-        )
-    model = None if model == Path("bundled") else model
-    written = write_angles(
-        sources, output, settings, model or BUNDLED_MODELS, cluster=cluster, workers=workers
+    sources = hwwbell.open_files(files, _reading(reading))
+    written = reconstruct_to_file(
+        sources,
+        output,
+        model,
+        cluster=cluster,
+        workers=workers,
+        method=method,
+        tag=process,
+        samples=samples,
+        precision=precision,
+        warm_start=warm_start,
     )
-    print(f"{written.rows:,} of {written.events:,} events are preselected: {output}")
+    events = sum(source.events for source in sources)
+    print(f"{written.rows:,} of {events:,} events are preselected: {output}")
     if written.out_of_range:
         print(f"{written.out_of_range} are far outside the training range: see 'out_of_range'.")
 
@@ -176,7 +145,7 @@ def toys(
 ) -> None:
     """Calibrate the p-value of a workspace's observations with toys from the null."""
     found = hwwbell.toys(workspace, count, seed=seed, cluster=cluster, workers=workers)
-    _print_fields(found, as_json)
+    print_fields(found, as_json)
 
 
 @app.command()
@@ -207,7 +176,7 @@ def study(
     for key, result in found.items():
         print(f"{result['description']} ({output / 'studies' / key}.csv)")
         if result["figure"]["kind"] == "values" and len(result["rows"]) <= MAX_PRINTED_ROWS:
-            _print_table(*study_table(result["rows"]))
+            print_table(*study_table(result["rows"]))
     print(f"Report: {(output / 'report.html').resolve()}")
 
 
@@ -235,9 +204,8 @@ def simulate(
         cluster=cluster,
         workers=workers,
     )
-    _print_table(
-        ["Dataset", "Shards", "Folder"], [(x, str(len(made[x])), str(output / x)) for x in made]
-    )
+    rows = [(name, str(len(shards)), str(output / name)) for name, shards in made.items()]
+    print_table(["Dataset", "Shards", "Folder"], rows)
 
 
 @app.command()
@@ -255,10 +223,27 @@ def train(
 
 
 def main() -> None:
-    """Run a command. A fault in the input ends it with one message and no traceback."""
+    """Run a command. A fault in the input, or Ctrl-C, ends it with one message and no traceback."""
+    interrupted = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        if interrupted.is_set():  # the user does not want to wait for the tidying up
+            os._exit(INTERRUPTED)
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
     try:
         app()
-    except HwwbellError as error:
-        sys.exit(f"hwwbell: {error}")
-    except OSError as error:
-        sys.exit(f"hwwbell: {error.filename or 'error'}: {error.strerror or error}")
+    except BaseException as error:
+        if interrupted.is_set():  # a library that is cut short may raise anything
+            print("hwwbell: interrupted", file=sys.stderr)
+            sys.exit(INTERRUPTED)
+        if isinstance(error, HwwbellError):
+            sys.exit(f"hwwbell: {error}")
+        if isinstance(error, OSError):
+            sys.exit(f"hwwbell: {error.filename or 'error'}: {error.strerror or error}")
+        if isinstance(error, MemoryError):
+            sys.exit(f"hwwbell: out of memory. {error}")
+        raise

@@ -1,14 +1,14 @@
 """The paper's split XGBoost selection: one classifier and one cut against each background."""
 
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from hwwbell.errors import HwwbellError
-from hwwbell.files import FORMAT_VERSION, atomic
+from hwwbell.errors import HwwbellError, naming
 from hwwbell.models import store
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, BoostingSettings
 from hwwbell.models.training_events import TrainingEvents
@@ -17,6 +17,7 @@ from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.features import Dileptons
+from hwwbell.settings import suggestion
 
 __all__ = ["passes_bdt", "save_bdt", "train_bdt", "train_classifier", "working_point"]
 
@@ -31,6 +32,7 @@ PAPER_PARAMETERS = {
     "nthread": 1,
 }
 THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
+MAX_STEP = 0.21
 MIN_BACKGROUND_KEPT = 0.05
 HELD_OUT = 0.3
 """The share of a fold that the trees do not see, and that the cuts are chosen on."""
@@ -41,8 +43,9 @@ def working_point(
 ) -> Array:
     """The cuts that maximise S / sqrt(B) while the signal's true I3 moves by less than `max_ks`.
 
-    Each cut is optimised in turn until none moves. Cuts that leave under 5% of the background are
-    passed over, because its estimate there is a few events.
+    `scores` has the shape (events, classifiers), and there is one cut for each classifier. From no
+    cuts, the one nearby change of one cut that gains most is made, until none gains. Cuts that
+    leave under 5% of the background are passed over, because its estimate there is a few events.
     """
     known = np.flatnonzero(is_signal & np.isfinite(i3))
     known = known[np.argsort(i3[known])]
@@ -55,14 +58,16 @@ def working_point(
         distorted = ks_distance(i3[known], kept[known], weight[known]) >= max_ks
         return -1.0 if distorted else signal / np.sqrt(background)
 
+    def neighbours(cuts: Array) -> Iterator[Array]:
+        for classifier, cut in enumerate(cuts):
+            for threshold in THRESHOLDS[np.abs(THRESHOLDS - cut) < MAX_STEP]:
+                moved = cuts.copy()
+                moved[classifier] = threshold
+                yield moved
+
     cuts = np.zeros(scores.shape[1])
     while True:
-        steps = [
-            np.where(np.arange(len(cuts)) == which, value, cuts)
-            for which in range(len(cuts))
-            for value in THRESHOLDS[np.abs(THRESHOLDS - cuts[which]) < 0.21]
-        ]
-        best = max(steps, key=merit)
+        best = max(neighbours(cuts), key=merit)
         if merit(best) <= merit(cuts):
             return cuts
         cuts = best
@@ -80,58 +85,80 @@ def train_classifier(
     return xgboost.train(PAPER_PARAMETERS | parameters, examples, trees)
 
 
+def _check_names(settings: BoostingSettings, samples: Sequence[str], used: Sequence[str]) -> None:
+    """Refuse a user's `features` or `yields` that would have no effect on the `used` samples."""
+    default = BoostingSettings()
+    for key in ("features", "yields"):
+        given = getattr(settings, key)
+        if given == getattr(default, key):
+            continue
+        if unknown := [name for name in given if name not in samples]:
+            raise HwwbellError(
+                f"training.bdt.{key}: no background '{unknown[0]}'; "
+                f"{suggestion(unknown[0], samples)}"
+            )
+        if key == "yields" and given and (missing := [name for name in used if name not in given]):
+            raise HwwbellError(f"training.bdt.yields: give all or none; '{missing[0]}' is missing")
+
+
 def train_bdt(
     data: TrainingEvents, settings: BoostingSettings, trained_on: int, seed: int
 ) -> dict[str, Any]:
     """The classifiers and cuts of one fold, from its events in the paper's signal region."""
     chosen = passes(data.events, PAPER_SIGNAL_REGION) & (fold(data.event_id) == trained_on)
     events, process, weight = data.events[chosen], data.process[chosen], data.weight[chosen]
-    backgrounds = {name: i for i, name in enumerate(data.processes) if i and (process == i).any()}
-    if not backgrounds or not (process == 0).any():
+    is_signal = process == 0
+    backgrounds = {
+        name: process == index
+        for index, name in enumerate(data.processes)
+        if index > 0 and (process == index).any()
+    }
+    if not backgrounds or not is_signal.any():
         raise HwwbellError(
             "the BDT needs signal and background events in the paper's signal region"
         )
+    _check_names(settings, data.processes[1:], list(backgrounds))
+
     held_out = uniform(data.event_id[chosen], Stream.VALIDATION)[:, 0] < HELD_OUT
-    stated = all(name in settings.yields for name in backgrounds)
+    parameters = {"max_depth": settings.max_depth, "seed": seed + trained_on}
     classifiers, scores = {}, []
-    for name, index in backgrounds.items():
+    for name, is_background in backgrounds.items():
         features = settings.features.get(name, NON_ANGULAR)
-        table, pair = events.table(features), np.isin(process, (0, index)) & ~held_out
-        parameters = {"max_depth": settings.max_depth, "seed": seed + trained_on}
-        label = process[pair] == 0
-        booster = train_classifier(table[pair], label, weight[pair], parameters, settings.trees)
-        scores.append(booster.inplace_predict(table))
+        table = events.table(features)
+        seen = (is_signal | is_background) & ~held_out
+        booster = train_classifier(
+            table[seen], is_signal[seen], weight[seen], parameters, settings.trees
+        )
+        scores.append(booster.inplace_predict(table[held_out]))
         classifiers[name] = {"features": features, "booster": json.loads(booster.save_raw("json"))}
-    for name, index in backgrounds.items() if stated else ():
-        weight[process == index] *= settings.yields[name] / weight[process == index].sum()
-    i3 = data.true_i3[chosen]
-    outputs, weight, is_signal, i3 = (
-        x[held_out] for x in (np.stack(scores, 1), weight, process == 0, i3)
+
+    if backgrounds.keys() <= settings.yields.keys():
+        for name, is_background in backgrounds.items():
+            weight[is_background] *= settings.yields[name] / weight[is_background].sum()
+    true_i3 = data.true_i3[chosen][held_out]
+    cuts = working_point(
+        np.stack(scores, axis=1), weight[held_out], is_signal[held_out], true_i3, settings.max_ks
     )
-    cuts = working_point(outputs, weight, is_signal, i3, settings.max_ks)
-    return {
-        name: entry | {"cut": cut}
-        for (name, entry), cut in zip(classifiers.items(), cuts.tolist(), strict=True)
-    }
+    for classifier, cut in zip(classifiers.values(), cuts.tolist(), strict=True):
+        classifier["cut"] = cut
+    return classifiers
 
 
 def save_bdt(path: Path, folds: list[dict[str, Any]], card: dict[str, Any]) -> None:
     """Write both folds, with XGBoost's own JSON for the trees."""
-    content = {"format_version": FORMAT_VERSION, **card, "folds": folds}
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, separators=(",", ":")))
+    content = store.new_card(card) | {"folds": folds}
+    store.write_sealed(path, json.dumps(content, separators=(",", ":")).encode())
 
 
 @store.loaded_once
 def load_bdt(path: Path) -> list[dict[str, Any]]:
     """The classifiers of both folds."""
-    try:
-        folds = store.check_version(json.loads(path.read_bytes()), path)["folds"]
-        for entry in (entry for classifiers in folds for entry in classifiers.values()):
-            trees = bytearray(json.dumps(entry["booster"]).encode())
-            entry["booster"] = xgboost.Booster({"nthread": 1}, model_file=trees)
-    except (ValueError, KeyError) as error:
-        raise HwwbellError(f"{path}: not a complete hwwbell model") from error
+    with naming(path):
+        folds = store.read_card(path)["folds"]
+        for classifiers in folds:
+            for classifier in classifiers.values():
+                trees = bytearray(json.dumps(classifier["booster"]).encode())
+                classifier["booster"] = xgboost.Booster({"nthread": 1}, model_file=trees)
     return folds
 
 

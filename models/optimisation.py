@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,8 @@ class Examples:
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
         """All of `parts` together."""
-        return cls(
-            *(np.concatenate(x) for x in zip(*(vars(part).values() for part in parts), strict=True))
-        )
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     def usable(self, trained_on: int) -> "Examples":
         """Those of one fold that have a weight and their targets."""
@@ -112,10 +111,10 @@ class Job:
             return (sign * network.loss(network.inputs(inputs), network.targets(targets))).mean()
 
         fast = resolve_precision("fastest", device) == torch.bfloat16
-        total_steps = settings.rounds * settings.steps_per_round
         while len(losses) < settings.rounds:
             done = len(losses)
-            if settings.patience and losses and done - 1 - _best(losses) >= settings.patience:
+            rounds_since_best = done - 1 - _best(losses) if losses else 0
+            if settings.patience and rounds_since_best >= settings.patience:
                 break
             random = np.random.default_rng([self.seed, done])
             torch.manual_seed(random.integers(2**62))
@@ -124,11 +123,7 @@ class Job:
             network.train()
             running = torch.zeros((), device=device)
             for step, batch in enumerate(batches, start=done * settings.steps_per_round):
-                share = (step + 0.5) / total_steps
-                shape = (
-                    min(50 * share, (1 + math.cos(math.pi * share)) / 2) if settings.anneal else 1
-                )
-                adam.param_groups[0]["lr"] = settings.learning_rate * shape
+                adam.param_groups[0]["lr"] = _learning_rate(settings, step)
                 with torch.autocast(device.type, torch.bfloat16, enabled=fast):
                     loss = mean_loss(*batch)
                 adam.zero_grad()
@@ -152,11 +147,22 @@ class Job:
         return Trained(best, losses)
 
 
+def _learning_rate(settings: Optimiser, step: int) -> float:
+    """The rate at one step: a linear rise over the first 2%, then half a cosine down to zero."""
+    if not settings.anneal:
+        return settings.learning_rate
+    share_done = (step + 0.5) / (settings.rounds * settings.steps_per_round)
+    rising, falling = 50 * share_done, (1 + math.cos(math.pi * share_done)) / 2
+    return settings.learning_rate * min(rising, falling)
+
+
 def _best(losses: list[list[float]]) -> int:
+    """The round with the lowest validation loss."""
     return int(np.argmin([validation for _, validation in losses]))
 
 
 def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Trained) -> None:
+    """Write a checkpoint: the network as it is and at its best, and Adam's state."""
     groups = {"now": network.state_dict(), "best": so_far.tensors}
     groups |= {f"adam{index}": state for index, state in adam.state_dict()["state"].items()}
     tensors = {f"{group}.{name}": x for group, state in groups.items() for name, x in state.items()}
@@ -166,7 +172,12 @@ def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Tra
 def _resume(
     path: Path | None, identity: str, network: Network, adam: Any
 ) -> tuple[list[list[float]], dict[str, torch.Tensor]]:
-    if not path or not path.exists() or (card := store.read_card(path))["identity"] != identity:
+    """Load the checkpoint, and give its losses and best tensors. Without one, start afresh."""
+    try:
+        card = store.read_card(path) if path else {}
+    except HwwbellError:  # missing or damaged
+        card = {}
+    if not path or card.get("identity") != identity:
         return [], {}
     network.load_state_dict(store.read_tensors(path, "now."))
     count = len(adam.param_groups[0]["params"])

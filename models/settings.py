@@ -28,6 +28,9 @@ PAPER_SIGNAL_REGION: Cuts = {
 PAPER_YIELDS = {"hww": 768.0, "ww": 8265.0, "ttbar": 7800.0, "ztautau": 1110.0}
 """In its signal region, at 139/fb."""
 Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
+Examples = Annotated[int, pydantic.Field(ge=0, le=1_000_000_000)]
+MAX_DRAWS_PER_ROUND = 200_000_000
+"""A round's examples are drawn at once, and take some hundred bytes each."""
 
 
 class Optimiser(Settings):
@@ -39,9 +42,18 @@ class Optimiser(Settings):
     learning_rate: Positive = 3e-3
     anneal: bool = True
     """Warm the learning rate up, then lower it to zero along a cosine."""
-    weight_decay: pydantic.NonNegativeFloat = 0.05
+    weight_decay: Annotated[float, pydantic.Field(ge=0, le=1000)] = 0.05
     patience: Count | None = None
     """Stop after so many rounds without a better validation loss, and keep the best round."""
+
+    @pydantic.model_validator(mode="after")
+    def _round_fits_in_memory(self) -> Self:
+        if self.steps_per_round * self.batch_size > MAX_DRAWS_PER_ROUND:
+            raise ValueError(
+                f"'steps_per_round' times 'batch_size' exceeds {MAX_DRAWS_PER_ROUND:,}; "
+                "use more 'rounds' in their place"
+            )
+        return self
 
 
 PAPER_NETWORK = {
@@ -90,9 +102,13 @@ class NetworkSettings(Settings):
     """The solver's steps; for `ancestral`, the number T of noise levels."""
     schedule: Literal["linear", "cosine"] = "linear"
     """The noise schedule of `ancestral`."""
-    signal_examples: pydantic.NonNegativeInt = 3_000_000
+    signal_examples: Examples = 3_000_000
     """With `relative` or `oriented`, the signal is decayed anew until it has this many examples."""
     optimiser: Optimiser = Optimiser(rounds=70)
+
+    def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """A preset that the user names takes the place of this default."""
+        return changes if "preset" in changes else super().changed_by(changes)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -125,7 +141,7 @@ class ScoreSettings(Settings):
         optimiser=Optimiser(rounds=12, steps_per_round=250, learning_rate=5e-3, weight_decay=0.3),
     )
     """Tells the processes apart."""
-    signal_examples: pydantic.NonNegativeInt = 2_000_000
+    signal_examples: Examples = 2_000_000
     """The signal is decayed anew until the spin regression has this many examples."""
 
 
@@ -157,11 +173,19 @@ class Training(Settings):
 
     max_events: Annotated[int, pydantic.Field(ge=100)] = 400_000
     """The most events drawn from each sample."""
-    seed: pydantic.NonNegativeInt = 0
+    seed: Annotated[int, pydantic.Field(ge=0, le=2**62)] = 0
     cddpm: NetworkSettings = NetworkSettings()
     regression: NetworkSettings = NetworkSettings(preset="regression")
     bdt: BoostingSettings = BoostingSettings()
     score: ScoreSettings = ScoreSettings()
+
+    @pydantic.model_validator(mode="after")
+    def _kinds_match_their_files(self) -> Self:
+        if self.cddpm.kind == "regression":
+            raise ValueError("cddpm: its 'kind' is flow or ancestral")
+        if self.regression.kind != "regression":
+            raise ValueError("regression: its 'kind' is regression")
+        return self
 
 
 class Reconstruction(Settings):
@@ -181,4 +205,6 @@ class Reconstruction(Settings):
     def _sampling_needs_diffusion(self) -> Self:
         if self.method != "cddpm" and (self.tag or self.samples > 1 or self.warm_start):
             raise ValueError("a process tag, several samples or a warm start need the cddpm")
+        if self.method == "analytic" and self.precision != "float32":
+            raise ValueError("'precision' is that of a network, and the analytic method has none")
         return self

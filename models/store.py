@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import hashlib
 import json
 import shutil
 import tempfile
@@ -13,32 +12,41 @@ from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
-from hwwbell.errors import HwwbellError
-from hwwbell.files import FORMAT_VERSION, atomic
+from hwwbell.errors import HwwbellError, naming
+from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_bytes
+from hwwbell.urls import listing, reading
 
 __all__ = [
     "BUNDLED_MODELS",
-    "check_version",
     "file_hash",
     "loaded_once",
     "local_folder",
+    "new_card",
     "read_card",
     "read_tensors",
     "save",
+    "write_sealed",
 ]
 
 T = TypeVar("T")
 BUNDLED_MODELS = Path(__file__).parent / "trained"
+BLANK_CHECKSUM = "?" * 64
+"""A file cannot hold its own checksum, so that is taken with this in its place."""
 
 
 def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
     """Make a process load from a path once, however many threads ask, and again if it changes."""
-    cached, lock = functools.lru_cache(4)(lambda _, *given: load(*given)), threading.Lock()
+    lock = threading.Lock()
+
+    @functools.lru_cache(4)
+    def cached(modified: int | None, *arguments: Any) -> T:
+        return load(*arguments)
 
     @functools.wraps(load)
     def wrapper(path: Path | str, *arguments: Any) -> T:
+        modified = path.stat().st_mtime_ns if isinstance(path, Path) else None
         with lock:
-            return cached(isinstance(path, Path) and path.stat().st_mtime_ns, path, *arguments)
+            return cached(modified, path, *arguments)
 
     wrapper.cache_info = cached.cache_info  # type: ignore[attr-defined]
     return wrapper
@@ -49,8 +57,6 @@ def local_folder(url: str) -> Path:
     """A folder of models on this machine. One at a URL is fetched."""
     if "://" not in url:
         return Path(url)
-    from hwwbell.urls import listing, reading
-
     folder = Path(tempfile.mkdtemp(prefix="hwwbell-models-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     for name in listing(url):
@@ -60,39 +66,55 @@ def local_folder(url: str) -> Path:
 
 
 def file_hash(path: Path) -> str:
-    """The SHA-256 of a model file."""
-    try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-    except OSError as error:
-        raise HwwbellError(f"{path}: {error.strerror}; `hwwbell train` makes it") from error
+    """The SHA-256 of a model file, which must be whole."""
+    read_card(path)
+    return checksum(path.read_bytes())
 
 
-def check_version(card: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The card, unless it is from a later format."""
-    if card["format_version"] > FORMAT_VERSION:
-        raise HwwbellError(f"{path}: written by a newer hwwbell; upgrade to read it")
-    return card
+def new_card(card: dict[str, Any]) -> dict[str, Any]:
+    """`card` with the format version, and with a blank for `write_sealed` to fill in."""
+    return card | {"format_version": FORMAT_VERSION, "checksum": BLANK_CHECKSUM}
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """Write a model file, with the checksum of all its `content` in place of the card's blank."""
+    write_bytes(path, content.replace(BLANK_CHECKSUM.encode(), checksum(content).encode(), 1))
 
 
 def save(path: Path, tensors: dict[str, Any], card: dict[str, Any]) -> None:
     """Write torch tensors and their card."""
     import safetensors.torch
 
-    header = json.dumps({"format_version": FORMAT_VERSION, **card})
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(on_host, {"hwwbell": header}))
+    write_sealed(path, safetensors.torch.save(on_host, {"hwwbell": json.dumps(new_card(card))}))
+
+
+def _check_seal(card: dict[str, Any], content: bytes) -> None:
+    if card["format_version"] == 1 and "checksum" not in card:
+        return  # that format had none
+    stated = card["checksum"]
+    unsealed = content.replace(stated.encode(), BLANK_CHECKSUM.encode(), 1)
+    if checksum(unsealed) != stated:
+        raise HwwbellError("is damaged: its checksum does not match; copy or train it again")
 
 
 def read_card(path: Path) -> dict[str, Any]:
-    """The card alone, which does not need torch."""
-    try:
-        with safe_open(path, "numpy") as file:
-            return check_version(json.loads((file.metadata() or {})["hwwbell"]), path)
-    except FileNotFoundError as error:
-        raise HwwbellError(f"{path}: no such file; `hwwbell train` makes it") from error
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
-        raise HwwbellError(f"{path}: not a complete hwwbell model ({error})") from error
+    """The card of a model that is whole. This needs no torch. A JSON model is all card."""
+    with naming(path):
+        if not path.exists():
+            raise HwwbellError("no such file; `hwwbell train` makes it")
+        content = path.read_bytes()
+        try:
+            if path.suffix == ".json":
+                card = json.loads(content)
+            else:
+                with safe_open(path, "numpy") as file:
+                    card = json.loads(file.metadata()["hwwbell"])
+            check_format_version(card["format_version"])
+            _check_seal(card, content)
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise HwwbellError(f"not a complete hwwbell model ({error})") from error
+    return card
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, Any]:

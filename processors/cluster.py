@@ -2,17 +2,26 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import dask
+import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.queues import queue_client
+from hwwbell.interrupts import uninterrupted
+from hwwbell.processors.placement import check_placement
+from hwwbell.processors.queues import queue_client, read_queue
+from hwwbell.processors.watchdog import WAIT_FOR_WORKERS, watched
 from hwwbell.processors.workers import prepared
 
 __all__ = ["Cluster", "connect", "local_client"]
@@ -33,23 +42,74 @@ def _restore(environment: dict[str, str]) -> None:
 
 
 @contextmanager
+def _shielded_from_ctrl_c() -> Iterator[None]:
+    """Keep Ctrl-C from the processes that the block starts, and put it off for this one.
+
+    A terminal sends it to them all. Workers would print tracebacks, and Dask would restart them.
+    """
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would unblock the signal
+    with uninterrupted():
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def _close(cluster: LocalCluster) -> None:
+    """Stop the workers, and any program that they run, such as an event generator."""
+    with uninterrupted():
+        programs: list[psutil.Process] = []
+        for nanny in cluster.workers.values():
+            with suppress(psutil.Error):
+                programs += psutil.Process(nanny.pid).children(recursive=True) if nanny.pid else []
+        for program in programs:
+            with suppress(psutil.Error):
+                program.kill()
+        with suppress(TimeoutError):  # a busy worker is killed when its time is up
+            cluster.close()
+
+
+@contextmanager
 def local_client(workers: int | None = None) -> Iterator[Client]:
     """A cluster on this machine, bound to loopback, with a single-threaded worker per core."""
     key, environment = "distributed.nanny.pre-spawn-environ", dict(os.environ)
-    with (
-        dask.config.set({key: dask.config.get(key) | KEEP_FREED_MEMORY}),
-        LocalCluster(
-            n_workers=workers or CPU_COUNT,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({key: dask.config.get(key) | KEEP_FREED_MEMORY}))
+        with _shielded_from_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=workers or CPU_COUNT,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.callback(_close, cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         _restore(environment)
         yield client
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Turn the ways in which a cluster fails into messages."""
+    try:
+        yield
+    except KilledWorker as error:
+        raise HwwbellError(
+            "one task killed several workers; give them more memory, or lower --chunk-size"
+        ) from error
+    except (NoWorkerError, NoValidWorkerError) as error:
+        raise HwwbellError("the cluster lost its workers; run again to resume") from error
+    except (CancelledError, CommClosedError, ClosedClientError) as error:
+        raise HwwbellError(
+            "the cluster lost its scheduler or a worker, perhaps for lack of memory; "
+            "run again to resume"
+        ) from error
 
 
 @contextmanager
@@ -60,25 +120,23 @@ def connect(
 
     A client that the user already has is passed through, and left open.
     """
+    workers, wait_for_workers = check_placement(cluster, workers), WAIT_FOR_WORKERS
     with ExitStack() as stack:
         if isinstance(cluster, Client):
             client = cluster
         elif cluster is None:
             client = stack.enter_context(local_client(workers))
+        elif not isinstance(cluster, str | Path):
+            raise HwwbellError("cluster: give a Dask Client, a scheduler's address or a YAML file")
         elif "://" in str(cluster):
             try:
                 client = stack.enter_context(Client(str(cluster), set_as_default=False))
             except (OSError, ValueError) as error:
                 raise HwwbellError(f"{cluster}: no scheduler answers ({error})") from error
         else:
-            client, wait = stack.enter_context(queue_client(Path(cluster)))
-            wait_for_gpus = max(wait_for_gpus, wait)
-        stack.enter_context(prepared(client, wait_for_gpus))
-        try:
+            queue = read_queue(Path(cluster))
+            client = stack.enter_context(queue_client(queue, Path(cluster)))
+            wait_for_workers = queue.wait
+            wait_for_gpus = max(wait_for_gpus, queue.wait if queue.gpus else 0)
+        with _explained(), watched(client, wait_for_workers), prepared(client, wait_for_gpus):
             yield client
-        except KilledWorker as error:
-            raise HwwbellError(
-                "one task killed several workers; give them more memory, or lower --chunk-size"
-            ) from error
-        except (NoWorkerError, NoValidWorkerError) as error:
-            raise HwwbellError("the cluster lost its workers; run again to resume") from error

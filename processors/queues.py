@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import dask
 import pydantic
@@ -11,15 +11,17 @@ from distributed import Client, Status
 
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.workers import GPU
-from hwwbell.settings import Positive, Settings, read_yaml, suggestion, validate
+from hwwbell.settings import Seconds, Settings, read_yaml, suggestion, validate
 
-__all__ = ["Queue", "queue_client"]
+__all__ = ["Queue", "queue_client", "read_queue"]
+
+Jobs = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 
 
 class GpuPool(Settings):
     """Further jobs with one GPU each, which run the networks and nothing else."""
 
-    jobs: pydantic.PositiveInt
+    jobs: Jobs
     options: dict[str, Any] = {}
     """Replace single `options` of the queue, to ask the batch system for a GPU."""
 
@@ -31,11 +33,11 @@ class Queue(Settings):
     """slurm, htcondor, pbs, lsf, sge, oar or moab."""
     options: dict[str, Any]
     """Passed to its cluster class: cores, memory, queue, walltime and so on."""
-    jobs: pydantic.PositiveInt
+    jobs: Jobs
     adaptive: bool = False
     """Hold between one and `jobs` jobs, as the work demands."""
     gpus: GpuPool | None = None
-    wait: Positive = 1800
+    wait: Annotated[Seconds, pydantic.Field(gt=0)] = 1800
     """Seconds to wait for the first worker of each kind, and for a replacement of the last."""
 
     @pydantic.model_validator(mode="after")
@@ -69,23 +71,27 @@ def _submit(cluster: Any, queue: Queue) -> None:
                 job.status = Status.failed
 
 
+def read_queue(path: Path) -> Queue:
+    """The queue that a YAML file describes."""
+    return validate(Queue, read_yaml(path), path)
+
+
 @contextmanager
-def queue_client(path: Path) -> Iterator[tuple[Client, float]]:
-    """A client for the queue in a YAML file, and the seconds to wait for its GPUs."""
+def queue_client(queue: Queue, path: Path) -> Iterator[Client]:
+    """A client with at least one worker from `queue`. Errors name its file, `path`."""
     import dask_jobqueue
 
-    queue = validate(Queue, read_yaml(path), path)
     classes = {
-        x.removesuffix("Cluster").lower(): x for x in vars(dask_jobqueue) if x.endswith("Cluster")
+        name.removesuffix("Cluster").lower(): kind
+        for name, kind in vars(dask_jobqueue).items()
+        if name.endswith("Cluster") and name != "JobQueueCluster"
     }
-    del classes["jobqueue"]
     if queue.system.lower() not in classes:
         raise HwwbellError(f"{path}: system: unknown; {suggestion(queue.system, classes)}")
     with ExitStack() as stack:
         try:
             with dask.config.set({"distributed.scheduler.no-workers-timeout": queue.wait}):
-                kind = getattr(dask_jobqueue, classes[queue.system.lower()])
-                cluster = stack.enter_context(kind(**queue.options))
+                cluster = stack.enter_context(classes[queue.system.lower()](**queue.options))
             _submit(cluster, queue)
             if queue.adaptive:
                 cluster.adapt(minimum_jobs=1, maximum_jobs=queue.jobs)
@@ -96,4 +102,4 @@ def queue_client(path: Path) -> Iterator[tuple[Client, float]]:
         except (ValueError, TypeError, RuntimeError, OSError) as error:
             cause = str(error).rpartition("stderr:")[2]  # of the batch system's command, if any
             raise HwwbellError(f"{path}: {' '.join(cause.split())[:400]}") from error
-        yield client, queue.wait if queue.gpus else 0
+        yield client

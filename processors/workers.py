@@ -56,9 +56,9 @@ class Setup(WorkerPlugin):
 
 def _refuse(client: Client, fault: Callable[..., str | None], *arguments: Any) -> None:
     """Fail if `fault` finds one on any worker. An adaptive cluster is made to start a worker."""
-    faults = client.run(fault, *arguments) or {
-        "that started first": client.submit(fault, *arguments, pure=False).result()
-    }
+    faults = client.run(fault, *arguments)
+    if not faults:
+        faults = {"that started first": client.submit(fault, *arguments, pure=False).result()}
     for worker, cause in faults.items():
         if cause:
             raise HwwbellError(f"the worker {worker} {cause}")
@@ -91,13 +91,15 @@ def check_access(client: Client, folder: str, files: Sequence[str]) -> None:
     with written(token):
         pass
     needed = {token: f"does not see {folder}; share it, or set 'work_folder' to a URL"}
+    needed |= {url: f"does not see {url}" for url in files}
     try:
-        _refuse(client, _unreachable, needed | {x: f"does not see {x}" for x in files})
+        _refuse(client, _unreachable, needed)
     finally:
         remove(token)
 
 
 def _have_gpus(client: Client) -> set[bool]:
+    """The answers of all workers to whether they have a GPU."""
     found = client.run(lambda dask_worker: dask_worker.state.total_resources, on_error="ignore")
     return {bool(resources.get(GPU)) for resources in found.values()}
 
@@ -117,7 +119,8 @@ def prepared(client: Client, wait_for_gpus: float = 0) -> Iterator[None]:
         time.sleep(0.2)
     _check_version(client)
     client.register_plugin(Setup())
-    with dask.annotate(resources={CPU: 1}) if len(_have_gpus(client)) == 2 else nullcontext():
+    is_mixed = _have_gpus(client) == {True, False}
+    with dask.annotate(resources={CPU: 1}) if is_mixed else nullcontext():
         yield
 
 

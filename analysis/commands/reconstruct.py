@@ -1,171 +1,261 @@
 """`reconstruct`: the angles of an array or of any number of files, with bounded memory."""
 
-import json
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hwwbell.analysis.progress import console, progress
-from hwwbell.errors import HwwbellError
-from hwwbell.files import FORMAT_VERSION, atomic
+from hwwbell.analysis.storage.angles_file import Written, write_angles
+from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.models import store
 from hwwbell.models.cards import check_reconstruction, foreign_energy
 from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.processors.angles import as_record, event_angles
-from hwwbell.samples.formats.columns import Ranges
+from hwwbell.processors.placement import check_placement
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import Source
 from hwwbell.settings import validate
 
 if TYPE_CHECKING:
     from hwwbell.processors.cluster import Cluster
 
-__all__ = ["Written", "reconstruct", "write_angles"]
+__all__ = ["reconstruct", "reconstruct_to_file"]
 
+Ranges = Sequence[tuple[int, int]]
+BATCHES_PER_THREAD = 3
 SAMPLES_PER_BATCH = 100_000
 WITHOUT_CLUSTER = 400_000
 """So many samples are drawn before a cluster would have paid for its start."""
 
 
-def _of_ranges(
-    source: Source, ranges: Ranges, settings: Reconstruction, models: Path
-) -> Iterator[Columns]:
-    stream = source.stream(ranges, skim=Preselection().could_pass)
-    for (start, _), events in zip(ranges, stream, strict=True):
-        try:
-            yield event_angles(events, settings, models, start)
-        except HwwbellError as error:
-            raise HwwbellError(f"{source.path}: {error}") from error
+@dataclass(frozen=True)
+class Batch:
+    """Some consecutive events, of a file or of an array."""
+
+    source: Source | None
+    entries: tuple[int, int]
+    events: ak.Array | None = None
+    """None if whoever reconstructs them is to read them from `source`."""
 
 
-def _of_range(source: Source, entries: tuple[int, int], *how: Any) -> Columns | HwwbellError:
+@dataclass(frozen=True)
+class Reconstructor:
+    """How batches are reconstructed, and where."""
+
+    settings: Reconstruction
+    models: Path
+    cluster: "Cluster"
+    workers: int | None
+
+    @property
+    def batch_size(self) -> int:
+        """The most events in a batch."""
+        return max(SAMPLES_PER_BATCH // self.settings.samples, 1000)
+
+    def is_here(self, events: int) -> bool:
+        """Whether so many events are reconstructed in this process."""
+        if self.workers is not None:
+            return self.workers == 1
+        return self.cluster is None and events * self.settings.samples < WITHOUT_CLUSTER
+
+    def angles(self, batches: Iterator[Batch], events: int) -> Generator[Columns, None, None]:
+        """The angles of each of the `batches` in turn, which have so many `events` in all."""
+        if self.is_here(events):
+            results = (_angles(batch, self.settings, self.models) for batch in batches)
+        else:
+            results = self._on_cluster(batches)
+        with closing(results):
+            for result in results:
+                if isinstance(result, HwwbellError):
+                    raise result
+                yield result
+
+    def _on_cluster(
+        self, batches: Iterator[Batch]
+    ) -> Generator[Columns | HwwbellError, None, None]:
+        """The workers stay only a few batches ahead of the reader, which bounds the memory."""
+        from hwwbell.processors.cluster import connect
+        from hwwbell.processors.workers import on_gpus, share
+
+        with connect(self.cluster, self.workers) as client:
+            ahead = BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)
+            futures: deque[Any] = deque()
+            for batch in batches:
+                task = share(client, batch), self.settings, self.models
+                with on_gpus(client):
+                    futures.append(client.submit(_angles, *task, pure=False))
+                if len(futures) > ahead:
+                    yield futures.popleft().result()
+            while futures:
+                yield futures.popleft().result()
+
+
+def _read(source: Source, ranges: Ranges) -> Iterator[ak.Array]:
+    return source.stream(ranges, skim=Preselection().could_pass)
+
+
+def _angles(batch: Batch, settings: Reconstruction, models: Path) -> Columns | HwwbellError:
+    """A fault is returned: Dask would print a traceback for anything raised here."""
     try:
-        return next(_of_ranges(source, [entries], *how))
-    except HwwbellError as error:  # returned, or Dask would print it with a traceback
-        return error
+        events = batch.events
+        if events is None and batch.source:
+            (events,) = _read(batch.source, [batch.entries])
+        return event_angles(events, settings, models, first=batch.entries[0])
+    except HwwbellError as error:
+        if batch.source is None or isinstance(error, BadFilesError):
+            return error
+        return BadFilesError({batch.source.path: str(error)})
 
 
-def _computed(
-    plan: list[tuple[Source, Ranges]], how: tuple[Reconstruction, Path], cluster: Any, workers: Any
-) -> Iterator[Columns]:
-    """The batches in order. A large job goes to a cluster, a few batches ahead of its reader."""
-    size = how[0].samples * sum(source.events for source, _ in plan)
-    is_small = workers == 1 or (workers is None and size < WITHOUT_CLUSTER)
-    if (cluster is None and is_small) or any(source.is_sequential for source, _ in plan):
-        for source, ranges in plan:
-            yield from _of_ranges(source, ranges, *how)
-        return
-    from hwwbell.processors.cluster import connect
-    from hwwbell.processors.workers import on_gpus
-
-    with connect(cluster, workers) as client:
-
-        def submit(source: Source, entries: tuple[int, int]) -> Any:
-            with on_gpus(client):
-                return client.submit(_of_range, source, entries, *how, pure=False)
-
-        futures = (submit(source, entries) for source, ranges in plan for entries in ranges)
-        ahead = deque(islice(futures, 3 * max(sum(client.nthreads().values()), 1)))
-        while ahead:
-            ahead.extend(islice(futures, 1))
-            if isinstance(columns := ahead.popleft().result(), HwwbellError):
-                raise columns
-            yield columns
+def _file_batches(source: Source, ranges: Ranges, is_here: bool) -> Iterator[Batch]:
+    """Text can only be read from its start, so it is read here once, and sent to the workers."""
+    if is_here or source.is_sequential:
+        for entries, events in zip(ranges, _read(source, ranges), strict=True):
+            yield Batch(source, entries, events)
+    else:
+        yield from (Batch(source, entries) for entries in ranges)
 
 
-def _batches(
-    sources: Sequence[Source], settings: Reconstruction, models: Path, cluster: Any, workers: Any
-) -> Iterator[Columns]:
+def _foreign_files(sources: Sequence[Source], job: Reconstructor) -> set[str]:
+    """Name the files whose collision energy the model was not trained at, and give their paths."""
+    if job.settings.method == "analytic":
+        return set()
+    card, paths = store.read_card(check_reconstruction(job.settings, job.models)), set()
+    for source in sources:
+        if warning := foreign_energy(card, source.metadata.get("collision_energy")):
+            paths.add(source.path)
+            console.print(f"{source.path}: {warning}")
+    return paths
+
+
+def _of_files(sources: Sequence[Source], job: Reconstructor) -> Generator[Columns, None, None]:
     """`event_angles` of all files, a bounded batch at a time, with each row's `file` number."""
-    card, foreign = {}, set()
-    if settings.method != "analytic":
-        card = store.read_card(check_reconstruction(settings, models))
+    if not sources:
+        raise HwwbellError("no files are given")
     for source in sources:
         source.require_detector()
-        if warning := foreign_energy(card, source.metadata.get("collision_energy")):
-            foreign.add(source.path)
-            console.print(f"{source.path}: {warning}")
+    foreign = _foreign_files(sources, job)
     has_truth = any(source.has_truth for source in sources)
-    size = max(SAMPLES_PER_BATCH // settings.samples, 1000)
-    plan: list[tuple[Source, Ranges]] = [(x, x.ranges(size) or [(0, 0)]) for x in sources]
-    numbers = [number for number, (_, ranges) in enumerate(plan) for _ in ranges]
-    batches = _computed(plan, (settings, models.resolve()), cluster, workers)
-    for columns, number in zip(
-        progress(batches, "reconstruct", len(numbers)), numbers, strict=True
-    ):
-        if not has_truth:
-            del columns["i3_truth"]
-        if sources[number].path in foreign:
-            columns["out_of_range"] = np.ones(len(columns["entry"]), bool)
-        yield {"file": np.full(len(columns["entry"]), number, np.int32), **columns}
+    events = sum(source.events for source in sources)
+    ranges = [source.ranges(job.batch_size) or [(0, 0)] for source in sources]
+    file_numbers = [number for number, own in enumerate(ranges) for _ in own]
+    batches = chain.from_iterable(
+        _file_batches(source, own, job.is_here(events))
+        for source, own in zip(sources, ranges, strict=True)
+    )
+    with closing(job.angles(batches, events)) as results:
+        shown = progress(results, "reconstruct", len(file_numbers))
+        for columns, number in zip(shown, file_numbers, strict=True):
+            rows = len(columns["entry"])
+            if not has_truth:
+                del columns["i3_truth"]
+            if sources[number].path in foreign:
+                columns["out_of_range"] = np.ones(rows, bool)
+            yield {"file": np.full(rows, number, np.int32), **columns}
+
+
+def _of_array(events: ak.Array, job: Reconstructor) -> Generator[Columns, None, None]:
+    record, size = as_record(events), job.batch_size
+    batches = (
+        Batch(None, (start, start + size), ak.to_packed(record[start : start + size]))
+        for start in range(0, max(len(record), 1), size)
+    )
+    # Events in memory go to other processes only on request.
+    workers = 1 if job.cluster is None and job.workers is None else job.workers
+    return replace(job, workers=workers).angles(batches, len(record))
+
+
+def _model_folder(models: Path | str) -> Path:
+    return store.BUNDLED_MODELS if models == "bundled" else Path(models).resolve()
 
 
 def reconstruct(
-    events: ak.Array | Sequence[Source],
+    events: ak.Array | Source | str | Path | Sequence[Source | str | Path],
     models: Path | str,
     *,
+    reading: Reading | None = None,
     cluster: "Cluster" = None,
     workers: int | None = None,
     **settings: Any,
 ) -> ak.Array:
-    """Helicity angles and I3 of the preselected `events`, with each one's `entry`.
+    """Reconstruct the leptons' helicity angles, and from them I3, for each preselected event.
 
-    `events` are files from `open_files`, or an array. That has the record's `lepton_*` and `met_*`
-    fields, or else vectors in `leptons` (with `pdgId`) and `met`. `models` is a folder from
-    training, or 'bundled'. `settings` are those of `reconstruction` in a configuration. Many events
-    in files go to `cluster`, or to a local one of `workers`.
+    Args:
+        events: Paths, patterns or `bundled:NAME`; files from `open_files`; or an array. That has
+            the event record's `lepton_*` and `met_*` fields, or else vectors in `leptons` (with
+            `pdgId`) and `met`.
+        models: A folder that `train` wrote, or `bundled`.
+        reading: How to read files that are given by path.
+        cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
+        workers: Without a `cluster`, the number of local workers. By default, only many events in
+            files start a local cluster.
+        **settings: The keys of `reconstruction` in a configuration, such as `method` or `samples`.
+
+    Returns:
+        A row for each preselected event: its `entry` in the input, `cos_theta_plus`, `phi_plus`,
+        `cos_theta_minus`, `phi_minus`, `i3` and more. Rows from files have the `file`'s number.
+
+    Examples:
+        >>> angles = hwwbell.reconstruct("bundled:hww_sm", "bundled", method="analytic")
+        >>> {"entry", "cos_theta_plus", "phi_minus", "i3"} <= set(angles.fields)
+        True
     """
-    folder = store.BUNDLED_MODELS if models == "bundled" else Path(models)
     chosen = validate(Reconstruction, settings, "reconstruct")
-    if isinstance(events, ak.Array):
-        return ak.Array(event_angles(as_record(events), chosen, folder))
-    return ak.concatenate(list(map(ak.Array, _batches(events, chosen, folder, cluster, workers))))
+    job = Reconstructor(chosen, _model_folder(models), cluster, check_placement(cluster, workers))
+    is_many = isinstance(events, Iterable) and not isinstance(events, ak.Array | str)
+    given: list[Any] = list(events) if is_many else [events]  # type: ignore[arg-type]
+    if all(isinstance(item, str | Path) for item in given):
+        results = _of_files(open_files(given, reading), job)
+    elif reading is not None:
+        raise HwwbellError("reconstruct: 'reading' is for paths; these events are read already")
+    elif all(isinstance(item, Source) for item in given):
+        results = _of_files(given, job)
+    elif isinstance(events, ak.Array):
+        results = _of_array(events, job)
+    else:
+        raise HwwbellError("reconstruct: give paths, files from `open_files`, or an awkward array")
+    with closing(results):
+        return ak.concatenate([ak.Array(columns) for columns in results])
 
 
-@dataclass(frozen=True)
-class Written:
-    """What `write_angles` did."""
+def _chosen_models(model: str | None, settings: Reconstruction, sources: Sequence[Source]) -> Path:
+    """The folder that the option --model stands for. Files like the bundle's may leave it out."""
+    if settings.method == "analytic":
+        if model is not None:
+            raise HwwbellError("--model: the analytic method uses none")
+    elif model is None:
+        for source in sources:
+            if source.header.format not in ("hwwbell", "delphes"):
+                raise HwwbellError(
+                    f"{source.path}: is not from Delphes, whose ATLAS card the bundled models "
+                    "know; pass --model DIR from `hwwbell train`, or --model bundled to use them "
+                    "all the same"
+                )
+    return _model_folder(model or "bundled")
 
-    events: int
-    rows: int
-    out_of_range: int
 
-
-def write_angles(
+def reconstruct_to_file(
     sources: Sequence[Source],
     output: Path,
-    settings: Reconstruction,
-    models: Path,
+    model: str | None,
     *,
     cluster: "Cluster" = None,
     workers: int | None = None,
+    **settings: Any,
 ) -> Written:
-    """Stream the angles of all files into one Parquet file."""
-    if str(output.resolve()) in (source.path for source in sources):
-        raise HwwbellError(f"{output}: is an input, and would be overwritten")
-    header = {
-        "format_version": FORMAT_VERSION,
-        "files": [str(source.path) for source in sources],
-        "reconstruction": settings.model_dump(),
-    }
-    rows = beyond = 0
-    with atomic(output) as scratch, ExitStack() as stack:
-        writer = None
-        for columns in _batches(sources, settings, models, cluster, workers):
-            table = pa.table(columns, metadata={"hwwbell": json.dumps(header)})
-            writer = writer or stack.enter_context(
-                pq.ParquetWriter(scratch, table.schema, use_dictionary=False)
-            )
-            writer.write_table(table)
-            rows, beyond = rows + len(table), beyond + int(np.sum(columns.get("out_of_range", 0)))
-    return Written(sum(source.events for source in sources), rows, beyond)
+    """The command: as `reconstruct`, with the rows streamed into one Parquet file."""
+    chosen = validate(Reconstruction, settings, "options")
+    models = _chosen_models(model, chosen, sources)
+    job = Reconstructor(chosen, models, cluster, check_placement(cluster, workers))
+    with closing(_of_files(sources, job)) as results:
+        return write_angles(output, results, [source.path for source in sources], chosen)

@@ -1,6 +1,8 @@
 """Schedule `hwwbell train`: draw a bounded sample, train each fold on Dask, write the models."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stages.tuning import scored_fits
 from hwwbell.analysis.storage.output_folder import output_folder
+from hwwbell.analysis.storage.ownership import stranger
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
 from hwwbell.models.boosted_trees import save_bdt, train_bdt
@@ -21,62 +24,94 @@ from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.densities import density_jobs
 from hwwbell.models.optimisation import Job, Trained, save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
+from hwwbell.models.settings import Training
+from hwwbell.models.store import read_card
+from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts
 from hwwbell.processors.cluster import Cluster, connect
+from hwwbell.processors.placement import check_placement
 from hwwbell.processors.workers import on_gpus
 from hwwbell.settings import suggestion
 
 __all__ = ["train"]
 
 TOPIC = "hwwbell-training"
+LOSS_COLUMNS = ("network", "round", "training", "validation")
 
 
 def _run_job(job: Job, checkpoint: Path) -> Trained:
     return job.run(checkpoint, lambda done: get_worker().log_event(TOPIC, [checkpoint.stem, done]))
 
 
+@contextmanager
+def _progress_bars(client: Client, jobs: dict[str, Job]) -> Iterator[None]:
+    """A bar for each of the `jobs`, which the workers move on after every round."""
+    with Progress(console=console) as bars:
+        tasks = {name: bars.add_task(name, total=jobs[name].optimiser.rounds) for name in jobs}
+
+        def advance(event: tuple[float, tuple[str, int]]) -> None:
+            _, (name, rounds_done) = event
+            if name in tasks:
+                bars.update(tasks[name], completed=rounds_done)
+
+        client.subscribe_topic(TOPIC, advance)
+        yield
+        client.unsubscribe_topic(TOPIC)
+        for name, job in jobs.items():  # one that stopped early is finished too
+            bars.update(tasks[name], completed=job.optimiser.rounds)
+
+
+def _losses_file(model: Path) -> Path:
+    return model.with_name(f"{model.stem}_losses.csv")
+
+
 def _train_networks(client: Client, jobs: list[Job], card: dict[str, Any], path: Path) -> None:
     """Run the jobs side by side, and write the model and its loss curves."""
     named = {f"{path.stem}.{job.name}": job for job in jobs}
-    with Progress(console=console) as bars:
-        tasks = {
-            name: bars.add_task(name, total=job.optimiser.rounds) for name, job in named.items()
-        }
-
-        def advance(event: tuple[float, tuple[str, int]]) -> None:
-            name, done = event[1]
-            if name in tasks:
-                bars.update(tasks[name], completed=done)
-
-        client.subscribe_topic(TOPIC, advance)
-        futures = {}
+    futures = {}
+    with on_gpus(client), _progress_bars(client, named):
         for name, job in named.items():
-            shared, checkpoint = (
-                client.scatter([job], hash=False)[0],
-                path.parent / "cache" / f"{name}.checkpoint",
-            )
-            futures[job.name] = client.submit(_run_job, shared, checkpoint, pure=False)
+            (on_worker,) = client.scatter([job], hash=False)
+            checkpoint = path.parent / "cache" / f"{name}.checkpoint"
+            futures[job.name] = client.submit(_run_job, on_worker, checkpoint, pure=False)
         trained = client.gather(futures)
-        client.unsubscribe_topic(TOPIC)
-        for name, job in named.items():  # one that stopped early is finished too
-            bars.update(tasks[name], completed=job.optimiser.rounds)
     save_pairs(path, trained, card)
     losses = [
-        {"network": name, "round": i + 1, "training": training, "validation": validation}
-        for name in trained
-        for i, (training, validation) in enumerate(trained[name].losses)
+        dict(zip(LOSS_COLUMNS, (name, number, *both), strict=True))
+        for name, network in trained.items()
+        for number, both in enumerate(network.losses, start=1)
     ]
-    write_csv(path.with_name(f"{path.stem}_losses.csv"), losses)
+    write_csv(_losses_file(path), losses)
+
+
+def _train_trees(client: Client, data: TrainingEvents, settings: Training, path: Path) -> None:
+    """Train the BDT of each fold, and write them."""
+    (on_worker,) = client.scatter([data], hash=False)
+    folds = [
+        client.submit(train_bdt, on_worker, settings.bdt, fold, settings.seed) for fold in (0, 1)
+    ]
+    card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
+    save_bdt(path, client.gather(folds), card)
 
 
 def _score_regions(config: Config) -> list[Cuts]:
     """The signal regions that histogram the score, or else all signal regions."""
-    names = {
-        name for _, regions in scored_fits(config).values() for name in regions
-    } or config.regions
-    return [
-        config.regions[name].cuts for name in sorted(names) if config.regions[name].role == "signal"
-    ]
+    scored = {name for _, regions in scored_fits(config).values() for name in regions}
+    regions = [config.regions[name] for name in sorted(scored or config.regions)]
+    return [region.cuts for region in regions if region.role == "signal"]
+
+
+def _refuse_strangers(model: Path) -> None:
+    """Fail if a model's file, or that of its losses, is there and is not hwwbell's."""
+    if os.path.lexists(model):
+        try:
+            read_card(model)
+        except HwwbellError as error:
+            raise stranger(model) from error
+    losses, header = _losses_file(model), ",".join(LOSS_COLUMNS).encode()
+    has_losses = model.name != MODEL_FILES["bdt"]
+    if has_losses and losses.exists() and not losses.read_bytes().startswith(header):
+        raise stranger(losses)
 
 
 def train(
@@ -87,35 +122,51 @@ def train(
     cluster: Cluster = None,
     workers: int | None = None,
 ) -> list[Path]:
-    """Train the models in `only`, or all, into the folder `output`. An interrupted run resumes."""
-    for name in only:
+    """Train the models on a configuration's samples, with the settings under its `training`.
+
+    An interrupted training resumes. Earlier models in `output` are replaced, but a file of the same
+    name that hwwbell did not write is an error.
+
+    Args:
+        config: A `Config`, a YAML file, or the name of a shipped configuration.
+        output: The folder to write to. Name it as `models` in a configuration to use them.
+        only: Some of cddpm, regression, score and bdt; all by default.
+        cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
+        workers: Without a `cluster`, the number of local workers; one per core by default.
+
+    Returns:
+        The paths of the models.
+
+    Examples:
+        >>> brief = {"max_events": 5000, "bdt": {"trees": 5}}
+        >>> config = hwwbell.load_config("paper", training=brief)
+        >>> [path.name for path in hwwbell.train(config, "models", only=["bdt"])]
+        ['bdt.json']
+    """
+    output, paths = Path(output), {}
+    for name in [only] if isinstance(only, str) else only or MODEL_FILES:
         if name not in MODEL_FILES:
             raise HwwbellError(f"no model '{name}'; {suggestion(name, MODEL_FILES)}")
-    output = Path(output)
+        paths[name] = output / MODEL_FILES[name]
+        _refuse_strangers(paths[name])
+    workers = check_placement(cluster, workers)
     config = config if isinstance(config, Config) else load_config(config, models=output)
     listed, settings = list_inputs(config), config.training
     try_first_files(config, listed)
     with output_folder(output) as folder, connect(cluster, workers, config.wait_for_gpus) as client:
         selection = select(client, config, listed, folder / "cache")
         data = training_events(client, config, selection)
-        energies = {x.metadata.get("collision_energy") for x in selection.inputs.sources}
-        known = {"collision_energies": sorted(filter(None, energies))}
-        for name in only or MODEL_FILES:
+        energies = {source.metadata.get("collision_energy") for source in selection.inputs.sources}
+        trained_at = {"collision_energies": sorted(filter(None, energies))}
+        for name in paths:
             path = folder / MODEL_FILES[name]
             if name == "bdt":
-                shared = client.scatter([data], hash=False)[0]
-                folds = [
-                    client.submit(train_bdt, shared, settings.bdt, i, settings.seed) for i in (0, 1)
-                ]
-                card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
-                save_bdt(path, client.gather(folds), card)
+                _train_trees(client, data, settings, path)
                 continue
             if name == "score":
-                jobs, card = density_jobs(
-                    data, _score_regions(config), settings.score, settings.seed
-                )
+                regions = _score_regions(config)
+                jobs, card = density_jobs(data, regions, settings.score, settings.seed)
             else:
                 jobs, card = reconstruction_jobs(data, getattr(settings, name), settings.seed)
-            with on_gpus(client):
-                _train_networks(client, jobs, card | known, path)
-    return [output / MODEL_FILES[name] for name in only or MODEL_FILES]
+            _train_networks(client, jobs, card | trained_at, path)
+    return list(paths.values())

@@ -2,14 +2,15 @@
 
 import io
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import hist
 import uproot
 
-from hwwbell.errors import naming
-from hwwbell.files import FORMAT_VERSION
+from hwwbell.errors import HwwbellError, naming
+from hwwbell.files import FORMAT_VERSION, check_format_version
 
 __all__ = ["HISTOGRAMS", "as_file", "read_histograms"]
 
@@ -19,18 +20,55 @@ HISTOGRAMS = "histograms.root"
 def as_file(histograms: dict[str, hist.Hist]) -> bytes:
     """The file's content."""
     with tempfile.TemporaryDirectory() as scratch:
-        with uproot.recreate(Path(scratch, HISTOGRAMS)) as file:
+        path = Path(scratch, HISTOGRAMS)
+        with uproot.recreate(path) as file:
             file["format_version"] = str(FORMAT_VERSION)
             file.update(dict(sorted(histograms.items())))
-        return Path(scratch, HISTOGRAMS).read_bytes()
+        return path.read_bytes()
 
 
-def read_histograms(path: Path | str | bytes, channels: Any = None) -> dict[str, hist.Hist]:
-    """The histograms of `channels`, or all, under 'channel/sample/label'."""
-    with naming(path):
+def _with_axis_names(stored: Any) -> hist.Hist:
+    """A stored TH3 as it was filled. ROOT keeps its axes' labels, but calls them x, y and z."""
+    plain = stored.to_hist()
+    templates, variations, observable = plain.axes
+    named = hist.Hist(
+        hist.axis.StrCategory(templates, name="template", label=templates.label, overflow=False),
+        hist.axis.StrCategory(variations, name="variation", label=variations.label, overflow=False),
+        hist.axis.Variable(observable.edges, name="observable", label=observable.label, flow=False),
+        storage=plain.storage_type(),
+    )
+    named.view()[...] = plain.view()
+    return named
+
+
+def read_histograms(
+    path: Path | str | bytes, channels: Collection[str] | None = None
+) -> dict[str, hist.Hist]:
+    """Read the histograms of a run.
+
+    Args:
+        path: A `histograms.root`, or its content.
+        channels: Read only these channels; all by default.
+
+    Returns:
+        The histograms, under 'channel/sample/label'. Each has the axes `template`, `variation` and
+        `observable`, whose first and last bins are the under- and overflow.
+
+    Examples:
+        >>> results = hwwbell.run("paper", "out")
+        >>> histograms = hwwbell.read_histograms("out/histograms.root")
+        >>> histograms["signal-i3/hww/nominal"].axes.name
+        ('template', 'variation', 'observable')
+    """
+    wanted = [channels] if isinstance(channels, str) else channels
+    with naming(HISTOGRAMS if isinstance(path, bytes) else path):
         content = path if isinstance(path, bytes) else Path(path).read_bytes()
-    with uproot.open(io.BytesIO(content), use_threads=False) as file:
-        names = file.keys(cycle=False, filter_classname="TH3*")
-        return {
-            x: file[x].to_hist() for x in names if not channels or x.partition("/")[0] in channels
-        }
+        with uproot.open(io.BytesIO(content), use_threads=False) as file:
+            if "format_version" not in file:
+                raise HwwbellError("was not written by hwwbell")
+            check_format_version(int(file["format_version"]))
+            return {
+                name: _with_axis_names(file[name])
+                for name in file.keys(cycle=False, filter_classname="TH3*")
+                if not wanted or name.partition("/")[0] in wanted
+            }

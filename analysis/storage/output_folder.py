@@ -1,19 +1,25 @@
 """The output folder, which one command at a time writes to, and whose results change as a whole."""
 
-import json
 import shutil
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hwwbell import urls
+from hwwbell.analysis.storage import ownership
+from hwwbell.analysis.storage.manifest import Manifest, file_checksum, read_manifest
 from hwwbell.errors import HwwbellError
-from hwwbell.files import write_json
+from hwwbell.files import write_bytes
+from hwwbell.interrupts import uninterrupted
 
-__all__ = ["is_current", "output_folder", "staged", "write_files"]
+__all__ = ["check_writable", "is_current", "output_folder", "staged", "write_files"]
+
+STAGES = "staged-" + "[0-9a-f]" * 32
+"""The pattern of the folders in `cache/` that hold unfinished results."""
+UNBLINDED_MARK = "cache/.unblinded"
+"""Is there from the start of an unblinded run, finished or not, to the end of a blind one."""
 
 
 @contextmanager
@@ -22,6 +28,8 @@ def output_folder(path: Path) -> Iterator[Path]:
     try:
         (path / "cache").mkdir(parents=True, exist_ok=True)
         with FileLock(path / "cache" / "lock", blocking=False):
+            for unfinished in (path / "cache").glob(STAGES):  # of a command that was killed
+                shutil.rmtree(unfinished)
             yield path.resolve()
     except Timeout as error:
         raise HwwbellError(f"{path}: another hwwbell command is writing to this folder") from error
@@ -32,63 +40,89 @@ def output_folder(path: Path) -> Iterator[Path]:
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
     """Write files by their paths in `folder`. A failure names the file."""
     for name, content in files.items():
-        with urls.written(folder / name) as file:
-            file.write(content)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    """What the last run wrote, with the times at which it did, and what it was a run of."""
-    path = folder / "cache" / "manifest.json"
-    return json.loads(path.read_bytes()) if path.exists() else {"key": None, "written": {}}
+        write_bytes(folder / name, content)
 
 
 def is_current(folder: Path, key: str) -> bool:
     """Whether the folder holds the results for `key`, none of them edited or removed."""
-    manifest = _manifest(folder)
-    times = {folder / name: written for name, written in manifest["written"].items()}
-    untouched = all(x.exists() and (x.is_dir() or x.stat().st_mtime_ns == times[x]) for x in times)
-    return manifest["key"] == key and untouched
+    manifest = read_manifest(folder)
+    if manifest is None or manifest.key != key:
+        return False
+    if not manifest.unblinded and (folder / UNBLINDED_MARK).exists():
+        return False  # a run has to clear the cache of what the unblinded one left
+    return all(manifest.vouches_for(folder, name) for name in manifest.files)
+
+
+def check_writable(
+    folder: Path, planned: Iterable[str], inputs: Iterable[str | Path], *, unblinded: bool
+) -> None:
+    """Fail now if a run could not replace the folder's results when it has done its work.
+
+    `planned` are the paths in `folder` that the run is known to write.
+    """
+    own = ownership.own_files(folder)
+    ownership.refuse_inputs(folder, own, inputs)
+    ownership.refuse_strangers(folder, own, [*planned, *own.files])
+    if own.unblinded and not unblinded:
+        ownership.refuse_unblinded_leftovers(folder, own)
+
+
+def _remove(folder: Path, paths: Iterable[Path]) -> None:
+    """Delete files, and the folders inside `folder` that this leaves empty."""
+    parents: set[Path] = set()
+    for path in paths:
+        path.unlink(missing_ok=True)
+        parents.update(path.relative_to(folder).parents[:-1])
+    for parent in sorted(parents, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
+
+
+def _publish(stage: Path, folder: Path, key: str | None, unblinded: bool) -> None:
+    """Move the files of `stage` into `folder`. With a `key`, remove all earlier results."""
+    old = ownership.own_files(folder)
+    new = {
+        path.relative_to(stage).as_posix(): [file_checksum(path)]
+        for path in stage.rglob("*")
+        if path.is_file()
+    }
+    outdated = old.files.keys() if key else old.files.keys() & new.keys()
+    ownership.refuse_strangers(folder, old, outdated | new.keys())
+
+    removed = {folder / name for name in outdated - new.keys()}
+    removed |= {ownership.post_processed(folder / name) for name in outdated if ".npz" in name}
+    if key and old.unblinded and not unblinded:
+        removed |= ownership.cabinetry_figures(folder, old)
+
+    # Should the process be killed half way, the next run knows both sets of files as its own.
+    both = {name: old.files.get(name, []) + new.get(name, []) for name in old.files | new}
+    Manifest(files=both, unblinded=old.unblinded or unblinded).write(folder)
+    _remove(folder, removed)
+    for name in new:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(stage / name, folder / name)
+    if key:
+        Manifest(files=new, key=key, unblinded=unblinded).write(folder)
+    else:
+        old.model_copy(update={"files": old.files | new}).write(folder)
 
 
 @contextmanager
-def staged(folder: Path, key: str | None = None) -> Iterator[Path]:
-    """Yield an empty folder, whose files join `folder` only if the block finishes.
+def staged(folder: Path, key: str | None = None, *, unblinded: bool = False) -> Iterator[Path]:
+    """Yield an empty folder in the cache, whose files join `folder` only if the block finishes.
 
-    With a `key` they replace all earlier results, and without one they add to them. Files that
-    hwwbell did not write are left alone, but for those among a fit's templates: cabinetry would
-    prefer a stale post-processed template to a new one.
+    With a `key`, the hash of all that went into a run, they replace all earlier results. Without
+    one they add to them. A user's file is never replaced: one that is in the way is an error.
     """
-    stage, manifest = folder / "cache" / "staged", _manifest(folder)
-    _remove(stage)
+    stage = folder / "cache" / f"staged-{uuid.uuid4().hex}"
     stage.mkdir()
+    if unblinded:
+        (folder / UNBLINDED_MARK).touch()
     try:
         yield stage
-    except BaseException:
-        _remove(stage)
-        raise
-    units = [x for x in stage.rglob("*") if x.name == "histograms" and x.match("fits/*/*")]
-    units += [x for x in stage.rglob("*.*") if x.suffix != ".npz"]
-    names = [path.relative_to(stage).as_posix() for path in units]
-    written = manifest["written"]
-    write_json(
-        folder / "cache" / "manifest.json", {"key": None, "written": written | dict.fromkeys(names)}
-    )
-    for name in written.keys() - names if key else ():
-        _remove(folder / name)
-        with suppress(OSError):  # its folder goes too, unless something is left in it
-            (folder / name).parent.rmdir()
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if (stage / name).is_dir():
-            _remove(folder / name)
-        (stage / name).replace(folder / name)
-    times = {name: (folder / name).stat().st_mtime_ns for name in names}
-    content = {"key": key or manifest["key"], "written": times if key else written | times}
-    write_json(folder / "cache" / "manifest.json", content)
-    _remove(stage)
+        with uninterrupted():
+            _publish(stage, folder, key, unblinded)
+        if key and not unblinded:
+            (folder / UNBLINDED_MARK).unlink(missing_ok=True)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

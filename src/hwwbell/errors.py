@@ -7,7 +7,15 @@ __all__ = ["BadFilesError", "HwwbellError", "naming"]
 
 
 class HwwbellError(Exception):
-    """A fault in the input or a result that cannot be trusted; the message names the cause."""
+    """A fault in the input or a result that cannot be trusted; the message names the cause.
+
+    Examples:
+        >>> try:
+        ...     hwwbell.load_config("default", luminosity=True)
+        ... except hwwbell.HwwbellError as error:
+        ...     print(error)
+        default: luminosity: expected a number, not true
+    """
 
 
 class BadFilesError(HwwbellError):

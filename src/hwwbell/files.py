@@ -1,56 +1,73 @@
-"""Writing files whole or not at all, and naming things by their content."""
+"""What all stored files share: the format version, checksums, and writing JSON and CSV."""
 
 import csv
 import functools
 import hashlib
 import importlib
+import io
 import json
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-__all__ = ["FORMAT_VERSION", "atomic", "code_version", "digest", "write_csv", "write_json"]
+from hwwbell.errors import HwwbellError
+from hwwbell.urls import written
 
-FORMAT_VERSION = 1
+__all__ = [
+    "FORMAT_VERSION",
+    "check_format_version",
+    "checksum",
+    "code_version",
+    "digest",
+    "write_bytes",
+    "write_csv",
+    "write_json",
+]
+
+FORMAT_VERSION = 2
 """Of everything that hwwbell stores: event tables, models, histograms and results."""
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `path` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+def check_format_version(version: int) -> None:
+    """Refuse a file of a later format; all earlier ones open. Call it inside `errors.naming`."""
+    if version > FORMAT_VERSION:
+        raise HwwbellError("written by a newer hwwbell; upgrade to read it")
 
 
-def write_json(path: Path, content: Any) -> None:
-    """Write strict JSON: a NaN or an infinity is an error."""
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1, allow_nan=False), encoding="utf-8")
+def checksum(content: bytes) -> str:
+    """The SHA-256 of a file's content, in hexadecimal."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def digest(*parts: Any) -> str:
     """A short hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+    return checksum(json.dumps(parts, default=str).encode())[:16]
 
 
 @functools.cache
 def code_version() -> str:
     """A hash of hwwbell's source, so that nothing that other code computed is reused."""
-    layers = ("physics", "samples", "models", "processors", "analysis")
-    folders = [Path(*importlib.import_module(f"hwwbell.{name}").__path__) for name in layers]
-    return digest([path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))])
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    for layer in ("physics", "samples", "models", "processors", "analysis"):
+        (folder,) = importlib.import_module(f"hwwbell.{layer}").__path__
+        sources += sorted(Path(folder).rglob("*.py"))
+    return digest([checksum(path.read_bytes()) for path in sources])
+
+
+def write_bytes(url: Path | str, content: bytes) -> None:
+    """Write a file whole or not at all."""
+    with written(url) as file:
+        file.write(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON: a NaN or an infinity is an error."""
+    write_bytes(path, json.dumps(content, indent=1, allow_nan=False).encode())
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
     """Write rows that share their keys."""
-    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]) if rows else [])
-        writer.writeheader()
-        writer.writerows(rows)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]) if rows else [])
+    writer.writeheader()
+    writer.writerows(rows)
+    write_bytes(path, text.getvalue().encode())

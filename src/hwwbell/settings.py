@@ -1,20 +1,45 @@
-"""What the settings of every layer share: strict keys, and errors that name them."""
+"""What the settings of every layer share: strict keys and numbers, and errors that name them."""
 
 import difflib
+import math
 import re
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
-from ruamel.yaml import YAML, YAMLError
 
 from hwwbell.errors import HwwbellError
+from hwwbell.yaml_files import read_yaml
 
-__all__ = ["Name", "Positive", "Settings", "read_yaml", "suggestion", "validate"]
+__all__ = [
+    "Luminosity",
+    "Name",
+    "Positive",
+    "Seconds",
+    "Settings",
+    "checked",
+    "read_yaml",
+    "suggestion",
+    "validate",
+]
 
-MAX_BYTES = 1_000_000
+MAX_INTEGER = 2**63 - 1
+"""The most that NumPy and the stored tables hold."""
 
-Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
+
+def _between(low: float, high: float, unit: str = "") -> pydantic.AfterValidator:
+    def check(number: float) -> float:
+        if not low <= number <= high:
+            raise ValueError(f"{number:g} is not between {low:g} and {high:g}{unit}")
+        return number
+
+    return pydantic.AfterValidator(check)
+
+
+Positive = Annotated[float, pydantic.Field(gt=0), _between(1e-30, 1e30)]
+"""Beyond these limits, the square of a weight overflows or vanishes."""
+Luminosity = Annotated[float, pydantic.Field(gt=0), _between(1e-6, 1e6, " per fb")]
+Seconds = Annotated[float, _between(0, 1e7, " seconds")]
 
 
 def _plain(name: str) -> str:
@@ -33,38 +58,68 @@ def suggestion(word: str, choices: Any) -> str:
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
 
 
+def _check_numbers(given: Any, parsed: Any, key: str) -> None:
+    """Refuse what pydantic lets pass as a number: true and false, NaN, and endless integers.
+
+    `parsed` is what pydantic made of `given`. Nested `Settings` have checked themselves.
+    """
+    if isinstance(parsed, dict) and isinstance(given, dict):
+        for name in parsed.keys() & given.keys():
+            _check_numbers(given[name], parsed[name], f"{key}.{name}")
+    elif isinstance(parsed, list | tuple):
+        # Some settings take one value in place of a list, and arrays count as lists.
+        is_list = isinstance(given, list | tuple) and len(given) == len(parsed)
+        for index, value in enumerate(parsed):
+            _check_numbers(given[index] if is_list else given, value, f"{key}.{index}")
+    elif isinstance(parsed, int | float) and not isinstance(parsed, bool):
+        if isinstance(given, bool):
+            raise ValueError(f"{key}: expected a number, not {str(given).lower()}")
+        if isinstance(parsed, int) and abs(parsed) > MAX_INTEGER:
+            raise ValueError(f"{key}: the number is too large")
+        if math.isnan(parsed):
+            raise ValueError(f"{key}: expected a number, not NaN")
+
+
 class Settings(pydantic.BaseModel):
-    """A frozen model that refuses unknown keys."""
+    """A frozen model that refuses unknown keys, and anything but a number for a number.
+
+    Where a nested setting is given only some of its keys, the others keep that setting's default.
+    """
 
     model_config = pydantic.ConfigDict(frozen=True, use_attribute_docstrings=True)
 
+    def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """The keys that this default was given, with a user's `changes` to them at any depth."""
+        content = {name: getattr(self, name) for name in self.model_fields_set}
+        return content | {name: _over(content.get(name), changes[name]) for name in changes}
+
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, content: Any) -> Any:
-        for key in content if isinstance(content, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'; {suggestion(str(key), cls.model_fields)}")
-        return content
+    def _known_keys_over_their_defaults(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        fields = cls.model_fields
+        for key in content:
+            if key not in fields:
+                raise ValueError(f"unknown key '{key}'; {suggestion(str(key), fields)}")
+        return {key: _over(fields[key].default, given) for key, given in content.items()}
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _real_numbers(cls, content: Any, build: Callable[[Any], Self]) -> Self:
+        settings = build(content)
+        if isinstance(content, dict):
+            for key, parsed in settings:
+                _check_numbers(content.get(key), parsed, key)
+        return settings
+
+
+def _over(default: Any, given: Any) -> Any:
+    is_partial = isinstance(default, Settings) and isinstance(given, dict)
+    return default.changed_by(given) if is_partial else given
 
 
 S = TypeVar("S", bound=Settings)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Read a mapping as YAML 1.2, in which `1e3` is a number and a repeated key an error."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise HwwbellError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes for settings")
-        content = YAML(typ="safe", pure=True).load(path)
-    except OSError as error:
-        raise HwwbellError(f"{path}: {error.strerror}") from error
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        raise HwwbellError(f"{place}: {getattr(error, 'problem', error)}") from error
-    if not isinstance(content, dict):
-        raise HwwbellError(f"{path}: expected lines of the form 'key: value'")
-    return content
 
 
 def validate(model: type[S], content: Any, source: object) -> S:
@@ -76,3 +131,10 @@ def validate(model: type[S], content: Any, source: object) -> S:
         key = ".".join(str(part) for part in fault["loc"] if part != "[key]")
         cause = fault["msg"].removeprefix("Value error, ")
         raise HwwbellError(": ".join(filter(None, [str(source), key, cause]))) from error
+
+
+def checked(name: str, value: Any, low: int, high: int = MAX_INTEGER) -> int:
+    """A function's argument `name` as a whole number from `low` to `high`, or an error."""
+    field: Any = {name: (int, pydantic.Field(ge=low, le=high))}
+    model = pydantic.create_model("Argument", __base__=Settings, **field)
+    return getattr(validate(model, {name: value}, ""), name)

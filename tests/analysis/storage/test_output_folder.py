@@ -1,0 +1,254 @@
+"""hwwbell replaces and removes only what it wrote, and leaves nothing stale."""
+
+import io
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import hist
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import hwwbell
+from hwwbell import urls
+from hwwbell.analysis.storage.histogram_file import as_file
+from hwwbell.analysis.storage.manifest import MANIFEST
+from hwwbell.analysis.storage.output_folder import (
+    check_writable,
+    is_current,
+    output_folder,
+    staged,
+    write_files,
+)
+from hwwbell.analysis.storage.small_cache import cached
+from hwwbell.analysis.storage.work_folder import refuse_cached_inputs, remove_unused, work_folder
+
+TABLE = "0123456789abcdef-0.parquet"
+
+
+def results(fit, text="1"):
+    return {
+        "report.html": text.encode(),
+        f"figures/{fit}.pdf": text.encode(),
+        f"fits/{fit}/cabinetry.yaml": text.encode(),
+        f"fits/{fit}/workspace.json": f'{{"b": {text}, "a": 0}}'.encode(),
+        f"fits/{fit}/histograms/wide_data.npz": text.encode(),
+    }
+
+
+def publish(folder, files, key="key", unblinded=False):
+    if key:
+        check_writable(folder, [], [], unblinded=unblinded)
+    with output_folder(folder) as locked, staged(locked, key, unblinded=unblinded) as stage:
+        write_files(stage, files)
+
+
+def content(folder):
+    paths = {x.relative_to(folder).as_posix(): x for x in folder.rglob("*") if x.is_file()}
+    hidden = ("cache/lock", "cache/.unblinded", MANIFEST)
+    return {name: path.read_bytes() for name, path in paths.items() if name not in hidden}
+
+
+def test_old_results_go_and_a_users_files_stay_even_without_the_cache(tmp_path):
+    mine = dict.fromkeys(["notes.txt", "figures/mine.pdf", "fits/old/histograms/mine.npz"], b"mine")
+    publish(tmp_path, results("old") | results("older"))
+    publish(tmp_path, {"studies/a.csv": b"1"}, key=None)
+    assert is_current(tmp_path, "key") and not is_current(tmp_path, "another")
+    write_files(tmp_path, mine)
+    shutil.rmtree(tmp_path / "cache")
+    publish(tmp_path, results("new", "2"))
+    assert content(tmp_path) == results("new", "2") | mine
+    assert not (tmp_path / "fits/older").exists() and not (tmp_path / "studies").exists()
+
+
+@pytest.mark.parametrize("name", ["results.json", "report.html", "histograms.root", "fits"])
+def test_a_strangers_file_stops_a_run_before_any_work(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(hwwbell.HwwbellError, match=f"{name}: (was not written by|is a file)"):
+        hwwbell.run("paper", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("name", results("a"))
+def test_an_edited_result_is_refused_and_a_deleted_one_is_redone(name, tmp_path):
+    publish(tmp_path, results("a"))
+    (tmp_path / name).write_text("edited")
+    assert not is_current(tmp_path, "key")
+    with pytest.raises(hwwbell.HwwbellError, match=f"{name}: .*has been changed since"):
+        check_writable(tmp_path, [], [], unblinded=False)
+    (tmp_path / name).unlink()
+    assert not is_current(tmp_path, "key")
+    publish(tmp_path, results("a"))
+    assert content(tmp_path) == results("a")
+
+
+def test_a_study_does_not_overwrite_a_strangers_table(tmp_path):
+    publish(tmp_path, results("a"))
+    write_files(tmp_path, {"studies/a.csv": b"mine"})
+    with pytest.raises(hwwbell.HwwbellError, match=r"a\.csv: was not written by hwwbell"):
+        publish(tmp_path, {"report.html": b"2", "studies/a.csv": b"2"}, key=None)
+    assert content(tmp_path) == results("a") | {"studies/a.csv": b"mine"}
+
+
+CABINETRY_LEAVES = {
+    "fits/a/histograms/wide_data_modified.npz": b"1",
+    "fits/a/figures/wide_postfit.pdf": b"1",
+    "fits/a/workspace.json": json.dumps({"a": 0, "b": 1}, indent=4).encode(),
+}
+
+
+def test_what_cabinetry_leaves_neither_stops_a_rerun_nor_shadows_its_templates(tmp_path):
+    publish(tmp_path, results("a"))
+    write_files(tmp_path, CABINETRY_LEAVES)
+    assert is_current(tmp_path, "key")
+    publish(tmp_path, results("a", "2"))
+    assert content(tmp_path) == results("a", "2") | {"fits/a/figures/wide_postfit.pdf": b"1"}
+
+
+def test_nothing_unblinded_survives_a_blind_run(tmp_path):
+    publish(tmp_path, results("a"), unblinded=True)
+    write_files(tmp_path, CABINETRY_LEAVES | {"fits/a/again.json": b"1", "fits/a/notes.txt": b""})
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(hwwbell.HwwbellError, match=r"again\.json: .* an unblinded fit"):
+        publish(tmp_path, results("b", "2"))
+    (tmp_path / "fits/a/again.json").unlink()
+    publish(tmp_path, results("b", "2"))
+    assert content(tmp_path) == results("b", "2") | {"fits/a/notes.txt": b""}
+
+
+def test_an_unfinished_unblinded_run_makes_the_next_blind_one_clear_the_cache(tmp_path):
+    publish(tmp_path, results("a"))
+    with pytest.raises(KeyboardInterrupt), staged(tmp_path, "other", unblinded=True) as stage:
+        write_files(stage, results("a", "2"))
+        raise KeyboardInterrupt
+    assert content(tmp_path) == results("a") and not is_current(tmp_path, "key")
+    publish(tmp_path, results("a"))
+    assert is_current(tmp_path, "key")
+
+
+@pytest.mark.parametrize("how", ["interrupted", "killed"])
+def test_a_run_that_ends_while_it_replaces_the_results(how, tmp_path, monkeypatch):
+    def move(source, target):
+        Path(source).replace(target)
+        if ".part" in str(source):
+            return
+        if how == "killed":
+            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
+
+    publish(tmp_path, results("a"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shutil, "move", move)
+        publish(tmp_path, results("a", "2"), key="new")
+    assert is_current(tmp_path, "new") == (how == "interrupted")
+    assert not is_current(tmp_path, "key")
+    publish(tmp_path, results("b", "3"))
+    assert content(tmp_path) == results("b", "3")
+
+
+def pdf(**options):
+    Figure().savefig(document := io.BytesIO(), format="pdf", **options)
+    return document.getvalue()
+
+
+def format_1_fit(name, data):
+    settings = {
+        "General": {"HistogramFolder": f"/somewhere/fits/{name}/histograms"},
+        "Regions": [{"Name": name, "Variable": "mll"}],
+        "Samples": [{"Name": data, "Data": True}],
+        "NormFactors": [{"Name": "minus_one"}],
+    }
+    return results(name) | {
+        f"fits/{name}/cabinetry.yaml": json.dumps(settings).encode(),
+        f"figures/{name}.pdf": b"",
+        f"figures/mll_{name}.pdf": pdf(metadata={"CreationDate": None}),
+    }
+
+
+@pytest.mark.parametrize("manifest", [None, b"", b"[]", b'{"format_version": 2, "files": 3}'])
+def test_a_folder_without_a_manifest_is_recognised_by_its_content(manifest, tmp_path):
+    stored = {"provenance": {"source_hash": ""}, "tests": [{"name": "a"}], "studies": {"s": {}}}
+    old = format_1_fit("a", "asimov") | format_1_fit("forgotten", "data")
+    old |= {"results.json": json.dumps(stored).encode(), "studies/s.csv": b"1"}
+    old |= dict.fromkeys(["histograms.root", "cache/histograms.root"], as_file({}))
+    old["report.html"] = b"<title>Entanglement in H</title> hwwbell 0.1.0"
+    mine = {"figures/a.pdf": b"", "figures/forgotten.pdf": b"", "figures/pulls.pdf": pdf()}
+    mine |= {x.replace("/a/", "/copy/"): old[x] for x in old if x.startswith("fits/a/")}
+    write_files(tmp_path, old | mine | ({} if manifest is None else {MANIFEST: manifest}))
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (0, 0))
+
+    os.utime(tmp_path / "fits/a/cabinetry.yaml", (time.time(),) * 2)
+    with pytest.raises(hwwbell.HwwbellError, match=r"cabinetry\.yaml: .*name a 'fit_model'"):
+        check_writable(tmp_path, ["fits/a/cabinetry.yaml"], [], unblinded=False)
+    os.utime(tmp_path / "fits/a/cabinetry.yaml", (0, 0))
+    publish(tmp_path, results("new"))
+    assert content(tmp_path) == results("new") | mine
+
+
+def test_a_manifest_cannot_lead_out_of_its_folder(tmp_path):
+    publish(tmp_path, results("a"))
+    manifest = json.loads((tmp_path / MANIFEST).read_text())
+    manifest["files"] = {"../report.html": manifest["files"]["report.html"]}
+    write_files(tmp_path / "inner", {MANIFEST: json.dumps(manifest).encode()})
+    publish(tmp_path / "inner", {})
+    assert content(tmp_path).items() >= results("a").items()
+
+
+@pytest.mark.parametrize("elsewhere", [False, True], ids=["cache", "work folder"])
+def test_inputs_among_the_tables_survive(elsewhere, tmp_path):
+    config = hwwbell.load_config(work_folder=str(tmp_path / "a::b") if elsewhere else None)
+    work = Path(work_folder(config, tmp_path / "cache"))
+    kept = dict.fromkeys(["select/0000.parquet", "read/a.parquet", "select/a.part"], b"")
+    write_files(work, kept | {f"select/{TABLE}": b"", f"reconstruct/{TABLE}": b""})
+    write_files(tmp_path / "cache", {f"select/{TABLE}": b""})
+    refuse_cached_inputs(config, tmp_path / "cache", [str(work / name) for name in kept])
+    with pytest.raises(hwwbell.HwwbellError, match="is an input"):
+        refuse_cached_inputs(config, tmp_path / "cache", [f"{work}/select/{TABLE}"])
+    remove_unused(config, tmp_path / "cache", [f"{work}/reconstruct/{TABLE}"])
+    assert content(work) == kept | {f"reconstruct/{TABLE}": b""}
+    assert len(content(tmp_path)) == len(kept) + 1
+
+
+def test_an_earlier_result_is_no_input(tmp_path):
+    publish(tmp_path, results("a"))
+    with pytest.raises(hwwbell.HwwbellError, match=r"cabinetry\.yaml: is an input"):
+        check_writable(tmp_path, [], [tmp_path / "fits/a/cabinetry.yaml"], unblinded=False)
+
+
+@pytest.mark.parametrize("name", ["a::b", "zip::b", "file:b", "[x]*", "~"])
+def test_an_odd_path_is_a_path(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with urls.written(f"{name}/x") as file:
+        file.write(b"1")
+    assert content(tmp_path) == {f"{name}/x": b"1"} and urls.listing(name) == {"x"}
+
+
+def test_the_small_cache_is_redone_when_its_key_changes_or_it_is_damaged(tmp_path):
+    def get(key):
+        return cached(tmp_path, "filled", key, lambda: {"a": next(made), "b": b"same"})["a"]
+
+    made = iter([b"first", b"second", b"third"])
+    assert [get("old"), get("old"), get("new")] == [b"first", b"first", b"second"]
+    (archive,) = tmp_path.iterdir()
+    archive.write_bytes(archive.read_bytes().replace(b"second", b"secund"))
+    assert get("new") == b"third" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_histograms_come_back_with_their_axes(tmp_path):
+    filled = hist.Hist(
+        hist.axis.StrCategory(["a", "b"], name="template", overflow=False),
+        hist.axis.StrCategory(["nominal"], name="variation", label="Shift", overflow=False),
+        hist.axis.Variable([0, 1, 3], name="observable", label="mℓℓ [GeV]", flow=False),
+        storage=hist.storage.Weight(),
+    ).fill(["a", "b", "b"], "nominal", [0.5, 2, 2], weight=[1, 2, -3])
+    (found,) = hwwbell.read_histograms(as_file({"wide/ww/nominal": filled})).values()
+    assert found.axes.name == filled.axes.name and found.axes.label == filled.axes.label
+    assert np.array_equal(found.view(flow=True), filled.view(flow=True))
+    (tmp_path / "mine.root").write_text("not ROOT")
+    with pytest.raises(hwwbell.HwwbellError, match=r"mine\.root: "):
+        hwwbell.read_histograms(tmp_path / "mine.root")
