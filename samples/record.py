@@ -5,6 +5,7 @@ jets are sorted by falling pT, and missing truth is NaN.
 """
 
 import json
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ __all__ = [
     "FIELDS",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
+    "UNKNOWN_FLAVOUR",
     "as_lists",
     "assemble",
     "counts",
@@ -45,6 +47,8 @@ __all__ = [
     "write_table",
 ]
 
+HEADER, CHECKSUM = b"hwwbell", b"hwwbell_checksum"
+"""The keys in a Parquet footer. Tables of the first release have no checksum."""
 MOMENTUM = ("pt", "eta", "phi", "mass")
 TRUTH_LEPTONS = ("lepton_plus", "neutrino_plus", "lepton_minus", "neutrino_minus")
 """Named by the charge of their parent. A tau's two neutrinos are added into one."""
@@ -54,6 +58,8 @@ TRUTH_FIELDS = (
     "true_met_phi",
     "true_pt",  # of the four leptons together; with top quarks, the geometric mean of theirs
 )
+UNKNOWN_FLAVOUR = -128
+"""The `jet_flavour` where a file stores none."""
 FIELDS = (
     "event_id",
     "weight",
@@ -104,6 +110,16 @@ def no_jets() -> Columns:
     return {name: np.zeros(0, kind) for name, kind in kinds.items()}
 
 
+def _by_event_and_falling_pt(objects: Columns) -> Array:
+    """The order that sorts flat objects.
+
+    One integer key is much faster than `np.lexsort`, above all for runs that are sorted already.
+    """
+    pt_rank = np.asarray(objects["pt"], np.float32).view(np.int32)  # rises with a positive float
+    event_rank = objects["event"].astype(np.int64) * 2**32
+    return np.argsort(event_rank - pt_rank, kind="stable")
+
+
 def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
     """The record from per-event `fields` and from flat objects, which name their `event`.
 
@@ -112,9 +128,7 @@ def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
     events = len(fields["weight"])
     columns: dict[str, Any] = dict.fromkeys(FIELDS, np.full(events, np.nan, np.float32)) | fields
     for prefix, objects in (("lepton", leptons), ("jet", jets)):
-        # The bits of a positive float order as it does, and runs that are sorted cost nothing.
-        bits = np.asarray(objects["pt"], np.float32).view(np.int32)
-        order = np.argsort((objects["event"].astype(np.int64) << 32) - bits, kind="stable")
+        order = _by_event_and_falling_pt(objects)
         sizes = np.bincount(objects["event"], minlength=events)
         columns |= {
             f"{prefix}_{x}": lists(objects[x][order], sizes) for x in objects if x != "event"
@@ -169,38 +183,49 @@ def true_momenta(events: ak.Array) -> Array:
     return np.stack(momenta, axis=1).reshape(-1, 2, 2, 4)
 
 
+def _footer_checksum(schema: pa.Schema, rows: int, header: bytes) -> bytes:
+    """Of what a Parquet footer says. Parquet's own checksums cover the pages of values only."""
+    columns = [(field.name, pa.types.is_list(field.type)) for field in schema]
+    return str(zlib.crc32(json.dumps([columns, rows]).encode() + header)).encode()
+
+
+def _compact_options(schema: pa.Schema) -> dict[str, Any]:
+    """Parquet's settings for the smallest file."""
+    encodings = {"event_id": "DELTA_BINARY_PACKED"}
+    for field in schema:
+        is_jagged = pa.types.is_list(field.type)
+        if pa.types.is_floating(field.type.value_type if is_jagged else field.type):
+            encodings[field.name + (".list.element" if is_jagged else "")] = "BYTE_STREAM_SPLIT"
+    return {"compression": "zstd", "compression_level": 19, "column_encoding": encodings}
+
+
 def write_table(
     path: Path | str, table: ak.Array, metadata: dict[str, Any], *, compact: bool = False
 ) -> None:
-    """Write a table with its metadata and the format version; `compact` trades time for size."""
+    """Write a table with its metadata, the format version and checksums.
+
+    `compact` trades time for size.
+    """
+    header = json.dumps({"format_version": FORMAT_VERSION, **metadata}).encode()
     arrow = ak.to_arrow_table(table, extensionarray=False, list_to32=True)
-    header = json.dumps({"format_version": FORMAT_VERSION, **metadata})
-    options: dict[str, Any] = {"compression": "lz4"}
-    if compact:
-        encodings = {}
-        for field in arrow.schema:
-            jagged = pa.types.is_list(field.type)
-            if pa.types.is_floating(field.type.value_type if jagged else field.type):
-                encodings[field.name + (".list.element" if jagged else "")] = "BYTE_STREAM_SPLIT"
-        options = {
-            "compression": "zstd",
-            "compression_level": 19,
-            "column_encoding": {"event_id": "DELTA_BINARY_PACKED", **encodings},
-        }
-    with written(path) as file:
-        pq.write_table(
-            arrow.replace_schema_metadata({"hwwbell": header}),
-            file,
-            row_group_size=100_000,
-            use_dictionary=False,
-            write_statistics=False,
-            **options,
-        )
+    arrow = arrow.replace_schema_metadata({HEADER: header})
+    options: dict[str, Any] = {"use_dictionary": False, "write_statistics": False}
+    options |= _compact_options(arrow.schema) if compact else {"compression": "lz4"}
+    options["write_page_checksum"] = True
+    with written(path) as file, pq.ParquetWriter(file, arrow.schema, **options) as writer:
+        writer.write_table(arrow, row_group_size=100_000)
+        # Outside the schema, so that a user who edits the table with pyarrow does not copy it.
+        checksum = _footer_checksum(arrow.schema, len(arrow), header)
+        writer.add_key_value_metadata({CHECKSUM: checksum})
 
 
 def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
     """What `write_table` put in a Parquet footer, with the number of `rows`."""
-    metadata = json.loads(footer.metadata[b"hwwbell"])
+    header, checksum = footer.metadata[HEADER], footer.metadata.get(CHECKSUM)
+    schema = footer.schema.to_arrow_schema()
+    if checksum and checksum != _footer_checksum(schema, footer.num_rows, header):
+        raise HwwbellError("damaged: its footer does not match its checksum")
+    metadata = json.loads(header)
     if metadata["format_version"] > FORMAT_VERSION:
         raise HwwbellError("written by a newer hwwbell; upgrade to read it")
     return {**metadata, "rows": footer.num_rows}
@@ -213,7 +238,10 @@ def read_metadata(path: Path | str) -> dict[str, Any]:
 
 
 def read_table(url: str, columns: list[str] | None = None) -> ak.Array:
-    """A table that `write_table` wrote."""
+    """A table that `write_table` wrote. Damage to what is read is an error."""
     with naming(url), reading(url) as file:
-        content = pa.BufferReader(file.read())
-    return ak.from_arrow(pq.ParquetFile(content).read(columns, use_threads=False))
+        parquet = pq.ParquetFile(pa.BufferReader(file.read()), page_checksum_verification=True)
+        table = parquet.read(columns, use_threads=False)
+        if len(table) != stored_metadata(parquet.metadata)["rows"]:
+            raise HwwbellError("damaged: it has lost rows")
+        return ak.from_arrow(table)
