@@ -30,6 +30,7 @@ app = typer.Typer(
 Config = Annotated[str, typer.Argument(help="A YAML file, or default, paper or paper_yields.")]
 EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or bundled:NAME.")]
 WorkspaceFile = Annotated[Path, typer.Argument(help="A pyhf workspace.")]
+Measurement = Annotated[str | None, typer.Option(help="Which one, if the workspace has several.")]
 ReadingFile = Annotated[Path | None, typer.Option(help="A YAML file with a `reading` key.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; one per core by default.")]
@@ -141,10 +142,13 @@ def toys(
     workers: Workers = None,
     cluster: Cluster = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    measurement: Measurement = None,
     as_json: AsJson = False,
 ) -> None:
     """Calibrate the p-value of a workspace's observations with toys from the null."""
-    found = hwwbell.toys(workspace, count, seed=seed, cluster=cluster, workers=workers)
+    found = hwwbell.toys(
+        workspace, count, seed=seed, measurement=measurement, cluster=cluster, workers=workers
+    )
     print_fields(found, as_json)
 
 

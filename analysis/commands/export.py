@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from xml.etree import ElementTree
 
-from hwwbell.analysis.commands.toys import load_model
+from hwwbell.analysis.commands.workspace_file import opened
 
 __all__ = ["export_histfactory"]
 
@@ -13,7 +13,8 @@ def export_histfactory(workspace: Path | str, folder: Path | str) -> Path:
     """Write the files that `hist2workspace` reads, and return the top one."""
     from pyhf import writexml
 
-    load_model(workspace)
+    with opened(workspace):
+        pass
     workspace, folder = Path(workspace), Path(folder).resolve()
     channels, data = folder / "config", folder / "data"
     for path in (channels, data):

@@ -1,132 +1,154 @@
 """The expected yields of one HistFactory channel, with exact derivatives, for many fits at once.
 
-Interpolation is pyhf's default: `code4` for `normsys` and `code4p` for `histosys`.
+A sample's yield in a bin is its template, shifted by the `histosys` modifiers, times factors on the
+whole sample (`normsys`, `normfactor`, `lumi`) and on the bin (`staterror`, `shapesys`,
+`shapefactor`). Inside this file the fit is the last axis of every array, which is what makes the
+arithmetic fast for a thousand fits of a few bins.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from hwwbell.errors import HwwbellError
+from hwwbell.analysis.stats.interpolation import RateCurves, smooth_absolute
+from hwwbell.analysis.stats.specification import ChannelSpec, Modifier
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Channel"]
-
-POWERS = np.arange(7)
-# The value and two derivatives of theta^1..theta^6, at +1 and then at -1.
-MATCHING = np.array(
-    [
-        [np.prod(power - np.arange(order)) * side ** (power - order) for power in POWERS[1:]]
-        for side in (1.0, -1.0)
-        for order in range(3)
-    ]
-)
+__all__ = ["Channel", "Derivatives"]
 
 
-def _of_type(channel: dict[str, Any], kind: str) -> list[tuple[int, dict[str, Any]]]:
-    return [
-        (position, modifier)
-        for position, sample in enumerate(channel["samples"])
-        for modifier in sample["modifiers"]
-        if modifier["type"] == kind
-    ]
+@dataclass(frozen=True)
+class Derivatives:
+    """A channel's total yields, and their derivatives by its parameters.
+
+    The first axis of each derivative follows the channel's index of the same name.
+    """
+
+    total: Array
+    """(bins, fits)"""
+    shape: Array
+    """(modifiers, bins, fits)"""
+    rate: Array
+    """(modifiers, bins, fits)"""
+    per_bin: Array
+    """Each bin's, by the parameter that the modifier has for that bin: (modifiers, bins, fits)."""
+
+
+def _products_of_others(factors: Array) -> Array:
+    """For each entry along the first axis, the product of all the others.
+
+    That is the derivative of the whole product. Dividing would fail for a factor of zero.
+    """
+    before, after = np.ones_like(factors), np.ones_like(factors)
+    for position in range(1, len(factors)):
+        before[position] = before[position - 1] * factors[position - 1]
+        after[-position - 1] = after[-position] * factors[-position]
+    return before * after
 
 
 class Channel:
-    """One channel of a pyhf workspace. `index` gives each parameter's (first) position."""
+    """One channel of a workspace. `index` gives the position of each name's (first) parameter."""
 
-    def __init__(self, channel: dict[str, Any], index: dict[str, int]) -> None:
-        self.name: str = channel["name"]
-        self.samples: list[str] = [sample["name"] for sample in channel["samples"]]
-        self.nominal = np.array([sample["data"] for sample in channel["samples"]], float)
-        samples, self.bins = self.nominal.shape
+    def __init__(self, channel: ChannelSpec, index: dict[str, int]) -> None:
+        self.name = channel.name
+        self.bins = channel.bins
+        self.samples = [sample.name for sample in channel.samples]
+        self.nominal = np.array([sample.data for sample in channel.samples])
+        """(samples, bins)"""
 
-        factors = _of_type(channel, "normfactor")
-        self.factor_index = np.unique([index[m["name"]] for _, m in factors]).astype(int)
-        self.has_factor = np.zeros((len(self.factor_index), samples), bool)
-        for sample, modifier in factors:
-            self.has_factor[self.factor_index == index[modifier["name"]], sample] = True
+        def of_type(*types: str) -> tuple[Array, list[tuple[int, int, Modifier]]]:
+            """The parameters of some types, and each use as: which of those, sample, modifier."""
+            rows: dict[int, int] = {}
+            uses = [
+                (rows.setdefault(index[modifier.name], len(rows)), position, modifier)
+                for position, sample in enumerate(channel.samples)
+                for modifier in sample.modifiers
+                if modifier.type in types
+            ]
+            return np.array(list(rows), int), uses
 
-        norms = [
-            (sample, modifier)
-            for sample, modifier in _of_type(channel, "normsys")
-            if max(abs(modifier["data"][side] - 1) for side in ("hi", "lo")) > 1e-13
-        ]
-        self.norm_index = np.unique([index[m["name"]] for _, m in norms]).astype(int)
-        up, down = np.zeros((2, len(self.norm_index), samples))
-        for sample, modifier in norms:
-            if min(modifier["data"].values()) <= 0:
-                raise HwwbellError(
-                    f"region '{self.name}', sample '{self.samples[sample]}': '{modifier['name']}' "
-                    "takes the yield to zero; a prior is log-normal, so 100% is +1.0 and -0.5"
-                )
-            row = self.norm_index == index[modifier["name"]]
-            up[row, sample] = np.log(modifier["data"]["hi"])
-            down[row, sample] = -np.log(modifier["data"]["lo"])
-        self.log_up, self.log_down = up, down
-        ends = [np.exp(up) * up**n - (n == 0) for n in range(3)]
-        ends += [np.exp(-down) * down**n - (n == 0) for n in range(3)]
-        self.polynomial = np.linalg.solve(MATCHING, np.stack(ends, axis=1))
+        def coverage(*types: str) -> tuple[Array, Array]:
+            """The parameters of some types, and the mask of the samples that each multiplies."""
+            parameters, uses = of_type(*types)
+            covers = np.zeros((len(parameters), len(self.samples)), bool)
+            for row, sample, _ in uses:
+                covers[row, sample] = True
+            return parameters, covers
 
-        shapes = _of_type(channel, "histosys")
-        self.shape_index = np.unique([index[m["name"]] for _, m in shapes]).astype(int)
-        odd, even = np.zeros((2, len(self.shape_index), samples, self.bins))
-        for sample, modifier in shapes:
-            row = self.shape_index == index[modifier["name"]]
-            high, low = (np.array(modifier["data"][side]) for side in ("hi_data", "lo_data"))
-            odd[row, sample] = (high - low) / 2
-            even[row, sample] = (high + low) / 2 - self.nominal[sample]
-        self.shapes = np.concatenate([odd, even])
+        self.shape_index, uses = of_type("histosys")
+        high, low = np.tile(self.nominal, (2, len(self.shape_index), 1, 1))
+        for row, sample, modifier in uses:
+            assert modifier.type == "histosys"
+            high[row, sample], low[row, sample] = modifier.data.hi_data, modifier.data.lo_data
+        odd, even = (high - low) / 2, (high + low) / 2 - self.nominal
+        self._shifts = np.concatenate([odd, even]).transpose(1, 2, 0).copy()
+        """(samples, bins, the odd part of each modifier and then the even part of each)"""
 
-        stats = _of_type(channel, "staterror")
-        self.stat_index = index[stats[0][1]["name"]] + np.arange(self.bins) if stats else None
-        self.has_stat = np.isin(np.arange(samples), [sample for sample, _ in stats])
+        self._normsys_index, uses = of_type("normsys")
+        high, low = np.ones((2, len(self._normsys_index), len(self.samples)))
+        for row, sample, modifier in uses:
+            assert modifier.type == "normsys"
+            high[row, sample], low[row, sample] = modifier.data.hi, modifier.data.lo
+        self._rate_curves = RateCurves(high, low)
 
-    def _normalisations(self, theta: Array) -> tuple[Array, Array]:
-        """Each `normsys` factor and its logarithmic derivative: (modifiers, fits, samples)."""
-        powers = np.vander(theta.T.ravel(), 7, increasing=True).reshape(*theta.T.shape, 7)
-        value = 1 + powers[..., 1:] @ self.polynomial
-        slope = (powers[..., :-1] * POWERS[1:]) @ self.polynomial / value
-        fit, modifier = np.nonzero(np.abs(theta) > 1)
-        beyond = theta[fit, modifier, None]
-        slope[modifier, fit] = np.where(beyond > 0, self.log_up[modifier], self.log_down[modifier])
-        value[modifier, fit] = np.exp(beyond * slope[modifier, fit])
-        return value, slope
+        self._factor_index, self._has_factor = coverage("normfactor", "lumi")
+        self.rate_index = np.concatenate([self._normsys_index, self._factor_index])
 
-    def yields(self, parameters: Array, jacobian: Array | None = None) -> Array:
-        """Yields as (fits, samples, bins). Derivatives of their sum are added to `jacobian`."""
-        fits = len(parameters)
-        theta = parameters[:, self.shape_index]
-        inside, square = np.abs(theta) <= 1, theta**2
-        bend = np.where(inside, square * (15 + square * (3 * square - 10)) / 8, np.abs(theta))
-        shifts = np.tensordot(np.concatenate([theta, bend], axis=1), self.shapes, axes=1)
-        templates = self.nominal + shifts
+        first_bins, self._has_bin_factor = coverage("staterror", "shapesys", "shapefactor")
+        self.per_bin_index = first_bins[:, None] + np.arange(self.bins)
+        """(modifiers, bins)"""
 
-        norms, slopes = self._normalisations(parameters[:, self.norm_index])
-        factors = np.where(self.has_factor[:, None], parameters.T[self.factor_index, :, None], 1)
-        scale = np.broadcast_to(norms.prod(axis=0)[:, :, None], templates.shape)
-        rate = factors.prod(axis=0)[:, :, None]
-        if self.stat_index is not None:
-            if jacobian is not None:
-                covered = (rate * scale * templates)[:, self.has_stat].sum(axis=1)
-                jacobian[:, np.arange(self.bins), self.stat_index] += covered
-            scale = scale * np.where(
-                self.has_stat[:, None], parameters[:, None, self.stat_index], 1
-            )
-        unrated = scale * templates
-        yields = rate * unrated
-        if jacobian is None:
-            return yields
+    def _templates(self, columns: Array) -> Array:
+        """The shifted templates, as (samples, bins, fits), from parameters as columns."""
+        theta = columns[self.shape_index]
+        amounts = np.concatenate([theta, smooth_absolute(theta)[0]])
+        return self.nominal[:, :, None] + self._shifts @ amounts
 
-        # A factor may be zero, so its derivative is the product of those before and after it.
-        others = np.ones_like(factors)
-        others[1:] = np.cumprod(factors[:-1], axis=0)
-        others[:-1] *= np.cumprod(factors[:0:-1], axis=0)[::-1]
-        others *= self.has_factor[:, None]
-        jacobian[:, :, self.factor_index] += (others.swapaxes(0, 1) @ unrated).swapaxes(1, 2)
-        jacobian[:, :, self.norm_index] += (slopes.swapaxes(0, 1) @ yields).swapaxes(1, 2)
-        parts = ((rate * scale).transpose(2, 0, 1) @ self.shapes.T).swapaxes(0, 1)
-        odd, even = parts.reshape(fits, self.bins, 2, -1).transpose(2, 0, 1, 3)
-        turn = np.where(inside, theta * (15 + square * (9 * square - 20)) / 4, np.sign(theta))
-        jacobian[:, :, self.shape_index] += odd + even * turn[:, None]
-        return yields
+    def _factors(self, columns: Array) -> Array:
+        """Each `normfactor` and `lumi` on each sample: (modifiers, samples, fits)."""
+        return np.where(self._has_factor[:, :, None], columns[self._factor_index, None], 1)
+
+    def _bin_factors(self, columns: Array) -> Array:
+        """Each per-bin factor on each sample: (modifiers, samples, bins, fits)."""
+        values = columns[self.per_bin_index][:, None]
+        return np.where(self._has_bin_factor[:, :, None, None], values, 1)
+
+    def templates(self, parameters: Array) -> Array:
+        """The samples before any factor, as (fits, samples, bins), from (fits, parameters)."""
+        return self._templates(parameters.T).transpose(2, 0, 1)
+
+    def yields(self, parameters: Array) -> Array:
+        """Yields as (fits, samples, bins), from (fits, parameters)."""
+        columns = parameters.T
+        normsys, _ = self._rate_curves(columns[self._normsys_index])
+        rate = normsys.prod(axis=0) * self._factors(columns).prod(axis=0)
+        yields = rate[:, None] * self._bin_factors(columns).prod(axis=0) * self._templates(columns)
+        return yields.transpose(2, 0, 1)
+
+    def derivatives(self, columns: Array) -> Derivatives:
+        """The total yields and their derivatives, from parameters as (parameters, fits).
+
+        In the sums below, m is the modifier, s the sample, b the bin and f the fit.
+        """
+        templates = self._templates(columns)
+        factors, bin_factors = self._factors(columns), self._bin_factors(columns)
+        normsys, growth = self._rate_curves(columns[self._normsys_index])
+        all_normsys, all_bin_factors = normsys.prod(axis=0), bin_factors.prod(axis=0)
+        rate = all_normsys * factors.prod(axis=0)
+        before_rate = all_bin_factors * templates
+
+        by_factor = _products_of_others(factors) * self._has_factor[:, :, None] * all_normsys
+        rate_slopes = np.concatenate([growth * rate, by_factor])
+
+        scale = rate[:, None] * all_bin_factors
+        by_amount = self._shifts.transpose(1, 2, 0) @ scale.swapaxes(0, 1)
+        by_odd, by_even = np.split(by_amount.swapaxes(0, 1), 2)
+        _, even_slope = smooth_absolute(columns[self.shape_index])
+
+        other_bin_factors = _products_of_others(bin_factors) * self._has_bin_factor[..., None, None]
+        return Derivatives(
+            total=np.einsum("sf,sbf->bf", rate, before_rate),
+            shape=by_odd + by_even * even_slope[:, None],
+            rate=np.einsum("msf,sbf->mbf", rate_slopes, before_rate),
+            per_bin=np.einsum("msbf,sbf,sf->mbf", other_bin_factors, templates, rate),
+        )

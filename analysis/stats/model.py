@@ -2,30 +2,27 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import kl_div
 
 from hwwbell.analysis.stats.channel import Channel
+from hwwbell.analysis.stats.jacobian import Layout
+from hwwbell.analysis.stats.parameters import parameter_sets
+from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BOOTSTRAP", "RATE", "Data", "Model", "Workspace", "read_model"]
-
-Workspace = dict[str, Any]
+__all__ = ["BOOTSTRAP", "RATE", "Constraints", "Data", "Model", "Workspace", "read_model"]
 
 BOOTSTRAP = "bootstrap"
 """How the names of the bootstrap modes start. They are MC statistics, as `staterror` is."""
 RATE = "rate_"
 """How the names of a hypothesis's own free rates start."""
-# pyhf's defaults: initial value, lower and upper bound, width of the constraint.
-DEFAULTS = {
-    "normfactor": (1.0, 0.0, 10.0, np.inf),
-    "normsys": (0.0, -5.0, 5.0, 1.0),
-    "histosys": (0.0, -5.0, 5.0, 1.0),
-    "staterror": (1.0, 1e-10, 10.0, np.nan),
-}
+BATCH_SIZE = 2**20
+"""How many derivatives of yields are held at once. It keeps memory flat in the number of fits."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,10 @@ class Data:
     counts: Array
     """(fits, bins)"""
     auxiliary: Array
-    """The centre of each parameter's constraint: (fits, parameters)."""
+    """The centre of each parameter's constraint: (fits, parameters).
+
+    For a Poisson constraint, it is the auxiliary count over the count expected at a parameter of 1.
+    """
     exposure: Array
     """The luminosity relative to the workspace's: (fits,)."""
 
@@ -47,21 +47,46 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Constraints:
+    """The constraints' part of -ln L, for a batch of fits."""
+
+    value: Array
+    """(fits,)"""
+    slope: Array
+    """(fits, parameters)"""
+    curvature: Array
+    """(fits, parameters)"""
+
+
+@dataclass(frozen=True)
 class Model:
-    """The likelihood of a workspace. Arrays have one entry per parameter."""
+    """The likelihood of a workspace: a Poisson term for each bin, and the constraints.
+
+    Arrays have one entry per parameter, except for `observed_counts`. Bins follow the channels.
+    """
 
     channels: tuple[Channel, ...]
     names: tuple[str, ...]
     poi: int
+    """The position of the parameter of interest."""
     initial: Array
     lower: Array
     upper: Array
     fixed: Array
     centre: Array
+    """Of the constraint, as the workspace's auxiliary measurement has it."""
     width: Array
-    """Of the Gaussian constraint; infinite for a free factor."""
+    """Of the constraint; infinite for a free factor."""
     mc_statistics: Array
+    """The mask of the parameters that stand for the limited number of simulated events."""
     observed_counts: Array
+    poisson: Array
+    """The mask of the constraints that are counts of 1 / width^2 events. The rest are Gaussian."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What gives the derivatives of the yields."""
+        return Layout(self.channels, self.constrained)
 
     @property
     def constrained(self) -> Array:
@@ -84,20 +109,30 @@ class Model:
         """The model without any constrained parameter. Free rates still float."""
         return self.fixing(self.constrained)
 
-    def at(self, **values: float) -> Array:
+    def at(self, /, **values: float) -> Array:
         """The initial parameters, with some replaced by name."""
         parameters = self.initial.copy()
         parameters[[self.names.index(name) for name in values]] = list(values.values())
         return parameters
 
+    def batches(self, fits: int) -> list[slice]:
+        """Split so many fits into batches that are small enough to work on at once."""
+        samples = max(len(channel.samples) for channel in self.channels)
+        size = max(BATCH_SIZE // (self.layout.bins * (len(self.layout.shared) + samples)), 1)
+        return [slice(first, first + size) for first in range(0, fits, size)]
+
     def expected(self, parameters: Array, jacobian: Array | None = None) -> Array:
-        """Total yields as (fits, bins). Their derivatives are added to `jacobian`."""
-        totals, start = [], 0
-        for channel in self.channels:
-            part = None if jacobian is None else jacobian[:, start : start + channel.bins]
-            totals.append(channel.yields(parameters, part).sum(axis=1))
-            start += channel.bins
-        return np.concatenate(totals, axis=1)
+        """Total yields as (fits, bins), from (fits, parameters).
+
+        Their derivatives are added to `jacobian`, which is (fits, bins, parameters).
+        """
+        if jacobian is not None:
+            jacobian += self.layout.linearise(parameters, np.ones(1))[1].dense()
+        totals = np.empty((len(parameters), self.layout.bins))
+        for batch in self.batches(len(parameters)):
+            for channel, span in zip(self.channels, self.layout.spans, strict=True):
+                totals[batch, span] = channel.yields(parameters[batch]).sum(axis=1)
+        return totals
 
     def dataset(self, counts: Array, exposure: Array | float = 1.0) -> Data:
         """`counts` times `exposure`, with the nominal auxiliary measurements."""
@@ -115,87 +150,95 @@ class Model:
         """The workspace's observations."""
         return self.dataset(self.observed_counts)
 
-    def deviance(self, expected: Array, parameters: Array, data: Data) -> Array:
-        """-2 ln L over the saturated model's; infinite where a yield is not positive."""
-        valid = np.min(expected, axis=1) > 0
-        expected = np.where(valid[:, None], expected, 1.0)
-        poisson = expected - data.counts + xlogy(data.counts, data.counts / expected)
-        pulls = np.where(self.fixed, 0, (parameters - data.auxiliary) / self.width)
-        return np.where(valid, 2 * poisson.sum(axis=1) + (pulls**2).sum(axis=1), np.inf)
+    def constraints(self, parameters: Array, data: Data) -> Constraints:
+        """-ln L of the auxiliary measurements a, for the parameters p that are not fixed.
 
-    def check_yields(self, parameters: Array) -> None:
-        """Fail, naming the place, if a bin's total expectation is not positive."""
-        for channel in self.channels:
+        A Gaussian term is (p - a)^2 / 2, and a Poisson one p - a + a ln(a / p), each over width^2.
+        """
+        distance = np.where(self.fixed, 0, parameters - data.auxiliary)
+        terms, curvature = distance**2 / 2, np.ones_like(distance)
+        counted = self.poisson & ~self.fixed
+        if counted.any():
+            value, measured = parameters[:, counted], data.auxiliary[:, counted]
+            terms[:, counted] = kl_div(measured, value)
+            # With no count the term is a straight line. A fit still needs some curvature.
+            has_count = (measured > 0) & (value > 0)
+            ratio = np.divide(
+                measured, value, out=np.zeros_like(terms[:, counted]), where=has_count
+            )
+            distance[:, counted] = 1 - ratio
+            curvature[:, counted] = np.divide(
+                ratio, value, out=np.ones_like(ratio), where=has_count
+            )
+        precision = self.width**-2.0
+        return Constraints(terms @ precision, distance * precision, curvature * precision)
+
+    def deviance(self, expected: Array, parameters: Array, data: Data) -> Array:
+        """-2 ln L over the saturated model's, in which every yield equals its count.
+
+        A bin with a yield nu and a count n adds 2 (nu - n + n ln(n / nu)). That is infinite for a
+        negative yield, and for a yield of zero unless the bin is empty.
+        """
+        from_bins = kl_div(data.counts, expected).sum(axis=1)
+        return 2 * (from_bins + self.constraints(parameters, data).value)
+
+    def check_yields(self, parameters: Array, counts: Array | None = None) -> None:
+        """Fail, naming the place, if a bin's total expectation is not positive.
+
+        Given `counts`, an expectation of zero is allowed in a bin that is empty.
+        """
+        for channel, span in zip(self.channels, self.layout.spans, strict=True):
             yields = channel.yields(parameters[None])[0]
-            for position in np.flatnonzero(~(yields.sum(axis=0) > 0)):
+            total = yields.sum(axis=0)
+            allowed = total > 0 if counts is None else np.isfinite(kl_div(counts[span], total))
+            for position in np.flatnonzero(~allowed):
                 lowest = yields[:, position].argmin()
                 raise HwwbellError(
                     f"region '{channel.name}', bin {position + 1}: the expected yield is "
-                    f"{yields[:, position].sum():.3g} (sample '{channel.samples[lowest]}' gives "
+                    f"{total[position]:.3g} (sample '{channel.samples[lowest]}' gives "
                     f"{yields[lowest, position]:.3g}); merge the bin or simulate more events"
                 )
 
 
-def _relative_errors(channel: dict[str, Any]) -> Array:
-    covered = [
-        (sample["data"], modifier["data"])
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-        if modifier["type"] == "staterror"
-    ]
-    yields, errors = np.array(covered, float).swapaxes(0, 1)
-    total = yields.sum(axis=0)
-    return np.sqrt((errors**2).sum(axis=0)) / np.where(total > 0, total, np.inf)
+def read_model(workspace: Workspace | Specification, mc_statistics: Collection[str] = ()) -> Model:
+    """The likelihood of a pyhf workspace.
 
-
-def read_model(workspace: Workspace, mc_statistics: Collection[str] = ()) -> Model:
-    """The likelihood of a workspace's first measurement.
-
-    `mc_statistics` names the parameters, besides the per-bin ones, that stand for the limited
-    number of simulated events.
+    `mc_statistics` names the parameters that stand for the limited number of simulated events,
+    besides those of `staterror` and `shapesys`. The parameter of interest floats even if the
+    measurement fixes it, since no test of it is possible otherwise.
     """
-    config = workspace["measurements"][0]["config"]
-    settings = {parameter["name"]: parameter for parameter in config["parameters"]}
-    index: dict[str, int] = {}
-    names: list[str] = []
-    rows = []
-    for channel in workspace["channels"]:
-        for modifier in (m for sample in channel["samples"] for m in sample["modifiers"]):
-            name, kind = modifier["name"], modifier["type"]
-            if kind not in DEFAULTS:
-                raise HwwbellError(f"modifier '{name}': the type '{kind}' is not supported")
-            if name in index:
-                continue
-            index[name], given = len(names), settings.get(name, {})
-            centre, lower, upper, width = DEFAULTS[kind]
-            per_bin = kind == "staterror"
-            widths = _relative_errors(channel) if per_bin else np.array([width])
-            for i, width in enumerate(given.get("sigmas", widths)):
-                names.append(f"{name}[{i}]" if per_bin else name)
-                rows.append(
-                    [
-                        given["inits"][i] if "inits" in given else centre,
-                        *(given["bounds"][i] if "bounds" in given else (lower, upper)),
-                        given.get("fixed", False) or width == 0,
-                        given["auxdata"][i] if "auxdata" in given else centre,
-                        width or 1.0,
-                        per_bin or name in mc_statistics or name.startswith(BOOTSTRAP),
-                    ]
-                )
-    if config["poi"] not in index:
-        raise HwwbellError(f"no sample depends on the parameter of interest '{config['poi']}'")
-    initial, lowest, highest, fixed, centres, widths, mc = np.array(rows, float).T
-    observed = {entry["name"]: entry["data"] for entry in workspace["observations"]}
+    specification = parse(workspace)
+    sets = parameter_sets(specification)
+    poi_name = specification.measurement.config.poi
+    if poi_name not in sets:
+        raise HwwbellError(f"no sample depends on the parameter of interest '{poi_name}'")
+    if len(sets[poi_name].parameters) > 1:
+        raise HwwbellError(f"the parameter of interest '{poi_name}' has a value for each bin")
+    poi = min(sets[poi_name].first.values())
+
+    channels = []
+    for channel in specification.channels:
+        index = {name: x.first[channel.name] for name, x in sets.items() if channel.name in x.first}
+        channels.append(Channel(channel, index))
+    parameters = [parameter for each in sets.values() for parameter in each.parameters]
+
+    def column(field: str) -> Array:
+        return np.array([getattr(parameter, field) for parameter in parameters], float)
+
+    names = tuple(parameter.name for parameter in parameters)
+    types = np.array([parameter.type for parameter in parameters])
+    is_named = np.array([name in mc_statistics or name.startswith(BOOTSTRAP) for name in names])
     return Model(
-        channels=tuple(Channel(channel, index) for channel in workspace["channels"]),
-        names=tuple(names),
-        poi=index[config["poi"]],
-        initial=initial,
-        lower=lowest,
-        upper=highest,
-        fixed=fixed > 0,
-        centre=centres,
-        width=widths,
-        mc_statistics=mc > 0,
-        observed_counts=np.concatenate([observed[c["name"]] for c in workspace["channels"]]),
+        channels=tuple(channels),
+        names=names,
+        poi=poi,
+        initial=column("initial"),
+        lower=column("lower"),
+        upper=column("upper"),
+        fixed=column("fixed").astype(bool) & (np.arange(len(names)) != poi),
+        centre=column("centre"),
+        width=column("width"),
+        mc_statistics=is_named | np.isin(types, ["staterror", "shapesys"]),
+        observed_counts=np.concatenate([specification.counts(x) for x in specification.channels]),
+        poisson=types == "shapesys",
     )

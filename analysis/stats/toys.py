@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betaincinv, ndtr
 
 from hwwbell.analysis.stats.fitter import Fits, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BLOCK", "Ensemble", "toy_deviances", "toy_goodness_of_fit", "toy_q0"]
+__all__ = ["BLOCK", "Ensemble", "Tally", "toy_deviances", "toy_goodness_of_fit", "toy_q0"]
 
 BLOCK = 250
 """Toys that share a seed and are fitted together."""
+ONE_SIGMA = float(ndtr(1) - ndtr(-1))
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Ensemble:
     """What toys fluctuate around."""
 
     yields: Array
+    """(bins,)"""
     parameters: Array
     """The true values of the constrained parameters, and where fits start."""
 
@@ -29,28 +32,64 @@ class Ensemble:
         return cls(model.expected(parameters[None])[0], parameters)
 
     def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
-        """Poisson counts, and Gaussian auxiliary measurements of the floating parameters."""
+        """Poisson counts, and an auxiliary measurement from each floating constraint."""
         random = np.random.default_rng(seed)
         counts = random.poisson(self.yields, (toys, len(self.yields))).astype(float)
-        measured = model.constrained & ~model.fixed
         auxiliary = np.tile(model.centre, (toys, 1))
-        auxiliary[:, measured] = random.normal(
-            self.parameters[measured], model.width[measured], (toys, measured.sum())
+
+        gaussian = model.constrained & ~model.fixed & ~model.poisson
+        auxiliary[:, gaussian] = random.normal(
+            self.parameters[gaussian], model.width[gaussian], (toys, gaussian.sum())
         )
+        counted = model.poisson & ~model.fixed
+        events = model.width[counted] ** -2.0
+        drawn = random.poisson(events * self.parameters[counted], (toys, counted.sum()))
+        auxiliary[:, counted] = drawn / events
         return Data(counts, auxiliary, np.ones(toys))
 
 
+@dataclass(frozen=True)
+class Tally:
+    """How many toys reached an observed value of a test statistic."""
+
+    toys: int = 0
+    reached: int = 0
+    failed: int = 0
+    """Toys whose fits failed, and which may or may not have reached it."""
+
+    @classmethod
+    def of(cls, statistics: Array, observed: float) -> "Tally":
+        """Count the toys at or above `observed`. A failed toy's statistic is NaN."""
+        reached, failed = np.sum(statistics >= observed), np.sum(np.isnan(statistics))
+        return cls(len(statistics), int(reached), int(failed))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.toys + other.toys, self.reached + other.reached, self.failed + other.failed
+        )
+
+    @property
+    def p_value(self) -> float:
+        """The share of the toys that reached the value. Failures count, which can only raise it."""
+        return (self.reached + self.failed) / self.toys
+
+    def interval(self, confidence: float = ONE_SIGMA) -> tuple[float, float]:
+        """The central interval of the p-value, after Clopper and Pearson, Biometrika 26, 404.
+
+        It covers at least as often as stated, even where no toy or every toy reached the value.
+        Each end counts the failed toys in the way that makes the interval wider.
+        """
+        tail = (1 - confidence) / 2
+        fewest, most = self.reached, self.reached + self.failed
+        low = betaincinv(fewest, self.toys - fewest + 1, tail) if fewest else 0
+        high = betaincinv(most + 1, self.toys - most, 1 - tail) if most < self.toys else 1
+        return float(low), float(high)
+
+
 def toy_q0(model: Model, data: Data, start: Array) -> Array:
-    """q0 of each toy. One whose fits fail is retried from another start, and then is NaN."""
+    """q0 of each toy; NaN where a fit failed."""
     result = discovery(model, data, start)
-    q0 = np.where(result.converged, result.q0, np.nan)
-    failed = np.flatnonzero(~result.converged)
-    if len(failed):
-        measured = np.clip(data.auxiliary[failed], model.lower, model.upper)
-        other = np.where(model.constrained & ~model.fixed, (measured + start) / 2, model.initial)
-        retried = discovery(model, data[failed], other)
-        q0[failed] = np.where(retried.converged, retried.q0, np.nan)
-    return q0
+    return np.where(result.converged, result.q0, np.nan)
 
 
 def toy_deviances(model: Model, truth: Array, toys: int) -> Array:
@@ -65,7 +104,7 @@ def toy_deviances(model: Model, truth: Array, toys: int) -> Array:
 def toy_goodness_of_fit(model: Model, best: Fits, toys: int) -> tuple[float, int]:
     """The share of toys from one fit that fit worse than it did, and how many failed to converge.
 
-    Toys are needed because bounded, nearly degenerate rates are not each a degree of freedom. A
+    Toys are needed where counts are small, or parameters are bounded or nearly degenerate. A
     failure counts as fitting better, which can only lower the p-value.
     """
     deviances = toy_deviances(model, best.parameters[0], toys)

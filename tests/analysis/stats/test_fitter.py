@@ -217,14 +217,12 @@ def test_toys_give_the_exact_poisson_tail():
     from scipy.stats import poisson
 
     found = run_toys(counting([5.0], [10.0], observed=[[15]], bounds=(-1, 9)), 20_000)
-    assert found["failed"] == 0
-    assert found["p_value"] == pytest.approx(poisson.sf(14, 10), abs=3 * found["p_value_error"])
+    assert found.failed == 0
+    assert found.p_value == pytest.approx(poisson.sf(14, 10), abs=3 * found.p_value_error)
 
 
 def test_toys_do_not_depend_on_the_workers(client):
     model = read_model(random_workspace(2))
     alone, shared = run_toys(model, 1100, seed=4), run_toys(model, 1100, seed=4, client=client)
-    assert alone["p_value"] == shared["p_value"] != run_toys(model, 1100, seed=5)["p_value"]
-    assert alone["p_value"] == pytest.approx(
-        alone["asymptotic_p_value"], abs=4 * alone["p_value_error"]
-    )
+    assert alone.p_value == shared.p_value != run_toys(model, 1100, seed=5).p_value
+    assert alone.p_value == pytest.approx(alone.asymptotic_p_value, abs=4 * alone.p_value_error)

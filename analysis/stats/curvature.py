@@ -1,0 +1,90 @@
+"""The errors of a fit, from the curvature of its likelihood.
+
+With yields nu, counts n and the derivatives J of the yields, the Hessian of -ln L is
+
+    sum over bins of [ n / nu^2 J J^T + (1 - n / nu) d^2 nu ] + the constraints' curvature.
+
+Its expectation, the Fisher information, has 1 / nu in the first term and lacks the second. The two
+agree on Asimov data, and can differ by tens of percent on real data.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.analysis.stats.quadratic import RIDGE
+from hwwbell.physics.arrays import Array
+
+__all__ = ["covariance"]
+
+NUDGE = 1e-6
+"""The step over which the exact first derivatives of the yields are differenced."""
+EXACT_FIT = 1e-9
+"""Counts within this share of their yields are Asimov data."""
+ON_THE_EDGE = 1e-4
+"""An empty bin's yield is at zero if it is within so many of its own errors of it."""
+
+
+def _bending(model: Model, parameters: Array, pull: Array) -> Array:
+    """The sum over bins of `pull` times the yield's second derivatives: (parameters, parameters).
+
+    Each shared parameter is nudged in turn. Local ones of different bins do not affect each other,
+    so the first of every bin are nudged together, then the second of every bin, and so on.
+    """
+    layout, size = model.layout, len(parameters)
+    same_bin = layout.bin_of_local[:, None] == layout.bin_of_local
+    turn = np.empty(size, int)
+    turn[layout.shared] = np.arange(len(layout.shared))
+    turn[layout.local] = len(layout.shared) + np.tril(same_bin, -1).sum(axis=1)
+    nudges = NUDGE * (turn == np.arange(turn.max() + 1)[:, None])
+
+    def gradients(points: Array) -> Array:
+        _, jacobian = layout.linearise(points, np.ones(1))
+        return jacobian.to_parameters(np.tile(pull, (len(points), 1)))
+
+    nudged = np.vstack([gradients(parameters + nudges[x]) for x in model.batches(len(nudges))])
+    bending = ((nudged - gradients(parameters[None])) / NUDGE)[turn]
+    bending[np.ix_(layout.local, layout.local)] *= same_bin
+    bending[np.ix_(layout.local, layout.shared)] = bending[np.ix_(layout.shared, layout.local)].T
+    return (bending + bending.T) / 2
+
+
+def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bool) -> Array:
+    """The covariance of the floating parameters, for a batch of one dataset."""
+    floating = np.ix_(~model.fixed, ~model.fixed)
+    (expected,), jacobian = model.layout.linearise(parameters[None], data.exposure)
+    (slopes,), (counts,) = jacobian.dense(), data.counts
+    prior = np.diag(model.constraints(parameters[None], data).curvature[0])
+    expected = np.where(expected > 0, expected, 1)
+
+    def regular(hessian: Array) -> Array:
+        return (hessian + np.diag(RIDGE * (np.abs(np.diag(hessian)) + 1)))[floating]
+
+    pull = 1 - counts / expected
+    at_zero = (counts == 0) & (expected < ON_THE_EDGE * np.abs(slopes[:, ~model.fixed]).sum(axis=1))
+    if observed and np.abs(pull).max() > EXACT_FIT and not at_zero.any():
+        hessian = (slopes.T * counts / expected**2) @ slopes + prior
+        hessian += _bending(model, parameters, pull * data.exposure)
+        with suppress(LinAlgError):  # raised unless the likelihood rises in every direction
+            factor = cho_factor(regular(hessian))
+            return cho_solve(factor, np.eye(np.sum(~model.fixed)))
+    return np.linalg.inv(regular((slopes.T / expected) @ slopes + prior))
+
+
+def covariance(model: Model, data: Data, parameters: Array, *, observed: bool = True) -> Array:
+    """The covariance of each fit's `parameters`, as (fits, parameters, parameters).
+
+    It is the inverse of the Hessian of -ln L, as MINUIT's HESSE gives it. It ignores bounds, and is
+    zero for fixed parameters. A fit that ends on a bound or at a yield of zero need not be in a
+    bowl of the likelihood. If it is not, or without `observed`, the Fisher information is used.
+    """
+    size = len(model.names)
+    full = np.zeros((len(data), size, size))
+    for position, best in enumerate(parameters):
+        one = data[position : position + 1]
+        full[position][np.ix_(~model.fixed, ~model.fixed)] = _covariance_of_one(
+            model, one, best, observed
+        )
+    return full
