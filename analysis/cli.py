@@ -1,6 +1,5 @@
 """The command line. Commands import what they need, so that `--help` is immediate."""
 
-import json
 import os
 import signal
 import sys
@@ -39,7 +38,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tab
 
 
 def _reading(path: Path | None) -> Any:
-    from hwwbell.samples.formats.settings import load_reading
+    from hwwbell.analysis.commands.reading_file import load_reading
 
     return load_reading(path) if path else None
 
@@ -75,28 +74,10 @@ def run(
 
 @app.command()
 def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson = False) -> None:
-    """Measure the spin state at truth level, with no cuts."""
-    sources = hwwbell.open_files(files, _reading(reading))
-    state = hwwbell.tomography(sources)
-    skimmed = any(source.metadata.get("skim") == "preselection" for source in sources)
-    if skimmed:
-        print(
-            "These files hold only preselected events, whose cuts bias the state.", file=sys.stderr
-        )
-    content: dict[str, Any] = state.as_dict() | {"skimmed": skimmed}
-    if as_json:
-        print(json.dumps(content))
-        return
-    print(f"{state.events:,} events")
-    measures = [(name, f"{x:.3f} ± {error:.3f}") for name, (x, error) in state.measures().items()]
-    print_table(["Measure", "Value"], measures)
-    rows = {"a": content["a"], "b": content["b"]} | {
-        f"c{i + 1}j": x for i, x in enumerate(content["c"])
-    }
-    print_table(
-        ["j", *"12345678"], [(name, *(f"{x:.3f}" for x in row)) for name, row in rows.items()]
-    )
-    print(f"Errors of c are at most {max(map(max, content['c_error'])):.3f}; --json has them all.")
+    """Measure the spin state at truth level, from events with no cuts."""
+    from hwwbell.analysis.commands.tomography import print_tomography
+
+    print_tomography(hwwbell.open_files(files, _reading(reading)), as_json)
 
 
 @app.command()

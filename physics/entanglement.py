@@ -1,21 +1,43 @@
-"""Measures of a two-qutrit density matrix. All work over any leading axes."""
+"""Measures of a density matrix of two qutrits, (..., 9, 9). All work over any leading axes."""
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cglmp import PLANES, bell_operator
 
-__all__ = ["concurrence_bound", "measures", "negativity"]
+__all__ = ["concurrence_bound", "expectation", "measures", "negativity", "negativity_witness"]
+
+BOTH_LONGITUDINAL = 4
+"""The position of |0,0>."""
 
 
 def _indices_apart(rho: Array) -> Array:
+    """rho[a, b, c, d] = <a,b| rho |c,d>."""
     return rho.reshape(*rho.shape[:-2], 3, 3, 3, 3)
+
+
+def _partial_transpose(rho: Array) -> Array:
+    return _indices_apart(rho).swapaxes(-1, -3).reshape(rho.shape)
+
+
+def expectation(rho: Array, operator: Array) -> Array:
+    """Tr(rho O)."""
+    return np.einsum("...ab,...ba->...", rho, operator).real
 
 
 def negativity(rho: Array) -> Array:
     """Minus the sum of the negative eigenvalues of the partial transpose: 0 if separable."""
-    transposed = _indices_apart(rho).swapaxes(-1, -3).reshape(rho.shape)
-    return np.maximum(-np.linalg.eigvalsh(transposed), 0).sum(axis=-1)
+    return np.maximum(-np.linalg.eigvalsh(_partial_transpose(rho)), 0).sum(axis=-1)
+
+
+def negativity_witness(rho: Array) -> Array:
+    """The operator whose expectation is the negativity of `rho`, and at most that of any state.
+
+    It is minus the partial transpose of the projector on the negative eigenvalues.
+    """
+    values, vectors = np.linalg.eigh(_partial_transpose(rho))
+    negative = vectors * (values < 0)[..., None, :]
+    return -_partial_transpose(negative @ negative.conj().swapaxes(-1, -2))
 
 
 def concurrence_bound(rho: Array) -> Array:
@@ -35,8 +57,8 @@ def concurrence_bound(rho: Array) -> Array:
 def measures(rho: Array) -> Columns:
     """I3 in each plane, the longitudinal fraction, the negativity and the concurrence bound."""
     return {
-        **{f"i3_{p}": np.einsum("...ab,ba->...", rho, bell_operator(p)).real for p in PLANES},
-        "longitudinal_fraction": rho[..., 4, 4].real,
+        **{f"i3_{plane}": expectation(rho, bell_operator(plane)) for plane in PLANES},
+        "longitudinal_fraction": rho[..., BOTH_LONGITUDINAL, BOTH_LONGITUDINAL].real,
         "negativity": negativity(rho),
         "concurrence_bound": concurrence_bound(rho),
     }

@@ -2,39 +2,67 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.entanglement import measures
+from hwwbell.physics.entanglement import expectation, measures, negativity, negativity_witness
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.wigner import density_matrix, event_coefficients
 
 __all__ = ["Tomography", "estimate_state"]
 
 STEP = 1e-6
+NOISE_DRAWS = 100
 
 
 @dataclass(frozen=True)
 class Tomography:
-    """An estimate of the expansion C of `wigner`, with its covariance."""
+    """An estimate of the expansion C of `wigner`, (9, 9), with its covariance, (81, 81)."""
 
     events: int
     expansion: Array
     covariance: Array
 
-    def measures(self) -> dict[str, tuple[float, float]]:
-        """The value and the propagated error of each of `entanglement.measures`."""
+    @cached_property
+    def _noise(self) -> Array:
+        """The independent fluctuations of rho, each of one standard deviation: (81, 9, 9)."""
         variances, axes = np.linalg.eigh(self.covariance)
-        shifts = (axes * np.sqrt(np.maximum(variances, 0))).T.reshape(-1, 9, 9)
-        central = measures(density_matrix(self.expansion))
-        nudged = measures(density_matrix(self.expansion + STEP * shifts))
-        errors = {name: np.linalg.norm(nudged[name] - central[name]) / STEP for name in central}
-        # The bound is quadratic in C, so noise adds to it on average its value on the noise.
-        noise = measures(density_matrix(shifts))["concurrence_bound"].sum()
-        central["concurrence_bound"] = central["concurrence_bound"] - noise
-        return {name: (float(central[name]), float(errors[name])) for name in central}
+        return density_matrix((axes * np.sqrt(np.maximum(variances, 0))).T.reshape(-1, 9, 9))
+
+    def negativity_interval(self) -> tuple[float, float]:
+        """An interval that holds the true negativity in at least 68% of samples, for any state.
+
+        Noise raises the negativity of the estimate, most of all near a separable state, so that
+        gives the upper end. The lower end comes from a witness, which no state can raise above its
+        negativity if it is chosen on other events than it is measured on. The estimate plus and
+        minus a draw of its own noise are independent, and stand for two such halves of the sample.
+        """
+        rho = density_matrix(self.expansion)
+        sizes = np.random.default_rng(0).normal(size=(NOISE_DRAWS, len(self._noise)))
+        draws = np.tensordot(np.concatenate([sizes, -sizes]), self._noise, axes=1)
+        witnesses = negativity_witness(rho + draws)
+        low = expectation(rho - draws, witnesses).mean()
+        responses = np.einsum("nab,wba->wn", self._noise, witnesses, optimize=True).real
+        error = np.sqrt(np.sum(responses**2, axis=1).mean())
+        return max(float(low - error), 0.0), float(negativity(rho) + error)
+
+    def measures(self) -> dict[str, tuple[float, float]]:
+        """The value and the error of each of `entanglement.measures`.
+
+        Errors are propagated from the covariance. The negativity is given as the middle and the
+        half width of `negativity_interval`.
+        """
+        rho = density_matrix(self.expansion)
+        values, nudged = measures(rho), measures(rho + STEP * self._noise)
+        errors = {name: np.linalg.norm(nudged[name] - values[name]) / STEP for name in values}
+        # The bound is quadratic in rho, so noise adds to it on average its value on the noise.
+        values["concurrence_bound"] -= measures(self._noise)["concurrence_bound"].sum()
+        found = {name: (float(values[name]), float(errors[name])) for name in values}
+        low, high = self.negativity_interval()
+        return found | {"negativity": ((low + high) / 2, (high - low) / 2)}
 
     def _repr_html_(self) -> str:
         rows = "".join(
@@ -54,22 +82,30 @@ class Tomography:
         found = self.measures()
         for name, (value, error) in {"i3": found["i3_xy"], **found}.items():
             content[name], content[f"{name}_error"] = value, error
-        return content
+        middle, half_width = found["negativity"]
+        return content | {"negativity_interval": [middle - half_width, middle + half_width]}
 
 
 def estimate_state(batches: Iterable[tuple[Decay, Array]]) -> Tomography | None:
-    """The weighted mean over batches of decays and weights; None if too few have their truth."""
-    events, total = 0, 0.0
-    first, second = np.zeros(81), np.zeros((81, 81))
+    """The weighted mean over batches of decays and weights; None if too few have their truth.
+
+    With each event's estimate c and weight w, C = sum(w c) / sum(w), and its covariance is
+    sum(w^2 (c - C) (c - C)^T) / sum(w)^2.
+    """
+    events, total_weight = 0, 0.0
+    sums, sums_of_products = np.zeros(81), np.zeros((81, 81))
     for decay, weight in batches:
         known = np.isfinite(decay.plus + decay.minus).all(axis=1)
-        values = event_coefficients(decay.plus[known], decay.minus[known]).reshape(-1, 81)
-        values *= weight[known, None]
-        events, total = events + len(values), total + weight[known].sum()
-        first, second = first + values.sum(axis=0), second + values.T @ values
-    if events < 2 or total <= 0:
+        weighted = event_coefficients(decay.plus[known], decay.minus[known]).reshape(-1, 81)
+        weighted *= weight[known, None]
+        events += len(weighted)
+        total_weight += weight[known].sum()
+        sums += weighted.sum(axis=0)
+        sums_of_products += weighted.T @ weighted
+    if events < 2 or total_weight <= 0:
         return None
-    mean = first / total
-    # C[0, 0] is 1/9 in every event, so row 0 of `second` holds the sums with squared weights.
-    centre = np.eye(81) - 9 * np.outer(mean, np.eye(81)[0])
-    return Tomography(events, mean.reshape(9, 9), centre @ second @ centre.T / total**2)
+    mean = sums / total_weight
+    # c[0] is 1/9 in every event, so subtracting C is the linear map c -> c - 9 c[0] C.
+    subtract_mean = np.eye(81) - 9 * np.outer(mean, np.eye(81)[0])
+    covariance = subtract_mean @ sums_of_products @ subtract_mean.T / total_weight**2
+    return Tomography(events, mean.reshape(9, 9), covariance)

@@ -1,64 +1,116 @@
 """What a file is, what it holds, and what it can be used for."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from hwwbell.errors import naming
+from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
-from hwwbell.samples.checks import check_events
-from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.patterns import open_files
+from hwwbell.samples.formats.layout import Header
+from hwwbell.samples.formats.opening import recognise
+from hwwbell.samples.formats.settings import NO_SELECTION, Reading
+from hwwbell.samples.patterns import list_files
+from hwwbell.samples.sources import OpenFile, Source, opened, require_certified
 
 __all__ = ["inspect"]
 
 BATCH = 50_000
 
 
+@dataclass
+class Counts:
+    """Sums over events."""
+
+    sum_of_weights: float = 0.0
+    negative_weights: int = 0
+    with_truth: int = 0
+    dilepton: int = 0
+    emu: int = 0
+
+    def add(self, events: ak.Array) -> None:
+        """Count the record `events` too."""
+        steps = Preselection().apply(record.detector(events)).steps
+        weight = record.generator_weight(events)
+        self.sum_of_weights += float(weight.sum())
+        self.negative_weights += int((weight < 0).sum())
+        self.with_truth += int(np.isfinite(record.flat(events["true_lepton_plus_pt"])).sum())
+        self.dilepton += int(steps["leading lepton pT"].sum())
+        self.emu += int(steps["electron and muon"].sum())
+
+
+def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
+    return replace(file, reading=reading, layout=recognise(file.table, reading))
+
+
+def _described(file: OpenFile) -> Source:
+    """A fault in what the user asks for is an error. One in the format's defaults is a limit."""
+    as_asked = _read_as(file, file.reading.over(NO_SELECTION))
+    source = as_asked.source()
+    as_asked.checked(file.table.probe)
+    try:
+        file.checked(file.table.probe)
+        return file.source()
+    except HwwbellError as error:
+        return replace(source, header=replace(source.header, emptied=str(error)))
+
+
+def _uses(header: Header, counts: Counts, is_measured: bool) -> list[str]:
+    is_skim = header.metadata.get("skim") == "preselection"
+    possible = {
+        "tomography": counts.with_truth > 1 and not is_skim,
+        "reconstruct": is_measured,
+        "data": is_measured and header.is_data is not False,
+        "background": is_measured and not header.is_data,
+        "signal": is_measured and counts.with_truth > 0,
+    }
+    return [use for use, is_possible in possible.items() if is_possible]
+
+
 def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, Any]:
-    """Counts over all files of `pattern`, with no identification, isolation or trigger."""
-    sources = open_files([pattern], (reading or Reading()).unselected())
-    header, totals = sources[0].header, np.zeros(5)
-    is_measured = header.unusable is None or header.format == "paper_csv"
-    for source in sources:
-        ranges = source.ranges(BATCH)
-        for (start, _), events in zip(ranges, source.stream(ranges), strict=True):
-            with naming(source.path):
-                check_events(
-                    events
-                    if is_measured
-                    else ak.with_field(ak.with_field(events, 0, "met_pt"), 0, "met_phi"),
-                    start,
-                )
-            steps, weight = (
-                Preselection().apply(record.detector(events)).steps,
-                record.generator_weight(events),
-            )
-            known = np.isfinite(record.flat(events["true_lepton_plus_pt"]))
-            totals += [x.sum() for x in (weight, weight < 0, known, *list(steps.values())[-2:])]
-    negative, with_truth, dilepton, emu = totals[1:].astype(int).tolist()
-    uses = ["tomography"] * (with_truth > 1)
-    if is_measured:
-        uses += ["reconstruct", *(["data"] if header.is_data is not False else [])]
-        uses += ["background"] * (not header.is_data) + ["signal"] * (with_truth > 0)
+    """Say what event files are, and count their events with no identification or trigger.
+
+    Args:
+        pattern: A path, a glob, a URL, `fileset.json:DATASET` or `bundled:NAME`.
+        reading: What to take from the files. Each of its keys must apply to every file.
+
+    Returns:
+        The `format`, the number of `events` and their `sum_of_weights`; how many are `dilepton`
+        and `emu` events; what the files are `usable_for`, and the `limit` on that, if any.
+
+    >>> found = hwwbell.inspect("bundled:hww_sm_truth")
+    >>> found["events"], found["usable_for"]
+    (20000, ['tomography'])
+    """
+    sources, counts = [], Counts()
+    for path in list_files([pattern]):
+        with opened(path, reading or Reading()) as file:
+            sources.append(_described(file))
+            everything = _read_as(file, file.reading.unselected())
+            for events in everything.stream(sources[-1].ranges(BATCH)):
+                counts.add(events)
+    require_certified(sources)
+    header = sources[0].header
+    limits = (source.header.unusable or source.header.emptied for source in sources)
+    # These two are of use as soon as `reading` says what the limit asks for.
+    is_measured = header.unusable is None or header.format in ("paper_csv", "nanoaod")
     has_leptons = is_measured or header.format == "lhe"
+    stored_sum = header.metadata.get("sum_of_weights") if len(sources) == 1 else None
     return {
         "format": header.format,
         "events": sum(source.events for source in sources),
-        "sum_of_weights": None if header.is_data else float(totals[0]),
-        "dilepton": dilepton if has_leptons else None,
-        "emu": emu if has_leptons else None,
+        "sum_of_weights": None if header.is_data else counts.sum_of_weights,
+        "dilepton": counts.dilepton if has_leptons else None,
+        "emu": counts.emu if has_leptons else None,
         "is_data": header.is_data,
         "units": header.units,
-        "negative_weights": negative,
-        "events_with_truth": with_truth,
+        "negative_weights": counts.negative_weights,
+        "events_with_truth": counts.with_truth,
         "stored_cross_section": header.metadata.get("cross_section"),
-        "stored_sum_of_weights": header.metadata.get("sum_of_weights")
-        if len(sources) == 1
-        else None,
-        "usable_for": uses,
-        "limit": header.unusable,
+        "stored_sum_of_weights": stored_sum,
+        "usable_for": _uses(header, counts, is_measured),
+        "limit": next(filter(None, limits), None),
     }

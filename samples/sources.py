@@ -1,51 +1,37 @@
 """Event files of any supported format: what they hold, and their events as the one record."""
 
-import re
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
-import fsspec
 import numpy as np
 
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Csv, Ranges, Skim, Table
+from hwwbell.samples.checks import PROBE, check_events
+from hwwbell.samples.formats.columns import Batch, Ranges, Skim, Table
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.lhe import Lhe
-from hwwbell.samples.formats.opening import open_table, recognise
+from hwwbell.samples.formats.opening import applied_keys, open_table, recognise
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.formats.weights import alternative_weight
+from hwwbell.samples.locations import version
 
-__all__ = ["PROBE", "Source", "fingerprint", "has_truth", "open_source", "opened"]
-
-INDEXED = re.compile(r"(.+)\[(\d+)\]")
-PROBE = 200
-"""The events that are read at once, to learn what a file holds and that it can be read."""
-
-
-def _alternative_weight(batch: Batch, name: str, events: ak.Array) -> Any:
-    """The whole weight under a column `name`, or under `name[i]` of a column of lists.
-
-    NanoAOD's LHE weights are ratios to the nominal weight; all others replace the generator's.
-    """
-    match = INDEXED.fullmatch(name) if name not in batch.table else None
-    column = match[1] if match else name
-    values = batch[
-        "Weight.Weight" if column == "Weight" and "Weight.Weight" in batch.table else column
-    ]
-    if (values.ndim > 1) != bool(match) or (match and not ak.all(ak.num(values) > int(match[2]))):
-        raise HwwbellError(f"has no weight '{name}'; one of a list is written '{column}[0]'")
-    values, weight = (
-        record.flat(values[:, int(match[2])] if match else values),
-        record.flat(events["weight"]),
-    )
-    if column in ("LHEScaleWeight", "LHEPdfWeight", "PSWeight"):
-        return values * weight
-    generated = record.generator_weight(events)
-    return values * np.divide(weight, generated, out=np.ones(len(batch)), where=generated != 0)
+__all__ = [
+    "PROBE",
+    "OpenFile",
+    "Source",
+    "fingerprint",
+    "has_truth",
+    "open_source",
+    "opened",
+    "require_certified",
+    "require_used",
+]
 
 
 @dataclass(frozen=True)
@@ -68,27 +54,35 @@ class Source:
 
     def require_detector(self) -> None:
         """Fail unless an analysis can select from the file."""
-        if self.header.unusable:
-            raise BadFilesError({self.path: self.header.unusable})
+        if cause := self.header.unusable or self.header.emptied:
+            raise BadFilesError({self.path: cause})
+
+    def unselected(self) -> "Source":
+        """The same file with every stored object and event."""
+        header = replace(self.header, emptied=None)
+        return replace(self, reading=self.reading.unselected(), header=header)
 
     def ranges(self, size: int) -> list[tuple[int, int]]:
         """The entries in runs of equal length, none longer than `size`."""
-        parts = -(-self.events // size)
+        parts = math.ceil(self.events / size)
         return [(self.events * i // parts, self.events * (i + 1) // parts) for i in range(parts)]
 
     def stream(
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
-        """The record for each of the rising `ranges`, with alternative `weights` as more fields.
+        """The checked record for each of the rising `ranges`.
 
-        Events that `skim` rejects may come without their jets and truth, which saves time.
+        Each of the alternative `weights` becomes a field, which holds whole weights. Events that
+        `skim` rejects may come without their jets and truth, which saves time.
         """
+        if self.header.emptied:
+            raise BadFilesError({self.path: self.header.emptied})
         with opened(self.path, self.reading) as file:
             yield from file.stream(ranges, weights, skim)
 
     def read(self, start: int, stop: int, weights: Sequence[str] = ()) -> ak.Array:
-        """The record of entries `start` to `stop`."""
-        (events,) = self.stream([(start, stop)], weights)
+        """The record of entries `start` to `stop`, or to the end of the file if that is sooner."""
+        (events,) = self.stream([(min(start, self.events), min(stop, self.events))], weights)
         return events
 
     def as_json(self) -> dict[str, Any]:
@@ -115,45 +109,79 @@ class OpenFile:
     reading: Reading
     table: Table
     layout: Layout
+    applied: list[str]
+    """The given keys of `reading` that apply to it."""
 
     def source(self) -> Source:
         """What the header says. `has_truth` is left false."""
-        is_sequential = isinstance(self.table, Csv | Lhe)
-        header, rows = self.layout.header(), self.table.rows
-        return Source(self.path, self.reading, header, rows, False, is_sequential)
+        header = replace(self.layout.header(), applied=self.applied)
+        table = self.table
+        return Source(self.path, self.reading, header, table.rows, False, table.is_sequential)
+
+    def checked(self, batch: Batch, weights: Sequence[str] = ()) -> ak.Array:
+        """The record of one batch, if its values can be right."""
+        events = self.layout.convert(batch)
+        for name in weights:
+            nominal = record.flat(events["weight"])
+            events[name] = alternative_weight(batch, name, nominal, self.layout, self.reading)
+        check_events(events, batch.start, has_met=self.layout.has_met, units=batch.holds_probe)
+        return events
 
     def stream(
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
         """As `Source.stream`."""
+        probe_size = min(PROBE, self.table.rows)
+        if any(start == 0 and stop < probe_size for start, stop in ranges):
+            self.checked(self.table.probe)  # too small a first chunk does not show the units
         for batch in self.table.batches(ranges):
-            events = self.layout.convert(replace(batch, skim=skim))
-            for name in weights:
-                events[name] = _alternative_weight(batch, name, events)
-            yield events
+            yield self.checked(replace(batch, skim=skim), weights)
 
 
 @contextmanager
 def opened(path: str, reading: Reading) -> Iterator[OpenFile]:
     """Open and recognise a file. Any fault in the block is given its name."""
     with naming(path), open_table(path, reading) as table:
-        yield OpenFile(path, reading, table, recognise(table, reading))
+        layout = recognise(table, reading)
+        yield OpenFile(path, reading, table, layout, applied_keys(table, layout, reading))
 
 
 def open_source(path: str, reading: Reading | None = None) -> Source:
     """Recognise a file, read its header, and try its first events."""
     with opened(path, reading or Reading()) as file:
-        source = file.source()
-        first = next(file.table.batches([(0, min(source.events, PROBE))]))
-        # The record's own tables are all alike, so one column of them is enough.
-        events = first if source.header.format == "hwwbell" else file.layout.convert(first)
+        source, first = file.source(), file.table.probe
+        # hwwbell's own tables are all alike, so one column of them is enough.
+        events = first if source.header.format == "hwwbell" else file.checked(first)
         return replace(source, has_truth=has_truth(events))
+
+
+def require_used(reading: Reading, sources: Sequence[Source]) -> None:
+    """Fail if a key of the `reading` that all files of an analysis share applies to none."""
+    for key in reading.given:
+        takers = [source for source in sources if key in source.header.applied]
+        if not any(getattr(source.reading, key) == getattr(reading, key) for source in takers):
+            formats = ", ".join(sorted({source.header.format for source in sources}))
+            raise HwwbellError(
+                f"'reading: {key}' applies to none of the files ({formats}); correct or remove it"
+            )
+
+
+def require_certified(sources: Sequence[Source]) -> None:
+    """Fail if the luminosity mask leaves nothing of a dataset. One file of many may be all bad."""
+    masked = [source for source in sources if source.header.certified is not None]
+    if masked and not any(source.header.certified for source in masked):
+        raise HwwbellError(
+            f"{masked[0].path}: the luminosity mask {masked[0].reading.luminosity_mask} leaves "
+            "none of these data; is it for another year?"
+        )
 
 
 def fingerprint(path: str, reading: Reading) -> str:
     """Changes when the file or the way it is read does."""
-    paths = [path, *({str(reading.luminosity_mask)} - {"None", "none"})]
+    mask = reading.luminosity_mask
     with naming(path):
-        return digest(
-            reading, paths, [system.ukey(x) for system, x in map(fsspec.url_to_fs, paths)]
-        )
+        versions = [path, version(path)]
+    if isinstance(mask, Path):
+        with naming(mask):
+            versions.append(version(str(mask)))
+    return digest(reading, reading.binding, versions)

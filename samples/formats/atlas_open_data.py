@@ -1,20 +1,29 @@
 """ATLAS Open Data at 13 TeV: the releases of 2020 and 2025. They have no neutrino truth."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hwwbell.errors import HwwbellError
-from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import ColumnMap, Reading, Requirements
+from hwwbell.samples.formats.mapped import Mapped
+from hwwbell.samples.formats.settings import (
+    BTag,
+    ColumnMap,
+    Jets,
+    Leptons,
+    Momentum,
+    Reading,
+    Requirements,
+)
 
 __all__ = ["recognise"]
 
 SET = (1, np.inf)
 LOW = (-np.inf, 0.15)
+COMMON_FACTORS = ("ELE", "MUON", "LepTRIGGER", "PILEUP")
 
 
 @dataclass(frozen=True)
@@ -22,9 +31,9 @@ class Release:
     """What differs between the two."""
 
     name: str
-    units: str
+    units: Literal["GeV", "MeV"]
     met: str
-    btag: tuple[str, float]
+    btag: BTag
     """At 85% efficiency."""
     leptons: Requirements
     jets: Requirements
@@ -35,26 +44,26 @@ class Release:
 
 RELEASES = (
     Release(
-        "atlas2020",
-        "MeV",
-        "met_et",
-        ("jet_MV2c10", 0.1758475),
-        {"lep_isTightID": SET, "lep_ptcone30/lep_pt": LOW, "lep_etcone20/lep_pt": LOW},
-        {},
-        tuple(f"scaleFactor_{x}" for x in ("ELE", "MUON", "LepTRIGGER", "PILEUP")),
-        ("XSection",),
-        "SumWeights",
+        name="atlas2020",
+        units="MeV",
+        met="met_et",
+        btag=BTag(column="jet_MV2c10", threshold=0.1758475),
+        leptons={"lep_isTightID": SET, "lep_ptcone30/lep_pt": LOW, "lep_etcone20/lep_pt": LOW},
+        jets={},
+        scale_factors=tuple(f"scaleFactor_{kind}" for kind in COMMON_FACTORS),
+        cross_section=("XSection",),
+        sum_of_weights="SumWeights",
     ),
     Release(
-        "atlas2025",
-        "GeV",
-        "met",
-        ("jet_btag_quantile", 2),
-        {"lep_isMediumID": SET, "lep_isLooseIso": SET},
-        {"jet_jvt": SET},
-        tuple(f"ScaleFactor_{x}" for x in ("ELE", "MUON", "LepTRIGGER", "PILEUP", "FTAG", "JVT")),
-        ("xsec", "kfac", "filteff"),
-        "sum_of_weights",
+        name="atlas2025",
+        units="GeV",
+        met="met",
+        btag=BTag(column="jet_btag_quantile", threshold=2),
+        leptons={"lep_isMediumID": SET, "lep_isLooseIso": SET},
+        jets={"jet_jvt": SET},
+        scale_factors=tuple(f"ScaleFactor_{kind}" for kind in (*COMMON_FACTORS, "FTAG", "JVT")),
+        cross_section=("xsec", "kfac", "filteff"),
+        sum_of_weights="sum_of_weights",
     ),
 )
 
@@ -72,34 +81,32 @@ def _normalisation(table: Table, release: Release) -> dict[str, Any]:
     return stored | {"sum_is": "dataset", "dataset": int(channel[0])}
 
 
+def _column_map(table: Table, release: Release, is_data: bool | None) -> ColumnMap:
+    leptons = Leptons(
+        pt="lep_pt", eta="lep_eta", phi="lep_phi", charge="lep_charge", flavour="lep_type"
+    )
+    flavour = "jet_trueflav" if is_data is False and "jet_trueflav" in table else None
+    has_true_met = is_data is False and "truth_met" in table
+    return ColumnMap(
+        units=release.units,
+        leptons=(leptons,),
+        jets=Jets(pt="jet_pt", eta="jet_eta", phi="jet_phi", btag=release.btag, flavour=flavour),
+        met=Momentum(pt=release.met, phi="met_phi"),
+        true_met=Momentum(pt="truth_met", phi="truth_met_phi") if has_true_met else None,
+        weight=None if is_data else "mcWeight",
+        event="eventNumber",
+        run="runNumber",
+    )
+
+
 def recognise(table: Table, reading: Reading) -> Layout | None:
     """A table with one release's lepton and normalisation columns."""
-    release = next((x for x in RELEASES if x.sum_of_weights in table and "lep_type" in table), None)
-    if release is None:
+    release = next((known for known in RELEASES if known.sum_of_weights in table), None)
+    if release is None or "lep_type" not in table:
         return None
     # Data carry the simulation's columns too, but their channel is their run.
-    first = next(table.batches([(0, min(table.rows, 1))]))
+    first = table.probe
     is_data = bool(first["channelNumber"][0] == first["runNumber"][0]) if len(first) else None
-    columns = ColumnMap.model_validate(
-        {
-            "units": release.units,
-            "leptons": [
-                {x: f"lep_{x}" for x in ("pt", "eta", "phi", "charge")} | {"flavour": "lep_type"}
-            ],
-            "jets": {x: f"jet_{x}" for x in ("pt", "eta", "phi")}
-            | {
-                "btag": dict(zip(("column", "threshold"), release.btag, strict=True)),
-                "flavour": "jet_trueflav" if is_data is False and "jet_trueflav" in table else None,
-            },
-            "met": {"pt": release.met, "phi": "met_phi"},
-            "true_met": {"pt": "truth_met", "phi": "truth_met_phi"}
-            if is_data is False and "truth_met" in table
-            else None,
-            "weight": None if is_data else "mcWeight",
-            "event": "eventNumber",
-            "run": "runNumber",
-        }
-    )
     defaults = Reading(
         electrons=release.leptons,
         muons=release.leptons,
@@ -110,6 +117,7 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
 
     def header() -> Header:
         metadata = _normalisation(table, release) if is_data is False else {}
-        return Header(release.name, release.units, is_data, metadata=metadata)
+        return Header(release.name, is_data=is_data, metadata=metadata)
 
-    return Layout(header, lambda batch: flat.convert(batch, columns, reading.over(defaults)))
+    columns = _column_map(table, release, is_data)
+    return Mapped(table, columns, reading, defaults, takes_mask=False).layout(header)

@@ -1,31 +1,32 @@
-"""Columns by name from ROOT trees and RNTuples, Parquet and CSV, local or remote."""
+"""Columns by name from ROOT trees and RNTuples and from Parquet files, local or remote."""
 
-import csv
-import io
+import fnmatch
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import awkward as ak
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
+from hwwbell.samples.checks import PROBE
+from hwwbell.samples.formats.settings import Reading
 from hwwbell.settings import suggestion
 
-__all__ = ["Batch", "Csv", "Parquet", "Ranges", "Root", "Skim", "Table"]
+__all__ = ["Batch", "Parquet", "Ranges", "Root", "Skim", "Table", "choose_tree"]
 
 Ranges = Sequence[tuple[int, int]]
+"""Runs of entries, each as its start and its stop."""
 Skim = Callable[[Objects, int], Array]
 """From the leptons, in no order, and the number of events to a mask of events."""
 KNOWN_TREES = ("Delphes", "Events", "mini", "analysis")
+SCAN = 100_000
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,25 @@ class Batch:
     read: Callable[[str], ak.Array]
     skim: Skim | None = None
     """The events that need their jets and truth."""
+    read_whole_numbers: Callable[[str], ak.Array] | None = None
+    """For text, whose long integers `read` would round."""
+
+    @property
+    def entries(self) -> Array:
+        """The place of each event in the file."""
+        return np.arange(self.start, self.stop)
+
+    @property
+    def holds_probe(self) -> bool:
+        """Whether it has all of the file's first events, on which the units are checked."""
+        return self.start == 0 and self.stop >= min(PROBE, self.table.rows)
 
     def wanted(self, leptons: Columns) -> Array:
-        """The mask of the events that `skim` keeps."""
+        """The mask of the events that `skim` keeps, and of the file's first events."""
         if self.skim is None:
             return np.ones(len(self), bool)
-        parts = (leptons[name] for name in ("event", "pt", "eta", "phi", "pdg"))
-        return self.skim(Objects(*parts), len(self))
+        objects = Objects(*(leptons[name] for name in ("event", "pt", "eta", "phi", "pdg")))
+        return self.skim(objects, len(self)) | (self.entries < PROBE)
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -57,6 +70,8 @@ class Table:
     """Named columns of one length."""
 
     names: list[str]
+    is_sequential = False
+    """Whether reading any entry means reading all before it."""
 
     @property
     def rows(self) -> int:
@@ -65,13 +80,27 @@ class Table:
 
     def batches(self, ranges: Ranges) -> Iterator[Batch]:
         """The batches for rising `ranges`."""
+        for start, stop in ranges:
+            yield Batch(self, start, stop, cache(partial(self._read, start, stop)))
+
+    def _read(self, start: int, stop: int, name: str) -> ak.Array:
         raise NotImplementedError
 
     @cached_property
+    def probe(self) -> Batch:
+        """The first events, which show what the file holds."""
+        return next(self.batches([(0, min(PROBE, self.rows))]))
+
+    def search(self) -> Iterator[Batch]:
+        """All entries, the first few apart, for a search that usually ends with those."""
+        yield self.probe
+        starts = range(len(self.probe), self.rows, SCAN)
+        yield from self.batches([(start, min(start + SCAN, self.rows)) for start in starts])
+
+    @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {name.strip().lower(): name for name in self.names} | {
-            name: name for name in self.names
-        }
+        exact = {name: name for name in self.names}
+        return {name.strip().lower(): name for name in self.names} | exact
 
     def __contains__(self, name: str) -> bool:
         return name in self._spellings or name.lower() in self._spellings
@@ -79,38 +108,44 @@ class Table:
     def column(self, name: str) -> str:
         """`name` as the table spells it, which may differ in letter case."""
         if name not in self:
-            close = suggestion(name, [x.lower() for x in self.names])
-            raise HwwbellError(
-                f"has no column '{name}'" + (f"; {close}" if close.endswith("?") else "")
-            )
+            hint = suggestion(name, [known.lower() for known in self.names])
+            is_close = hint.endswith("?")  # or else it lists all columns, which may be thousands
+            raise HwwbellError(f"has no column '{name}'" + (f"; {hint}" if is_close else ""))
         return self._spellings.get(name) or self._spellings[name.lower()]
 
-    def whole(self, name: str) -> Any:
-        """All of one flat column."""
+    def matching(self, pattern: str) -> list[str]:
+        """The columns that match a pattern such as 'HLT_Mu*', in any letter case."""
+        spellings = fnmatch.filter(self._spellings, pattern.lower())
+        return sorted({self._spellings[spelling] for spelling in spellings})
+
+    def whole(self, name: str) -> Array:
+        """All of a column that has one number per entry."""
         return ak.to_numpy(next(self.batches([(0, self.rows)]))[name])
+
+
+def choose_tree(file: Any, reading: Reading) -> str:
+    """The tree that `reading` names, or else that of a known format, or else the only one."""
+    kinds = file.classnames(cycle=False)
+    trees = [name for name, kind in kinds.items() if "Tree" in kind or "tuple" in kind.lower()]
+    known = [name for name in KNOWN_TREES if name in trees]
+    if not trees:
+        raise HwwbellError("a ROOT file with no tree")
+    if reading.tree and reading.tree in trees:
+        return reading.tree
+    if reading.tree and ("tree" in reading.binding or not known):
+        raise HwwbellError(f"has no tree '{reading.tree}'; its trees are {', '.join(trees)}")
+    if not known and len(trees) > 1:
+        raise HwwbellError(
+            f"a ROOT file with the trees {', '.join(trees)}; name one as 'reading: tree'"
+        )
+    return (known or trees)[0]
 
 
 class Root(Table):
     """A TTree or an RNTuple."""
 
-    def __init__(self, file: Any, tree: str | None) -> None:
-        kinds = file.classnames(cycle=False)
-        trees = [
-            name
-            for name, kind in kinds.items()
-            if "Tree" in kind or "Tuple" in kind or "tuple" in kind
-        ]
-        wanted = (
-            [tree]
-            if tree in trees
-            else [name for name in KNOWN_TREES if name in trees][:1] or trees
-        )
-        if len(wanted) != 1:
-            found = (
-                f"the trees {', '.join(trees)}; name one as 'reading: tree'" if trees else "no tree"
-            )
-            raise HwwbellError(f"a ROOT file with {found}")
-        self.file, self.name, self.tree = file, wanted[0], file[wanted[0]]
+    def __init__(self, file: Any, name: str) -> None:
+        self.file, self.name, self.tree = file, name, file[name]
         self._paths = {path.rpartition("/")[2]: path for path in self.tree.keys()}  # noqa: SIM118
         self.names = list(self._paths)
 
@@ -119,47 +154,31 @@ class Root(Table):
         """The number of entries."""
         return self.tree.num_entries
 
-    def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """Leaves are read one by one: whole branches fail on the files of some Delphes cards."""
-        for start, stop in ranges:
-
-            def read(name: str, start: int = start, stop: int = stop) -> ak.Array:
-                return self.tree[self._paths[name]].array(entry_start=start, entry_stop=stop)
-
-            yield Batch(self, start, stop, cache(read))
+    def _read(self, start: int, stop: int, name: str) -> ak.Array:
+        # Leaves are read one by one: whole branches fail on the files of some Delphes cards.
+        return self.tree[self._paths[name]].array(entry_start=start, entry_stop=stop)
 
 
 class Parquet(Table):
-    """A Parquet file, read by row groups."""
+    """A Parquet file, read by row groups. A null becomes NaN."""
 
     def __init__(self, stream: Any) -> None:
         self.file = pq.ParquetFile(stream)
         self.names = self.file.schema_arrow.names
+        groups = map(self.file.metadata.row_group, range(self.file.num_row_groups))
+        self._group_starts = np.cumsum([0, *(group.num_rows for group in groups)])
 
     @property
     def rows(self) -> int:
         """The number of entries."""
         return self.file.metadata.num_rows
 
-    def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """A null becomes NaN, which the checks of the events then name."""
-        sizes = [self.file.metadata.row_group(i).num_rows for i in range(self.file.num_row_groups)]
-        edges = np.cumsum([0, *sizes])
-        for start, stop in ranges:
-
-            def read(name: str, start: int = start, stop: int = stop) -> ak.Array:
-                first, last = (
-                    np.searchsorted(edges, start, "right") - 1,
-                    np.searchsorted(edges, stop),
-                )
-                column = self.file.read_row_groups(range(first, last), [name], use_threads=False)[
-                    name
-                ]
-                return _without_nulls(
-                    column.slice(start - edges[first], stop - start).combine_chunks()
-                )
-
-            yield Batch(self, start, stop, cache(read))
+    def _read(self, start: int, stop: int, name: str) -> ak.Array:
+        first = np.searchsorted(self._group_starts, start, "right") - 1
+        groups = range(first, np.searchsorted(self._group_starts, stop))
+        column = self.file.read_row_groups(groups, [name], use_threads=False)[name]
+        offset = start - self._group_starts[first]
+        return _without_nulls(column.slice(offset, stop - start).combine_chunks())
 
 
 def _without_nulls(column: pa.Array) -> ak.Array:
@@ -169,72 +188,3 @@ def _without_nulls(column: pa.Array) -> ak.Array:
         counts = column.value_lengths().fill_null(0).to_numpy()
         return record.lists(_without_nulls(column.flatten()).layout, counts)
     return ak.Array(column.to_numpy(zero_copy_only=False))
-
-
-class Csv(Table):
-    """Text with a header line. It streams, and rows with no content are skipped."""
-
-    def __init__(self, stream: Any, delimiter: str) -> None:
-        self.stream, self.delimiter = stream, delimiter
-        text = io.StringIO(stream.read(2**16).decode("utf-8-sig", "replace"), newline=None)
-        lines = enumerate(csv.reader(text, delimiter=delimiter), start=1)
-        self.skipped, self.names = next(((i, row) for i, row in lines if any(row)), (0, []))
-        if len(self.names) < 2:
-            raise HwwbellError(
-                f"is not ROOT, Parquet or LHE, and its first line is no UTF-8 header split by "
-                f"'{delimiter}'; for another separator, set 'reading: delimiter'"
-            )
-        cleaned = [name.strip().lower() for name in self.names if name.strip()]
-        for name in cleaned:
-            if cleaned.count(name) > 1:
-                raise HwwbellError(f"has two columns named '{name}'")
-
-    def _blocks(self) -> Iterator[pa.RecordBatch]:
-        self.stream.seek(0)
-        numbers = [str(i) for i in range(len(self.names))]
-        reader = pyarrow.csv.open_csv(
-            self.stream,
-            pyarrow.csv.ReadOptions(
-                column_names=numbers, skip_rows=self.skipped, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, invalid_row_handler=self._skip_if_blank
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(numbers, pa.string()),
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-        for block in reader:
-            filled = np.any([column.is_valid() for column in block.columns], axis=0)
-            yield block if filled.all() else block.filter(filled)
-
-    def _skip_if_blank(self, row: Any) -> str:
-        return "error" if row.text.replace(self.delimiter, "").strip() else "skip"
-
-    @cached_property
-    def rows(self) -> int:
-        """The number of entries, which takes a pass over the file."""
-        return sum(len(block) for block in self._blocks())
-
-    def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """One pass over the file serves all of `ranges`."""
-        blocks, first, held = self._blocks(), 0, list[pa.RecordBatch]()
-        for start, stop in ranges:
-            while first + sum(block.num_rows for block in held) < stop:
-                held.append(next(blocks))
-                while held and first + len(held[0]) <= start:
-                    first += len(held.pop(0))
-            part = pa.Table.from_batches(held).slice(start - first, stop - start) if held else None
-
-            def read(name: str, part: Any = part) -> ak.Array:
-                text = pa.array([], pa.string()) if part is None else part[self.names.index(name)]
-                try:
-                    return ak.Array(
-                        pc.utf8_trim_whitespace(text).cast(pa.float64()).to_numpy(False)
-                    )
-                except pa.ArrowInvalid as error:
-                    raise HwwbellError(f"column '{name}': {error}") from error
-
-            yield Batch(self, start, stop, cache(read))

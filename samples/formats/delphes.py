@@ -1,26 +1,66 @@
 """Delphes trees, from any card."""
 
+from dataclasses import dataclass
+
 import awkward as ak
 import numpy as np
 
+from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Root, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.formats.settings import Branches, Reading
 
 __all__ = ["recognise"]
 
 MOMENTUM = {"pt": "PT", "eta": "Eta", "phi": "Phi"}
-DETECTOR_LEAVES = (
-    *(f"{kind}.{x}" for kind in ("Electron", "Muon") for x in (*MOMENTUM.values(), "Charge")),
-    *(f"Jet.{x}" for x in (*MOMENTUM.values(), "BTag")),
-    "MissingET.MET",
-    "MissingET.Phi",
-)
-PARTICLE_LEAVES = tuple(f"Particle.{x}" for x in ("PID", "M1", "E", "Px", "Py", "Pz"))
+LEPTON = MOMENTUM | {"pdg": "Charge"}
+JET = MOMENTUM | {"btag": "BTag"}
+MET = {"pt": "MET", "phi": "Phi"}
+PARTICLE_LEAVES = tuple(f"Particle.{leaf}" for leaf in ("PID", "M1", "E", "Px", "Py", "Pz"))
+WHOLE_WEIGHTS = ("weight.weight", "weightlhef.weight", "rwgt.weight")
 PROTON = 2212
+FIRST_WORKING_POINT = 0b1
+"""`Jet.BTag` has one bit for each of the card's working points."""
+ENTRY_BITS, FILE_BITS = 31, 32
+"""An event id is the start of the file's UUID, and then the entry."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The branches that are read."""
+
+    electrons: str
+    muons: str
+    jets: str
+    met: str
+
+    def missing(self, table: Table) -> list[str]:
+        """The leaves that an analysis needs and the card did not write."""
+        needed = {self.electrons: LEPTON, self.muons: LEPTON, self.jets: JET, self.met: MET}
+        leaves = [f"{branch}.{leaf}" for branch in needed for leaf in needed[branch].values()]
+        return [leaf for leaf in leaves if leaf not in table]
+
+
+def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
+    """The `stated` branch, or the `usual` one, or its tight form, or its only other form."""
+    present = [name.removesuffix(f".{leaf}") for name in table.names if name.endswith(f".{leaf}")]
+    if stated and f"{stated}.{leaf}" not in table:
+        raise HwwbellError(f"has no branch '{stated}'; choose from {', '.join(present)}")
+    forms = [name for name in present if name.startswith(usual)]
+    preferred = [name for name in (usual, f"{usual}Tight") if name in forms]
+    return stated or (preferred or (forms if len(forms) == 1 else [usual]))[0]
+
+
+def _choose(table: Table, stated: Branches) -> Chosen:
+    return Chosen(
+        electrons=_branch(table, stated.electrons, "Electron", "Charge"),
+        muons=_branch(table, stated.muons, "Muon", "Charge"),
+        jets=_branch(table, stated.jets, "Jet", "BTag"),
+        met=_branch(table, stated.met, "MissingET", "MET"),
+    )
 
 
 def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
@@ -33,20 +73,35 @@ def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
 
 
 def _single(batch: Batch, branch: str, leaf: str, missing: float = np.nan) -> Array:
-    found, values = (
-        _objects(batch, branch, {"value": leaf}),
-        np.full(len(batch), missing, np.float32),
-    )
-    values[found["event"][::-1]] = found["value"][::-1]
+    """Each event's first value of a leaf. Delphes stores even single numbers as lists."""
+    found = _objects(batch, branch, {"value": leaf})
+    values = np.full(len(batch), missing, np.float32)
+    values[found["event"][::-1]] = found["value"][::-1]  # backwards, so that the first one stays
     return values
+
+
+def _leptons(batch: Batch, chosen: Chosen) -> Columns:
+    electrons, muons = (_objects(batch, x, LEPTON) for x in (chosen.electrons, chosen.muons))
+    for leptons, positive_id in ((electrons, -11), (muons, -13)):
+        leptons["pdg"] = (positive_id * leptons["pdg"]).astype(np.int8)
+    return {name: np.concatenate([electrons[name], muons[name]]) for name in electrons}
+
+
+def _jets(batch: Batch, branch: str, wanted: Array) -> Columns:
+    has_flavour = f"{branch}.Flavor" in batch.table
+    jets = _objects(batch, branch, JET | ({"flavour": "Flavor"} if has_flavour else {}))
+    jets = record.rows(jets, wanted[jets["event"]])
+    jets["flavour"] = jets.get("flavour", np.zeros(len(jets["pt"]))).astype(np.int8)
+    jets["btag"] = (jets["btag"].astype(int) & FIRST_WORKING_POINT).astype(np.int8)
+    return jets
 
 
 def _truth(batch: Batch, wanted: Array) -> Columns:
     if any(leaf not in batch.table for leaf in PARTICLE_LEAVES) or not wanted.any():
         return {}
-    pdg, mother, *four = (record.flat(batch[leaf]) for leaf in PARTICLE_LEAVES)
+    pdg, mother, *parts = (record.flat(batch[leaf]) for leaf in PARTICLE_LEAVES)
     counts = record.counts(batch[PARTICLE_LEAVES[0]])
-    particles = Particles(counts, pdg, mother, lambda index: np.stack([x[index] for x in four]))
+    particles = Particles(counts, pdg, mother, lambda index: np.stack([x[index] for x in parts]))
     return decay_truth(particles, wanted)
 
 
@@ -59,28 +114,16 @@ def _collision_energy(table: Table) -> dict[str, float]:
     return {}
 
 
-def _convert(batch: Batch, file_id: int) -> ak.Array:
-    """A jet is b-tagged if bit 0 of its mask is set."""
-    parts = [_objects(batch, kind, MOMENTUM | {"pdg": "Charge"}) for kind in ("Electron", "Muon")]
-    for part, positive in zip(parts, (-11, -13), strict=True):
-        part["pdg"] = (positive * part["pdg"]).astype(np.int8)
-    leptons = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    wanted, jets = batch.wanted(leptons), _objects(batch, "Jet", MOMENTUM | {"btag": "BTag"})
-    flavour = _objects(batch, "Jet", {"flavour": "Flavor"})["flavour"]
-    jets["flavour"] = np.resize(flavour, len(jets["pt"])).astype(np.int8)
-    jets = record.rows(jets, wanted[jets["event"]])
-    jets["btag"] = (jets["btag"].astype(int) & 1).astype(np.int8)
-
+def _convert(batch: Batch, chosen: Chosen, file_id: int) -> ak.Array:
+    leptons = _leptons(batch, chosen)
+    wanted = batch.wanted(leptons)
     fields = _truth(batch, wanted) | {
-        "event_id": (file_id << 31) + np.arange(batch.start, batch.stop),
+        "event_id": (file_id << ENTRY_BITS) + batch.entries,
         "weight": _single(batch, "Event", "Weight", 1.0).astype(np.float64),
     }
-    for name, branch in (("met", "MissingET"), ("true_met", "GenMissingET")):
-        fields |= {
-            f"{name}_pt": _single(batch, branch, "MET"),
-            f"{name}_phi": _single(batch, branch, "Phi"),
-        }
-    return record.assemble(leptons, jets, fields)
+    for name, branch in (("met", chosen.met), ("true_met", "GenMissingET")):
+        fields |= {f"{name}_{part}": _single(batch, branch, leaf) for part, leaf in MET.items()}
+    return record.assemble(leptons, _jets(batch, chosen.jets, wanted), fields)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
@@ -91,12 +134,23 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     """
     if not isinstance(table, Root) or table.name != "Delphes":
         return None
-    missing, file_id = (
-        [x for x in DETECTOR_LEAVES if x not in table],
-        table.file.file.uuid.int >> 96,
-    )
-    unusable = f"lacks {', '.join(missing)}" if missing else None
+    chosen = _choose(table, reading.branches or Branches())
+    missing = ", ".join(chosen.missing(table))
+    file_id = table.file.file.uuid.int >> (128 - FILE_BITS)
+
+    def header() -> Header:
+        hint = "if its card has other names, give them as 'reading: branches'"
+        return Header(
+            "delphes",
+            unusable=f"lacks {missing}; {hint}" if missing else None,
+            has_jet_flavour=f"{chosen.jets}.Flavor" in table,
+            metadata=_collision_energy(table),
+        )
+
     return Layout(
-        lambda: Header("delphes", unusable=unusable, metadata=_collision_energy(table)),
-        lambda batch: _convert(batch, file_id),
+        header,
+        lambda batch: _convert(batch, chosen, file_id),
+        ["branches"],
+        has_met=f"{chosen.met}.MET" in table,
+        is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,
     )

@@ -1,197 +1,217 @@
 """The event record from any table of columns. The experiments' formats are maps for this."""
 
-import fnmatch
-import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.event_random import GOLDEN
 from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Table
-from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import ColumnMap, Jets, Momentum, Reading, Requirements
+from hwwbell.samples.checks import WEIGHT, Rule
+from hwwbell.samples.formats.columns import Batch
+from hwwbell.samples.formats.luminosity_mask import certified
+from hwwbell.samples.formats.settings import ColumnMap, Jets, Leptons, Momentum, Reading
+from hwwbell.samples.formats.values import Rows
 
-__all__ = ["codes", "convert", "momenta", "recognise", "true_leptons"]
+__all__ = [
+    "TO_GEV",
+    "Truth",
+    "accepted_events",
+    "convert",
+    "identified_leptons",
+    "lepton_ids",
+    "per_event",
+    "true_leptons",
+]
 
+Truth = Callable[[Batch, Array], Columns]
+"""From a batch and the mask of its wanted events to the truth fields of the record."""
+
+TO_GEV = {"GeV": 1.0, "MeV": 1e-3}
+JET_LEPTON_DISTANCE = 0.4
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
-FAR_FORWARD = 20.0
+IDS_PER_RUN, RUNS = 2**42, 2**21
+"""An event id is run * IDS_PER_RUN + event, if the two numbers are small enough."""
+LOWEST_EVENT = -(2**31)  # ATLAS Open Data of 2020 have numbers that overflowed 32 bits
+
+CHARGE = Rule(
+    lambda charge: (charge != 0) & (np.abs(1.0 * charge) < 11),
+    "a charge is +1 or -1; a PDG id, whose sign is the opposite, is mapped as 'pdg'",
+)
+FLAVOUR = Rule(
+    lambda pdg: (np.abs(pdg) >= 11) & (np.abs(pdg) < 999) & (np.abs(pdg) != 99),
+    "an electron is ±11 and a muon ±13",
+)
 
 
-def _values(batch: Batch, name: str) -> Array:
-    if "/" in name and name not in batch.table:
-        top, bottom = name.split("/", 1)
-        return _values(batch, top) / _values(batch, bottom)
-    return record.flat(batch[name])
+def lepton_ids(rows: Rows, columns: Leptons) -> Array:
+    """The PDG id of each row, or 0 if it is neither an electron nor a muon."""
+    source = columns.pdg or columns.flavour
+    kind = rows.values(source, FLAVOUR) if isinstance(source, str) else np.full(len(rows), source)
+    is_lepton = (np.abs(kind) == 11) | (np.abs(kind) == 13)
+    pdg = np.where(is_lepton, kind, 0).astype(np.int8)
+    if isinstance(columns.charge, str):
+        is_positive = rows.where(is_lepton).values(columns.charge, CHARGE) > 0
+        pdg[is_lepton] = np.where(is_positive, -1, 1) * np.abs(pdg[is_lepton])
+    elif columns.charge:
+        pdg = -columns.charge * np.abs(pdg)
+    return pdg
 
 
-def codes(batch: Batch, name: str) -> Array:
-    """A column of charges, flavours or types, in which a gap would pass for another value."""
-    values = _values(batch, name)
-    if not np.isfinite(values).all():
-        raise HwwbellError(f"column '{name}' has a value that is empty or not finite")
-    return values
+def _identified(rows: Rows, columns: Leptons, pdg: Array, reading: Reading) -> Array:
+    """The mask of the leptons that meet the requirements of their flavour."""
+    passed = np.zeros(len(rows), bool)
+    for flavour, requirements in ((11, reading.electrons), (13, reading.muons)):
+        if columns.may_hold(flavour):
+            own = np.abs(pdg) == flavour
+            passed[own] = rows.where(own).meets(requirements)
+    return passed
 
 
-def _meets(batch: Batch, requirements: Requirements | None) -> Any:
-    masks = [
-        (low <= (x := _values(batch, name))) & (x < high)
-        for name, (low, high) in (requirements or {}).items()
-    ]
-    return np.all(masks, axis=0)
+def _triggered(batch: Batch, patterns: tuple[str, ...]) -> Array:
+    """The mask of the events in which any column that matches a pattern is set."""
+    names = [name for pattern in patterns for name in batch.table.matching(pattern)]
+    if not names:
+        raise HwwbellError(
+            f"has none of the triggers {', '.join(patterns)}; set 'reading: triggers'"
+        )
+    events = Rows.of_events(batch)
+    return np.any([events.values(name) > 0 for name in names], axis=0)
 
 
-def momenta(batch: Batch, columns: Momentum, scale: float, keep: Array | None = None) -> Columns:
-    """The `event`, `pt`, `eta` and `phi` of all objects, or of those at `keep`, in flat arrays."""
-    first = batch[columns.pt or columns.px or ""]
-    counts = record.counts(first) if first.ndim > 1 else np.ones(len(batch), int)
-    chosen = slice(None) if keep is None else keep
-    given = {
-        x: _values(batch, name)[chosen].astype(np.float64)
-        for x in Momentum.model_fields
-        if (name := getattr(columns, x))
-    }
-    if columns.pt:
-        pt, eta, phi = given["pt"], given.get("eta", 0 * given["pt"]), given["phi"]
-    else:
-        pt, phi = np.hypot(given["px"], given["py"]), np.arctan2(given["py"], given["px"])
-        eta = np.arcsinh(given.get("pz", 0) / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
-    parts = {"pt": scale * pt, "eta": eta, "phi": phi}
-    return {"event": np.repeat(np.arange(len(batch)), counts)[chosen]} | {
-        x: v.astype(np.float32) for x, v in parts.items()
-    }
-
-
-def true_leptons(batch: Batch, columns: dict[Any, Momentum], scale: float) -> Columns:
-    """The record's truth from four columns of momenta; NaN where any is zero."""
-    found = {name: momenta(batch, columns[name], scale) for name in columns}
-    known = np.all([part["pt"] > 0 for part in found.values()], axis=0)
-    truth = {
-        f"true_{name}_{x}": np.where(known, part.get(x, 0), np.float32(np.nan)).astype(np.float32)
-        for name, part in found.items()
-        for x in record.MOMENTUM
-    }
-    total = sum(part["pt"] * np.exp(1j * part["phi"]) for part in found.values())
-    return truth | {"true_pt": np.where(known, np.abs(total), np.nan).astype(np.float32)}
-
-
-def _certified(batch: Batch, mask: Path) -> Array:
-    """Whether each event is in one of the luminosity blocks of a CMS certification file."""
-    try:
-        blocks = [
-            [(int(run) << 32) + x for x in ends]
-            for run, ranges in json.loads(mask.read_bytes()).items()
-            for ends in ranges
-        ]
-    except (OSError, ValueError, AttributeError, TypeError) as error:
-        raise HwwbellError(f"its luminosity mask {mask} cannot be read ({error})") from error
-    first, last = np.array(sorted([[-1, -1], *blocks])).T
-    block = (_values(batch, "run").astype(np.int64) << 32) + _values(batch, "luminosityBlock")
-    return block <= np.maximum.accumulate(last)[np.searchsorted(first, block, "right") - 1]
-
-
-def _accepted(batch: Batch, reading: Reading) -> Array:
-    """The events that pass the trigger, the quality flags and the luminosity mask."""
-    accepted = np.ones(len(batch), bool) & _meets(batch, reading.events)
+def accepted_events(batch: Batch, reading: Reading) -> Array:
+    """The events that pass the quality flags, the trigger and the luminosity mask."""
+    accepted = Rows.of_events(batch).meets(reading.events)
     if reading.triggers:
-        names = [
-            x for pattern in reading.triggers for x in fnmatch.filter(batch.table.names, pattern)
-        ]
-        if not names:
-            raise HwwbellError(
-                f"has none of the triggers {', '.join(reading.triggers)}; set 'reading: triggers'"
-            )
-        accepted &= np.any([_values(batch, name) != 0 for name in names], axis=0)
+        accepted &= _triggered(batch, reading.triggers)
     if isinstance(reading.luminosity_mask, Path):
-        accepted &= _certified(batch, reading.luminosity_mask)
+        accepted &= certified(batch, reading.luminosity_mask)
     return accepted
 
 
-def _leptons(batch: Batch, columns: ColumnMap, reading: Reading, scale: float) -> Columns:
-    collections, accepted = [], _accepted(batch, reading)
-    for source in columns.leptons:
-        leptons = momenta(batch, source, scale)
-        charge, flavour = (
-            codes(batch, x) if isinstance(x, str) else x for x in (source.charge, source.flavour)
-        )
-        leptons["pdg"] = np.broadcast_to(
-            -np.sign(charge) * np.abs(flavour).astype(np.int64), len(leptons["pt"])
-        ).astype(np.int8)
-        keep = np.zeros(len(leptons["pt"]), bool)
-        for pdg, requirements in ((11, reading.electrons), (13, reading.muons)):
-            if source.flavour == pdg or isinstance(source.flavour, str):
-                keep |= (np.abs(leptons["pdg"]) == pdg) & _meets(batch, requirements)
-        keep &= (leptons["pt"] != 0) & accepted[leptons["event"]]
+def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
+    """The electrons and muons of all collections that meet their requirements."""
+    collections = []
+    for collection in columns.leptons:
+        rows = Rows.of_objects(batch, collection)
+        leptons = rows.momenta(collection, TO_GEV[columns.units])
+        leptons["pdg"] = lepton_ids(rows, collection)
+        keep = _identified(rows, collection, leptons["pdg"], reading)
         collections.append(record.rows(leptons, keep))
-    return {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
+    return {name: np.concatenate([part[name] for part in collections]) for name in collections[0]}
 
 
-def _jets(
-    batch: Batch, columns: Jets, reading: Reading, scale: float, leptons: Columns, wanted: Array
-) -> Columns:
-    first = batch[columns.pt or columns.px or ""]
-    in_wanted = np.repeat(wanted, record.counts(first)) if first.ndim > 1 else wanted
-    index = np.flatnonzero(in_wanted & _meets(batch, reading.jets))
-    jets, tag = momenta(batch, columns, scale, index), reading.btag or columns.btag
-    none = np.zeros(len(index))
-    tagged = _values(batch, tag.column)[index] >= tag.threshold if tag else none
-    flavour = _values(batch, columns.flavour)[index] if columns.flavour else none
-    jets |= {"btag": tagged.astype(np.int8), "flavour": flavour.astype(np.int8)}
-    keep = jets["pt"] != 0
-
-    hard = np.flatnonzero((leptons["pt"] > CLEANING_PT) & wanted[leptons["event"]])
+def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
+    """The mask of the jets that are nearer than `distance`, in delta R, to a hard lepton."""
+    hard = np.flatnonzero(leptons["pt"] > CLEANING_PT)
     hard = hard[np.argsort(leptons["event"][hard], kind="stable")]
-    counts = np.bincount(leptons["event"][hard], minlength=len(batch))
-    start = np.cumsum(counts) - counts
-    for rank in range(counts.max(initial=0)):
-        jet = np.flatnonzero(counts[jets["event"]] > rank)
-        lepton = hard[start[jets["event"][jet]] + rank]
-        distance = np.hypot(
-            jets["eta"][jet] - leptons["eta"][lepton],
-            delta_phi(jets["phi"][jet], leptons["phi"][lepton]),
-        )
-        keep[jet[distance < reading.jet_lepton_distance]] = False
-    return record.rows(jets, keep)
+    per_event = np.bincount(leptons["event"][hard], minlength=events)
+    first_of_event = np.cumsum(per_event) - per_event
+    is_near = np.zeros(len(jets["pt"]), bool)
+    for rank in range(per_event.max(initial=0)):  # every event's first lepton, then its second
+        jet = np.flatnonzero(per_event[jets["event"]] > rank)
+        lepton = hard[first_of_event[jets["event"][jet]] + rank]
+        delta_eta = jets["eta"][jet] - leptons["eta"][lepton]
+        delta_r = np.hypot(delta_eta, delta_phi(jets["phi"][jet], leptons["phi"][lepton]))
+        is_near[jet[delta_r < distance]] = True
+    return is_near
+
+
+def _jets(batch: Batch, columns: Jets, reading: Reading, scale: float, wanted: Array) -> Columns:
+    """The jets of the `wanted` events that meet the requirements."""
+    rows = Rows.of_objects(batch, columns, wanted)
+    rows = rows.where(rows.meets(reading.jets))
+    jets, tag = rows.momenta(columns, scale), reading.btag or columns.btag
+    jets["btag"], jets["flavour"] = np.zeros((2, len(rows)), np.int8)
+    if tag:
+        jets["btag"][:] = rows.values(tag.column) >= tag.threshold
+    if columns.flavour:
+        flavour = np.abs(rows.values(columns.flavour))
+        jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched jets have -99 or -999
+    return jets
+
+
+def per_event(
+    batch: Batch, columns: Momentum, scale: float, *, may_be_soft: bool = False
+) -> Columns:
+    """The `pt`, `eta` and `phi` of an object that an event has once or not at all, which is NaN."""
+    rows = Rows.of_objects(batch, columns)
+    if rows.counts.max(initial=0) > 1:
+        raise HwwbellError(f"column '{columns.first_column}' has several values in one event")
+    found = rows.momenta(columns, scale, may_be_soft=may_be_soft)
+    spread = {part: np.full(len(batch), np.nan, np.float32) for part in ("pt", "eta", "phi")}
+    for part, values in spread.items():
+        values[found["event"]] = found[part]
+    return spread
+
+
+def true_leptons(batch: Batch, columns: dict[str, Momentum], scale: float) -> Columns:
+    """The record's truth from the four decay leptons' columns; NaN where any is absent."""
+    leptons = {name: per_event(batch, momentum, scale) for name, momentum in columns.items()}
+    total = sum(lepton["pt"] * np.exp(1j * lepton["phi"]) for lepton in leptons.values())
+    known, truth = np.isfinite(total), {"true_pt": np.abs(total).astype(np.float32)}
+    for name, lepton in leptons.items():
+        for part in record.MOMENTUM:
+            values = lepton.get(part, np.float32(0))
+            truth[f"true_{name}_{part}"] = np.where(known, values, np.float32(np.nan))
+    return truth
+
+
+def _missing_momenta(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
+    """The measured one, which every event must have, and the true one, which it may lack."""
+    events, scale = Rows.of_events(batch), TO_GEV[columns.units]
+    met = events.momenta(reading.met or columns.met, scale)
+    fields = {"met_pt": met["pt"], "met_phi": met["phi"]}
+    if columns.true_met:
+        true = per_event(batch, columns.true_met, scale, may_be_soft=True)
+        is_zero = np.isnan(true["pt"]) & (events.raw(columns.true_met.first_column) == 0)
+        fields |= {f"true_met_{x}": np.where(is_zero, 0, true[x]) for x in ("pt", "phi")}
+    return fields
+
+
+def _event_ids(batch: Batch, columns: ColumnMap) -> Array:
+    """One number for each pair of run and event; the entry if the table has no numbers."""
+    if columns.event is None:
+        return batch.entries
+    events = Rows.of_events(batch)
+    number = events.whole_numbers(columns.event)
+    if columns.run is None:
+        return number
+    run = events.whole_numbers(columns.run)
+    fits = (number >= LOWEST_EVENT) & (number < LOWEST_EVENT + IDS_PER_RUN) & (np.abs(run) < RUNS)
+    # Otherwise a large odd multiplier spreads the runs over all 64 bits, which leaves two events
+    # a chance of about 1e-19 of sharing an id.
+    spread_run = (run.astype(np.uint64) * GOLDEN).view(np.int64)
+    return number + np.where(fits, run * IDS_PER_RUN, spread_run)
+
+
+def _weights(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
+    events, generated = Rows.of_events(batch), np.ones(len(batch))
+    if columns.weight:
+        generated = events.values(columns.weight, WEIGHT).astype(np.float64)
+    factors = [events.values(name, WEIGHT) for name in reading.scale_factors or ()]
+    return {"generator_weight": generated, "weight": generated * np.prod(factors, axis=0)}
 
 
 def convert(
-    batch: Batch,
-    columns: ColumnMap,
-    reading: Reading,
-    truth: Callable[[Batch, Array], Columns] = lambda batch, wanted: {},
+    batch: Batch, columns: ColumnMap, reading: Reading, truth: Truth | None = None
 ) -> ak.Array:
     """The record. An event that fails the trigger loses its leptons and keeps its weight."""
-    scale = {"GeV": 1.0, "MeV": 1e-3}[columns.units]
-    leptons = _leptons(batch, columns, reading, scale)
+    scale, leptons = TO_GEV[columns.units], identified_leptons(batch, columns, reading)
+    leptons = record.rows(leptons, accepted_events(batch, reading)[leptons["event"]])
     wanted, jets = batch.wanted(leptons), record.no_jets()
     if columns.jets and (wanted.any() or batch.skim is None):
-        jets = _jets(batch, columns.jets, reading, scale, leptons, wanted)
-    fields = true_leptons(batch, columns.truth, scale) if columns.truth else truth(batch, wanted)
-    for name, source in (("met", reading.met or columns.met), ("true_met", columns.true_met)):
-        if source:
-            found = momenta(batch, source, scale)
-            fields |= {f"{name}_{x}": found[x] for x in ("pt", "phi")}
-    number = _values(batch, columns.event) if columns.event else np.arange(batch.start, batch.stop)
-    run = _values(batch, columns.run).astype(np.int64) if columns.run else 0
-    fields["event_id"] = number.astype(np.int64) + (run << 42)
-    weight = (
-        _values(batch, columns.weight).astype(np.float64) if columns.weight else np.ones(len(batch))
-    )
-    fields["generator_weight"] = weight
-    fields["weight"] = weight * np.prod(
-        [_values(batch, x) for x in reading.scale_factors or ()], axis=0
-    )
-    return record.assemble(leptons, jets, fields)
-
-
-def recognise(table: Table, reading: Reading) -> Layout | None:
-    """Any table, given a column map."""
-    if (columns := reading.columns) is None:
-        return None
-    header = Header("flat", columns.units, numbered=columns.event is not None)
-    return Layout(lambda: header, lambda batch: convert(batch, columns, reading))
+        jets = _jets(batch, columns.jets, reading, scale, wanted)
+        distance = reading.jet_lepton_distance
+        distance = JET_LEPTON_DISTANCE if distance is None else distance
+        jets = record.rows(jets, ~_is_lepton(jets, leptons, len(batch), distance))
+    fields = truth(batch, wanted) if truth else {}
+    if columns.truth:
+        fields |= true_leptons(batch, {str(name): x for name, x in columns.truth.items()}, scale)
+    fields |= _missing_momenta(batch, columns, reading)
+    fields["event_id"] = _event_ids(batch, columns)
+    return record.assemble(leptons, jets, fields | _weights(batch, columns, reading))

@@ -1,22 +1,31 @@
 """Find the four decay leptons in a generator's particle list.
 
 A boson appears many times in such a list, most electrons are not from a W, and filtered lists have
-stale mother indices. Stale or not, siblings share theirs, so a decay is found as the first charged
-lepton that has its own neutrino as a sibling.
+stale mother indices. Stale or not, siblings share theirs, so a decay is found as a charged lepton
+that has its own neutrino as a sibling. Of an event's decays, as in WH and ttH, those of the Higgs
+boson are known by their mothers or, failing that, by the mass of the four leptons.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.frames import momentum
+from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.samples.record import TRUTH_FIELDS
 
 __all__ = ["Particles", "decay_truth"]
 
+TOP, TAU, TAU_NEUTRINO, W = 6, 15, 16, 24
+HIGGS_BOSONS = (25, 35, 36)
+NONE = -1
+"""In the place of an index."""
 HEAVIEST_HADRON_DECAY = 5.0  # GeV: a lighter pair with no W as its mother is from a b or c hadron
+MASS_WINDOW = (-10.0, 2.0)  # GeV around the Higgs boson's mass; radiation only lowers the leptons'
+LONGEST_CHAIN = 100
 
 
 @dataclass(frozen=True)
@@ -30,12 +39,151 @@ class Particles:
     momenta: Callable[[Array], Array]
     """E, px, py and pz in GeV, one row each, of the particles at some indices."""
 
+    @cached_property
+    def starts(self) -> Array:
+        """The index of each event's first particle."""
+        return np.cumsum(self.counts) - self.counts
 
-def _first(chosen: Array, event: Array, events: int) -> Array:
-    """The first of the `chosen` indices in each event, or -1."""
-    index = np.full(events, -1)
-    index[event[chosen][::-1]] = chosen[::-1]
-    return index
+    def event(self, index: Array) -> Array:
+        """The events of some particles."""
+        return np.searchsorted(self.starts, index, "right") - 1
+
+    def mothers(self, index: Array) -> Array:
+        """The mothers of some particles; NONE where the index points outside the event."""
+        event, within = self.event(index), self.mother[index]
+        is_listed = (within >= 0) & (within < self.counts[event])
+        return np.where(is_listed, self.starts[event] + within, NONE)
+
+    def kind(self, index: Array) -> Array:
+        """The PDG ids of some particles without their signs; 0 for NONE."""
+        return np.where(index == NONE, 0, np.abs(self.pdg[index]))
+
+    def first(self, index: Array) -> Array:
+        """For each event, the first of the particles `index` that is in it, or NONE."""
+        first = np.full(len(self.counts), NONE)
+        first[self.event(index)[::-1]] = index[::-1]  # backwards, so that the first one stays
+        return first
+
+
+@dataclass(frozen=True)
+class Decays:
+    """Charged leptons with their neutrinos, in the generator's order."""
+
+    lepton: Array
+    event: Array
+    from_tau: Array
+    visible: Array
+    """The lepton's E, px, py and pz: (4, decays)."""
+    invisible: Array
+    """The same of the neutrino, or of a tau's two."""
+
+    def __getitem__(self, index: Array) -> "Decays":
+        return Decays(*(values[..., index] for values in vars(self).values()))
+
+
+def _mass(parts: Array) -> Array:
+    energy, px, py, pz = parts.astype(float)
+    return np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0))
+
+
+def _matches(left: Array, right: Array) -> tuple[Array, Array]:
+    """All pairs of places i and j with left[i] == right[j], ordered by i and then by j."""
+    order = np.argsort(right, kind="stable")
+    first, last = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
+    counts = last - first
+    rank = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.repeat(np.arange(len(left)), counts), order[np.repeat(first, counts) + rank]
+
+
+def _decays(particles: Particles, leptons: Array, neutrinos: Array) -> Decays:
+    """Every lepton with every sibling that is its neutrino."""
+
+    def family(index: Array, pdg: Array) -> Array:
+        """One number for an event, a mother and the PDG id of a neutrino."""
+        mothers_per_event, ids_per_mother = 2**26, 2**6
+        mother = particles.event(index) * mothers_per_event + particles.mother[index]
+        return mother * ids_per_mother + pdg
+
+    listed = family(neutrinos, particles.pdg[neutrinos])
+    own_neutrino = -particles.pdg[leptons] - np.sign(particles.pdg[leptons])
+    paired, partner = _matches(family(leptons, own_neutrino), listed)
+    leptons, invisible = leptons[paired], particles.momenta(neutrinos[partner])
+
+    # A lepton from a tau has a tau neutrino as a further sibling.
+    tau_neutrino = TAU_NEUTRINO * np.sign(particles.pdg[leptons])
+    of_tau, sibling = _matches(family(leptons, tau_neutrino), listed)
+    of_tau, first = np.unique(of_tau, return_index=True)
+    is_light = particles.kind(leptons[of_tau]) != TAU
+    of_tau, sibling = of_tau[is_light], sibling[first][is_light]
+    invisible[:, of_tau] += particles.momenta(neutrinos[sibling])
+    from_tau = np.isin(np.arange(len(leptons)), of_tau)
+    event = particles.event(leptons)
+    return Decays(leptons, event, from_tau, particles.momenta(leptons), invisible)
+
+
+def _is_from_higgs(particles: Particles, leptons: Array) -> Array:
+    """Whether each lepton's line of mothers reaches a Higgs boson through Ws and taus alone."""
+    ancestor = particles.mothers(leptons)
+    for _ in range(LONGEST_CHAIN):  # stale indices can form a loop
+        climbing = np.isin(particles.kind(ancestor), (W, TAU))
+        if not climbing.any():
+            break
+        ancestor[climbing] = particles.mothers(ancestor[climbing])
+    return np.isin(particles.kind(ancestor), HIGGS_BOSONS)
+
+
+def _candidates(particles: Particles, decays: Decays, has_hadrons: bool) -> Decays:
+    """The Ws' decays to an electron or a muon; in an event with no W decay at all, the taus'."""
+    has_w_mother = particles.kind(particles.mothers(decays.lepton)) == W
+    is_heavy = _mass(decays.visible + decays.invisible) > HEAVIEST_HADRON_DECAY
+    from_w = ~decays.from_tau & (has_w_mother | is_heavy | (not has_hadrons))
+    is_light = particles.kind(decays.lepton) != TAU
+    in_event_with_w = np.isin(decays.event, decays.event[from_w])
+    return decays[np.where(in_event_with_w, from_w & is_light, decays.from_tau)]
+
+
+def _choose(
+    particles: Particles, decays: Decays, higgs: Array, is_stale: Array
+) -> tuple[Decays, Decays]:
+    """The positive and the negative decay of each event that has a fitting pair.
+
+    `higgs` is each event's Higgs boson or NONE, and `is_stale` says that its mothers are wrong.
+    Where a Higgs boson is listed, only its own decays will do. Elsewhere any pair does, and one
+    with the Higgs boson's mass is preferred to the first.
+    """
+    is_positive = particles.pdg[decays.lepton] < 0
+    positive, negative = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
+    left, right = _matches(decays.event[positive], decays.event[negative])
+    plus, minus = positive[left], negative[right]
+    event, has_higgs = decays.event[plus], higgs[decays.event[plus]] != NONE
+
+    higgs_mass = np.full(len(event), HIGGS_MASS)
+    listed_mass = _mass(particles.momenta(higgs[event[has_higgs]]))
+    higgs_mass[has_higgs] = np.where(listed_mass > 1, listed_mass, HIGGS_MASS)  # NanoAOD gives 0
+    parents = decays.visible + decays.invisible
+    offset = _mass(parents[:, plus] + parents[:, minus]) - higgs_mass
+    has_the_mass = (offset > MASS_WINDOW[0]) & (offset < MASS_WINDOW[1])
+
+    from_higgs = _is_from_higgs(particles, decays.lepton) & ~is_stale[decays.event]
+    is_traced = from_higgs[plus] & from_higgs[minus]
+    mothers_decide = np.isin(event, decays.event[from_higgs])
+    fits = np.where(mothers_decide, is_traced, has_the_mass | ~has_higgs)
+
+    # The sort is stable, so pairs outside the window stay in the generator's order.
+    distance = np.where(has_the_mass, np.abs(offset), np.inf)
+    by_preference = np.lexsort((distance, event))
+    by_preference = by_preference[fits[by_preference]]
+    best = by_preference[np.unique(event[by_preference], return_index=True)[1]]
+    return decays[plus[best]], decays[minus[best]]
+
+
+def _fill(truth: Columns, charge: str, decays: Decays) -> None:
+    for name, parts in (("lepton", decays.visible), ("neutrino", decays.invisible)):
+        vectors = momentum(parts.T)
+        for part in ("pt", "eta", "phi"):
+            truth[f"true_{name}_{charge}_{part}"][decays.event] = getattr(vectors, part)
+        is_two_neutrinos = decays.from_tau & (name == "neutrino")
+        truth[f"true_{name}_{charge}_mass"][decays.event] = is_two_neutrinos * _mass(parts)
 
 
 def decay_truth(
@@ -43,72 +191,38 @@ def decay_truth(
 ) -> Columns:
     """The record's truth fields, but for the missing momentum, of all events or those `wanted`.
 
-    They are NaN unless both Ws decay straight to an electron or a muon, or there is no W decay at
-    all and two taus do.
+    They are NaN unless two Ws decay straight to an electron or a muon, or there is no W decay at
+    all and two taus do. If the event has a Higgs boson, they must be its own.
     """
-    events = len(particles.counts)
-    columns: Columns = {name: np.full(events, np.nan, np.float32) for name in TRUTH_FIELDS}
-    size = np.abs(particles.pdg)
-    relevant = ((size >= 11) & (size <= 16)) | (size == 6)
+    truth = {name: np.full(len(particles.counts), np.nan, np.float32) for name in TRUTH_FIELDS}
+    kind = np.abs(particles.pdg)
+    is_relevant = (kind >= 11) & (kind <= TAU_NEUTRINO)
+    for other in (TOP, *HIGGS_BOSONS):
+        is_relevant |= kind == other
     if wanted is not None:
-        relevant &= np.repeat(wanted, particles.counts)
-    # From here on, an index counts the leptons, neutrinos and top quarks alone.
-    place, ends = np.flatnonzero(relevant), np.cumsum(particles.counts)
-    if not len(place):
-        return columns
-    pdg, mothers, size = particles.pdg[place], particles.mother[place], size[place]
-    event = np.repeat(np.arange(events), np.diff(np.searchsorted(place, ends), prepend=0))
-    neutrinos = np.flatnonzero((size & 1 == 0) & (size != 6))
-    leptons = np.flatnonzero(size & 1 == 1)
+        is_relevant &= np.repeat(wanted, particles.counts)
+    relevant = np.flatnonzero(is_relevant)
+    if not len(relevant):
+        return truth
 
-    def momenta(index: Array) -> Array:
-        return particles.momenta(place[index])
+    def those(*ids: int) -> Array:
+        return relevant[np.isin(kind[relevant], ids)]
 
-    def family(index: Array, kind: Array) -> Array:
-        return (event[index] << 32) + (mothers[index].astype(np.int64) << 6) + kind
+    decays = _decays(particles, those(11, 13, 15), those(12, 14, 16))
+    decays = _candidates(particles, decays, has_hadrons)
+    # A filter moves particles forward and leaves their indices, which then point past themselves.
+    place = decays.lepton - particles.starts[decays.event]
+    is_stale = np.zeros(len(particles.counts), bool)
+    is_stale[decays.event[particles.mother[decays.lepton] >= place]] = True
+    plus, minus = _choose(particles, decays, particles.first(those(*HIGGS_BOSONS)), is_stale)
+    _fill(truth, "plus", plus)
+    _fill(truth, "minus", minus)
+    _, px, py, _ = plus.visible.astype(float) + plus.invisible + minus.visible + minus.invisible
+    truth["true_pt"][plus.event] = np.hypot(px, py)
 
-    keys = family(neutrinos, pdg[neutrinos])
-    order = np.argsort(keys, kind="stable")
-    keys, neutrinos = np.append(keys[order], 2**62), np.append(neutrinos[order], -1)
-
-    def sibling(kind: Array) -> Array:
-        wanted = family(leptons, kind)
-        found = np.searchsorted(keys, wanted)
-        return np.where(keys[found] == wanted, neutrinos[found], -1)
-
-    partner = sibling(-pdg[leptons] - np.sign(pdg[leptons]))
-    leptons, partner = leptons[partner >= 0], partner[partner >= 0]
-    sign, light = np.sign(pdg[leptons]), size[leptons] != 15
-    tau_neutrino = sibling(16 * sign)
-    from_tau = light & (tau_neutrino >= 0)
-    mother, count = mothers[leptons], particles.counts[event[leptons]]
-    known = (mother >= 0) & (mother < count)
-    parent = particles.pdg[np.where(known, ends[event[leptons]] - count + mother, 0)]
-    visible, invisible = momenta(leptons), momenta(partner)
-    invisible[:, from_tau] += momenta(tau_neutrino[from_tau])
-    heavy = momentum((visible + invisible).T).mass > HEAVIEST_HADRON_DECAY
-    from_w = ~from_tau & ((known & (np.abs(parent) == 24)) | heavy | (not has_hadrons))
-    has_w = np.bincount(event[leptons[from_w]], minlength=events) > 0
-    decay = np.where(has_w[event[leptons]], from_w & light, from_tau)
-
-    plus, minus = (
-        _first(np.flatnonzero(decay & (sign == -charge)), event[leptons], events)
-        for charge in (1, -1)
-    )
-    found = (plus >= 0) & (minus >= 0)
-    total = np.zeros((4, found.sum()))
-    for charge, index in (("plus", plus[found]), ("minus", minus[found])):
-        pair = {"lepton": visible[:, index], "neutrino": invisible[:, index]}
-        for name, parts in pair.items():
-            vectors, total = momentum(parts.T), total + parts
-            for part in ("pt", "eta", "phi"):
-                columns[f"true_{name}_{charge}_{part}"][found] = getattr(vectors, part)
-            massive = from_tau[index] & (name == "neutrino")
-            columns[f"true_{name}_{charge}_mass"][found] = massive * np.maximum(vectors.mass, 0)
-    columns["true_pt"][found] = np.hypot(total[1], total[2])
-
-    top, antitop = (_first(np.flatnonzero(pdg == kind)[::-1], event, events) for kind in (6, -6))
-    tops = (top >= 0) & (antitop >= 0)
-    top_pts = [np.hypot(*momenta(index[tops])[1:3]) for index in (top, antitop)]
-    columns["true_pt"][tops] = np.sqrt(top_pts[0] * top_pts[1])
-    return columns
+    quarks = those(TOP)[::-1]  # the last copies, after all radiation
+    top, antitop = (particles.first(quarks[particles.pdg[quarks] == pdg]) for pdg in (TOP, -TOP))
+    has_both = (top != NONE) & (antitop != NONE)
+    top_pt, antitop_pt = (np.hypot(*particles.momenta(x[has_both])[1:3]) for x in (top, antitop))
+    truth["true_pt"][has_both] = np.sqrt(top_pt * antitop_pt)
+    return truth

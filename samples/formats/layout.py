@@ -1,6 +1,6 @@
 """What a format's module says about a file that it recognises."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +21,18 @@ class Header:
     """None if the file does not say."""
     unusable: str | None = None
     """Why an analysis cannot select from it."""
+    emptied: str | None = None
+    """How its format's default selection removes every object of a kind, if it does."""
     numbered: bool = True
-    """Whether its event ids identify events, and are not just row numbers."""
+    """Whether its event ids identify events among all files of a sample."""
+    has_event_numbers: bool = True
+    """Whether its event ids are more than row numbers. Without a run, they may still repeat."""
+    has_jet_flavour: bool = True
+    """If not, the record holds 0 for every jet."""
+    certified: bool | None = None
+    """Whether the luminosity mask keeps any of its events; None without a mask or events."""
+    applied: Sequence[str] = ()
+    """The given keys of `reading` that apply to it."""
     metadata: dict[str, Any] = field(default_factory=dict)
     """`cross_section` in pb and `sum_of_weights`, if stored. `sum_is` says what that sum is of:
     the 'file' before its skim, the whole 'dataset', or 'unknown' if the file may be a slice."""
@@ -33,4 +43,13 @@ class Layout:
     """A recognised file."""
 
     header: Callable[[], Header]
+    """Reads the header, which may take a look at the events."""
     convert: Callable[[Batch], ak.Array]
+    """Gives the event record."""
+    keys: Sequence[str] = ()
+    """The keys of `reading` that `convert` applies."""
+    has_met: bool = True
+    weight_factors: Sequence[str] = ()
+    """The columns whose product is the weight."""
+    is_whole_weight: Callable[[str], bool] = lambda column: False
+    """Whether the format defines a column as an alternative to the whole weight."""

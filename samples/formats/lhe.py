@@ -10,24 +10,54 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Ranges, Table
-from hwwbell.samples.formats.flat import momenta
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import Momentum, Reading
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.formats.values import polar
 
-__all__ = ["CLOSING_TAG", "Lhe", "recognise"]
+__all__ = ["CLOSING_TAG", "OPENING_TAG", "Lhe", "recognise"]
 
-CLOSING_TAG = b"</LesHouchesEvents>"
+OPENING_TAG, CLOSING_TAG = b"<LesHouchesEvents", b"</LesHouchesEvents>"
 EVENT = re.compile(rb"<event(?:\s[^>]*)?>\s*([^<]*)")
+INIT = re.compile(rb"<init(?:\s[^>]*)?>")
+RUN_CARD_LINE = re.compile(r"^\s*([^\s#]+)\s*=\s*(\w+)\s*(?:[!#].*)?$", re.MULTILINE)
 PARTICLE = ("pdg", "status", "mother", "mother2", "colour", "anticolour", "px", "py", "pz", "e")
-PARTICLE_WIDTH = 13
 BLOCK = 2**22
+JOINED = (
+    "is several Les Houches files joined into one, whose weights need not be on one scale; "
+    "list them as separate files"
+)
+GENERATOR_CUTS = ("ptl", "etal", "drll", "misset")
+"""Of MadGraph's run card: the leptons' pT, |eta| and distance, and the missing momentum."""
+
+FORTRAN_LETTERS = bytes.maketrans(b"dDqQ,", b"EEEE ")
+TOUCHING_NUMBERS = re.compile(rb"(?<=[\d.])(?=[+-]\d*\.)")
+BARE_EXPONENT = re.compile(rb"(?<=[\d.])(?=[+-]\d)")
+
+
+def _numbers(lines: list[bytes], columns: int) -> Array:
+    """The first numbers of each line: (lines, columns).
+
+    Fortran writes an exponent with D, drops the letter if the exponent has three digits (0.1-100),
+    and leaves no space before a number that fills its field.
+    """
+    if not lines:
+        return np.zeros((0, columns))
+    try:
+        return np.loadtxt(lines, usecols=range(columns), ndmin=2)
+    except ValueError:  # the repairs take longer than the reading, and few files need them
+        text = TOUCHING_NUMBERS.sub(b" ", b"\n".join(lines).translate(FORTRAN_LETTERS))
+        repaired = BARE_EXPONENT.sub(b"E", text).splitlines()
+        return np.loadtxt(repaired, usecols=range(columns), ndmin=2)
 
 
 class Lhe(Table):
-    """The events as columns. A truncated file is an error."""
+    """The events as columns. A file that is truncated, or is several joined, is an error."""
+
+    is_sequential = True
 
     def __init__(self, stream: Any) -> None:
         self.stream, self.names = stream, ["weight", *PARTICLE]
@@ -38,25 +68,46 @@ class Lhe(Table):
         held, offset, in_header = b"", 0, True
         while block := self.stream.read(BLOCK):
             held += block
-            first = held.find(b"</init>") if in_header else 0
-            if first < 0:
+            start = held.find(b"</init>") if in_header else 0
+            if start < 0:
                 continue
-            end = held.find(CLOSING_TAG, first)
-            whole = end if end >= 0 else max(held.rfind(b"</event>"), first)
-            for match in EVENT.finditer(held, first, whole):
-                yield offset + match.start(), match[1]
-            if end >= 0:
-                yield offset + end, b""
+            closing = held.find(CLOSING_TAG, start)
+            stop = closing if closing >= 0 else max(held.rfind(b"</event>"), start)
+            if held.find(b"</init>", start + 1, stop) >= 0:
+                raise HwwbellError(JOINED)
+            for event in EVENT.finditer(held, start, stop):
+                yield offset + event.start(), event[1]
+            if closing >= 0:
+                self._refuse_more_events(held[closing:])
+                yield offset + closing, b""
                 return
-            held, offset, in_header = held[whole:], offset + whole, False
+            held, offset, in_header = held[stop:], offset + stop, False
         raise HwwbellError("the file is truncated: it has no closing tag")
 
-    def collision_energy(self) -> float:
-        """In GeV, from the first line of the <init> block."""
-        end = next(self.scan())[0]
+    def _refuse_more_events(self, rest: bytes) -> None:
+        """Text may follow the closing tag, as POWHEG's does, but no events."""
+        while rest:
+            if OPENING_TAG in rest or b"</event>" in rest:
+                raise HwwbellError(JOINED)
+            rest = self.stream.read(BLOCK)
+
+    @cached_property
+    def preamble(self) -> bytes:
+        """Everything before the first event: the header and the <init> block."""
+        first_event, _ = next(self.scan())
         self.stream.seek(0)
-        first = re.split(rb"<init(?:\s[^>]*)?>", self.stream.read(end))[-1].replace(b"D", b"E")
-        return 2 * float(np.sqrt(np.prod([float(x) for x in first.split()[2:4]])))
+        return self.stream.read(first_event)
+
+    def run_card(self) -> dict[str, str]:
+        """MadGraph's settings in lower case, from the header's lines of the form 'value = name'."""
+        lines = RUN_CARD_LINE.findall(self.preamble.decode("utf-8", "replace").lower())
+        return {name: value for value, name in lines}
+
+    def collision_energy(self) -> float:
+        """In GeV, from the beams in the first line of the <init> block."""
+        first_line = INIT.split(self.preamble)[-1].strip().splitlines()[0]
+        beam_energies = _numbers([first_line], 4)[0, 2:]
+        return 2 * float(np.sqrt(beam_energies.prod()))
 
     @cached_property
     def rows(self) -> int:
@@ -67,44 +118,64 @@ class Lhe(Table):
         """One pass over the file serves all of `ranges`."""
         events, position = self.scan(), 0
         for start, stop in ranges:
-            counts, weights, lines = [], [], []
+            first_lines, particle_lines, counts = [], [], []
             for _, text in islice(events, start - position, stop - position):
-                first, *rest = text.replace(b"D", b"E").splitlines()
-                count, _, weight, *_ = first.split()
-                counts.append(int(count))
-                weights.append(float(weight))
-                lines += rest[: counts[-1]]
-            numbers = np.loadtxt(lines, ndmin=2) if lines else np.zeros((0, PARTICLE_WIDTH))
-            columns = {
-                name: ak.unflatten(x, np.array(counts, int))
-                for name, x in zip(PARTICLE, numbers.T.copy(), strict=False)
-            }
+                first_line, *lines = text.splitlines()
+                counts.append(int(first_line.replace(b",", b" ").split(None, 1)[0]))
+                first_lines.append(first_line)
+                particle_lines += lines[: counts[-1]]
             position = stop
-            yield Batch(
-                self, start, stop, (columns | {"weight": ak.Array(np.array(weights))}).__getitem__
-            )
+            particles = _numbers(particle_lines, len(PARTICLE)).T.copy()
+            columns = {
+                name: ak.unflatten(values, np.array(counts, int))
+                for name, values in zip(PARTICLE, particles, strict=True)
+            }
+            _, _, weight = _numbers(first_lines, 3).T.copy()
+            columns["weight"] = ak.Array(weight)
+            yield Batch(self, start, stop, columns.__getitem__)
 
 
 def _convert(batch: Batch) -> ak.Array:
     """The final electrons and muons stand in the leptons' place, so that they can be counted."""
     pdg, status, mother = (record.flat(batch[x]).astype(int) for x in ("pdg", "status", "mother"))
-    four = np.stack([record.flat(batch[x]) for x in ("e", "px", "py", "pz")])
+    momenta = np.stack([record.flat(batch[part]) for part in ("e", "px", "py", "pz")])
     counts = record.counts(batch["pdg"])
-    listed = Particles(counts, pdg * (status > 0), mother - 1, lambda index: four[:, index])
-    truth = decay_truth(listed, has_hadrons=False)
-    particles = momenta(batch, Momentum(px="px", py="py", pz="pz"), 1) | {
-        "pdg": pdg.astype(np.int8)
-    }
-    final = (status == 1) & np.isin(np.abs(pdg), (11, 13))
-    fields = {
-        "event_id": np.arange(batch.start, batch.stop),
-        "weight": record.flat(batch["weight"]),
-    }
-    return record.assemble(record.rows(particles, final), record.no_jets(), fields | truth)
+    outgoing = np.where(status > 0, pdg, 0)
+    particles = Particles(counts, outgoing, mother - 1, lambda index: momenta[:, index])
+    fields = decay_truth(particles, has_hadrons=False)
+    fields |= {"event_id": batch.entries, "weight": record.flat(batch["weight"])}
+
+    is_lepton = (status == 1) & np.isin(np.abs(pdg), (11, 13))
+    pt, eta, phi = (part.astype(np.float32) for part in polar(*momenta[1:, is_lepton]))
+    event = np.repeat(np.arange(len(batch)), counts)[is_lepton]
+    leptons = {"event": event, "pt": pt, "eta": eta, "phi": phi}
+    leptons["pdg"] = pdg[is_lepton].astype(np.int8)
+    return record.assemble(leptons, record.no_jets(), fields)
+
+
+def _generator_cuts(table: Lhe) -> dict[str, float]:
+    """The cuts on leptons that a run card states. MadGraph may not have applied them to decays."""
+    card = table.run_card()
+    stated = [
+        name for name in GENERATOR_CUTS if re.fullmatch(r"[\d.]+([de].+)?", card.get(name, ""))
+    ]
+    cuts = {name: float(card[name].replace("d", "e")) for name in stated}
+    return {name: value for name, value in cuts.items() if value > 0}
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
     """A Les Houches file."""
-    unusable = "has no detector simulation; `hwwbell simulate` can shower it"
-    header = Header("lhe", is_data=False, unusable=unusable, numbered=False)
-    return Layout(lambda: header, _convert) if isinstance(table, Lhe) else None
+    if not isinstance(table, Lhe):
+        return None
+
+    def header() -> Header:
+        return Header(
+            "lhe",
+            is_data=False,
+            unusable="has no detector simulation; `hwwbell simulate` can shower it",
+            numbered=False,
+            has_event_numbers=False,
+            metadata={"generator_cuts": _generator_cuts(table)},
+        )
+
+    return Layout(header, _convert, has_met=False)

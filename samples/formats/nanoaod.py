@@ -1,15 +1,18 @@
 """CMS NanoAOD, as a TTree, an RNTuple or Parquet."""
 
+from typing import Literal
+
 import awkward as ak
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Batch, Root, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.settings import ColumnMap, Reading
+from hwwbell.samples.formats.mapped import Mapped
+from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
+from hwwbell.samples.formats.values import FAR_FORWARD
 
 __all__ = ["recognise"]
 
@@ -21,36 +24,36 @@ TRIGGERS = (
     "HLT_IsoMu27",
     "HLT_Ele32_WPTight_Gsf",
 )
-# The newest tagger that the file has, near its loose working point.
+# From the newest to the oldest, each near its loose working point.
 TAGGERS = {"Jet_btagDeepFlavB": 0.05, "Jet_btagDeepB": 0.15, "Jet_btagCSVV2": 0.54}
 
 
-def _polar(name: str) -> dict[str, str]:
-    return {part: f"{name}_{part}" for part in ("pt", "eta", "phi")}
+def _tagger(table: Table) -> BTag:
+    """The newest that is filled. CMS's open data of 2015 have the newer ones, all negative."""
+    present = [name for name in TAGGERS if name in table] or list(TAGGERS)
+    filled = (name for name in present if name in table and ak.any(table.probe[name] >= 0))
+    column = next(filled, present[0])
+    return BTag(column=column, threshold=TAGGERS[column])
+
+
+def _leptons(name: str, flavour: Literal[11, 13]) -> Leptons:
+    pt, eta, phi, charge = (f"{name}_{part}" for part in ("pt", "eta", "phi", "charge"))
+    return Leptons(pt=pt, eta=eta, phi=phi, charge=charge, flavour=flavour)
 
 
 def _column_map(table: Table, is_data: bool) -> ColumnMap:
     met = "PFMET" if "PFMET_pt" in table else "MET"
-    tagger = next((name for name in TAGGERS if name in table), next(iter(TAGGERS)))
-    jets = _polar("Jet") | {"btag": {"column": tagger, "threshold": TAGGERS[tagger]}}
-    simulated = {
-        "weight": "genWeight",
-        "true_met": {"pt": "GenMET_pt", "phi": "GenMET_phi"} if "GenMET_pt" in table else None,
-    }
-    return ColumnMap.model_validate(
-        {
-            "units": "GeV",
-            "leptons": [
-                _polar(x) | {"charge": f"{x}_charge", "flavour": pdg}
-                for x, pdg in (("Electron", 11), ("Muon", 13))
-            ],
-            "jets": jets
-            | {"flavour": "Jet_hadronFlavour" if "Jet_hadronFlavour" in table else None},
-            "met": {"pt": f"{met}_pt", "phi": f"{met}_phi"},
-            "event": "event",
-            "run": "run",
-            **({} if is_data else simulated),
-        }
+    flavour = "Jet_hadronFlavour" if "Jet_hadronFlavour" in table else None
+    has_true_met = not is_data and "GenMET_pt" in table
+    return ColumnMap(
+        units="GeV",
+        leptons=(_leptons("Electron", 11), _leptons("Muon", 13)),
+        jets=Jets(pt="Jet_pt", eta="Jet_eta", phi="Jet_phi", btag=_tagger(table), flavour=flavour),
+        met=Momentum(pt=f"{met}_pt", phi=f"{met}_phi"),
+        true_met=Momentum(pt="GenMET_pt", phi="GenMET_phi") if has_true_met else None,
+        weight=None if is_data else "genWeight",
+        event="event",
+        run="run",
     )
 
 
@@ -60,8 +63,9 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
     polar = [record.flat(batch[f"GenPart_{x}"]) for x in ("pt", "eta", "phi")]
 
     def momenta(index: Array) -> Array:
+        """As if massless: NanoAOD keeps too few digits of a mass for it to help."""
         pt, eta, phi = (values[index].astype(np.float64) for values in polar)
-        eta = eta.clip(-flat.FAR_FORWARD, flat.FAR_FORWARD)  # along the beam it is 20000
+        eta = eta.clip(-FAR_FORWARD, FAR_FORWARD)  # along the beam it is 20000
         return pt * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)])
 
     pdg, mother = batch["GenPart_pdgId"], record.flat(batch["GenPart_genPartIdxMother"])
@@ -72,7 +76,7 @@ def _collision_energy(table: Table) -> dict[str, object]:
     """From the incoming partons' momenta and their shares of the beams'."""
     if not table.rows or "LHEPart_incomingpz" not in table or "Generator_x1" not in table:
         return {}
-    first = next(table.batches([(0, 1)]))
+    first = table.probe
     shares = first["Generator_x1"][0] * first["Generator_x2"][0]
     product = -ak.prod(first["LHEPart_incomingpz"][0, :2])
     known = shares > 0 and product > 0
@@ -104,17 +108,14 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         events={"Flag_goodVertices": SET} if "Flag_goodVertices" in table else {},
         triggers=TRIGGERS,
     )
-    settings, columns, unusable = reading.over(defaults), _column_map(table, is_data), None
-    if not is_data:
-        settings = settings.model_copy(update={"luminosity_mask": None})
-    elif settings.luminosity_mask is None:
+    unusable = None
+    if is_data and reading.luminosity_mask is None:
         unusable = "CMS data need 'reading: luminosity_mask': the certification JSON, or none"
-    return Layout(
-        lambda: Header(
-            "nanoaod",
-            is_data=is_data,
-            unusable=unusable,
-            metadata=_stored_sum(table) | _collision_energy(table),
-        ),
-        lambda batch: flat.convert(batch, columns, settings, _truth),
-    )
+
+    def header() -> Header:
+        metadata = _stored_sum(table) | _collision_energy(table)
+        return Header("nanoaod", is_data=is_data, unusable=unusable, metadata=metadata)
+
+    columns = _column_map(table, is_data)
+    mapped = Mapped(table, columns, reading, defaults, _truth, takes_mask=is_data, lowest_tag=0)
+    return mapped.layout(header)

@@ -1,11 +1,11 @@
-"""Recognise a file by its content. A new format is a module with `recognise`, and a name here."""
+"""Recognise a file by its content. A new format is a module with `recognise`, and a line here."""
 
 import gzip
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
-import fsspec
 import uproot
 
 from hwwbell.errors import HwwbellError
@@ -13,25 +13,42 @@ from hwwbell.samples.formats import (
     atlas_open_data,
     delphes,
     event_table,
-    flat,
     lhe,
+    mapped,
     nanoaod,
     paper_csv,
 )
-from hwwbell.samples.formats.columns import Csv, Parquet, Root, Table
+from hwwbell.samples.formats.columns import Parquet, Root, Table, choose_tree
+from hwwbell.samples.formats.csv_columns import Csv
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.formats.weights import weight_column
+from hwwbell.samples.locations import open_bytes
 
-__all__ = ["open_table", "recognise"]
+__all__ = ["applied_keys", "open_table", "recognise"]
 
-FORMATS = (event_table, lhe, delphes, flat, nanoaod, atlas_open_data, paper_csv)
+FORMATS = (
+    event_table.recognise,
+    lhe.recognise,
+    delphes.recognise,
+    mapped.recognise,
+    event_table.recognise_users,
+    nanoaod.recognise,
+    atlas_open_data.recognise,
+    paper_csv.recognise,
+)
+HEAD_BYTES = 2**12
+GZIP_START, PARQUET_START = b"\x1f\x8b", b"PAR1"
+ROOT_STARTS = (b"root\0", b"root\xff")  # older releases of uproot.update left a negative version
 
 
 def recognise(table: Table, reading: Reading) -> Layout:
     """How to read `table`."""
-    for module in FORMATS:
-        if layout := module.recognise(table, reading):
+    for recognise_format in FORMATS:
+        if layout := recognise_format(table, reading):
             return layout
+    if reading.columns:
+        table.column(reading.columns.leptons[0].first_column)  # names what the map lacks
     if any(name.startswith("AnalysisElectrons") for name in table.names):
         raise HwwbellError(
             "is ATLAS PHYSLITE, which stores no final missing momentum: it has to be rebuilt with "
@@ -43,29 +60,57 @@ def recognise(table: Table, reading: Reading) -> Layout:
     )
 
 
+def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
+    """The given keys of `reading` that apply to a file. Fails if a binding one does not."""
+    usable = list(layout.keys)
+    if isinstance(table, Root) and table.name == reading.tree:
+        usable.append("tree")
+    if isinstance(table, Csv):
+        usable.append("delimiter")
+    for name in reading.weight_columns or ():
+        column, _ = weight_column(table, name)
+        if column in table or "weight_columns" in reading.binding:
+            table.column(column)
+            usable.append("weight_columns")
+    for key in reading.binding:
+        if key not in usable:
+            header = layout.header()
+            kind = {True: " data", False: " simulation", None: ""}[header.is_data]
+            raise HwwbellError(
+                f"'reading: {key}' does not apply to this file ({header.format}{kind}); remove it"
+            )
+    return [key for key in reading.given if key in usable]
+
+
+def _open_root(path: str, stream: Any) -> Any:
+    """By its name where that is quicker: uproot maps a local file, and batches remote requests."""
+    if isinstance(stream, gzip.GzipFile) or "::" in path:
+        return uproot.open(stream, array_cache=None)
+    handler = None if "://" in path else uproot.MemmapSource
+    return uproot.open({path: None}, handler=handler, array_cache=None)
+
+
 @contextmanager
 def open_table(path: str, reading: Reading) -> Iterator[Table]:
     """Open a file as what its content shows it to be."""
     with ExitStack() as stack:
-        system, name = fsspec.url_to_fs(path)
-        stream = stack.enter_context(system.open(name))
-        head, size = stream.read(2**12), stream.seek(0, io.SEEK_END)
+        stream = stack.enter_context(open_bytes(path))
+        head, size = stream.read(HEAD_BYTES), stream.seek(0, io.SEEK_END)
         stream.seek(0)
-        if head.startswith(b"\x1f\x8b"):
+        if head.startswith(GZIP_START):
             stream = stack.enter_context(gzip.open(stream))
-            head = stream.read(2**12)
+            head = stream.read(HEAD_BYTES)
             stream.seek(0)
         if not head:
             raise HwwbellError("the file is empty")
-        if head.startswith(b"root\0"):
-            handler = uproot.MemmapSource if "://" not in path else None
-            file = stack.enter_context(uproot.open({path: None}, handler=handler, array_cache=None))
+        if head.startswith(ROOT_STARTS):
+            file = stack.enter_context(_open_root(path, stream))
             if size < file.file.fEND:
                 raise HwwbellError("the file is truncated")
-            yield Root(file, reading.tree)
-        elif head.startswith(b"PAR1"):
+            yield Root(file, choose_tree(file, reading))
+        elif head.startswith(PARQUET_START):
             yield Parquet(stream)
-        elif b"<LesHouchesEvents" in head:
+        elif lhe.OPENING_TAG in head:
             yield lhe.Lhe(stream)
         else:
-            yield Csv(stream, reading.delimiter)
+            yield Csv(stream, reading.delimiter or ",")

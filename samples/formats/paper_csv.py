@@ -14,66 +14,71 @@ from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Momentum, Reading
+from hwwbell.samples.formats.values import Rows
 
 __all__ = ["recognise"]
 
 
 def _columns(name: str, suffix: str = "") -> Momentum:
-    return Momentum.model_validate({f"p{x}": f"p_{name}_{x}{suffix}" for x in "xyz"})
+    return Momentum.model_validate({f"p{axis}": f"p_{name}_{axis}{suffix}" for axis in "xyz"})
+
+
+def _mismatch(measured: list[Columns], true: list[Columns]) -> Array:
+    """The sum of the distances in delta R from each measured lepton to its partner in `true`."""
+    distances = [
+        np.hypot(seen["eta"] - partner["eta"], delta_phi(seen["phi"], partner["phi"]))
+        for seen, partner in zip(measured, true, strict=True)
+    ]
+    return np.nansum(distances, axis=0)
 
 
 def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> Columns:
     if "p_l_1_x_truth" not in batch.table:
         return {}
     suffix = "_truth" if "p_v_1_x_truth" in batch.table else ""
-    pairs = [(_columns(f"l_{i}", "_truth"), _columns(f"v_{i}", suffix)) for i in (1, 2)]
-    true = [flat.momenta(batch, lepton, 1) for lepton, _ in pairs]
-
-    def distance(partners: list[Columns]) -> Array:
-        return np.sum(
-            [
-                (a["pt"] > 0) * np.hypot(a["eta"] - b["eta"], delta_phi(a["phi"], b["phi"]))
-                for a, b in zip(measured, partners, strict=True)
-            ],
-            axis=0,
-        )
+    first, second = ((_columns(f"l_{n}", "_truth"), _columns(f"v_{n}", suffix)) for n in (1, 2))
+    true = [flat.per_event(batch, lepton, 1) for lepton, _ in (first, second)]
 
     # The charge is given for the measured leptons, so the true ones are matched to them in angle.
-    keeps_order = first_is_positive == (distance(true) <= distance(true[::-1]))
+    same_order = _mismatch(measured, true) <= _mismatch(measured, true[::-1])
+    true_first_is_positive = first_is_positive == same_order
     straight, swapped = (
-        flat.true_leptons(batch, dict(zip(record.TRUTH_LEPTONS, (*a, *b), strict=True)), 1)
-        for a, b in (pairs, pairs[::-1])
+        flat.true_leptons(batch, dict(zip(record.TRUTH_LEPTONS, order, strict=True)), 1)
+        for order in ((*first, *second), (*second, *first))
     )
-    return {name: np.where(keeps_order, straight[name], swapped[name]) for name in straight}
+    return {x: np.where(true_first_is_positive, straight[x], swapped[x]) for x in straight}
 
 
 def _convert(batch: Batch, reading: Reading) -> ak.Array:
-    positive = np.isin(flat.codes(batch, "Event.Type"), reading.first_lepton_positive or ())
-    measured = [flat.momenta(batch, _columns(f"l_{i}"), 1) for i in (1, 2)]
-    sign = np.where(positive, 1, -1)
-    leptons = {name: np.concatenate([x[name] for x in measured]) for name in measured[0]}
-    leptons["pdg"] = np.concatenate([-11 * sign, 13 * sign]).astype(np.int8)
-    met = flat.momenta(batch, Momentum(px="mpx", py="mpy"), 1)
+    events = Rows.of_events(batch)
+    first_is_positive = np.isin(events.values("Event.Type"), reading.first_lepton_positive or ())
+    first_charge = np.where(first_is_positive, 1, -1)
+    measured = [flat.per_event(batch, _columns(f"l_{n}"), 1) for n in (1, 2)]
+    leptons = {name: np.concatenate([lepton[name] for lepton in measured]) for name in measured[0]}
+    leptons["event"] = np.tile(np.arange(len(batch)), 2)
+    leptons["pdg"] = np.concatenate([-11 * first_charge, 13 * first_charge]).astype(np.int8)
+    met = events.momenta(Momentum(px="mpx", py="mpy"), 1)
     fields = {
-        "event_id": np.arange(batch.start, batch.stop),
+        "event_id": batch.entries,
         "weight": np.ones(len(batch)),
         "met_pt": met["pt"],
         "met_phi": met["phi"],
-        **_truth(batch, measured, positive),
+        **_truth(batch, measured, first_is_positive),
     }
-    return record.assemble(record.rows(leptons, leptons["pt"] != 0), record.no_jets(), fields)
+    return record.assemble(record.rows(leptons, leptons["pt"] > 0), record.no_jets(), fields)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
     """A table with their lepton columns."""
     if "p_l_1_x" not in table:
         return None
-    unusable = None
-    if reading.first_lepton_positive is None:
-        unusable = (
-            "'reading: first_lepton_positive' must say for which Event.Type lepton 1 is positive"
-        )
+    charges_known = reading.first_lepton_positive is not None
+    fix = "'reading: first_lepton_positive' must say for which Event.Type lepton 1 is positive"
     header = Header(
-        "paper_csv", unusable=unusable, numbered=False, metadata={"charges_known": not unusable}
+        "paper_csv",
+        unusable=None if charges_known else fix,
+        numbered=False,
+        has_event_numbers=False,
+        metadata={"charges_known": charges_known},
     )
-    return Layout(lambda: header, lambda batch: _convert(batch, reading))
+    return Layout(lambda: header, lambda batch: _convert(batch, reading), ["first_lepton_positive"])

@@ -1,22 +1,24 @@
 """How files are read: object selection, and the column map of a flat table."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
 from hwwbell.physics.cuts import Window
-from hwwbell.settings import Settings, read_yaml, validate
+from hwwbell.settings import Settings
 
 __all__ = [
+    "NO_SELECTION",
     "BTag",
+    "Branches",
     "ColumnMap",
     "Jets",
     "Leptons",
     "Momentum",
     "Reading",
+    "Replaces",
     "Requirements",
-    "load_reading",
 ]
 
 Requirements = dict[str, Window]
@@ -40,23 +42,45 @@ class Momentum(Settings):
     def _one_form(self) -> Self:
         if bool(self.pt and self.phi) == bool(self.px and self.py):
             raise ValueError("give either 'pt' and 'phi', or 'px' and 'py'")
+        if any([self.pt, self.eta, self.phi]) and any([self.px, self.py, self.pz]):
+            raise ValueError("give 'pt', 'eta' and 'phi', or 'px', 'py' and 'pz', and no mixture")
         return self
+
+    @property
+    def first_column(self) -> str:
+        """`pt` or `px`, whose lists say how many objects each event has."""
+        return self.pt or self.px or ""
 
 
 class Leptons(Momentum):
-    """A collection of leptons. One with no momentum is absent."""
+    """A collection of leptons, with `charge` and `flavour`, or with `pdg`.
 
-    charge: Literal[1, -1] | str
+    One whose momentum is zero or a placeholder, such as -999, is absent.
+    """
+
+    charge: Literal[1, -1] | str | None = None
     """A column whose sign is the charge, or the charge of all."""
-    flavour: Literal[11, 13] | str
+    flavour: Literal[11, 13] | str | None = None
     """A column whose magnitude is 11 or 13, or the flavour of all."""
+    pdg: str | None = None
+    """A column of PDG ids, in which 11 and 13 are the negative leptons."""
+
+    @pydantic.model_validator(mode="after")
+    def _one_identity(self) -> Self:
+        if not bool(self.charge) == bool(self.flavour) != bool(self.pdg):
+            raise ValueError("give either 'charge' and 'flavour', or 'pdg'")
+        return self
+
+    def may_hold(self, flavour: int) -> bool:
+        """Whether the collection can have electrons (11) or muons (13)."""
+        return self.flavour == flavour or not isinstance(self.flavour, int)
 
 
 class BTag(Settings):
     """A jet is b-tagged if its discriminant reaches the threshold."""
 
     column: str
-    threshold: float
+    threshold: pydantic.FiniteFloat
 
 
 class Jets(Momentum):
@@ -71,7 +95,7 @@ class ColumnMap(Settings):
     """Where a flat ROOT, Parquet or CSV table keeps the event record."""
 
     units: Literal["GeV", "MeV"]
-    leptons: tuple[Leptons, ...]
+    leptons: Annotated[tuple[Leptons, ...], pydantic.Field(min_length=1)]
     met: Momentum
     jets: Jets | None = None
     weight: str | None = None
@@ -79,6 +103,7 @@ class ColumnMap(Settings):
     event: str | None = None
     """The event number; the row by default."""
     run: str | None = None
+    """The run number. With `event`, it finds the data events that are in two files."""
     true_met: Momentum | None = None
     truth: dict[
         Literal["lepton_plus", "neutrino_plus", "lepton_minus", "neutrino_minus"], Momentum
@@ -89,21 +114,56 @@ class ColumnMap(Settings):
     def _whole_momenta(self) -> Self:
         if len(self.truth) not in (0, 4):
             raise ValueError("'truth' needs all four leptons")
+        if self.run and not self.event:
+            raise ValueError("'run' needs 'event'")
         for part in (*self.leptons, *self.truth.values(), *filter(None, [self.jets])):
             if not (part.eta if part.pt else part.pz):
                 raise ValueError("leptons and jets need 'eta' beside 'pt', or 'pz' beside 'px'")
         return self
 
 
+class Branches(Settings):
+    """The branches of a Delphes tree, for cards that write several of a kind."""
+
+    electrons: str | None = None
+    """`Electron` by default, or else `ElectronTight`, or else the only one that starts so."""
+    muons: str | None = None
+    """`Muon` by default, or else `MuonTight`, or else the only one that starts so."""
+    jets: str | None = None
+    """`Jet` by default."""
+    met: str | None = None
+    """`MissingET` by default."""
+
+
+class Replaces(Settings):
+    """A weight column that takes the place of one factor of the weight."""
+
+    replaces: str
+    """The column of that factor: a scale factor, or the generator weight."""
+
+
 class Reading(Settings):
-    """What is taken from a file. Whatever is left unset has its format's default."""
+    """What is taken from a file. Whatever is left unset has its format's default.
+
+    The arguments are the keys of a configuration's `reading`. A key that does not apply to a file
+    is an error, unless it is at the top of a configuration and another file uses it.
+
+    >>> reading = hwwbell.Reading(muons={"Muon_mediumId": [1, 2]}, triggers=["HLT_IsoMu*"])
+    >>> reading.muons
+    {'Muon_mediumId': (1.0, 2.0)}
+    >>> hwwbell.open_files("bundled:ztautau", reading)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    hwwbell.errors.BadFilesError: ...: 'reading: muons' does not apply to this file...
+    """
 
     columns: ColumnMap | None = None
     """For a table of no known format."""
     tree: str | None = None
     """The tree of a ROOT file that has several."""
-    delimiter: str = pydantic.Field(",", min_length=1, max_length=1)
-    """Of a CSV file."""
+    branches: Branches | None = None
+    """For a Delphes file."""
+    delimiter: str | None = pydantic.Field(None, pattern=r"^[\t -~]$")
+    """Of a CSV file; a comma by default."""
     electrons: Requirements | None = None
     """Identification and isolation."""
     muons: Requirements | None = None
@@ -112,37 +172,49 @@ class Reading(Settings):
     """Event quality flags."""
     triggers: tuple[str, ...] | None = None
     """Patterns of columns, of which one must be set; `[]` for no trigger."""
-    jet_lepton_distance: pydantic.NonNegativeFloat = 0.4
-    """A jet this near, in delta R, to an identified lepton is that lepton."""
+    jet_lepton_distance: Annotated[float, pydantic.Field(ge=0, le=2)] | None = None
+    """A jet this near, in delta R, to an identified lepton is that lepton; 0.4 by default."""
     btag: BTag | None = None
     met: Momentum | None = None
     scale_factors: tuple[str, ...] | None = None
     """Columns that multiply the weight but not the sum of weights, such as a fake factor."""
+    weight_columns: dict[str, Literal["whole", "ratio"] | Replaces] | None = None
+    """What the columns of weight variations hold: the `whole` weight with its scale factors, a
+    `ratio` to the nominal weight, or `{replaces: COLUMN}`. NanoAOD's and Delphes' own are known."""
     luminosity_mask: Literal["none"] | Path | None = None
     """The JSON of certified luminosity blocks, which CMS data need; or `none`."""
     first_lepton_positive: tuple[float, ...] | None = None
     """In the paper authors' CSV, the values of Event.Type for which lepton 1 is positive."""
 
+    _shared: frozenset[str] = frozenset()
+
+    @property
+    def given(self) -> list[str]:
+        """The keys that ask for something. `triggers: []` does not, and suits any file."""
+        return [key for key, value in self if value and (key, value) != ("luminosity_mask", "none")]
+
+    @property
+    def binding(self) -> list[str]:
+        """The given keys that must apply to each file that is read this way."""
+        return [key for key in self.given if key not in self._shared]
+
+    def shared(self) -> "Reading":
+        """The same settings for files of mixed formats: each file takes those that apply to it."""
+        return Reading().over(self)
+
     def over(self, defaults: "Reading") -> "Reading":
-        """These settings where they are given, and `defaults` elsewhere."""
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        return defaults.model_copy(update={name: x for name, x in given.items() if x is not None})
+        """These settings where they are set, and elsewhere `defaults`, which are not binding."""
+        merged = defaults.model_copy(
+            update={key: value for key, value in self if value is not None}
+        )
+        merged._shared = frozenset(merged.given) - frozenset(self.binding)
+        return merged
 
     def unselected(self) -> "Reading":
         """The same with every stored object and event."""
-        nothing: dict[str, Any] = {name: {} for name in ("electrons", "muons", "jets", "events")}
-        return self.model_copy(update=nothing | {"triggers": (), "luminosity_mask": "none"})
+        return NO_SELECTION.over(self)
 
 
-def load_reading(path: Path) -> Reading:
-    """The `reading` key of a YAML file, which may be a whole configuration."""
-    content = read_yaml(path)
-    reading = validate(
-        Reading, content.get("reading", {} if "samples" in content else content), path
-    )
-    mask = reading.luminosity_mask
-    return (
-        reading.model_copy(update={"luminosity_mask": path.parent / mask})
-        if isinstance(mask, Path)
-        else reading
-    )
+NO_SELECTION = Reading(
+    electrons={}, muons={}, jets={}, events={}, triggers=(), luminosity_mask="none"
+)

@@ -288,13 +288,16 @@ def test_cms_data_need_their_luminosity_mask(public_files, selected, tmp_path):
     run, block = (
         int(x[0]) for x in uproot.open(path)["Events"].arrays(["run", "luminosityBlock"], how=tuple)
     )
-    counts = []
-    for ranges in ([[1, block - 1], [block, block]], [[1, block - 1], [block + 1, block + 9]]):
-        (tmp_path / "mask.json").write_text(
-            json.dumps({str(run): ranges, str(run + 1): [[1, 9999]]})
-        )
-        counts.append(ak.sum(ak.num(read(path, luminosity_mask=tmp_path / "mask.json").lepton_pt)))
-    assert counts == [ak.sum(ak.num(read(path, luminosity_mask="none").lepton_pt)), 0] != [0, 0]
+
+    def masked(*ranges):
+        mask = tmp_path / "mask.json"
+        mask.write_text(json.dumps({str(run): ranges, str(run + 1): [[1, 9999]]}))
+        return read(path, luminosity_mask=mask).lepton_pt.tolist()
+
+    everything = read(path, luminosity_mask="none").lepton_pt.tolist()
+    assert masked([1, block - 1], [block, block]) == everything and any(everything)
+    with pytest.raises(hwwbell.HwwbellError, match="leaves none of these data"):
+        masked([1, block - 1], [block + 1, block + 9])
 
 
 def test_urls_and_filesets(delphes_file, tmp_path):
@@ -433,9 +436,9 @@ def test_csv_as_people_save_it(authors, tmp_path):
         (
             [*rows, [*rows[0][:8], "", *rows[0][9:]]],
             {},
-            f"'met_pt' is not finite in entry {len(rows)}",
+            f"column 'mpx' is not finite in entry {len(rows)}",
         ),
-        ([*rows, [*rows[0][:10], "", *rows[0][11:]]], {}, "'Event.Type' has a value that is empty"),
+        ([*rows, [*rows[0][:10], "", *rows[0][11:]]], {}, "'Event.Type' is not finite"),
         ([*rows, rows[0][:5]], {}, "truncated or damaged"),
         ((1000 * np.array(rows)).tolist(), {}, "MeV"),
     ):

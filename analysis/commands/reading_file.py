@@ -1,0 +1,43 @@
+"""The file that a command takes as `--reading`."""
+
+from pathlib import Path
+
+from hwwbell.analysis.config import SHIPPED, Config
+from hwwbell.errors import HwwbellError
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.settings import read_yaml, suggestion, validate
+
+__all__ = ["load_reading"]
+
+
+def load_reading(path: Path, extended_by: tuple[Path, ...] = ()) -> Reading:
+    """The `reading` of a YAML file, which may be a whole configuration, or that key's content.
+
+    As in a configuration, `extends` names a file whose `reading` holds unless this one has its own.
+    """
+    if path.resolve() in extended_by:
+        raise HwwbellError(f"{path}: extends itself")
+    content = read_yaml(path)
+    inherited = Reading()
+    if "extends" in content:
+        name = str(content.pop("extends"))
+        shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}
+        parent = shipped.get(name, path.parent / name)
+        inherited = load_reading(parent, (*extended_by, path.resolve()))
+    if content and content.keys().isdisjoint(Config.model_fields):
+        content = {"reading": content}
+    for key in map(str, content):
+        if key not in Config.model_fields:
+            is_misplaced = key in Reading.model_fields
+            fix = (
+                "it belongs under 'reading'"
+                if is_misplaced
+                else suggestion(key, Config.model_fields)
+            )
+            raise HwwbellError(f"{path}: unknown key '{key}'; {fix}")
+    if "reading" not in content:
+        return inherited
+    reading = validate(Reading, content["reading"], path)
+    if isinstance(mask := reading.luminosity_mask, Path):
+        return reading.model_copy(update={"luminosity_mask": path.parent / mask.expanduser()})
+    return reading

@@ -1,0 +1,123 @@
+"""Columns by name from CSV files, as programs and spreadsheets save them."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hwwbell.errors import HwwbellError
+from hwwbell.samples.formats.columns import Batch, Ranges, Table
+
+__all__ = ["Csv"]
+
+HEADER_BYTES = 2**16
+SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
+"""R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
+
+
+class Csv(Table):
+    """Text with a header line. It streams, and rows with no content are skipped."""
+
+    is_sequential = True
+
+    def __init__(self, stream: Any, delimiter: str) -> None:
+        self.stream, self.delimiter = stream, delimiter
+        text = io.StringIO(stream.read(HEADER_BYTES).decode("utf-8-sig", "replace"), newline=None)
+        lines = enumerate(csv.reader(text, delimiter=delimiter), start=1)
+        filled = ((number, row) for number, row in lines if "".join(row).strip())
+        self.header_line, self.names = next(filled, (0, []))
+        if len(self.names) < 2 or "\0" in "".join(self.names):
+            raise HwwbellError(
+                f"is not ROOT, Parquet or LHE, and its first line is no UTF-8 header split by "
+                f"'{delimiter}'; for another separator, set 'reading: delimiter'"
+            )
+        for name, count in Counter(name.strip().lower() for name in self.names).items():
+            if name and count > 1:
+                raise HwwbellError(f"has two columns named '{name}'")
+
+    def _blocks(self) -> Iterator[pa.RecordBatch]:
+        """All cells as text, so that a column that is not used may hold anything."""
+        self.stream.seek(0)
+        labels = [str(place) for place in range(len(self.names))]
+        reader = pyarrow.csv.open_csv(
+            self.stream,
+            pyarrow.csv.ReadOptions(
+                column_names=labels, skip_rows=self.header_line, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, invalid_row_handler=self._skip_if_blank
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(labels, pa.string()),
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        for block in reader:
+            filled = np.any([column.is_valid() for column in block.columns], axis=0)
+            yield block if filled.all() else block.filter(filled)
+
+    def _skip_if_blank(self, row: Any) -> str:
+        return "error" if row.text.replace(self.delimiter, "").strip() else "skip"
+
+    @cached_property
+    def rows(self) -> int:
+        """The number of entries, which takes a pass over the file."""
+        return sum(len(block) for block in self._blocks())
+
+    def batches(self, ranges: Ranges) -> Iterator[Batch]:
+        """One pass over the file serves all of `ranges`."""
+        blocks, held, first_held = self._blocks(), list[pa.RecordBatch](), 0
+        for start, stop in ranges:
+            while first_held + sum(map(len, held)) < stop:
+                held.append(next(blocks))
+                while held and first_held + len(held[0]) <= start:
+                    first_held += len(held.pop(0))
+            cells = None
+            if held:
+                cells = pa.Table.from_batches(held).slice(start - first_held, stop - start)
+            yield Batch(
+                self,
+                start,
+                stop,
+                cache(partial(self._numbers, cells)),
+                read_whole_numbers=partial(self._whole_numbers, cells),
+            )
+
+    def _text(self, cells: pa.Table | None, name: str) -> pa.Array:
+        if cells is None:
+            return pa.array([], pa.string())
+        return pc.utf8_trim_whitespace(cells[self.names.index(name)]).combine_chunks()
+
+    def _numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
+        """An empty cell is NaN. Flags may be written as True and False."""
+        text = self._text(cells, name)
+        try:
+            if len(text) and str(text[0]).lower() in ("true", "false"):
+                text = text.cast(pa.bool_())
+            return ak.Array(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        except pa.ArrowInvalid as error:
+            raise HwwbellError(f"column '{name}': {error}") from error
+
+    def _whole_numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
+        """Plain digits exactly, and other forms unless digits were lost in saving them."""
+        text = self._text(cells, name)
+        if not text.null_count and pc.all(pc.ascii_is_decimal(text)).as_py():
+            return ak.Array(text.cast(pa.uint64()).to_numpy())
+        parts = pc.extract_regex(text, SCIENTIFIC)
+        exponent = pc.struct_field(parts, "exponent").cast(pa.int64())
+        rounded = text.filter(pc.less(pc.utf8_length(pc.struct_field(parts, "decimals")), exponent))
+        if len(rounded):
+            raise HwwbellError(
+                f"column '{name}' has {rounded[0]}, a number whose last digits are lost, as a "
+                "spreadsheet saves it; events can then not be told apart, so write all digits"
+            )
+        return self._numbers(cells, name)

@@ -1,0 +1,169 @@
+"""Checked numbers from the columns of a flat table. A fault names its column and its entry."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.samples import record
+from hwwbell.samples.checks import (
+    ETA,
+    FINITE,
+    PHI,
+    PROBE,
+    PT,
+    Rule,
+    check_units,
+    is_placeholder,
+)
+from hwwbell.samples.formats.columns import Batch
+from hwwbell.samples.formats.settings import Momentum, Requirements
+
+__all__ = ["FAR_FORWARD", "Rows", "polar"]
+
+FAR_FORWARD = 20.0
+"""The pseudorapidity of a particle along the beam."""
+COMPONENT = Rule(lambda part: ~is_placeholder(part), "that is a placeholder")
+
+
+def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]:
+    """pT, eta and phi."""
+    pt = np.hypot(px, py)
+    eta = np.arcsinh(pz / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
+    return pt, eta, np.arctan2(py, px)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The events of a batch, or some objects of one collection in them, such as the hard jets."""
+
+    batch: Batch
+    reference: str | None
+    """The column that says how many objects each event has; None for one row per event."""
+    counts: Array
+    chosen: Array | slice
+    """The rows, as an index into all objects of the batch."""
+
+    @classmethod
+    def of_events(cls, batch: Batch) -> "Rows":
+        """One row for each event."""
+        return cls(batch, None, np.ones(len(batch), int), slice(None))
+
+    @classmethod
+    def of_objects(cls, batch: Batch, columns: Momentum, wanted: Array | None = None) -> "Rows":
+        """A row for each object in the `wanted` events, but for those that only pad the table."""
+        name = columns.first_column
+        rows = cls(batch, name, _counts(batch, name), slice(None))
+        if wanted is not None and not wanted.all():
+            rows = rows.where(np.repeat(wanted, rows.counts))
+        return rows.where(~rows.is_padding(columns))
+
+    def where(self, keep: Array) -> "Rows":
+        """The rows in the mask `keep`."""
+        if keep.all():
+            return self
+        index = np.flatnonzero(keep)
+        return replace(self, chosen=index if isinstance(self.chosen, slice) else self.chosen[index])
+
+    def __len__(self) -> int:
+        return int(self.counts.sum()) if isinstance(self.chosen, slice) else len(self.chosen)
+
+    @property
+    def event(self) -> Array:
+        """The event of each row, counted from the start of the batch."""
+        return np.repeat(np.arange(len(self.batch)), self.counts)[self.chosen]
+
+    def raw(self, name: str) -> Array:
+        """A column, or a ratio 'a/b' of two, with no check of its values."""
+        if "/" in name and name not in self.batch.table:
+            top, bottom = name.split("/", 1)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return self.raw(top) / self.raw(bottom)
+        if not np.array_equal(_counts(self.batch, name), self.counts):
+            each = f"each value of '{self.reference}'" if self.reference else "each event"
+            raise HwwbellError(f"column '{name}' does not have one value for {each}")
+        values = record.flat(self.batch[name])
+        if values.dtype.kind not in "biuf":
+            raise HwwbellError(f"column '{name}' does not hold numbers")
+        return values[self.chosen]
+
+    def check(self, name: str, values: Array, rule: Rule) -> Array:
+        """`values` of column `name`, if they follow `rule`."""
+        rule.check(f"column '{name}'", values, lambda: self.batch.start + self.event)
+        return values
+
+    def values(self, name: str, rule: Rule = FINITE) -> Array:
+        """A column that follows `rule`."""
+        return self.check(name, self.raw(name), rule)
+
+    def meets(self, requirements: Requirements | None) -> Array:
+        """The mask of the rows that lie in all windows. An empty value counts where it decides."""
+        columns = {name: self.raw(name) for name in requirements or {}}
+        passed = np.ones(len(self), bool)
+        for name, (low, high) in (requirements or {}).items():
+            passed &= ~((columns[name] < low) | (columns[name] >= high))
+        for name, values in columns.items():
+            if values.dtype.kind == "f":
+                self.check(name, np.where(passed & np.isnan(values), np.nan, 0), FINITE)
+        return passed
+
+    def is_padding(self, columns: Momentum) -> Array:
+        """The mask of the rows that stand for no object.
+
+        Tables with a fixed number of objects fill the spare ones with zeros, with nothing (NaN),
+        or with a placeholder such as -1 or -999. A gap in one part of a real momentum is a fault.
+        """
+        if not columns.pt:
+            px, py = self.raw(columns.px or ""), self.raw(columns.py or "")
+            is_filler = (px == 0) | (px == -99) | (np.abs(px) == 999) | is_placeholder(px)
+            return ((px == py) & is_filler) | (np.isnan(px) & np.isnan(py))
+        pt = self.raw(columns.pt)
+        if (pt > 0).all():
+            return np.zeros(len(pt), bool)
+        angles = [self.raw(name) for name in (columns.eta, columns.phi) if name]
+        is_filler = [np.isnan(x) | (x == pt) | (x == np.trunc(1.0 * x)) for x in angles]
+        is_empty = np.all([np.isnan(x) for x in (pt, *angles)], axis=0)
+        return (pt == 0) | is_empty | ((pt < 0) & np.all(is_filler, axis=0))
+
+    def momenta(self, columns: Momentum, scale: float, *, may_be_soft: bool = False) -> Columns:
+        """Each row's `event`, `pt`, `eta` and `phi`. `scale` turns the file's units into GeV."""
+
+        def in_gev(name: str, rule: Rule) -> Array:
+            return self.check(name, scale * self.raw(name).astype(np.float64), rule)
+
+        if columns.pt and columns.phi:
+            pt, phi = in_gev(columns.pt, PT), self.values(columns.phi, PHI)
+            eta = self.values(columns.eta, ETA) if columns.eta else np.zeros(len(pt))
+        else:
+            parts = (columns.px, columns.py, columns.pz)
+            px, py, pz = (in_gev(name, COMPONENT) if name else np.zeros(1) for name in parts)
+            pt, eta, phi = polar(px, py, pz)
+        event = self.event
+        if self.batch.holds_probe:
+            label = f"the momentum in column '{columns.first_column}'"
+            check_units(label, pt[event < PROBE], may_be_soft=may_be_soft)
+        momenta = {"pt": pt, "eta": eta, "phi": phi}
+        return {"event": event} | {name: x.astype(np.float32) for name, x in momenta.items()}
+
+    def whole_numbers(self, name: str) -> Array:
+        """A column of event, run or block numbers in int64, if it holds each one exactly."""
+        exact = self.batch.read_whole_numbers
+        values = record.flat(exact(self.batch.table.column(name))) if exact else self.raw(name)
+        if values.dtype.kind == "f":
+            largest = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            is_exact = Rule(
+                lambda number: (number == np.trunc(number)) & (np.abs(number) < largest),
+                f"must be a whole number, which this column holds only below {largest:.0f}",
+            )
+            self.check(name, values, is_exact)
+        return values.astype(np.int64)
+
+
+def _counts(batch: Batch, name: str) -> Array:
+    """The number of values in each event of a column."""
+    column = batch[name]
+    if column.ndim == 1:
+        return np.ones(len(batch), int)
+    offsets = getattr(column.layout, "offsets", None)  # ten times as quick as `record.counts`
+    return record.counts(column) if offsets is None else np.diff(offsets.data)
