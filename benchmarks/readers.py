@@ -37,7 +37,7 @@ def branches_read(path, reading=None):
         recognise(table, reading).convert(
             Batch(table, 0, 1, lambda x: names.setdefault(x, batch.read(x)))
         )
-        return table.name, list(names)
+        return table.tree_name, list(names)
 
 
 def compare(label, path, peer_name, peer):

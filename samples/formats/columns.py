@@ -72,6 +72,9 @@ class Table:
     names: list[str]
     is_sequential = False
     """Whether reading any entry means reading all before it."""
+    tree_name: str | None = None
+    file_id = 0
+    """The first 32 bits of a ROOT file's UUID, which survives copying and renaming."""
 
     @property
     def rows(self) -> int:
@@ -145,7 +148,8 @@ class Root(Table):
     """A TTree or an RNTuple."""
 
     def __init__(self, file: Any, name: str) -> None:
-        self.file, self.name, self.tree = file, name, file[name]
+        self.file, self.tree, self.tree_name = file, file[name], name
+        self.file_id = file.file.uuid.time_low
         self._paths = {path.rpartition("/")[2]: path for path in self.tree.keys()}  # noqa: SIM118
         self.names = list(self._paths)
 
@@ -163,7 +167,7 @@ class Parquet(Table):
     """A Parquet file, read by row groups. A null becomes NaN."""
 
     def __init__(self, stream: Any) -> None:
-        self.file = pq.ParquetFile(stream)
+        self.file = pq.ParquetFile(stream, page_checksum_verification=True)
         self.names = self.file.schema_arrow.names
         groups = map(self.file.metadata.row_group, range(self.file.num_row_groups))
         self._group_starts = np.cumsum([0, *(group.num_rows for group in groups)])

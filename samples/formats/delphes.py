@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Root, Table
+from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Branches, Reading
@@ -24,8 +24,8 @@ WHOLE_WEIGHTS = ("weight.weight", "weightlhef.weight", "rwgt.weight")
 PROTON = 2212
 FIRST_WORKING_POINT = 0b1
 """`Jet.BTag` has one bit for each of the card's working points."""
-ENTRY_BITS, FILE_BITS = 31, 32
-"""An event id is the start of the file's UUID, and then the entry."""
+IDS_PER_FILE = 2**31
+"""Event numbers repeat between files, so an event id is file_id * IDS_PER_FILE + entry."""
 
 
 @dataclass(frozen=True)
@@ -114,11 +114,11 @@ def _collision_energy(table: Table) -> dict[str, float]:
     return {}
 
 
-def _convert(batch: Batch, chosen: Chosen, file_id: int) -> ak.Array:
+def _convert(batch: Batch, chosen: Chosen) -> ak.Array:
     leptons = _leptons(batch, chosen)
     wanted = batch.wanted(leptons)
     fields = _truth(batch, wanted) | {
-        "event_id": (file_id << ENTRY_BITS) + batch.entries,
+        "event_id": batch.table.file_id * IDS_PER_FILE + batch.entries,
         "weight": _single(batch, "Event", "Weight", 1.0).astype(np.float64),
     }
     for name, branch in (("met", chosen.met), ("true_met", "GenMissingET")):
@@ -127,16 +127,11 @@ def _convert(batch: Batch, chosen: Chosen, file_id: int) -> ak.Array:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A tree named Delphes.
-
-    Event numbers repeat between files, so an id combines the entry with the file's UUID, which
-    survives copying and renaming.
-    """
-    if not isinstance(table, Root) or table.name != "Delphes":
+    """A tree named Delphes."""
+    if table.tree_name != "Delphes":
         return None
     chosen = _choose(table, reading.branches or Branches())
     missing = ", ".join(chosen.missing(table))
-    file_id = table.file.file.uuid.int >> (128 - FILE_BITS)
 
     def header() -> Header:
         hint = "if its card has other names, give them as 'reading: branches'"
@@ -149,7 +144,7 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
 
     return Layout(
         header,
-        lambda batch: _convert(batch, chosen, file_id),
+        lambda batch: _convert(batch, chosen),
         ["branches"],
         has_met=f"{chosen.met}.MET" in table,
         is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,

@@ -63,7 +63,7 @@ def recognise(table: Table, reading: Reading) -> Layout:
 def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
     """The given keys of `reading` that apply to a file. Fails if a binding one does not."""
     usable = list(layout.keys)
-    if isinstance(table, Root) and table.name == reading.tree:
+    if table.tree_name == reading.tree:
         usable.append("tree")
     if isinstance(table, Csv):
         usable.append("delimiter")
