@@ -67,8 +67,9 @@ def run(
     from hwwbell.analysis.report import wording
 
     results = hwwbell.run(config, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
-    print_table(*wording.significance_table(results))
-    print(*wording.headline(results), *wording.limits(results), sep="\n")
+    print(*wording.headline(results.record), sep="\n")
+    print_table(*wording.significance_table(results.record))
+    print(*wording.limits(results.record), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
 
 
@@ -139,7 +140,7 @@ def study(
     config: Config = "default",
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder.")] = None,
     test: Annotated[str | None, typer.Option(help="The headline by default.")] = None,
-    count: Annotated[int, typer.Option("--toys", min=10, max=10**7)] = 2000,
+    count: Annotated[int | None, typer.Option("--toys", help="In studies with toys.")] = None,
     size: Annotated[str, typer.Option(help="quick, default, or paper: its full size.")] = "default",
     workers: Workers = None,
     cluster: Cluster = None,

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 import pydantic
 
 from hwwbell.errors import HwwbellError
@@ -14,7 +13,8 @@ from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import FEATURES
-from hwwbell.physics.variations import BTagging, LeptonEfficiency, Shift, Slope, Weights
+from hwwbell.physics.separable_states import MassGrid
+from hwwbell.physics.variations import BTagging, Described, LeptonEfficiency, Shift, Slope, Weights
 from hwwbell.processors.regions import MAX_BINS, Edges, Region
 from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
 from hwwbell.samples.formats.settings import Reading
@@ -91,7 +91,7 @@ class Test(Settings):
         return self.name or f"{self.observable}_{self.against}"
 
 
-class Alternative(Settings):
+class Alternative(Described):
     """A systematic variation given by other files for one sample."""
 
     kind: Literal["files"]
@@ -117,19 +117,20 @@ class Yields(Settings):
 
 
 class Separable(Settings):
-    """The composite null."""
+    """The bins of the two W masses in which a separable state may have any populations."""
 
     mass_edges: Annotated[Edges, pydantic.Field(min_length=3, max_length=24)] = (
         *(18, 24, 29, 33),
         *(37, 41, 46),
     )
-    """The inner edges, in GeV, of the W* mass bins in which the populations have free rates."""
+    """The inner edges, in GeV, for the lighter W. The state's rate is free in each bin."""
+    heavy_mass_edges: Annotated[Edges, pydantic.Field(max_length=5)] = (70, 80.4, 83)
+    """The inner edges, in GeV, for the heavier W, which keeps its line shape."""
 
-    def fine_edges(self) -> tuple[float, ...]:
-        """The grid on which the null is challenged: each bin cut in three."""
-        edges = [self.mass_edges[0] / 3, *self.mass_edges, max(55, self.mass_edges[-1] + 3)]
-        thirds = np.arange(1, 3 * len(edges) - 3) / 3
-        return tuple(np.interp(thirds, np.arange(len(edges)), edges).tolist())
+    @property
+    def grid(self) -> MassGrid:
+        """The cells that these edges make."""
+        return MassGrid(self.mass_edges, self.heavy_mass_edges)
 
 
 AnyVariation = Annotated[
@@ -177,8 +178,6 @@ class Config(Settings):
     """A hypothesis with fewer effective simulated events in a bin that matters stops the run."""
     validation_toys: Annotated[int, pydantic.Field(ge=0, le=100_000)] = 200
     """Toys per state in the checks of the null and of the intervals; 0 skips those."""
-    calibration_toys: Annotated[int, pydantic.Field(ge=200, le=1_000_000)] = 1000
-    """Importance-sampled toys that calibrate a Z against `separable`; a third if no headline."""
     unblind: bool = False
     """Look at the data in the signal regions."""
     wait_for_gpus: pydantic.NonNegativeFloat = 0
@@ -234,7 +233,7 @@ class Config(Settings):
                     f"tests.{i}: the name '{test.key}' is taken; give it another 'name'"
                 )
             if test.against == "separable" and self.equal_yields:
-                raise ValueError(f"tests.{i}: 'separable' has free rates, so no 'equal_yields'")
+                raise ValueError(f"tests.{i}: 'separable' has a free rate, so no 'equal_yields'")
             if nulls and test.against not in nulls:
                 raise ValueError(
                     f"tests.{i}.against: the signal has no '{test.against}' in 'nulls'"

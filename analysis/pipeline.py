@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit import yields
 from hwwbell.analysis.fit.all_fits import run_fits
 from hwwbell.analysis.fit.fit_model import FitModel
+from hwwbell.analysis.records.run import Provenance, RunRecord
 from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.stages import histograms, true_state
 from hwwbell.analysis.stages.channels import check_models
@@ -21,6 +22,7 @@ from hwwbell.analysis.stages.provenance import provenance
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.analysis.storage.output_folder import write_files
+from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.analysis.storage.work_folder import remove_unused
 from hwwbell.files import FORMAT_VERSION, digest, write_json
 
@@ -31,7 +33,6 @@ FIT_ONLY = {
     "bootstrap",
     "wait_for_gpus",
     "validation_toys",
-    "calibration_toys",
     "min_effective_events",
     "tomography",
     "other_signal",
@@ -49,23 +50,9 @@ def _timed(stages: dict[str, Any], name: str) -> Iterator[dict[str, int]]:
     stages[name] = {"seconds": seconds, "events_per_second": events and events / seconds}
 
 
-def _cached(
-    cache: Path, name: str, key: str, make: Callable[[], dict[str, bytes]]
-) -> dict[str, bytes]:
-    """The files that `make` gives, kept in `cache` for as long as `key` stays the same."""
-    stamp = cache / f"{name}.json"
-    kept: Any = json.loads(stamp.read_bytes()) if stamp.exists() else {"key": None}
-    if kept["key"] == key and all((cache / file).exists() for file in kept["files"]):
-        return {file: (cache / file).read_bytes() for file in kept["files"]}
-    stamp.unlink(missing_ok=True)
-    write_files(cache, files := make())
-    write_json(stamp, {"key": key, "files": list(files)})
-    return files
-
-
-def publish(client: Client, results: dict[str, Any], stage: Path) -> None:
+def publish(client: Client, results: RunRecord, stage: Path) -> None:
     """Write `results.json` and the report."""
-    write_json(stage / "results.json", results)
+    write_json(stage / "results.json", results.as_json())
     write_files(stage, report_files(client, results))
 
 
@@ -94,7 +81,7 @@ def analyse(
             (x.key, x.context["sample"], x.context["label"], x.context["scale"]) for x in tables
         ]
         key = digest(scales, config.model_dump(exclude=FIT_ONLY))
-        filled = _cached(cache, "filled", key, lambda: histograms.fill(client, config, tables))
+        filled = cached(cache, "filled", key, lambda: histograms.fill(client, config, tables))
         noted["events"] = sum(table.rows for table in tables)
 
     def tomography() -> dict[str, bytes]:
@@ -102,22 +89,22 @@ def analyse(
         return {"state.json": json.dumps(true_state.gell_mann(config, signal)).encode()}
 
     own = [x.key for x in selection.chunks if selection.part(x).sample == config.signal]
-    state = _cached(cache, "tomography", digest(uncut, own), tomography)["state.json"]
+    state = cached(cache, "tomography", digest(uncut, own), tomography)["state.json"]
     stored = filled[HISTOGRAMS]
     with _timed(stages, "fit"):
-        fitted, files = run_fits(client, config, fit_model, stored, cache.parent)
+        fitted, files = run_fits(client, config, fit_model, stored)
     made_from = provenance(config, selection.inputs, check_models(config))
-    results = {
-        "format_version": FORMAT_VERSION,
-        "luminosity": config.luminosity,
-        **fitted,
-        "yields": yields.region_yields(config, stored),
-        "cutflow": selection.cutflow,
-        "closure": yields.closure(config, stored),
-        "tomography": json.loads(state),
-        "studies": {},
-        "provenance": made_from | {"stages": stages},
-    }
+    results = RunRecord(
+        format_version=FORMAT_VERSION,
+        luminosity=config.luminosity,
+        **dict(fitted),
+        yields=yields.region_yields(config, stored),
+        cutflow=selection.cutflow,
+        closure=yields.closure(config, stored),
+        tomography=json.loads(state),
+        studies={},
+        provenance=Provenance(**made_from, stages=stages),
+    )
     write_files(stage, filled | files)
     publish(client, results, stage)
     remove_unused(config, cache, selection.used + [table.url for table in tables])

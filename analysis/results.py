@@ -1,14 +1,18 @@
 """The results of a run, as a notebook uses them."""
 
 import json
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hwwbell.analysis.records.migration import as_record
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.report import wording
-from hwwbell.analysis.report.contents import figure_plan
+from hwwbell.analysis.report.contents import Planned, figure_plan
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.files import FORMAT_VERSION
+from hwwbell.files import check_format_version
 from hwwbell.settings import suggestion
 
 if TYPE_CHECKING:
@@ -19,35 +23,61 @@ if TYPE_CHECKING:
 __all__ = ["Results", "StudyTables", "read_results"]
 
 
-def _figure(results: dict[str, Any], name: str) -> "Figure":
-    from hwwbell.analysis.report.figures import displayable
+def _chosen(what: str, name: str, choices: dict[str, Any]) -> Any:
+    if name not in choices:
+        raise HwwbellError(f"no {what} '{name}'; {suggestion(name, choices)}")
+    return choices[name]
 
-    return displayable(results, name)
+
+def _draw(planned: Planned) -> "Figure":
+    from hwwbell.analysis.report.figures import displayable  # matplotlib takes a second
+
+    return displayable(planned)
 
 
 class Results(dict[str, Any]):
-    """The content of `results.json`, and the way to the rest of its folder."""
+    """The content of `results.json`, as a dict, and the way to the rest of its folder.
+
+    `run` and `read_results` return one. A notebook shows its headline and its table of tests.
+
+    Args:
+        content: That of `results.json`.
+        folder: The output folder.
+
+    Examples:
+        >>> results = hwwbell.run("paper", "out")
+        >>> results["luminosity"]
+        139.0
+        >>> results.test("i3_product")["null"]
+        'product'
+        >>> results.figure("ranking").savefig("ranking.pdf")
+    """
 
     def __init__(self, content: dict[str, Any], folder: Path) -> None:
         super().__init__(content)
         self.folder = folder
 
+    @cached_property
+    def record(self) -> RunRecord:
+        """The same content with typed attributes, as in `results.record.headline.projected_z`."""
+        return as_record(self)
+
     def test(self, name: str | None = None) -> dict[str, Any]:
-        """The entry of one test, by default the headline."""
+        """The entry of the test `name`, by default the headline."""
         tests = {test["name"]: test for test in self["tests"]}
-        if name is not None and name not in tests:
-            raise HwwbellError(f"no test '{name}'; {suggestion(name, tests)}")
-        return tests[name] if name else self["tests"][0]
+        return self["tests"][0] if name is None else _chosen("test", name, tests)
 
     def workspace(self, test: str | None = None) -> "pyhf.Workspace":
-        """The likelihood of one test, by default the headline."""
+        """The likelihood of the test so named, by default the headline."""
         import pyhf
 
         return pyhf.Workspace(self.read_workspace(test))
 
     def read_workspace(self, test: str | None = None) -> dict[str, Any]:
         """The same as plain JSON, which needs no pyhf."""
-        return json.loads((self.folder / self.test(test)["workspace"]).read_bytes())
+        path = self.folder / self.test(test)["workspace"]
+        with naming(path):
+            return json.loads(path.read_bytes())
 
     def histograms(self) -> dict[str, "hist.Hist"]:
         """Every histogram, under 'channel/sample/label'."""
@@ -58,45 +88,51 @@ class Results(dict[str, Any]):
     @property
     def figure_names(self) -> list[str]:
         """What `figure` can draw."""
-        return list(figure_plan(self))
+        return list(figure_plan(self.record))
 
     def figure(self, name: str = "luminosity_scan") -> "Figure":
-        """One of the report's figures, to show, change or save."""
-        return _figure(self, name)
+        """The report's figure `name`, to show, change or save."""
+        return _draw(_chosen("figure", name, figure_plan(self.record)))
 
     def _repr_html_(self) -> str:
-        answer, limits = (escape(" ".join(x(self))) for x in (wording.headline, wording.limits))
-        table = wording.as_html(*wording.significance_table(self))
-        return f"<p><b>{answer}</b></p><p>{limits}</p>{table}"
+        answer = escape(" ".join(wording.headline(self.record)))
+        notes = "".join(f"<li>{escape(note)}</li>" for note in wording.limits(self.record))
+        table = wording.significance_table(self.record).as_html()
+        return f"<p><b>{answer}</b></p>{table}<ul>{notes}</ul>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text("\n".join([*wording.headline(self), *wording.limits(self)]))
+        printer.text("\n".join([*wording.headline(self.record), *wording.limits(self.record)]))
 
 
 class StudyTables(dict[str, dict[str, Any]]):
     """Each table's `description` and `rows`, by the name of its CSV file."""
 
     def figure(self, name: str) -> "Figure":
-        """The figure of one table."""
-        if name not in self:
-            raise HwwbellError(f"no table '{name}'; {suggestion(name, self)}")
-        nothing: dict[str, Any] = {"closure": None, "tomography": None, "tests": []}
-        return _figure(nothing | {"studies": self}, f"study_{name}")
+        """The figure of the table `name`."""
+        return _draw(Planned("study", (StoredTable(**_chosen("table", name, self)),)))
 
     def _repr_html_(self) -> str:
         return "".join(
-            f"<details{' open' * (len(entry['rows']) <= 20)}><summary><b>{escape(name)}</b>: "
-            f"{escape(entry['description'])}</summary>"
-            f"{wording.as_html(*wording.study_table(entry['rows']))}</details>"
+            f"<details{' open' if len(entry['rows']) <= 20 else ''}>"
+            f"<summary><b>{escape(name)}</b>: {escape(entry['description'])}</summary>"
+            f"{wording.study_table(entry['rows']).as_html()}</details>"
             for name, entry in self.items()
         )
 
 
 def read_results(folder: Path | str) -> Results:
-    """What a finished run left in `folder`."""
+    """Open what a finished run left, whichever release of hwwbell made it.
+
+    Args:
+        folder: The run's output folder.
+
+    Examples:
+        >>> _ = hwwbell.run("paper", "out")
+        >>> hwwbell.read_results("out").test()["observable"]
+        'i3'
+    """
     path = Path(folder) / "results.json"
     with naming(path):
         content = json.loads(path.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise HwwbellError("written by a newer hwwbell; upgrade to read it")
+        check_format_version(content["format_version"])
     return Results(content, path.parent.resolve())

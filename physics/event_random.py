@@ -9,7 +9,7 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Stream", "fold", "half", "normal", "uniform"]
+__all__ = ["Stream", "fold", "half", "normal", "quarter", "uniform"]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -55,3 +55,9 @@ def fold(event_id: Array) -> Array:
 def half(event_id: Array) -> Array:
     """0 or 1, independent of the fold: splits a sample into two independent ones."""
     return (uniform(event_id, Stream.HALF)[:, 0] < 0.5).astype(np.int8)
+
+
+def quarter(event_id: Array) -> Array:
+    """0 to 3: splits each `half` in two again. Quarters 0 and 1 are half 0."""
+    is_upper = uniform(event_id, Stream.HALF, start=1)[:, 0] < 0.5
+    return 2 * half(event_id) + is_upper

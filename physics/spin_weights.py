@@ -43,6 +43,8 @@ TEMPLATES = {
     "product": ("product", "unknown"),
     "longitudinal": ("longitudinal", "unknown"),
     "unknown": ("unknown",),
+    "transverse_part": ("plus", "minus"),
+    "longitudinal_part": ("zero",),
 }
 ONLY = {
     "entangled": {"single_flip": 1.0},

@@ -15,7 +15,16 @@ from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import B_JET_ETA, Dileptons
 from hwwbell.settings import Name, Positive, Settings
 
-__all__ = ["BTagging", "LeptonEfficiency", "Shift", "Simulated", "Slope", "Variation", "Weights"]
+__all__ = [
+    "BTagging",
+    "Described",
+    "LeptonEfficiency",
+    "Shift",
+    "Simulated",
+    "Slope",
+    "Variation",
+    "Weights",
+]
 
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 MAX_LEPTON_SHIFT = 0.1
@@ -44,8 +53,17 @@ class Simulated:
         )
 
 
-class Variation(Settings):
-    """What all variations have in common."""
+class Described(Settings):
+    """How a variation appears in the report."""
+
+    label: str | None = None
+    """What figures and tables call it; its name by default."""
+    group: Literal["detector", "theory"] | None = None
+    """Where its impact is counted. By default slopes, weights and files are `theory`."""
+
+
+class Variation(Described):
+    """What all variations of the nominal events have in common."""
 
     samples: tuple[Name, ...] | None = None
     """The samples that it applies to; all simulated ones by default."""

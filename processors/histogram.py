@@ -10,6 +10,7 @@ import numpy as np
 from hwwbell.models.binning import Bins
 from hwwbell.models.score import Score
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.separable_states import MassGrid
 from hwwbell.processors.rows import Rows, population_names, read_rows
 from hwwbell.processors.runner import Processor
 
@@ -27,8 +28,8 @@ class Binned:
     column: str | None
     """A column of the reconstructed table; None for a score, or for a plain count."""
     edges: tuple[float, ...]
-    mass_edges: tuple[float, ...] | None = None
-    """The inner edges in W* mass, if the populations' templates are needed."""
+    mass_grid: MassGrid | None = None
+    """The cells of the W masses, if the populations' templates are needed."""
     score: tuple[Score, Bins] | None = None
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
@@ -88,12 +89,14 @@ def fill_histogram(channel: Binned, rows: Rows, cell: Array, weights: Array) -> 
     templates, variations = rows.template_names, rows.variations
     cells = len(channel.edges) + 1
     sums = added(cell, cells, weights)
-    if is_signal and channel.mass_edges is not None:
-        count = len(channel.mass_edges) + 1
-        mass_bin, populations = rows.populations(channel.mass_edges)
-        split = added(cell * count + mass_bin, cells * count, populations)
-        sums = np.concatenate([sums, split.reshape(len(variations), cells, -1, 2)], axis=2)
-        templates += population_names(count)
+    if is_signal and (grid := channel.mass_grid):
+        mass_cell, populations = rows.populations(grid)
+        split = added(cell * grid.cells + mass_cell, cells * grid.cells, populations)
+        by_polarisation = split.reshape(len(variations), cells, grid.cells, -1, 2).swapaxes(2, 3)
+        sums = np.concatenate(
+            [sums, by_polarisation.reshape(len(variations), cells, -1, 2)], axis=2
+        )
+        templates += population_names(grid)
     if channel.column == "i3":
         closure = np.zeros((len(CLOSURE), *sums.shape[1:]))
         for plane, column in zip(closure, CLOSURE.values(), strict=True):

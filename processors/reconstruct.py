@@ -81,7 +81,7 @@ class Reconstruct(Processor):
         table["ratios"] = record.as_lists(
             table["ratios"], self._needing(["score"], table["regions"])
         )
-        copied = ["event_id", "weight", "true_i3", "true_star_mass", "spin"]
+        copied = ["event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass", "spin"]
         for name in copied + ["couplings"] * context["couplings"]:
             table[name] = events[name][entry]
 

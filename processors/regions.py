@@ -35,6 +35,8 @@ class Region(Settings):
 
     role: Literal["signal", "control"] = "signal"
     """A signal region histograms the test's observable, and its data are blind by default."""
+    label: str | None = None
+    """What figures and tables call it; its name by default."""
     cuts: Cuts = {}
     """Windows of features, as `[low, high]` with low <= value < high."""
     bdt: bool = False

@@ -9,21 +9,23 @@ from scipy import sparse
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.couplings import COUPLING_TEMPLATES
-from hwwbell.physics.event_random import half
-from hwwbell.physics.spin_weights import COMPONENTS, POPULATIONS, TEMPLATES, template_weight
+from hwwbell.physics.event_random import quarter
+from hwwbell.physics.separable_states import POLARISATIONS, MassGrid
+from hwwbell.physics.spin_weights import COMPONENTS, TEMPLATES, template_weight
 from hwwbell.processors.reconstruct import labels
 from hwwbell.samples import record
 
-__all__ = ["ALL", "HALVES", "Rows", "population_names", "read_rows"]
+__all__ = ["ALL", "QUARTERS", "Rows", "population_names", "read_rows"]
 
 ALL = "all"
 """The one template of a sample that is not the signal."""
-HALVES = ("half_0", "half_1")
+QUARTERS = ("quarter_0", "quarter_1", "quarter_2", "quarter_3")
+"""Further 'variations': four independent parts of the events, each scaled up to the whole."""
 
 
-def population_names(bins: int) -> list[str]:
-    """The templates of each population in each bin of W* mass, by mass bin first."""
-    return [f"{name}_{i}" for i in range(bins) for name in POPULATIONS]
+def population_names(grid: MassGrid) -> list[str]:
+    """The template of each population in each cell of the W masses, in the order of its rates."""
+    return [f"{name}_{cell}" for name in POLARISATIONS for cell in range(grid.cells)]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Rows:
     @property
     def variations(self) -> list[str]:
         """The names of all variations, in the order that `spread` numbers them."""
-        return [*self.shifts, *self.factors, *HALVES]
+        return [*self.shifts, *self.factors, *QUARTERS]
 
     @property
     def template_names(self) -> list[str]:
@@ -62,18 +64,18 @@ class Rows:
         parts = [template_weight(spin, name) for name in TEMPLATES]
         return weight * np.column_stack([*parts, self.columns.get("couplings", spin[:, :0])])
 
-    def populations(self, mass_edges: tuple[float, ...]) -> tuple[Array, Array]:
-        """Each row's bin of true W* mass, and its expected events in each population."""
-        chosen = [COMPONENTS.index(name) for name in POPULATIONS]
-        mass_bin = np.searchsorted(mass_edges, self.columns["true_star_mass"], "right")
-        return mass_bin, self.columns["weight"][:, None] * self.columns["spin"][:, chosen]
+    def populations(self, grid: MassGrid) -> tuple[Array, Array]:
+        """Each row's cell of the true W masses, and its expected events in each polarisation."""
+        cell = grid.cell_of(self.columns["true_star_mass"], self.columns["true_heavy_mass"])
+        parts = [template_weight(self.columns["spin"], f"{name}_part") for name in POLARISATIONS]
+        return cell, self.columns["weight"][:, None] * np.column_stack(parts)
 
     def spread(self, cell: Array, cells: int) -> sparse.coo_array:
         """The matrix that adds rows into (variation, `cell`), with each variation's factor."""
         shift = self.columns["shift"]
         nominal = np.flatnonzero(shift == 0)
-        halves = 2.0 * (half(self.columns["event_id"][nominal])[:, None] == [0, 1])
-        factors = np.concatenate([self.columns["factors"][nominal], halves], axis=1)
+        quarters = len(QUARTERS) * np.eye(len(QUARTERS))[quarter(self.columns["event_id"][nominal])]
+        factors = np.concatenate([self.columns["factors"][nominal], quarters], axis=1)
         reweighted = len(self.shifts) + np.arange(factors.shape[1])
         target = np.r_[
             shift.astype(int) * cells + cell, (reweighted * cells + cell[nominal, None]).ravel()

@@ -67,6 +67,7 @@ class Select(Processor):
             "couplings": record.as_lists(couplings.astype(np.float32)),
             "true_i3": event_i3(decay.plus, decay.minus).astype(np.float32),
             "true_star_mass": np.minimum(decay.mass_plus, decay.mass_minus).astype(np.float32),
+            "true_heavy_mass": np.maximum(decay.mass_plus, decay.mass_minus).astype(np.float32),
         }
         unknown = spin[:, COMPONENTS.index("unknown")].sum() if context["decays"] else 0
         return ak.Array({name: table[name] for name in table.fields} | columns), {

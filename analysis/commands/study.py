@@ -4,37 +4,46 @@ import importlib
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.pipeline import publish
 from hwwbell.analysis.progress import progress
-from hwwbell.analysis.records.study import Table, as_rows
+from hwwbell.analysis.records.study import StoredTable, Table, as_rows
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
 from hwwbell.analysis.storage.output_folder import output_folder, staged
+from hwwbell.analysis.storage.ownership import own_files, refuse_strangers
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
 from hwwbell.processors.cluster import Cluster, connect
-from hwwbell.settings import suggestion
+from hwwbell.settings import checked, suggestion
 
 __all__ = ["study"]
 
+MAX_TOYS = 10**7
 
-def _entries(name: str, subject: Subject) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A study's part of `results.json`. The one table of a fit's study is named by the test."""
-    entry, key = STUDIES[name], subject.test.key
+
+def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
+    """Run one study. The one table of a study of the fit is named by the test."""
+    entry, test = STUDIES[name], subject.test.key
     module, function = entry.function.split(".")
-    compute = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    compute = getattr(importlib.import_module(f"hwwbell.analysis.studies.{module}"), function)
     tables = compute(subject)
     if entry.plot:
-        tables = [Table(key, " ".join((inspect.getdoc(compute) or "").split()), tables, entry.plot)]
+        description = " ".join((inspect.getdoc(compute) or "").split())
+        tables = [Table(test, description, tables, entry.plot)]
     for table in tables:
-        about = {"study": name, "test": key, "table": table.name, "size": subject.size}
-        content = {"figure": vars(table.plot), "rows": as_rows(table.rows)}
-        yield f"{name}_{table.name}", about | {"description": table.description} | content
+        yield StoredTable(
+            study=name,
+            test=test,
+            table=table.name,
+            size=subject.size,
+            description=table.description,
+            figure=table.plot,
+            rows=as_rows(table.rows),
+        )
 
 
 def study(
@@ -43,15 +52,32 @@ def study(
     output: Path | str,
     *,
     test: str | None = None,
-    toys: int = 2000,
+    toys: int | None = None,
     size: str = "default",
     cluster: Cluster = None,
     workers: int | None = None,
 ) -> StudyTables:
-    """Run one study, or `all` those of the fit, on `test` or else the headline.
+    """Run a study. Its tables go to `studies/` and `results.json`, and its figures to the report.
 
-    The analysis runs first unless `output` is up to date. Each table goes to `studies/` as CSV and
-    into `results.json`, and its figure into the report. `size` is quick, default or paper.
+    The analysis runs first, unless `output` is up to date.
+
+    Args:
+        name: A study from `hwwbell study --list`, its letter, or `all` for those of the fit.
+        config: A `Config`, a YAML file, or `default`, `paper` or `paper_yields`.
+        output: The run's folder.
+        test: The test to study; the headline by default.
+        toys: The number of toys, in a study that uses any.
+        size: quick, default or paper: how large a study of the events is.
+        cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
+        workers: Without a `cluster`, the number of local workers; one per core by default.
+
+    Returns:
+        Each table's `description` and `rows`, by its name. `figure(name)` draws one.
+
+    Examples:
+        >>> tables = hwwbell.study("luminosity", "paper", "out")
+        >>> list(tables["luminosity_i3_product"]["rows"][0])
+        ['luminosity', 'projected_z', 'expected_z', 'square_root_z']
     """
     config, names = as_config(config), study_names(name)
     tests, key = {entry.key: entry for entry in config.tests}, test or config.tests[0].key
@@ -59,13 +85,20 @@ def study(
         raise HwwbellError(f"no test '{key}' in the configuration; {suggestion(key, tests)}")
     if size not in SIZES:
         raise HwwbellError(f"no size '{size}'; {suggestion(size, SIZES)}")
+    toys = None if toys is None else checked("toys", toys, 10, MAX_TOYS)
+
     with connect(cluster, workers, config.wait_for_gpus) as client:
-        results, entries = run(config, output, cluster=client), StudyTables()
+        results = run(config, output, cluster=client)
         subject = Subject(client, config, tests[key], results, toys, size)
         with output_folder(Path(output)) as folder, staged(folder) as stage:
-            for chosen in progress(names, "study") if len(names) > 1 else names:
-                entries.update(_entries(chosen, subject))
-            for table, entry in entries.items():
-                write_csv(stage / "studies" / f"{table}.csv", entry["rows"])
-            publish(client, results | {"studies": results["studies"] | entries}, stage)
-    return entries
+            refuse_strangers(folder, own_files(folder), [f"studies/{x}_{key}.csv" for x in names])
+            tables = {
+                f"{table.study}_{table.table}": table
+                for chosen in (progress(names, "study") if len(names) > 1 else names)
+                for table in _tables(chosen, subject)
+            }
+            for table_name, table in tables.items():
+                write_csv(stage / "studies" / f"{table_name}.csv", table.rows)
+            studies = results.record.studies | tables
+            publish(client, results.record.model_copy(update={"studies": studies}), stage)
+    return StudyTables({table_name: table.as_json() for table_name, table in tables.items()})

@@ -22,20 +22,26 @@ samples:
 
 regions:
   wide:
+    label: Signal region
     cuts: {n_btags: [0, 1], met: [20, .inf], mll: [10, 110], mt: [60, .inf]}
   # I3 cannot tell signal from background, so it gets the paper's cuts and a jet veto.
   narrow:
+    label: Signal region for I₃
     cuts:
       {n_btags: [0, 1], met: [20, .inf], mll: [10, 55], dphi_ll: [0, 1.8], mt: [60, 130], n_jets: [0, 1]}
   paper_signal:  # not fitted: the report gives its yields, and paper_yields.yaml scales to them
+    label: The paper's signal region
     cuts: {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
   ww_control:
+    label: WW control region
     role: control
     cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, .inf], n_jets: [0, 1]}
   top_control:
+    label: Top control region
     role: control
     cuts: {n_btags: [1, .inf], met: [20, .inf], mll: [10, 110], mt: [60, .inf]}
   ztautau_control:
+    label: Z → ττ control region
     role: control
     cuts: {n_btags: [0, 1], mll: [10, 80], mt: [0, 60]}
 
@@ -60,16 +66,16 @@ state: *wide
 
 # docs/statistics.md gives the reason for each size. Pure normalisations are in the fit model.
 variations:
-  lepton_scale: {kind: lepton_scale, size: 0.005}
-  met_scale: {kind: met_scale, size: 0.02}
-  met_resolution: {kind: met_resolution, size: 0.10}
-  jet_scale: {kind: jet_scale, size: 0.03}
-  lepton_efficiency_low_pt: {kind: lepton_efficiency, size: 0.02}
-  b_tagging: {kind: b_tagging, size: 0.05, efficiency: 0.62}
-  mistagging: {kind: mistagging, size: 0.30, efficiency: 0.01}
-  higgs_pt: {kind: pt_slope, size: 0.25, pivot: 60, samples: [hww]}
-  ww_pt: {kind: pt_slope, size: 0.25, pivot: 30, samples: [ww]}
-  ww_mll: {kind: mll_slope, size: 0.10, pivot: 80, samples: [ww]}
-  top_pt: {kind: pt_slope, size: 0.05, pivot: 120, samples: [ttbar]}
-  top_mll: {kind: mll_slope, size: 0.05, pivot: 80, samples: [ttbar]}
-  z_pt: {kind: pt_slope, size: 0.25, pivot: 20, samples: [ztautau]}
+  lepton_scale: {label: Lepton momentum scale, kind: lepton_scale, size: 0.005}
+  met_scale: {label: MET scale, kind: met_scale, size: 0.02}
+  met_resolution: {label: MET resolution, kind: met_resolution, size: 0.10}
+  jet_scale: {label: Jet energy scale, kind: jet_scale, size: 0.03}
+  lepton_efficiency_low_pt: {label: Lepton efficiency at low pT, kind: lepton_efficiency, size: 0.02}
+  b_tagging: {label: b-tagging, kind: b_tagging, size: 0.05, efficiency: 0.62}
+  mistagging: {label: Mistagging, kind: mistagging, size: 0.30, efficiency: 0.01}
+  higgs_pt: {label: Higgs pT, kind: pt_slope, size: 0.25, pivot: 60, samples: [hww]}
+  ww_pt: {label: WW pT, kind: pt_slope, size: 0.25, pivot: 30, samples: [ww]}
+  ww_mll: {label: WW mℓℓ, kind: mll_slope, size: 0.10, pivot: 80, samples: [ww]}
+  top_pt: {label: Top pT, kind: pt_slope, size: 0.05, pivot: 120, samples: [ttbar]}
+  top_mll: {label: Top mℓℓ, kind: mll_slope, size: 0.05, pivot: 80, samples: [ttbar]}
+  z_pt: {label: Z pT, kind: pt_slope, size: 0.25, pivot: 20, samples: [ztautau]}

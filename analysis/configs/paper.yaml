@@ -9,8 +9,10 @@ yields:
 
 regions:
   signal:
+    label: Signal region
     cuts: &cuts {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
   signal_bdt:
+    label: Signal region with the BDT
     cuts: *cuts
     bdt: true
 

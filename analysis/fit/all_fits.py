@@ -1,74 +1,65 @@
 """Spread the fits of a run over Dask."""
 
-from operator import getitem
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from distributed import Client, Future, as_completed
 
-from hwwbell.analysis.config import STATE, Config
-from hwwbell.analysis.fit import validation
-from hwwbell.analysis.fit.calibration import calibrate_expected, calibrate_projected
+from hwwbell.analysis.config import STATE, Config, Test
+from hwwbell.analysis.fit import headline
 from hwwbell.analysis.fit.fit_model import FitModel
-from hwwbell.analysis.fit.hypotheses import Hypothesis, state_hypothesis
-from hwwbell.analysis.fit.inference import diagnose, hypothesis_of, prepare, summarise
-from hwwbell.analysis.fit.state import measure_state
+from hwwbell.analysis.fit.likelihood import Fit, read_channels
+from hwwbell.analysis.fit.outcome import fit_folder, summarise
+from hwwbell.analysis.fit.state import measure_state, state_fit
 from hwwbell.analysis.progress import progress
+from hwwbell.analysis.records.run import Fits
 from hwwbell.processors.workers import share
 
-__all__ = ["run_fits"]
+__all__ = ["fit_of_test", "run_fits"]
+
+
+def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file: bytes) -> Fit:
+    """Build one of the configuration's tests."""
+    return Fit.against(test.against, read_channels(config, test.key, histogram_file), fit_model)
+
+
+def _files(key: str, fit: Fit) -> dict[str, bytes]:
+    return {f"{fit_folder(key)}/{name}": content for name, content in fit.built.files.items()}
 
 
 def run_fits(
-    client: Client, config: Config, model: FitModel, stored: bytes, folder: Path
-) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The `tests`, `validation` and `state` of `results.json`, and the files of the fits."""
+    client: Client, config: Config, fit_model: FitModel, histogram_file: bytes
+) -> tuple[Fits, dict[str, bytes]]:
+    """The results of all fits, and their files by their paths in the output folder."""
     futures: list[Future] = []
-    files, histograms = [], share(client, stored)
 
-    def submit(function: Any, *arguments: Any) -> Future:
+    def submit(function: Callable[..., Any], *arguments: Any) -> Future:
+        """Tasks run in the order in which they are submitted, as far as they can."""
         futures.append(client.submit(function, *arguments, pure=False, priority=-len(futures)))
         return futures[-1]
 
-    def prepared(key: str, hypothesis: Hypothesis) -> Future:
-        both = submit(prepare, config, key, hypothesis, model, histograms, folder)
-        files.append(submit(getitem, both, 1))
-        return submit(getitem, both, 0)
-
-    headline, *others = [prepared(test.key, hypothesis_of(config, test)) for test in config.tests]
-    pairs = list(zip([headline, *others], config.tests, strict=True))
-    calibrations = {
-        index: (submit(calibrate_expected, fit), submit(calibrate_projected, fit))
-        for index, (fit, test) in enumerate(pairs)
-        if test.against == "separable"
-    }
+    histograms, first = share(client, histogram_file), config.tests[0]
+    fits = {x.key: submit(fit_of_test, config, x, fit_model, histograms) for x in config.tests}
+    extras = [
+        submit(headline.attempt, field, fits[first.key])
+        for field in headline.extras(first.against, config.validation_toys)
+    ]
     state = None
     if config.state:
-        hypothesis = state_hypothesis(len(config.separable.mass_edges) + 1)
-        state = submit(measure_state, prepared(STATE, hypothesis))
-    checks: dict[str, Any] = {
-        "higgs_rate": submit(validation.higgs_rate, headline),
-        "mismodelling": submit(validation.mismodelling, headline),
-    }
-    if config.tests[0].against == "separable":
-        checks["best_mimic"] = submit(validation.best_mimic, headline)
-        states = validation.STATES if config.validation_toys else ()
-        checks["false_rejections"] = [
-            submit(validation.false_rejections, headline, name, calibrations[0][0])
-            for name in states
-        ]
-    diagnostics = submit(diagnose, headline)
-    tests = [submit(summarise, *pair) for pair in pairs]
+        fits[STATE] = submit(state_fit, config, fit_model, histograms)
+        state = submit(measure_state, fits[STATE])
+    tests = [submit(summarise, fits[test.key], test) for test in config.tests]
+    files = [submit(_files, key, fit) for key, fit in fits.items()]
 
     for future in progress(as_completed(futures, loop=client.loop), "fit", len(futures)):
         if future.status == "error":
             future.result()
-    results = client.gather({"tests": tests, "validation": checks, "state": state})
-    results["tests"][0] |= diagnostics.result()
-    for index, (expected, projected) in calibrations.items():
-        test = results["tests"][index]
-        test["calibrated"] = projected.result() | expected.result()
-        if config.unblind:
-            seen, calibrated = test["observed"], test["calibrated"].pop("observed_z")
-            seen |= {"z_asymptotic": seen["z"], "z": seen["z"] and calibrated}
+    first_result, *others = client.gather(tests)
+    first_result, validation, failures = headline.completed(first_result, client.gather(extras))
+    results = Fits(
+        tests=[first_result, *others],
+        validation=validation,
+        state=state and state.result(),
+        failed_fits=failures,
+    )
     return results, {name: x for part in client.gather(files) for name, x in part.items()}

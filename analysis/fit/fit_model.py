@@ -2,82 +2,204 @@
 
 import importlib.util
 import json
+from collections.abc import Collection, Iterable
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import jsonschema
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.hypotheses import POI
-from hwwbell.analysis.stats.model import BOOTSTRAP
+from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE
 from hwwbell.errors import HwwbellError
 from hwwbell.settings import read_yaml, suggestion
 
-__all__ = ["UNFOLDING", "FitModel", "names_in", "read_fit_model"]
+__all__ = [
+    "BOOTSTRAP",
+    "UNFOLDING",
+    "Entry",
+    "FitModel",
+    "is_flat",
+    "names_in",
+    "parameter_of",
+    "read_fit_model",
+    "unused_name",
+]
 
 FitModel = dict[str, Any]
-UNFOLDING = "unfolding"
+"""In cabinetry's schema."""
+Entry = dict[str, Any]
+"""One of its `NormFactors` or `Systematics`."""
+
+UNFOLDING, BOOTSTRAP = "unfolding", "bootstrap"
+"""The paper's two shape systematics, whose templates hwwbell computes."""
+FREE_RATE = {"Nominal": 1, "Bounds": [0, 5]}
+PYHF_RATE_BOUNDS, PYHF_SYSTEMATIC_BOUNDS = (0, 10), (-5, 5)
+APPLIED_KEYS = {
+    "Regions": {"Name"},
+    "Samples": {"Name", "Data", "DisableStaterror"},
+    "Normalization": {"Normalization"},
+    "NormPlusShape": {"VariationPath"},
+}
+"""The keys that count in a region, a sample, and the `Up` and `Down` of each type of systematic.
+cabinetry's others describe ntuples, which hwwbell has histogrammed already."""
 
 
-def names_in(entry: dict[str, Any], key: str, default: Any) -> list[str]:
+def names_in(entry: Entry, key: str, default: Iterable[str] = ()) -> list[str]:
     """A `Samples` or `Regions` setting as a list."""
     names = entry.get(key, list(default))
     return [names] if isinstance(names, str) else names
 
 
-def _schema() -> Any:
-    # Found without importing cabinetry, which takes seconds.
+def is_flat(systematic: Entry) -> bool:
+    """Whether a systematic changes normalisations only."""
+    return systematic["Type"] == "Normalization"
+
+
+def parameter_of(entry: Entry) -> str:
+    """The name of an entry's parameter. Systematics that share one are correlated."""
+    return entry.get("ModifierName") or entry["Name"]
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many '_' at its end as make it differ from all that are `taken`."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _check_schema(model: FitModel) -> None:
+    # The schema is found without importing cabinetry, which takes seconds.
     package = importlib.util.find_spec("cabinetry")
     assert package and package.origin
-    return json.loads((Path(package.origin).parent / "schemas" / "config.json").read_bytes())
-
-
-def read_fit_model(config: Config) -> FitModel:
-    """The configuration's fit model, checked against cabinetry's schema and the analysis."""
-    path, model = config.fit_model, read_yaml(config.fit_model)
-    fault = jsonschema.exceptions.best_match(
-        jsonschema.Draft7Validator(_schema()).iter_errors(model)
-    )
+    schema = json.loads((Path(package.origin).parent / "schemas" / "config.json").read_bytes())
+    fault = jsonschema.exceptions.best_match(jsonschema.Draft7Validator(schema).iter_errors(model))
     if fault:
-        raise HwwbellError(
-            f"{path}: {'.'.join(map(str, fault.absolute_path)) or 'top level'}: {fault.message}"
-        )
+        place = ".".join(map(str, fault.absolute_path)) or "top level"
+        raise HwwbellError(f"{place}: {fault.message}")
 
-    def known(entry: str, what: str, names: list[str], choices: Any) -> None:
-        for name in names:
-            if name not in choices:
-                raise HwwbellError(
-                    f"{path}: {entry}: the analysis has no {what} '{name}'; "
-                    f"{suggestion(name, choices)}"
-                )
 
-    simulated = [config.signal, *config.with_role("background")]
-    systematics = model.setdefault("Systematics", [])
-    entries = [*model["NormFactors"], *systematics]
+def _check_known(place: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise HwwbellError(
+                f"{place}: the analysis has no {what} '{name}'; {suggestion(name, choices)}"
+            )
+
+
+def _refuse_unapplied_keys(model: FitModel) -> None:
+    general = model["General"]
+    places = [(entry["Name"], entry, key) for key in ("Regions", "Samples") for entry in model[key]]
+    for systematic in model["Systematics"]:
+        name, kind = systematic["Name"], systematic["Type"]
+        places += [(f"{name}.{side}", systematic[side], kind) for side in ("Up", "Down")]
+        if is_flat(systematic) and "Smoothing" in systematic:
+            raise HwwbellError(f"{name}: a Normalization has no shape for 'Smoothing'")
+    for place, entry, kind in places:
+        for key in sorted(entry.keys() - APPLIED_KEYS[kind]):
+            raise HwwbellError(
+                f"{place}: '{key}' would have no effect; cuts, bins, weights and variations "
+                "belong in the analysis's configuration"
+            )
+    for key in ("InputPath", "HistogramFolder", "VariationPath"):
+        if general.get(key):
+            raise HwwbellError(f'General.{key}: hwwbell fills in the paths; write ""')
+
+
+def _check_names(model: FitModel, config: Config) -> None:
+    """Every name that the model uses must mean one thing, which the analysis has."""
+    modelled = [config.signal, *config.with_role("background")]
+    entries = [*model["NormFactors"], *model["Systematics"]]
     names = [entry["Name"] for entry in entries]
     for entry in entries:
         name = entry["Name"]
         if names.count(name) > 1:
-            raise HwwbellError(f"{path}: two entries are named '{name}'")
-        known(name, "sample", names_in(entry, "Samples", ()), simulated)
-        known(name, "region", names_in(entry, "Regions", ()), config.regions)
+            raise HwwbellError(f"two entries are named '{name}'")
+        _check_known(name, "sample", names_in(entry, "Samples"), modelled)
+        _check_known(name, "region", names_in(entry, "Regions"), config.regions)
         if entry.get("Type") == "NormPlusShape":
-            known(name, "variation", [name], [*config.variations, UNFOLDING, BOOTSTRAP])
+            _check_known(name, "variation", [name], [*config.variations, UNFOLDING, BOOTSTRAP])
+            if name in config.variations and name in (UNFOLDING, BOOTSTRAP):
+                raise HwwbellError(f"'{name}' is the paper's systematic; rename the variation")
         elif name in config.variations:
-            raise HwwbellError(
-                f"{path}: '{name}' is also a variation, so its Type is NormPlusShape"
-            )
-    fixed = [entry["Name"] for entry in model["General"].get("Fixed", [])]
-    known(
-        "General.Fixed", "parameter", fixed, [x for x in (*names, *config.variations) if x != POI]
-    )
-    poi = [factor for factor in model["NormFactors"] if factor["Name"] == POI]
-    if model["General"].get("POI") != POI or not poi or poi[0].get("Nominal", 1) != 1:
-        raise HwwbellError(f"{path}: the POI must be a NormFactor '{POI}' with 'Nominal: 1'")
-    low, high = poi[0].setdefault("Bounds", [-10, 10])
+            raise HwwbellError(f"'{name}' is also a variation, so its Type is NormPlusShape")
+    rates = [factor["Name"] for factor in model["NormFactors"]]
+    for systematic in model["Systematics"]:
+        if parameter_of(systematic) in rates:
+            raise HwwbellError(f"{systematic['Name']}: its ModifierName is that of a NormFactor")
+    exact = [sample["Name"] for sample in model["Samples"] if sample.get("DisableStaterror")]
+    _check_known("Samples", "sample", exact, modelled)
+
+
+def _check_poi(model: FitModel, config: Config) -> None:
+    poi = next((factor for factor in model["NormFactors"] if factor["Name"] == POI), None)
+    if model["General"].get("POI") != POI or poi is None or poi.get("Nominal", 1) != 1:
+        raise HwwbellError(f"the POI must be a NormFactor '{POI}' with 'Nominal: 1'")
+    if "Regions" in poi or names_in(poi, "Samples", [config.signal]) != [config.signal]:
+        raise HwwbellError(f"'{POI}' belongs to the signal, '{config.signal}', in all regions")
+    low, high = poi.setdefault("Bounds", [-10, 10])
     if not low <= 0 < 1 <= high:
-        raise HwwbellError(f"{path}: the Bounds of '{POI}' must include 0 and 1")
-    systematics += [
-        {"Name": x, "Type": "NormPlusShape"} for x in config.variations if x not in names
+        raise HwwbellError(f"the Bounds of '{POI}' must include 0 and 1")
+
+
+def _check_values(model: FitModel, config: Config) -> None:
+    """Every parameter must start inside its bounds, and every yield must stay positive."""
+    bounds = dict.fromkeys(config.variations, PYHF_SYSTEMATIC_BOUNDS)
+    for systematic in model["Systematics"]:
+        bounds[systematic["Name"]] = PYHF_SYSTEMATIC_BOUNDS
+        changes = [systematic[side].get("Normalization", -1) for side in ("Up", "Down")]
+        if is_flat(systematic) and not all(-1 < change < inf for change in changes):
+            raise HwwbellError(
+                f"{systematic['Name']}: Up and Down each need a relative 'Normalization' above -1"
+            )
+    starts = []
+    for factor in model["NormFactors"]:
+        bounds[factor["Name"]] = factor.get("Bounds", PYHF_RATE_BOUNDS)
+        starts.append((factor["Name"], "Nominal", factor.get("Nominal", 1)))
+    for fixed in model["General"].get("Fixed", []):
+        _check_known("General.Fixed", "parameter", [fixed["Name"]], sorted(bounds.keys() - {POI}))
+        starts.append((fixed["Name"], "fixed Value", fixed["Value"]))
+        if fixed["Name"] == SIGNAL_RATE and any(x.against == "separable" for x in config.tests):
+            raise HwwbellError(
+                f"General.Fixed: a test against 'separable' needs {SIGNAL_RATE} free"
+            )
+    for name, what, value in starts:
+        low, high = bounds[name]
+        if not -inf < low <= value <= high < inf or low == high:
+            raise HwwbellError(f"{name}: its {what}, {value}, is not inside [{low}, {high}]")
+
+
+def _free_rates(model: FitModel, config: Config) -> list[Entry]:
+    """A free rate for each background whose normalisation the model says nothing about."""
+    flat = [*model["NormFactors"], *filter(is_flat, model["Systematics"])]
+    covered = {name for entry in flat for name in names_in(entry, "Samples")}
+    entries = [*model["NormFactors"], *model["Systematics"]]
+    taken = {*config.variations, *(x["Name"] for x in entries), *map(parameter_of, entries)}
+    return [
+        {"Name": unused_name(f"{name}_rate", taken), "Samples": name, **FREE_RATE}
+        for name in config.with_role("background")
+        if name not in covered
+    ]
+
+
+def read_fit_model(config: Config) -> FitModel:
+    """The configuration's fit model: checked, with a rate for each background and an entry for
+    each variation."""
+    model = read_yaml(config.fit_model)
+    try:
+        _check_schema(model)
+        model.setdefault("Systematics", [])
+        _refuse_unapplied_keys(model)
+        _check_names(model, config)
+        _check_poi(model, config)
+        _check_values(model, config)
+    except HwwbellError as error:
+        raise HwwbellError(f"{config.fit_model}: {error}") from error
+    model["NormFactors"] += _free_rates(model, config)
+    adjusted = {systematic["Name"] for systematic in model["Systematics"]}
+    model["Systematics"] += [
+        {"Name": name, "Type": "NormPlusShape"}
+        for name in config.variations
+        if name not in adjusted
     ]
     return model

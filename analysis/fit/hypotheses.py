@@ -1,30 +1,45 @@
-"""Hypotheses as lists of signal templates with coefficients.
+"""Hypotheses, as lists of signal templates times parameters.
 
-pyhf has no 1 - alpha, and RooFit drops a negated template, so a subtracted template is a positive
-copy times a factor that is fixed at -1.
+pyhf has no 1 - alpha, and RooFit drops a negated template. So a subtracted template is a positive
+copy, times a factor that is fixed at -1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from hwwbell.physics.arrays import Array
 
 __all__ = [
-    "ASSUMPTIONS",
+    "ENTANGLED",
     "MINUS_ONE",
+    "NULL_TERM",
     "POI",
+    "SHOWS",
+    "SIGNAL_RATE",
     "SQUARE",
+    "STANDARD_TERM",
+    "SUBTRACTED_TERM",
     "Hypothesis",
+    "SeparableState",
+    "Template",
     "Term",
     "coupling_hypothesis",
-    "mass_bins",
     "null_hypothesis",
     "state_hypothesis",
 ]
 
 POI = "alpha"
+"""The parameter of interest: 0 for the null and 1 for the Standard Model."""
 MINUS_ONE = "minus_one"
+SIGNAL_RATE = "signal_rate"
 SQUARE = "alpha_squared"
-FINE_BINS = 3
-"""Histograms have this many bins of W* mass in each of the null's."""
-ASSUMPTIONS = {
+ENTANGLED = "entangled"
+"""The Standard Model's template."""
+
+# cabinetry stacks samples by name. In this order the subtracted copy lies below the axis, and what
+# is seen of the signal is (1 - alpha) null under alpha Standard Model.
+SUBTRACTED_TERM, NULL_TERM, STANDARD_TERM = "minus_alpha_null", "null", "sm"
+
+SHOWS = {
     "separable": "entanglement, given Jz = 0",
     "dephased": "coherence, if the populations are the Standard Model's",
     "longitudinal": "that the one separable state |0,0> is wrong",
@@ -33,88 +48,87 @@ ASSUMPTIONS = {
 """What rejecting each null shows."""
 
 
+@dataclass(frozen=True, eq=False)
+class SeparableState:
+    """A signal template that is a mixture of populations."""
+
+    rates: Array
+    """On the refined grid of W masses: see `physics.separable_states`."""
+    rate_without_truth: float = 1.0
+    """The rate of the events that cannot be reweighted, such as those with W -> tau."""
+
+
+Template = str | SeparableState
+"""A signal template: one of `spin_weights.TEMPLATES` or of the couplings', or a mixture."""
+
+
 @dataclass(frozen=True)
 class Term:
-    """A sum of histogram templates, times a product of parameters."""
+    """A template, times a product of parameters."""
 
     name: str
-    templates: tuple[str, ...]
+    template: Template
     factors: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """The signal of a fit. With its parameters at 1, or `vanishing`, it is the Standard Model."""
+    """The signal of a fit, which is the sum of its terms.
+
+    With its parameters at 1, and those that are `vanishing` at 0, it is the Standard Model.
+    """
 
     terms: tuple[Term, ...]
-    null: str
-    """The template that it equals at alpha = 0 with the other parameters at 1."""
-    parameters: dict[str, tuple[float, float]]
+    null: Template
+    """What it equals at alpha = 0, with the other parameters at 1."""
+    parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
     vanishing: tuple[str, ...] = ()
-    """Those of its parameters that are 0 in the Standard Model."""
 
 
-def _difference(name: str, plus: str, minus: str, factor: str) -> tuple[Term, Term]:
-    return Term(plus, (plus,), (factor,)), Term(name, (minus,), (factor, MINUS_ONE))
+def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:
+    """alpha x Standard Model + (1 - alpha) x `null`.
 
-
-def mass_bins(populations: tuple[str, ...], first: int, last: int) -> tuple[str, ...]:
-    """The templates of `populations` in the null's mass bins from `first` up to `last`."""
-    return tuple(
-        f"{x}_{i}" for i in range(FINE_BINS * first, FINE_BINS * last) for x in populations
-    )
-
-
-# The score has no charges among its features, so |+,-> and |-,+> have the same template.
-POPULATION_TERMS = {"transverse": ("plus", "minus"), "longitudinal": ("zero",)}
-UNKNOWN = Term("without_truth", ("unknown",), ("rate_without_truth",))
-
-
-def null_hypothesis(null: str, bins: int) -> Hypothesis:
-    """null + alpha (entangled - null).
-
-    For `separable` that form is degenerate at alpha = 1, so it is sum(r T) + alpha (entangled -
-    dephased), with a free rate r >= 0 for each population in each of `bins` bins of W* mass.
+    With `free_rate` the whole is times a free rate, whatever the fit model says of the signal.
     """
-    if null != "separable":
-        terms = Term(null, (null,)), *_difference("subtracted", "entangled", null, POI)
-        return Hypothesis(terms, null, {})
-    rates = [
-        Term(f"{name}_{i}", mass_bins(populations, i, i + 1), (f"rate_{name}_{i}",))
-        for name, populations in POPULATION_TERMS.items()
-        for i in range(bins)
-    ] + [UNKNOWN]
-    coherence = _difference("subtracted", "entangled", "dephased", POI)
-    return Hypothesis((*rates, *coherence), "dephased", {x.factors[0]: (0, 100) for x in rates})
-
-
-def state_hypothesis(bins: int) -> Hypothesis:
-    """A free factor on each of the four kinds of element that the Standard Model state has."""
-    rates = [
-        Term(x, mass_bins(parts, 0, bins), (f"rate_{x}",)) for x, parts in POPULATION_TERMS.items()
-    ]
+    rate = (SIGNAL_RATE,) if free_rate else ()
     terms = (
-        *rates,
-        UNKNOWN,
-        *_difference("subtracted", "entangled", "partly_dephased", POI),
-        *_difference("subtracted_dephased", "partly_dephased", "dephased", "double_flip"),
+        Term(NULL_TERM, null, rate),
+        Term(STANDARD_TERM, ENTANGLED, (*rate, POI)),
+        Term(SUBTRACTED_TERM, null, (*rate, POI, MINUS_ONE)),
     )
-    free = [term.factors[0] for term in (*rates, UNKNOWN)] + ["double_flip"]
-    return Hypothesis(terms, "partly_dephased", dict.fromkeys(free, (-20, 20)))
+    return Hypothesis(terms, null, dict.fromkeys(rate, (0.0, 10.0)))
+
+
+def state_hypothesis() -> Hypothesis:
+    """A free factor on each of the four kinds of element of the Standard Model's density matrix.
+
+    These are the two populations; the coherences of |0,0> with the others (alpha), which are
+    entangled - partly_dephased; and that of |+,-> with |-,+>, which is partly_dephased - dephased.
+    """
+    terms = (
+        Term("transverse", "transverse_part", ("rate_transverse",)),
+        Term("longitudinal", "longitudinal_part", ("rate_longitudinal",)),
+        Term("without_truth", "unknown", ("rate_without_truth",)),
+        Term(STANDARD_TERM, ENTANGLED, (POI,)),
+        Term("minus_alpha_partly_dephased", "partly_dephased", (POI, MINUS_ONE)),
+        Term("partly_dephased", "partly_dephased", ("double_flip",)),
+        Term("minus_dephased", "dephased", ("double_flip", MINUS_ONE)),
+    )
+    free = ("rate_transverse", "rate_longitudinal", "rate_without_truth", "double_flip")
+    return Hypothesis(terms, "partly_dephased", dict.fromkeys(free, (-20.0, 20.0)))
 
 
 def coupling_hypothesis(coupling: str) -> Hypothesis:
-    """A free rate times (Standard Model + alpha interference + `SQUARE` pure), for one coupling.
+    """A free rate x (Standard Model + alpha x interference + `SQUARE` x pure), for one coupling.
 
     pyhf cannot square a parameter, so a scan holds `SQUARE` at alpha^2.
     """
-    rate = "rate_signal"
     terms = (
-        Term("entangled", ("entangled",), (rate,)),
-        Term("up", (f"{coupling}_up",), (rate, POI)),
-        Term("down", (f"{coupling}_down",), (rate, POI, MINUS_ONE)),
-        Term("pure", (f"{coupling}_pure",), (rate, SQUARE)),
+        Term(STANDARD_TERM, ENTANGLED, (SIGNAL_RATE,)),
+        Term("up", f"{coupling}_up", (SIGNAL_RATE, POI)),
+        Term("down", f"{coupling}_down", (SIGNAL_RATE, POI, MINUS_ONE)),
+        Term("pure", f"{coupling}_pure", (SIGNAL_RATE, SQUARE)),
     )
-    bounds = {rate: (0.0, 10.0), POI: (-50.0, 50.0), SQUARE: (0.0, 2500.0)}
-    return Hypothesis(terms, "entangled", bounds, (POI, SQUARE))
+    bounds = {SIGNAL_RATE: (0.0, 10.0), POI: (-50.0, 50.0), SQUARE: (0.0, 2500.0)}
+    return Hypothesis(terms, ENTANGLED, bounds, vanishing=(POI, SQUARE))

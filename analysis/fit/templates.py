@@ -1,141 +1,193 @@
-"""The templates of one channel, with their variations at one standard deviation."""
+"""The templates of one channel, which is one observable in one region, as a fit sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import hist
 import numpy as np
 
-from hwwbell.analysis.config import Bootstrap, Config
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
 from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.variations import Shift
-from hwwbell.processors.rows import ALL
+from hwwbell.processors.rows import ALL, QUARTERS, population_names
 
-__all__ = ["Templates", "bootstrap_modes"]
+__all__ = ["HALVES", "WHOLE", "Quarters", "Sums", "Templates"]
 
-ENTANGLED = ("entangled",)
+Quarters = tuple[int, ...]
+"""A choice among the four independent quarters of the signal's events."""
+WHOLE: Quarters = (0, 1, 2, 3)
+HALVES: tuple[Quarters, Quarters] = ((0, 1), (2, 3))
+
 MAX_RESIDUAL = 0.9
 """A larger unfolding residual would take the downward template to zero."""
 
 
+class Sums(NamedTuple):
+    """Sums of weights and of their squares. The last axis is the bin."""
+
+    values: Array
+    variances: Array
+
+    def effective_events(self) -> Array:
+        """The number of unweighted events that would have the same relative error."""
+        empty = np.zeros_like(self.values)
+        return np.divide(self.values**2, self.variances, out=empty, where=self.variances > 0)
+
+    def total(self) -> "Sums":
+        """All bins as one."""
+        return Sums(*(part.sum(axis=-1, keepdims=True) for part in self))
+
+
 class Stored:
-    """One sample's histogram as an array of (template, variation, bin), outer bins included."""
+    """One histogram of `histograms.root`, whose first and last bins are the under- and overflow."""
 
     def __init__(self, histogram: hist.Hist) -> None:
-        self.templates, self.variations = (list(axis) for axis in histogram.axes[:2])
-        self.view = histogram.view()
-        self.edges = histogram.axes[2].edges[1:-1]
+        template_axis, variation_axis, observable_axis = histogram.axes
+        self.templates = {name: index for index, name in enumerate(template_axis)}
+        self.variations = {name: index for index, name in enumerate(variation_axis)}
+        self.edges = observable_axis.edges[1:-1]
+        self.values, self.variances = histogram.values(), histogram.variances()
 
-    def __call__(self, templates: Sequence[str], variation: str) -> Array:
-        """Sums of weights and of their squares, added over `templates`."""
-        cells = self.view[
-            [self.templates.index(x) for x in templates], self.variations.index(variation)
-        ]
-        return np.stack([cells["value"].sum(axis=0), cells["variance"].sum(axis=0)])
+    def sums(self, templates: Sequence[str], variations: Sequence[str]) -> Sums:
+        """Each template's mean over `variations`: (template, bin)."""
+        chosen = np.ix_(
+            [self.templates[name] for name in templates],
+            [self.variations[name] for name in variations],
+        )
+        return Sums(
+            self.values[chosen].mean(axis=1), self.variances[chosen].mean(axis=1) / len(variations)
+        )
 
 
 @dataclass(frozen=True)
 class Templates:
-    """The histograms of one channel, as the fit sees them."""
+    """The histograms of one channel."""
 
     config: Config
     region: str
     observable: str
-    stored: dict[tuple[str, str], Stored]
-    """By sample and label."""
+    stored: dict[str, dict[str, Stored]]
+    """By sample, and then by `NOMINAL` or the variation that other files stand for."""
+    quarters: Quarters = WHOLE
+    """The events that the signal's nominal templates are made of, scaled up to the whole."""
 
     @classmethod
     def of(cls, config: Config, channel: str, histograms: dict[str, hist.Hist]) -> "Templates":
-        """The templates of `channel`."""
-        found = {tuple(key.split("/")): histogram for key, histogram in histograms.items()}
-        stored = {(key[1], key[2]): Stored(x) for key, x in found.items() if key[0] == channel}
+        """The templates of `channel`, from histograms under 'channel/sample/label'."""
+        stored: dict[str, dict[str, Stored]] = {}
+        for key, histogram in histograms.items():
+            its_channel, sample, label = key.split("/")
+            if its_channel == channel:
+                stored.setdefault(sample, {})[label] = Stored(histogram)
         region, observable = channel.split("-")[:2]
         if not stored:
             raise HwwbellError(f"region '{region}': no event passes its cuts")
         return cls(config, region, observable, stored)
 
+    def part(self, quarters: Quarters) -> Self:
+        """The same channel, with the signal from some quarters of its events."""
+        return replace(self, quarters=quarters)
+
     @property
     def edges(self) -> Array:
         """The bin edges."""
-        return next(iter(self.stored.values())).edges
+        any_sample = next(iter(self.stored.values()))
+        return next(iter(any_sample.values())).edges
 
-    def _sums(self, sample: str, templates: Sequence[str], variation: str) -> Array:
-        stored = self.stored.get((sample, variation))
-        if stored is not None:
-            variation = NOMINAL
-        elif (
-            stored := self.stored.get((sample, NOMINAL))
-        ) is None or variation not in stored.variations:
-            return np.zeros((2, len(self.edges) + 1))
-        return stored(templates, variation)
+    @property
+    def is_signal_region(self) -> bool:
+        """Whether the region histograms the test's observable."""
+        return self.config.regions[self.region].role == "signal"
 
-    def sums(self, sample: str, templates: Sequence[str] = (), variation: str = NOMINAL) -> Array:
-        """Yields and their variances. `templates` are added; by default the Standard Model's."""
-        is_signal = sample == self.config.signal
-        sums = self._sums(sample, (templates or ENTANGLED) if is_signal else (ALL,), variation)
-        inside, total = sums[:, 1:-1].copy(), sums[0].sum()
-        is_fitted = self.config.regions[self.region].role == "signal"
-        binning = self.config.observables.get(self.observable) if is_fitted else None
+    def _with_flow(self, sample: str, templates: Sequence[str], variation: str) -> Sums:
+        """The sums as they are stored: (template, bin), with the under- and overflow."""
+        by_label = self.stored.get(sample, {})
+        if variation != NOMINAL and variation in by_label:
+            return by_label[variation].sums(templates, [NOMINAL])
+        nominal = by_label.get(NOMINAL)
+        if nominal is None or variation not in nominal.variations:
+            return Sums(*np.zeros((2, len(templates), len(self.edges) + 1)))
+        if variation == NOMINAL and sample == self.config.signal and self.quarters != WHOLE:
+            return nominal.sums(templates, [QUARTERS[index] for index in self.quarters])
+        return nominal.sums(templates, [variation])
+
+    def _in_range(self, sample: str, templates: Sequence[str], variation: str) -> Sums:
+        """The sums in the fitted bins, (template, bin), as `outside` and `equal_yields` ask."""
+        stored = np.array(self._with_flow(sample, templates, variation))
+        inside, wanted_totals = stored[..., 1:-1].copy(), stored[0].sum(axis=-1)
+        binning = self.config.observables.get(self.observable) if self.is_signal_region else None
         if binning is None or binning.outside == "edge":
-            inside[:, 0] += sums[:, 0]
-            inside[:, -1] += sums[:, -1]
-        if is_signal and self.config.equal_yields:
-            total = self._sums(sample, ENTANGLED, variation)[0].sum()
-        scale = total / inside[0].sum() if inside[0].sum() else 0.0
-        return inside * np.array([[scale], [scale**2]])
+            inside[..., 0] += stored[..., 0]
+            inside[..., -1] += stored[..., -1]
+        if sample == self.config.signal and self.config.equal_yields:
+            wanted_totals = self._with_flow(sample, [ENTANGLED], variation).values.sum(axis=-1)
+        values, variances = inside
+        totals = values.sum(axis=-1)
+        scale = np.divide(wanted_totals, totals, out=np.zeros_like(totals), where=totals != 0)
+        return Sums(values * scale[:, None], variances * scale[:, None] ** 2)
 
-    def background(self) -> Array:
-        """Yields and variances of all backgrounds together."""
-        parts = [self.sums(name) for name in self.config.with_role("background")]
-        return np.sum([0 * self.sums(self.config.signal), *parts], axis=0)
+    def populations(self, variation: str = NOMINAL) -> Sums:
+        """The signal by population and cell of the refined grid of W masses: (*grid.shape, bin)."""
+        grid = self.config.separable.grid.refined()
+        sums = self._in_range(self.config.signal, population_names(grid), variation)
+        return Sums(*(part.reshape(*grid.shape, -1) for part in sums))
+
+    def _mixture(self, state: SeparableState, variation: str) -> Sums:
+        populations, rates = self.populations(variation), state.rates[..., None]
+        without_truth = self.signal("unknown", variation)
+        # The two populations of a cell are the same events, so their errors add at most linearly.
+        cell_errors = (rates * np.sqrt(populations.variances)).sum(axis=0)
+        values = (rates * populations.values).sum(axis=(0, 1, 2))
+        return Sums(
+            values + state.rate_without_truth * without_truth.values,
+            (cell_errors**2).sum(axis=(0, 1))
+            + state.rate_without_truth**2 * without_truth.variances,
+        )
+
+    def sums(self, sample: str, template: Template = ENTANGLED, variation: str = NOMINAL) -> Sums:
+        """A sample's expected events in each bin. `template` matters for the signal only."""
+        if sample != self.config.signal:
+            template = ALL
+        if isinstance(template, SeparableState):
+            return self._mixture(template, variation)
+        values, variances = self._in_range(sample, [template], variation)
+        return Sums(values[0], variances[0])
+
+    def signal(self, template: Template = ENTANGLED, variation: str = NOMINAL) -> Sums:
+        """The signal's expected events in each bin."""
+        return self.sums(self.config.signal, template, variation)
+
+    def background(self) -> Sums:
+        """All backgrounds together."""
+        total = np.zeros((2, len(self.edges) - 1))
+        for name in self.config.with_role("background"):
+            total += self.sums(name)
+        return Sums(*total)
 
     def total(self) -> Array:
-        """The Standard Model's expected yields."""
-        return self.sums(self.config.signal)[0] + self.background()[0]
+        """The Standard Model's expected events in each bin."""
+        return self.signal().values + self.background().values
 
-    def varied(self, sample: str, templates: Sequence[str], name: str) -> tuple[Array, Array]:
+    def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
         """The yields one standard deviation up and down in a configured variation."""
-        variation, nominal = self.config.variations[name], self.sums(sample, templates)[0]
-        up, down = (self.sums(sample, templates, f"{name}_{side}")[0] for side in ("up", "down"))
+        variation, nominal = self.config.variations[name], self.sums(sample, template).values
+        up, down = (self.sums(sample, template, f"{name}_{side}").values for side in ("up", "down"))
         if isinstance(variation, Shift):
             # A change beyond 100% is a stray event, and its mirror image a negative yield.
             change = np.clip((up - down) / (2 * variation.lever), -abs(nominal), abs(nominal))
             return nominal + change, nominal - change
-        return up, 2 * nominal - up if getattr(variation, "down", None) == () else down
+        has_no_files_down = getattr(variation, "down", None) == ()
+        return up, 2 * nominal - up if has_no_files_down else down
 
     def unfolding_residual(self, sample: str) -> Array:
         """|reconstructed / true - 1| of a process's I3 shape, with the tag that all events get."""
-        measured, true = self.sums(sample)[0], self.sums(sample, (), "truth")[0]
+        measured, true = self.sums(sample).values, self.sums(sample, variation="truth").values
         if true.sum() <= 0:
             raise HwwbellError(f"the systematic 'unfolding' needs truth, which '{sample}' lacks")
         true = true * measured.sum() / true.sum()
         ratio = np.divide(measured, true, out=np.full_like(true, np.inf), where=true > 0)
         return np.minimum(np.abs(ratio - 1), MAX_RESIDUAL)
-
-
-def bootstrap_modes(sums: Array, settings: Bootstrap, seed: int) -> Array:
-    """The leading principal components of a template's relative bootstrap covariance: (mode, bin).
-
-    Resampling the events at a fixed total is resampling each bin's effective events, which needs
-    only the sums of weights and of their squares.
-    """
-    values, variances = sums
-    filled = (values > 0) & (variances > 0)
-    if filled.sum() < 2:
-        return np.zeros((0, len(values)))
-    effective = values[filled] ** 2 / variances[filled]
-    drawn = (
-        np.random.default_rng(seed).poisson(effective, (settings.replicas, len(effective)))
-        / effective
-    )
-    drawn /= np.maximum(drawn @ values[filled] / values[filled].sum(), 1e-12)[:, None]
-    eigenvalues, vectors = np.linalg.eigh(np.cov(drawn, rowvar=False))
-    eigenvalues, vectors = eigenvalues[::-1], vectors[:, ::-1]
-    enough = 1 + np.searchsorted(np.cumsum(eigenvalues), settings.variance * eigenvalues.sum())
-    count = min(int(enough), int((eigenvalues > 1e-8).sum()), settings.max_modes)
-    modes = np.zeros((count, len(values)))
-    modes[:, filled] = (vectors[:, :count] * np.sqrt(eigenvalues[:count])).T
-    # An eigenvector's sign is arbitrary, so one is chosen.
-    return modes * np.sign(modes[np.arange(count), np.abs(modes).argmax(axis=1)])[:, None]

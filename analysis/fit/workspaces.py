@@ -1,281 +1,267 @@
-"""Write the cabinetry configuration and templates of a hypothesis, and build its workspace."""
+"""Complete a fit model for one hypothesis, and have cabinetry build its pyhf workspace."""
 
 import tempfile
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ruamel.yaml import YAML
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.fit_model import UNFOLDING, FitModel, names_in
-from hwwbell.analysis.fit.hypotheses import MINUS_ONE, POI, Hypothesis, Term
-from hwwbell.analysis.fit.templates import Templates, bootstrap_modes
-from hwwbell.analysis.stats.model import BOOTSTRAP, Workspace
+from hwwbell.analysis.fit.fit_model import Entry, FitModel, names_in, parameter_of, unused_name
+from hwwbell.analysis.fit.hypotheses import MINUS_ONE, POI, STANDARD_TERM, Hypothesis, Term
+from hwwbell.analysis.fit.systematics import Effect, FitSample, Source, effects
+from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.stats.model import Workspace, read_model
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_json
 from hwwbell.physics.arrays import Array
 
-__all__ = ["build_workspace", "sample_name"]
+__all__ = ["Built", "build_workspace", "sample_name"]
 
-NEGLIGIBLE = 0.2
-"""In Poisson errors: a variation that cannot be expressed is left out if it is smaller."""
+TEMPLATE_FOLDER = "histograms"
+"""Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
+SIDES = ("Up", "Down")
+SMALLEST_YIELD = 0.1
+"""Within alpha's bounds, every bin keeps this share of its nominal yield."""
 MODE_BOUNDS = [-100, 100]
 """MINUIT measures each parameter in units of its range. With pyhf's +-5, the many bootstrap modes
 dominate its test of whether its covariance has settled, and fits of a ranking stop short."""
 
 
+@dataclass(frozen=True)
+class Built:
+    """A workspace, with what its JSON cannot say."""
+
+    workspace: Workspace
+    sources: dict[str, Source]
+    """By the name of each constrained parameter, but for cabinetry's own `staterror`."""
+    files: dict[str, bytes]
+    """`workspace.json`, `cabinetry.yaml` and the templates, by their paths in the fit's folder."""
+
+
 def sample_name(config: Config, term: str) -> str:
     """The name of a signal term in the workspace."""
-    return f"{config.signal}_{term}"
+    return unused_name(f"{config.signal}_{term}", config.samples)
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A sample of the workspace."""
+class _Builder:
+    """Saves one fit's templates in `folder`, and collects the entries of its configuration."""
 
-    name: str
-    process: str
-    term: Term
+    def __init__(
+        self, hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path
+    ) -> None:
+        self.hypothesis, self.channels, self.model = hypothesis, channels, model
+        self.config = config = channels[0].config
+        self.templates = folder / TEMPLATE_FOLDER
+        self.templates.mkdir()
+        asimov = unused_name("asimov", config.samples)
+        self.data = config.with_role("data")[0] if config.unblind else asimov
+        self.without_staterror = {x["Name"] for x in model["Samples"] if x.get("DisableStaterror")}
+        self.own_bounds = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
+        self.reserved = {POI, *self.own_bounds, *(f"staterror_{x.region}" for x in channels)}
+        self.given = {parameter_of(x) for x in (*model["NormFactors"], *model["Systematics"])}
 
+        self.samples = [
+            *(FitSample(sample_name(config, x.name), config.signal, x) for x in hypothesis.terms),
+            *(FitSample(name, name, Term(name, name)) for name in config.with_role("background")),
+        ]
+        self.regions_of: dict[str, list[str]] = {}
+        self.systematics: list[Entry] = []
+        self.sources: dict[str, Source] = {}
 
-Variation = tuple[str, Array, Array]
+    def _parameter(self, entry: Entry, suffix: str = "") -> str:
+        """An entry's parameter, under a name that nothing else in the workspace has."""
+        name = parameter_of(entry) + suffix
+        if suffix or name in self.reserved:
+            return unused_name(name, self.reserved | self.given)
+        return name
 
-
-def _variations(
-    systematic: dict[str, Any], entry: Entry, channel: Templates
-) -> Iterator[Variation]:
-    """The parameters that a shape systematic stands for in one sample, with their templates."""
-    name, templates, config = systematic["Name"], entry.term.templates, channel.config
-    sums = channel.sums(entry.process, templates)
-    if name in config.variations:
-        if entry.process in (config.variations[name].samples or [entry.process]):
-            yield name, *channel.varied(entry.process, templates, name)
-    elif name == UNFOLDING and channel.observable == "i3":
-        residual = channel.unfolding_residual(entry.process)
-        yield f"{name}_{entry.process}", sums[0] * (1 + residual), sums[0] * (1 - residual)
-    elif name == BOOTSTRAP:
-        # Named by the template, so that a subtracted copy moves with its original.
-        label = f"{templates[0] if templates else entry.process}_{channel.region}"
-        for i, mode in enumerate(
-            bootstrap_modes(sums, config.bootstrap, zlib.crc32(label.encode()))
-        ):
-            yield f"{name}_{label}_{i}", sums[0] * (1 + mode), sums[0] * (1 - mode)
-
-
-def _errors(
-    entries: list[Entry], channel: Templates, null: str, covered: set[str]
-) -> dict[str, Array]:
-    """Per-sample errors that give `staterror` the right relative size.
-
-    pyhf divides by the sum of all templates, in which the signal is counted several times. So the
-    signal's error is put on one of them, and all are raised to make up for that sum.
-    """
-    signal, errors = channel.config.signal, {}
-    counted, physical = np.zeros((2, len(channel.edges) - 1))
-    for entry in entries:
-        values, variances = channel.sums(entry.process, entry.term.templates)
-        if entry.process == signal:
-            larger = np.maximum(channel.sums(signal)[1], channel.sums(signal, (null,))[1])
-            variances = larger * (entry.term.name == "entangled")
-        errors[entry.name] = np.sqrt(variances)
-        if entry.process in covered:
-            counted += values
-            physical += values * (entry.process != signal or entry.term.name == "entangled")
-    raised = np.divide(counted, physical, out=np.ones_like(counted), where=physical > 0)
-    return {name: error * np.abs(raised) for name, error in errors.items()}
-
-
-def _alpha_bounds(bounds: list[float], channels: list[Templates], null: str) -> list[float]:
-    """`bounds`, narrowed to where every bin keeps a tenth of its nominal yield."""
-    low, high = bounds
-    for channel in channels:
-        total, signal = channel.total(), channel.config.signal
-        slope = channel.sums(signal)[0] - channel.sums(signal, (null,))[0]
-        low = np.max(1 - 0.9 * total[slope > 0] / slope[slope > 0], initial=low)
-        high = np.min(1 - 0.9 * total[slope < 0] / slope[slope < 0], initial=high)
-    return [min(round(float(low), 2), 0), max(round(float(high), 2), 1)]
-
-
-def _norm_factors(
-    model: FitModel, hypothesis: Hypothesis, entries: list[Entry], channels: list[Templates]
-) -> list[dict[str, Any]]:
-    signal, factors = channels[0].config.signal, []
-    for factor in model["NormFactors"]:
-        processes = set(names_in(factor, "Samples", {entry.process for entry in entries}))
-        if factor["Name"] in hypothesis.parameters:
-            continue
-        if factor["Name"] == POI:
-            factors.append(
-                {**factor, "Bounds": _alpha_bounds(factor["Bounds"], channels, hypothesis.null)}
-            )
-        elif processes != {signal} or not hypothesis.parameters:
-            factors.append(
-                {**factor, "Samples": [x.name for x in entries if x.process in processes]}
-            )
-    own = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
-    nominal = dict.fromkeys(hypothesis.vanishing, 0) | {MINUS_ONE: -1}
-    factors += [
-        {"Name": name, "Nominal": nominal.get(name, 1), "Bounds": list(bounds)}
-        for name, bounds in own.items()
-    ]
-    for factor in factors:
-        if factor["Name"] in (POI, *own):
-            factor["Samples"] = [x.name for x in entries if factor["Name"] in x.term.factors]
-    return [factor for factor in factors if factor["Samples"]]
-
-
-def _save(
-    folder: Path, channel: Templates, name: str, values: Array, errors: Array | None = None
-) -> None:
-    """A template in cabinetry's own form."""
-    errors = np.zeros_like(values) if errors is None else errors
-    path = folder / f"{channel.region}_{name}.npz"
-    if path.exists():
-        raise HwwbellError(
-            f"two templates would both be named '{path.stem}'; rename a sample or region"
-        )
-    np.savez(path, yields=values, stdev=errors, bins=channel.edges)
-
-
-def _write_variations(
-    folder: Path, given: dict[str, Any], entry: Entry, channel: Templates
-) -> Iterator[str]:
-    """Save what a systematic does to one sample, and yield the parameters that it stands for."""
-    if given["Type"] == "Normalization":
-        yield given["Name"]
-        return
-    nominal = channel.sums(entry.process, entry.term.templates)[0]
-    for name, *sides in _variations(given, entry, channel):
-        # cabinetry makes a log-normal factor of the change of the total, which must be positive.
-        if all(side.sum() * nominal.sum() > 0 for side in sides):
-            for label, values in zip(("Up", "Down"), sides, strict=True):
-                _save(folder, channel, f"{entry.name}_{name}_{channel.region}_{label}", values)
-            yield name
-        elif (
-            np.abs(np.array(sides) - nominal) > NEGLIGIBLE * np.sqrt(np.abs(channel.total()))
-        ).any():
+    def save(self, channel: Templates, name: str, values: Array, errors: Array | float = 0) -> None:
+        """Write a template in cabinetry's own form."""
+        path = self.templates / f"{channel.region}_{name}.npz"
+        if path.exists():
             raise HwwbellError(
-                f"region '{channel.region}', sample '{entry.name}': the variation '{name}' takes "
-                "the total yield to zero or changes its sign; simulate more events"
+                f"two templates would both be named '{path.stem}'; rename a sample or region"
             )
+        np.savez(path, yields=values, stdev=errors * np.ones_like(values), bins=channel.edges)
 
+    def _mc_errors(self, channel: Templates, samples: list[FitSample]) -> list[Array]:
+        """The errors of `samples` that give `staterror` the right relative size.
 
-def _write_channel(
-    folder: Path,
-    channel: Templates,
-    entries: list[Entry],
-    model: FitModel,
-    errors: dict[str, Array],
-) -> list[dict[str, Any]]:
-    """Save one channel's templates, and return its systematics.
-
-    cabinetry applies a systematic to all its samples in all its regions, where some are empty. So
-    each region has its own entry, tied to the others by the modifier's name.
-    """
-    systematics: dict[str, dict[str, Any]] = {}
-    region = channel.region
-    for entry in entries:
-        _save(
-            folder,
-            channel,
-            entry.name,
-            channel.sums(entry.process, entry.term.templates)[0],
-            errors[entry.name],
+        pyhf divides by the sum of all templates, in which the signal is counted several times. So
+        the signal's error is put on one of them, and all are raised to make up for that sum.
+        """
+        signal_variances = np.maximum(
+            channel.signal().variances, channel.signal(self.hypothesis.null).variances
         )
-        for given in model["Systematics"]:
-            in_region = region in names_in(given, "Regions", [region])
-            if not in_region or entry.process not in names_in(given, "Samples", [entry.process]):
-                continue
-            for name in _write_variations(folder, given, entry, channel):
-                shared = given.get("ModifierName", name) if name == given["Name"] else name
-                own: dict[str, Any] = {
-                    "Name": f"{name}_{region}",
-                    "ModifierName": shared,
-                    "Regions": region,
-                    "Samples": [],
-                }
-                if given["Type"] != "Normalization":
-                    own |= {x: {"VariationPath": f"{name}_{x.lower()}"} for x in ("Up", "Down")}
-                systematics.setdefault(name, given | own)["Samples"].append(entry.name)
-    return list(systematics.values())
+        errors, (counted, physical) = [], np.zeros((2, len(signal_variances)))
+        for sample in samples:
+            values, variances = sample.sums(channel)
+            is_signal = sample.process == self.config.signal
+            is_copy = is_signal and sample.term.name != STANDARD_TERM
+            if is_signal:
+                variances = 0 * variances if is_copy else signal_variances
+            errors.append(np.sqrt(variances))
+            if sample.process not in self.without_staterror:
+                counted += values
+                physical += 0 if is_copy else values
+        raised = np.divide(counted, physical, out=np.ones_like(counted), where=physical > 0)
+        return [error * np.abs(raised) for error in errors]
 
+    def _systematic_entry(self, given: Entry, effect: Effect, region: str) -> Entry:
+        """cabinetry applies a systematic to all its samples in all its regions, where some are
+        empty. So each region has its own entry, tied to the others by the parameter's name."""
+        name, parameter = given["Name"] + effect.suffix, self._parameter(given, effect.suffix)
+        self.sources[parameter] = effect.source
+        entry = given | {"Name": f"{name}_{region}", "ModifierName": parameter}
+        if effect.sides:
+            entry |= {side: {"VariationPath": f"{name}_{side.lower()}"} for side in SIDES}
+        return entry | {"Regions": region, "Samples": []}
 
-def build_workspace(
-    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, final: Path = Path()
-) -> tuple[Workspace, dict[str, bytes]]:
-    """The workspace, and its file, configuration and templates for use in the folder `final`."""
-    with tempfile.TemporaryDirectory() as scratch:
-        workspace = _build(hypothesis, channels, model, Path(scratch), final)
-        paths = sorted(Path(scratch).rglob("*.*"))
-        return workspace, {x.relative_to(scratch).as_posix(): x.read_bytes() for x in paths}
+    def add_channel(self, channel: Templates) -> None:
+        """Save the nominal and varied templates of every sample that has events in `channel`."""
+        present = [sample for sample in self.samples if sample.sums(channel).values.any()]
+        entries: dict[str, Entry] = {}
+        for sample, errors in zip(present, self._mc_errors(channel, present), strict=True):
+            self.regions_of.setdefault(sample.name, []).append(channel.region)
+            self.save(channel, sample.name, sample.sums(channel).values, errors)
+            for given in self.model["Systematics"]:
+                for effect in effects(given, sample, channel):
+                    entry = self._systematic_entry(given, effect, channel.region)
+                    entries.setdefault(entry["Name"], entry)["Samples"].append(sample.name)
+                    for side, values in zip(SIDES, effect.sides or (), strict=False):
+                        self.save(channel, f"{sample.name}_{entry['Name']}_{side}", values)
+        self.systematics += entries.values()
 
+    def _alpha_bounds(self, low: float, high: float) -> list[float]:
+        """The given bounds, narrowed to where no bin's yield comes near zero."""
+        for channel in self.channels:
+            slope = channel.signal().values - channel.signal(self.hypothesis.null).values
+            room = (1 - SMALLEST_YIELD) * channel.total()
+            low = np.max(1 - room[slope > 0] / slope[slope > 0], initial=low)
+            high = np.min(1 - room[slope < 0] / slope[slope < 0], initial=high)
+        return [min(round(float(low), 2), 0), max(round(float(high), 2), 1)]
 
-def _build(
-    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path, final: Path
-) -> Workspace:
-    import cabinetry  # takes seconds, and only workers need it
+    def _applied_rates(self) -> list[Entry]:
+        """The fit model's rates. A hypothesis with rates of its own replaces the signal's."""
+        replaced = [self.config.signal] if self.hypothesis.parameters else None
+        return [
+            factor
+            for factor in self.model["NormFactors"]
+            if factor["Name"] != POI
+            and names_in(factor, "Samples", self.config.samples) != replaced
+        ]
 
-    config, histograms = channels[0].config, folder / "histograms"
-    histograms.mkdir(parents=True)
-    entries = [
-        Entry(sample_name(config, term.name), config.signal, term) for term in hypothesis.terms
-    ]
-    entries += [Entry(name, name, Term(name, ())) for name in config.with_role("background")]
-    disabled = {sample["Name"] for sample in model["Samples"] if sample.get("DisableStaterror")}
-    data = config.with_role("data")[0] if config.unblind else "asimov"
+    def _norm_factors(self, samples: list[FitSample]) -> list[Entry]:
+        poi = next(factor for factor in self.model["NormFactors"] if factor["Name"] == POI)
+        starts = dict.fromkeys(self.hypothesis.vanishing, 0) | {MINUS_ONE: -1}
+        factors = [
+            {
+                "Name": name,
+                "Samples": [sample.name for sample in samples if name in sample.term.factors],
+                "Nominal": starts.get(name, 1),
+                "Bounds": list(bounds),
+            }
+            for name, bounds in (
+                {POI: self._alpha_bounds(*poi["Bounds"])} | self.own_bounds
+            ).items()
+        ]
+        for rate in self._applied_rates():
+            processes = names_in(rate, "Samples", self.config.samples)
+            names = [sample.name for sample in samples if sample.process in processes]
+            factors.append(rate | {"Name": self._parameter(rate), "Samples": names})
+        return [factor for factor in factors if factor["Samples"]]
 
-    regions: dict[str, list[str]] = {}
-    systematics = []
-    for channel in channels:
-        present = [x for x in entries if channel.sums(x.process, x.term.templates)[0].any()]
-        errors = _errors(present, channel, hypothesis.null, set(config.samples) - disabled)
-        systematics += _write_channel(histograms, channel, present, model, errors)
-        _save(
-            histograms, channel, data, channel.sums(data)[0] if config.unblind else channel.total()
-        )
-        for entry in present:
-            regions.setdefault(entry.name, []).append(channel.region)
-    entries = [entry for entry in entries if entry.name in regions]
+    def _fixed(self) -> list[Entry]:
+        """`General.Fixed`, by the names of the parameters that each entry stands for."""
+        entry_of = {name: source.entry for name, source in self.sources.items()}
+        entry_of |= {self._parameter(rate): rate["Name"] for rate in self._applied_rates()}
+        values = {x["Name"]: x["Value"] for x in self.model["General"].get("Fixed", [])}
+        fixed = [{"Name": name, "Value": values[x]} for name, x in entry_of.items() if x in values]
+        return [{"Name": MINUS_ONE, "Value": -1}, *fixed]
 
-    fixed = [{"Name": MINUS_ONE, "Value": -1}, *model["General"].get("Fixed", [])]
-    samples = [
-        {"Name": x.name, "Regions": regions[x.name], "DisableStaterror": x.process in disabled}
-        for x in entries
-    ]
-    # cabinetry fixes a systematic by the name of its entry, which here is not its modifier's.
-    placeholders = [
-        {
-            "Name": x["Name"],
-            "Type": "Normalization",
-            "Samples": data,
-            **{side: {"Normalization": 0} for side in ("Up", "Down")},
+    def configuration(self) -> FitModel:
+        """The complete cabinetry configuration, once all channels are added."""
+        samples = [sample for sample in self.samples if sample.name in self.regions_of]
+        fixed = self._fixed()
+        # cabinetry takes a parameter's settings from an entry of the same name, which those of
+        # the systematics no longer are. Entries that apply to the data alone carry them.
+        no_change = {side: {"Normalization": 0} for side in SIDES}
+        carry_values = [
+            {"Name": entry["Name"], "Type": "Normalization", "Samples": self.data, **no_change}
+            for entry in fixed
+            if entry["Name"] in self.sources
+        ]
+        carry_bounds = [
+            {"Name": name, "Samples": self.data, "Bounds": MODE_BOUNDS}
+            for name, source in self.sources.items()
+            if source.kind == "bootstrap" and name not in [entry["Name"] for entry in fixed]
+        ]
+        sample_entries = [
+            {
+                "Name": sample.name,
+                "Regions": self.regions_of[sample.name],
+                "DisableStaterror": sample.process in self.without_staterror,
+            }
+            for sample in samples
+        ]
+        return {
+            "General": self.model["General"] | {"HistogramFolder": TEMPLATE_FOLDER, "Fixed": fixed},
+            "Regions": [{"Name": x.region, "Variable": x.observable} for x in self.channels],
+            "Samples": [*sample_entries, {"Name": self.data, "Data": True}],
+            "NormFactors": self._norm_factors(samples) + carry_bounds,
+            "Systematics": self.systematics + carry_values,
         }
-        for x in fixed
-        if any(systematic["ModifierName"] == x["Name"] for systematic in systematics)
-    ]
-    modes = {x["ModifierName"] for x in systematics if x["ModifierName"].startswith(BOOTSTRAP)}
-    ranges = [{"Name": name, "Samples": data, "Bounds": MODE_BOUNDS} for name in sorted(modes)]
-    complete: dict[str, Any] = {
-        "General": model["General"] | {"HistogramFolder": str(histograms), "Fixed": fixed},
-        "Regions": [
-            {"Name": channel.region, "Variable": channel.observable} for channel in channels
-        ],
-        "Samples": [*samples, {"Name": data, "Data": True}],
-        "NormFactors": _norm_factors(model, hypothesis, entries, channels) + ranges,
-        "Systematics": systematics + placeholders,
-    }
+
+    def workspace(self, configuration: FitModel) -> Workspace:
+        """What cabinetry builds. Until unblinding, its data are its own expectation."""
+        from cabinetry import templates, workspace  # takes seconds, and only workers need it
+
+        for channel in self.channels:
+            counts = channel.sums(self.data).values if self.config.unblind else channel.total()
+            self.save(channel, self.data, counts)
+        general = configuration["General"] | {"HistogramFolder": str(self.templates)}
+        located = configuration | {"General": general}
+        if any("Smoothing" in systematic for systematic in self.systematics):
+            templates.postprocess(located)
+        built = workspace.build(located, with_validation=False)
+        if not self.config.unblind:
+            self._observe_expectation(built)
+        return built
+
+    def _observe_expectation(self, workspace: Workspace) -> None:
+        """The templates' sum is not the expectation where a rate's `Nominal` is other than 1."""
+        model = read_model(workspace)
+        ends = np.cumsum([len(channel.edges) - 1 for channel in self.channels])
+        expected = np.split(model.expected(model.initial[None])[0], ends[:-1])
+        for channel, entry, counts in zip(
+            self.channels, workspace["observations"], expected, strict=True
+        ):
+            entry["data"] = counts.tolist()
+            for ending in (".npz", "_modified.npz"):
+                (self.templates / f"{channel.region}_{self.data}{ending}").unlink(missing_ok=True)
+            self.save(channel, self.data, counts)
+
+
+def _write_yaml(configuration: FitModel, path: Path) -> None:
     yaml = YAML(typ="safe")
     yaml.representer.ignore_aliases = lambda data: True
     yaml.representer.sort_base_mapping_type_on_output = False
-    general = complete["General"] | {"HistogramFolder": str(final / "histograms")}
-    yaml.dump(complete | {"General": general}, folder / "cabinetry.yaml")
+    yaml.dump(configuration, path)
 
-    if any("Smoothing" in systematic for systematic in systematics):
-        cabinetry.templates.postprocess(complete)
-    workspace = cabinetry.workspace.build(complete, with_validation=False)
-    write_json(folder / "workspace.json", workspace)
-    return workspace
+
+def build_workspace(hypothesis: Hypothesis, channels: list[Templates], model: FitModel) -> Built:
+    """The workspace of `hypothesis`, and the files from which stock cabinetry builds it again."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        builder = _Builder(hypothesis, channels, model, folder)
+        for channel in channels:
+            builder.add_channel(channel)
+        configuration = builder.configuration()
+        workspace = builder.workspace(configuration)
+        _write_yaml(configuration, folder / "cabinetry.yaml")
+        write_json(folder / "workspace.json", workspace)
+        paths = sorted(folder.rglob("*.*"))
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return Built(workspace, builder.sources, files)

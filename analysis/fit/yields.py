@@ -1,52 +1,48 @@
-"""The tables of `results.json` that describe the events and not a fit."""
-
-from typing import Any
+"""The parts of the results that describe the events and not a fit."""
 
 import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.records.run import Closure, Shape
 from hwwbell.analysis.stages.channels import COUNT, channel_names
 from hwwbell.analysis.storage.histogram_file import read_histograms
 
 __all__ = ["closure", "region_yields"]
 
 
-def region_yields(config: Config, stored: bytes) -> dict[str, dict[str, float]]:
+def region_yields(config: Config, histogram_file: bytes) -> dict[str, dict[str, float]]:
     """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
     names = {region: f"{region}-{COUNT}" for region in config.regions}
-    histograms = read_histograms(stored, names.values())
-    yields = {}
+    histograms, yields = read_histograms(histogram_file, names.values()), {}
     for region, name in names.items():
-        filled = any(key.startswith(f"{name}/") for key in histograms)
-        channel = Templates.of(config, name, histograms) if filled else None
-        blind = config.regions[region].role == "signal" and not config.unblind
-        shown = [x for x, sample in config.samples.items() if sample.role != "data" or not blind]
-        yields[region] = {x: float(channel.sums(x)[0].sum()) if channel else 0.0 for x in shown}
+        is_blind = config.regions[region].role == "signal" and not config.unblind
+        shown = [x for x, sample in config.samples.items() if sample.role != "data" or not is_blind]
+        yields[region] = dict.fromkeys(shown, 0.0)
+        if any(key.startswith(f"{name}/") for key in histograms):
+            channel = Templates.of(config, name, histograms)
+            yields[region] = {x: float(channel.sums(x).values.sum()) for x in shown}
     return yields
 
 
-def closure(config: Config, stored: bytes) -> dict[str, Any] | None:
+def _shapes(channel: Templates, sample: str) -> dict[str, Shape]:
+    shapes = {}
+    for kind in ("truth", "tagged", "nominal"):
+        values, variances = channel.sums(sample, variation=kind)
+        if (total := values.sum()) > 0:
+            errors = np.sqrt(variances)
+            shapes[kind] = Shape(share=(values / total).tolist(), error=(errors / total).tolist())
+    return shapes
+
+
+def closure(config: Config, histogram_file: bytes) -> Closure | None:
     """Each process's true and reconstructed I3 in the first test of I3; None if there is none."""
-    names = [
-        x
-        for test in config.tests
-        for x in channel_names(config, test.key).values()
-        if x.endswith("-i3")
-    ]
-    if not names:
+    tests = [test for test in config.tests if test.observable == "i3"]
+    if not tests:
         return None
-    channel = Templates.of(config, names[0], read_histograms(stored, names[:1]))
-    samples = {}
-    for name in (config.signal, *config.with_role("background")):
-        sums = {key: channel.sums(name, (), key) for key in ("truth", "tagged", "nominal")}
-        if sums["truth"][0].sum() > 0:
-            samples[name] = {
-                key: {
-                    "share": (values / values.sum()).tolist(),
-                    "error": (np.sqrt(variances) / values.sum()).tolist(),
-                }
-                for key, (values, variances) in sums.items()
-                if values.sum() > 0
-            }
-    return {"region": channel.region, "edges": channel.edges.tolist(), "samples": samples}
+    region = next(x for x in tests[0].regions if config.regions[x].role == "signal")
+    name = channel_names(config, tests[0].key)[region]
+    channel = Templates.of(config, name, read_histograms(histogram_file, [name]))
+    samples = {x: _shapes(channel, x) for x in (config.signal, *config.with_role("background"))}
+    with_truth = {name: shapes for name, shapes in samples.items() if "truth" in shapes}
+    return Closure(region=region, edges=channel.edges.tolist(), samples=with_truth)

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hwwbell.analysis.records.base import Record
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Plot", "Rows", "Table", "as_rows", "spectra"]
+__all__ = ["Plot", "Rows", "StoredTable", "Table", "as_rows", "spectra"]
 
 Rows = list[dict[str, Any]]
 
@@ -41,6 +42,25 @@ class Table:
     description: str
     rows: Rows
     plot: Plot
+
+
+class StoredTable(Record):
+    """A study's table, as the results hold it."""
+
+    study: str
+    """The study that made it."""
+    test: str
+    """The test that was studied."""
+    table: str
+    """Its name within the study."""
+    size: str = "default"
+    """quick, default or paper."""
+    description: str
+    """What it shows."""
+    figure: Plot
+    """Which columns are drawn."""
+    rows: Rows
+    """Each maps the columns' names to their values."""
 
 
 def _plain(value: Any) -> Any:

@@ -1,24 +1,45 @@
-"""Which figures a run has."""
+"""Which figures a run has. Telling that needs no matplotlib."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-__all__ = ["figure_plan", "stacks"]
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.tests import ChannelYields, TestResult
+
+__all__ = ["Planned", "figure_plan", "stacks"]
 
 
-def stacks(results: dict[str, Any]) -> dict[str, tuple[str, int, int]]:
-    """One figure for each observable in each region; a score is shown for its first test."""
-    found: dict[str, tuple[str, int, int]] = {}
-    for i, test in enumerate(results["tests"]):
-        for j, channel in enumerate(test["channels"]):
-            if channel["observable"] != "count":
-                found.setdefault(f"{channel['observable']}_{channel['region']}", ("stack", i, j))
+class Planned(NamedTuple):
+    """A figure that has not been drawn yet."""
+
+    function: str
+    """Its name in `figures.DRAWERS`."""
+    arguments: tuple[Any, ...]
+
+
+def stacks(results: RunRecord) -> dict[str, tuple[TestResult, ChannelYields]]:
+    """One figure for each observable in each region, from the first test that fits it."""
+    found: dict[str, tuple[TestResult, ChannelYields]] = {}
+    for test in results.tests:
+        for channel in test.channels:
+            if channel.observable != "count":
+                found.setdefault(f"{channel.observable}_{channel.region}", (test, channel))
     return found
 
 
-def figure_plan(results: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
-    """By the name of each figure, the function that draws it and its arguments."""
-    names = ["closure"] * bool(results["closure"] and results["closure"]["samples"])
-    names += ["gell_mann"] * bool(results["tomography"])
-    names += ["cutflow", "pulls", "ranking", "luminosity_scan"]
-    plan: dict[str, tuple[Any, ...]] = {name: (name,) for name in names} | stacks(results)
-    return plan | {f"study_{key}": ("study", key) for key in results["studies"]}
+def figure_plan(results: RunRecord) -> dict[str, Planned]:
+    """The figures that the results have the numbers for, by name."""
+    test = results.headline
+    needs = {
+        "closure": results.closure and results.closure.samples,
+        "gell_mann": results.tomography,
+        "cutflow": True,
+        "pulls": test.pulls,
+        "ranking": test.pulls,
+        "luminosity_scan": True,
+        "closest_state": test.closest_state,
+        "alpha_scan": test.alpha_scan,
+        "correlations": test.correlations,
+    }
+    plan = {name: Planned(name, (results,)) for name, content in needs.items() if content}
+    plan |= {name: Planned("stack", (results, *shown)) for name, shown in stacks(results).items()}
+    return plan | {f"study_{key}": Planned("study", (x,)) for key, x in results.studies.items()}

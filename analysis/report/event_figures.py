@@ -3,147 +3,147 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hwwbell.analysis.report.style import COLOURS, axis_label, step
-from hwwbell.analysis.report.wording import cutflow_rows, sample_labels
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.tests import ChannelYields, TestResult
+from hwwbell.analysis.report.labels import Labels, axis_label
+from hwwbell.analysis.report.style import COLOURS, step
+from hwwbell.analysis.report.wording import cutflow_rows
+from hwwbell.physics.arrays import Array
 
 __all__ = ["closure", "cutflow", "gell_mann", "stack"]
 
-Results = dict[str, Any]
+SIGNAL_COLOUR, TRUTH_COLOUR, BACKGROUND_COLOURS = COLOURS[0], "0.8", COLOURS[2:]
+SMALLEST_PRINTED = 0.015
+"""Smaller elements of the Gell-Mann matrix are noise, and get no number."""
 
 
-def _colours(results: Results) -> dict[str, str]:
-    samples = results["provenance"]["configuration"]["samples"]
-    backgrounds = [name for name in samples if samples[name]["role"] == "background"]
-    by_role = {
-        name: COLOURS[0] if x["role"] == "signal" else "black" for name, x in samples.items()
+def _colours(results: RunRecord) -> dict[str, str]:
+    samples = results.provenance.configuration.samples
+    colours = {
+        name: SIGNAL_COLOUR if x.role == "signal" else "black" for name, x in samples.items()
     }
-    return by_role | {name: COLOURS[2 + i % 6] for i, name in enumerate(backgrounds)}
+    backgrounds = [name for name, sample in samples.items() if sample.role == "background"]
+    for index, name in enumerate(backgrounds):
+        colours[name] = BACKGROUND_COLOURS[index % len(BACKGROUND_COLOURS)]
+    return colours
 
 
-def cutflow(results: Results) -> Figure:
+def cutflow(results: RunRecord) -> Figure:
     """Expected events after each cut, up to the headline's first region."""
-    rows = cutflow_rows(results, results["tests"][0]["regions"][0])
-    figure = Figure((8, 4.8), layout="constrained")
+    rows = cutflow_rows(results, results.headline.regions[0])
+    figure, colours = Figure((8, 4.8), layout="constrained"), _colours(results)
     axes, edges = figure.subplots(), np.arange(len(rows) + 1)
-    for name, label in sample_labels(results).items():
-        values = [counts.get(name, np.nan) for _, counts in rows]
-        step(axes, values, edges, label=label, color=_colours(results)[name], linewidth=2)
+    for name, label in Labels(results.provenance.configuration).samples.items():
+        values = [events.get(name, np.nan) for _, events in rows]
+        step(axes, values, edges, label=label, color=colours[name], linewidth=2)
     axes.set_xticks(edges[:-1] + 0.5, [name for name, _ in rows], rotation=30, ha="right")
-    axes.set(yscale="log", ylabel=f"Events in {results['luminosity']:g} fb⁻¹", xlim=edges[[0, -1]])
+    axes.set(yscale="log", ylabel=f"Events in {results.luminosity:g} fb⁻¹", xlim=edges[[0, -1]])
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.minorticks_off()
     figure.legend(loc="outside right upper")
     return figure
 
 
-def gell_mann(results: Results) -> Figure:
+def gell_mann(results: RunRecord) -> Figure:
     """The truth-level correlation matrix beside the leading-order prediction."""
-    figure, state = Figure((10, 4.6), layout="constrained"), results["tomography"]
-    events = "preselected" if state["skimmed"] else "simulated"
-    panels = {f"{state['events']:,} {events} events": "c", "Leading order, no cuts": "c_predicted"}
-    for axes, (title, key) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        image = axes.imshow(
-            state[key], cmap="RdBu_r", vmin=-0.2, vmax=0.2, extent=(0.5, 8.5, 8.5, 0.5)
-        )
-        for (i, j), value in np.ndenumerate(np.array(state[key])):
-            if abs(value) >= 0.015:
+    figure, state = Figure((10, 4.6), layout="constrained"), results.tomography
+    assert state
+    events = "preselected" if state.skimmed else "simulated"
+    panels = {f"{state.events:,} {events} events": state.c, "Leading order": state.c_predicted}
+    for axes, (title, matrix) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        image = axes.imshow(matrix, cmap="RdBu_r", vmin=-0.2, vmax=0.2, extent=(0.5, 8.5, 8.5, 0.5))
+        for (row, column), value in np.ndenumerate(np.array(matrix)):
+            if abs(value) >= SMALLEST_PRINTED:
                 colour = "white" if abs(value) > 0.12 else "black"
                 axes.text(
-                    j + 1, i + 1, f"{value:.2f}", ha="center", va="center", size=9, color=colour
+                    column + 1,
+                    row + 1,
+                    f"{value:.2f}",
+                    ha="center",
+                    va="center",
+                    size=9,
+                    color=colour,
                 )
-        axes.set(
-            title=title, xlabel="j (W⁻)", ylabel="i (W⁺)", xticks=range(1, 9), yticks=range(1, 9)
-        )
-        axes.minorticks_off()
+        axes.set(title=title, xlabel="j (W⁻)", ylabel="i (W⁺)")
+        axes.set(xticks=range(1, 9), yticks=range(1, 9))
         axes.tick_params(length=0)
     figure.colorbar(image, ax=figure.axes, label="cᵢⱼ")
     return figure
 
 
-def closure(results: Results) -> Figure:
+def _band(axes: Axes, relative_error: Array, edges: Array, **style: Any) -> None:
+    axes.stairs(1 + relative_error, edges, baseline=1 - relative_error, fill=True, **style)
+
+
+def closure(results: RunRecord) -> Figure:
     """Each process's reconstructed I3 over its truth."""
-    samples, edges = results["closure"]["samples"], np.array(results["closure"]["edges"])
+    assert results.closure
+    samples, edges = results.closure.samples, np.array(results.closure.edges)
+    labels, widths = Labels(results.provenance.configuration), np.diff(edges)
     figure = Figure((max(2.9 * len(samples), 6), 4.8), layout="constrained")
     grid = figure.subplots(2, len(samples), sharex=True, squeeze=False, height_ratios=(2, 1))
     curves = {
-        "tagged": ("True tag (closure only)", COLOURS[0]),
+        "tagged": ("Told the true process (closure only)", COLOURS[0]),
         "nominal": ("As fitted", COLOURS[1]),
     }
     for (top, bottom), (name, shapes) in zip(grid.T, samples.items(), strict=True):
-        truth, error = (np.array(shapes["truth"][key]) for key in ("share", "error"))
-        step(top, truth / np.diff(edges), edges, histtype="fill", color="0.8", label="Truth")
+        truth = np.array(shapes["truth"].share)
+        step(top, truth / widths, edges, histtype="fill", color=TRUTH_COLOUR, label="Truth")
         truth = np.where(truth > 0, truth, np.nan)
-        bottom.stairs(1 + error / truth, edges, baseline=1 - error / truth, fill=True, color="0.8")
-        for key, (label, colour) in curves.items():
-            if key in shapes:
-                step(top, shapes[key]["share"] / np.diff(edges), edges, color=colour, label=label)
-                step(bottom, shapes[key]["share"] / truth, edges, color=colour)
-        top.set_title(sample_labels(results)[name])
+        _band(bottom, shapes["truth"].error / truth, edges, color=TRUTH_COLOUR)
+        for kind, (label, colour) in curves.items():
+            if kind in shapes:
+                step(top, shapes[kind].share / widths, edges, color=colour, label=label)
+                step(bottom, shapes[kind].share / truth, edges, color=colour)
+        top.set(title=labels.samples[name], ylim=(0, 1.1 * top.dataLim.y1))
         bottom.set(xlabel="I₃", ylim=(0.45, 1.55), xlim=edges[[0, -1]])
-        top.set_ylim(0, 1.1 * top.dataLim.y1)
     grid[0, 0].set_ylabel("Share of events per unit")
     grid[1, 0].set_ylabel("Over truth")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
-def stack(results: Results, test: int, position: int) -> Figure:
+def stack(results: RunRecord, test: TestResult, channel: ChannelYields) -> Figure:
     """One channel of a test: the stack with both hypotheses, and their ratio."""
-    entry, labels, colours = results["tests"][test], sample_labels(results), _colours(results)
-    channel = entry["channels"][position]
-    edges, names = np.array(channel["edges"]), list(channel["backgrounds"])[::-1]
-    widths, entangled, null = (
-        np.diff(edges),
-        np.array(channel["entangled"]),
-        np.array(channel["null"]),
-    )
-    background = np.sum([np.zeros(len(widths)), *channel["backgrounds"].values()], axis=0)
-    total = background + entangled
+    labels, colours = Labels(results.provenance.configuration), _colours(results)
+    edges, widths = np.array(channel.edges), np.diff(channel.edges)
+    backgrounds = list(channel.backgrounds)[::-1]
+    layers = np.cumsum([*(channel.backgrounds[x] for x in backgrounds), channel.entangled], axis=0)
+    total = layers[-1]
+    with_null = total - channel.entangled + channel.null
     figure = Figure((8, 6), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 1))
 
+    styles = [(labels.samples[name], colours[name]) for name in backgrounds]
+    styles.append(("Entangled signal", SIGNAL_COLOUR))
     # The top of the stack is drawn first, so that each layer covers the ones above it.
-    layers = np.cumsum([*(channel["backgrounds"][name] for name in names), entangled], axis=0)
-    shown = [(labels[name], colours[name]) for name in names] + [("Entangled signal", COLOURS[0])]
-    for layer, (label, colour) in list(zip(layers, shown, strict=True))[::-1]:
+    for layer, (label, colour) in reversed(list(zip(layers, styles, strict=True))):
         step(top, layer / widths, edges, histtype="fill", color=colour, label=label)
-    name = "dephased" if entry["null"] == "separable" else entry["null"]
-    line: dict[str, Any] = {"color": "black", "linestyle": "--", "label": f"With the {name} signal"}
-    step(top, (background + null) / widths, edges, **line)
-    for error, options in (
-        (np.sqrt(total), {"color": "0.85", "label": "Poisson error"}),
-        (
-            channel["mc_error"],
-            {
-                "facecolor": "none",
-                "edgecolor": "0.55",
-                "hatch": "///",
-                "linewidth": 0,
-                "label": "MC statistics",
-            },
-        ),
-    ):
-        bottom.stairs(1 + error / total, edges, baseline=1 - error / total, fill=True, **options)
-    step(bottom, (background + null) / total, edges, **line | {"label": None})
-    bottom.axhline(1, color=COLOURS[0], linewidth=1)
-    if channel["data"] is not None:
-        counts, centres = np.array(channel["data"]), edges[:-1] + widths / 2
-        top.errorbar(centres, counts / widths, np.sqrt(counts) / widths, fmt="ko", label="Data")
-        bottom.errorbar(centres, counts / total, np.sqrt(counts) / total, fmt="ko")
+    null_label = f"With the {test.null} signal"
+    step(top, with_null / widths, edges, color="black", linestyle="--", label=null_label)
 
-    top.set(
-        title=f"Region {channel['region']}, {results['luminosity']:g} fb⁻¹",
-        ylabel="Events per unit",
-    )
-    if channel["observable"] == "score":
-        top.set(yscale="log", ylabel="Events", ylim=(0.2 * total.min(), 2 * total.max()))
+    _band(bottom, 1 / np.sqrt(total), edges, color="0.85", label="Poisson error")
+    hatched = {"facecolor": "none", "edgecolor": "0.55", "hatch": "///", "linewidth": 0}
+    _band(bottom, channel.mc_error / total, edges, label="MC statistics", **hatched)
+    step(bottom, with_null / total, edges, color="black", linestyle="--")
+    bottom.axhline(1, color=SIGNAL_COLOUR, linewidth=1)
+    if channel.data is not None:
+        counts, errors, centres = channel.data, np.sqrt(channel.data), edges[:-1] + widths / 2
+        top.errorbar(centres, counts / widths, errors / widths, fmt="ko", label="Data")
+        bottom.errorbar(centres, counts / total, errors / total, fmt="ko")
+
+    title = f"{labels.region(channel.region)}, {results.luminosity:g} fb⁻¹"
+    top.set(title=title, ylabel="Events per unit")
+    if channel.observable == "score":
+        top.set(ylabel="Events")
+        bottom.xaxis.get_major_locator().set_params(integer=True)
+    if channel.observable == "score" and total.max() > 30 * total.min():
+        top.set(yscale="log", ylim=(0.2 * total.min(), 2 * total.max()))
         top.yaxis.set_major_formatter("{x:,.0f}")
         top.minorticks_off()
-        bottom.xaxis.get_major_locator().set_params(integer=True)
-    bottom.set(
-        xlabel=axis_label(channel["observable"]), ylabel="Over entangled", xlim=edges[[0, -1]]
-    )
+    bottom.set(xlabel=axis_label(channel.observable), ylabel="Over entangled", xlim=edges[[0, -1]])
     figure.legend(loc="outside right upper")
     return figure

@@ -1,36 +1,46 @@
-"""Any figure of a run, by its name."""
+"""Draw a planned figure in the report's style."""
 
 import io
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from hwwbell.analysis.report import event_figures, fit_figures, study_figures
-from hwwbell.analysis.report.contents import figure_plan
+from hwwbell.analysis.report.contents import Planned
 from hwwbell.analysis.report.style import STYLE
-from hwwbell.errors import HwwbellError
-from hwwbell.settings import suggestion
 
-__all__ = ["displayable", "draw"]
+__all__ = ["DRAWERS", "as_png_and_pdf", "displayable"]
 
-FUNCTIONS = vars(event_figures) | vars(fit_figures) | vars(study_figures)
+DRAWERS: dict[str, Callable[..., Figure]] = {
+    name: getattr(module, name)
+    for module in (event_figures, fit_figures, study_figures)
+    for name in module.__all__
+}
+DRAWING = threading.Lock()
+"""Matplotlib's style is global to a process, and a worker may have several threads."""
 
 
 @contextmanager
-def draw(results: dict[str, Any], name: str) -> Iterator[Figure]:
+def _drawn(planned: Planned) -> Iterator[Figure]:
     """Yield the figure, with the report's style in force for the block alone."""
-    plan = figure_plan(results)
-    if name not in plan:
-        raise HwwbellError(f"no figure '{name}'; {suggestion(name, plan)}")
-    function, *arguments = plan[name]
-    with matplotlib.rc_context(STYLE):
-        yield FUNCTIONS[function](results, *arguments)
+    with DRAWING, matplotlib.rc_context(STYLE):
+        yield DRAWERS[planned.function](*planned.arguments)
 
 
-def displayable(results: dict[str, Any], name: str) -> Figure:
+def as_png_and_pdf(planned: Planned) -> tuple[bytes, bytes]:
+    """The figure for the page, and for `figures/`."""
+    image, document = io.BytesIO(), io.BytesIO()
+    with _drawn(planned) as figure:
+        figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+        figure.set_layout_engine("none")
+        figure.savefig(document, format="pdf", metadata={"CreationDate": None})
+    return image.getvalue(), document.getvalue()
+
+
+def displayable(planned: Planned) -> Figure:
     """The figure, which a notebook shows even if pyplot was never imported."""
 
     def png() -> bytes:
@@ -38,7 +48,7 @@ def displayable(results: dict[str, Any], name: str) -> Figure:
         figure.savefig(image, format="png", dpi=100)
         return image.getvalue()
 
-    with draw(results, name) as figure:
+    with _drawn(planned) as figure:
         figure.draw_without_rendering()  # ticks take their style when they are first drawn
     figure._repr_png_ = png  # type: ignore[attr-defined]
     return figure

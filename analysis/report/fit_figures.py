@@ -1,95 +1,171 @@
-"""Figures of the headline fit: luminosity scan, pulls and ranking."""
+"""Figures of the headline fit."""
 
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hwwbell.analysis.records.diagnostics import Pull
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.report.labels import NULLS, Labels
 from hwwbell.analysis.report.style import COLOURS
+from hwwbell.analysis.report.wording import luminosity_text
 
-__all__ = ["luminosity_scan", "pulls", "ranking"]
+__all__ = ["alpha_scan", "closest_state", "correlations", "luminosity_scan", "pulls", "ranking"]
 
-Results = dict[str, Any]
 RANKED = 15
+MAX_CORRELATED = 25
+"""The correlation matrix shows so many parameters: those that correlate most with any other."""
+ORANGE, BLUE, _, YELLOW = COLOURS[:4]
 
 
-def luminosity_scan(results: Results) -> Figure:
+def luminosity_scan(results: RunRecord) -> Figure:
     """Expected significance against luminosity, with the projection's 3 and 5 sigma crossings."""
-    test, figure = results["tests"][0], Figure((7.5, 4.8), layout="constrained")
-    axes, scan = figure.subplots(), test["scan"]
-    curves = {
-        "statistics_only": ("Statistics only", "0.45", ":"),
-        "projected": ("Projected: all systematics, no MC statistics", COLOURS[0], "-"),
-        "expected": ("With the templates' MC statistics", COLOURS[1], "--"),
-    }
-    for key, (label, colour, dashes) in curves.items():
-        axes.plot(
-            scan["luminosity"], scan[key], label=label, color=colour, linestyle=dashes, linewidth=2
-        )
-    for z in (3, 5):
+    test, figure = results.headline, Figure((7.5, 4.8), layout="constrained")
+    axes, scan = figure.subplots(), test.scan
+    noise = "" if test.projected_z_bound is None else " (within the templates' noise)"
+    for values, label, colour, dashes in (
+        (scan.statistics_only, "Statistics only", "0.45", ":"),
+        (scan.projected, f"Projected: all systematics, no MC statistics{noise}", ORANGE, "-"),
+        (scan.expected, "With the templates' MC statistics", BLUE, "--"),
+    ):
+        axes.plot(scan.luminosity, values, label=label, color=colour, linestyle=dashes, linewidth=2)
+    lowest, highest = scan.luminosity[0], scan.luminosity[-1]
+    for z, crossing in ((3, test.luminosity_3sigma), (5, test.luminosity_5sigma)):
         axes.axhline(z, color="0.75", linewidth=1, zorder=0)
-        crossing = test[f"luminosity_{z}sigma"]
-        if crossing and scan["luminosity"][0] <= crossing <= scan["luminosity"][-1]:
-            axes.plot(crossing, z, "o", color=COLOURS[0])
-            axes.annotate(
-                f"{z}σ at {crossing:.0f} fb⁻¹",
-                (crossing, z),
-                (-8, 5),
-                textcoords="offset points",
-                ha="right",
-            )
-    axes.set(xscale="log", xlim=scan["luminosity"][:: len(scan["luminosity"]) - 1], ylim=(0, None))
-    axes.set(xlabel="Integrated luminosity [fb⁻¹]", ylabel="Asymptotic expected significance [σ]")
+        if crossing and lowest <= crossing <= highest:
+            axes.plot(crossing, z, "o", color=ORANGE)
+            text = f"{z}σ at {luminosity_text(crossing)} fb⁻¹"
+            axes.annotate(text, (crossing, z), (8, -14), textcoords="offset points")
+    axes.set(xscale="log", xlim=(lowest, highest), ylim=(0, None))
+    axes.set(xlabel="Integrated luminosity [fb⁻¹]", ylabel="Expected significance [σ]")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend(
-        loc="upper left", title=f"Against {test['null']}: shows {test['shows']}", alignment="left"
-    )
+    title = f"Against {NULLS[test.null]}: shows {test.shows}"
+    axes.legend(loc="upper left", title=title, alignment="left")
     return figure
 
 
-def _rows(count: int) -> tuple[Figure, Any]:
-    figure = Figure((7.5, 1.5 + 0.27 * count), layout="constrained")
-    axes = figure.subplots()
-    axes.set_ylim(max(count, 1) - 0.5, -0.5)
+def _parameter_rows(results: RunRecord, shown: list[Pull]) -> tuple[Figure, Axes]:
+    """A figure with a row for each parameter: its label left, and its constraint right."""
+    figure = Figure((8, 1.5 + 0.27 * len(shown)), layout="constrained")
+    axes, labels = figure.subplots(), Labels(results.provenance.configuration)
+    axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
+    axes.set_yticks(range(len(shown)), [labels.parameter(pull.name) for pull in shown])
     axes.tick_params(axis="y", which="both", length=0)
+    beside_rows = axes.get_yaxis_transform()
+    axes.text(1.02, -0.6, "Error / prior", transform=beside_rows, size=10, va="bottom")
+    for row, pull in enumerate(shown):
+        text = (
+            "free" if not pull.constrained else f"{pull.constraint:.2f}" if pull.constraint else ""
+        )
+        style = {"color": ORANGE, "weight": "bold"} if pull.is_tight else {}
+        text += " (tight)" if pull.is_tight else ""
+        axes.text(1.02, row, text, style, transform=beside_rows, size=10, va="center")
     return figure, axes
 
 
-def pulls(results: Results) -> Figure:
-    """The constrained parameters after the fit, and where the null has to pull them."""
-    rows = [x for x in results["tests"][0]["pulls"] if x["constrained"] and not x["mc_statistics"]]
-    (figure, axes), places = _rows(len(rows)), np.arange(len(rows))
+def pulls(results: RunRecord) -> Figure:
+    """The systematics after the fit, and where the null has to pull them."""
+    shown = [x for x in results.headline.pulls if x.constrained and not x.mc_statistics]
+    (figure, axes), rows = _parameter_rows(results, shown), range(len(shown))
+    best, under_null = [x.value for x in shown], [x.value_under_null for x in shown]
     axes.axvspan(-1, 1, color="0.9")
-    errors = [row["error"] for row in rows]
-    axes.errorbar([row["value"] for row in rows], places, xerr=errors, fmt="ko", label="Best fit")
-    axes.plot(
-        [row["value_under_null"] for row in rows],
-        places,
-        "x",
-        color=COLOURS[0],
-        label="Under the null",
-    )
-    axes.set_yticks(places, [row["name"] for row in rows])
-    reach = max(
-        2, *(1.1 * abs(row[key]) for row in rows for key in ("value", "value_under_null")), 2
-    )
+    axes.errorbar(best, rows, xerr=[x.error for x in shown], fmt="ko", label="Best fit")
+    axes.plot(under_null, rows, "x", color=ORANGE, label="Under the null")
+    reach = np.max(1.1 * np.abs([*best, *under_null]), initial=2)
     axes.set(xlabel="Pull [pre-fit standard deviations]", xlim=(-reach, reach))
-    figure.legend(loc="outside upper right", ncols=2)
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
-def ranking(results: Results) -> Figure:
+def ranking(results: RunRecord) -> Figure:
     """The parameters that move alpha the most."""
-    rows = results["tests"][0]["ranking"][:RANKED]
-    (figure, axes), places = _rows(len(rows)), np.arange(len(rows))
-    for side, sign, colour in (("up", "+", COLOURS[1]), ("down", "−", COLOURS[3])):
-        before, after = (
-            [row[f"{stage}_{side}"] for row in rows] for stage in ("prefit", "postfit")
-        )
-        axes.barh(places, before, fill=False, edgecolor=colour, label=f"{sign}1σ pre-fit")
-        axes.barh(places, after, color=colour, label=f"{sign}1σ post-fit")
-    axes.set_yticks(places, [row["name"] for row in rows])
+    impacts, pull_of = (
+        results.headline.ranking[:RANKED],
+        {x.name: x for x in results.headline.pulls},
+    )
+    figure, axes = _parameter_rows(results, [pull_of[impact.name] for impact in impacts])
+    rows = range(len(impacts))
+    for side, sign, colour in (("up", "+", BLUE), ("down", "−", YELLOW)):
+        before = [getattr(impact, f"prefit_{side}") or 0 for impact in impacts]
+        after = [getattr(impact, f"postfit_{side}") or 0 for impact in impacts]
+        axes.barh(rows, before, fill=False, edgecolor=colour, label=f"{sign}1σ pre-fit")
+        axes.barh(rows, after, color=colour, label=f"{sign}1σ post-fit")
+    for row in (row for row in rows if impacts[row].failed):
+        axes.text(0, row, "a fit failed", ha="center", va="center", color=ORANGE, weight="bold")
     axes.use_sticky_edges = False
-    axes.set_xlabel("Change of alpha")
-    figure.legend(loc="outside upper right", ncols=4)
+    axes.set_xlabel("Change of α")
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+def correlations(results: RunRecord) -> Figure:
+    """The correlation matrix of alpha, the rates and the systematics."""
+    test, labels = results.headline, Labels(results.provenance.configuration)
+    assert test.correlations
+    names, matrix = np.array(test.correlations.names), np.array(test.correlations.matrix)
+    strongest = np.abs(matrix - np.eye(len(matrix))).max(axis=1) + (names == "alpha")
+    candidates = np.flatnonzero(~np.isin(names, [x.name for x in test.pulls if x.mc_statistics]))
+    shown = np.sort(candidates[np.argsort(-strongest[candidates])[:MAX_CORRELATED]])
+    titles = [labels.parameter(name) for name in names[shown]]
+
+    figure = Figure((8.5, 7.5), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(matrix[np.ix_(shown, shown)], cmap="RdBu_r", vmin=-1, vmax=1)
+    axes.set_xticks(range(len(shown)), titles, rotation=60, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(shown)), titles)
+    axes.tick_params(length=0)
+    figure.colorbar(image, label="Correlation", shrink=0.7)
+    return figure
+
+
+def alpha_scan(results: RunRecord) -> Figure:
+    """The profile likelihood of alpha."""
+    test, figure = results.headline, Figure((6.5, 4.4), layout="constrained")
+    assert test.alpha_scan
+    axes, alphas = figure.subplots(), test.alpha_scan.alpha
+    axes.plot(alphas, np.array(test.alpha_scan.deviance, float), color=BLUE, linewidth=2)
+    for z in (1, 2):
+        axes.axhline(z**2, color="0.75", linewidth=1, zorder=0)
+        axes.text(
+            0.5, z**2, f"{z}σ", transform=axes.get_yaxis_transform(), va="bottom", color="0.4"
+        )
+    axes.set(xlabel="α (0: null, 1: Standard Model)", ylabel="−2 Δ ln L")
+    axes.set(xlim=(alphas[0], alphas[-1]), ylim=(0, None))
+    axes.set_title("Observed" if test.observed else "Expected, with MC statistics")
+    return figure
+
+
+def _bin_names(inner_edges: list[float]) -> list[str]:
+    edges = [f"{edge:g}" for edge in inner_edges]
+    middle = [f"{low}–{high}" for low, high in pairwise(edges)]
+    return [f"< {edges[0]}", *middle, f"> {edges[-1]}"]
+
+
+def closest_state(results: RunRecord) -> Figure:
+    """The populations of the closest separable state beside the Standard Model's, by W mass."""
+    state, figure = results.headline.closest_state, Figure((10, 4.6), layout="constrained")
+    assert state
+    panels = figure.subplots(1, 2, width_ratios=(2, 1))
+    states = (
+        ("Standard Model", -0.2, "0.3", state.standard_transverse, state.standard_longitudinal),
+        ("Closest separable", 0.2, ORANGE, state.transverse, state.longitudinal),
+    )
+    masses = (("Lighter", state.mass_edges, 1), ("Heavier", state.heavy_mass_edges, 0))
+    for axes, (which, edges, other_mass) in zip(panels, masses, strict=True):
+        places = np.arange(len(edges) + 1)
+        for name, offset, colour, *populations in states:
+            transverse, longitudinal = np.sum(populations, axis=1 + other_mass)
+            for values, bottom, alpha, label in (
+                (transverse, 0, 1.0, f"{name}: transverse"),
+                (longitudinal, transverse, 0.35, f"{name}: longitudinal"),
+            ):
+                axes.bar(
+                    places + offset, values, 0.38, bottom, color=colour, alpha=alpha, label=label
+                )
+        axes.set_xticks(places, _bin_names(edges))
+        axes.set(xlabel=f"{which} W mass [GeV]", ylabel="Probability, before any cut")
+        axes.tick_params(axis="x", length=0)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

@@ -1,50 +1,44 @@
 """The report: one self-contained page, and its figures as PDF."""
 
 import base64
-import io
-import threading
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
-from hwwbell.analysis.report import contents, wording
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.report import labels, wording
+from hwwbell.analysis.report.contents import figure_plan, stacks
 from hwwbell.processors.workers import share
 
 __all__ = ["report_files"]
 
 
-DRAWING = threading.Lock()
-"""Matplotlib's style is global to a process, and a worker may have several threads."""
+def _draw(results: RunRecord, name: str) -> tuple[bytes, bytes]:
+    from hwwbell.analysis.report.figures import as_png_and_pdf  # only workers need matplotlib
+
+    return as_png_and_pdf(figure_plan(results)[name])
 
 
-def _draw(results: dict[str, Any], name: str) -> tuple[bytes, bytes]:
-    """One figure as PNG for the page, and as PDF."""
-    from hwwbell.analysis.report.figures import draw
-
-    image, document = io.BytesIO(), io.BytesIO()
-    with DRAWING, draw(results, name) as figure:
-        figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine("none")
-        figure.savefig(document, format="pdf", metadata={"CreationDate": None})
-    return image.getvalue(), document.getvalue()
-
-
-def report_files(client: Client, results: dict[str, Any]) -> dict[str, bytes]:
-    """The content of `report.html` and of `figures/`."""
-    shared = share(client, results)
-    plan = contents.figure_plan(results)
+def report_files(client: Client, results: RunRecord) -> dict[str, bytes]:
+    """The content of `report.html` and of `figures/`, by their paths in the output folder."""
+    shared, plan = share(client, results), figure_plan(results)
     futures = {name: client.submit(_draw, shared, name, pure=False) for name in plan}
     for future in progress(as_completed(futures.values(), loop=client.loop), "report", len(plan)):
         future.result()
     drawn = client.gather(futures)
+
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(Path(__file__).with_name("page.jinja").read_text("utf-8"))
-    images = {name: base64.b64encode(image).decode() for name, (image, _) in drawn.items()}
     page = template.render(
-        results=results, figures=images, stacks=contents.stacks(results), tables=wording
+        results=results,
+        figures={name: base64.b64encode(png).decode() for name, (png, _) in drawn.items()},
+        stacks=stacks(results),
+        wording=wording,
+        labels=labels.Labels(results.provenance.configuration),
+        nulls=labels.NULLS,
+        quantities=labels.QUANTITIES,
     )
-    figures = {f"figures/{name}.pdf": document for name, (_, document) in drawn.items()}
+    figures = {f"figures/{name}.pdf": pdf for name, (_, pdf) in drawn.items()}
     return figures | {"report.html": page.encode()}

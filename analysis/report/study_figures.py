@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hwwbell.analysis.records.study import Plot, Rows
+from hwwbell.analysis.records.study import Plot, Rows, StoredTable
+from hwwbell.analysis.report.labels import axis_label
 from hwwbell.analysis.report.style import COLOURS
-from hwwbell.physics.features import FEATURES
 
 __all__ = ["study"]
 
@@ -43,7 +43,8 @@ def _split(rows: Rows, name: str | None) -> Iterator[tuple[Any, Rows]]:
 
 
 def _label(name: str) -> str:
-    return NAMES.get(name) or (name if name in FEATURES or " " in name else name.replace("_", " "))
+    label = NAMES.get(name) or axis_label(name)
+    return label if " " in label else label.replace("_", " ")
 
 
 def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
@@ -120,10 +121,9 @@ def _matrix(axes: Axes, rows: Rows, plot: Plot, name: str, ends: tuple[float, fl
     return axes.pcolormesh(x, y, cells, cmap=colours, vmin=ends[0], vmax=ends[1], rasterized=True)
 
 
-def study(results: dict[str, Any], key: str) -> Figure:
+def study(table: StoredTable) -> Figure:
     """The figure of one table."""
-    entry = results["studies"][key]
-    rows, plot = entry["rows"], Plot(**entry["figure"])
+    rows, plot = table.rows, table.figure
     panels = [(title, chosen, plot.y[0]) for title, chosen in _split(rows, plot.panel)]
     if plot.kind == "matrix" and not plot.panel:
         panels = [(_label(name) * (len(plot.y) > 1), rows, name) for name in plot.y]

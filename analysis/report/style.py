@@ -6,7 +6,7 @@ import mplhep
 import numpy as np
 from matplotlib.axes import Axes
 
-__all__ = ["COLOURS", "STYLE", "axis_label", "step"]
+__all__ = ["COLOURS", "STYLE", "step"]
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
@@ -28,22 +28,6 @@ STYLE: Any = {
     "axes.formatter.use_mathtext": False,
     "text.parse_math": False,  # users' labels stay text, dollar signs and all
 }
-NAMES = {
-    "i3": "Reconstructed I₃",
-    "o_hw": "Reconstructed O_HW",
-    "o_cp": "Reconstructed O_CP",
-    "o_odd": "Reconstructed O_odd",
-    "score": "Bin of the learned score",
-}
-IN_GEV = {"met", "mll", "ptll", "pt_total", "mt", "ht"} | {
-    f"{rank}_{x}" for rank in ("leading", "subleading") for x in ("pt", "mt")
-}
-
-
-def axis_label(observable: str) -> str:
-    """An observable's name with its unit."""
-    unit = " [rad]" if "dphi" in observable else " [GeV]" * (observable in IN_GEV)
-    return NAMES.get(observable, observable + unit)
 
 
 def step(axes: Axes, values: Any, edges: Any, **options: Any) -> None:

@@ -1,128 +1,216 @@
-"""The wording and tables that the terminal and the page share."""
+"""The sentences and tables that the terminal, the notebook and the page share."""
 
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
+
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.study import Rows
+from hwwbell.analysis.records.tests import Limitation, Observed, TestResult
+from hwwbell.analysis.report.labels import NULLS, Labels
 
 __all__ = [
     "BUNDLE_LIMITS",
-    "as_html",
+    "TextTable",
     "cutflow_rows",
     "headline",
     "limits",
-    "sample_labels",
+    "luminosity_text",
     "significance_table",
     "study_table",
 ]
 
-Results = dict[str, Any]
 BUNDLE_LIMITS = (
     "The bundled events are a leading-order fast simulation of gluon fusion, with no pile-up, "
     "fake leptons, Wt or other dibosons."
 )
+ASSUMED = "W decays are taken to follow the Standard Model: this is no loophole-free Bell test."
+ASSUMED_BY_THE_WITNESS = (
+    "The test assumes that the W pair has no spin along its own axis (Jz = 0, as from a spin-0 "
+    "parent), and that W bosons have the Standard Model's line shape and decays: it is no "
+    "loophole-free Bell test."
+)
 
 
-def sample_labels(results: Results) -> dict[str, str]:
-    """What each sample is called in figures and tables."""
-    samples = results["provenance"]["configuration"]["samples"]
-    return {name: sample["label"] or name for name, sample in samples.items()}
+class TextTable(NamedTuple):
+    """A table whose cells are text."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+    def as_html(self) -> str:
+        """For a notebook."""
+        lines = [_html_row("th", self.header), *(_html_row("td", row) for row in self.rows)]
+        return f"<table>{''.join(lines)}</table>"
 
 
-def cutflow_rows(results: Results, region: str) -> list[tuple[str, dict[str, float]]]:
+def _html_row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.10g}"
+
+
+def luminosity_text(per_fb: float) -> str:
+    """To three digits."""
+    return _rounded(per_fb, 3)
+
+
+def cutflow_rows(results: RunRecord, region: str) -> list[tuple[str, dict[str, float]]]:
     """Each step up to `region`, with the events of each sample."""
-    steps = [*results["cutflow"][""].items(), *results["cutflow"].get(region, {}).items()]
-    rows = [(name, {sample: pair[0] for sample, pair in counts.items()}) for name, counts in steps]
-    if results["provenance"]["configuration"]["regions"][region]["bdt"]:
-        rows.append(("BDT", results["yields"][region]))
-    return rows
+    config = results.provenance.configuration
+    steps = [*results.cutflow[""].items(), *results.cutflow.get(region, {}).items()]
+    rows = [
+        (Labels(config).cut(step), {sample: events for sample, (events, _) in by_sample.items()})
+        for step, by_sample in steps
+    ]
+    return [*rows, ("BDT", results.yields[region])] if config.regions[region].bdt else rows
 
 
-def _luminosity(value: float | None) -> str:
-    return "never" if value is None else f"{float(f'{value:.3g}'):,g}"
+def _alpha(observed: Observed) -> str:
+    low, high = observed.alpha_interval or (None, None)
+    if low is None or high is None:
+        return f"{observed.alpha:.2f} ± {observed.alpha_error:.2f}"
+    return f"{observed.alpha:.2f} +{high - observed.alpha:.2f} −{observed.alpha - low:.2f}"
 
 
-def significance_table(results: Results) -> tuple[list[str], list[list[str]]]:
-    """The header and a row for each test."""
-    header = ["Test", "Projected Z", "With MC stats", "Noise floor", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
-    rows = []
-    for test in results["tests"]:
-        versions = {test["name"]: test}
-        if "calibrated" in test:
-            versions = {test["name"]: test | test["calibrated"], "↳ asymptotic": test}
-        for name, numbers in versions.items():
-            z = [f"{numbers[key]:.2f}" for key in ("projected_z", "expected_z", "noise_floor")]
-            rows.append([name, *z, *(_luminosity(numbers[f"luminosity_{n}sigma"]) for n in (3, 5))])
-    return header, rows
+def _goodness_of_fit(observed: Observed) -> str:
+    if observed.goodness_of_fit == 0 and observed.goodness_of_fit_interval:
+        return f"p < {observed.goodness_of_fit_interval[1]:.1g}"
+    return f"p = {observed.goodness_of_fit:.2g}"
 
 
-def study_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    """The header and the cells of a study's rows."""
+def _significances(test: TestResult) -> list[str]:
+    observed = []
+    if seen := test.observed:
+        z = "withheld" if seen.z is None else f"{seen.z:.2f}"
+        observed = [z, _alpha(seen), _goodness_of_fit(seen)]
+    projected, unreached = f"{test.projected_z:.2f}", "never"
+    if test.projected_z_bound is not None:
+        projected, unreached = f"< {test.projected_z_bound:.2f}", "–"
+    luminosities = [
+        unreached if needed is None else luminosity_text(needed)
+        for needed in (test.luminosity_3sigma, test.luminosity_5sigma)
+    ]
+    return [
+        *observed,
+        projected,
+        f"{test.expected_z:.2f}",
+        f"{test.noise_floor:.2f}",
+        *luminosities,
+    ]
+
+
+def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTable:
+    """A row for each test, under its name or, if `labelled`, under its label."""
+    labels = Labels(results.provenance.configuration)
+    observed = ["Observed Z", "α", "Goodness of fit"] if results.headline.observed else []
+    expected = ["Projected Z", "With MC stats", "Noise floor", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
+    rows = [[labels.test(x) if labelled else x.name, *_significances(x)] for x in results.tests]
+    return TextTable(["Test", *observed, *expected], rows)
+
+
+def study_table(rows: Rows) -> TextTable:
+    """The rows of a study, to three digits."""
 
     def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{float(f'{value:.3g}'):g}"
+        return "–" if value is None else str(value)
+
+    cells = [[cell(value) for value in row.values()] for row in rows]
+    return TextTable(list(rows[0]) if rows else [], cells)
+
+
+def _observation(test: TestResult, observed: Observed) -> str:
+    alpha = f"α = {_alpha(observed)} (68%; 0 for the null and 1 for the Standard Model)"
+    if observed.z is None:
         return (
-            "–"
-            if value is None
-            else f"{float(f'{value:.3g}'):g}"
-            if isinstance(value, float)
-            else str(value)
+            f"No observed significance: the entangled model does not fit the data "
+            f"({_goodness_of_fit(observed)}). The fit gives {alpha}."
         )
-
-    return list(rows[0]) if rows else [], [[cell(x) for x in row.values()] for row in rows]
-
-
-def as_html(header: list[str], rows: list[list[str]]) -> str:
-    """A table for a notebook."""
-    lines = [("th", header), *(("td", row) for row in rows)]
-    cells = ("".join(f"<{tag}>{escape(x)}</{tag}>" for x in line) for tag, line in lines)
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in cells) + "</table>"
+    return (
+        f"Observed: {observed.z:.1f}σ against {NULLS[test.null]}, where {test.expected_z:.1f}σ is "
+        f"expected, with {alpha} and a goodness of fit of {_goodness_of_fit(observed)}."
+    )
 
 
-def headline(results: Results) -> list[str]:
-    """The answer, a sentence at a time."""
-    test = results["tests"][0]
-    z, how = test | test.get("calibrated", {}), ", calibrated with toys" * ("calibrated" in test)
-    sentences = [
-        f"At {results['luminosity']:g} fb⁻¹ the '{test['null']}' null is expected to be rejected "
-        f"at {z['projected_z']:.1f}σ (projected{how}; {z['expected_z']:.1f}σ with the MC "
-        f"statistics of these samples). Rejecting it shows {test['shows']}."
+def _projection(test: TestResult) -> str:
+    if test.projected_z_bound is not None:
+        return "The projection is too close to the templates' noise to give a luminosity."
+    needed = {3: test.luminosity_3sigma, 5: test.luminosity_5sigma}
+    reached = [f"{z}σ at {luminosity_text(x)} fb⁻¹" for z, x in needed.items() if x is not None]
+    return f"The projection reaches {' and '.join(reached) or '3σ at no luminosity'}."
+
+
+def headline(results: RunRecord) -> list[str]:
+    """The answer and what it assumes, a sentence at a time. An observed result comes first."""
+    test, bound = results.headline, results.headline.projected_z_bound
+    projected = f"{test.projected_z:.1f}σ" if bound is None else f"under {bound:.1f}σ"
+    return [
+        *([_observation(test, test.observed)] if test.observed else []),
+        f"At {results.luminosity:g} fb⁻¹, the expected significance against {NULLS[test.null]} is "
+        f"{projected} (projected; {test.expected_z:.1f}σ with the MC statistics of these samples).",
+        _projection(test),
+        f"Rejecting the '{test.null}' null shows {test.shows}.",
+        ASSUMED_BY_THE_WITNESS if test.closest_state else ASSUMED,
     ]
-    reached = [
-        f"{n}σ at {_luminosity(z[f'luminosity_{n}sigma'])} fb⁻¹"
-        for n in (3, 5)
-        if z[f"luminosity_{n}sigma"] is not None
-    ]
-    sentences.append(f"The projection reaches {' and '.join(reached) or '3σ at no luminosity'}.")
-    if observed := test.get("observed"):
-        fit = f"goodness of fit p = {observed['goodness_of_fit']:.2g}"
-        sentences.append(
-            f"No observed significance: the entangled model does not fit the data ({fit})."
-            if observed["z"] is None
-            else f"Observed: {observed['z']:.1f}σ ({fit})."
+
+
+def _advice(test: TestResult, limitation: Limitation, is_signal: bool) -> str:
+    sample = limitation.sample
+    more = (
+        "far more"
+        if limitation.factor is None
+        else f"{_rounded(limitation.factor, 2)} times as many"
+    )
+    how = " (isotropic W decays reweight with the least noise)" if is_signal else ""
+    if limitation.cause == "noise":
+        return (
+            f"{test.name}: Z is under twice its noise floor, so it is only a bound. "
+            f"Resolving it takes at least {more} simulated events of '{sample}'."
         )
-    return sentences
+    if limitation.cause == "bins":
+        return (
+            f"{test.name}: '{sample}' has too few simulated events for all bins of the score, "
+            f"which lowers Z. Simulate about {more}{how}."
+        )
+    return (
+        f"{test.name}: MC statistics lower Z, and '{sample}' has {limitation.share:.0%} of their "
+        f"variance: simulate more of it first{how}. Keeping 90% of the projected Z takes about "
+        f"{more} events overall."
+    )
 
 
-def limits(results: Results) -> list[str]:
-    """What the result rests on."""
-    config = results["provenance"]["configuration"]
-    patterns = [
-        x for sample in config["samples"].values() for d in sample["datasets"] for x in d["files"]
+def _simulation_advice(results: RunRecord) -> list[str]:
+    """All that limits the headline, and of the other tests what makes Z a bound."""
+    samples = results.provenance.configuration.samples
+    return [
+        _advice(test, limitation, samples[limitation.sample].role == "signal")
+        for test in results.tests
+        for limitation in test.limited_by
+        if test is results.headline or limitation.cause == "noise"
     ]
-    sentences = [
-        "W decays are taken to follow the Standard Model: this is no loophole-free Bell test."
-    ]
-    if any(pattern.startswith("bundled:") for pattern in patterns):
+
+
+def limits(results: RunRecord) -> list[str]:
+    """What the result rests on, and what an analyst should look into."""
+    provenance, config = results.provenance, results.provenance.configuration
+    labels, sentences = Labels(config), []
+    datasets = [dataset for sample in config.samples.values() for dataset in sample.datasets]
+    if any(pattern.startswith("bundled:") for dataset in datasets for pattern in dataset.files):
         sentences.append(BUNDLE_LIMITS)
-    preselected = list(results["cutflow"][""].values())[-1]
-    for name in config["samples"]:
-        if not preselected.get(name, [0])[0]:
-            sentences.append(
-                f"No event of '{name}' is preselected: check its triggers and identification."
-            )
-    for path, cause in results["provenance"]["skipped_files"].items():
-        sentences.append(f"Skipped {path}: {cause}.")
-    sentences += results["provenance"].get("model_warnings", [])
-    if config["yields"]:
-        sentences.append(
-            "Yields are those stated in the configuration, not those of the cross sections."
-        )
-    return sentences
+    if config.yields:
+        sentences.append("Yields are those stated in the configuration, not the cross sections'.")
+    preselected = list(results.cutflow[""].values())[-1]
+    sentences += [
+        f"No event of '{name}' is preselected: check its triggers and identification."
+        for name in config.samples
+        if not preselected.get(name, (0, 0))[0]
+    ]
+    sentences += [f"Skipped {path}: {cause}." for path, cause in provenance.skipped_files.items()]
+    if tight := [pull for pull in results.headline.pulls if pull.is_tight]:
+        named = ", ".join(f"{labels.parameter(x.name)} ({x.constraint:.0%})" for x in tight)
+        sentences.append(f"The fit constrains these to under half of their priors: {named}.")
+    sentences += [f"Incomplete: {failure}." for failure in results.failed_fits]
+    return sentences + provenance.model_warnings + _simulation_advice(results)

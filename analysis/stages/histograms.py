@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Client
 
-from hwwbell.analysis.config import STATE, Alternative, Config
+from hwwbell.analysis.config import Alternative, Config
 from hwwbell.analysis.stages.channels import (
     COUNT,
     channel_names,
@@ -72,7 +72,7 @@ def reconstruct(
 
 
 def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
-    composite = {STATE, *(test.key for test in config.tests if test.against == "separable")}
+    composite = {test.key for test in config.tests if test.against == "separable"}
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
     for fit in fits(config):
         for region, name in channel_names(config, fit).items():
@@ -84,7 +84,7 @@ def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
                 bins = config.regions[region].bins or config.observables[observable].bins
                 channels[name] = Binned(region, observable, bins)
             if fit in composite:
-                channels[name] = replace(channels[name], mass_edges=config.separable.fine_edges())
+                channels[name] = replace(channels[name], mass_grid=config.separable.grid.refined())
     return channels
 
 

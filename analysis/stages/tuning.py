@@ -53,7 +53,7 @@ class Sums:
 
     gram: Array
     templates: dict[str, Array]
-    """Of the signal, with `transverse` and `zero` as (function, mass bin)."""
+    """Of the signal, with `populations` as (function, polarisation and cell of the W masses)."""
     nuisances: dict[str, Array]
     """Their changes under each variation and background normalisation."""
     mix: Array
@@ -86,9 +86,9 @@ def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> 
         return np.ones((len(rows.columns["shift"]), 1))
 
     size = basis(signal[0]["ratios"][:1], mix).shape[1] if is_scored else 1
-    masses = len(config.separable.mass_edges) + 1
+    grid = config.separable.grid
     gram, templates = np.zeros((size, size)), {name: np.zeros(size) for name in TEMPLATES}
-    templates |= {"transverse": np.zeros((size, masses)), "zero": np.zeros((size, masses))}
+    templates["populations"] = np.zeros((size, np.prod(grid.shape)))
     nuisances: dict[str, Array] = defaultdict(lambda: np.zeros(size))
     kept = []
     for sample, rows in nominal:
@@ -99,10 +99,11 @@ def _sum_region(tables: list[tuple[str, Rows]], config: Config, region: str) -> 
             columns[:, 1:] = weights
             for name, weight in zip(TEMPLATES, weights.T, strict=True):
                 templates[name] += weight @ values
-            mass_bin, populations = rows.populations(config.separable.mass_edges)
-            plus, zero, minus = populations.T[:, :, None] * np.eye(masses)[mass_bin]
-            templates["transverse"] += values.T @ (plus + minus)
-            templates["zero"] += values.T @ zero
+            cell, populations = rows.populations(grid)
+            in_cell = np.eye(grid.cells)[cell]
+            templates["populations"] += np.hstack(
+                [(values.T * weight) @ in_cell for weight in populations.T]
+            )
         else:
             columns[:, :1] = weights
             nuisances[f"{sample} rate"] += BACKGROUND_PRIOR * weights[:, 0] @ values
@@ -148,7 +149,7 @@ def _sum_fold(
     return {name: _sum_region(found, config, name) for name, found in tables.items()}
 
 
-def _directions(null: str, regions: list[Sums]) -> Array:
+def _directions(config: Config, null: str, regions: list[Sums]) -> Array:
     """The weights of all regions' basis functions in each score: (function, score)."""
     gram = block_diag(*(sums.gram for sums in regions))
     of = {
@@ -163,16 +164,18 @@ def _directions(null: str, regions: list[Sums]) -> Array:
         ]
     )
     if null != STATE:
-        rates = np.column_stack(
-            [of["transverse"], of["zero"]] if null == "separable" else [of[null]]
-        )
+        if null == "separable":
+            states = config.separable.grid.extreme_states()
+            rates = of["populations"] @ states.reshape(len(states), -1).T
+        else:
+            rates = of[null][:, None]
         return efficient_direction(gram, of["entangled"], rates, nuisances, positive=True)[:, None]
     elements = np.column_stack(
         [
             of["entangled"] - of["partly_dephased"],
             of["partly_dephased"] - of["dephased"],
-            of["zero"].sum(axis=1),
-            of["transverse"].sum(axis=1),
+            of["longitudinal_part"],
+            of["transverse_part"],
         ]
     )
     return np.column_stack(
@@ -188,7 +191,9 @@ def _directions(null: str, regions: list[Sums]) -> Array:
 def _tune_fit(config: Config, key: str, *folds: dict[str, Sums]) -> Tuned:
     null, regions = scored_fits(config)[key]
     ends = np.cumsum([len(folds[0][name].gram) for name in regions])[:-1]
-    directions = [np.split(_directions(null, [x[name] for name in regions]), ends) for x in folds]
+    directions = [
+        np.split(_directions(config, null, [x[name] for name in regions]), ends) for x in folds
+    ]
     hypothesis = "dephased" if null in ("separable", STATE) else null
     floored = [0, *(1 + list(TEMPLATES).index(name) for name in ("entangled", hypothesis))]
     tuned = {}

@@ -1,65 +1,164 @@
-"""Pulls and the ranking of nuisance parameters, defined as in cabinetry."""
+"""Pulls, ranking, correlations and the likelihood scan, defined as in cabinetry."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hwwbell.analysis.stats.fitter import covariance, fit
+from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
+from hwwbell.analysis.stats.fitter import Fits, covariance, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
+from hwwbell.physics.arrays import Array
 
-__all__ = ["pulls", "ranking"]
+__all__ = ["BestFit"]
+
+SCAN_POINTS = 41
+SCAN_REACH = 3
+"""The scan covers alpha = 0 and 1, and so many errors on both sides of the best fit."""
+SHIFTS = ("prefit_up", "prefit_down", "postfit_up", "postfit_down")
 
 
-def pulls(model: Model, data: Data) -> list[dict[str, Any]]:
-    """Each floating parameter's best fit and error, and its best fit under the null."""
-    best = fit(model, data).checked().parameters
-    errors = np.sqrt(np.diag(covariance(model, data, best)[0]))
-    null = null_fit(model, data).checked().parameters
-    return [
-        {
-            "name": model.names[i],
-            "value": float(best[0, i]),
-            "error": float(errors[i]),
-            "value_under_null": float(null[0, i]),
-            "constrained": bool(model.constrained[i]),
-            "mc_statistics": bool(model.mc_statistics[i]),
+def _known(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class BestFit:
+    """The fit of one dataset with all parameters floating, and its diagnostics."""
+
+    model: Model
+    data: Data
+
+    @cached_property
+    def fits(self) -> Fits:
+        """The fit itself."""
+        return fit(self.model, self.data).checked()
+
+    @property
+    def parameters(self) -> Array:
+        """The best-fit values."""
+        return self.fits.parameters[0]
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of all parameters; zero for the fixed ones."""
+        return covariance(self.model, self.data, self.fits.parameters)[0]
+
+    @property
+    def errors(self) -> Array:
+        """Of each parameter."""
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def floating(self) -> Array:
+        """The positions of the parameters that are not fixed."""
+        return np.flatnonzero(~self.model.fixed)
+
+    def pulls(self) -> list[Pull]:
+        """Each floating parameter's best fit and error, and its best fit under the null."""
+        model, errors = self.model, self.errors
+        under_null = null_fit(model, self.data).checked().parameters[0]
+        return [
+            Pull(
+                name=model.names[i],
+                value=self.parameters[i],
+                error=errors[i],
+                value_under_null=under_null[i],
+                constrained=bool(model.constrained[i]),
+                constraint=errors[i] / model.width[i] if model.constrained[i] else None,
+                mc_statistics=bool(model.mc_statistics[i]),
+            )
+            for i in self.floating
+        ]
+
+    def _alpha_shifts(self, held: Array, shifts: Array) -> Array:
+        """How far alpha moves when, in each fit, one parameter is `held` at a shift from its best.
+
+        A shift stops at the parameter's bound. The result is NaN where a fit fails.
+        """
+        model = self.model
+        starts = np.clip(self.parameters + held * shifts[:, None], model.lower, model.upper)
+        moved = fit(model, self.data[np.zeros(len(held), int)], starts, held)
+        change = moved.parameters[:, model.poi] - self.parameters[model.poi]
+        return np.where(moved.converged, change, np.nan)
+
+    def _z_gains(self, held: Array) -> Array:
+        """What the Asimov Z gains when each row of parameters is `held` at its nominal value."""
+        model = self.model
+        null = null_fit(model, model.asimov()).checked()
+        known = held | (np.arange(len(model.names)) == model.poi)
+        starts = np.where(held, model.initial, null.parameters)
+        fits = fit(model, model.asimov(exposure=np.ones(len(held))), starts, known)
+        gains = np.sqrt(fits.deviance.clip(0)) - np.sqrt(null.deviance.clip(0))
+        return np.where(fits.converged, gains, np.nan)
+
+    def ranking(self) -> list[Impact]:
+        """The impact of each nuisance parameter on alpha, the largest first.
+
+        An entry whose fit fails is marked, and the others stand.
+        """
+        model, ranked = self.model, self.floating[self.floating != self.model.poi]
+        if not len(ranked):
+            return []
+        before, after = np.where(model.constrained, model.width, 0)[ranked], self.errors[ranked]
+        shifts = np.column_stack([before, -before, after, -after])
+        held = np.eye(len(model.names), dtype=bool)[ranked]
+        moves = self._alpha_shifts(np.repeat(held, len(SHIFTS), axis=0), shifts.ravel())
+        impacts = [
+            Impact(
+                name=model.names[index],
+                **dict(zip(SHIFTS, map(_known, moved), strict=True)),
+                z_gain=_known(gain),
+                failed=not np.isfinite([*moved, gain]).all(),
+            )
+            for index, moved, gain in zip(
+                ranked, moves.reshape(shifts.shape), self._z_gains(held), strict=True
+            )
+        ]
+        return sorted(impacts, key=lambda impact: (not impact.failed, -impact.size))
+
+    def _explained_variance(self, group: Array) -> float:
+        """What alpha's variance loses if the parameters in the mask `group` are known."""
+        members = np.flatnonzero(group & ~self.model.fixed)
+        with_alpha = self.covariance[members, self.model.poi]
+        among = self.covariance[np.ix_(members, members)]
+        return float(with_alpha @ np.linalg.solve(among, with_alpha))
+
+    def impacts_by_group(self, groups: Mapping[str, Array]) -> list[GroupImpact]:
+        """What each mask of parameters adds to alpha's error; then the data's share and the total.
+
+        Groups are correlated, so their impacts need not add up in quadrature.
+        """
+        total = self.covariance[self.model.poi, self.model.poi]
+        others = np.arange(len(self.model.names)) != self.model.poi
+        variances = {
+            name: self._explained_variance(group)
+            for name, group in groups.items()
+            if (group & ~self.model.fixed).any()
         }
-        for i in np.flatnonzero(~model.fixed)
-    ]
+        variances |= {"data statistics": total - self._explained_variance(others), "total": total}
+        return [
+            GroupImpact(group=name, impact=np.sqrt(max(variance, 0)))
+            for name, variance in variances.items()
+        ]
 
+    def correlations(self) -> Correlations:
+        """Of the floating parameters, to four decimals."""
+        errors = self.errors[self.floating]
+        matrix = self.covariance[np.ix_(self.floating, self.floating)] / np.outer(errors, errors)
+        names = [self.model.names[i] for i in self.floating]
+        return Correlations(names=names, matrix=matrix.round(4).tolist())
 
-def ranking(model: Model, data: Data, skip: Collection[str] = ()) -> list[dict[str, Any]]:
-    """How far alpha moves when each parameter is held one error from its best fit, largest first.
-
-    A free factor has no pre-fit error, and a shift stops at the parameter's bound. `z_gain` is what
-    the expected Z would gain if the parameter were known.
-    """
-    best = fit(model, data).checked().parameters
-    errors = np.sqrt(np.diag(covariance(model, data, best)[0]))
-    ranked = [
-        i for i in np.flatnonzero(~model.fixed) if i != model.poi and model.names[i] not in skip
-    ]
-    if not ranked:
-        return []
-    before = np.where(model.constrained, model.width, 0)
-    shifts = np.stack([before, -before, errors, -errors], axis=1)[ranked].ravel()
-    hold = np.repeat(np.eye(len(model.names), dtype=bool)[ranked], 4, axis=0)
-    start = np.clip(best + hold * shifts[:, None], model.lower, model.upper)
-    moved = fit(model, data[np.zeros(len(start), int)], start, hold).checked().parameters
-    impacts = (moved[:, model.poi] - best[0, model.poi]).reshape(-1, 4)
-    known = np.vstack([hold[::4], np.zeros(len(model.names), bool)])
-    known[:, model.poi] = True
-    # Each fit starts from the null's best, where a composite null has its global minimum.
-    null = np.where(
-        known, model.at(**{model.names[model.poi]: 0.0}), null_fit(model, model.asimov()).parameters
-    )
-    asimov = model.asimov(exposure=np.ones(len(known)))
-    z = np.sqrt(fit(model, asimov, null, known).checked().deviance.clip(0))
-    impacts = np.column_stack([impacts, z[:-1] - z[-1]])
-    keys = "prefit_up", "prefit_down", "postfit_up", "postfit_down", "z_gain"
-    return [
-        {"name": model.names[ranked[i]], **dict(zip(keys, impacts[i].tolist(), strict=True))}
-        for i in np.argsort(-np.abs(impacts[:, 2:4]).max(axis=1), kind="stable")
-    ]
+    def scan(self) -> Profile:
+        """The profile likelihood of alpha."""
+        model, poi = self.model, self.model.poi
+        best, reach = self.parameters[poi], SCAN_REACH * self.errors[poi]
+        ends = np.clip(
+            [min(best - reach, 0), max(best + reach, 1)], model.lower[poi], model.upper[poi]
+        )
+        values = np.linspace(ends[0], ends[1], SCAN_POINTS)
+        fits = null_fit(model, self.data[np.zeros(len(values), int)], self.parameters, values)
+        rise = np.where(fits.converged, fits.deviance - self.fits.deviance[0], np.nan)
+        return Profile(alpha=values.tolist(), deviance=[_known(x) for x in rise.clip(0)])

@@ -1,5 +1,10 @@
-"""The profile likelihood ratio for alpha = 0, and how its significance grows with luminosity."""
+"""The profile likelihood ratio for alpha = 0, and how its significance grows with luminosity.
 
+The statistic q0 and its asymptotic significance, Z = sqrt(q0), are those of Cowan, Cranmer, Gross
+and Vitells (arXiv:1007.1727). alpha stands for the workspace's parameter of interest.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +12,11 @@ from scipy.optimize import brentq
 from scipy.special import chdtrc
 
 from hwwbell.analysis.stats.fitter import Fits, fit
-from hwwbell.analysis.stats.model import RATE, Data, Model
+from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.physics.arrays import Array
 
 __all__ = [
     "Discovery",
-    "both_significances",
     "discovery",
     "expected_significance",
     "exposure_for",
@@ -20,7 +24,6 @@ __all__ = [
     "null_fit",
 ]
 
-STARTS = 6
 RESOLUTION = 1e-6
 """A q0 below this is within the fitter's tolerance of zero."""
 
@@ -46,30 +49,13 @@ class Discovery:
         return np.sqrt(self.q0)
 
 
-def _starts(model: Model) -> Array:
-    """The initial parameters and, for a composite null, seeded draws of its rates."""
-    rates = np.char.startswith(model.names, RATE) & ~model.fixed & (model.lower == 0)
-    starts = np.tile(model.initial, (STARTS if rates.sum() > 1 else 1, 1))
-    starts[1:, rates] = np.random.default_rng(0).exponential(size=starts[1:, rates].shape) ** 2 / 2
-    return starts.clip(model.lower, model.upper)
-
-
-def null_fit(model: Model, data: Data, start: Array | None = None, value: float = 0.0) -> Fits:
-    """The fit with the parameter of interest held at `value`.
-
-    A composite null can have local minima, and one of them would overstate Z. So unless a `start`
-    is given, the best of several is taken.
-    """
+def null_fit(
+    model: Model, data: Data, start: Array | None = None, value: Array | float = 0.0
+) -> Fits:
+    """The fit of each dataset with alpha held at `value`, which is one number or one for each."""
     is_poi = np.arange(len(model.names)) == model.poi
-    if start is not None:
-        return fit(model, data, np.where(is_poi, value, start), is_poi)
-    starts, rows = _starts(model), np.arange(len(data))
-    found = null_fit(
-        model, data[np.repeat(rows, len(starts))], np.tile(starts, (len(data), 1)), value
-    )
-    deviances = np.where(found.converged, found.deviance, np.inf).reshape(len(data), -1)
-    best = rows * len(starts) + deviances.argmin(axis=1)
-    return Fits(found.parameters[best], found.deviance[best], found.converged[best])
+    start = model.initial if start is None else start
+    return fit(model, data, np.where(is_poi, np.reshape(value, (-1, 1)), start), is_poi)
 
 
 def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery:
@@ -78,13 +64,12 @@ def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery
     free = fit(model, data, null.parameters)
     with np.errstate(invalid="ignore"):
         q0 = null.deviance - free.deviance
-    return Discovery(
-        null, free, np.where((free.parameters[:, model.poi] > 0) & (q0 > RESOLUTION), q0, 0)
-    )
+    is_excess = (free.parameters[:, model.poi] > 0) & (q0 > RESOLUTION)
+    return Discovery(null, free, np.where(is_excess, q0, 0))
 
 
 def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
-    """Asimov Z at each luminosity, given relative to the workspace's.
+    """The Asimov Z at each luminosity, given relative to the workspace's.
 
     The Asimov dataset is its own best fit, with no deviance, so only the null needs fitting.
     """
@@ -94,33 +79,32 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
     return np.sqrt(np.where(q0 > RESOLUTION, q0, 0))
 
 
-def both_significances(model: Model) -> dict[str, float]:
-    """Asimov Z without and with the templates' MC statistics."""
-    variants = {"projected_z": model.projected(), "expected_z": model}
-    return {name: float(expected_significance(variant)[0]) for name, variant in variants.items()}
+def exposure_for(
+    significances: Callable[[Array], Array], targets: tuple[float, ...], limit: float
+) -> list[float | None]:
+    """The relative luminosity at which Z reaches each target; None if it has not by `limit`.
 
+    `significances` gives Z at an array of relative luminosities.
+    """
+    grid = np.geomspace(limit * 1e-9, limit, 10)
+    curve = significances(grid)
 
-def exposure_for(model: Model, targets: tuple[float, ...], limit: float) -> list[float | None]:
-    """The relative luminosity at which Z reaches each target; None if it has not by `limit`."""
-    grid = np.geomspace(limit * 1e-9, limit, 19)
-    curve = expected_significance(model, grid)
-    found: list[float | None] = []
-    for target in targets:
+    def shortfall(log_exposure: float, target: float) -> float:
+        return float(significances(np.exp([log_exposure]))[0] - target)
 
-        def excess(log_exposure: float, target: float = target) -> float:
-            return float(expected_significance(model, np.exp(log_exposure))[0] - target)
+    def crossing(target: float) -> float | None:
+        reached = np.flatnonzero(curve >= target)
+        if not len(reached):
+            return None
+        if reached[0] == 0:
+            return float(grid[0])
+        below, above = np.log(grid[[reached[0] - 1, reached[0]]])
+        return float(np.exp(brentq(shortfall, below, above, (target,), xtol=1e-6)))
 
-        above = int(np.argmax(curve >= target))
-        if above:
-            found.append(
-                float(np.exp(brentq(excess, *np.log(grid[[above - 1, above]]), xtol=1e-6)))
-            )
-        else:
-            found.append(None if curve[0] < target else float(grid[0]))
-    return found
+    return [crossing(target) for target in targets]
 
 
 def goodness_of_fit(model: Model, fits: Fits) -> Array:
     """The asymptotic p-value of each fit against the saturated model."""
-    bins = sum(channel.bins for channel in model.channels)
-    return chdtrc(max(bins - int((~model.fixed & ~model.constrained).sum()), 1), fits.deviance)
+    free_parameters = int((~model.fixed & ~model.constrained).sum())
+    return chdtrc(max(len(model.observed_counts) - free_parameters, 1), fits.deviance)

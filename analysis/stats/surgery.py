@@ -1,51 +1,67 @@
-"""Copies of a workspace with other templates, for the checks that a run makes on itself."""
+"""Copies of a workspace with other templates, which is far quicker than building a new one."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hwwbell.analysis.stats.model import RATE, Workspace
+from hwwbell.analysis.stats.model import Model, Workspace
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Sample", "projected", "reshaped", "with_samples"]
+__all__ = ["Sample", "projected", "reshaped", "with_mc_errors_kept", "with_samples"]
 
 Sample = dict[str, Any]
+"""In pyhf's schema."""
 
 
-def reshaped(sample: Sample, yields: Array, suffix: str = "") -> Sample:
-    """`sample` with other yields and the same relative variations.
-
-    With a `suffix`, it is a new sample whose `rate_` factor is its own.
-    """
+def reshaped(sample: Sample, yields: Array) -> Sample:
+    """`sample` with other yields and the same relative variations."""
     old = np.array(sample["data"])
     ratio = np.divide(yields, old, out=np.zeros_like(old), where=old != 0)
     modifiers = []
     for modifier in sample["modifiers"]:
         if modifier["type"] == "histosys":
-            sides = {side: yields + (x - old) * ratio for side, x in modifier["data"].items()}
-            modifier = modifier | {"data": sides}
-        elif modifier["type"] == "normfactor" and modifier["name"].startswith(RATE):
-            modifier = modifier | {"name": modifier["name"] + suffix}
+            sides = modifier["data"].items()
+            moved = {side: (yields + (varied - old) * ratio).tolist() for side, varied in sides}
+            modifier = modifier | {"data": moved}
         modifiers.append(modifier)
-    return {"name": sample["name"] + suffix, "data": yields, "modifiers": modifiers}
+    return sample | {"data": yields.tolist(), "modifiers": modifiers}
 
 
 def with_samples(workspace: Workspace, change: Callable[[str, Sample], list[Sample]]) -> Workspace:
-    """Each sample replaced by what `change` makes of it, given its region."""
-    channels = [
-        {
-            "name": x["name"],
-            "samples": [new for old in x["samples"] for new in change(x["name"], old)],
-        }
-        for x in workspace["channels"]
-    ]
+    """Each sample replaced by those that `change` makes of it, given its channel's name."""
+    channels = []
+    for channel in workspace["channels"]:
+        samples = [new for old in channel["samples"] for new in change(channel["name"], old)]
+        channels.append(channel | {"samples": samples})
     return workspace | {"channels": channels}
 
 
+def with_mc_errors_kept(workspace: Workspace, model: Model) -> Workspace:
+    """The workspace with the widths of `staterror` written out, as its likelihood `model` has them.
+
+    Otherwise pyhf derives them from the templates, and they change when those are replaced.
+    """
+    widths = dict(zip(model.names, np.where(model.fixed, 0, model.width).tolist(), strict=True))
+    sigmas = {
+        modifier["name"]: [widths[f"{modifier['name']}[{i}]"] for i in range(len(sample["data"]))]
+        for channel in workspace["channels"]
+        for sample in channel["samples"]
+        for modifier in sample["modifiers"]
+        if modifier["type"] == "staterror"
+    }
+    measurement = workspace["measurements"][0]
+    parameters = [x for x in measurement["config"]["parameters"] if x["name"] not in sigmas]
+    parameters += [{"name": name, "sigmas": values} for name, values in sigmas.items()]
+    config = measurement["config"] | {"parameters": parameters}
+    return workspace | {"measurements": [measurement | {"config": config}]}
+
+
 def projected(workspace: Workspace) -> Workspace:
-    """Without `staterror`, whose size would be wrong once templates are replaced."""
-    return with_samples(
-        workspace,
-        lambda _, x: [x | {"modifiers": [m for m in x["modifiers"] if m["type"] != "staterror"]}],
-    )
+    """The workspace without `staterror`."""
+
+    def change(channel: str, sample: Sample) -> list[Sample]:
+        kept = [modifier for modifier in sample["modifiers"] if modifier["type"] != "staterror"]
+        return [sample | {"modifiers": kept}]
+
+    return with_samples(workspace, change)

@@ -37,18 +37,13 @@ class Tail:
         return int(np.isnan(self.significance).sum())
 
     def significance_of(self, z: float) -> tuple[float, float]:
-        """The true significance of an asymptotic `z`, and its error; `z` if no toy got there."""
+        """The true significance of an asymptotic `z`, and its error; NaN if no toy got there."""
         p_value, error = self.above(z)
-        true = float(-ndtri(min(p_value, 0.999))) if p_value > 0 else z
-        return true, float(error * np.sqrt(2 * np.pi) * np.exp(true**2 / 2))
-
-    def threshold(self, p_value: float) -> float:
-        """The asymptotic significance that is exceeded with probability `p_value`."""
-        order = np.argsort(-np.nan_to_num(self.significance, nan=np.inf))
-        place = int(np.searchsorted(np.cumsum(self.weight[order]) / len(order), p_value))
-        return float(
-            np.nan_to_num(self.significance[order[min(place, len(order) - 1)]], nan=np.inf)
-        )
+        if not 0 < p_value < 1:
+            return np.nan, np.nan
+        true = float(-ndtri(p_value))
+        density = np.exp(-(true**2) / 2) / np.sqrt(2 * np.pi)
+        return true, float(error / density)
 
 
 def sample_tail(

@@ -16,7 +16,10 @@ from hwwbell.analysis.storage.manifest import Manifest, file_checksum
 
 __all__ = ["FIGURES", "recognise"]
 
-FIGURES = ("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "ranking")
+FIGURES = (
+    *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "ranking"),
+    *("closest_state", "alpha_scan", "correlations"),
+)
 """The figures that are not named after a region or a study."""
 SECONDS_APART = 2
 """A fit's files are written, or copied, within this time. One that is later has been edited."""

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.inference import noise_floor
+from hwwbell.analysis.fit.simulation_limits import noise_floor
 from hwwbell.analysis.records.study import Plot, Rows, Table
-from hwwbell.analysis.stats.model import read_model
-from hwwbell.analysis.stats.significance import expected_significance
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies.recipe import NINE_BINS, direct_fit, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import store
@@ -103,9 +102,9 @@ def _judged(
         if own.any():
             found = closure(truth[own], tagged[None, own], data.weight[own], NINE_BINS)
             row |= {f"{name}_{x}": found[x] for x in ("bias", "rms")} if index else found
-    if fit.channels["signal"].background()[0].min() <= 0:  # as from a network that has collapsed
+    if fit.channels[0].background().values.min() <= 0:  # as from a network that has collapsed
         return row | {"z": None, "noise_floor": None}
-    z = float(expected_significance(read_model(fit.workspace).projected())[0])
+    z = fit.significance(Model.projected)
     return row | {"z": z, "noise_floor": noise_floor(fit)}
 
 

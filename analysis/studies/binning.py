@@ -7,9 +7,9 @@ import numpy as np
 from hwwbell.analysis.config import Observable
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import both_significances, goodness_of_fit, null_fit
+from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
-from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.subject import Subject, both_significances
 
 __all__ = ["binning", "goodness"]
 
@@ -44,8 +44,8 @@ def binning(subject: Subject) -> Rows:
         choices |= {
             f"9 bins in ±{x}": tuple(np.linspace(-x, x, 10)) for x in (5, 8, 10, 15, 20)
         } | LAYOUTS
-    models = [subject.model, *subject.rebinned(_settings(subject, x) for x in choices.values())]
-    found = subject.map(both_significances, [(model,) for model in models])
+    fits = [subject.fit, *subject.rebinned(_settings(subject, x) for x in choices.values())]
+    found = subject.map(both_significances, [(fit,) for fit in fits])
     return [
         {"binning": name, **z} for name, z in zip(["as configured", *choices], found, strict=True)
     ]
@@ -73,9 +73,9 @@ def goodness(subject: Subject) -> Rows:
     """The entangled model's goodness of fit from toys, for several binnings. While the data are
     blind, one pseudo-experiment stands in for them."""
     counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
-    models = [subject.model, *subject.rebinned(_settings(subject, n) for n in counts)]
+    fits = [subject.fit, *subject.rebinned(_settings(subject, n) for n in counts)]
     found = subject.map(
-        _goodness, [(x, max(subject.toys // 4, 1), not subject.config.unblind) for x in models]
+        _goodness, [(x.model, max(subject.toys // 4, 1), not subject.config.unblind) for x in fits]
     )
     names = ["as configured", *(f"{n} bins" for n in counts)]
     return [{"binning": name, **row} for name, row in zip(names, found, strict=True)]

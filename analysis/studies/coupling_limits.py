@@ -8,18 +8,18 @@ import numpy as np
 
 from hwwbell.analysis.config import Config, Observable, Test
 from hwwbell.analysis.fit.fit_model import FitModel
-from hwwbell.analysis.fit.hypotheses import POI, SQUARE, coupling_hypothesis
-from hwwbell.analysis.fit.inference import Fit
+from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE, SQUARE, coupling_hypothesis
+from hwwbell.analysis.fit.likelihood import Fit, read_channels
+from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.fit.workspaces import sample_name
 from hwwbell.analysis.records.study import Plot, Table
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
-from hwwbell.analysis.stats.model import Model, read_model
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
-from hwwbell.analysis.studies.subject import Subject, refit
+from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
-from hwwbell.processors.rows import HALVES
 
 __all__ = ["coupling_limits", "interval", "profile"]
 
@@ -41,9 +41,9 @@ def profile(model: Model, values: Array) -> Array:
     """-2 ln of the profile likelihood ratio at each coupling, on Standard Model Asimov data."""
     model.check_yields(model.initial)
     starts = np.array([model.at(**{POI: x, SQUARE: x**2}) for x in values])
-    rate, data = model.names.index("rate_signal"), model.asimov(exposure=np.ones(len(values)))
+    rate, data = model.names.index(SIGNAL_RATE), model.asimov(exposure=np.ones(len(values)))
     # Each fit starts at the rate that keeps the signal's yield.
-    background = model.expected(model.at(rate_signal=0)[None]).sum()
+    background = model.expected(model.at(**{SIGNAL_RATE: 0})[None]).sum()
     signal = model.expected(starts).sum(axis=1) - background
     starts[:, rate] = ((data.counts[0].sum() - background) / signal).clip(0, model.upper[rate])
     return fit(model, data, starts, np.isin(model.names, (POI, SQUARE))).checked().deviance.clip(0)
@@ -73,22 +73,25 @@ def _linear_error(model: Model) -> float:
 def _noise_alone(prepared: Fit, coupling: str) -> Model:
     """The model whose interference is half the difference of that in two halves of the events."""
     orders = {sample_name(prepared.config, x): order for x, order in (("up", 1), ("down", -1))}
+    channels = {channel.region: channel for channel in prepared.channels}
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
         if sample["name"] not in orders:
             return [sample]
         sides = zip(("up", "down"), HALVES[:: orders[sample["name"]]], strict=True)
-        parts = [prepared.signal(region, (f"{coupling}_{side}",), half) for side, half in sides]
+        parts = [channels[region].part(half).signal(f"{coupling}_{x}").values for x, half in sides]
         return [surgery.reshaped(sample, np.mean(parts, axis=0))]
 
-    return read_model(surgery.with_samples(surgery.projected(prepared.workspace), change))
+    return prepared.read(surgery.with_samples(surgery.projected(prepared.workspace), change))
 
 
 def _scanned(
     config: Config, test: Test, fit_model: FitModel, stored: bytes, coupling: str
 ) -> tuple[dict[str, Any], Array]:
-    prepared = refit(config, test, fit_model, stored, coupling_hypothesis(coupling))
-    model, values = read_model(prepared.workspace), np.r_[-GRID[::-1], GRID]
+    prepared = Fit.of(
+        coupling_hypothesis(coupling), read_channels(config, test.key, stored), fit_model
+    )
+    model, values = prepared.model, np.r_[-GRID[::-1], GRID]
     projected, expected = profile(model.projected(), values), profile(model, values)
     row: dict[str, Any] = {"coupling": SYMBOLS[coupling], "observable": test.observable}
     for name, curve, z in (

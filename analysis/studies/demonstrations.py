@@ -8,8 +8,7 @@ from typing import Any
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.study import Plot, Table, spectra
-from hwwbell.analysis.stats.model import read_model
-from hwwbell.analysis.stats.significance import expected_significance
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies.recipe import FULL_RANGE, NO_SIGNAL, direct_fit
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.training_events import TrainingEvents
@@ -33,12 +32,11 @@ CASES = {
 
 
 def _significances(config: Config, data: TrainingEvents, i3: Array, *case: Any) -> dict[str, float]:
-    model = read_model(direct_fit(config, data, i3, *case).workspace)
-    variants = {
-        "statistics_only": model.statistics_only(),
-        "with_normalisations": model.projected(),
+    fit = direct_fit(config, data, i3, *case)
+    return {
+        "statistics_only": fit.significance(Model.statistics_only),
+        "with_normalisations": fit.significance(Model.projected),
     }
-    return {name: float(expected_significance(x)[0]) for name, x in variants.items()}
 
 
 def demonstrations(

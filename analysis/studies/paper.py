@@ -11,7 +11,7 @@ from hwwbell.analysis.config import load_config
 from hwwbell.analysis.fit.fit_model import UNFOLDING
 from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.run import run
-from hwwbell.analysis.stats.model import read_model
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies import bdt, binning, systematics
 from hwwbell.analysis.studies.ablations import UNCONVERGED, sweep, tagged_i3
@@ -73,7 +73,7 @@ def _truth(data: TrainingEvents) -> Values:
 
 
 def _selection(subject: Subject, recipe: Subject) -> Values:
-    data, kept = subject.events, recipe.results["yields"]
+    data, kept = subject.events, recipe.results.record.yields
     weight = data.weight * recipe.config.luminosity / subject.config.luminosity
     before = np.bincount(data.process, weight)
     after = np.bincount(data.process, weight * passes(data.events, PAPER_SIGNAL_REGION))
@@ -131,9 +131,10 @@ def _bdt(recipe: Subject) -> Values:
 
 def _fit(recipe: Subject) -> Values:
     """Like the paper's, these leave out the backgrounds' MC statistics."""
-    model, whole = recipe.model.projected(), recipe.results.test()["projected_z"]
-    starts = [UNFOLDING, *(f"{name}_normalisation" for name in PAPER_YIELDS)]
-    known = {x: model.fixing(np.char.startswith(model.names, x)) for x in starts}
+    model, whole = recipe.fit.model.projected(), recipe.results.record.headline.projected_z
+    known = {UNFOLDING: model.fixing(recipe.fit.parameters_of("unfolding"))}
+    for name in (f"{sample}_normalisation" for sample in PAPER_YIELDS):
+        known[name] = model.fixing(np.array(model.names) == name)
     priors = systematics.priors(recipe)
     return {
         "Z with one source": _column(systematics.waterfall(recipe), "source", "z_alone")
@@ -149,9 +150,10 @@ def _fit(recipe: Subject) -> Values:
 
 def _luminosity(recipe: Subject) -> Table:
     rows = []
-    for test, quoted in QUOTED["luminosity"].items():
-        model = read_model(recipe.results.read_workspace(test)).projected()
-        found = expected_significance(model, np.array(list(quoted)) / recipe.config.luminosity)
+    for own in recipe.config.tests:
+        test, quoted = own.key, QUOTED["luminosity"][own.key]
+        exposures = np.array(list(quoted)) / recipe.config.luminosity
+        found = replace(recipe, test=own).fit.significances(Model.projected, exposures)
         rows += [
             {"test": test, "luminosity": luminosity, "paper": theirs, "ours": ours}
             for (luminosity, theirs), ours in zip(quoted.items(), found, strict=True)
@@ -164,12 +166,12 @@ def _luminosity(recipe: Subject) -> Table:
 
 def _stack(recipe: Subject) -> Table:
     rows = []
-    for test in recipe.results["tests"]:
-        channel = test["channels"][0]
-        edges, columns = np.array(channel["edges"]), channel["backgrounds"]
-        columns = {"entangled": channel["entangled"], "product": channel["null"]} | columns
+    for test in recipe.results.record.tests:
+        channel = test.channels[0]
+        edges = np.array(channel.edges)
+        columns = {"entangled": channel.entangled, "product": channel.null} | channel.backgrounds
         rows += [
-            {"region": channel["region"], "i3": (edges[i] + edges[i + 1]) / 2}
+            {"region": channel.region, "i3": (edges[i] + edges[i + 1]) / 2}
             | {name: values[i] / width for name, values in columns.items()}
             for i, width in enumerate(np.diff(edges))
         ]

@@ -1,15 +1,14 @@
 """The paper's signal region, yields and priors, applied to events in memory."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 
-from hwwbell.analysis.config import FIT_MODELS, Config, Observable, load_config
-from hwwbell.analysis.fit.hypotheses import POI, Hypothesis, Term, null_hypothesis
-from hwwbell.analysis.fit.inference import Fit
+from hwwbell.analysis.config import FIT_MODELS, Config, Null, Observable, load_config
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, POI, STANDARD_TERM, Hypothesis, Term
+from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.fit.workspaces import build_workspace
 from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, PAPER_YIELDS
@@ -27,7 +26,7 @@ NINE_BINS = np.array(load_config("paper").observables["i3"].bins)
 FULL_RANGE = np.array(load_config("default").observables["i3"].bins)
 SCENARIO_I = {"ww": 0.20, "ttbar": 0.10, "ztautau": 0.15}
 OTHER_PRIOR = 0.20
-NO_SIGNAL = "no signal"
+NO_SIGNAL: Final = "no signal"
 MIN_EVENTS = 200
 
 
@@ -67,16 +66,21 @@ def direct_fit(
     config: Config,
     data: TrainingEvents,
     i3: Array,
-    null: str = "product",
+    null: Null | Literal["no signal"] = "product",
     window: Literal["nine bins", "full range"] = "nine bins",
 ) -> Fit:
     """A fit to each event's `i3` with normalisation priors only, against a null or `NO_SIGNAL`."""
     binning = Observable(bins=tuple(NINE_BINS), outside="rescale")
     binning = binning if window == "nine bins" else Observable(bins=tuple(FULL_RANGE))
-    settings = {"regions": {"signal": Region()}, "observables": {"i3": binning}, "unblind": False}
+    settings: dict[str, Any] = {
+        "regions": {"signal": Region()},
+        "observables": {"i3": binning},
+        "unblind": False,
+    }
+    settings["min_effective_events"] = 0
     config = config.model_copy(update=settings | {"equal_yields": null != "separable"})
-    mass_edges = config.separable.fine_edges() if null == "separable" else None
-    channel, histograms = Binned("signal", "value", binning.bins, mass_edges), {}
+    grid = config.separable.grid.refined() if null == "separable" else None
+    channel, histograms = Binned("signal", "value", binning.bins, grid), {}
     for index, name in enumerate(data.processes):
         own = (data.process == index) & np.isfinite(i3)
         columns = {
@@ -87,16 +91,16 @@ def direct_fit(
             "factors": np.zeros((own.sum(), 0)),
             "spin": data.spin[own, : 0 if index else None],
             "true_star_mass": np.minimum(data.decay.mass_plus, data.decay.mass_minus)[own],
+            "true_heavy_mass": np.maximum(data.decay.mass_plus, data.decay.mass_minus)[own],
         }
         rows = Rows(columns, [NOMINAL], [])
         filled = fill_histogram(channel, rows, channel.cells(rows), rows.templates())
         histograms[f"signal-i3/{name}/{NOMINAL}"] = filled
 
-    hypothesis = Hypothesis(
-        (Term("entangled", ("entangled",), (POI,)),), "entangled", {POI: (0, 9)}
-    )
-    if null != NO_SIGNAL:
-        hypothesis = null_hypothesis(null, len(config.separable.mass_edges) + 1)
-    templates = Templates.of(config, "signal-i3", histograms)
-    workspace, _ = build_workspace(hypothesis, [templates], _fit_model(config))
-    return Fit(config, "direct", hypothesis, {"signal": templates}, workspace)
+    channels = [Templates.of(config, "signal-i3", histograms)]
+    if null == NO_SIGNAL:
+        signal_strength = Hypothesis(
+            (Term(STANDARD_TERM, ENTANGLED, (POI,)),), ENTANGLED, {POI: (0, 9)}
+        )
+        return Fit.of(signal_strength, channels, _fit_model(config))
+    return Fit.against(null, channels, _fit_model(config))

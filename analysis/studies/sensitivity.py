@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from hwwbell.analysis.fit.likelihood import as_written
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
-from hwwbell.analysis.stats.significance import expected_significance
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies.subject import Subject
 
 __all__ = ["limits", "luminosity"]
@@ -12,12 +13,12 @@ __all__ = ["limits", "luminosity"]
 
 def luminosity(subject: Subject) -> Rows:
     """Z from a quarter to ten times the luminosity, beside growth as its square root."""
-    model, exposures = subject.model, np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7, 10])
+    fit, exposures = subject.fit, np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7, 10])
     columns = {
         "luminosity": exposures * subject.config.luminosity,
-        "projected_z": expected_significance(model.projected(), exposures),
-        "expected_z": expected_significance(model, exposures),
-        "square_root_z": expected_significance(model.projected()) * np.sqrt(exposures),
+        "projected_z": fit.significances(Model.projected, exposures),
+        "expected_z": fit.significances(as_written, exposures),
+        "square_root_z": fit.significance(Model.projected) * np.sqrt(exposures),
     }
     return [
         dict(zip(columns, row, strict=True)) for row in np.transpose([*columns.values()]).tolist()
@@ -27,11 +28,10 @@ def luminosity(subject: Subject) -> Rows:
 def limits(subject: Subject) -> Rows:
     """The projected 95% CLs upper limit on the separable fraction 1 - alpha, with its bands. It is
     empty where even a wholly separable state is not excluded."""
-    exposures, model = (1, 2, 5, 10, 20, 50, 100), subject.model.projected()
+    exposures = 1, 2, 5, 10, 20, 50, 100
+    jobs = [(subject.fit.likelihood(Model.projected, x), x) for x in exposures]
     names = [f"limit_{band:+d}_sigma" if band else "limit" for band in BANDS]
     return [
         {"luminosity": exposure * subject.config.luminosity, **dict(zip(names, found, strict=True))}
-        for exposure, found in zip(
-            exposures, subject.map(expected_limits, [(model, x) for x in exposures]), strict=True
-        )
+        for exposure, found in zip(exposures, subject.map(expected_limits, jobs), strict=True)
     ]

@@ -9,38 +9,29 @@ from typing import Any, TypeVar
 from distributed import Client, Future, as_completed
 
 from hwwbell.analysis.config import Config, Test
+from hwwbell.analysis.fit.all_fits import fit_of_test
 from hwwbell.analysis.fit.fit_model import FitModel, read_fit_model
-from hwwbell.analysis.fit.hypotheses import Hypothesis
-from hwwbell.analysis.fit.inference import Fit, hypothesis_of, prepare
+from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.results import Results
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import Selection, select
 from hwwbell.analysis.stages.training_events import training_events
-from hwwbell.analysis.stats.model import Model, Workspace, read_model
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.runner import Chunk
 from hwwbell.processors.workers import share
 
-__all__ = ["SIZES", "Subject", "refit"]
+__all__ = ["SIZES", "Subject", "both_significances"]
 
 SIZES = ("quick", "default", "paper")
 T = TypeVar("T")
 
 
-def refit(
-    config: Config, test: Test, model: FitModel, stored: bytes, hypothesis: Hypothesis | None = None
-) -> Fit:
-    """The fit of `test`, or of another hypothesis in its channels, from a file of histograms."""
-    hypothesis = hypothesis or hypothesis_of(config, test)
-    return prepare(config, test.key, hypothesis, model, stored, Path())[0]
-
-
-def _rebuilt(config: Config, test: Test, fit_model: FitModel, stored: bytes) -> Workspace:
-    return refit(config, test, fit_model, stored).workspace
+DEFAULT_TOYS = 2000
 
 
 @dataclass(frozen=True)
@@ -51,8 +42,14 @@ class Subject:
     config: Config
     test: Test
     results: Results
-    toys: int
+    given_toys: int | None
+    """The number of toys that the user asked for, if any."""
     size: str
+
+    @property
+    def toys(self) -> int:
+        """The number of toys in a study of the fit."""
+        return self.given_toys or DEFAULT_TOYS
 
     def sized(self, quick: T, default: T, paper: T) -> T:
         """The value for the size that was asked for."""
@@ -76,14 +73,15 @@ class Subject:
         return read_fit_model(self.config)
 
     @cached_property
-    def workspace(self) -> Workspace:
-        """The test's, as written."""
-        return self.results.read_workspace(self.test.key)
+    def histogram_file(self) -> bytes:
+        """The run's `histograms.root`."""
+        return (self.results.folder / HISTOGRAMS).read_bytes()
 
-    @property
-    def model(self) -> Model:
-        """Its likelihood."""
-        return read_model(self.workspace)
+    @cached_property
+    def fit(self) -> Fit:
+        """The test's, as the run made it."""
+        job = self.config, self.test, self.fit_model, self.share(self.histogram_file)
+        return self.map(fit_of_test, [job])[0]
 
     @cached_property
     def selection(self) -> Selection:
@@ -116,18 +114,27 @@ class Subject:
                 future.result()
         return self.client.gather(futures)
 
-    def refitted(self, variants: Iterable[tuple[dict[str, Any], FitModel]]) -> list[Model]:
-        """The likelihoods for other settings and fit models, from the run's histograms."""
-        stored = self.share((self.results.folder / HISTOGRAMS).read_bytes())
-        jobs = [(self.config.model_copy(update=x), self.test, y, stored) for x, y in variants]
-        return [read_model(workspace) for workspace in self.map(_rebuilt, jobs)]
+    def refitted(self, variants: Iterable[tuple[dict[str, Any], FitModel]]) -> list[Fit]:
+        """The test for other settings and fit models, from the run's histograms."""
+        stored = self.share(self.histogram_file)
+        jobs = [
+            (self.config.model_copy(update=settings), self.test, fit_model, stored)
+            for settings, fit_model in variants
+        ]
+        return self.map(fit_of_test, jobs)
 
-    def rebinned(self, variants: Iterable[dict[str, Any]]) -> list[Model]:
-        """The likelihoods for other binnings, from the run's reconstructed events."""
+    def rebinned(self, variants: Iterable[dict[str, Any]]) -> list[Fit]:
+        """The test for the binnings of other settings, from the run's reconstructed events."""
         futures = []
         for settings in variants:
             alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
             config = self.config.model_copy(update=alone | settings)
             stored = histograms.fill(self.client, config, self.tables, None)[HISTOGRAMS]
-            futures.append(self.client.submit(_rebuilt, config, self.test, self.fit_model, stored))
-        return [read_model(workspace) for workspace in self.client.gather(futures)]
+            job = config, self.test, self.fit_model, stored
+            futures.append(self.client.submit(fit_of_test, *job, pure=False))
+        return self.client.gather(futures)
+
+
+def both_significances(fit: Fit) -> dict[str, float]:
+    """The Asimov Z without and with MC statistics, as two columns of a table."""
+    return {"projected_z": fit.significance(Model.projected), "expected_z": fit.significance()}

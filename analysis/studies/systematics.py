@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit.fit_model import UNFOLDING, FitModel, names_in
+from hwwbell.analysis.fit.fit_model import BOOTSTRAP, FitModel, is_flat, names_in, parameter_of
 from hwwbell.analysis.fit.hypotheses import POI
+from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import surgery
-from hwwbell.analysis.stats.diagnostics import ranking
-from hwwbell.analysis.stats.model import BOOTSTRAP, RATE, Model, read_model
-from hwwbell.analysis.stats.significance import both_significances, expected_significance, null_fit
+from hwwbell.analysis.stats.diagnostics import BestFit
+from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.analysis.studies.recipe import paper_priors
-from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.physics.arrays import Array
 
 __all__ = [
@@ -25,52 +26,33 @@ __all__ = [
     "waterfall",
 ]
 
+PRIOR_WIDTHS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
-def _groups(subject: Subject) -> dict[str, Array]:
-    """The masks of the constrained parameters of each kind."""
-    model = subject.model
-    flat = [
-        x.get("ModifierName", x["Name"])
-        for x in subject.fit_model["Systematics"]
-        if x["Type"] == "Normalization"
-    ]
-    groups = {"normalisations": np.isin(model.names, flat)}
-    for name, start in (
-        ("unfolding", UNFOLDING),
-        ("bootstrap modes", BOOTSTRAP),
-        ("per-bin MC statistics", "staterror"),
-    ):
-        groups[name] = np.char.startswith(model.names, start)
-    groups["shape variations"] = model.constrained & ~np.any([*groups.values()], axis=0)
-    order = (
-        "normalisations",
-        "unfolding",
-        "shape variations",
-        "bootstrap modes",
-        "per-bin MC statistics",
-    )
-    return {name: groups[name] for name in order if groups[name].any()}
+
+def _sources(fit: Fit) -> dict[str, Array]:
+    """The masks of the constrained parameters of each kind that the fit has."""
+    modes = fit.parameters_of("bootstrap")
+    masks = {
+        "normalisations": fit.parameters_of("normalisation"),
+        "unfolding": fit.parameters_of("unfolding"),
+        "shape variations": fit.parameters_of("variation"),
+        "bootstrap modes": modes,
+        "per-bin MC statistics": fit.model.mc_statistics & ~modes,
+    }
+    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 def waterfall(subject: Subject) -> Rows:
     """Z with each kind of systematic alone, added in turn, and left out."""
-    model, groups = subject.model, _groups(subject)
+    fit = subject.fit
 
-    def z(floating: Any) -> float:
-        return float(expected_significance(model.fixing(model.constrained & ~floating))[0])
+    def z(floating: Array) -> float:
+        return fit.significance(lambda model: model.fixing(model.constrained & ~floating))
 
-    none = np.zeros(len(model.names), bool)
-    rows = [
-        {
-            "source": "statistics only",
-            "z_alone": z(none),
-            "z_cumulative": z(none),
-            "z_without": None,
-        }
-    ]
-    for (name, mask), so_far in zip(
-        groups.items(), np.cumsum([*groups.values()], axis=0) > 0, strict=False
-    ):
+    so_far = np.zeros(len(fit.model.names), bool)
+    rows: Rows = [{"source": "statistics only", "z_alone": z(so_far), "z_cumulative": z(so_far)}]
+    for name, mask in _sources(fit).items():
+        so_far = so_far | mask
         rows.append(
             {"source": name, "z_alone": z(mask), "z_cumulative": z(so_far), "z_without": z(~mask)}
         )
@@ -79,68 +61,63 @@ def waterfall(subject: Subject) -> Rows:
 
 def leave_one_out(subject: Subject) -> Rows:
     """What Z gains when each parameter is known, beside cabinetry's impact on alpha."""
-    model = subject.model
-    rows = ranking(model, model.asimov(), skip=[x for x in model.names if x.startswith(RATE)])
-    return sorted(rows, key=lambda row: -row["z_gain"])
+    model = subject.fit.model
+    impacts = BestFit(model, model.asimov()).ranking()
+    return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
 
 
-def _with_priors(subject: Subject, widths: dict[str, float]) -> Model:
-    """The model in which these priors replace each background's own rate or normalisation."""
-    entries = [*subject.fit_model["NormFactors"], *subject.fit_model["Systematics"]]
-    own = {
-        (x.get("ModifierName", x["Name"]), *names_in(x, "Samples", ()))
-        for x in entries
-        if x.get("Type") != "NormPlusShape"
-    }
+def _with_priors(subject: Subject, widths: dict[str, float]) -> Fit:
+    """The test in which these priors replace each background's own rate or normalisation."""
+    model = subject.fit_model
+    flat = [*model["NormFactors"], *filter(is_flat, model["Systematics"])]
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
         name = sample["name"]
         if name not in widths:
             return [sample]
+        own = [parameter_of(entry) for entry in flat if names_in(entry, "Samples") == [name]]
+        kept = [modifier for modifier in sample["modifiers"] if modifier["name"] not in own]
         sides = {"hi": 1 + widths[name], "lo": 1 - widths[name]}
-        kept = [x for x in sample["modifiers"] if (x["name"], name) not in own]
-        return [
-            sample
-            | {"modifiers": [*kept, {"name": f"{name} prior", "type": "normsys", "data": sides}]}
-        ]
+        prior = {"name": f"{name} prior", "type": "normsys", "data": sides}
+        return [sample | {"modifiers": [*kept, prior]}]
 
-    return read_model(surgery.with_samples(subject.workspace, change))
+    return subject.fit.altered(surgery.with_samples(subject.fit.workspace, change))
 
 
 def priors(subject: Subject) -> Rows:
     """Z against each background's normalisation prior, the others being at the paper's 20%, 10% and
     15%; and against a common factor on all, shown at the first background's prior."""
     base = paper_priors(subject.config)
-    cases = [
-        (name, x, base | {name: x}) for name in base for x in (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
-    ]
+    cases = [(name, width, base | {name: width}) for name in base for width in PRIOR_WIDTHS]
     for factor in (0.5, 1, 1.5, 2) if base else ():
         scaled = {name: factor * width for name, width in base.items()}
         cases.append(("all together", next(iter(scaled.values())), scaled))
-    found = subject.map(both_significances, [(_with_priors(subject, case[2]),) for case in cases])
     return [
-        {"scanned": name, "prior": x, **z} for (name, x, _), z in zip(cases, found, strict=True)
+        {"scanned": name, "prior": shown, **both_significances(_with_priors(subject, widths))}
+        for name, shown, widths in cases
     ]
+
+
+def _z_at_each(model: Model, alphas: list[float]) -> list[float]:
+    """The median Z if each of `alphas` is the truth."""
+    data = model.asimov(np.array([model.at(**{POI: alpha}) for alpha in alphas]))
+    return np.sqrt(null_fit(model, data).checked().deviance.clip(0)).tolist()
 
 
 def alpha_scan(subject: Subject) -> Rows:
     """Z against the true alpha: as configured, with the paper's priors (scenario I), and with every
     background known to 1% (scenario II)."""
     base, alphas, rows = paper_priors(subject.config), np.linspace(0, 1, 11).round(1).tolist(), []
-    models = {
-        "as configured": subject.model,
+    fits = {
+        "as configured": subject.fit,
         "scenario I": _with_priors(subject, base),
         "scenario II": _with_priors(subject, dict.fromkeys(base, 0.01)),
     }
-    for name, model in models.items():
-        data = model.asimov(np.array([model.at(**{POI: alpha}) for alpha in alphas]))
-        z = [
-            np.sqrt(null_fit(x, data).checked().deviance.clip(0)).tolist()
-            for x in (model.projected(), model)
-        ]
+    for name, fit in fits.items():
+        curves = _z_at_each(fit.likelihood(Model.projected), alphas), _z_at_each(fit.model, alphas)
         rows += [
-            {"priors": name, "alpha": a, "projected_z": p, "expected_z": e}
-            for a, p, e in zip(alphas, *z, strict=True)
+            {"priors": name, "alpha": alpha, "projected_z": projected, "expected_z": expected}
+            for alpha, projected, expected in zip(alphas, *curves, strict=True)
         ]
     return rows
 
@@ -160,15 +137,15 @@ def _signal_errors(subject: Subject, *, modes: bool, per_bin: bool) -> FitModel:
 def _template_rows(
     subject: Subject, key: str, cases: dict[Any, tuple[Bootstrap, bool, bool]]
 ) -> Rows:
-    models = subject.refitted(
+    fits = subject.refitted(
         ({"bootstrap": settings}, _signal_errors(subject, modes=modes, per_bin=per_bin))
         for settings, modes, per_bin in cases.values()
     )
-    found = subject.map(expected_significance, [(model,) for model in models])
-    return [
-        {key: name, "parameters": int((model.mc_statistics & ~model.fixed).sum()), "z": float(z[0])}
-        for name, model, z in zip(cases, models, found, strict=True)
-    ]
+    rows = []
+    for name, fit in zip(cases, fits, strict=True):
+        parameters = int((fit.model.mc_statistics & ~fit.model.fixed).sum())
+        rows.append({key: name, "parameters": parameters, "z": fit.significance()})
+    return rows
 
 
 def bootstrap_size(subject: Subject) -> Rows:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from hwwbell.analysis.fit.calibration import closest_state
 from hwwbell.analysis.fit.hypotheses import POI
+from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.witness_checks import expectation, trial_states
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
@@ -18,26 +19,16 @@ from hwwbell.physics.arrays import Array
 
 __all__ = ["calibration", "null_states", "statistics", "toy_convergence"]
 
+SIMPLE_STATES = 4
 
-def null_states(model: Model) -> dict[str, Array]:
-    """Parameters that the null allows: its nominal state, and for `separable` several others."""
-    states = {"nominal": model.at(**{POI: 0})}
-    transverse, zero = (
-        [i for i, x in enumerate(model.names) if x.startswith(f"rate_{kind}_")]
-        for kind in ("transverse", "longitudinal")
-    )
-    if transverse and zero:
-        states["closest to the Standard Model"] = closest_state(model).parameters
-        for name, absent, present, rate in (
-            ("only |0,0>", transverse, zero, 1.7),
-            ("only transverse", zero, transverse, 2.4),
-        ):
-            states[name] = states["nominal"].copy()
-            states[name][absent], states[name][present] = (
-                0,
-                rate,
-            )  # about the Standard Model's yield
-    return states
+
+def null_states(fit: Fit) -> dict[str, Array]:
+    """The expected events under the null, and for `separable` under other separable states."""
+    own = fit.model.expected(fit.model.at(**{POI: 0})[None])[0]
+    if not fit.is_witness:
+        return {"nominal": own}
+    simple = list(trial_states(fit).items())[:SIMPLE_STATES]
+    return {"closest": own} | {name: expectation(fit, state) for name, state in simple}
 
 
 def _q0(model: Model, alpha: int, block: int) -> Array:
@@ -46,7 +37,7 @@ def _q0(model: Model, alpha: int, block: int) -> Array:
 
 
 def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
-    model = subject.model
+    model = subject.fit.model
     return np.concatenate(subject.map(_q0, [(model, alpha, i) for i in range(-(-toys // BLOCK))]))[
         :toys
     ]
@@ -75,7 +66,7 @@ def _toy_z(null: Array, threshold: float, median_of: float = np.inf) -> dict[str
 def statistics(subject: Subject) -> Rows:
     """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
     and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
-    model, toys = subject.model, subject.toys
+    model, toys = subject.fit.model, subject.toys
     cases = {
         "profile": (
             [_q0_toys(subject, alpha, n) for alpha, n in enumerate((toys, max(toys // 4, 1)))],
@@ -100,7 +91,7 @@ def statistics(subject: Subject) -> Rows:
 
 def toy_convergence(subject: Subject) -> Rows:
     """The toys' Z of the Asimov q0 against the number of toys."""
-    z = float(expected_significance(subject.model)[0])
+    z = float(expected_significance(subject.fit.model)[0])
     null = _q0_toys(subject, 0, 2 * subject.toys)
     counts = np.unique(np.geomspace(max(len(null) // 40, 1), len(null), 8).round().astype(int))
     return [{**_toy_z(null[:count], z**2), "z_asymptotic": z} for count in counts]
@@ -109,17 +100,17 @@ def toy_convergence(subject: Subject) -> Rows:
 def calibration(subject: Subject) -> Rows:
     """The true significance of each asymptotic Z under several states of the null, from
     importance-sampled toys of the projected model."""
-    model, rows = subject.model.projected(), []
+    fit, rows = subject.fit.for_variant(Model.projected), []
+    model = fit.model.projected()
     headline = float(expected_significance(model)[0])
     levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, 8), 2)} - {0})
-    for index, (name, truth) in enumerate(null_states(model).items()):
-        jobs = [
-            (model, Ensemble.of(model, truth), levels[-1], subject.toys // 2, (index, i))
-            for i in (0, 1)
-        ]
+    for index, (name, yields) in enumerate(null_states(fit).items()):
+        null = Ensemble(yields, model.at(**{POI: 0}))
+        jobs = [(model, null, levels[-1], subject.toys // 2, (index, part)) for part in (0, 1)]
         parts = subject.map(sample_tail, jobs)
         tail = Tail(
-            *(np.concatenate(x) for x in zip(*(vars(part).values() for part in parts), strict=True))
+            np.concatenate([part.significance for part in parts]),
+            np.concatenate([part.weight for part in parts]),
         )
         for level in levels:
             z, error = tail.significance_of(level)

@@ -86,7 +86,8 @@ def _toys(method: str, simulated: Array, actual: Array, toys: int) -> dict[str, 
 def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Iterator[Table]:
     matrices = {x: _migration(signal.true_i3, measured, signal.weight_if(x)) for x in STATES}
     filled = np.all([x.sum(axis=0) > 0 for x in matrices.values()], axis=0)
-    events, toys = 165_000, subject.sized(20, 200, 2000)  # as many as the paper unfolds
+    events = 165_000  # as many as the paper unfolds
+    toys = subject.given_toys or subject.sized(20, 200, 2000)
     matrices = {name: x[:, filled] * events / x.sum() for name, x in matrices.items()}
     cases = [(state, method) for state in STATES for method in METHODS]
     jobs = [(method, matrices["entangled"], matrices[state], toys) for state, method in cases]

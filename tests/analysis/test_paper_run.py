@@ -9,7 +9,8 @@ import pyhf
 import pytest
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit.templates import bootstrap_modes
+from hwwbell.analysis.fit.bootstrap import bootstrap_modes
+from hwwbell.analysis.fit.templates import Sums
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
@@ -42,7 +43,7 @@ def test_signal_yield_does_not_move_with_alpha(paper, name):
 
 def test_identical_templates_give_zero(paper):
     workspace = paper.workspace(HEADLINE)
-    null = next(x for x in workspace["channels"][0]["samples"] if x["name"] == "hww_product")
+    null = next(x for x in workspace["channels"][0]["samples"] if x["name"] == "hww_null")
     same = surgery.with_samples(
         workspace,
         lambda _, x: [surgery.reshaped(x, np.array(null["data"])) if "hww" in x["name"] else x],
@@ -63,16 +64,16 @@ def test_the_model_has_the_papers_terms_and_counts_mc_statistics_once(paper):
         "type": "normsys",
         "data": {"hi": 1.2, "lo": 0.8},
     } in samples["ww"]
-    assert [m for m in samples["hww_subtracted"] if m["type"] != "normfactor"] == samples[
-        "hww_product"
+    assert [m for m in samples["hww_minus_alpha_null"] if m["type"] != "normfactor"] == samples[
+        "hww_null"
     ]
-    assert not any(m["type"] == "staterror" for m in samples["hww_entangled"])
+    assert not any(m["type"] == "staterror" for m in samples["hww_sm"])
 
 
 def test_bootstrap_modes_give_the_multinomial_covariance():
     counts = np.array([400.0, 900, 2500, 1200])
     modes = bootstrap_modes(
-        np.stack([0.1 * counts, 0.01 * counts]), Bootstrap(replicas=100_000, variance=0.9999), 0
+        Sums(0.1 * counts, 0.01 * counts), Bootstrap(replicas=100_000, variance=0.9999)
     )
     assert modes.T @ modes == pytest.approx(np.diag(1 / counts) - 1 / counts.sum(), abs=4e-5)
     assert modes @ counts == pytest.approx(0, abs=1e-9)

@@ -117,7 +117,8 @@ def test_events_without_truth_are_the_same_in_every_hypothesis():
     decay = frames.Decay(*np.full((2, 1, 3), np.nan), *np.full((3, 1), np.nan))
     for decays in ("isotropic", "sm"):
         components = spin_components(decay, decays)
-        assert [template_weight(components, name)[0] for name in TEMPLATES] == [1] * len(TEMPLATES)
+        whole = [name for name in TEMPLATES if not name.endswith("_part")]
+        assert [template_weight(components, name)[0] for name in whole] == [1] * len(whole)
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ def test_templates_match_a_direct_histogram(analyse, small, bundled, tmp_path):
         inside = weight[selected.mask] * passes(selected.events, config.regions["wide"].cuts)
         return np.histogram(selected.events.mll, [0, 30, 45, 1e9], weights=inside)[0]
 
-    nominal, found = modifiers(run, "hww_longitudinal", "scale")
+    nominal, found = modifiers(run, "hww_null", "scale")
     assert nominal == pytest.approx(direct(1), rel=1e-5)
     up = found["normsys"]["hi"] * np.array(found["histosys"]["hi_data"])
     assert up == pytest.approx(direct(1) + (direct(1.03) - direct(0.97)) / 2, rel=2e-3)

@@ -1,0 +1,94 @@
+"""How far the number of simulated events limits a test, and which sample needs more."""
+
+import numpy as np
+
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, STANDARD_TERM, SUBTRACTED_TERM
+from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.templates import HALVES, Templates
+from hwwbell.analysis.fit.workspaces import sample_name
+from hwwbell.analysis.records.tests import Limitation
+from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.stats.significance import expected_significance, null_fit
+
+__all__ = ["is_resolved", "limitations", "noise_floor"]
+
+RESOLVED = 2.0
+"""A projected Z is quoted if it is at least so many times its noise floor."""
+KEPT = 0.9
+"""MC statistics limit a test if they leave less than this share of the projected Z."""
+
+
+def noise_floor(fit: Fit) -> float:
+    """The projected Z when alpha leads from one half of the Standard Model signal to the other.
+
+    With infinitely many events it would be 0. The halves take no variations, which would cancel.
+    """
+    names = [sample_name(fit.config, term) for term in (SUBTRACTED_TERM, STANDARD_TERM)]
+    half_of = dict(zip(names, HALVES, strict=True))
+    channels = {channel.region: channel for channel in fit.channels}
+
+    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
+        if sample["name"] not in half_of:
+            return [sample]
+        factors = [modifier for modifier in sample["modifiers"] if modifier["type"] == "normfactor"]
+        yields = channels[region].part(half_of[sample["name"]]).signal().values
+        return [sample | {"data": yields.tolist(), "modifiers": factors}]
+
+    workspace = surgery.with_samples(surgery.projected(fit.workspace), change)
+    return float(expected_significance(fit.read(workspace).projected())[0])
+
+
+def is_resolved(projected_z: float, floor: float) -> bool:
+    """Whether a projected Z stands clear of the templates' noise."""
+    return projected_z >= RESOLVED * floor
+
+
+def _noise(fit: Fit, projected_z: float, floor: float) -> Limitation:
+    """The floor falls as the square root of the number of signal events."""
+    factor = (RESOLVED * floor / projected_z) ** 2 if projected_z else None
+    return Limitation(sample=fit.config.signal, cause="noise", factor=factor)
+
+
+def _too_few_bins(channel: Templates) -> Limitation | None:
+    """The score's bins are split only while each keeps enough effective events of the signal and of
+    the background. So the number of bins grows about as the scarcer of the two does."""
+    config, bins = channel.config, len(channel.edges) - 1
+    if channel.observable != "score" or bins >= config.score.max_bins:
+        return None
+    of_signal = min(
+        np.median(channel.signal(name).effective_events()) for name in (ENTANGLED, "dephased")
+    )
+    sample = config.signal
+    if np.median(channel.background().effective_events()) < of_signal:
+        backgrounds = config.with_role("background")
+        sample = max(backgrounds, key=lambda name: channel.sums(name).variances.sum())
+    return Limitation(sample=sample, cause="bins", factor=config.score.max_bins / bins)
+
+
+def _mc_statistics(fit: Fit, projected_z: float, expected_z: float) -> Limitation:
+    """MC statistics add 1 / expected_z^2 - 1 / projected_z^2 to the variance of alpha.
+
+    A bin enters the test with the weight data / expectation - 1 of the null's best fit, so a
+    sample's share of that variance is the sum over bins of weight^2 x the sample's variance.
+    """
+    config, model = fit.config, fit.model
+    data = model.asimov()
+    under_null = model.expected(null_fit(model, data).checked().parameters)[0]
+    weight = data.counts[0] / under_null - 1
+    variances = {
+        name: weight**2 @ np.concatenate([x.sums(name).variances for x in fit.channels])
+        for name in (config.signal, *config.with_role("background"))
+    }
+    worst = max(variances, key=variances.__getitem__)
+    factor = (projected_z**2 / expected_z**2 - 1) / (1 / KEPT**2 - 1)
+    share = variances[worst] / sum(variances.values())
+    return Limitation(sample=worst, cause="mc_statistics", factor=factor, share=share)
+
+
+def limitations(fit: Fit, projected_z: float, expected_z: float, floor: float) -> list[Limitation]:
+    """Each way in which more simulated events would change the test."""
+    found = [] if is_resolved(projected_z, floor) else [_noise(fit, projected_z, floor)]
+    found += filter(None, map(_too_few_bins, fit.channels))
+    if 0 < expected_z < KEPT * projected_z:
+        found.append(_mc_statistics(fit, projected_z, expected_z))
+    return found

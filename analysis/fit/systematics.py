@@ -1,0 +1,121 @@
+"""What each systematic of a fit model does to each sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hwwbell.analysis.config import Alternative, Config
+from hwwbell.analysis.fit.bootstrap import bootstrap_modes
+from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
+from hwwbell.analysis.fit.hypotheses import Term
+from hwwbell.analysis.fit.templates import Sums, Templates
+from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.variations import Slope, Weights
+
+__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "Source", "effects"]
+
+Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
+Group = Literal["MC statistics", "detector", "theory", "rates"]
+MC_STATISTICS: Group = "MC statistics"
+NEGLIGIBLE = 0.2
+"""In Poisson errors: a variation that cabinetry cannot express is left out if it is smaller."""
+
+
+@dataclass(frozen=True)
+class FitSample:
+    """A sample of the workspace: a background, or one term of the signal."""
+
+    name: str
+    process: str
+    """Its sample in the configuration."""
+    term: Term
+
+    def sums(self, channel: Templates) -> Sums:
+        """Its nominal template."""
+        return channel.sums(self.process, self.term.template)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a constrained parameter comes from."""
+
+    entry: str
+    """The name of its systematic in the fit model."""
+    kind: Kind
+    group: Group
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one parameter does to one sample in one channel."""
+
+    source: Source
+    suffix: str = ""
+    """Tells apart the several parameters that the paper's two systematics stand for."""
+    sides: tuple[Array, Array] | None = None
+    """The template one standard deviation up and down; None for a normalisation."""
+
+
+def _is_simulated(config: Config, process: str) -> bool:
+    return not any(dataset.data for dataset in config.samples[process].datasets)
+
+
+def _flat_effects(systematic: Entry, sample: FitSample, config: Config) -> Iterator[Effect]:
+    """Without `Samples`, a normalisation is one of the simulation, as the luminosity is."""
+    if "Samples" in systematic:
+        yield Effect(Source(systematic["Name"], "normalisation", "rates"))
+    elif _is_simulated(config, sample.process):
+        yield Effect(Source(systematic["Name"], "normalisation", "detector"))
+
+
+def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator[Effect]:
+    config, template, nominal = channel.config, sample.term.template, sample.sums(channel)
+
+    def relative(change: Array) -> tuple[Array, Array]:
+        return nominal.values * (1 + change), nominal.values * (1 - change)
+
+    if variation := config.variations.get(name):
+        if sample.process in (variation.samples or [sample.process]):
+            is_theory = isinstance(variation, Slope | Weights | Alternative)
+            group = variation.group or ("theory" if is_theory else "detector")
+            sides = channel.varied(sample.process, template, name)
+            yield Effect(Source(name, "variation", group), sides=sides)
+    elif name == UNFOLDING and channel.observable == "i3":
+        sides = relative(channel.unfolding_residual(sample.process))
+        yield Effect(Source(name, "unfolding", "detector"), f"_{sample.process}", sides)
+    elif name == BOOTSTRAP:
+        # Modes are named by the template, so that a subtracted copy moves with its original.
+        shown = template if isinstance(template, str) else "separable"
+        for index, mode in enumerate(bootstrap_modes(nominal, config.bootstrap)):
+            suffix = f"_{sample.process}_{shown}_{channel.region}_{index}"
+            yield Effect(Source(name, "bootstrap", MC_STATISTICS), suffix, relative(mode))
+
+
+def _can_be_written(effect: Effect, sample: FitSample, channel: Templates) -> bool:
+    """cabinetry makes a log-normal factor of the change of the total, which must be positive."""
+    assert effect.sides
+    nominal = sample.sums(channel).values
+    if all(side.sum() * nominal.sum() > 0 for side in effect.sides):
+        return True
+    poisson_error = np.sqrt(np.abs(channel.total()))
+    if (np.abs(np.array(effect.sides) - nominal) > NEGLIGIBLE * poisson_error).any():
+        raise HwwbellError(
+            f"region '{channel.region}', sample '{sample.name}': the variation "
+            f"'{effect.source.entry}' takes the total yield to zero or changes its sign; "
+            "simulate more events"
+        )
+    return False
+
+
+def effects(systematic: Entry, sample: FitSample, channel: Templates) -> list[Effect]:
+    """The parameters that `systematic` stands for in `sample`, each with its templates."""
+    in_region = channel.region in names_in(systematic, "Regions", [channel.region])
+    if not in_region or sample.process not in names_in(systematic, "Samples", [sample.process]):
+        return []
+    if is_flat(systematic):
+        return list(_flat_effects(systematic, sample, channel.config))
+    found = _shape_effects(systematic["Name"], sample, channel)
+    return [effect for effect in found if _can_be_written(effect, sample, channel)]

@@ -1,0 +1,84 @@
+"""The diagnostics of a fit: pulls, impacts, correlations and the likelihood scan."""
+
+from hwwbell.analysis.records.base import Record
+
+__all__ = ["TIGHT_CONSTRAINT", "Correlations", "GroupImpact", "Impact", "Profile", "Pull"]
+
+TIGHT_CONSTRAINT = 0.5
+"""A parameter that the fit knows better than this share of its prior is pointed out."""
+
+
+class Pull(Record):
+    """One floating parameter after the fit."""
+
+    name: str
+    """As in the workspace."""
+    value: float
+    """Its best fit."""
+    error: float
+    """Its error after the fit."""
+    value_under_null: float
+    """Its best fit with alpha held at 0."""
+    constrained: bool
+    """Whether it has a prior. A free rate has none."""
+    constraint: float | None = None
+    """Its error over the width of its prior: 1 if the fit learns nothing about it."""
+    mc_statistics: bool
+    """Whether it stands for the limited number of simulated events."""
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the fit constrains this systematic to under half of its prior."""
+        is_measured = self.constraint is not None and self.constraint < TIGHT_CONSTRAINT
+        return is_measured and not self.mc_statistics
+
+
+class Impact(Record):
+    """How far alpha moves when one parameter is held off its best fit. Null where a fit failed."""
+
+    name: str
+    """The parameter, as in the workspace."""
+    prefit_up: float | None
+    """With the parameter one width of its prior higher; 0 for a free rate."""
+    prefit_down: float | None
+    """The same, lower."""
+    postfit_up: float | None
+    """With the parameter one fitted error higher."""
+    postfit_down: float | None
+    """The same, lower."""
+    z_gain: float | None
+    """What the expected Z would gain if the parameter were known."""
+    failed: bool = False
+    """Whether one of these fits did not converge."""
+
+    @property
+    def size(self) -> float:
+        """The larger of the two post-fit impacts, by which parameters are ranked."""
+        return max(abs(self.postfit_up or 0), abs(self.postfit_down or 0))
+
+
+class GroupImpact(Record):
+    """What one group of parameters adds to the error of alpha."""
+
+    group: str
+    """MC statistics, detector, theory, rates, data statistics, or total."""
+    impact: float
+    """sqrt(error^2 - error^2 with the group fixed). For the data, the error with all fixed."""
+
+
+class Correlations(Record):
+    """The correlations of the floating parameters after the fit."""
+
+    names: list[str]
+    """The parameters, in the order of the rows and columns."""
+    matrix: list[list[float]]
+    """From -1 to 1."""
+
+
+class Profile(Record):
+    """The profile likelihood of alpha."""
+
+    alpha: list[float]
+    """The values at which alpha is held."""
+    deviance: list[float | None]
+    """-2 ln of the likelihood ratio to the best fit; null where the fit failed."""

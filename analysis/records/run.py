@@ -1,0 +1,127 @@
+"""The results of a run as a whole."""
+
+from typing import Any
+
+from hwwbell.analysis.records.base import OpenRecord, Record
+from hwwbell.analysis.records.state import StateResult
+from hwwbell.analysis.records.study import StoredTable
+from hwwbell.analysis.records.tests import TestResult
+from hwwbell.analysis.records.validation import Validation
+
+__all__ = ["Closure", "Fits", "Provenance", "RunRecord", "Shape", "StoredConfig", "TrueState"]
+
+
+class Shape(Record):
+    """A histogram that adds up to 1."""
+
+    share: list[float]
+    """In each bin."""
+    error: list[float]
+    """From the number of simulated events."""
+
+
+class Closure(Record):
+    """Each process's true and reconstructed I3."""
+
+    region: str
+    """The first signal region that histograms I3."""
+    edges: list[float]
+    """Its bins."""
+    samples: dict[str, dict[str, Shape]]
+    """By sample: `truth`, `nominal` as it is fitted, and `tagged` with the true process."""
+
+
+class TrueState(OpenRecord):
+    """The spin state of uncut signal events, with the keys of `hwwbell tomography --json`."""
+
+    events: int
+    """Their number."""
+    skimmed: bool = False
+    """Whether they were cut, which only results of format version 1 can be."""
+    i3: float
+    """Their mean I3."""
+    i3_error: float
+    """Its error."""
+    c: list[list[float]]
+    """The Gell-Mann correlation matrix."""
+    c_predicted: list[list[float]]
+    """The same at leading order."""
+
+
+class StoredDataset(OpenRecord):
+    files: list[str]
+
+
+class Labelled(OpenRecord):
+    label: str | None = None
+
+
+class StoredSample(Labelled):
+    role: str
+    datasets: list[StoredDataset]
+
+
+class StoredRegion(Labelled):
+    bdt: bool
+
+
+class StoredConfig(OpenRecord):
+    """A configuration as any release stored it."""
+
+    samples: dict[str, StoredSample]
+    regions: dict[str, StoredRegion]
+    variations: dict[str, Labelled]
+    yields: dict[str, Any] | None
+
+
+class Provenance(OpenRecord):
+    """What the results were made from. It also has `source_hash`, `seeds`, `models` (their
+    hashes), `inputs`, and the time and event rate of the `stages`."""
+
+    versions: dict[str, str]
+    """Of hwwbell and its libraries."""
+    configuration: StoredConfig
+    """With every default filled in."""
+    skipped_files: dict[str, str]
+    """The cause for each file that `skip_bad_files` left out."""
+    model_warnings: list[str] = []
+    """Where the events differ from those that the models were trained on."""
+
+
+class Fits(Record):
+    """What the fits of a run give."""
+
+    tests: list[TestResult]
+    """The first is the headline."""
+    validation: Validation
+    """The checks of the headline."""
+    state: StateResult | None
+    """The measured spin state, if the configuration asks for it."""
+    failed_fits: list[str] = []
+    """The diagnostics and checks that are incomplete because a fit did not converge."""
+
+
+class RunRecord(Fits):
+    """The content of `results.json`."""
+
+    format_version: int
+    """Of this file."""
+    luminosity: float
+    """Per fb."""
+    yields: dict[str, dict[str, float]]
+    """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
+    cutflow: dict[str, dict[str, dict[str, tuple[float, float]]]]
+    """Events and their error, by region ('' is the preselection), step and sample."""
+    closure: Closure | None
+    """If a test histograms I3."""
+    tomography: TrueState | None
+    """If there are uncut signal events with truth."""
+    studies: dict[str, StoredTable]
+    """By the name of the table's CSV file."""
+    provenance: Provenance
+    """What the results were made from."""
+
+    @property
+    def headline(self) -> TestResult:
+        """The first test."""
+        return self.tests[0]
