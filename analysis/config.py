@@ -120,8 +120,8 @@ class Separable(Settings):
     """The bins of the two W masses in which a separable state may have any populations."""
 
     mass_edges: Annotated[Edges, pydantic.Field(min_length=3, max_length=24)] = (
-        *(18, 24, 29, 33),
-        *(37, 41, 46),
+        *(12, 18, 24, 29, 33),
+        *(37, 41, 43.5, 46, 50),
     )
     """The inner edges, in GeV, for the lighter W. The state's rate is free in each bin."""
     heavy_mass_edges: Annotated[Edges, pydantic.Field(max_length=5)] = (70, 80.4, 83)

@@ -63,7 +63,6 @@ class StateFinder:
     def __init__(self, channels: Sequence[Templates], *, refined: bool = False) -> None:
         """With `refined`, states may vary in bins of the lighter mass that are half as wide."""
         grid = channels[0].config.separable.grid
-        self.populations = grid.refined().standard_populations()
         self.states = (
             grid.refined().extreme_states()
             if refined
@@ -87,7 +86,7 @@ class StateFinder:
     def closest(self, model: Model, exposure: float = 1.0) -> SeparableState:
         """The closest state, at `exposure` times the luminosity of the likelihood `model`.
 
-        It has unit trace, so that alpha is a fraction and the signal's rate a cross section.
+        Its rates include the cross section at which it comes closest.
         """
         model.check_yields(model.initial)
         whitening = _whitening(model, exposure)
@@ -96,19 +95,20 @@ class StateFinder:
         ]
         *amounts, without_truth = np.mean(fitted, axis=0)
         rates = np.tensordot(amounts, self.states, axes=1)
-        trace = (rates * self.populations).sum()
-        if trace == 0:  # the backgrounds' rates absorb the signal, and all states are alike
+        if not rates.any():  # the backgrounds' rates absorb the signal, and all states are alike
             return SeparableState(np.ones_like(rates))
-        return SeparableState(rates / trace, without_truth / trace)
+        return SeparableState(rates, without_truth)
 
 
 def describe_state(state: SeparableState, grid: MassGrid) -> ClosestState:
     """The state's probabilities beside the Standard Model's, on the configured grid."""
     standard = grid.standard_populations()
-    transverse, longitudinal = grid.rates_from_refined(state.rates) * standard
+    amounts = grid.rates_from_refined(state.rates) * standard
+    transverse, longitudinal = amounts / amounts.sum()
     return ClosestState(
         mass_edges=list(grid.light_edges),
         heavy_mass_edges=list(grid.heavy_edges),
+        rate=amounts.sum(),
         transverse=transverse.tolist(),
         longitudinal=longitudinal.tolist(),
         standard_transverse=standard[0].tolist(),

@@ -73,16 +73,10 @@ def trial_states(fit: Fit) -> dict[str, SeparableState]:
 def best_mimic(fit: Fit) -> BestMimic:
     """The closest state on the refined grid, and how far it gets past the projected test."""
     mimic = StateFinder(fit.channels, refined=True).closest(fit.model.projected())
-    against_mimic = fit.with_null(mimic).model.projected()
-    # At the rate that fits the Standard Model best, as a true mimic would have.
-    best = null_fit(against_mimic, against_mimic.asimov()).checked().parameters[0]
-    yields = against_mimic.expected(
-        np.where(against_mimic.constrained, against_mimic.initial, best)[None]
-    )
     return BestMimic(
         mass_bins=mimic.rates.shape[1],
-        z_against_finer_null=expected_significance(against_mimic)[0],
-        false_z=max(_false_z(fit.likelihood(Model.projected), yields[0]), 0.0),
+        z_against_finer_null=expected_significance(fit.with_null(mimic).model.projected())[0],
+        false_z=max(_false_z(fit.likelihood(Model.projected), expectation(fit, mimic)), 0.0),
     )
 
 

@@ -83,6 +83,8 @@ class ClosestState(Record):
     """The inner edges of the lighter W's mass, in GeV."""
     heavy_mass_edges: list[float]
     """The same for the heavier W."""
+    rate: float
+    """Its cross section over the Standard Model's."""
     transverse: list[list[float]]
     """The probability of |+,-> or |-,+>, by bin of the lighter and of the heavier mass."""
     longitudinal: list[list[float]]
