@@ -23,6 +23,11 @@ class Stream(IntEnum):
     DIFFUSION = 4
     VALIDATION = 5
     SUBSAMPLE = 6
+    FAKE_LEPTON = 20
+    PILE_UP = 21
+    PILE_UP_JETS = 22
+    JET_RESPONSE = 23
+    LEPTON_LOSS = 24
 
 
 def _mix(state: Array) -> Array:

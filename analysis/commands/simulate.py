@@ -1,6 +1,6 @@
 """Schedule the shards of `hwwbell simulate` on Dask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from distributed import as_completed
@@ -10,10 +10,21 @@ from hwwbell.errors import HwwbellError
 from hwwbell.processors.cluster import Cluster, connect
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
-from hwwbell.samples.simulation.shard import plan_shards
+from hwwbell.samples.simulation.shard import Shard, plan_shards
 from hwwbell.settings import suggestion
 
 __all__ = ["simulate"]
+
+
+def _missing(datasets: Iterable[list[Shard]]) -> list[Shard]:
+    """The shards still to make. Datasets grow side by side, so an interrupted run is usable."""
+    missing = [
+        (shard.index / len(shards), shard)
+        for shards in datasets
+        for shard in shards
+        if not shard.is_done()
+    ]
+    return [shard for _, shard in sorted(missing, key=lambda entry: entry[0])]
 
 
 def simulate(
@@ -25,27 +36,48 @@ def simulate(
     cluster: Cluster = None,
     workers: int | None = None,
 ) -> dict[str, list[Path]]:
-    """Make the shards that `output` still lacks, and return the files of each dataset."""
+    """Simulate events with Pythia 8 and Delphes, and return the files of each dataset.
+
+    A dataset is made in seeded shards, `output/NAME/0000.parquet` and so on. Those that exist are
+    kept, so an interrupted call resumes, and raising a recipe's `shards` adds events.
+
+    Args:
+        recipes: A YAML file of recipes under `datasets`, or None for those of the bundled events.
+            A recipe gives Pythia's hard process, or names an `lhe` or a `hepmc` file.
+        output: The folder to write to.
+        datasets: The names of the recipes to run; all of them by default.
+        generators: The conda environment with Pythia and Delphes; by default the one on the path.
+            It is needed only if a shard is missing.
+        cluster: A Dask client, a scheduler's address or a cluster file; a local one by default.
+        workers: The number of local workers, each of which makes one shard at a time.
+
+    Raises:
+        HwwbellError: If a recipe has a setting that cannot be applied, if an LHE file needs jet
+            merging, or if a file in a shard's place was made in another way.
+
+    Example:
+        The bundle's own folder has every shard already, so this makes nothing:
+
+        >>> from pathlib import Path
+        >>> bundle = Path(hwwbell.open_files(["bundled:hww_sm"])[0].path).parents[1]
+        >>> files = hwwbell.simulate(None, bundle, datasets=["hww_sm"])
+        >>> [path.name for path in files["hww_sm"]]
+        ['0000.parquet', '0001.parquet']
+    """
     known = read_recipes(Path(recipes or BUNDLE))
     for name in datasets:
         if name not in known:
             raise HwwbellError(f"no dataset '{name}' in the recipes; {suggestion(name, known)}")
-    plan = {
-        name: plan_shards(known[name], Path(output).resolve() / name) for name in datasets or known
-    }
-    # Datasets grow side by side, so that an interrupted production is already usable.
-    missing = sorted(
-        ((shard.index / len(shards), shard) for shards in plan.values() for shard in shards),
-        key=lambda item: item[0],
-    )
-    todo = [shard for _, shard in missing if not shard.is_done()]
-    if todo:
+    folder = Path(output).resolve()
+    plan = {name: plan_shards(known[name], folder / name) for name in datasets or known}
+    if missing := _missing(plan.values()):
         programs = find_generators(Path(generators) if generators else None)
         with connect(cluster, workers) as client:
             futures = [
                 client.submit(shard.produce, programs, priority=-rank, pure=False)
-                for rank, shard in enumerate(todo)
+                for rank, shard in enumerate(missing)
             ]
-            for future in progress(as_completed(futures, loop=client.loop), "simulate", len(todo)):
+            finished = as_completed(futures, loop=client.loop)
+            for future in progress(finished, "simulate", len(missing)):
                 future.result()
     return {name: [shard.path for shard in shards] for name, shards in plan.items()}

@@ -17,7 +17,7 @@ module PdgCodeFilter HardParticles {
   set InputArray Delphes/allParticles
   set OutputArray particles
   set Invert true
-  add PdgCode 6 -6 11 -11 12 -12 13 -13 14 -14 16 -16
+  add PdgCode 6 -6 11 -11 12 -12 13 -13 14 -14 16 -16 25
 }
 
 module TreeWriter RecordWriter {

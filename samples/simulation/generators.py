@@ -2,22 +2,31 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from hwwbell.errors import HwwbellError
+from hwwbell.samples.simulation.partons.job import Job, Summary
 
 __all__ = ["Generators", "find_generators"]
 
 HERE = Path(__file__).parent
+CARD_LEPTON_PT = 10.0
+"""The ATLAS card finds no lepton below this, in GeV."""
+REFUSED_SETTING = re.compile(r"PYTHIA Error: [^\n]*:\n(.*)")
+LEPTON_EFFICIENCY = re.compile(r"module Efficiency (Electron|Muon)Efficiency \{.*?\n\}", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Generators:
-    """A conda environment with conda-forge's `delphes` and `pythia8`."""
+    """A conda environment with conda-forge's `delphes` and `pythia8`.
+
+    Each method works in a scratch `folder`. Those that run Delphes need `write_card` first.
+    """
 
     prefix: Path
 
@@ -28,48 +37,68 @@ class Generators:
         return sorted(name for name in names if name.startswith(("delphes-", "pythia8-")))
 
     def _run(self, program: str, *arguments: str | Path, folder: Path) -> str:
-        data = {"PYTHIA8DATA": str(self.prefix / "share/Pythia8/xmldoc"), "PYTHONPATH": ""}
+        """Run one of the environment's programs, and return what it printed."""
+        variables = {
+            "PYTHIA8DATA": str(self.prefix / "share/Pythia8/xmldoc"),
+            "PYTHONPATH": str(HERE),  # for `partons`, and none of hwwbell's own libraries
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         done = subprocess.run(
             [self.prefix / "bin" / program, *arguments],
             cwd=folder,
-            env=os.environ | data,
+            env=os.environ | variables,
             capture_output=True,
             text=True,
             errors="replace",
             check=False,
         )
         if done.returncode:
+            if refused := REFUSED_SETTING.search(done.stdout):
+                raise HwwbellError(f"Pythia does not know the setting '{refused[1].strip()}'")
             cause = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
             raise HwwbellError(f"the generator failed: {cause}")
         return done.stdout
 
-    def hard_process(self, job: dict[str, Any], folder: Path) -> dict[str, float]:
-        """Run `hard_process.py` on a job, and return its summary."""
-        output = self._run("python", HERE / "hard_process.py", json.dumps(job), folder=folder)
-        return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    def hard_process(self, job: Job, folder: Path) -> Summary:
+        """Write a job's Les Houches file."""
+        printed = self._run("python", "-m", "partons", json.dumps(asdict(job)), folder=folder)
+        answer = next(line for line in printed.splitlines() if line.startswith("{"))
+        return Summary(**json.loads(answer))
 
-    def shower(
-        self, folder: Path, settings: list[str], *, events: int, seeds: tuple[int, int]
-    ) -> Path:
-        """Shower `hard.lhe` in `folder`, simulate the ATLAS detector, and return the ROOT file."""
-        cards = self.prefix / "cards/delphes_card_ATLAS.tcl", HERE / "card.tcl"
-        card = [f"set RandomSeed {seeds[0]}", *(path.read_text() for path in cards)]
+    def write_card(self, folder: Path, *, seed: int, lepton_pt: float) -> None:
+        """Set up Delphes as its ATLAS card does, but with leptons from `lepton_pt` at the most."""
+        lowest = min(lepton_pt, CARD_LEPTON_PT)
+        atlas = LEPTON_EFFICIENCY.sub(
+            lambda module: module[0].replace(str(CARD_LEPTON_PT), str(lowest)),
+            (self.prefix / "cards/delphes_card_ATLAS.tcl").read_text(),
+        )
+        card = [f"set RandomSeed {seed}", atlas, (HERE / "card.tcl").read_text()]
         (folder / "card.tcl").write_text("\n".join(card))
+
+    def shower(self, lhe: Path, settings: Sequence[str], *, events: int, seed: int) -> Path:
+        """Shower a Les Houches file, simulate the detector, and return the ROOT file."""
+        folder = lhe.parent
         commands = [
             "Check:event = off",
             "Print:quiet = on",
             "JetMatching:setMad = off",
             *settings,
             "Beams:frameType = 4",
-            "Beams:LHEF = hard.lhe",
+            f"Beams:LHEF = {lhe.name}",
             f"Main:numberOfEvents = {events}",
             f"Main:timesAllowErrors = {events}",
             "Random:setSeed = on",
-            f"Random:seed = {seeds[1]}",
+            f"Random:seed = {seed}",
         ]
         (folder / "shower.cmnd").write_text("\n".join(commands) + "\n")
         self._run("DelphesPythia8", "card.tcl", "shower.cmnd", "delphes.root", folder=folder)
         return folder / "delphes.root"
+
+    def detect(self, hepmc: Path, version: int) -> Path:
+        """Simulate the detector for a HepMC file of this `version`, and return the ROOT file."""
+        program = f"DelphesHepMC{version}"
+        self._run(program, "card.tcl", "delphes.root", hepmc.name, folder=hepmc.parent)
+        return hepmc.parent / "delphes.root"
 
 
 def find_generators(prefix: Path | None = None) -> Generators:

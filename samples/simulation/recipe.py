@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from hwwbell.physics.cuts import Cuts, Window
+from hwwbell.physics.cuts import Cuts, Preselection, Window
+from hwwbell.samples.simulation.fakes import FakeLepton
+from hwwbell.samples.simulation.pythia_settings import check_decays, check_hard, check_shower
 from hwwbell.settings import Name, Positive, Settings, read_yaml, validate
 
 __all__ = ["BUNDLE", "Recipe", "read_recipes"]
@@ -15,13 +17,16 @@ BUNDLE = Path(__file__).parents[1] / "events" / "recipes.yaml"
 HardQuantity = Literal[
     "leading_pt",
     "subleading_pt",
+    "third_pt",
     "max_abs_eta",
     "mll",
     "ptll",
+    "pt_total",
     "mt",
     "leading_b_pt",
     "subleading_b_pt",
 ]
+HARD_PROCESS_KEYS = ("pythia", "hard_thinning", "lepton_parent", "final_state", "conversion")
 
 
 class HardThinning(Settings):
@@ -51,12 +56,20 @@ class Recipe(Settings):
     """Pythia settings of the shower, where they differ from Pythia's defaults."""
     lhe: Path | None = None
     """A Les Houches file, plain or compressed, to shower in place of Pythia's hard process."""
+    hepmc: Path | None = None
+    """A HepMC 3 or 2 text file of showered events, plain or compressed, for the detector alone."""
     lepton_parent: Literal[24, 15] = 24
     """The pair, W or tau, whose decays are forced to an electron and a muon."""
+    final_state: Literal["e_mu", "e_mu_via_tau", "free"] = "e_mu"
+    """The pair gives the leptons directly, or one W or both through a tau; or nothing is forced."""
+    conversion: Literal["charged_higgs_to_w", "photon_to_leptons"] | None = None
+    """Makes a process that Pythia lacks: Wt from its tH, or a photon's virtual counterpart."""
+    fake_lepton: FakeLepton | None = None
+    """Mistake a jet for the second lepton in each event."""
     decays: Literal["isotropic", "sm"] | None = None
     """For a Higgs sample, how its Ws decay."""
     shards: Annotated[int, pydantic.Field(ge=1, le=2**20)] | None = None
-    """How many shards to make. Raise it to add events. An LHE file is showered whole without it."""
+    """How many shards to make. Raise it to add events. Without it, a file is used whole."""
     shard_size: Annotated[int, pydantic.Field(ge=2, lt=2**24)] = 10_000
     """Hard processes per shard, before thinning."""
     hard_thinning: tuple[HardThinning, ...] = ()
@@ -65,15 +78,45 @@ class Recipe(Settings):
     """Keep only this slice of the boson's pT, in GeV."""
     keep: Literal["preselection", "truth", "all"] = "preselection"
     """Events that could pass the preselection, the truth of all events, or all of everything."""
+    subleading_pt: Annotated[float, pydantic.Field(ge=5, le=15)] = 15.0
+    """The lowest lepton threshold that analyses may use, in GeV. Leptons start 10% below it."""
     skim_thinning: tuple[SkimThinning, ...] = ()
     """Rules applied after the detector simulation."""
 
+    @property
+    def event_file(self) -> Path | None:
+        """The user's file of events, if Pythia does not make the hard process."""
+        return self.lhe or self.hepmc
+
+    @property
+    def loosest_preselection(self) -> Preselection:
+        """The one that the stored events are complete for, with room for variations."""
+        return Preselection(subleading_pt=self.subleading_pt)
+
+    def _refuse(self, keys: tuple[str, ...], case: str) -> None:
+        for key in keys:
+            if getattr(self, key) != Recipe.model_fields[key].default:
+                raise ValueError(f"'{key}' does not apply {case}")
+
     @pydantic.model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.lhe is None and not (self.pythia and self.shards):
-            raise ValueError("give either 'pythia' and 'shards', or 'lhe'")
-        if self.lhe is not None and (self.pythia or self.hard_thinning):
-            raise ValueError("'pythia' and 'hard_thinning' do not apply to an LHE file")
+    def _every_key_applies(self) -> Self:
+        if self.hepmc:
+            self._refuse(("lhe", "shower", *HARD_PROCESS_KEYS), "to a HepMC file")
+        elif self.lhe:
+            self._refuse(HARD_PROCESS_KEYS, "to an LHE file")
+        elif not (self.pythia and self.shards):
+            raise ValueError("give either 'pythia' and 'shards', or 'lhe', or 'hepmc'")
+        if self.final_state != "e_mu" or self.conversion:
+            self._refuse(("lepton_parent",), "with a 'final_state' or 'conversion'")
+        if self.conversion == "charged_higgs_to_w" and self.final_state == "free":
+            raise ValueError("'charged_higgs_to_w' needs leptonic decays, not 'final_state: free'")
+        if self.keep == "truth":
+            self._refuse(("fake_lepton", "subleading_pt"), "with 'keep: truth'")
+
+        check_hard(self.pythia, None if self.final_state == "free" else self.lepton_parent)
+        check_shower(self.shower, already_decayed=bool(self.pythia))
+        if self.pythia and self.decays:
+            check_decays(self.pythia, self.decays)
         return self
 
 
@@ -90,8 +133,13 @@ class Recipes(Settings):
 
 
 def read_recipes(path: Path) -> dict[str, Recipe]:
-    """The recipes in a YAML file, with LHE paths taken relative to it."""
-    return {
-        name: recipe.model_copy(update={"lhe": recipe.lhe and (path.parent / recipe.lhe).resolve()})
-        for name, recipe in validate(Recipes, read_yaml(path), path).datasets.items()
-    }
+    """The recipes in a YAML file, with the paths of event files taken relative to it."""
+
+    def located(recipe: Recipe) -> Recipe:
+        if recipe.event_file is None:
+            return recipe
+        key = "lhe" if recipe.lhe else "hepmc"
+        return recipe.model_copy(update={key: (path.parent / recipe.event_file).resolve()})
+
+    recipes = validate(Recipes, read_yaml(path), path).datasets
+    return {name: located(recipe) for name, recipe in recipes.items()}

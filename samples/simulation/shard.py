@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,33 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.samples import record
 from hwwbell.samples.simulation.generators import Generators
+from hwwbell.samples.simulation.hepmc import HepMcPart, split_hepmc
 from hwwbell.samples.simulation.lhe import LhePart, collision_energy, split_lhe
+from hwwbell.samples.simulation.partons.job import Job
 from hwwbell.samples.simulation.recipe import Recipe
-from hwwbell.samples.simulation.skim import skim
+from hwwbell.samples.simulation.skim import skim, thresholds
 from hwwbell.samples.sources import open_source
 
-__all__ = ["Shard", "plan_shards"]
+__all__ = ["Shard", "hard_job", "plan_shards"]
 
 LARGEST_PYTHIA_SEED = 900_000_000
 MAX_LOST = 0.01
+IDS_PER_SHARD = 2**24
+IDS_PER_DATASET = 2**44
+
+Provenance = dict[str, Any]
+"""A recipe as JSON, with a checksum for its file of events, and without the number of shards."""
+
+
+@dataclass(frozen=True)
+class Detected:
+    """A shard's events as Delphes wrote them."""
+
+    path: Path
+    events_given: int
+    collision_energy: float | None
+    thinning_correction: float = 1.0
+    """The exact sum of weights before thinning, over its estimate from the events kept."""
 
 
 @dataclass(frozen=True)
@@ -31,78 +49,138 @@ class Shard:
     path: Path
     recipe: Recipe
     index: int
-    lhe: LhePart | None
-    provenance: dict[str, Any]
-    """All that determines the dataset's events. The number of shards does not."""
+    part: LhePart | HepMcPart | None
+    """Its share of the user's file of events, if there is one."""
+    provenance: Provenance
+
+    @property
+    def first_id(self) -> int:
+        """The id of the first event simulated. The others count up from it."""
+        return self.recipe.seed * IDS_PER_DATASET + self.index * IDS_PER_SHARD
 
     def is_done(self) -> bool:
-        """Whether the file exists. One from another recipe is an error, and is left alone."""
+        """Whether the file exists. Any other file in its place is an error, and is left alone."""
         if not self.path.exists():
             return False
-        if record.read_metadata(self.path).get("recipe") != self.provenance:
+        try:
+            made_with = record.read_metadata(self.path)["recipe"]
+        except (HwwbellError, KeyError) as error:
+            cause = "is damaged, or is no shard that this hwwbell made; move it away"
+            raise HwwbellError(f"{self.path}: {cause}") from error
+        # A shard made before a key existed was made with that key's default.
+        if (
+            _provenance(Recipe.model_construct(seed=1, cross_section=1)) | made_with
+            != self.provenance
+        ):
             raise HwwbellError(f"{self.path}: made with another recipe; choose another folder")
+        ids = record.flat(record.read_table(str(self.path), ["event_id"])["event_id"])
+        if len(ids) and not 0 <= ids[0] - self.first_id < IDS_PER_SHARD:
+            raise HwwbellError(f"{self.path}: holds the events of another shard; move it away")
         return True
+
+    def _detect(self, generators: Generators, folder: Path) -> Detected:
+        """Run the generators in a scratch folder."""
+        recipe, part = self.recipe, self.part
+        state = np.random.SeedSequence([recipe.seed, self.index]).generate_state(5)
+        *hard_seeds, detector_seed, shower_seed = (state % LARGEST_PYTHIA_SEED + 1).tolist()
+        generators.write_card(folder, seed=detector_seed, lepton_pt=thresholds(recipe).lepton_pt)
+
+        if isinstance(part, HepMcPart):
+            part.write(folder / "events.hepmc")
+            output = generators.detect(folder / "events.hepmc", part.dialect.version)
+            return Detected(output, part.run.events, part.collision_energy)
+        lhe = folder / "hard.lhe"
+        if part:
+            part.write(lhe)
+            events, settings, correction = part.run.events, part.shower, 1.0
+        else:
+            hard = generators.hard_process(hard_job(recipe, hard_seeds, lhe), folder)
+            events, settings, correction = (
+                hard.events,
+                recipe.shower,
+                hard.represented / hard.weight,
+            )
+        output = generators.shower(lhe, settings, events=events, seed=shower_seed)
+        return Detected(output, events, collision_energy(lhe), correction)
+
+    def _simulate(self, generators: Generators) -> tuple[ak.Array, Detected]:
+        """All of the shard's events, before any skim."""
+        with tempfile.TemporaryDirectory() as scratch:
+            detected = self._detect(generators, Path(scratch))
+            source = open_source(str(detected.path))
+            if source.events < (1 - MAX_LOST) * detected.events_given:
+                raise HwwbellError(
+                    f"only {source.events} of {detected.events_given} events could be simulated"
+                )
+            events = source.read(0, source.events)
+        events["event_id"] = self.first_id + np.arange(len(events))
+        return events, detected
 
     def produce(self, generators: Generators) -> int:
         """Write the file and return the number of events in it."""
         recipe = self.recipe
-        state = np.random.SeedSequence([recipe.seed, self.index]).generate_state(5)
-        seeds = (state % LARGEST_PYTHIA_SEED + 1).tolist()
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            if self.lhe:
-                (folder / "hard.lhe").write_bytes(self.lhe.text())
-                hard: dict[str, Any] = {"events": self.lhe.events}
-            else:
-                job = {
-                    "pythia": recipe.pythia,
-                    "lepton_parent": recipe.lepton_parent,
-                    "thinning": [rule.model_dump() for rule in recipe.hard_thinning],
-                    "trials": recipe.shard_size,
-                    "seeds": seeds[:3],
-                    "output": "hard.lhe",
-                }
-                hard = generators.hard_process(job, folder)
-            output = generators.shower(
-                folder, list(recipe.shower), events=hard["events"], seeds=(seeds[3], seeds[4])
-            )
-            source, energy = open_source(str(output)), collision_energy(folder / "hard.lhe")
-            events = source.read(0, source.events)
-        if len(events) < (1 - MAX_LOST) * hard["events"]:
-            raise HwwbellError(
-                f"{self.path}: Pythia showered only {len(events)} of {hard['events']} events"
-            )
-        events["event_id"] = (recipe.seed << 44) + (self.index << 24) + np.arange(len(events))
-        sum_of_weights = float(ak.sum(events["weight"]))
-        if not self.lhe:
-            # The number tried is known exactly, where the weights of those kept only estimate it.
-            sum_of_weights *= hard["tried"] / max(hard["weight"], 1)
-        stored, cutflow = skim(events, recipe)
+        try:
+            events, detected = self._simulate(generators)
+            with_fakes = recipe.fake_lepton.apply(events) if recipe.fake_lepton else events
+            stored, cutflow = skim(with_fakes, recipe)
+        except HwwbellError as error:
+            raise HwwbellError(f"{recipe.event_file or self.path}: {error}") from error
         metadata = {
             "recipe": self.provenance,
             "generators": generators.versions(),
             "cross_section": recipe.cross_section,
-            "sum_of_weights": sum_of_weights,
+            "sum_of_weights": float(ak.sum(events["weight"])) * detected.thinning_correction,
             "decays": recipe.decays,
-            "collision_energy": energy,
+            "collision_energy": detected.collision_energy,
             "showered": len(events),
             "cutflow": cutflow,
             "skim": recipe.keep,
+            "thresholds": asdict(thresholds(recipe)),
         }
         record.write_table(self.path, stored, metadata, compact=True)
         return len(stored)
 
 
+def hard_job(recipe: Recipe, seeds: list[int], output: Path) -> Job:
+    """The request for the hard processes of one shard."""
+    return Job(
+        pythia=list(recipe.pythia),
+        lepton_parent=recipe.lepton_parent,
+        final_state=recipe.final_state,
+        conversion=recipe.conversion,
+        trials=recipe.shard_size,
+        thinning=[(rule.model_dump()["when"], rule.one_in) for rule in recipe.hard_thinning],
+        seeds=seeds,
+        output=str(output),
+    )
+
+
+def _provenance(recipe: Recipe) -> Provenance:
+    # Through JSON's text form, which holds infinities as the stored metadata does.
+    provenance = json.loads(json.dumps(recipe.model_dump(exclude={"shards", "lhe", "hepmc"})))
+    if recipe.event_file:
+        with recipe.event_file.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        provenance["lhe" if recipe.lhe else "hepmc"] = checksum
+    return provenance
+
+
+def _parts(recipe: Recipe) -> list[LhePart] | list[HepMcPart] | list[None]:
+    if recipe.lhe:
+        return split_lhe(recipe.lhe, recipe.shard_size, recipe.shower)
+    if recipe.hepmc:
+        return split_hepmc(recipe.hepmc, recipe.shard_size)
+    return [None] * (recipe.shards or 0)
+
+
 def plan_shards(recipe: Recipe, folder: Path) -> list[Shard]:
     """All shards of a dataset, done or not."""
-    # Through JSON's text form, which holds infinities as the stored metadata does.
-    provenance = json.loads(json.dumps(recipe.model_dump(exclude={"shards", "lhe"})))
-    parts: list[LhePart | None] = [None] * (recipe.shards or 0)
-    if recipe.lhe:
-        parts = [*split_lhe(recipe.lhe, recipe.shard_size)[: recipe.shards]]
-        with recipe.lhe.open("rb") as file:
-            provenance["lhe"] = hashlib.file_digest(file, "sha256").hexdigest()
+    parts, provenance = _parts(recipe), _provenance(recipe)
+    if recipe.shards and recipe.shards > len(parts):
+        raise HwwbellError(
+            f"{recipe.event_file}: has events for {len(parts)} shards, not for {recipe.shards}"
+        )
     return [
         Shard(folder / f"{index:04d}.parquet", recipe, index, part, provenance)
-        for index, part in enumerate(parts)
+        for index, part in enumerate(parts[: recipe.shards])
     ]

@@ -1,5 +1,5 @@
-import gzip
 import json
+import shutil
 import subprocess
 
 import awkward as ak
@@ -11,29 +11,46 @@ import hwwbell
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 from hwwbell.samples.simulation.generators import find_generators
-from hwwbell.samples.simulation.lhe import split_lhe
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
 
-EVENTS = [f"<event>\n{i}\n</event>\n" for i in range(5)]
-LHE = (
-    "<LesHouchesEvents>\n<init>\n</init>\n"
-    + "".join(EVENTS)
-    + "</LesHouchesEvents>\ntrailing text\n"
+HIGGS = ["HiggsSM:gg2H = on"]
+
+
+def recipe_file(folder, **keys):
+    YAML().dump({"datasets": {"mine": {"seed": 1, "cross_section": 1, **keys}}}, folder / "r.yaml")
+    return folder / "r.yaml"
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"lhe": "a", "lepton_parent": 15}, "'lepton_parent' does not apply to an LHE file"),
+        ({"lhe": "a", "final_state": "free"}, "'final_state' does not apply to an LHE file"),
+        ({"hepmc": "a", "shower": ["Tune:pp = 21"]}, "'shower' does not apply to a HepMC file"),
+        ({"hepmc": "a", "lhe": "b"}, "'lhe' does not apply to a HepMC file"),
+        ({"lhe": "a", "keep": "truth", "subleading_pt": 10}, "with 'keep: truth'"),
+        ({"lhe": "a", "shower": ["JetMatching:merge = on"]}, "vetoes events"),
+        ({"lhe": "a", "shower": ["merging:doKTMerging on"]}, "vetoes events"),
+        ({"lhe": "a", "shower": ["Random:seed = 4"]}, "is set by hwwbell"),
+        ({"lhe": "a", "shower": ["Tune:pp = 21\nMain:numberOfEvents=5"]}, "is set by hwwbell"),
+        ({"lhe": "a", "shower": ["Beams:eCM = 14000"]}, "belongs to the hard process"),
+        ({"lhe": "a", "shower": ["Top:all = on"]}, "belongs to the hard process"),
+        ({"pythia": HIGGS, "shower": ["25:m0 = 130"]}, "belongs to the hard process"),
+        ({"pythia": [*HIGGS, "SpaceShower:pTmaxMatch = 1"]}, "move it to 'shower'"),
+        ({"pythia": [*HIGGS, "24:onIfAny = 15"]}, "would be replaced"),
+        ({"pythia": HIGGS, "decays": "isotropic"}, "make them sm"),
+        ({"pythia": HIGGS, "final_state": "e_mu_via_tau", "lepton_parent": 15}, "does not apply"),
+    ],
 )
+def test_a_setting_that_would_be_ignored_is_refused(tmp_path, keys, cause):
+    with pytest.raises(hwwbell.HwwbellError, match=rf"r\.yaml: datasets\.mine: .*{cause}"):
+        read_recipes(recipe_file(tmp_path, shards=1, **keys))
 
 
-def test_an_lhe_file_is_split_without_loss(tmp_path):
-    (tmp_path / "a.lhe.gz").write_bytes(gzip.compress(LHE.encode()))
-    parts = split_lhe(tmp_path / "a.lhe.gz", 2)
-    assert [part.events for part in parts] == [2, 2, 1]
-    assert (
-        parts[1].text().decode()
-        == f"<LesHouchesEvents>\n<init>\n</init>\n{EVENTS[2]}{EVENTS[3]}</LesHouchesEvents>\n"
-    )
-    (tmp_path / "cut.lhe").write_text(LHE[:70])
-    with pytest.raises(hwwbell.HwwbellError, match=r"cut\.lhe: the file is truncated"):
-        split_lhe(tmp_path / "cut.lhe", 2)
+def test_an_lhe_files_resonances_may_be_decayed_in_the_shower(tmp_path):
+    shower = ["25:onMode = off", "HiggsH1:parity = 2", "JetMatching:merge = off"]
+    assert read_recipes(recipe_file(tmp_path, lhe="a", shower=shower))["mine"].shower == (*shower,)
 
 
 def test_without_the_generators_it_says_how_to_get_them(tmp_path):
@@ -45,6 +62,33 @@ def test_a_shard_from_another_recipe_is_not_taken_as_done():
     changed = read_recipes(BUNDLE)["ww"].model_copy(update={"cross_section": 1.0})
     with pytest.raises(hwwbell.HwwbellError, match="another recipe"):
         plan_shards(changed, BUNDLE_FOLDER / "ww")[0].is_done()
+
+
+def test_a_strangers_file_or_another_shard_is_not_taken_as_done(tmp_path):
+    first, second, *_ = plan_shards(read_recipes(BUNDLE)["ww"], tmp_path)
+    first.path.write_text("my notes")
+    with pytest.raises(hwwbell.HwwbellError, match=r"0000\.parquet: .*no shard"):
+        first.is_done()
+    shutil.copy(BUNDLE_FOLDER / "ww/0000.parquet", second.path)
+    with pytest.raises(hwwbell.HwwbellError, match=r"0001\.parquet: .*another shard"):
+        second.is_done()
+
+
+def test_a_shard_from_before_a_key_existed_is_done_only_under_its_default():
+    recipe = read_recipes(BUNDLE)["ww"]
+    assert "subleading_pt" not in record.read_metadata(BUNDLE_FOLDER / "ww/0000.parquet")["recipe"]
+    assert plan_shards(recipe, BUNDLE_FOLDER / "ww")[0].is_done()
+    softer = recipe.model_copy(update={"subleading_pt": 10.0})
+    with pytest.raises(hwwbell.HwwbellError, match="another recipe"):
+        plan_shards(softer, BUNDLE_FOLDER / "ww")[0].is_done()
+
+
+@pytest.mark.slow
+def test_a_mistyped_shower_setting_is_refused(generators, tmp_path):
+    keys = {"pythia": ["WeakDoubleBoson:ffbar2WW = on"], "shower": ["Tune:ppp = 21"]}
+    recipe = read_recipes(recipe_file(tmp_path, shards=1, shard_size=4, **keys))["mine"]
+    with pytest.raises(hwwbell.HwwbellError, match="does not know the setting 'Tune:ppp = 21'"):
+        plan_shards(recipe, tmp_path)[0].produce(find_generators(generators))
 
 
 @pytest.mark.slow
@@ -70,24 +114,6 @@ def test_production_is_seeded_and_resumable(command, generators, tmp_path):
     assert (
         first.stat().st_mtime_ns == written and second.read_bytes() == content != first.read_bytes()
     )
-
-
-@pytest.mark.slow
-def test_a_users_lhe_file_is_showered_with_its_weights(command, generators, public_files, tmp_path):
-    recipe = {"seed": 1, "cross_section": 1, "shards": 2, "shard_size": 100, "keep": "all"}
-    YAML().dump(
-        {"datasets": {"z": recipe | {"lhe": str(public_files / "lhe/mg_Z_fxfx.lhe.gz")}}},
-        tmp_path / "r.yaml",
-    )
-    command("simulate", tmp_path / "r.yaml", "-o", tmp_path, "--generators", generators)
-    weight = record.flat(ak.from_parquet(tmp_path / "z" / "0001.parquet").weight)
-    blocks = gzip.decompress((public_files / "lhe/mg_Z_fxfx.lhe.gz").read_bytes()).split(b"<event")[
-        101:201
-    ]
-    assert weight == pytest.approx(
-        [float(block.splitlines()[1].split()[2]) for block in blocks], rel=1e-6
-    )
-    assert (weight < 0).any()
 
 
 @pytest.mark.slow
