@@ -78,13 +78,11 @@ def run(
     uncut = [fingerprint(path, config.reading) for path in uncut_files]
     if not (output / "cache").exists():
         try_first_files(config, listed)
-        open_files(uncut_files[:1], config.reading)
+        open_files(uncut_files[:1], config.reading.shared())
     fit_model, models = read_fit_model(config), check_models(config)
 
     files = [(dataset.files, dataset.skipped) for dataset in listed]
-    key = digest(
-        config, fit_model, models, files, uncut, chunk_size, output.resolve(), code_version()
-    )
+    key = digest(config, fit_model, models, files, uncut, chunk_size, code_version())
     if not is_current(output, key):
         event_files = [path for dataset in listed for path in dataset.files]
         _refuse_losses(config, output, event_files + uncut_files)

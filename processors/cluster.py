@@ -13,7 +13,6 @@ import dask
 import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster
-from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
@@ -105,7 +104,7 @@ def _explained() -> Iterator[None]:
         ) from error
     except (NoWorkerError, NoValidWorkerError) as error:
         raise HwwbellError("the cluster lost its workers; run again to resume") from error
-    except (CancelledError, CommClosedError, ClosedClientError) as error:
+    except (CancelledError, CommClosedError) as error:
         raise HwwbellError(
             "the cluster lost its scheduler or a worker, perhaps for lack of memory; "
             "run again to resume"

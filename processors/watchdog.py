@@ -98,9 +98,13 @@ def watched(client: Client, wait_for_workers: float = WAIT_FOR_WORKERS) -> Itera
     try:
         yield
     except BaseException as error:
-        watchdog.cancel()
-        if watchdog.verdict and not isinstance(error, KeyboardInterrupt):
-            raise HwwbellError(watchdog.verdict) from error
+        is_connected = client.status == "running"
+        if is_connected:
+            watchdog.cancel()
+        # Libraries that wait for a cancelled task fail in ways of their own.
+        if isinstance(error, Exception) and (watchdog.verdict or not is_connected):
+            lost = "the cluster lost its scheduler; run again to resume"
+            raise HwwbellError(watchdog.verdict or lost) from None
         raise
     finally:
         watchdog.finished.set()

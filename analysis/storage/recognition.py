@@ -69,7 +69,7 @@ def _fit(folder: Path, is_in_results: bool) -> Fit:
     return Fit(
         files=[*templates, folder / "workspace.json", *([] if is_edited else [settings])],
         figures=[f"{region['Variable']}_{region['Name']}" for region in content["Regions"]],
-        unblinded=data != "asimov",
+        unblinded=data.rstrip("_") != "asimov",
     )
 
 

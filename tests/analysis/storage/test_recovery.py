@@ -57,7 +57,7 @@ def test_a_rerun_resumes_from_finished_chunks(how, analyse, small_file, learned,
     while any(x.is_running() and x.status() != psutil.STATUS_ZOMBIE for x in workers):
         assert time.monotonic() < deadline, "the workers outlive their driver"
         time.sleep(0.1)
-    finished, half_written = tables(out), out / "cache" / "reconstruct" / ".0123.part"
+    finished, half_written = tables(out), out / "cache" / "reconstruct" / f".{0:032}.part"
     half_written.write_bytes(next(iter(finished)).read_bytes()[:300])
     assert driver.returncode != 0 and not (out / "results.json").exists()
 
@@ -68,10 +68,10 @@ def test_a_rerun_resumes_from_finished_chunks(how, analyse, small_file, learned,
 
 def test_exactly_the_affected_stages_run_again(client, small, tmp_path):
     def redone(**settings):
-        before, stamp = tables(out), (out / "cache/histograms.root").stat().st_mtime_ns
+        before, stamp = tables(out), set(out.glob("cache/filled-*"))
         hwwbell.run(small(**base | settings), out, cluster=client)
         new = [path.parent.name for path, _ in tables(out).items() - before.items()]
-        filled = stamp != (out / "cache/histograms.root").stat().st_mtime_ns
+        filled = stamp != set(out.glob("cache/filled-*"))
         return new.count("select"), new.count("reconstruct"), filled
 
     out, models = tmp_path / "out", shutil.copytree(store.BUNDLED_MODELS, tmp_path / "models")
