@@ -30,7 +30,7 @@ from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics import frames
 from hwwbell.physics.analytic_neutrinos import solve_neutrinos
 from hwwbell.physics.cglmp import event_i3
-from hwwbell.physics.comparisons import correlation, ks_distance
+from hwwbell.physics.comparisons import correlation, ks_distance, ks_noise, mean_and_error
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
 from hwwbell.samples import record
@@ -64,15 +64,23 @@ def angles(events, ids, models=BUNDLED_MODELS, **settings):
     return reconstruct_angles(events, ids, Reconstruction(**settings), models)
 
 
+def correlation_error(weight, value=0.0):
+    """Of Pearson's coefficient: (1 - r^2) / sqrt(N), with the effective number of events."""
+    return (1 - value**2) * np.linalg.norm(weight) / weight.sum()
+
+
 def test_bundled_cddpm_closes_and_is_calibrated(higgs):
     events, ids, weight, truth = higgs
     i3 = angles(events, ids, tag="hww", samples=15).i3
     change = i3.mean(axis=0) - truth
     assert abs(weight @ change) < 3 * np.linalg.norm(weight * change)
     unweighted = weight == 1
+    # A right model fails these two by chance in 1% and in 0.3% (3 sigma) of samples.
     assert stats.ks_2samp(i3[0, unweighted], truth[unweighted]).pvalue > 0.01
     assert stats.chisquare(np.bincount((i3 < truth).sum(axis=0)[unweighted] // 2)).pvalue > 0.003
-    assert correlation(i3.mean(axis=0), truth, weight) > 0.39 - 3 * 0.015
+    documented = 0.39
+    lowest = documented - 3 * correlation_error(weight, documented)
+    assert correlation(i3.mean(axis=0), truth, weight) > lowest
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -86,7 +94,10 @@ def test_a_sample_depends_on_nothing_but_its_event(higgs, precision):
 
 
 @pytest.mark.parametrize(("turn", "flip_phi", "flip_eta"), [(1.3, 1, 1), (0, -1, 1), (0, 1, -1)])
-def test_oriented_inputs_and_targets_have_the_symmetries(data, turn, flip_phi, flip_eta):
+@pytest.mark.parametrize("name", ["relative", "oriented"])
+def test_inputs_and_targets_have_the_symmetries(data, name, turn, flip_phi, flip_eta):
+    """The limits are float32's rounding. The last 1% are events on the edge of a reflection."""
+
     def moved(objects):
         return dataclasses.replace(
             objects, phi=flip_phi * objects.phi + turn, eta=flip_eta * objects.eta
@@ -96,7 +107,7 @@ def test_oriented_inputs_and_targets_have_the_symmetries(data, turn, flip_phi, f
         point = (x + 1j * flip_phi * y) * np.exp(1j * turn)
         return point.real, point.imag
 
-    events, truth, encoding = data.events, data.truth.copy(), ENCODINGS["oriented"]
+    events, truth, encoding = data.events, data.truth.copy(), ENCODINGS[name]
     other = type(events)(
         *map(moved, (events.leading, events.subleading, events.all_jets)),
         *rotated(events.met_x, events.met_y),
@@ -112,9 +123,24 @@ def test_oriented_inputs_and_targets_have_the_symmetries(data, turn, flip_phi, f
         encoding.features(other).values(), encoding.features(events).values(), strict=True
     ):
         assert np.quantile(np.abs(1.0 * ours - theirs), 0.99) < 1e-3
+    decoded = event_i3(*encoding.decode(other, targets))
+    assert np.quantile(np.abs(decoded - data.true_i3), 0.99) < 0.01
 
 
-@pytest.mark.parametrize("name", ["oriented", "v3"])
+def test_i3_is_blind_to_the_common_azimuth_of_the_relative_encoding(data):
+    """Its first azimuth turns both leptons about the W axis, and its second is their difference."""
+    encoding = ENCODINGS["relative"]
+    targets = encoding.encode(data.events, data.decay, None)
+    first_plus, first_minus = encoding.decode(data.events, targets)
+    targets[:, 1:3] = np.sin(0.7), np.cos(0.7)
+    plus, minus = encoding.decode(data.events, targets)
+    assert np.median(np.abs(plus - first_plus).max(axis=1)) > 0.1
+    assert event_i3(plus, minus) == pytest.approx(event_i3(first_plus, first_minus), abs=1e-3)
+    difference = frames.polar_angles(data.decay.plus)[1] - frames.polar_angles(data.decay.minus)[1]
+    assert np.quantile(np.abs(targets[:, 5] - np.cos(difference)), 0.99) < 1e-3
+
+
+@pytest.mark.parametrize("name", ["relative", "oriented", "v3"])
 def test_angular_encodings_invert(data, name):
     plus, minus = ENCODINGS[name].decode(
         data.events, ENCODINGS[name].encode(data.events, data.decay, None)
@@ -134,8 +160,10 @@ def test_analytic_solution_meets_its_constraints(higgs):
     assert pair[:, 1] == pytest.approx(events.met_x, abs=1e-4)
     i3 = angles(events, ids, method="analytic").i3[0]
     assert np.isfinite(i3).all() and 0.65 < solution.solved.mean() < 1
-    assert abs(correlation(i3, truth, weight)) < 0.15  # next to nothing, as the paper finds
-    assert correlation(angles(events, ids, method="regression").i3[0], truth, weight) > 0.1
+    # It knows next to nothing of I3, as the paper finds: the regression is 5 errors better.
+    learned = correlation(angles(events, ids, method="regression").i3[0], truth, weight)
+    error_of_difference = np.sqrt(2) * correlation_error(weight)
+    assert learned - abs(correlation(i3, truth, weight)) > 5 * error_of_difference
 
 
 def test_new_decays_are_distributed_like_the_simulated_ones(data):
@@ -152,14 +180,16 @@ def test_new_decays_are_distributed_like_the_simulated_ones(data):
             )
             for x in parts
         ]
-        return np.average(np.concatenate(values, axis=1), axis=1, weights=weight), weight.sum()
+        mean, error = mean_and_error(np.concatenate(values, axis=1).T, weight)
+        return np.append(mean, weight.sum()), np.append(error, np.linalg.norm(weight))
 
     copies = list(data.signal_copies(100_000, 0))
     original = dataclasses.replace(
         data, generated_weight=data.generated_weight * (data.process == 0)
     )
-    (ours, total), (theirs, expected) = means(copies), means([original])
-    assert ours == pytest.approx(theirs, rel=0.025) and total == pytest.approx(expected, rel=0.04)
+    # The four means and the yield, within 3 errors of the simulated events, which are the fewer.
+    (ours, _), (theirs, error) = means(copies), means([original])
+    assert (np.abs(ours - theirs) < 3 * error).all(), ((ours - theirs) / error, error / theirs)
     assert set(copies[-1].event_id) <= set(data.event_id)
 
 
@@ -200,6 +230,8 @@ def test_diffusion_learns_a_known_weighted_posterior(build, tmp_path):
     offset = (
         cross_predict([network.eval()] * 2, examples.inputs, examples.event_id) - examples.inputs
     )[:, 0]
+    # The 6000 draws have errors of 0.006 and 0.003. The rest is what so brief a training misses;
+    # ignoring the weights would give 0.5, and predicting the mean would give 0.5 too.
     assert np.mean(offset > 0) == pytest.approx(0.75, abs=0.05)
     assert np.median(np.abs(offset)) == pytest.approx(1, abs=0.07)
     assert np.mean(np.abs(offset) < 0.4) < 0.05
@@ -277,7 +309,7 @@ def test_bundled_bdt_keeps_the_signals_shape(higgs):
     events, ids, weight, truth = higgs
     kept = boosted_trees.passes_bdt(events, ids, BUNDLED_MODELS / "bdt.json")
     assert 0.4 < kept.mean() < 0.98
-    assert ks_distance(truth, weight * kept, weight) < 0.05 + 0.012  # and its noise
+    assert ks_distance(truth, weight * kept, weight) < 0.05 + ks_noise(weight)
     assert ks_distance(truth, 1.0 * kept, 1.0 * ~kept) == pytest.approx(
         stats.ks_2samp(truth[kept], truth[~kept]).statistic
     )
@@ -292,6 +324,7 @@ def test_working_point_respects_the_ks_limit():
         boosted_trees.working_point(scores, np.ones(20_000), is_signal, scores[:, 0], x)[0]
         for x in (1, 0.05)
     )
+    # Within 0.06 of its peak it falls by 0.7%, which is its statistical error there.
     assert free == pytest.approx(0.56, abs=0.06) and limited == pytest.approx(0.35)
 
 
@@ -342,6 +375,8 @@ def test_reconstruct_command(command, delphes_file, tmp_path):
     )
     assert event_i3(plus, minus) == pytest.approx(table.i3, abs=0.05)
     assert 0.5 < table.signal_region.mean() < 0.7 and table.entry[table.file == 0].max() < 160
+    # 0.2 is over 15 errors above no correlation, which misplaced rows would give.
+    assert 15 * correlation_error(np.ones(len(table))) < 0.2
     assert np.corrcoef(table.i3_mean, table.i3_truth)[0, 1] > 0.2 and (table.i3_std > 0).all()
 
 
