@@ -5,7 +5,7 @@ CONDA ?= micromamba
 # Further options for pytest, such as --public-files=FOLDER.
 TEST_OPTIONS ?=
 
-.PHONY: install run test test-slow test-lazy lint docs generators clean
+.PHONY: install run test test-slow test-lazy test-oldest lint docs site generators clean
 
 install: $(VENV)/installed
 
@@ -30,6 +30,16 @@ $(VENV)/lazy: constraints-lazy.txt
 test-lazy: install $(VENV)/lazy
 	PYTHONPATH=$(abspath $(VENV)/lazy) $(BIN)/pytest -m "not slow" tests/analysis/commands/test_events.py tests/test_docs.py $(TEST_OPTIONS)
 
+# The lower bounds of pyproject.toml, also in a folder of their own. torch's bound is the tested
+# version, so that large package is not fetched again.
+$(VENV)/oldest: pyproject.toml
+	rm -rf $@
+	$(BIN)/python .ci/lower_bounds.py > $@.txt
+	$(BIN)/pip install --quiet --no-compile --target $@ --requirement $@.txt
+
+test-oldest: install $(VENV)/oldest
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV)/oldest) $(BIN)/pytest tests/test_smoke.py
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -39,10 +49,13 @@ lint: install
 docs: install
 	$(BIN)/python docs/reference.py > docs/reference.md
 
+site: install
+	$(BIN)/mkdocs build --strict
+
 generators: .generators/bin/DelphesPythia8
 
 .generators/bin/DelphesPythia8:
 	$(CONDA) env create --yes --quiet --prefix $(CURDIR)/.generators --file samples/simulation/environment.yml
 
 clean:
-	rm -rf $(VENV) .generators build dist
+	rm -rf $(VENV) .generators build dist site

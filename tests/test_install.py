@@ -1,12 +1,57 @@
+import ast
 import json
 import os
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
+
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+
+
+def imported_by(paths):
+    """The top-level packages that the files import, with a file for each."""
+    found = {}
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                found |= {alias.name.partition(".")[0]: path.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                found[node.module.partition(".")[0]] = path.name
+    return found
+
+
+def test_every_imported_package_is_declared():
+    extras = PROJECT["optional-dependencies"]
+    requirements = [*PROJECT["dependencies"], *(x for n in extras if n != "dev" for x in extras[n])]
+    declared = {canonicalize_name(Requirement(text).name) for text in requirements}
+    sources = [*(ROOT / "src/hwwbell").glob("*.py")]
+    for layer in ("physics", "samples", "models", "processors", "analysis"):
+        sources += (ROOT / layer).rglob("*.py")
+    declared.add("pythia8")  # comes with the generators, in samples/simulation/environment.yml
+    imported, installed = imported_by(sources), packages_distributions()
+    undeclared = {
+        package: file
+        for package, file in imported.items()
+        if package not in {"hwwbell", *sys.stdlib_module_names}
+        and declared.isdisjoint(map(canonicalize_name, installed.get(package, [package])))
+    }
+    assert {"dask", "xgboost"} < imported.keys() and not undeclared
+
+
+def test_every_dependency_has_a_lower_bound_that_is_tested():
+    bounds = {x.name: list(x.specifier) for x in map(Requirement, PROJECT["dependencies"])}
+    assert all([x.operator for x in bound] == [">="] for bound in bounds.values())
+    # `make test-oldest` keeps the installed torch.
+    assert f"torch=={bounds['torch'][0].version}" in (ROOT / "constraints.txt").read_text().split()
 
 
 def test_importing_is_light():
@@ -36,6 +81,10 @@ def test_installed_outside_the_checkout(way, default, tmp_path):
         python("-m", "build", "--outdir", tmp_path, tmp_path / "clone")  # by way of the sdist
         source = next(tmp_path.glob("*.whl"))
     python("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", source)
+    tracked = subprocess.check_output(["git", "ls-tree", "-r", "--name-only", "HEAD"], cwd=ROOT)
+    shipped = ("analysis/", "cabinetry_configs/", "models/", "physics/", "processors/", "samples/")
+    names = [name for name in tracked.decode().splitlines() if name.startswith(shipped)]
+    assert not [name for name in names if not (tmp_path / "site/hwwbell" / name).exists()]
     python(
         tmp_path / "site/bin/hwwbell",
         "run",
