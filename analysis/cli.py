@@ -167,9 +167,9 @@ def study(
 
 
 @app.command()
-def export(workspace: WorkspaceFile, output: Folder) -> None:
+def export(workspace: WorkspaceFile, output: Folder, measurement: Measurement = None) -> None:
     """Write a workspace as HistFactory XML and ROOT, for hist2workspace."""
-    print(hwwbell.export(workspace, output))
+    print(hwwbell.export(workspace, output, measurement=measurement))
 
 
 @app.command()

@@ -19,7 +19,6 @@ def load(folder):
     subprocess.run([program, "model.xml"], cwd=folder, check=True, capture_output=True)
     file = ROOT.TFile(str(next(folder.glob("**/*combined*model.root"))))
     workspace = file["combined"]
-    workspace.var("Lumi").setConstant(True)
     return file, workspace["ModelConfig"], workspace["obsData"]
 
 
