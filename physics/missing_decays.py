@@ -53,7 +53,7 @@ def _variables(momenta: Array) -> list[Variable]:
         Variable(np.abs(eta).max(axis=0), "a lepton beyond |η| = {:.3g}", -1, "etal"),
         Variable(pt.max(axis=0), "both leptons below {:.3g} GeV"),
         Variable(np.hypot(missing_x, missing_y), "a true MET below {:.3g} GeV", card_name="misset"),
-        Variable(distance, "leptons closer than ΔR = {:.3g}", card_name="drll"),
+        Variable(distance, "leptons closer than ΔR = {:.2g}", card_name="drll"),
         Variable(opening, "leptons further apart than Δφ = {:.3g}", -1),
     ]
 

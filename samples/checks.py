@@ -39,8 +39,9 @@ PLACEHOLDERS = (999, 9999, 99_999, 999_999)
 def is_placeholder(values: Array) -> Array:
     """The mask of -999, 9999 and their like. 999 is left out, as it may be a rounded momentum."""
     found = np.abs(values) >= PLACEHOLDERS[0]
-    large = values[found]
-    found[found] = np.isin(np.abs(large), PLACEHOLDERS) & (large != PLACEHOLDERS[0])
+    if found.any():
+        large = values[found]
+        found[found] = np.isin(np.abs(large), PLACEHOLDERS) & (large != PLACEHOLDERS[0])
     return found
 
 
@@ -53,7 +54,9 @@ class Rule:
 
     def check(self, label: str, values: Array, entries: Callable[[], Array]) -> None:
         """Fail on the first of `values` that breaks the rule. `entries` gives their events."""
-        valid = np.isfinite(values) & self.holds(values)
+        valid = self.holds(values)
+        if values.dtype.kind == "f":
+            valid = valid & np.isfinite(values)
         if valid.all():
             return
         first = np.argmin(valid)
@@ -95,13 +98,14 @@ def check_units(label: str, pt: Array, *, may_be_soft: bool = False) -> None:
 
 def _check_field(values: ak.Array, name: str, rule: Rule, first_entry: int) -> None:
     numbers = record.flat(values)
-    known = ~np.isnan(numbers) if name in record.TRUTH_FIELDS else slice(None)
+    if name in record.TRUTH_FIELDS:  # 1 follows the rules of all of them
+        numbers = np.where(np.isnan(numbers), 1, numbers)
 
     def entries() -> Array:
         counts = record.counts(values) if values.ndim > 1 else 1
-        return np.repeat(first_entry + np.arange(len(values)), counts)[known]
+        return np.repeat(first_entry + np.arange(len(values)), counts)
 
-    rule.check(f"'{name}'", numbers[known], entries)
+    rule.check(f"'{name}'", numbers, entries)
 
 
 def _check_lepton_pairs(pt: ak.Array, first_entry: int) -> None:

@@ -131,8 +131,7 @@ class OpenFile:
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
         """As `Source.stream`."""
-        probe_size = min(PROBE, self.table.rows)
-        if any(start == 0 and stop < probe_size for start, stop in ranges):
+        if any(start == 0 and not self.table.covers_probe(stop) for start, stop in ranges):
             self.checked(self.table.probe)  # too small a first chunk does not show the units
         for batch in self.table.batches(ranges):
             yield self.checked(replace(batch, skim=skim), weights)

@@ -50,7 +50,7 @@ class Batch:
     @property
     def holds_probe(self) -> bool:
         """Whether it has all of the file's first events, on which the units are checked."""
-        return self.start == 0 and self.stop >= min(PROBE, self.table.rows)
+        return self.start == 0 and self.table.covers_probe(self.stop)
 
     def wanted(self, leptons: Columns) -> Array:
         """The mask of the events that `skim` keeps, and of the file's first events."""
@@ -93,6 +93,10 @@ class Table:
     def probe(self) -> Batch:
         """The first events, which show what the file holds."""
         return next(self.batches([(0, min(PROBE, self.rows))]))
+
+    def covers_probe(self, entries: int) -> bool:
+        """Whether so many first entries include the probe. Text is counted only if need be."""
+        return entries >= PROBE or entries == self.rows
 
     def search(self) -> Iterator[Batch]:
         """All entries, the first few apart, for a search that usually ends with those."""

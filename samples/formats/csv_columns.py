@@ -1,9 +1,10 @@
 """Columns by name from CSV files, as programs and spreadsheets save them."""
 
 import csv
-import io
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -18,9 +19,34 @@ from hwwbell.samples.formats.columns import Batch, Ranges, Table
 
 __all__ = ["Csv"]
 
-HEADER_BYTES = 2**16
+HEADER_BYTES, HEADER_LINES = 2**16, 100
+USUAL_DELIMITERS = ",;\t"
 SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
 """R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """One of a file's first lines, split in one way."""
+
+    number: int
+    delimiter: str
+    cells: list[str]
+
+    def words(self) -> int:
+        """The number of cells that could be a column's name."""
+        return sum(cell.strip()[:1].isalpha() for cell in self.cells)
+
+
+def _header(head: bytes, delimiters: str) -> Line:
+    """The first line with the most names in it. A title, a comment or a row has fewer."""
+    lines = re.split(r"\r\n?|\n", head.decode("utf-8-sig", "replace"))[:HEADER_LINES]
+    splits = (
+        Line(number, delimiter, next(csv.reader([line.lstrip("# ")], delimiter=delimiter)))
+        for number, line in enumerate(lines, start=1)  # NumPy writes its header as a comment
+        for delimiter in delimiters
+    )
+    return max(splits, key=Line.words)
 
 
 class Csv(Table):
@@ -28,16 +54,15 @@ class Csv(Table):
 
     is_sequential = True
 
-    def __init__(self, stream: Any, delimiter: str) -> None:
-        self.stream, self.delimiter = stream, delimiter
-        text = io.StringIO(stream.read(HEADER_BYTES).decode("utf-8-sig", "replace"), newline=None)
-        lines = enumerate(csv.reader(text, delimiter=delimiter), start=1)
-        filled = ((number, row) for number, row in lines if "".join(row).strip())
-        self.header_line, self.names = next(filled, (0, []))
-        if len(self.names) < 2 or "\0" in "".join(self.names):
+    def __init__(self, stream: Any, delimiter: str | None) -> None:
+        header = _header(stream.read(HEADER_BYTES), delimiter or USUAL_DELIMITERS)
+        self.stream, self.names = stream, header.cells
+        self.header_line, self.delimiter = header.number, header.delimiter
+        if header.words() < 2 or "\0" in "".join(self.names):
+            split = f"'{delimiter}'" if delimiter else "commas, semicolons or tabs"
             raise HwwbellError(
-                f"is not ROOT, Parquet or LHE, and its first line is no UTF-8 header split by "
-                f"'{delimiter}'; for another separator, set 'reading: delimiter'"
+                "is not ROOT, Parquet or LHE, and does not start with a UTF-8 header of names "
+                f"split by {split}; for another separator, set 'reading: delimiter'"
             )
         for name, count in Counter(name.strip().lower() for name in self.names).items():
             if name and count > 1:
@@ -105,7 +130,9 @@ class Csv(Table):
                 text = text.cast(pa.bool_())
             return ak.Array(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
         except pa.ArrowInvalid as error:
-            raise HwwbellError(f"column '{name}': {error}") from error
+            raise HwwbellError(
+                f"column '{name}': {error}; a number has a decimal point, and no commas or units"
+            ) from error
 
     def _whole_numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
         """Plain digits exactly, and other forms unless digits were lost in saving them."""

@@ -185,7 +185,7 @@ def _event_ids(batch: Batch, columns: ColumnMap) -> Array:
     fits = (number >= LOWEST_EVENT) & (number < LOWEST_EVENT + IDS_PER_RUN) & (np.abs(run) < RUNS)
     # Otherwise a large odd multiplier spreads the runs over all 64 bits, which leaves two events
     # a chance of about 1e-19 of sharing an id.
-    spread_run = (run.astype(np.uint64) * GOLDEN).view(np.int64)
+    spread_run = ((run + 1).astype(np.uint64) * GOLDEN).view(np.int64)
     return number + np.where(fits, run * IDS_PER_RUN, spread_run)
 
 

@@ -44,9 +44,13 @@ class Particles:
         """The index of each event's first particle."""
         return np.cumsum(self.counts) - self.counts
 
+    @cached_property
+    def _events(self) -> Array:
+        return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
+
     def event(self, index: Array) -> Array:
         """The events of some particles."""
-        return np.searchsorted(self.starts, index, "right") - 1
+        return self._events[index].astype(np.int64)
 
     def mothers(self, index: Array) -> Array:
         """The mothers of some particles; NONE where the index points outside the event."""
@@ -89,10 +93,13 @@ def _mass(parts: Array) -> Array:
 def _matches(left: Array, right: Array) -> tuple[Array, Array]:
     """All pairs of places i and j with left[i] == right[j], ordered by i and then by j."""
     order = np.argsort(right, kind="stable")
-    first, last = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
-    counts = last - first
+    ordered = np.append(right[order], np.iinfo(np.int64).max)
+    first = np.searchsorted(ordered, left)
+    matched = np.flatnonzero(ordered[first] == left)
+    first = first[matched]
+    counts = np.searchsorted(ordered, left[matched], "right") - first
     rank = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.repeat(np.arange(len(left)), counts), order[np.repeat(first, counts) + rank]
+    return np.repeat(matched, counts), order[np.repeat(first, counts) + rank]
 
 
 def _decays(particles: Particles, leptons: Array, neutrinos: Array) -> Decays:
@@ -205,8 +212,10 @@ def decay_truth(
     if not len(relevant):
         return truth
 
+    kind = kind[relevant]
+
     def those(*ids: int) -> Array:
-        return relevant[np.isin(kind[relevant], ids)]
+        return relevant[np.logical_or.reduce([kind == pdg for pdg in ids])]
 
     decays = _decays(particles, those(11, 13, 15), those(12, 14, 16))
     decays = _candidates(particles, decays, has_hadrons)

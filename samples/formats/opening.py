@@ -113,4 +113,4 @@ def open_table(path: str, reading: Reading) -> Iterator[Table]:
         elif lhe.OPENING_TAG in head:
             yield lhe.Lhe(stream)
         else:
-            yield Csv(stream, reading.delimiter or ",")
+            yield Csv(stream, reading.delimiter)

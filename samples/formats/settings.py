@@ -110,6 +110,11 @@ class ColumnMap(Settings):
     ] = {}
     """All four decay leptons, by the charge of their W, or none."""
 
+    @pydantic.field_validator("units", mode="before")
+    @classmethod
+    def _in_any_case(cls, units: object) -> object:
+        return {"gev": "GeV", "mev": "MeV"}.get(str(units).lower(), units)
+
     @pydantic.model_validator(mode="after")
     def _whole_momenta(self) -> Self:
         if len(self.truth) not in (0, 4):
@@ -163,7 +168,7 @@ class Reading(Settings):
     branches: Branches | None = None
     """For a Delphes file."""
     delimiter: str | None = pydantic.Field(None, pattern=r"^[\t -~]$")
-    """Of a CSV file; a comma by default."""
+    """Of a CSV file; by default a comma, a semicolon or a tab, as its header has."""
     electrons: Requirements | None = None
     """Identification and isolation."""
     muons: Requirements | None = None

@@ -431,7 +431,7 @@ def test_csv_as_people_save_it(authors, tmp_path):
             ak.concatenate(list(source.stream(source.ranges(70)))), clean, equal_nan=True
         )
     for changed, options, cause in (
-        (rows, {"delimiter": ";"}, "reading: delimiter"),
+        (rows, {"delimiter": "|"}, "reading: delimiter"),
         ([*rows, [*rows[0][:8], "1,5", *rows[0][9:]]], {}, "column 'mpx'.*'1,5'"),
         (
             [*rows, [*rows[0][:8], "", *rows[0][9:]]],

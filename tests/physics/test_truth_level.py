@@ -1,0 +1,120 @@
+"""Truth-level numbers: intervals that cover, and cuts that are seen."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hwwbell.physics import frames, states, wigner
+from hwwbell.physics.entanglement import measures
+from hwwbell.physics.missing_decays import find_cuts
+from hwwbell.physics.tomography import Tomography, estimate_state
+
+PLUS_MINUS, LONGITUDINAL, MINUS_PLUS = (np.diag(np.eye(9)[place]) for place in states.JZ_ZERO)
+SM = states.mean_sm_state()
+STATES = {
+    "longitudinal": LONGITUDINAL,
+    "plus, minus": PLUS_MINUS,
+    "minus, plus": MINUS_PLUS,
+    "dephased": np.diag(np.diag(SM)),
+    "unpolarised": np.eye(9) / 9,
+    "barely entangled": 0.1 * SM + 0.9 * LONGITUDINAL,
+    "standard model": SM,
+}
+
+
+def two_bodies(parent, first_mass, second_mass, random):
+    mass, axis = parent.mass, random.normal(size=(len(parent), 3))
+    energy = (mass**2 + first_mass**2 - second_mass**2) / (2 * mass)
+    axis *= (np.sqrt(energy**2 - first_mass**2) / np.linalg.norm(axis, axis=1))[:, None]
+    first = frames.momentum(np.column_stack([energy, axis])).boost_p4(parent)
+    return first, parent - first
+
+
+def decays(rho, tries, seed, higgs_pt=30.0):
+    """The momenta of unweighted decays in the state `rho`, and their angles."""
+    random = np.random.default_rng(seed)
+    pt, rapidity = random.exponential(higgs_pt, tries), random.normal(0, 1.3, tries)
+    transverse_mass = np.hypot(125, pt)
+    energy, pz = transverse_mass * np.cosh(rapidity), transverse_mass * np.sinh(rapidity)
+    higgs = frames.momentum(np.column_stack([energy, pt, 0 * pt, pz]))
+    heavy, light, probability = states.mass_spectrum()
+    drawn = random.choice(len(heavy), tries, p=probability)
+    bosons = two_bodies(higgs, *random.permuted([heavy[drawn], light[drawn]], axis=0), random)
+    four = [lepton for boson in bosons for lepton in two_bodies(boson, 0, 0, random)]
+    decay = frames.helicity_decay(*four)
+    density = states.decay_density(rho, decay)
+    kept = random.uniform(0, density.max(), tries) < density
+    momenta = np.stack([frames.components(lepton) for lepton in four], axis=1)
+    return momenta.reshape(-1, 2, 2, 4)[kept], decay[kept]
+
+
+def lacking(momenta, decay, keep=slice(None), weight=None, **stated):
+    weight = np.ones(len(momenta)) if weight is None else weight
+    return find_cuts(momenta[keep], decay[keep], weight[keep], stated)
+
+
+@pytest.mark.parametrize("events", [1000, 100_000])
+@pytest.mark.parametrize("name", STATES)
+def test_intervals_cover(name, events):
+    """Estimates are means of many events, so they are drawn from their normal distribution."""
+    rho, samples = STATES[name], 40
+    _, decay = decays(rho, 8000, seed=1)
+    found = estimate_state([(decay, np.ones(len(decay.mass)))])
+    covariance = found.covariance * found.events / events
+    estimates = np.random.default_rng(2).multivariate_normal(
+        wigner.coefficients(rho).ravel(), covariance, samples, method="eigh"
+    )
+    results = [Tomography(events, x.reshape(9, 9), covariance).measures() for x in estimates]
+    for measure in ("negativity", "concurrence_bound"):
+        value, error = np.array([result[measure] for result in results]).T
+        distance = np.abs(value - measures(rho)[measure]) - 1e-9
+        for sigmas, coverage in ((1, 0.683), (2, 0.954)):
+            # The count that true coverage falls below once in 1000, as there are 56 such checks.
+            assert np.sum(distance <= sigmas * error) >= stats.binom.ppf(1e-3, samples, coverage)
+        if name == "standard model" and events > 1000:  # and is no wider than it need be
+            assert error.mean() < 1.5 * value.std()
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_no_state_is_taken_for_a_cut(name):
+    for seed, higgs_pt in enumerate((0.0, 30.0, 400.0)):
+        assert lacking(*decays(STATES[name], 12_000, seed, higgs_pt)) == []
+
+
+@pytest.fixture(scope="module")
+def uncut():
+    momenta, decay = decays(SM, 50_000, seed=3)
+    return momenta, decay, [frames.momentum(momenta[:, charge, 0]) for charge in (0, 1)]
+
+
+CUTS = {
+    "a lepton below 5 GeV": lambda a, b: np.minimum(a.pt, b.pt) > 5,
+    "a lepton beyond |η| = 3": lambda a, b: np.maximum(abs(a.eta), abs(b.eta)) < 3,
+    "both leptons below 25 GeV": lambda a, b: np.maximum(a.pt, b.pt) > 25,
+    "leptons closer than ΔR = 0.4": lambda a, b: a.deltaR(b) > 0.4,
+    "leptons further apart than Δφ = 1.8": lambda a, b: abs(a.deltaphi(b)) < 1.8,
+    "a dilepton mass below 12 GeV": lambda a, b: (a + b).mass > 12,
+    "a dilepton mass above 55 GeV": lambda a, b: (a + b).mass < 55,
+}
+
+
+@pytest.mark.parametrize("lost", CUTS)
+def test_cuts_are_found_with_their_thresholds(uncut, lost):
+    momenta, decay, leptons = uncut
+    assert lost in lacking(momenta, decay, CUTS[lost](*leptons))
+
+
+def test_thinning_is_a_cut_only_without_its_weights(uncut):
+    momenta, decay, (plus, minus) = uncut
+    is_soft = np.minimum(plus.pt, minus.pt) < 10
+    keep = ~is_soft | (np.arange(len(momenta)) % 3 == 0)
+    assert lacking(momenta, decay, keep, weight=np.where(is_soft, 3.0, 1.0)) == []
+    assert lacking(momenta, decay, keep)
+
+
+def test_a_run_cards_cut_counts_only_if_the_events_obey_it(uncut):
+    momenta, decay, (plus, minus) = uncut
+    few = np.flatnonzero(np.minimum(plus.pt, minus.pt) > 10)[:80]
+    assert lacking(momenta, decay, few) == []
+    assert lacking(momenta, decay, few, ptl=10) == ["a lepton below 10 GeV"]
+    assert lacking(momenta, decay, ptl=10, etal=30) == []
