@@ -21,8 +21,9 @@ __all__ = ["find_cuts"]
 
 SIGMAS = 5.5
 """A deficit of so many standard deviations has a chance under 1e-6 among all that are tried."""
-DEFICIT = 0.9
-"""A tail counts as cut only if it holds less than this share of what it should."""
+DEFICIT, DEFICIT_WITH_SPIN = 0.9, 0.1
+"""A tail counts as cut only if it holds less than this share of what it should. Ws that come from
+no resonance have preferred directions of their own, so their tail must be nearly empty."""
 TAILS = (0.003, 0.01, 0.03, 0.1, 0.3)
 CONFIRMING = 8
 """So many turned copies beyond a stated cut, and no event, show that it was applied."""
@@ -52,6 +53,7 @@ def _variables(momenta: Array) -> list[Variable]:
         Variable(pt.min(axis=0), "a lepton below {:.3g} GeV", card_name="ptl"),
         Variable(np.abs(eta).max(axis=0), "a lepton beyond |η| = {:.3g}", -1, "etal"),
         Variable(pt.max(axis=0), "both leptons below {:.3g} GeV"),
+        Variable(np.abs(eta).min(axis=0), "both leptons beyond |η| = {:.3g}", -1),
         Variable(np.hypot(missing_x, missing_y), "a true MET below {:.3g} GeV", card_name="misset"),
         Variable(distance, "leptons closer than ΔR = {:.2g}", card_name="drll"),
         Variable(opening, "leptons further apart than Δφ = {:.3g}", -1),
@@ -72,18 +74,31 @@ def _boosted(momenta: Array, frame: Array, sign: int) -> Array:
     )
 
 
-def _turned(momenta: Array) -> Array:
-    """Each decay after half a turn in its rest frame, which swaps the x and z axes.
+def _helicity_axes(k: Array) -> Array:
+    """The unit vectors n, r and k of `frames`, as rows: (events, 3, 3)."""
+    r = np.array([0.0, 0.0, 1.0]) - k[:, 2:] * k
+    r /= np.linalg.norm(r, axis=-1, keepdims=True)
+    return np.stack([np.cross(r, k), r, k], axis=1)
 
-    The same turn gives the decay back, so without cuts the two are exchangeable.
+
+def _turned(momenta: Array) -> Array:
+    """Each decay with the same helicity angles, and another direction of the Ws in its rest frame.
+
+    That direction gets half a turn, which swaps x and z. Doing so again gives the decay back, so
+    without cuts the two are exchangeable.
     """
     higgs = momenta.sum(axis=(1, 2), keepdims=True)
-    energy, px, py, pz = np.moveaxis(_boosted(momenta, higgs, -1), -1, 0)
-    return _boosted(np.stack([energy, pz, -py, px], axis=-1), higgs, 1)
+    at_rest = _boosted(momenta, higgs, -1)
+    w_plus = at_rest[:, 0, 0, 1:] + at_rest[:, 0, 1, 1:]
+    x, y, z = (w_plus / np.linalg.norm(w_plus, axis=-1, keepdims=True)).T
+    old, new = (_helicity_axes(np.column_stack(k)) for k in ((x, y, z), (z, -y, x)))
+    rotation = old.swapaxes(1, 2) @ new
+    at_rest[..., 1:] = (at_rest[..., 1:].reshape(-1, 4, 3) @ rotation).reshape(-1, 2, 2, 3)
+    return _boosted(at_rest, higgs, 1)
 
 
 def _missing_tail(
-    real: Variable, turned: Variable, weight: Array, stated: float | None
+    real: Variable, turned: Variable, weight: Array, stated: float | None, deficit: float
 ) -> float | None:
     """The threshold beyond which the sample has too few events, if there is one."""
     values, expected = real.sign * real.values, real.sign * turned.values
@@ -92,12 +107,12 @@ def _missing_tail(
         is_obeyed = edge >= real.sign * stated - 1e-3  # momenta are rounded
         if is_obeyed and np.count_nonzero(expected < real.sign * stated) >= CONFIRMING:
             return stated
-    for threshold in (edge, *np.quantile(expected, TAILS)):
+    for threshold in (edge, *np.nanquantile(expected, TAILS)):
         is_beyond, should_be = values < threshold, expected < threshold
         found, due = weight @ is_beyond, weight @ should_be
         # A sign test: without cuts, the event or its copy is equally likely to be the one beyond.
         error = np.linalg.norm(weight[is_beyond != should_be])
-        if due - found > SIGMAS * error and found < DEFICIT * due:
+        if due - found > SIGMAS * error and found < deficit * due:
             return real.sign * threshold
     return None
 
@@ -133,6 +148,7 @@ def _missing_dilepton_masses(decay: Decay) -> str | None:
     return f"a dilepton mass above {masses[-1]:.3g} GeV" if fewest_expected > 14 else None
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def find_cuts(
     momenta: Array, decay: Decay, weight: Array, stated: Mapping[str, float]
 ) -> list[str]:
@@ -143,11 +159,15 @@ def find_cuts(
     names there. A cut is seen once it has cost about 30 events, or 8 if it is stated, and the bias
     of one that has cost fewer is small beside the statistical error.
     """
+    has_axes = np.isfinite(decay.plus + decay.minus).all(axis=1)  # Ws along the beam have none
+    momenta, decay, weight = momenta[has_axes], decay[has_axes], weight[has_axes]
     if not len(weight):
         return []
-    lacking = []
+    low, middle, high = np.quantile(decay.mass, (0.25, 0.5, 0.75))
+    is_resonance = high - low < 0.05 * middle
+    lacking, deficit = [], DEFICIT if is_resonance else DEFICIT_WITH_SPIN
     for real, turned in zip(_variables(momenta), _variables(_turned(momenta)), strict=True):
-        threshold = _missing_tail(real, turned, weight, stated.get(real.card_name))
+        threshold = _missing_tail(real, turned, weight, stated.get(real.card_name), deficit)
         if threshold is not None:
             lacking.append(real.lost.format(threshold))
     return [*lacking, *filter(None, [_missing_dilepton_masses(decay)])]

@@ -14,6 +14,7 @@ __all__ = ["file_system", "open_bytes", "version"]
 XROOTD_PROTOCOLS = ("root://", "roots://", "xroot://")
 XROOTD_MODULES = ("fsspec_xrootd", "XRootD")
 HTTP_PROTOCOLS = ("http://", "https://")
+COPYING_PROTOCOLS = ("simplecache", "filecache", "blockcache")
 CONTENT_HEADERS = ("ETag", "Content-MD5", "Digest")
 
 
@@ -56,7 +57,8 @@ def version(path: str) -> str:
 def open_bytes(path: str) -> Any:
     """The file, open for reading."""
     system, name = file_system(path)
-    if path.startswith("simplecache::") and "://" in path:
+    first_link = path.partition("::")[0]
+    if first_link in COPYING_PROTOCOLS and "://" in path:
         # fsspec keeps one folder of copies for each set of options, so a new version gets its own.
-        system, name = fsspec.url_to_fs(path, simplecache={"version": version(path)})
+        system, name = fsspec.url_to_fs(path, **{first_link: {"version": version(path)}})
     return system.open(name)

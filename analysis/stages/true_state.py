@@ -1,5 +1,6 @@
 """Truth-level tomography of event files, which must not have been cut."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from hwwbell.physics.tomography import Tomography, estimate_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
-from hwwbell.samples.sources import Source
+from hwwbell.samples.sources import PROBE, Source
 
 __all__ = ["CutSampleError", "gell_mann", "tomography", "uncut_batches", "uncut_signal"]
 
@@ -56,6 +57,15 @@ def _refuse_cuts(events: ak.Array, decay: Decay, source: Source) -> None:
         raise CutSampleError(source.path, f"lacks the events with {first_two}")
 
 
+def _refuse_copy(events: ak.Array, source: Source, seen: dict[bytes, str]) -> None:
+    """A copy of a file would halve the variance. `seen` has the files by their first events."""
+    if len(events):
+        first_events = record.true_momenta(events[:PROBE]).tobytes()
+        if (start := hashlib.sha256(first_events).digest()) in seen:
+            raise HwwbellError(f"{source.path}: has the same events as {seen[start]}")
+        seen[start] = source.path
+
+
 def uncut_batches(
     sources: Sequence[Source], limit: int | None = None
 ) -> Iterator[tuple[ak.Array, Decay]]:
@@ -74,11 +84,12 @@ def uncut_batches(
         for source in sources
         for number, stored in enumerate(source.unselected().stream(source.ranges(BATCH)))
     )
-    pool, used = list[ak.Array](), 0
+    pool, seen, used = list[ak.Array](), dict[bytes, str](), 0
     for source, number, stored in batches:
         events = _w_decays(stored)
         decay = record.true_decay(events)
         if number == 0:
+            _refuse_copy(events, source, seen)
             _refuse_cuts(events, decay, source)
         if used < BATCH // 2 and len(events):
             pool.append(events)

@@ -73,7 +73,8 @@ class Lhe(Table):
                 continue
             closing = held.find(CLOSING_TAG, start)
             stop = closing if closing >= 0 else max(held.rfind(b"</event>"), start)
-            if held.find(b"</init>", start + 1, stop) >= 0:
+            first_event = held.find(b"</event>", start, stop + len(b"</event>"))
+            if first_event >= 0 and held.find(b"</init>", first_event, stop) >= 0:
                 raise HwwbellError(JOINED)
             for event in EVENT.finditer(held, start, stop):
                 yield offset + event.start(), event[1]

@@ -119,12 +119,13 @@ class Rows:
             is_filler = (px == 0) | (px == -99) | (np.abs(px) == 999) | is_placeholder(px)
             return ((px == py) & is_filler) | (np.isnan(px) & np.isnan(py))
         pt = self.raw(columns.pt)
-        if (pt > 0).all():
+        if ((pt > 0) & (pt != self.raw(columns.phi or ""))).all():
             return np.zeros(len(pt), bool)
         angles = [self.raw(name) for name in (columns.eta, columns.phi) if name]
         is_filler = [np.isnan(x) | (x == pt) | (x == np.trunc(1.0 * x)) for x in angles]
         is_empty = np.all([np.isnan(x) for x in (pt, *angles)], axis=0)
-        return (pt == 0) | is_empty | ((pt < 0) & np.all(is_filler, axis=0))
+        is_repeated = (pt >= 99) & np.all([x == pt for x in angles], axis=0)
+        return (pt == 0) | is_empty | is_repeated | ((pt < 0) & np.all(is_filler, axis=0))
 
     def momenta(self, columns: Momentum, scale: float, *, may_be_soft: bool = False) -> Columns:
         """Each row's `event`, `pt`, `eta` and `phi`. `scale` turns the file's units into GeV."""

@@ -11,7 +11,9 @@ from hwwbell.physics.tomography import Tomography, estimate_state
 
 PLUS_MINUS, LONGITUDINAL, MINUS_PLUS = (np.diag(np.eye(9)[place]) for place in states.JZ_ZERO)
 SM = states.mean_sm_state()
+ALONG_N = np.array([1, 0, 1]) / np.sqrt(2)  # no Higgs boson's state: it singles out the beam
 STATES = {
+    "linear": np.kron(np.outer(ALONG_N, ALONG_N), np.outer(ALONG_N, ALONG_N)),
     "longitudinal": LONGITUDINAL,
     "plus, minus": PLUS_MINUS,
     "minus, plus": MINUS_PLUS,
@@ -69,7 +71,7 @@ def test_intervals_cover(name, events):
         value, error = np.array([result[measure] for result in results]).T
         distance = np.abs(value - measures(rho)[measure]) - 1e-9
         for sigmas, coverage in ((1, 0.683), (2, 0.954)):
-            # The count that true coverage falls below once in 1000, as there are 56 such checks.
+            # The count that true coverage falls below once in 1000, as there are 64 such checks.
             assert np.sum(distance <= sigmas * error) >= stats.binom.ppf(1e-3, samples, coverage)
         if name == "standard model" and events > 1000:  # and is no wider than it need be
             assert error.mean() < 1.5 * value.std()

@@ -129,3 +129,9 @@ def test_a_skim_gives_no_state_whether_or_not_it_says_so(bundled, tmp_path):
         with pytest.raises(hwwbell.HwwbellError, match=cause):
             hwwbell.tomography(path)
         assert gell_mann(hwwbell.load_config(tomography=str(path)), signal=None) is None
+
+
+def test_a_copy_of_a_file_adds_no_events(momenta, tmp_path):
+    paths = [lhe_file(tmp_path / name, momenta[:50]) for name in ("a.lhe", "b.lhe")]
+    with pytest.raises(hwwbell.HwwbellError, match=r"b\.lhe: has the same events as .*a\.lhe"):
+        hwwbell.tomography(paths)

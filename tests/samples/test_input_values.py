@@ -74,7 +74,7 @@ def test_one_wrong_track_is_no_wrong_unit_but_later_rows_in_mev_are(tmp_path):
         read(csv_file(path, 260, l1_pt=40 * last, l2_pt=25 * last), columns=COLUMN_MAP)
 
 
-@pytest.mark.parametrize("filler", [0, -1, -99, -999, -999.9, np.nan])
+@pytest.mark.parametrize("filler", [0, -1, -99, -999, -999.9, 9999, np.nan])
 def test_padding_stands_for_no_object(tmp_path, filler):
     table = small.flat_table().astype(float)
     table.loc[::2, [name for name in table if name.startswith(("j_", "l2_"))]] = filler
@@ -266,7 +266,7 @@ def test_odd_paths_are_paths(tmp_path, name):
         assert fingerprint(str(path), hwwbell.Reading())
 
 
-@pytest.mark.parametrize("chain", ["", "simplecache::"])
+@pytest.mark.parametrize("chain", ["", "simplecache::", "filecache::"])
 @pytest.mark.parametrize("tags", [False, True])
 def test_a_changed_file_behind_a_url_is_read_again(tmp_path, chain, tags):
     class Handler(http.server.SimpleHTTPRequestHandler):
