@@ -1,10 +1,12 @@
 """RooFit on an exported model. Runs under the Python of the generator environment.
 
-    .generators/bin/python benchmarks/roofit.py FOLDER [TOYS]
+    .generators/bin/python benchmarks/roofit.py FOLDER [TOYS] [--codegen PARAMETER]
 
 Prints the Z of the model's observations and, with TOYS, the time of the FrequentistCalculator.
+With --codegen it times the generated likelihood instead: a fit, and one fit of PARAMETER's ranking.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -58,15 +60,50 @@ def toy_seconds(config, data, toys):
     calculator.GetTestStatSampler().SetTestStatistic(statistic)
     calculator.GetTestStatSampler().SetGenerateBinned(True)
     calculator.SetToys(toys, 0)
-    start = time.perf_counter()
+    start = time.process_time()
     result = calculator.GetHypoTest()
-    return {"seconds": time.perf_counter() - start, "p_value": result.NullPValue()}
+    return {"seconds": time.process_time() - start, "p_value": result.NullPValue()}
+
+
+def codegen_seconds(config, data, name):
+    start = time.process_time()
+    nll = config.GetPdf().createNLL(
+        data, GlobalObservables=config.GetGlobalObservables(), EvalBackend="codegen"
+    )
+    minuit = ROOT.RooMinimizer(nll)
+    minuit.setPrintLevel(-1)
+    minuit.setStrategy(0)  # its fastest
+    minuit.setMaxFunctionCalls(10**7)
+    found = {"compile_seconds": time.process_time() - start}
+
+    start = time.process_time()
+    minuit.migrad()
+    minuit.hesse()
+    poi = config.GetParametersOfInterest().first()
+    found |= {"value": poi.getVal(), "error": poi.getError()}
+    found["fit_seconds"] = time.process_time() - start
+
+    start = time.process_time()
+    ranked = config.GetWorkspace().var(name)
+    ranked.setVal(ranked.getVal() + ranked.getError())
+    ranked.setConstant(True)
+    minuit.migrad()
+    found["ranking_fit_seconds"] = time.process_time() - start
+    return found | {"impact": poi.getVal() - found["value"]}
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("toys", type=int, nargs="?")
+    parser.add_argument("--codegen", metavar="PARAMETER")
+    options = parser.parse_args()
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
-    _file, model_config, observed = load(Path(sys.argv[1]))
-    found = {"z": significance(model_config, observed)}
-    if len(sys.argv) > 2:
-        found |= toy_seconds(model_config, observed, int(sys.argv[2]))
+    _file, model_config, observed = load(options.folder)
+    if options.codegen:
+        found = codegen_seconds(model_config, observed, options.codegen)
+    else:
+        found = {"z": significance(model_config, observed)}
+    if options.toys:
+        found |= toy_seconds(model_config, observed, options.toys)
     print(json.dumps(found))

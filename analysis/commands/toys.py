@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from scipy.special import ndtr, ndtri
 
 from hwwbell.analysis.commands.workspace_file import observed_discovery, opened
-from hwwbell.analysis.stats.model import Model, Workspace
+from hwwbell.analysis.stats.model import Data, Model, Workspace
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
 from hwwbell.processors.placement import check_placement
 from hwwbell.settings import checked
@@ -23,6 +23,8 @@ __all__ = ["ToyResult", "run_toys", "toys"]
 
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4
+BLOCKS_AT_ONCE = 4
+"""Fitted together, so that the last steps of the slowest few toys cost little."""
 WITHOUT_CLUSTER = 10_000
 """So many toys are done before a cluster would have started."""
 TIE = 1e-5
@@ -87,12 +89,16 @@ class _Experiment:
         null = Ensemble.of(model, observed.null.parameters[0])
         return cls(model, null, float(observed.q0[0]), toys, seed)
 
+    def draw(self, block: int) -> Data:
+        """The toys of one block. The last block may be short."""
+        return self.null.draw(self.model, BLOCK, (self.seed, block))[: self.toys - block * BLOCK]
+
     def tally(self, blocks: range) -> Tally:
         """Draw and fit the toys of some blocks."""
         total = Tally()
-        for block in blocks:
-            data = self.null.draw(self.model, BLOCK, (self.seed, block))
-            q0 = toy_q0(self.model, data[: self.toys - block * BLOCK], self.null.parameters)
+        for first in range(0, len(blocks), BLOCKS_AT_ONCE):
+            data = Data.joined([self.draw(x) for x in blocks[first : first + BLOCKS_AT_ONCE]])
+            q0 = toy_q0(self.model, data, self.null.parameters)
             total += Tally.of(q0, self.observed_q0 - TIE)
         return total
 

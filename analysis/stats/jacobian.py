@@ -99,7 +99,7 @@ class Jacobian:
         """J^T slopes: the chain rule, from a function's slopes by yield to those by parameter."""
         layout = self.layout
         gradient = np.empty((len(slopes), len(layout.is_local)))
-        gradient[:, layout.shared] = np.einsum("fpb,fb->fp", self.shared, slopes)
+        gradient[:, layout.shared] = (self.shared @ slopes[:, :, None])[:, :, 0]
         gradient[:, layout.local] = self.local * slopes[:, layout.bin_of_local]
         return gradient
 

@@ -1,6 +1,6 @@
 """A pyhf workspace as arrays: its parameters, constraints and likelihood."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,12 +15,8 @@ from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BOOTSTRAP", "RATE", "Constraints", "Data", "Model", "Workspace", "read_model"]
+__all__ = ["Constraints", "Data", "Model", "Workspace", "read_model"]
 
-BOOTSTRAP = "bootstrap"
-"""How the names of the bootstrap modes start. They are MC statistics, as `staterror` is."""
-RATE = "rate_"
-"""How the names of a hypothesis's own free rates start."""
 BATCH_SIZE = 2**20
 """How many derivatives of yields are held at once. It keeps memory flat in the number of fits."""
 
@@ -44,6 +40,15 @@ class Data:
 
     def __getitem__(self, index: Any) -> "Data":
         return Data(self.counts[index], self.auxiliary[index], self.exposure[index])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Data"]) -> "Data":
+        """Several batches as one."""
+        return cls(
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.auxiliary for part in parts]),
+            np.concatenate([part.exposure for part in parts]),
+        )
 
 
 @dataclass(frozen=True)
@@ -227,7 +232,7 @@ def read_model(workspace: Workspace | Specification, mc_statistics: Collection[s
 
     names = tuple(parameter.name for parameter in parameters)
     types = np.array([parameter.type for parameter in parameters])
-    is_named = np.array([name in mc_statistics or name.startswith(BOOTSTRAP) for name in names])
+    is_named = np.array([name in mc_statistics for name in names])
     return Model(
         channels=tuple(channels),
         names=names,

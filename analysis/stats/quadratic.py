@@ -33,45 +33,64 @@ def _solve(matrices: Array, vectors: Array) -> Array:
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
-    return np.einsum("fij,fj->fi", matrices, vectors)
+    return (matrices @ vectors[:, :, None])[:, :, 0]
 
 
-def _solve_by_parameter(slopes: Array, weight: Array, prior: Array, force: Array) -> Array:
-    """Solve (J^T W J + D) s = force as it stands. `slopes` is J^T: (fits, parameters, bins)."""
-    scaled = slopes * np.sqrt(weight)[:, None]
-    hessian = scaled @ scaled.swapaxes(1, 2)
-    diagonal = _diagonal(hessian)
-    diagonal += prior + RIDGE * (diagonal + 1)
-    return _solve(hessian, force)
+def _transposed_times(matrices: Array, vectors: Array) -> Array:
+    return (vectors[:, None] @ matrices)[:, 0]
 
 
-def _solve_by_bin(slopes: Array, weight: Array, prior: Array, force: Array, split: int) -> Array:
-    """The same, where bins are fewer than parameters. The first `split` have a constraint.
+@dataclass(frozen=True)
+class _SharedSystem:
+    """The equations (J^T W J + D) s = force of the shared parameters alone."""
 
-    With A = sqrt(W) J and the unknown y = A s, the constrained parameters are
-    s_c = (force_c - A_c^T y) / D. That leaves one equation per bin and one per free parameter:
+    slopes: Array
+    """J^T: (fits, parameters, bins)"""
+    weight: Array
+    prior: Array
+    force: Array
+    floating: Array
+    """The mask of the parameters that take part. The step of the others is zero."""
 
-        (1 + A_c A_c^T / D) y - A_f s_f = A_c force_c / D
-        A_f^T y = force_f
-    """
-    fits, parameters, bins = slopes.shape
-    width = prior[:, :split] ** -0.5
-    scaled = slopes * np.sqrt(weight)[:, None]
-    constrained, free = scaled[:, :split] * width[:, :, None], scaled[:, split:]
-    constrained_force = force[:, :split] * width
+    def solve_by_parameter(self) -> Array:
+        """Solve them as they stand."""
+        scaled = self.slopes * np.sqrt(self.weight)[:, None] * self.floating[:, :, None]
+        hessian = scaled @ scaled.swapaxes(1, 2)
+        diagonal = _diagonal(hessian)
+        diagonal += self.prior + RIDGE * (diagonal + 1)
+        return _solve(hessian, self.force * self.floating)
 
-    size = bins + parameters - split
-    system = np.zeros((fits, size, size))
-    system[:, :bins, :bins] = constrained.swapaxes(1, 2) @ constrained
-    system[:, :bins, bins:] = -free.swapaxes(1, 2)
-    system[:, bins:, :bins] = free
-    diagonal = _diagonal(system)
-    diagonal[:, :bins] += 1 + np.finfo(float).eps * bins * diagonal[:, :bins]
-    diagonal[:, bins:] = RIDGE * (np.einsum("fpb,fpb->fp", free, free) + 1)
+    def solve_by_bin(self, split: int) -> Array:
+        """Solve them where bins are fewer than parameters. The first `split` have a constraint.
 
-    known = np.hstack([_times(constrained.swapaxes(1, 2), constrained_force), force[:, split:]])
-    response, free_step = np.split(_solve(system, known), [bins], axis=1)
-    return np.hstack([(constrained_force - _times(constrained, response)) * width, free_step])
+        With A = sqrt(W) J and the unknown y = A s, the step of the constrained parameters is
+        s_c = (force_c - A_c^T y) / D. That leaves one equation per bin and one per free parameter:
+
+            (1 + A_c A_c^T / D) y - A_f s_f = A_c force_c / D
+            A_f^T y = force_f
+        """
+        fits, parameters, bins = self.slopes.shape
+        root_weight = np.sqrt(self.weight)
+        width = self.floating[:, :split] / np.sqrt(self.prior[:, :split])
+        scale = np.hstack([width, self.floating[:, split:]])
+        scaled = np.einsum("fpb,fp,fb->fpb", self.slopes, scale, root_weight)
+        constrained, free = np.split(scaled, [split], axis=1)
+        constrained_force, free_force = np.split(self.force * scale, [split], axis=1)
+
+        size = bins + parameters - split
+        system = np.zeros((fits, size, size))
+        system[:, :bins, :bins] = constrained.swapaxes(1, 2) @ constrained
+        system[:, :bins, bins:] = -free.swapaxes(1, 2)
+        system[:, bins:, :bins] = free
+        diagonal = _diagonal(system)
+        # Rounding must not lose the 1 beside a huge weight, or the system could be singular.
+        diagonal[:, :bins] += 1 + np.finfo(float).eps * bins * diagonal[:, :bins]
+        diagonal[:, bins:] = RIDGE * (np.einsum("fpb,fpb->fp", free, free) + 1)
+
+        known = np.hstack([_transposed_times(constrained, constrained_force), free_force])
+        response, free_step = np.split(_solve(system, known), [bins], axis=1)
+        constrained_step = constrained_force - _times(constrained, response)
+        return np.hstack([constrained_step, free_step]) * scale
 
 
 @dataclass(frozen=True)
@@ -103,23 +122,26 @@ class Quadratic:
         do to the others is to add their variance to the bin's, which is 1 / W.
         """
         layout, local_slope = self.jacobian.layout, self.jacobian.local
-        force = np.where(held, 0, force)
         local_variance = ~held[:, layout.local] / self.prior[:, layout.local]
         unopposed_step = local_variance * force[:, layout.local]
         unopposed_shift = layout.sum_by_bin(local_slope * unopposed_step)
         added_variance = layout.sum_by_bin(local_slope**2 * local_variance)
         weight = self.weight / (1 + self.weight * added_variance)
 
-        slopes = self.jacobian.shared * ~held[:, layout.shared, None]
-        prior = self.prior[:, layout.shared]
-        shared_force = force[:, layout.shared] - _times(slopes, weight * unopposed_shift)
+        slopes = self.jacobian.shared
+        system = _SharedSystem(
+            slopes,
+            weight,
+            prior=self.prior[:, layout.shared],
+            force=force[:, layout.shared] - _times(slopes, weight * unopposed_shift),
+            floating=~held[:, layout.shared],
+        )
         if layout.bins < layout.shared_with_constraint:
-            split = layout.shared_with_constraint
-            shared_step = _solve_by_bin(slopes, weight, prior, shared_force, split)
+            shared_step = system.solve_by_bin(layout.shared_with_constraint)
         else:
-            shared_step = _solve_by_parameter(slopes, weight, prior, shared_force)
+            shared_step = system.solve_by_parameter()
 
-        resistance = weight * (_times(slopes.swapaxes(1, 2), shared_step) + unopposed_shift)
+        resistance = weight * (_transposed_times(slopes, shared_step) + unopposed_shift)
         push_back = local_variance * local_slope * resistance[:, layout.bin_of_local]
         step = np.empty_like(force)
         step[:, layout.shared] = shared_step

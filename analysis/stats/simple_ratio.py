@@ -1,4 +1,9 @@
-"""The simple likelihood ratio t = -2 ln L(alpha = 0) / L(alpha = 1), with nothing profiled."""
+"""The simple likelihood ratio t = -2 ln L(alpha = 0) / L(alpha = 1), with nothing profiled.
+
+With the yields b at alpha = 0 and s at alpha = 1, it is linear in the counts n:
+
+    t = 2 sum over bins of [ n ln(s / b) - (s - b) ].
+"""
 
 import numpy as np
 
@@ -8,20 +13,24 @@ from hwwbell.physics.arrays import Array
 __all__ = ["asymptotic_significance", "simple_ratio", "simple_ratio_toys"]
 
 
-def _ends(model: Model) -> Array:
-    return np.array([model.at(**{model.names[model.poi]: alpha}) for alpha in (0, 1)])
+def _hypotheses(model: Model) -> Array:
+    """The initial parameters with alpha at 0 and at 1: (2, parameters)."""
+    parameters = np.tile(model.initial, (2, 1))
+    parameters[:, model.poi] = 0, 1
+    return parameters
 
 
 def simple_ratio(model: Model, counts: Array) -> Array:
-    """t of each row of `counts`."""
-    null, entangled = model.expected(_ends(model))
-    return 2 * (counts @ np.log(entangled / null) - (entangled - null).sum())
+    """t of each row of `counts`, which is (datasets, bins)."""
+    null, alternative = model.expected(_hypotheses(model))
+    return 2 * (counts @ np.log(alternative / null) - (alternative - null).sum())
 
 
 def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
-    """t in toys with nuisance parameters drawn from their priors. Free rates stay at 1."""
-    random, varied = np.random.default_rng([seed, alpha]), model.constrained & ~model.fixed
-    truth = np.tile(_ends(model)[alpha], (toys, 1))
+    """t in toys with nuisance parameters drawn from their priors. Free rates stay as they are."""
+    random = np.random.default_rng([seed, alpha])
+    varied = model.constrained & ~model.fixed
+    truth = np.tile(_hypotheses(model)[alpha], (toys, 1))
     truth[:, varied] = random.normal(
         model.centre[varied], model.width[varied], (toys, varied.sum())
     )
@@ -30,11 +39,14 @@ def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
 
 
 def asymptotic_significance(model: Model) -> float:
-    """The expected Z, with t under the null taken as Gaussian and the priors as linear."""
+    """The expected Z: how far the mean of t moves, over its standard deviation under the null.
+
+    That takes t as Gaussian, and the yields as linear in the nuisance parameters.
+    """
     jacobian = np.zeros((2, len(model.observed_counts), len(model.names)))
-    null, entangled = model.expected(_ends(model), jacobian)
-    weights, varied = np.log(entangled / null), model.constrained & ~model.fixed
-    variance = null @ weights**2 + np.sum(
-        (weights @ jacobian[0][:, varied] * model.width[varied]) ** 2
-    )
-    return float((entangled - null) @ weights / np.sqrt(variance)) if variance else 0.0
+    null, alternative = model.expected(_hypotheses(model), jacobian)
+    weights = np.log(alternative / null)
+    varied = model.constrained & ~model.fixed
+    systematic_shifts = weights @ jacobian[0][:, varied] * model.width[varied]
+    variance = null @ weights**2 + np.sum(systematic_shifts**2)
+    return float((alternative - null) @ weights / np.sqrt(variance)) if variance else 0.0

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
 
 from hwwbell.analysis.stats.fitter import Fits, fit
+from hwwbell.analysis.stats.intervals import binomial_interval
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
@@ -13,8 +13,7 @@ from hwwbell.physics.arrays import Array
 __all__ = ["BLOCK", "Ensemble", "Tally", "toy_deviances", "toy_goodness_of_fit", "toy_q0"]
 
 BLOCK = 250
-"""Toys that share a seed and are fitted together."""
-ONE_SIGMA = float(ndtr(1) - ndtr(-1))
+"""Toys that share a seed."""
 
 
 @dataclass(frozen=True)
@@ -73,17 +72,14 @@ class Tally:
         """The share of the toys that reached the value. Failures count, which can only raise it."""
         return (self.reached + self.failed) / self.toys
 
-    def interval(self, confidence: float = ONE_SIGMA) -> tuple[float, float]:
-        """The central interval of the p-value, after Clopper and Pearson, Biometrika 26, 404.
+    def interval(self) -> tuple[float, float]:
+        """The exact 68% interval of the p-value, which also holds where no toy reached the value.
 
-        It covers at least as often as stated, even where no toy or every toy reached the value.
         Each end counts the failed toys in the way that makes the interval wider.
         """
-        tail = (1 - confidence) / 2
-        fewest, most = self.reached, self.reached + self.failed
-        low = betaincinv(fewest, self.toys - fewest + 1, tail) if fewest else 0
-        high = betaincinv(most + 1, self.toys - most, 1 - tail) if most < self.toys else 1
-        return float(low), float(high)
+        low, _ = binomial_interval(self.reached, self.toys)
+        _, high = binomial_interval(self.reached + self.failed, self.toys)
+        return low, high
 
 
 def toy_q0(model: Model, data: Data, start: Array) -> Array:

@@ -6,6 +6,8 @@ Those that regularise do so on the curvature of the ratio to the prior.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -14,91 +16,149 @@ from scipy.optimize import brentq
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["METHODS", "bayesian", "inversion", "spline", "svd", "tikhonov"]
+__all__ = ["METHODS", "Unfolded", "bayesian", "inversion", "spline", "svd", "tikhonov"]
 
-Unfolded = tuple[Array, Array]
+SPLINE_DEGREE = 3
+LOG_STRENGTH_LIMIT = 20
+"""The spline's penalty is sought within this many powers of e of the size of the fit's term."""
+
+
+class Unfolded(NamedTuple):
+    """The estimated true counts, (true,), and their covariance, (true, true)."""
+
+    counts: Array
+    covariance: Array
 
 
 def _propagated(estimate: Array, jacobian: Array, counts: Array) -> Unfolded:
-    return estimate, (jacobian * counts) @ jacobian.T
+    """The estimate with the covariance J diag(n) J^T that Poisson counts n give it."""
+    return Unfolded(estimate, (jacobian * counts) @ jacobian.T)
 
 
-def _whitened(response: Array, prior: Array, counts: Array) -> tuple[Array, Array]:
-    """The response to the ratio to the prior in units of Poisson errors, and those errors."""
-    errors = np.sqrt(np.maximum(response @ prior * counts.sum() / prior.sum(), 1))
-    return response * prior / errors[:, None], errors
+@dataclass(frozen=True)
+class _LeastSquares:
+    """Unfolding as the problem `design @ ratio = counts / errors`, in which all errors are 1.
+
+    The unknown is the ratio of the true counts to the prior. The errors are the Poisson ones of the
+    prior's prediction, since those of the counts themselves would bias the result low.
+    """
+
+    prior: Array
+    counts: Array
+    errors: Array
+    design: Array
+    """(measured, true)"""
+
+    @classmethod
+    def of(cls, response: Array, prior: Array, counts: Array) -> "_LeastSquares":
+        predicted = response @ prior * counts.sum() / prior.sum()
+        errors = np.sqrt(np.maximum(predicted, 1))
+        return cls(prior, counts, errors, response * prior / errors[:, None])
+
+    def solved_by(self, inverse: Array) -> Unfolded:
+        """The result of a (regularised) inverse of the design, which is (true, measured)."""
+        matrix = self.prior[:, None] * inverse / self.errors
+        return _propagated(matrix @ self.counts, matrix, self.counts)
 
 
-def _curvature(size: int) -> Array:
+def _second_differences(size: int) -> Array:
+    """The matrix that gives the curvature of a histogram: (size - 2, size)."""
     return np.diff(np.eye(size), 2, axis=0)
 
 
 def inversion(response: Array, prior: Array, counts: Array) -> Unfolded:
     """The least-squares solution, with no regularisation."""
-    design, errors = _whitened(response, prior, counts)
-    matrix = prior[:, None] * np.linalg.pinv(design) / errors
-    return _propagated(matrix @ counts, matrix, counts)
+    problem = _LeastSquares.of(response, prior, counts)
+    return problem.solved_by(np.linalg.pinv(problem.design))
 
 
 def bayesian(response: Array, prior: Array, counts: Array, iterations: int = 4) -> Unfolded:
-    """D'Agostini's iteration, with the errors carried through every step."""
+    """D'Agostini's iteration (NIM A 362, 487), with the errors carried through every step.
+
+    A step shares each measured count among the true bins by Bayes' theorem, with the last estimate
+    t as the prior: t_j <- t_j / efficiency_j * sum_i R_ij n_i / (R t)_i.
+    """
     estimate, jacobian = prior.astype(float), np.zeros(response.T.shape)
     efficiency = response.sum(axis=0)
     for _ in range(iterations):
         folded = np.maximum(response @ estimate, 1e-300)
         gain = response.T @ (counts / folded) / efficiency
-        matrix = (estimate / efficiency)[:, None] * response.T / folded
-        jacobian = matrix + (np.diag(gain) - (matrix * counts / folded) @ response) @ jacobian
+        by_counts = (estimate / efficiency)[:, None] * response.T / folded
+        by_last_estimate = np.diag(gain) - (by_counts * counts / folded) @ response
+        jacobian = by_counts + by_last_estimate @ jacobian
         estimate = estimate * gain
     return _propagated(estimate, jacobian, counts)
 
 
 def svd(response: Array, prior: Array, counts: Array, rank: int = 10) -> Unfolded:
-    """Hoecker and Kartvelishvili's: singular values below the one of that `rank` are damped."""
-    design, errors = _whitened(response, prior, counts)
-    slopes = np.diff(np.eye(len(prior)), axis=0)
-    smoothing = np.linalg.inv(1e-3 * np.eye(len(prior)) - slopes.T @ slopes)
-    left, values, right = np.linalg.svd(design @ smoothing, full_matrices=False)
-    damped = values / (values**2 + values[min(rank, len(values)) - 1] ** 2)
-    matrix = prior[:, None] * (smoothing @ right.T * damped @ left.T) / errors
-    return _propagated(matrix @ counts, matrix, counts)
+    """Hoecker and Kartvelishvili's method (arXiv:hep-ph/9509307).
+
+    In a basis ordered by smoothness, a singular value s is inverted as s / (s^2 + cut^2), where
+    the cut is the singular value of that `rank`.
+    """
+    problem = _LeastSquares.of(response, prior, counts)
+    identity = np.eye(len(prior))
+    slopes = np.diff(identity, axis=0)
+    # A constant has no curvature, so the matrix has an inverse only with the small addition.
+    smoothing = np.linalg.inv(1e-3 * identity - slopes.T @ slopes)
+    left, values, right = np.linalg.svd(problem.design @ smoothing, full_matrices=False)
+    cut = values[min(rank, len(values)) - 1]
+    damped = values / (values**2 + cut**2)
+    return problem.solved_by(smoothing @ right.T * damped @ left.T)
+
+
+def _corner(misfit: Array, roughness: Array) -> int:
+    """The position of the sharpest bend in the L-curve: log roughness against log misfit."""
+    across, up = (np.gradient(np.log(values + 1e-12)) for values in (misfit, roughness))
+    turning = across * np.gradient(up) - up * np.gradient(across)
+    curvature = turning / ((across**2 + up**2) ** 1.5 + 1e-9)
+    return int(curvature.argmax())
 
 
 def tikhonov(response: Array, prior: Array, counts: Array) -> Unfolded:
-    """Least squares with a penalty, whose strength is that at the corner of the L-curve."""
-    design, errors = _whitened(response, prior, counts)
-    penalty, normal = _curvature(len(prior)), design.T @ design
+    """Minimise chi^2 + strength * |curvature|^2, with the strength at the L-curve's corner."""
+    problem = _LeastSquares.of(response, prior, counts)
+    design, measured = problem.design, counts / problem.errors
+    curvature, normal = _second_differences(len(prior)), design.T @ design
     strengths = np.geomspace(1e-7, 1e2, 55) * np.trace(normal) / len(prior)
-    solvers = np.linalg.solve(normal + strengths[:, None, None] * (penalty.T @ penalty), design.T)
-    ratios = solvers @ (counts / errors)
-    parts = ratios @ design.T - counts / errors, ratios @ penalty.T
-    x, y = (np.gradient(np.log((part**2).sum(axis=1) + 1e-12)) for part in parts)
-    bend = (x * np.gradient(y) - y * np.gradient(x)) / ((x**2 + y**2) ** 1.5 + 1e-9)
-    matrix = prior[:, None] * solvers[bend.argmax()] / errors
-    return _propagated(matrix @ counts, matrix, counts)
+    penalties = strengths[:, None, None] * (curvature.T @ curvature)
+    inverses = np.linalg.solve(normal + penalties, design.T)
+
+    ratios = inverses @ measured
+    misfit = ((ratios @ design.T - measured) ** 2).sum(axis=1)
+    roughness = ((ratios @ curvature.T) ** 2).sum(axis=1)
+    return problem.solved_by(inverses[_corner(misfit, roughness)])
+
+
+def _strength_for(normal: Array, penalty: Array, freedom: float) -> float:
+    """The strength of a penalty that leaves a fit so many effective degrees of `freedom`.
+
+    Those are the trace of (normal + strength * penalty)^-1 normal.
+    """
+    shares = eigh(normal, normal + penalty, eigvals_only=True).clip(0, 1)
+
+    def excess(log_strength: float) -> float:
+        return float(np.sum(shares / (shares + np.exp(log_strength) * (1 - shares))) - freedom)
+
+    if excess(-LOG_STRENGTH_LIMIT) <= 0:
+        return float(np.exp(-LOG_STRENGTH_LIMIT))
+    return float(np.exp(brentq(excess, -LOG_STRENGTH_LIMIT, LOG_STRENGTH_LIMIT)))
 
 
 def spline(
     response: Array, prior: Array, counts: Array, knots: int = 25, freedom: float = 8
 ) -> Unfolded:
-    """Blobel's: cubic B-splines, damped until so many effective degrees of `freedom` are left."""
-    design, errors = _whitened(response, prior, counts)
-    places = np.arange(-3, knots + 3) / (knots - 1)
+    """Blobel's method: cubic B-splines, damped to so many effective degrees of `freedom`."""
+    problem = _LeastSquares.of(response, prior, counts)
+    places = np.arange(-SPLINE_DEGREE, knots + SPLINE_DEGREE) / (knots - 1)
     centres = (np.arange(len(prior)) + 0.5) / len(prior)
-    basis = BSpline.design_matrix(centres, places, 3).toarray()
-    design, penalty = design @ basis, _curvature(basis.shape[1])
+    basis = BSpline.design_matrix(centres, places, SPLINE_DEGREE).toarray()
+
+    design, curvature = problem.design @ basis, _second_differences(basis.shape[1])
     normal = design.T @ design
-    rough = penalty.T @ penalty * np.trace(normal) / len(normal)
-    shares = eigh(normal, normal + rough, eigvals_only=True).clip(0, 1)
-
-    def excess(log_strength: float) -> float:
-        return float(np.sum(shares / (shares + np.exp(log_strength) * (1 - shares))) - freedom)
-
-    strength = np.exp(brentq(excess, -20, 20) if excess(-20) > 0 else -20)
-    matrix = (
-        prior[:, None] * (basis @ np.linalg.solve(normal + strength * rough, design.T)) / errors
-    )
-    return _propagated(matrix @ counts, matrix, counts)
+    penalty = curvature.T @ curvature * np.trace(normal) / len(normal)
+    damped = normal + _strength_for(normal, penalty, freedom) * penalty
+    return problem.solved_by(basis @ np.linalg.solve(damped, design.T))
 
 
 METHODS: dict[str, Callable[[Array, Array, Array], Unfolded]] = {
