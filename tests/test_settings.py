@@ -33,6 +33,8 @@ BAD_YAML = {
     "date": ("a: 2024-13-45", "month"),
     "two documents": ("a: 1\n---\nb: 2", "line 2"),
     "empty": ("", "key: value"),
+    "tab": ("a:\n\tb: 1", "line 2 has a tab"),
+    "no-break space": ("a:\xc2\xa01\nb: 2", "line 1 has a tab or a no-break space"),
     "latin-1": ("a: données", "UTF-8"),
 }
 

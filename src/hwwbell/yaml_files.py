@@ -48,11 +48,20 @@ def _parse(text: bytes) -> dict[str, Any]:
     return yaml.constructor.construct_document(document)
 
 
+def _blanks_hint(text: bytes) -> str:
+    """Tabs and no-break spaces look like spaces, and come along with text that is pasted."""
+    for number, line in enumerate(text.splitlines(), start=1):
+        if line.lstrip(b" ").startswith(b"\t") or "\N{NO-BREAK SPACE}".encode() in line:
+            return f"; line {number} has a tab or a no-break space, where YAML needs plain spaces"
+    return ""
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping as YAML 1.2, in which `1e3` is a number and a repeated key an error."""
     try:
         with path.open("rb") as file:
-            return _parse(file.read(MAX_BYTES + 1))
+            text = file.read(MAX_BYTES + 1)
+        return _parse(text)
     except OSError as error:
         raise HwwbellError(f"{path}: {error.strerror}") from error
     except RecursionError:
@@ -64,6 +73,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
-        raise HwwbellError(f"{place}: {getattr(error, 'problem', error)}") from error
+        cause = getattr(error, "problem", error)
+        raise HwwbellError(f"{place}: {cause}{_blanks_hint(text)}") from error
     except Exception as error:  # also Python's own, for a date or a number that cannot be
         raise HwwbellError(f"{path}: {error}") from error
