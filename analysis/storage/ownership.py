@@ -88,17 +88,16 @@ def cabinetry_figures(folder: Path, own: Manifest) -> set[Path]:
 
 
 def refuse_unblinded_leftovers(folder: Path, own: Manifest) -> None:
-    """Fail if a user's file in an unblinded fit's folder could carry the data into a blind run.
+    """Fail if a user's file among unblinded fits could carry their data into a blind run.
 
-    Such are a rebuilt workspace and an export. hwwbell may neither remove them nor leave them.
+    Such are a rebuilt workspace, a copy and an export. hwwbell may neither remove nor leave them.
     """
     removed = cabinetry_figures(folder, own)
-    for fit in sorted(_fit_folders(folder, own)):
-        for path in sorted(set(fit.rglob("*")) - removed):
-            name = path.relative_to(folder).as_posix()
-            is_ours = name in own.files or _is_post_processed(name, own)
-            if path.suffix in MAY_SHOW_DATA and not is_ours:
-                raise HwwbellError(
-                    f"{path}: lies in the folder of an unblinded fit, and may show its data; "
-                    "move or delete it before a blind run, or choose another output"
-                )
+    for path in sorted(set(folder.glob("fits/**/*")) - removed):
+        name = path.relative_to(folder).as_posix()
+        is_ours = name in own.files or _is_post_processed(name, own)
+        if path.suffix in MAY_SHOW_DATA and not is_ours:
+            raise HwwbellError(
+                f"{path}: lies beside an unblinded fit, and may show its data; "
+                "move or delete it before a blind run, or choose another output"
+            )

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 import hwwbell
 from hwwbell import urls
 from hwwbell.analysis.storage.histogram_file import as_file
-from hwwbell.analysis.storage.manifest import MANIFEST
+from hwwbell.analysis.storage.manifest import MANIFEST, read_manifest
 from hwwbell.analysis.storage.output_folder import (
     check_writable,
     is_current,
@@ -24,6 +24,7 @@ from hwwbell.analysis.storage.output_folder import (
     staged,
     write_files,
 )
+from hwwbell.analysis.storage.recognition import recognise
 from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.analysis.storage.work_folder import refuse_cached_inputs, remove_unused, work_folder
 
@@ -186,8 +187,17 @@ def test_a_folder_without_a_manifest_is_recognised_by_its_content(manifest, tmp_
     with pytest.raises(hwwbell.HwwbellError, match=r"cabinetry\.yaml: .*name a 'fit_model'"):
         check_writable(tmp_path, ["fits/a/cabinetry.yaml"], [], unblinded=False)
     os.utime(tmp_path / "fits/a/cabinetry.yaml", (0, 0))
-    publish(tmp_path, results("new"))
+    with pytest.raises(hwwbell.HwwbellError, match=r"copy/.* an unblinded fit"):
+        publish(tmp_path, results("new"))
+    publish(tmp_path, results("new"), unblinded=True)
     assert content(tmp_path) == results("new") | mine
+
+
+def test_a_copy_of_a_real_run_is_up_to_date_and_all_of_it_is_recognised(paper, tmp_path):
+    copy = shutil.copytree(paper.folder, tmp_path / "a::b", ignore=shutil.ignore_patterns("cache"))
+    assert hwwbell.run("paper", copy).folder == copy and not (copy / "cache").exists()
+    assert recognise(copy).files == read_manifest(copy).files
+    assert str(paper.folder) not in (copy / "fits/i3_product/cabinetry.yaml").read_text()
 
 
 def test_a_manifest_cannot_lead_out_of_its_folder(tmp_path):
