@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` is immediate."""
 
+import logging
 import os
 import signal
 import sys
@@ -216,6 +217,7 @@ def main() -> None:
         if interrupted.is_set():  # the user does not want to wait for the tidying up
             os._exit(INTERRUPTED)
         interrupted.set()
+        logging.disable()  # Dask would log the tasks that are cut short, with tracebacks
         raise KeyboardInterrupt
 
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
