@@ -50,26 +50,34 @@ def event_angles(
     return columns | {"i3_truth": event_i3(truth.plus, truth.minus)}
 
 
+def _with_record_fields(events: ak.Array) -> ak.Array:
+    """`events` with the vectors in `leptons` and `met` also under the record's names."""
+    leptons, met = vector.Array(events["leptons"]), vector.Array(events["met"])
+    labels = [name for name in ("pdg", "pdgId") if name in leptons.fields]
+    if not labels:
+        raise HwwbellError("the leptons lack pdg or pdgId")
+    fields = {
+        "lepton_pt": leptons.rho,
+        "lepton_eta": leptons.eta,
+        "lepton_phi": leptons.phi,
+        "lepton_pdg": leptons[labels[0]],
+        "met_pt": met.rho,
+        "met_phi": met.phi,
+    }
+    return ak.Array({name: events[name] for name in events.fields} | fields)
+
+
 def as_record(events: ak.Array) -> ak.Array:
-    """The record from its own fields, or from `leptons` and `met` as vectors."""
+    """The record, without jets, from its own fields or from `leptons` and `met` as vectors."""
     if {"leptons", "met"} <= set(events.fields):
-        leptons, met = (vector.Array(events[name]) for name in ("leptons", "met"))
-        label = next((x for x in ("pdg", "pdgId") if x in leptons.fields), None)
-        if label is None:
-            raise HwwbellError("the leptons lack pdg or pdgId")
-        parts = {f"lepton_{x}": getattr(leptons, x) for x in ("eta", "phi")}
-        parts |= {"lepton_pt": leptons.rho, "lepton_pdg": leptons[label]}
-        parts |= {"met_pt": met.rho, "met_phi": met.phi}
-        events = ak.Array({name: events[name] for name in events.fields} | parts)
+        events = _with_record_fields(events)
     needed = [name for name in record.FIELDS if name.startswith(("lepton_", "met_"))]
     if missing := [name for name in needed if name not in events.fields]:
         raise HwwbellError(f"the events lack {', '.join(missing)}")
-    fields = {"event_id": np.arange(len(events)), "weight": np.ones(len(events))}
-    fields |= {
-        x: record.flat(events[x])
-        for x in events.fields
-        if x in record.FIELDS and events[x].ndim == 1
-    }
-    leptons = {x: record.flat(events[f"lepton_{x}"]) for x in ("pt", "eta", "phi", "pdg")}
+    per_event = {"event_id": np.arange(len(events)), "weight": np.ones(len(events))}
+    for name in events.fields:
+        if name in record.FIELDS and events[name].ndim == 1:
+            per_event[name] = record.flat(events[name])
+    leptons = {part: record.flat(events[f"lepton_{part}"]) for part in ("pt", "eta", "phi", "pdg")}
     leptons["event"] = np.repeat(np.arange(len(events)), ak.num(events["lepton_pt"]))
-    return record.assemble(leptons, record.no_jets(), fields)
+    return record.assemble(leptons, record.no_jets(), per_event)
