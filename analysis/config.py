@@ -63,6 +63,9 @@ class ScoreBinning(Settings):
     """More bins add more noise than significance. The state measurement gets twice as many."""
     min_events: Positive = 100
     """The effective simulated events that each hypothesis and the background keep in every bin."""
+    max_bin_events: Annotated[float, pydantic.Field(ge=100, le=1e12)] | None = 2000
+    """A workspace has larger bins scaled down, at the same total error, so that MINUIT's errors are
+    right. With null it has the plain event counts."""
 
 
 class Bootstrap(Settings):

@@ -32,18 +32,19 @@ regions:
   paper_signal:  # not fitted: the report gives its yields, and paper_yields.yaml scales to them
     label: The paper's signal region
     cuts: {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
+  # The control regions hold about 2,000 events each: in larger bins, MINUIT's errors go wrong.
   ww_control:
     label: WW control region
     role: control
-    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, .inf], n_jets: [0, 1]}
+    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, 118], ptll: [30, .inf], n_jets: [0, 1]}
   top_control:
     label: Top control region
     role: control
-    cuts: {n_btags: [1, .inf], met: [20, .inf], mll: [10, 110], mt: [60, .inf]}
+    cuts: {n_btags: [1, .inf], met: [20, .inf], mll: [10, 30], mt: [75, 130], n_jets: [0, 2]}
   ztautau_control:
     label: Z → ττ control region
     role: control
-    cuts: {n_btags: [0, 1], mll: [10, 80], mt: [0, 60]}
+    cuts: {n_btags: [0, 1], mll: [10, 30], mt: [0, 60], ptll: [30, .inf], n_jets: [0, 2]}
 
 observables:
   i3:

@@ -24,7 +24,9 @@ def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file:
 
 
 def _files(key: str, fit: Fit) -> dict[str, bytes]:
-    return {f"{fit_folder(key)}/{name}": content for name, content in fit.built.files.items()}
+    return {
+        f"{fit_folder(key)}/{name}": content for name, content in fit.written.built.files.items()
+    }
 
 
 def run_fits(

@@ -6,6 +6,7 @@ from typing import Any
 
 from hwwbell.analysis.fit import model_checks, witness_checks
 from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.records.diagnostics import GroupImpact
 from hwwbell.analysis.records.tests import FractionLimits, TestResult
 from hwwbell.analysis.records.validation import Validation
 from hwwbell.analysis.stats.diagnostics import BestFit
@@ -18,11 +19,16 @@ __all__ = ["Attempt", "attempt", "completed", "extras"]
 
 def _best(fit: Fit) -> BestFit:
     """The fit of the workspace's data, which are Asimov data until they are unblinded."""
-    return BestFit(fit.model, fit.model.observed())
+    return BestFit(fit.written.model, fit.written.model.observed())
+
+
+def _impacts_by_group(fit: Fit) -> list[GroupImpact]:
+    """From plain event counts: in a scaled bin, MC statistics pass for those of the data."""
+    return BestFit(fit.model, fit.model.observed()).impacts_by_group(fit.groups())
 
 
 def _fraction_limits(fit: Fit) -> FractionLimits:
-    model = fit.model
+    model = fit.written.model
     return FractionLimits(
         expected=expected_limits(model),
         projected=expected_limits(fit.likelihood(Model.projected)),
@@ -37,10 +43,10 @@ EXTRAS: dict[str, Callable[[Fit], Any]] = {
     "mismodelling": model_checks.mismodelling,
     "pulls": lambda fit: _best(fit).pulls(),
     "ranking": lambda fit: _best(fit).ranking(),
-    "impacts_by_group": lambda fit: _best(fit).impacts_by_group(fit.groups()),
+    "impacts_by_group": _impacts_by_group,
     "correlations": lambda fit: _best(fit).correlations(),
     "alpha_scan": lambda fit: _best(fit).scan(),
-    "alpha_interval": lambda fit: alpha_interval(fit.model, fit.model.observed()),
+    "alpha_interval": lambda fit: alpha_interval(fit.written.model, fit.written.model.observed()),
     "separable_fraction_limit": _fraction_limits,
 }
 """By their fields in `Validation` and in `TestResult`, the slowest first."""

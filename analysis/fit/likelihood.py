@@ -70,14 +70,21 @@ class Fit:
     hypothesis: Hypothesis
     channels: list[Templates]
     built: Built
+    """With plain event counts."""
+    scaled: Built | None = None
+    """The same with the score's `large_bins` scaled down, if it has any."""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, channels: list[Templates], fit_model: FitModel) -> "Fit":
         """Build the workspace of any hypothesis."""
+        null = hypothesis.null if isinstance(hypothesis.null, str) else "dephased"
         for channel in channels:
-            if channel.is_signal_region and isinstance(hypothesis.null, str):
-                _check_statistics(channel, hypothesis.null)
-        return cls(hypothesis, channels, build_workspace(hypothesis, channels, fit_model))
+            if channel.is_signal_region:
+                _check_statistics(channel, null)
+        limit, scaled = channels[0].config.score.max_bin_events or np.inf, None
+        if any(x.observable == "score" and x.total().max() > limit for x in channels):
+            scaled = build_workspace(hypothesis, channels, fit_model, scaled=True)
+        return cls(hypothesis, channels, build_workspace(hypothesis, channels, fit_model), scaled)
 
     @classmethod
     def against(cls, null: Null, channels: list[Templates], fit_model: FitModel) -> "Fit":
@@ -85,7 +92,8 @@ class Fit:
         if null != "separable":
             return cls.of(null_hypothesis(null), channels, fit_model)
         # The distance to a state needs the model's errors, which any null's workspace has.
-        first = cls.of(null_hypothesis("dephased", free_rate=True), channels, fit_model)
+        dephased = null_hypothesis("dephased", free_rate=True)
+        first = cls(dephased, channels, build_workspace(dephased, channels, fit_model))
         closest = first.finder.closest(first.model)
         return cls.of(null_hypothesis(closest, free_rate=True), channels, fit_model)
 
@@ -106,8 +114,13 @@ class Fit:
 
     @cached_property
     def model(self) -> Model:
-        """The likelihood of the workspace as written."""
+        """The likelihood of the workspace."""
         return self.read(self.workspace)
+
+    @cached_property
+    def written(self) -> "Fit":
+        """The fit whose workspace goes into the output folder. Stock tools give its numbers."""
+        return Fit(self.hypothesis, self.channels, self.scaled) if self.scaled else self
 
     @cached_property
     def finder(self) -> StateFinder:
@@ -170,7 +183,9 @@ class Fit:
 
     def altered(self, workspace: Workspace) -> "Fit":
         """The same test with other uncertainties, which `workspace` has."""
-        return replace(self, built=replace(self.built, workspace=workspace))._refitted()
+        return Fit(
+            self.hypothesis, self.channels, replace(self.built, workspace=workspace)
+        )._refitted()
 
     def for_variant(self, variant: Variant, exposure: float = 1.0) -> "Fit":
         """The test for a variant of the likelihood, at `exposure` times the luminosity.
@@ -178,7 +193,7 @@ class Fit:
         The closest separable state depends on both, so it is found again.
         """
         is_same = variant is as_written and exposure == 1
-        return self if is_same else self._refitted(variant, exposure)
+        return self.written if is_same else self._refitted(variant, exposure)
 
     def likelihood(self, variant: Variant, exposure: float = 1.0) -> Model:
         """The likelihood of `for_variant`."""
@@ -186,9 +201,12 @@ class Fit:
 
     def significances(self, variant: Variant, exposures: Array) -> Array:
         """The Asimov Z at each luminosity, given relative to the workspace's."""
-        if not self.is_witness:
-            return expected_significance(variant(self.model), exposures)
-        return np.array([self.significance(variant, exposure) for exposure in exposures])
+        if self.is_witness:
+            return np.array([self.significance(variant, exposure) for exposure in exposures])
+        all_at_once = expected_significance(variant(self.model), exposures)
+        if variant is as_written:
+            all_at_once[exposures == 1] = self.significance()
+        return all_at_once
 
     def significance(self, variant: Variant = as_written, exposure: float = 1.0) -> float:
         """The Asimov Z at one luminosity."""

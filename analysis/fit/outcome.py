@@ -18,10 +18,10 @@ from hwwbell.analysis.records.tests import (
     TestResult,
 )
 from hwwbell.analysis.stats.diagnostics import BestFit
-from hwwbell.analysis.stats.intervals import alpha_interval, binomial_interval
+from hwwbell.analysis.stats.intervals import alpha_interval
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, exposure_for, null_fit
-from hwwbell.analysis.stats.toys import toy_goodness_of_fit
+from hwwbell.analysis.stats.toys import Tally, toy_goodness_of_fit
 
 __all__ = ["MIN_GOODNESS_OF_FIT", "fit_folder", "observed_result", "summarise"]
 
@@ -54,7 +54,9 @@ def observed_result(model: Model) -> Observed:
         alpha_error=best.errors[model.poi],
         alpha_interval=alpha_interval(model, data),
         goodness_of_fit=p_value,
-        goodness_of_fit_interval=binomial_interval(round(p_value * GOODNESS_TOYS), GOODNESS_TOYS),
+        goodness_of_fit_interval=Tally(
+            GOODNESS_TOYS, round(p_value * GOODNESS_TOYS), failed
+        ).interval(),
         failed_toys=failed,
     )
 
@@ -78,6 +80,7 @@ def _channel_yields(fit: Fit, channel: Templates, null_name: str) -> ChannelYiel
             )
             for name, sums in {ENTANGLED: standard, null_name: null}.items()
         },
+        workspace_scale=fit.written.built.scales[channel.region].tolist(),
         data=data[0].tolist() if data else None,
     )
 
@@ -124,5 +127,5 @@ def summarise(fit: Fit, test: Test) -> TestResult:
         state = describe_state(fit.hypothesis.null, config.separable.grid)
         result = result.model_copy(update={"closest_state": state})
     if config.unblind:
-        result = result.model_copy(update={"observed": observed_result(fit.model)})
+        result = result.model_copy(update={"observed": observed_result(fit.written.model)})
     return result

@@ -14,6 +14,7 @@ __all__ = ["is_resolved", "limitations", "noise_floor"]
 
 RESOLVED = 2.0
 """A projected Z is quoted if it is at least so many times its noise floor."""
+LARGEST_LOSS = 0.9
 KEPT = 0.9
 """MC statistics limit a test if they leave less than this share of the projected Z."""
 
@@ -23,15 +24,19 @@ def noise_floor(fit: Fit) -> float:
 
     With infinitely many events it would be 0. The halves take no variations, which would cancel.
     """
-    names = [sample_name(fit.config, term) for term in (SUBTRACTED_TERM, STANDARD_TERM)]
-    half_of = dict(zip(names, HALVES, strict=True))
-    channels = {channel.region: channel for channel in fit.channels}
+    subtracted, added = (sample_name(fit.config, x) for x in (SUBTRACTED_TERM, STANDARD_TERM))
+    halves = {}
+    for channel in fit.channels:
+        first, second = (channel.part(half).signal().values for half in HALVES)
+        # With very few events the halves can differ by more than the whole of a bin.
+        under_null = channel.background().values + channel.signal(fit.hypothesis.null).values
+        first = np.minimum(first, second + LARGEST_LOSS * under_null)
+        halves[channel.region] = {subtracted: first, added: second}
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        if sample["name"] not in half_of:
+        if (yields := halves[region].get(sample["name"])) is None:
             return [sample]
         factors = [modifier for modifier in sample["modifiers"] if modifier["type"] == "normfactor"]
-        yields = channels[region].part(half_of[sample["name"]]).signal().values
         return [sample | {"data": yields.tolist(), "modifiers": factors}]
 
     workspace = surgery.with_samples(surgery.projected(fit.workspace), change)

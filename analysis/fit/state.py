@@ -97,7 +97,9 @@ def _fit_factors(model: Model, data: Data, start: Array | None = None) -> tuple[
     """For each dataset the fitted factors and their covariance; and the fits."""
     index = np.array([model.names.index(name) for name in FACTORS])
     fits = fit(model, data, start)
-    matrix = covariance(model, data, fits.parameters)[:, index[:, None], index]
+    matrix = covariance(model, data, fits.parameters, observed=len(data) == 1)[
+        :, index[:, None], index
+    ]
     return fits.parameters[:, index], matrix, fits
 
 
@@ -154,12 +156,13 @@ def state_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> Fit
 
 def measure_state(prepared: Fit) -> StateResult:
     """The expected intervals, their coverage and, after unblinding, the observed ones."""
-    model, toys = prepared.model, prepared.config.validation_toys
+    model, projected = prepared.written.model, prepared.model.projected()
+    toys = prepared.config.validation_toys
     result = StateResult(
         expected=estimate(model, model.asimov()),
-        projected=estimate(model.projected(), model.asimov()),
+        projected=estimate(projected, projected.asimov()),
         unconstrained=list(UNCONSTRAINED),
-        coverage=coverage(model.projected(), toys) if toys else [],
+        coverage=coverage(projected, toys) if toys else [],
         workspace=f"{fit_folder(STATE)}/workspace.json",
     )
     if not prepared.config.unblind:

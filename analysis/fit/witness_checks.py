@@ -1,16 +1,17 @@
 """Checks that no separable state passes the test against the closest one for entangled."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from hwwbell.analysis.fit.closest_state import StateFinder
-from hwwbell.analysis.fit.hypotheses import POI, SeparableState
+from hwwbell.analysis.fit.hypotheses import POI, SeparableState, Template
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.records.validation import BestMimic, FalseRejections
-from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery, expected_significance, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, toy_q0
 from hwwbell.physics.arrays import Array
@@ -80,11 +81,25 @@ def best_mimic(fit: Fit) -> BestMimic:
     )
 
 
-def _toy_significances(model: Model, yields: Array, toys: int, seed: tuple[int, ...]) -> Array:
-    """Z of each toy around `yields`; NaN where its fit failed."""
-    data = Ensemble(yields, model.initial).draw(model, toys, seed)
+def _toy_significances(model: Model, toys: Data, yields: Array) -> Array:
+    """Z of each of the `toys`, which fluctuate around `yields`; NaN where its fit failed."""
     start = null_fit(model, model.dataset(yields)).parameters[0]
-    return np.sqrt(toy_q0(model, data, start))
+    return np.sqrt(toy_q0(model, toys, start))
+
+
+def _with_mc_variances(fit: Fit, of_signal: Array | float) -> Model:
+    """The likelihood in which each bin's MC error is the backgrounds' and this of the signal."""
+    model, channels = fit.model, fit.channels
+    names = [f"staterror_{x.region}[{i}]" for x in channels for i in range(len(x.edges) - 1)]
+    variances = np.concatenate([channel.background().variances for channel in channels])
+    errors = np.sqrt(variances + of_signal) / model.asimov().counts[0]
+    widths = {name: error for name, error in zip(names, errors, strict=True) if error > 0}
+    kept = zip(model.names, model.width, strict=True)
+    return replace(model, width=np.array([widths.get(name, width) for name, width in kept]))
+
+
+def _signal_variances(fit: Fit, template: Template) -> Array:
+    return np.concatenate([channel.signal(template).variances for channel in fit.channels])
 
 
 def _row(state: str, z: Array, projected_false_z: float) -> FalseRejections:
@@ -105,31 +120,46 @@ def _row(state: str, z: Array, projected_false_z: float) -> FalseRejections:
 class _Trial:
     """The test that one half of the signal gives, and the other half to make pseudo-data of."""
 
-    written: Model
+    tested: Fit
     projected: Model
     other_half: Fit
+
+    def toy_significances(self, state: SeparableState, toys: int, seed: tuple[int, ...]) -> Array:
+        """Z of toys from `state`.
+
+        The two halves really differ by their noise, so the fit is told of both halves' errors. The
+        backgrounds are the same events on both sides, so the toys draw their noise.
+        """
+        tested, yields = self.tested, expectation(self.other_half, state)
+        of_signal = _signal_variances(tested, tested.hypothesis.null)
+        of_signal = of_signal + _signal_variances(self.other_half, state)
+        data = Ensemble(yields, tested.model.initial).draw(
+            _with_mc_variances(tested, 0), toys, seed
+        )
+        return _toy_significances(_with_mc_variances(tested, of_signal), data, yields)
 
 
 def false_rejections(fit: Fit) -> list[FalseRejections]:
     """Toys from the workspace's own null, and from each of the `trial_states`.
 
     Those are made of one half of the signal's events, and tested with the closest state and the
-    templates of the other, both ways round. Toys use the model as written, as data would.
+    templates of the other, both ways round. Toys are tested with MC statistics, as data would be.
     """
-    model, toys = fit.model, fit.config.validation_toys
-    own_null = model.expected(model.at(**{POI: 0})[None])[0]
-    rows = [_row("closest", _toy_significances(model, own_null, CLOSEST_TOYS * toys, (0,)), 0.0)]
+    model, toys = fit.written.model, fit.config.validation_toys
+    own_null = Ensemble.of(model, model.at(**{POI: 0}))
+    data = own_null.draw(model, CLOSEST_TOYS * toys, (0,))
+    rows = [_row("closest", _toy_significances(model, data, own_null.yields), 0.0)]
 
     halves = [fit.part(half) for half in HALVES]
     trials = [
-        _Trial(tested.model, tested.likelihood(Model.projected), other)
+        _Trial(tested, tested.likelihood(Model.projected), other)
         for tested, other in (halves, halves[::-1])
     ]
     for number, (name, state) in enumerate(trial_states(fit).items(), start=1):
-        z, false_z = [], []
-        for side, trial in enumerate(trials):
-            yields = expectation(trial.other_half, state)
-            z.append(_toy_significances(trial.written, yields, -(-toys // 2), (number, side)))
-            false_z.append(_false_z(trial.projected, yields))
+        z = [
+            trial.toy_significances(state, math.ceil(toys / 2), (number, side))
+            for side, trial in enumerate(trials)
+        ]
+        false_z = [_false_z(x.projected, expectation(x.other_half, state)) for x in trials]
         rows.append(_row(name, np.concatenate(z), float(np.mean(false_z))))
     return rows

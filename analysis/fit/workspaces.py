@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import Entry, FitModel, names_in, parameter_of, unused_name
 from hwwbell.analysis.fit.hypotheses import MINUS_ONE, POI, STANDARD_TERM, Hypothesis, Term
+from hwwbell.analysis.fit.large_bins import Scaling, scaling
 from hwwbell.analysis.fit.systematics import Effect, FitSample, Source, effects
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Workspace, read_model
@@ -36,6 +37,8 @@ class Built:
     workspace: Workspace
     sources: dict[str, Source]
     """By the name of each constrained parameter, but for cabinetry's own `staterror`."""
+    scales: dict[str, Array]
+    """By region, the factor on each bin's data and templates."""
     files: dict[str, bytes]
     """`workspace.json`, `cabinetry.yaml` and the templates, by their paths in the fit's folder."""
 
@@ -49,7 +52,12 @@ class _Builder:
     """Saves one fit's templates in `folder`, and collects the entries of its configuration."""
 
     def __init__(
-        self, hypothesis: Hypothesis, channels: list[Templates], model: FitModel, folder: Path
+        self,
+        hypothesis: Hypothesis,
+        channels: list[Templates],
+        model: FitModel,
+        folder: Path,
+        scaled: bool,
     ) -> None:
         self.hypothesis, self.channels, self.model = hypothesis, channels, model
         self.config = config = channels[0].config
@@ -66,9 +74,22 @@ class _Builder:
             *(FitSample(sample_name(config, x.name), config.signal, x) for x in hypothesis.terms),
             *(FitSample(name, name, Term(name, name)) for name in config.with_role("background")),
         ]
+        self.scalings = {x.region: self._scaling(x, scaled) for x in channels}
         self.regions_of: dict[str, list[str]] = {}
         self.systematics: list[Entry] = []
         self.sources: dict[str, Source] = {}
+
+    def _signal_variances(self, channel: Templates) -> Array:
+        """The larger of the two hypotheses'."""
+        null = channel.signal(self.hypothesis.null)
+        return np.maximum(channel.signal().variances, null.variances)
+
+    def _scaling(self, channel: Templates, scaled: bool) -> Scaling:
+        variances = {x: channel.sums(x).variances for x in self.config.with_role("background")}
+        variances[self.config.signal] = self._signal_variances(channel)
+        covered = [x * (name not in self.without_staterror) for name, x in variances.items()]
+        limit = self.config.score.max_bin_events if channel.observable == "score" else None
+        return scaling(channel.total(), np.sum(covered, axis=0), (scaled and limit) or np.inf)
 
     def _parameter(self, entry: Entry, suffix: str = "") -> str:
         """An entry's parameter, under a name that nothing else in the workspace has."""
@@ -84,7 +105,10 @@ class _Builder:
             raise HwwbellError(
                 f"two templates would both be named '{path.stem}'; rename a sample or region"
             )
-        np.savez(path, yields=values, stdev=errors * np.ones_like(values), bins=channel.edges)
+        scale, error_scale = self.scalings[channel.region]
+        np.savez(
+            path, yields=values * scale, stdev=errors * scale * error_scale, bins=channel.edges
+        )
 
     def _mc_errors(self, channel: Templates, samples: list[FitSample]) -> list[Array]:
         """The errors of `samples` that give `staterror` the right relative size.
@@ -92,9 +116,7 @@ class _Builder:
         pyhf divides by the sum of all templates, in which the signal is counted several times. So
         the signal's error is put on one of them, and all are raised to make up for that sum.
         """
-        signal_variances = np.maximum(
-            channel.signal().variances, channel.signal(self.hypothesis.null).variances
-        )
+        signal_variances = self._signal_variances(channel)
         errors, (counted, physical) = [], np.zeros((2, len(signal_variances)))
         for sample in samples:
             values, variances = sample.sums(channel)
@@ -241,7 +263,7 @@ class _Builder:
             entry["data"] = counts.tolist()
             for ending in (".npz", "_modified.npz"):
                 (self.templates / f"{channel.region}_{self.data}{ending}").unlink(missing_ok=True)
-            self.save(channel, self.data, counts)
+            self.save(channel, self.data, counts / self.scalings[channel.region].yields)
 
 
 def _write_yaml(configuration: FitModel, path: Path) -> None:
@@ -251,11 +273,16 @@ def _write_yaml(configuration: FitModel, path: Path) -> None:
     yaml.dump(configuration, path)
 
 
-def build_workspace(hypothesis: Hypothesis, channels: list[Templates], model: FitModel) -> Built:
-    """The workspace of `hypothesis`, and the files from which stock cabinetry builds it again."""
+def build_workspace(
+    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, *, scaled: bool = False
+) -> Built:
+    """The workspace of `hypothesis`, and the files from which stock cabinetry builds it again.
+
+    With `scaled`, the score's largest bins are in the form of `large_bins`.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        builder = _Builder(hypothesis, channels, model, folder)
+        builder = _Builder(hypothesis, channels, model, folder, scaled)
         for channel in channels:
             builder.add_channel(channel)
         configuration = builder.configuration()
@@ -264,4 +291,5 @@ def build_workspace(hypothesis: Hypothesis, channels: list[Templates], model: Fi
         write_json(folder / "workspace.json", workspace)
         paths = sorted(folder.rglob("*.*"))
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    return Built(workspace, builder.sources, files)
+    scales = {region: scale for region, (scale, _) in builder.scalings.items()}
+    return Built(workspace, builder.sources, scales, files)

@@ -36,8 +36,6 @@ class TrueState(OpenRecord):
 
     events: int
     """Their number."""
-    skimmed: bool = False
-    """Whether they were cut, which only results of format version 1 can be."""
     i3: float
     """Their mean I3."""
     i3_error: float

@@ -45,6 +45,8 @@ class ChannelYields(Record):
     """The error of the total from the limited number of simulated events."""
     effective_events: dict[str, EffectiveEvents]
     """By signal template."""
+    workspace_scale: list[float] | None = None
+    """The factor on each bin in the workspace; under 1 for the largest bins of the score."""
     data: list[float] | None
     """Observed events; null while they are blind, or without data."""
 

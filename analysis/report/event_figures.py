@@ -51,8 +51,7 @@ def gell_mann(results: RunRecord) -> Figure:
     """The truth-level correlation matrix beside the leading-order prediction."""
     figure, state = Figure((10, 4.6), layout="constrained"), results.tomography
     assert state
-    events = "preselected" if state.skimmed else "simulated"
-    panels = {f"{state.events:,} {events} events": state.c, "Leading order": state.c_predicted}
+    panels = {f"{state.events:,} simulated events": state.c, "Leading order": state.c_predicted}
     for axes, (title, matrix) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         image = axes.imshow(matrix, cmap="RdBu_r", vmin=-0.2, vmax=0.2, extent=(0.5, 8.5, 8.5, 0.5))
         for (row, column), value in np.ndenumerate(np.array(matrix)):

@@ -1,14 +1,13 @@
 """Truth-level tomography, and what cuts and event mixing do to it (appendix C of the paper)."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import awkward as ak
 import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
-from hwwbell.analysis.stages.true_state import uncut_signal
+from hwwbell.analysis.stages.true_state import uncut_batches, uncut_signal
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION
@@ -27,7 +26,6 @@ from hwwbell.samples import record
 
 __all__ = ["mixing", "tomography", "uncut_truth"]
 
-BATCH = 20_000
 ELEMENTS = [(i, j) for i in range(1, 9) for j in range(1, 9)]
 REPLICAS_PER_TASK = 50
 
@@ -37,17 +35,14 @@ def uncut_truth(subject: Subject) -> tuple[Array, Array, str]:
     config = subject.config
     signal = next(x for x in subject.selection.inputs.parts if x.sample == config.signal)
     sources, decays = uncut_signal(config, signal)
-    batches = (events for x in sources for events in x.stream(x.ranges(BATCH)))
-    events = ak.concatenate(list(islice(batches, subject.sized(1, 5, 50))))
-    truth, weight = record.true_momenta(events), record.generator_weight(events)
-    known = np.isfinite(truth).all(axis=(1, 2, 3))
-    if known.sum() < 100:
+    limit = subject.sized(20_000, 100_000, 1_000_000)
+    events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])
+    if len(events) < 100:
         raise HwwbellError(f"{sources[0].path}: has under 100 events with truth")
-    truth, weight = truth[known], weight[known]
+    truth, weight = record.true_momenta(events), record.generator_weight(events)
     if decays:
         weight = weight * template_weight(spin_components(_decay(truth), decays), "entangled")
-    skimmed = any(x.metadata.get("skim") == "preselection" for x in sources)
-    return truth, weight, f"{len(weight):,} {'preselected' if skimmed else 'uncut'} events"
+    return truth, weight, f"{len(weight):,} uncut events"
 
 
 def _decay(truth: Array) -> Decay:
