@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import betaincinv, log_ndtr, ndtr, ndtri
 
 from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
 
-__all__ = ["BANDS", "alpha_interval", "expected_limits", "observed_limit"]
+__all__ = ["BANDS", "alpha_interval", "binomial_interval", "expected_limits", "observed_limit"]
 
 BANDS = (-2, -1, 0, 1, 2)
 IMPOSSIBLE = 1e9
@@ -39,6 +39,14 @@ def alpha_interval(model: Model, data: Data, z: float = 1.0) -> tuple[float | No
 
     fitted, poi = best.parameters[0, model.poi], model.poi
     return _root(excess, fitted, model.lower[poi]), _root(excess, fitted, model.upper[poi])
+
+
+def binomial_interval(passed: int, trials: int) -> tuple[float, float]:
+    """Clopper and Pearson's 68% interval of a probability, such as a p-value from toys."""
+    tail, others = ndtr(-1), trials - passed
+    low = betaincinv(passed, others + 1, tail) if passed else 0.0
+    high = betaincinv(passed + 1, others, 1 - tail) if others else 1.0
+    return float(low), float(high)
 
 
 def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> list[float | None]:
