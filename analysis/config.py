@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,7 +20,16 @@ from hwwbell.processors.regions import MAX_BINS, Edges, Region
 from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import anchored
-from hwwbell.settings import Name, Positive, Settings, read_yaml, suggestion, validate
+from hwwbell.settings import (
+    Luminosity,
+    Name,
+    Positive,
+    Seconds,
+    Settings,
+    read_yaml,
+    suggestion,
+    validate,
+)
 
 __all__ = [
     "CHUNK_SIZE",
@@ -42,7 +52,7 @@ SHIPPED = Path(__file__).parent / "configs"
 FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
 SIGNAL_FILES = ("tomography", "other_signal")
 """These go with the signal sample, and are dropped when the samples are replaced."""
-PATH_KEYS = ("files", *SIGNAL_FILES, "models", "fit_model", "luminosity_mask", "work_folder")
+TOP_LEVEL_PATHS = (*SIGNAL_FILES, "models", "fit_model", "work_folder")
 Null = Literal["separable", "dephased", "longitudinal", "product"]
 Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
 
@@ -113,7 +123,7 @@ class Yields(Settings):
     """Stated yields in place of cross sections: one scale factor per sample."""
 
     region: Name
-    luminosity: Positive
+    luminosity: Luminosity
     """The luminosity, per fb, that `events` are for."""
     events: dict[Name, Positive]
     """By sample, before any BDT."""
@@ -143,9 +153,21 @@ AnyVariation = Annotated[
 
 
 class Config(Settings):
-    """An analysis. `extends: NAME` starts from another file and replaces whole top-level keys."""
+    """An analysis: its samples, regions, tests and variations.
 
-    luminosity: Positive
+    The arguments are the top-level keys of a configuration file, each described below and in the
+    reference. A `Config` cannot be changed; `load_config` makes one with some keys replaced. In a
+    file, `extends: NAME` starts from another file and replaces whole top-level keys.
+
+    Examples:
+        >>> config = hwwbell.load_config("paper")
+        >>> isinstance(config, hwwbell.Config), config.signal, config.with_role("background")
+        (True, 'hww', ['ww', 'ttbar', 'ztautau'])
+        >>> config.regions["signal"].cuts["mll"]
+        (0.0, 55.0)
+    """
+
+    luminosity: Luminosity
     """Per fb."""
     samples: dict[Name, Sample]
     """One signal, any backgrounds, and at most one sample of data."""
@@ -163,9 +185,11 @@ class Config(Settings):
     yields: Yields | None = None
     equal_yields: bool = False
     """Rescale each null to the entangled yield in each region, as the paper does."""
-    reading: Reading = Reading()
+    reading: Annotated[Reading, pydantic.AfterValidator(Reading.shared)] = Reading()
+    """For all files. Each takes the keys that suit its format, and some file must take each."""
     skip_bad_files: bool = False
-    """Leave out unreadable files, with their share of the sum of weights, and list them."""
+    """Leave out unreadable files of simulation, with their share of the sum of weights, and list
+    them. A file of data is never left out."""
     preselection: Preselection = Preselection()
     reconstruction: Reconstruction = Reconstruction()
     score: ScoreBinning = ScoreBinning()
@@ -183,7 +207,7 @@ class Config(Settings):
     """Toys per state in the checks of the null and of the intervals; 0 skips those."""
     unblind: bool = False
     """Look at the data in the signal regions."""
-    wait_for_gpus: pydantic.NonNegativeFloat = 0
+    wait_for_gpus: Seconds = 0
     """Seconds to wait for a worker with a GPU, and then fail. With 0, GPUs are used if present."""
     work_folder: str | None = None
     """For event tables, if workers do not see the output folder: a path, or a URL for fsspec."""
@@ -198,69 +222,145 @@ class Config(Settings):
         """The name of the signal sample."""
         return self.with_role("signal")[0]
 
+    @property
+    def _fitted_regions(self) -> dict[str, tuple[str, ...]]:
+        """The regions of each test and of the state measurement, by the key that lists them."""
+        of_tests = {
+            f"tests.{number}.regions": test.regions for number, test in enumerate(self.tests)
+        }
+        return of_tests | ({"state": self.state} if self.state else {})
+
+    @property
+    def blind_regions(self) -> list[str]:
+        """The signal regions that a fit uses, whose data events are hidden; none with `unblind`."""
+        fitted = {name for regions in self._fitted_regions.values() for name in regions}
+        signal = [name for name, region in self.regions.items() if region.role == "signal"]
+        return [name for name in signal if name in fitted and not self.unblind]
+
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
-        def known(key: str, names: Any, choices: Any) -> None:
-            for name in names:
-                if name not in choices:
-                    raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
+        self._check_samples()
+        self._check_variations()
+        self._check_fitted_regions()
+        self._check_tests()
+        self._check_blinding()
+        return self
 
+    def _check_samples(self) -> None:
         if len(self.with_role("signal")) != 1 or len(self.with_role("data")) > 1:
             raise ValueError(
                 "samples: need one with 'role: signal' and at most one with 'role: data'"
             )
-        if self.unblind and not self.with_role("data"):
-            raise ValueError("unblind: no sample has 'role: data'")
-        simulated = self.with_role("signal") + self.with_role("background")
-        known("observables", self.observables, [*ANGULAR, *FEATURES])
-        for name, variation in self.variations.items():
-            known(f"variations.{name}.samples", variation.samples or (), simulated)
-        if self.yields:
-            known("yields.region", [self.yields.region], self.regions)
-            known("yields.events", self.yields.events, simulated)
-        keys, nulls = [STATE], self.samples[self.signal].nulls
-        if nulls and self.state:
+        if self.samples[self.signal].nulls and self.state:
             raise ValueError("state: needs a signal that can be reweighted; write 'state: null'")
-        fits = {f"tests.{i}.regions": test.regions for i, test in enumerate(self.tests)}
-        for key, regions in (fits | ({"state": self.state} if self.state else {})).items():
-            known(key, regions, self.regions)
+        if self.yields:
+            _require_known("yields.region", [self.yields.region], self.regions)
+            predicted = [self.signal, *self.with_role("background")]
+            _require_known("yields.events", self.yields.events, predicted)
+
+    def _check_variations(self) -> None:
+        """Each sample that a variation names must be one that it can change."""
+        predicted = [self.signal, *self.with_role("background")]
+        for name, variation in self.variations.items():
+            key = f"variations.{name}.samples"
+            _require_known(key, variation.samples or (), predicted)
+            if isinstance(variation, Alternative):
+                self._check_alternative(name, variation)
+                continue
+            for sample in variation.samples or ():
+                if not (self.samples[sample].has_simulation or variation.changes_data):
+                    raise ValueError(
+                        f"{key}: '{variation.kind}' changes simulation only, and '{sample}' is all "
+                        "data; vary it with weights, a slope or other files"
+                    )
+
+    def _check_alternative(self, name: str, variation: Alternative) -> None:
+        sample = self.samples[variation.sample]
+        if sample.nulls:
+            raise ValueError(
+                f"variations.{name}.sample: other files would vary the Standard Model and not the "
+                f"'nulls' of '{variation.sample}'; vary it with weights"
+            )
+        for dataset in (*variation.up, *variation.down):
+            try:
+                dataset.check_role(sample.role)
+            except ValueError as error:
+                raise ValueError(f"variations.{name}: {error}") from error
+
+    def _check_fitted_regions(self) -> None:
+        for key, regions in self._fitted_regions.items():
+            _require_known(key, regions, self.regions)
             if all(self.regions[name].role == "control" for name in regions):
                 raise ValueError(f"{key}: has no signal region")
             for first, second in itertools.combinations(regions, 2):
                 if self.regions[first].overlaps(self.regions[second]):
                     raise ValueError(f"{key}: '{first}' and '{second}' overlap")
-        for i, test in enumerate(self.tests):
-            known(f"tests.{i}.observable", [test.observable], ["score", *self.observables])
-            if test.key in keys:
-                raise ValueError(
-                    f"tests.{i}: the name '{test.key}' is taken; give it another 'name'"
-                )
+
+    def _check_tests(self) -> None:
+        _require_known("observables", self.observables, [*ANGULAR, *FEATURES])
+        taken, nulls = [STATE], self.samples[self.signal].nulls
+        for number, test in enumerate(self.tests):
+            key = f"tests.{number}"
+            _require_known(f"{key}.observable", [test.observable], ["score", *self.observables])
+            if test.key in taken:
+                raise ValueError(f"{key}: the name '{test.key}' is taken; give it another 'name'")
             if test.against == "separable" and self.equal_yields:
-                raise ValueError(f"tests.{i}: 'separable' has a free rate, so no 'equal_yields'")
+                raise ValueError(f"{key}: 'separable' has a free rate, so no 'equal_yields'")
             if nulls and test.against not in nulls:
-                raise ValueError(
-                    f"tests.{i}.against: the signal has no '{test.against}' in 'nulls'"
-                )
-            keys.append(test.key)
-        if self.unblind and any(x.outside == "rescale" for x in self.observables.values()):
+                raise ValueError(f"{key}.against: the signal has no '{test.against}' in 'nulls'")
+            taken.append(test.key)
+
+    def _check_blinding(self) -> None:
+        if not self.with_role("data"):
+            if self.unblind:
+                raise ValueError("unblind: no sample has 'role: data'")
+            return
+        if self.unblind and any(own.outside == "rescale" for own in self.observables.values()):
             raise ValueError("unblind: templates with 'outside: rescale' cannot describe data")
-        return self
+        # A fitted control region is compared with simulation, so it must keep all of its data.
+        for key, regions in self._fitted_regions.items():
+            controls = [name for name in regions if self.regions[name].role == "control"]
+            for control, blind in itertools.product(controls, self.blind_regions):
+                if self.regions[control].overlaps(self.regions[blind]):
+                    raise ValueError(
+                        f"{key}: the control region '{control}' overlaps '{blind}', a signal "
+                        "region of another fit, whose data are blind; keep the two apart with a cut"
+                    )
 
 
-def _anchored(content: Any, folder: Path, key: str = "") -> Any:
-    """`content` with its paths taken from `folder`."""
+def _require_known(key: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
+
+
+def _is_path(keys: tuple[str | int, ...]) -> bool:
+    """Whether the setting under these nested keys is a path. Its own key alone does not tell,
+    because a user may call a sample `files` or `models`."""
+    match keys:
+        case (top,) | (top, int()):
+            return top in TOP_LEVEL_PATHS
+        case (*_, int(), "files") | (*_, int(), "files", int()):
+            return True
+        case (*_, "reading", "luminosity_mask"):
+            return True
+    return False
+
+
+def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> Any:
+    """`content`, found under the nested `keys`, with its paths taken from `folder`."""
     if isinstance(content, dict):
-        return {name: _anchored(value, folder, name) for name, value in content.items()}
+        return {key: _anchored(value, folder, (*keys, key)) for key, value in content.items()}
     if isinstance(content, list):
-        return [_anchored(value, folder, key) for value in content]
-    if not isinstance(content, str | Path) or key not in PATH_KEYS:
+        return [_anchored(value, folder, (*keys, i)) for i, value in enumerate(content)]
+    if not isinstance(content, str | Path) or not _is_path(keys):
         return content
-    named = {
+    words: dict[Any, dict[Any, Any]] = {
         "models": {"bundled": BUNDLED_MODELS},
         "fit_model": {path.stem: path for path in FIT_MODELS.glob("*.yaml")},
         "luminosity_mask": {"none": "none"},
     }
-    return named.get(key, {}).get(content) or anchored(str(content), folder)  # type: ignore[attr-defined]
+    return words.get(keys[-1], {}).get(content) or anchored(str(content), folder)
 
 
 def _read(
@@ -288,7 +388,18 @@ def _read(
 
 
 def write_starter(folder: Path | str) -> list[Path]:
-    """Write a short configuration and its fit model, for users to edit. Nothing is overwritten."""
+    """Write a short configuration and its fit model, for you to edit.
+
+    Args:
+        folder: Where to write them. A file that exists already is an error.
+
+    Returns:
+        The paths of the two files.
+
+    Examples:
+        >>> [path.name for path in hwwbell.init("my_analysis")]
+        ['analysis.yaml', 'fit_model.yaml']
+    """
     folder = Path(folder)
     copies = {
         folder / "analysis.yaml": SHIPPED / "starter.txt",
@@ -302,7 +413,18 @@ def write_starter(folder: Path | str) -> list[Path]:
 
 
 def load_config(name: str | Path = "default", **settings: Any) -> Config:
-    """Read a YAML file, or a shipped configuration by its name. `settings` replace its keys."""
+    """Read a configuration, and check it.
+
+    Args:
+        name: A YAML file, or one of the shipped `default`, `paper` and `paper_yields`.
+        settings: Top-level keys that replace the file's. Their paths are taken from the working
+            directory, and those in a file from that file's folder.
+
+    Examples:
+        >>> config = hwwbell.load_config("paper", luminosity=300)
+        >>> config.luminosity, [test.key for test in config.tests]
+        (300.0, ['i3_product', 'i3_product_bdt'])
+    """
     if "samples" in settings:
         settings = dict.fromkeys(SIGNAL_FILES) | settings
     return validate(Config, _read(str(name), Path(), _anchored(settings, Path.cwd())), name)

@@ -13,7 +13,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit import yields
 from hwwbell.analysis.fit.all_fits import run_fits
 from hwwbell.analysis.fit.fit_model import FitModel
-from hwwbell.analysis.records.run import Provenance, RunRecord
+from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.stages import histograms, true_state
 from hwwbell.analysis.stages.channels import check_models
@@ -77,9 +77,7 @@ def analyse(
         tables = histograms.reconstruct(client, config, selection, cache)
         noted["events"] = sum(chunk.rows for chunk in selection.chunks)
     with _timed(stages, "histogram") as noted:
-        scales = [
-            (x.key, x.context["sample"], x.context["label"], x.context["scale"]) for x in tables
-        ]
+        scales = [(table.key, table.context) for table in tables]
         key = digest(scales, config.model_dump(exclude=FIT_ONLY))
         filled = cached(cache, "filled", key, lambda: histograms.fill(client, config, tables))
         noted["events"] = sum(table.rows for table in tables)
@@ -93,7 +91,6 @@ def analyse(
     stored = filled[HISTOGRAMS]
     with _timed(stages, "fit"):
         fitted, files = run_fits(client, config, fit_model, stored)
-    made_from = provenance(config, selection.inputs, check_models(config))
     results = RunRecord(
         format_version=FORMAT_VERSION,
         luminosity=config.luminosity,
@@ -103,7 +100,7 @@ def analyse(
         closure=yields.closure(config, stored),
         tomography=json.loads(state),
         studies={},
-        provenance=Provenance(**made_from, stages=stages),
+        provenance=provenance(config, selection.inputs, check_models(config), stages),
     )
     write_files(stage, filled | files)
     publish(client, results, stage)

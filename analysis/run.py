@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hwwbell.analysis.config import CHUNK_SIZE, Config, as_config
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.results import Results, read_results
-from hwwbell.analysis.stages.channels import check_models, fits, observable_of
+from hwwbell.analysis.stages.channels import check_models, fits_of, observable_of
 from hwwbell.analysis.stages.inputs import list_inputs, try_first_files
 from hwwbell.analysis.storage.output_folder import check_writable, is_current, output_folder, staged
 from hwwbell.analysis.storage.recognition import FIGURES
@@ -28,10 +28,10 @@ def _planned_files(config: Config) -> Iterator[str]:
     """The paths in the output folder that can be told before the run."""
     yield from ("results.json", "report.html", "histograms.root", "scores.json")
     yield from (f"figures/{name}.pdf" for name in FIGURES)
-    for fit, (_, regions) in fits(config).items():
-        yield from (f"fits/{fit}/cabinetry.yaml", f"fits/{fit}/workspace.json")
-        for region in regions:
-            yield f"figures/{observable_of(config, fit, region)}_{region}.pdf"
+    for fit in fits_of(config):
+        yield from (f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json")
+        for region in fit.regions:
+            yield f"figures/{observable_of(config, fit.name, region)}_{region}.pdf"
 
 
 def _refuse_losses(config: Config, output: Path, event_files: list[str]) -> None:

@@ -11,7 +11,7 @@ import os
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import plain
@@ -19,12 +19,19 @@ import psutil
 from readers import branches_read
 
 import hwwbell
-from hwwbell.analysis.stages import histograms
+from hwwbell.analysis.stages import histograms, repeats
+from hwwbell.analysis.stages import selection as selection_stage
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.processors.cluster import connect
 
 READING = hwwbell.Reading().unselected()
+
+
+def allow_copies(*arguments):
+    """The files are copies on purpose. The search for copies still runs, and takes its time."""
+    with suppress(hwwbell.HwwbellError):
+        repeats.refuse_copies(*arguments)
 
 
 def configuration(name, paths):
@@ -68,7 +75,8 @@ def selection(client, paths):
     config = config.model_copy(update={"yields": None})
     with tempfile.TemporaryDirectory() as cache, measured(client) as noted:
         selected = select(client, config, listed, Path(cache))
-    noted["preselected"] = selected.cutflow[""]["electron and muon"]["ww"][0] / selected.scales[0]
+    scale = selected.chunks[0].context.scale
+    noted["preselected"] = selected.cutflow[""]["electron and muon"]["ww"][0] / scale
     return noted
 
 
@@ -94,8 +102,8 @@ def peers(client, paths, size):
     """The peers run on the workers that hwwbell has set up, and gain from that too."""
     tree, names = branches_read(paths[0], READING)
     side_by_side(client, paths[:2], tree, names)
-    for count, repeats in ((1, 7), (len(paths), 1)):
-        tries = [side_by_side(client, paths[:count], tree, names) for _ in range(repeats)]
+    for count, attempts in ((1, 7), (len(paths), 1)):
+        tries = [side_by_side(client, paths[:count], tree, names) for _ in range(attempts)]
         ours, bare, coffea = (min(x, key=lambda y: y["seconds"]) for x in zip(*tries, strict=True))
         print(
             f"select {count} files: {count * size / ours['seconds']:,.0f} events/s, "
@@ -137,6 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--parts", nargs="+", default=["peers", "chain", "workers"])
     given = parser.parse_args()
+    selection_stage.refuse_copies = allow_copies
     size = hwwbell.open_files(given.file, READING)[0].events
     with tempfile.TemporaryDirectory(dir=given.file.parent) as folder:
         paths = [str(Path(folder, f"{i}.root").resolve()) for i in range(given.files)]

@@ -6,21 +6,33 @@ templates, so it cannot chase the templates' noise.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Bins", "grow_bins"]
+__all__ = ["Bins", "Split", "grow_bins"]
 
 LEVELS = 128
+"""The cuts that are tried divide each score into at most so many parts."""
+TINY = 1e-300
+
+
+class Split(NamedTuple):
+    """The events of bin `leaf` whose score number `axis` is at or above `cut` open a new bin."""
+
+    leaf: int
+    axis: int
+    cut: float
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Splits in order: events of bin `leaf` with score `axis` at or above `cut` open a new bin."""
+    """A tree of bins."""
 
-    splits: tuple[tuple[int, int, float], ...]
+    splits: tuple[Split, ...]
+    """In the order in which they were made, starting from one bin of all events."""
     order: tuple[int, ...]
     """The number that each bin is shown under; the first score rises with it."""
 
@@ -28,75 +40,96 @@ class Bins:
         return len(self.order)
 
     def __call__(self, scores: Array) -> Array:
-        """The bin of each event."""
+        """The bin of each event, from its scores: (event, score)."""
         members = [np.arange(len(scores))]
-        for leaf, axis, cut in self.splits:
-            above = scores[members[leaf], axis] >= cut
-            members.append(members[leaf][above])
-            members[leaf] = members[leaf][~above]
+        for split in self.splits:
+            _divide(members, split, scores)
         bins = np.empty(len(scores), int)
         for number, rows in zip(self.order, members, strict=True):
             bins[rows] = number
         return bins
 
 
+def _divide(members: list[Array], split: Split, scores: Array) -> None:
+    """Apply a split to `members`, which lists the events of each bin."""
+    rows = members[split.leaf]
+    above = scores[rows, split.axis] >= split.cut
+    members[split.leaf] = rows[~above]
+    members.append(rows[above])
+
+
 def _candidate_cuts(values: Array, weight: Array) -> Array:
     """Quantiles that are dense both where the events are and where the information is."""
     order = np.argsort(values)
-    counted, informative = np.cumsum(weight[order]), np.cumsum(weight[order] * values[order] ** 2)
-    blend = (counted / counted[-1] + informative / max(informative[-1], 1e-300)) / 2
-    cuts = values[order][
-        np.searchsorted(blend, np.arange(1, LEVELS) / LEVELS).clip(max=len(order) - 1)
-    ]
-    return np.unique([float(f"{cut:.3g}") for cut in cuts])
+    values, weight = values[order], weight[order]
+    events, information = np.cumsum(weight), np.cumsum(weight * values**2)
+    blend = (events / events[-1] + information / max(information[-1], TINY)) / 2
+    positions = np.searchsorted(blend, np.arange(1, LEVELS) / LEVELS).clip(max=len(values) - 1)
+    return np.unique([float(f"{cut:.3g}") for cut in values[positions]])
+
+
+class Option(NamedTuple):
+    """The best way to split one bin."""
+
+    gain: float
+    """The information that it adds; minus infinity if no cut keeps the floor."""
+    axis: int
+    cut: float
 
 
 def grow_bins(
     scores: Array, weight: Array, samples: Array, importance: Array, *, bins: int, floor: float
 ) -> Bins:
-    """At most `bins` bins for events with expected `weight`.
+    """Split the events, best split first, until there are `bins` bins or no split helps.
 
-    Each column of `samples` holds the events' weights in a template, and keeps `floor` effective
-    events, (sum w)^2 / sum w^2, in every bin. `importance` weighs the scores against each other.
+    A bin whose events have the weights w and the standardised score s keeps the information
+    (sum w s)^2 / sum w, added over the scores.
+
+    Args:
+        scores: (event, score).
+        weight: What each event counts for in the expected total.
+        samples: The events' weights in some templates: (event, template).
+        importance: Weighs the scores against each other.
+        bins: The most bins.
+        floor: The effective events, (sum w)^2 / sum w^2, that each of `samples` keeps in each bin.
     """
     size = np.abs(weight)
-    cuts = [_candidate_cuts(column, size) for column in scores.T]
-    levels = [np.searchsorted(c, column, "right") for c, column in zip(cuts, scores.T, strict=True)]
+    cuts = [_candidate_cuts(score, size) for score in scores.T]
+    levels = [np.searchsorted(cuts[axis], score, "right") for axis, score in enumerate(scores.T)]
     variance = np.average((scores - np.average(scores, 0, size)) ** 2, 0, size)
-    scaled = scores * np.sqrt(importance / np.maximum(variance, 1e-300))
-    sums = np.vstack([size, size * scaled.T, samples.T, samples.T**2])
-    parts = np.cumsum([1, scores.shape[1], samples.shape[1]])
+    standardised = scores * np.sqrt(importance / np.maximum(variance, TINY))
+    # All that is summed over a bin's events, as rows of one matrix: (quantity, event).
+    quantities = np.vstack([size, size * standardised.T, samples.T, samples.T**2])
+    starts = np.cumsum([1, scores.shape[1], samples.shape[1]])
 
-    def information(totals: Array) -> Array:
-        events, moments, first, second = np.split(totals, parts)
-        enough = ((first > 0) & (first**2 >= floor * second)).all(axis=0) & (events[0] > 0)
-        return np.where(enough, (moments**2).sum(axis=0) / np.maximum(events[0], 1e-300), -np.inf)
+    def information(sums: Array) -> Array:
+        """That of each of some bins, from their sums: (quantity, bin)."""
+        (events,), score_sums, sample_sums, sample_squares = np.split(sums, starts)
+        keeps_floor = (sample_sums > 0) & (sample_sums**2 >= floor * sample_squares)
+        is_allowed = keeps_floor.all(axis=0) & (events > 0)
+        return np.where(is_allowed, (score_sums**2).sum(axis=0) / np.maximum(events, TINY), -np.inf)
 
-    def best_split(rows: Array) -> tuple[float, int, int]:
-        found, inside = [], sums[:, rows]
-        for axis, level in enumerate(levels):
-            chosen = level[rows]
-            cells = np.array([np.bincount(chosen, row, len(cuts[axis]) + 1) for row in inside])
-            below = np.cumsum(cells, axis=1)
-            above = np.cumsum(cells[:, ::-1], axis=1)[:, ::-1]
-            split, whole = (
-                information(below[:, :-1]) + information(above[:, 1:]),
-                information(below[:, -1:]),
-            )
-            gain = split.max() - whole[0] if np.isfinite(whole[0]) else -np.inf
-            found.append((gain, axis, int(split.argmax())))
-        return max(found)
+    def best_option(rows: Array) -> Option:
+        options, inside = [], quantities[:, rows]
+        for axis, own_cuts in enumerate(cuts):
+            level = levels[axis][rows]
+            by_level = np.array([np.bincount(level, row, len(own_cuts) + 1) for row in inside])
+            up_to_level = np.cumsum(by_level, axis=1)
+            from_level = np.cumsum(by_level[:, ::-1], axis=1)[:, ::-1]
+            (unsplit,) = information(up_to_level[:, -1:])
+            at_each_cut = information(up_to_level[:, :-1]) + information(from_level[:, 1:])
+            gain = at_each_cut.max() - unsplit if np.isfinite(unsplit) else -np.inf
+            options.append(Option(gain, axis, float(own_cuts[at_each_cut.argmax()])))
+        return max(options)
 
-    members = [np.arange(len(scores))]
-    options, splits = [best_split(members[0])], []
-    while len(members) < bins and max(options)[0] > 0:
-        leaf = options.index(max(options))
-        _, axis, position = options[leaf]
-        above = levels[axis][members[leaf]] > position
-        members.append(members[leaf][above])
-        members[leaf] = members[leaf][~above]
-        options[leaf] = best_split(members[leaf])
-        options.append(best_split(members[-1]))
-        splits.append((leaf, axis, float(cuts[axis][position])))
+    members, splits = [np.arange(len(scores))], []
+    options = [best_option(members[0])]
+    while len(members) < bins and (best := max(options)).gain > 0:
+        leaf = options.index(best)
+        splits.append(Split(leaf, best.axis, best.cut))
+        _divide(members, splits[-1], scores)
+        options[leaf] = best_option(members[leaf])
+        options.append(best_option(members[-1]))
     means = [np.average(scores[rows, 0], weights=size[rows]) for rows in members]
-    return Bins(tuple(splits), tuple(np.argsort(np.argsort(means)).tolist()))
+    ranks = np.argsort(np.argsort(means))
+    return Bins(tuple(splits), tuple(ranks.tolist()))

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 
+from hwwbell.models.binning import Bins
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import fold
 from hwwbell.physics.spin_weights import template_weight
@@ -21,6 +22,7 @@ from hwwbell.physics.spin_weights import template_weight
 __all__ = [
     "MASS_NODES",
     "SIDEBANDS",
+    "BinnedScore",
     "Score",
     "background_mix",
     "basis",
@@ -32,11 +34,24 @@ __all__ = [
 
 MASS_NODES = (8.0, 17.0, 24.0, 30.0, 35.0, 40.0, 45.0, 56.0)
 """W* masses in GeV. Each population is learned as overlapping triangles that peak at these."""
-SPIN_RATIOS = 4 + 2 * len(MASS_NODES)
-STANDARD_MODEL = np.array([1.0, 1.0, 0.0, 0.0] + [1.0] * 2 * len(MASS_NODES))
 SIDEBANDS = ("mll", "pt_total", "mt", "met", "subleading_pt", "jet_ht")
-LOGITS = SPIN_RATIOS + len(SIDEBANDS)
+
+# An event's *ratios* are what the networks of `densities.py` give, side by side:
+#   spin       each spin component's density over the reference signal's: the two flips, the product
+#              and the longitudinal state, and then the two populations at each of `MASS_NODES`
+#   sidebands  the `SIDEBANDS`, scaled to lie around zero
+#   logits     the logarithm of each background's density over the reference signal's
+WHOLE_STATES = 4
+SPIN_RATIOS = WHOLE_STATES + 2 * len(MASS_NODES)
+FIRST_LOGIT = SPIN_RATIOS + len(SIDEBANDS)
+STANDARD_MODEL = np.array([1.0, 1.0, 0.0, 0.0] + [1.0] * 2 * len(MASS_NODES))
+"""The spin ratios that add up to the Standard Model's: the flips and all populations."""
 UNIT = 2.0**-11
+"""Ratios are stored as 16-bit multiples of this."""
+SMALLEST_SIGNAL = 0.02
+"""The networks' errors can take the sum of the spin ratios to zero or below."""
+SMALLEST_SHARE = 1e-6
+MIX_ITERATIONS = 15
 RIDGE = 3e-4
 """Keeps the weights small where basis functions are nearly alike, so they suit both folds."""
 
@@ -48,33 +63,48 @@ def reference_weight(components: Array) -> Array:
 
 
 def quantise(spin: Array, sidebands: Array, logits: Array) -> Array:
-    """Spin ratios, `SIDEBANDS` and backgrounds' log ratios side by side, in 16 bits each."""
-    ratios = np.concatenate([spin, sidebands, logits], axis=1) / UNIT
-    return np.rint(ratios).clip(-(2**15) + 1, 2**15 - 1).astype(np.int16)
+    """The events' ratios as they are stored: (event, ratio)."""
+    units, largest = np.hstack([spin, sidebands, logits]) / UNIT, np.iinfo(np.int16).max
+    return np.rint(units).clip(-largest, largest).astype(np.int16)
 
 
 def background_mix(ratios: Array, weight: Array) -> Array:
-    """The share of each of the classifier's backgrounds in these events, without their labels."""
-    densities = np.exp(ratios[:, LOGITS:] * UNIT)
+    """The share of each of the classifier's backgrounds in these events, without their labels.
+
+    This is expectation maximisation: a background's next share is the weighted mean, over events,
+    of the probability that the event is of that background, given the present shares.
+    """
+    densities = np.exp(ratios[:, FIRST_LOGIT:] * UNIT)  # (event, background)
     shares = np.full(densities.shape[1], 1 / densities.shape[1])
-    for _ in range(15):  # expectation maximisation
-        shares = np.maximum(
-            shares * (weight / (densities @ shares) @ densities) / weight.sum(), 1e-6
-        )
+    for _ in range(MIX_ITERATIONS):
+        mixture = densities @ shares
+        attributed = shares * (weight / mixture @ densities)
+        shares = np.maximum(attributed / weight.sum(), SMALLEST_SHARE)
     return shares
 
 
 def basis(ratios: Array, mix: Array) -> Array:
-    """The basis functions. `mix` holds each background's yield over the reference signal's."""
-    spin, sidebands, logits = np.split(ratios.T.copy() * UNIT, [SPIN_RATIOS, LOGITS])
-    signal = np.maximum(STANDARD_MODEL @ spin, 0.02)
-    shares = np.vstack([signal, np.exp(logits) * mix[:, None]])
-    total = shares.sum(axis=0)
-    spin, shares = spin / total, shares / total
-    purity = shares[0]
-    tilted = (shares[:, None] * sidebands).reshape(len(shares) * len(sidebands), -1)
-    bent = [spin[:4] * purity, purity**2, purity**2 * purity, np.sqrt(purity)]
-    return np.vstack([spin, shares[1:], tilted, *bent]).T
+    """The basis functions at each event: (event, function).
+
+    `mix` holds each background's yield over the reference signal's. With s + b the expected density
+    at the event, the functions are, in order:
+
+    - each spin component's density, and each background's, over s + b;
+    - the signal's and each background's share of s + b, times each of the `SIDEBANDS`;
+    - a few that are not linear in the purity s / (s + b), which make up for imperfect networks.
+    """
+    by_ratio = ratios.T.copy() * UNIT  # each ratio's events lie together, which is faster
+    spin, sidebands, logits = np.split(by_ratio, [SPIN_RATIOS, FIRST_LOGIT])
+    signal = np.maximum(STANDARD_MODEL @ spin, SMALLEST_SIGNAL)
+    densities = np.vstack([signal, np.exp(logits) * mix[:, None]])  # (process, event)
+    total = densities.sum(axis=0)
+    spin_shares, process_shares = spin / total, densities / total
+    purity, background_shares = process_shares[0], process_shares[1:]
+
+    tilted = process_shares[:, None] * sidebands  # (process, sideband, event)
+    tilted = tilted.reshape(len(process_shares) * len(sidebands), -1)
+    bent = [spin_shares[:WHOLE_STATES] * purity, purity**2, purity**2 * purity, np.sqrt(purity)]
+    return np.vstack([spin_shares, background_shares, tilted, *bent]).T
 
 
 def signal_share(size: int) -> Array:
@@ -87,42 +117,82 @@ def efficient_direction(
 ) -> Array:
     """The combination of basis functions that is most sensitive to `target` after profiling.
 
-    `gram` is the Poisson covariance of the functions' sums over events. `target`, each column of
-    `rates` (free, or only `positive`) and each column of `nuisances` (at one standard deviation)
-    are changes of those sums.
+    The sums of the functions over events have the Poisson covariance G. A fit imitates the change
+    t of those sums as well as it can, with free rates r and nuisance parameters n, by minimising
+
+        (t - R r - N n)^T G^-1 (t - R r - N n) + n^T n.
+
+    The best weights are G^-1 times what is left of t: the *efficient score* of statistics.
+
+    Args:
+        gram: G, (function, function).
+        target: t, (function,).
+        rates: R, the change for each free rate: (function, rate).
+        nuisances: N, the change for one standard deviation: (function, nuisance).
+        positive: Whether the rates cannot be negative.
     """
-    diagonal = np.diag(gram)
-    root = np.linalg.cholesky(gram + np.diag(RIDGE * diagonal + 1e-9 * diagonal.max()))
+    variances = np.diag(gram)
+    regularised = gram + np.diag(RIDGE * variances + 1e-9 * variances.max())
+    # With G = L L^T, multiplying by L^-1 leaves a plain problem of least squares.
+    root = np.linalg.cholesky(regularised)
     goal = solve_triangular(root, target, lower=True)
-    others = solve_triangular(root, np.column_stack([rates, nuisances]), lower=True)
+    imitators = solve_triangular(root, np.column_stack([rates, nuisances]), lower=True)
+
     free, constrained = rates.shape[1], nuisances.shape[1]
-    design = np.vstack([others, np.eye(free + constrained)[free:]])
-    lower = np.r_[np.full(free, 0 if positive else -np.inf), np.full(constrained, -np.inf)]
-    best = lsq_linear(design, np.pad(goal, (0, constrained)), (lower, np.inf), method="bvls").x
-    return solve_triangular(root.T, goal - others @ best)
+    priors = np.hstack([np.zeros((constrained, free)), np.eye(constrained)])
+    lowest = np.repeat([0 if positive else -np.inf, -np.inf], [free, constrained])
+    design, wanted = np.vstack([imitators, priors]), np.pad(goal, (0, constrained))
+    best = lsq_linear(design, wanted, bounds=(lowest, np.inf), method="bvls").x
+    return solve_triangular(root.T, goal - imitators @ best)
+
+
+@dataclass(frozen=True)
+class FoldBasis:
+    """The basis functions of the events that one fold's tuning is applied to."""
+
+    rows: Array
+    """The events' positions."""
+    functions: Array
+    """(event, function)"""
 
 
 @dataclass(frozen=True)
 class Score:
-    """The scores of one fit in one region, tuned once on each fold."""
+    """The scores of one fit in one region. Each event gets those tuned on the other fold."""
 
     mix: Array
     """(fold, background)"""
     weights: Array
     """(fold, basis function, score)"""
 
-    def basis(self, ratios: Array, event_id: Array) -> list[tuple[Array, Array]]:
+    def basis(self, ratios: Array, event_id: Array) -> list[FoldBasis]:
         """For each fold tuned on, the other fold's events and their basis functions.
 
         These are the same for all scores of a region, which have one `mix`.
         """
-        folds = fold(event_id)
-        rows = [np.flatnonzero(folds != tuned_on) for tuned_on in (0, 1)]
-        return [(x, basis(ratios[x], mix)) for x, mix in zip(rows, self.mix, strict=True)]
+        folds, found = fold(event_id), []
+        for tuned_on, mix in enumerate(self.mix):
+            rows = np.flatnonzero(folds != tuned_on)
+            found.append(FoldBasis(rows, basis(ratios[rows], mix)))
+        return found
 
-    def __call__(self, functions: list[tuple[Array, Array]]) -> Array:
-        """Each event's scores, from what `basis` gave: (events, scores)."""
-        values = np.empty((sum(len(rows) for rows, _ in functions), self.weights.shape[2]))
-        for (rows, matrix), weights in zip(functions, self.weights, strict=True):
-            values[rows] = matrix @ weights
+    def __call__(self, folds: list[FoldBasis]) -> Array:
+        """Each event's scores, from what `basis` gave: (event, score)."""
+        values = np.empty((sum(len(part.rows) for part in folds), self.weights.shape[2]))
+        for part, weights in zip(folds, self.weights, strict=True):
+            values[part.rows] = part.functions @ weights
         return values
+
+
+@dataclass(frozen=True)
+class BinnedScore:
+    """The score that one fit histograms in one region, with its bins."""
+
+    fit: str
+    region: str
+    score: Score
+    bins: Bins
+
+    def bin_of(self, ratios: Array, event_id: Array) -> Array:
+        """Each event's bin, counted from 0."""
+        return self.bins(self.score(self.score.basis(ratios, event_id)))

@@ -11,7 +11,16 @@ from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import FEATURES, SIGNED, Dileptons
 from hwwbell.settings import Positive, Settings, suggestion
 
-__all__ = ["Cuts", "Feature", "Preselected", "Preselection", "Window", "cut_steps", "passes"]
+__all__ = [
+    "Cuts",
+    "Feature",
+    "Preselected",
+    "Preselection",
+    "Window",
+    "cut_steps",
+    "overlap",
+    "passes",
+]
 
 MARGIN = 0.9
 
@@ -48,6 +57,15 @@ def cut_steps(events: Dileptons, cuts: Cuts) -> Columns:
 def passes(events: Dileptons, cuts: Cuts) -> Array:
     """The mask of the events that pass all `cuts`."""
     return [np.ones(len(events), bool), *cut_steps(events, cuts).values()][-1]
+
+
+def overlap(first: Cuts, second: Cuts) -> bool:
+    """Whether an event might pass both sets of cuts: no feature has windows that lie apart."""
+    for name in first.keys() & second.keys():
+        lows, highs = zip(first[name], second[name], strict=True)
+        if max(lows) >= min(highs):
+            return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -56,36 +56,58 @@ ONLY = {
 
 
 def template_weight(components: Array, template: str) -> Array:
-    """The weight of each event in one of `TEMPLATES`."""
-    return sum(
-        (components[:, COMPONENTS.index(name)] for name in TEMPLATES[template]), np.zeros(())
-    )
+    """The weight of each event in one of `TEMPLATES`, from its `components`: (event, component)."""
+    columns = (components[:, COMPONENTS.index(name)] for name in TEMPLATES[template])
+    return sum(columns, np.zeros(()))
+
+
+def _over_isotropic(decay: Decay) -> Array:
+    """Each component's density of the two leptons' directions, over that of isotropic decays.
+
+    The state is (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), as in `states.sm_state`. With
+    theta and phi of each lepton in its W's rest frame, the three terms decay with the amplitudes
+
+        |+,->: F = (1 + cos theta+) (1 + cos theta-) / 4
+        |0,0>: S = sin theta+ sin theta- / 2
+        |-,+>: B = (1 - cos theta+) (1 - cos theta-) / 4
+
+    up to phases in phi+ - phi-. The populations are their squares, the flips their interferences,
+    and 9 normalises the density. The result is (event, component).
+    """
+    amplitude_ratio = kappa(decay.mass_plus, decay.mass_minus, decay.mass)
+    normalisation = 1 / (2 + amplitude_ratio**2)
+    (x_plus, y_plus, cos_plus), (x_minus, y_minus, cos_minus) = decay.plus.T, decay.minus.T
+    forward = (1 + cos_plus) * (1 + cos_minus) / 4
+    backward = (1 - cos_plus) * (1 - cos_minus) / 4
+    sines_squared = (1 - cos_plus**2) * (1 - cos_minus**2)
+    sines_cos_phi = x_plus * x_minus + y_plus * y_minus  # sin theta+ sin theta- cos(phi+ - phi-)
+    sines_squared_cos_2phi = 2 * sines_cos_phi**2 - sines_squared
+
+    def one_w_alone(cos: Array) -> Array:
+        """The density of one lepton, whatever the other does."""
+        return normalisation * ((1 + cos**2) + amplitude_ratio**2 * (1 - cos**2)) / 2
+
+    densities = {
+        "plus": normalisation * forward**2,
+        "zero": normalisation * amplitude_ratio**2 * sines_squared / 4,
+        "minus": normalisation * backward**2,
+        "single_flip": normalisation * amplitude_ratio * (forward + backward) * sines_cos_phi,
+        "double_flip": normalisation * sines_squared_cos_2phi / 8,
+        "product": one_w_alone(cos_plus) * one_w_alone(cos_minus),
+        "longitudinal": sines_squared / 4,
+        "unknown": np.zeros_like(sines_squared),
+    }
+    return 9 * np.stack([densities[name] for name in COMPONENTS], axis=1)
 
 
 def spin_components(decay: Decay, decays: Generated) -> Array:
     """Each event's `COMPONENTS`, relative to the `decays` that its sample was generated with."""
     if decays in ONLY:
-        return np.tile([ONLY[decays].get(name, 0.0) for name in COMPONENTS], (len(decay.mass), 1))
-    ratio = kappa(decay.mass_plus, decay.mass_minus, decay.mass)
-    share = 1 / (2 + ratio**2)
-    (ax, ay, az), (bx, by, bz) = decay.plus.T, decay.minus.T
-    u, sines = ax * bx + ay * by, (1 - az**2) * (1 - bz**2)
-    forward, backward = (1 + az) * (1 + bz) / 4, (1 - az) * (1 - bz) / 4
-    alone = [share * ((1 + z**2) + ratio**2 * (1 - z**2)) / 2 for z in (az, bz)]
-    components = 9 * np.stack(
-        [
-            share * forward**2,
-            share * ratio**2 * sines / 4,
-            share * backward**2,
-            share * ratio * (forward + backward) * u,
-            share * (2 * u**2 - sines) / 8,
-            alone[0] * alone[1],
-            sines / 4,
-            np.zeros_like(u),
-        ],
-        axis=1,
-    )
+        fixed = [ONLY[decays].get(name, 0.0) for name in COMPONENTS]
+        return np.tile(fixed, (len(decay.mass), 1))
+    components = _over_isotropic(decay)
     if decays == "sm":
         components /= template_weight(components, "entangled")[:, None]
-    components[~np.isfinite(components).all(axis=1)] = np.eye(len(COMPONENTS))[-1]
+    lacks_truth = ~np.isfinite(components).all(axis=1)
+    components[lacks_truth] = [name == "unknown" for name in COMPONENTS]
     return components

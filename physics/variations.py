@@ -9,27 +9,32 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
-from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import B_JET_ETA, Dileptons
-from hwwbell.settings import Name, Positive, Settings
+from hwwbell.settings import Name, Settings
 
 __all__ = [
     "BTagging",
     "Described",
     "LeptonEfficiency",
+    "Reweighting",
     "Shift",
     "Simulated",
     "Slope",
+    "Survey",
     "Variation",
     "Weights",
 ]
 
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 MAX_LEPTON_SHIFT = 0.1
-SLOPE_SPAN = 100.0
-SLOPE_END = 300.0
+REFERENCE_LEPTON_PT = 15.0  # GeV
+SLOPE_SPAN = 100.0  # GeV
+SLOPE_END = 300.0  # GeV
+B_QUARK = 5
+TINY = 1e-6
+"""Stands for a probability of zero, whose logarithm and inverse do not exist."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ class Simulated:
             {name: values[keep] for name, values in self.weights.items()},
         )
 
+    def taggable_jets(self, *, b_jets: bool) -> Objects:
+        """The true b jets, or all others, within the tracker."""
+        is_b = np.abs(self.jet_flavour) == B_QUARK
+        return self.jets[(is_b == b_jets) & (np.abs(self.jets.eta) < B_JET_ETA)]
+
 
 class Described(Settings):
     """How a variation appears in the report."""
@@ -65,14 +75,18 @@ class Described(Settings):
 class Variation(Described):
     """What all variations of the nominal events have in common."""
 
-    samples: tuple[Name, ...] | None = None
-    """The samples that it applies to; all simulated ones by default."""
+    samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
+    """The samples that it applies to; all simulated events by default. Slopes and weights also
+    change the data in a data-driven background that is named here."""
 
+    def applies_to(self, sample: str) -> bool:
+        """Whether the variation is meant for that signal or background."""
+        return self.samples is None or sample in self.samples
 
-def _known(values: Array, what: str) -> Array:
-    if not np.isfinite(values).all():
-        raise HwwbellError(f"a variation needs the {what}, which these events lack")
-    return values
+    @property
+    def changes_data(self) -> bool:
+        """Whether it changes the recorded events of the data-driven backgrounds that it names."""
+        return self.samples is not None and isinstance(self, Slope | Weights)
 
 
 def _scaled(objects: Objects, change: float, detector: Detector) -> tuple[Objects, Array, Array]:
@@ -108,17 +122,15 @@ class Shift(Variation):
         """The events shifted up (+1) or down (-1)."""
         change = sign * self.size * self.lever
         if self.kind == "lepton_scale":
-            leptons, x, y = _scaled(detector.leptons, change, detector)
-            return Detector(leptons, detector.jets, x, y)
+            leptons, met_x, met_y = _scaled(detector.leptons, change, detector)
+            return Detector(leptons, detector.jets, met_x, met_y)
         if self.kind == "jet_scale":
             return Detector(detector.leptons, *_scaled(detector.jets, change, detector))
-        x, y = detector.met_x, detector.met_y
-        centre_x = centre_y = np.zeros_like(x)
-        if self.kind == "met_resolution":
-            centre_x, centre_y = (_known(part, "true MET") for part in simulated.true_met)
-        return replace(
-            detector, met_x=x + change * (x - centre_x), met_y=y + change * (y - centre_y)
-        )
+        # A scale stretches the missing momentum, and a resolution its distance from the truth.
+        centre_x, centre_y = simulated.true_met if self.kind == "met_resolution" else (0, 0)
+        met_x = detector.met_x + change * (detector.met_x - centre_x)
+        met_y = detector.met_y + change * (detector.met_y - centre_y)
+        return replace(detector, met_x=met_x, met_y=met_y)
 
 
 class LeptonEfficiency(Variation):
@@ -130,7 +142,7 @@ class LeptonEfficiency(Variation):
 
     def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
         """The change of each event's weight."""
-        change = sign * self.size * 15.0
+        change = sign * self.size * REFERENCE_LEPTON_PT
         return (1 + change / events.leading_pt) * (1 + change / events.subleading_pt)
 
 
@@ -140,16 +152,27 @@ class BTagging(Variation):
     kind: Literal["b_tagging", "mistagging"]
     size: Fraction
     """The relative change of the probability."""
-    efficiency: Fraction
-    """The nominal probability, which sets how the weight of untagged jets compensates."""
+    efficiency: Fraction | None = None
+    """The nominal probability, which sets how the weight of untagged jets compensates. By default
+    it is measured in each dataset's events; state it if they were skimmed by their tags."""
+
+    def measured_in(self, survey: "Survey") -> "BTagging":
+        """The same with the `efficiency` of the surveyed events, unless one is stated."""
+        jets = survey.b_jets if self.kind == "b_tagging" else survey.other_jets
+        return self if self.efficiency else self.model_copy(update={"efficiency": jets.rate()})
 
     def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
-        """The change of each event's weight."""
-        jets, change = simulated.jets, sign * self.size
-        chosen = (np.abs(simulated.jet_flavour) == 5) == (self.kind == "b_tagging")
-        jets = jets[chosen & (np.abs(jets.eta) < B_JET_ETA)]
-        untagged = max(1 - change * self.efficiency / (1 - self.efficiency), 1e-6)
-        factors = np.where(jets.label != 0, 1 + change, untagged)
+        """The change of each event's weight: a product over its jets of this flavour.
+
+        If the probability goes from e to e', a tagged jet gives e' / e and an untagged one
+        (1 - e') / (1 - e). On average that is 1, so events only move between categories.
+        """
+        assert self.efficiency is not None, "call measured_in first"
+        jets = simulated.taggable_jets(b_jets=self.kind == "b_tagging")
+        varied = min(self.efficiency * (1 + sign * self.size), 1)
+        tagged = varied / self.efficiency
+        untagged = max((1 - varied) / (1 - self.efficiency), TINY)
+        factors = np.where(jets.label != 0, tagged, untagged)
         return np.exp(jets.total(np.log(factors), len(events)))
 
 
@@ -158,9 +181,9 @@ class Slope(Variation):
 
     kind: Literal["pt_slope", "mll_slope"]
     """In the true pT of the Higgs boson, W pair, Z or top quarks; or in the dilepton mass."""
-    size: Positive
+    size: Annotated[float, pydantic.Field(gt=0, le=5)]
     """The relative change per 100 GeV."""
-    pivot: Positive = 50.0
+    pivot: Annotated[float, pydantic.Field(gt=0, le=1000)] = 50.0
     """Where the weight does not change, in GeV."""
 
     def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
@@ -177,7 +200,8 @@ class Weights(Variation):
 
     kind: Literal["weights"]
     up: str
-    """A column of an event table, or `Weight[i]` in a Delphes file. It replaces the weight."""
+    """A column, or `NAME[i]` in a column of lists. Where the format does not define what it means,
+    `reading: weight_columns` says."""
     down: str | None = None
     """The same downwards; the mirror image of `up` by default."""
 
@@ -186,3 +210,57 @@ class Weights(Variation):
         if sign > 0:
             return simulated.weights[self.up]
         return simulated.weights[self.down] if self.down else 2 - simulated.weights[self.up]
+
+
+Reweighting = LeptonEfficiency | BTagging | Slope | Weights
+"""The variations that change only the weight of an event."""
+
+
+@dataclass(frozen=True)
+class TagCounts:
+    """Sums of event weights over jets."""
+
+    tagged: float = 0
+    untagged: float = 0
+
+    def __add__(self, other: "TagCounts") -> "TagCounts":
+        return TagCounts(self.tagged + other.tagged, self.untagged + other.untagged)
+
+    def rate(self) -> float:
+        """The share of the jets that is tagged, strictly between 0 and 1.
+
+        The odds are rounded to three digits, so that the order of the sums does not matter.
+        """
+        odds = self.tagged / self.untagged if self.untagged else np.inf
+        odds = float(f"{np.clip(odds, TINY, 1 / TINY):.3g}")
+        return odds / (1 + odds)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What some events offer to the variations. Those of several chunks add up."""
+
+    without_true_met: int = 0
+    """The number of such events."""
+    jets: int = 0
+    """Their number."""
+    b_jets: TagCounts = TagCounts()
+    other_jets: TagCounts = TagCounts()
+
+    @classmethod
+    def of(cls, simulated: Simulated, weight: Array) -> "Survey":
+        """That of events with these weights, whose signs have no bearing on the tagging."""
+
+        def counts(jets: Objects) -> TagCounts:
+            size, is_tagged = np.abs(weight[jets.event], dtype=float), jets.label != 0
+            return TagCounts(float(size[is_tagged].sum()), float(size[~is_tagged].sum()))
+
+        return cls(
+            without_true_met=int(np.sum(~np.isfinite(simulated.true_met[0]))),
+            jets=len(simulated.jets.pt),
+            b_jets=counts(simulated.taggable_jets(b_jets=True)),
+            other_jets=counts(simulated.taggable_jets(b_jets=False)),
+        )
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(**{name: own + getattr(other, name) for name, own in vars(self).items()})

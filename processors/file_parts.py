@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -10,61 +9,57 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Objects
+from hwwbell.processors.runner import Writing
+from hwwbell.processors.select import SelectContext
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import PROBE, has_truth, opened
 
-__all__ = ["STORED", "FilePart"]
-
-STORED = "stored"
-"""As a context's `decays`: whatever the file records."""
+__all__ = ["FilePart"]
 
 
 @dataclass(frozen=True)
 class FilePart:
-    """Some chunks of a file, whose length need not be known yet, so that it is opened only once."""
+    """Some chunks of a file, whose length need not be known before a worker opens it."""
 
+    origin: str
+    """The file."""
     reading: Reading
     preselection: Preselection
-    context: dict[str, Any]
-    """As `Select` takes it, with the file as its `origin`."""
+    context: SelectContext
+    is_signal: bool
+    """If so, and the context has no `decays`, they are what the file records."""
     stem: str
     """The URL of the chunks' tables, without their number and suffix."""
     size: int
     """The most events in a chunk."""
-    chunks: Sequence[int]
+    chunks: Sequence[int] = ()
     """Those that the file does not have are passed over. Text is read to its end in one go."""
-    entries: tuple[int, int] | None = None
-    """Read just these entries, as one chunk."""
 
     def url(self, chunk: int) -> str:
         """Where a chunk's table goes."""
         return f"{self.stem}-{chunk}.parquet"
 
-    def _skim(self, leptons: Objects, events: int) -> Array:
-        if not self.context["decays"]:
+    def _needs_details(self, leptons: Objects, events: int) -> Array:
+        """The mask of the events whose jets and truth are worth reading."""
+        if not self.is_signal:
             return self.preselection.could_pass(leptons, events)
+        # The cutflow needs the signal's spin weights, and the first events tell if there is truth.
         return self.preselection.has_two(leptons, events) | (np.arange(events) < PROBE)
 
-    def batches(self) -> Iterator[tuple[ak.Array, dict[str, Any]]]:
-        """Each chunk's events. Its context has what the file is as `source`."""
-        with opened(self.context["origin"], self.reading) as file:
+    def batches(self) -> Iterator[tuple[ak.Array, Writing[SelectContext]]]:
+        """Each chunk's events and context."""
+        with opened(self.origin, self.reading) as file:
             source, context = file.source(), self.context
             source.require_detector()
-            if context["decays"] == STORED:
-                context = context | {"decays": source.metadata.get("decays")}
-            ranges = [self.entries] if self.entries else source.ranges(self.size) or [(0, 0)]
-            chosen = [i for i in self.chunks if i < len(ranges)]
-            if source.is_sequential and 0 in chosen and not context["repeated"]:
-                chosen = list(range(len(ranges)))
-            stream = file.stream([ranges[i] for i in chosen], context["weights"], self._skim)
-            for i, events in zip(chosen, stream, strict=True):
-                known = replace(source, has_truth=has_truth(events)).as_json() if i == 0 else None
-                yield (
-                    events,
-                    context
-                    | {
-                        "first": ranges[i][0],
-                        "output": self.url(i),
-                        "source": known,
-                    },
-                )
+            if self.is_signal and not context.decays:
+                context = replace(context, decays=source.metadata.get("decays"))
+
+            ranges = source.ranges(self.size) or [(0, 0)]
+            chunks = [chunk for chunk in self.chunks if chunk < len(ranges)]
+            if source.is_sequential and 0 in chunks and not context.repeated:
+                chunks = list(range(len(ranges)))
+            chosen = [ranges[chunk] for chunk in chunks]
+            stream = file.stream(chosen, context.weights, self._needs_details)
+            for chunk, events in zip(chunks, stream, strict=True):
+                described = replace(source, has_truth=has_truth(events)) if chunk == 0 else None
+                yield events, Writing(self.url(chunk), replace(context, source=described))

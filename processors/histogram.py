@@ -1,23 +1,25 @@
 """The third stage: histogram every template and variation of every channel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import awkward as ak
 import hist
 import numpy as np
 
-from hwwbell.models.binning import Bins
-from hwwbell.models.score import Score
+from hwwbell.models.score import BinnedScore
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.labels import axis_label
 from hwwbell.physics.separable_states import MassGrid
-from hwwbell.processors.rows import Rows, population_names, read_rows
+from hwwbell.processors.rows import Rows, RowsContext, population_names, read_rows
 from hwwbell.processors.runner import Processor
 
 __all__ = ["CLOSURE", "Binned", "Histogram", "fill_histogram"]
 
 CLOSURE = {"truth": "true_i3", "tagged": "tagged_i3"}
-"""Further 'variations' of an I3 histogram: the truth, and the cDDPM told the true process."""
+"""Further 'variations' of an I3 histogram, with their columns: the truth, and the cDDPM told the
+true process."""
+FIRST_BIN = 1
+"""Bin 0 is the underflow."""
 
 
 @dataclass(frozen=True)
@@ -30,88 +32,114 @@ class Binned:
     edges: tuple[float, ...]
     mass_grid: MassGrid | None = None
     """The cells of the W masses, if the populations' templates are needed."""
-    score: tuple[Score, Bins] | None = None
+    score: BinnedScore | None = None
+
+    @property
+    def bins(self) -> int:
+        """Their number, with the under- and overflow."""
+        return len(self.edges) + 1
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
-        """Each row's bin, where 0 is the underflow; not for a score."""
+        """Each row's bin, by the channel's own column or another; not for a score."""
         if self.column is None:
-            return np.ones(len(rows.columns["weight"]), int)
+            return np.full(len(rows), FIRST_BIN)
         return np.searchsorted(self.edges, rows.columns[column or self.column], "right")
+
+    def axis(self) -> hist.axis.Variable:
+        """uproot drops the flow bins of a histogram with a category axis, so they are real bins."""
+        edges = [self.edges[0] - 1, *self.edges, self.edges[-1] + 1]
+        label = axis_label(self.column or ("score" if self.score else "count"))
+        return hist.axis.Variable(edges, name="observable", label=label, flow=False)
 
 
 @dataclass(frozen=True)
-class Histogram(Processor):
-    """Returns a (template, variation, observable) histogram under 'channel/sample'.
-
-    A chunk's context gives its `sample`, its `scale` to expected events, and, for alternative
-    files, the variation that they stand for as `label`.
-    """
+class Histogram(Processor[RowsContext]):
+    """Returns a (template, variation, observable) histogram under 'channel/sample/label'."""
 
     regions: tuple[str, ...]
+    """All of the configuration's, in order."""
     channels: dict[str, Binned]
 
-    def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
+    def process(self, events: ak.Array) -> dict[str, hist.Hist]:
         """Histogram one chunk."""
-        rows, output = read_rows(events, context), {}
-        for bit, region in enumerate(self.regions):
-            inside = rows[rows.is_in(bit)]
-            if not len(inside.columns["weight"]):
+        events, context = self.unpack(events)
+        rows, histograms = read_rows(events, context), {}
+        for position, region in enumerate(self.regions):
+            for name, histogram in self._fill_region(region, rows[rows.is_in(position)]).items():
+                histograms[f"{name}/{context.sample}/{context.label}"] = histogram
+        return histograms
+
+    def _fill_region(self, region: str, rows: Rows) -> dict[str, hist.Hist]:
+        """The histogram of each of a region's channels."""
+        if not len(rows):
+            return {}
+        weights, functions, histograms = rows.templates(), None, {}
+        for name, channel in self.channels.items():
+            if channel.region != region:
                 continue
-            weights, functions = inside.templates(), None
-            for name, channel in self.channels.items():
-                if channel.region != region:
-                    continue
-                if channel.score:
-                    score, bins = channel.score
-                    functions = functions or score.basis(
-                        inside.columns["ratios"], inside.columns["event_id"]
-                    )
-                    cell = 1 + bins(score(functions))
-                else:
-                    cell = channel.cells(inside)
-                key = f"{name}/{context['sample']}/{context['label']}"
-                output[key] = fill_histogram(channel, inside, cell, weights)
-        return output
+            if channel.score:
+                score, columns = channel.score.score, rows.columns
+                functions = functions or score.basis(columns["ratios"], columns["event_id"])
+                bin_of_row = FIRST_BIN + channel.score.bins(score(functions))
+            else:
+                bin_of_row = channel.cells(rows)
+            histograms[name] = fill_histogram(channel, rows, bin_of_row, weights)
+        return histograms
 
 
-def fill_histogram(channel: Binned, rows: Rows, cell: Array, weights: Array) -> hist.Hist:
-    """The histogram of `rows`, given each one's bin and its weight in each template."""
+# The sums below are arrays of (variation, bin, template, moment), where the two moments are the sum
+# of weights and the sum of their squares.
 
-    def added(cell: Array, cells: int, weights: Array) -> Array:
-        matrix = rows.spread(cell, cells)
-        values = matrix @ weights
-        matrix.data = matrix.data**2
-        return np.stack([values, matrix @ weights**2], axis=-1).reshape(
-            -1, cells, weights.shape[1], 2
-        )
 
-    is_signal = weights.shape[1] > 1
+def _sums(rows: Rows, bin_of_row: Array, bins: int, weights: Array) -> Array:
+    """For the templates that are the columns of `weights`."""
+    matrix = rows.spread(bin_of_row, bins)
+    values = matrix @ weights
+    matrix.data = matrix.data**2
+    variances = matrix @ weights**2
+    return np.stack([values, variances], axis=-1).reshape(len(rows.variations), bins, -1, 2)
+
+
+def _population_sums(rows: Rows, bin_of_row: Array, bins: int, grid: MassGrid) -> Array:
+    """For the templates of `population_names`.
+
+    A row is in one cell of the W masses only, so the cells are filled as if they were more bins.
+    """
+    mass_cell, weights = rows.populations(grid)
+    bin_and_cell = np.ravel_multi_index((bin_of_row, mass_cell), (bins, grid.cells))
+    sums = _sums(rows, bin_and_cell, bins * grid.cells, weights)
+    by_cell_and_polarisation = sums.reshape(len(sums), bins, grid.cells, -1, 2)
+    return by_cell_and_polarisation.swapaxes(2, 3).reshape(len(sums), bins, -1, 2)
+
+
+def _closure_sums(channel: Binned, rows: Rows, weight: Array, templates: int) -> Array:
+    """For the variations of `CLOSURE`. Only the first template, the Standard Model's, is filled."""
+    sums = np.zeros((len(CLOSURE), channel.bins, templates, 2))
+    for variation, column in enumerate(CLOSURE.values()):
+        known = rows.is_nominal & np.isfinite(rows.columns[column])
+        bin_of_row = channel.cells(rows, column)[known]
+        sums[variation, :, 0, 0] = np.bincount(bin_of_row, weight[known], channel.bins)
+        sums[variation, :, 0, 1] = np.bincount(bin_of_row, weight[known] ** 2, channel.bins)
+    return sums
+
+
+def fill_histogram(channel: Binned, rows: Rows, bin_of_row: Array, weights: Array) -> hist.Hist:
+    """The histogram of `rows`, given each one's bin and its `weights` in each template."""
     templates, variations = rows.template_names, rows.variations
-    cells = len(channel.edges) + 1
-    sums = added(cell, cells, weights)
-    if is_signal and (grid := channel.mass_grid):
-        mass_cell, populations = rows.populations(grid)
-        split = added(cell * grid.cells + mass_cell, cells * grid.cells, populations)
-        by_polarisation = split.reshape(len(variations), cells, grid.cells, -1, 2).swapaxes(2, 3)
-        sums = np.concatenate(
-            [sums, by_polarisation.reshape(len(variations), cells, -1, 2)], axis=2
-        )
-        templates += population_names(grid)
+    sums = _sums(rows, bin_of_row, channel.bins, weights)
+    if rows.is_signal and channel.mass_grid:
+        populations = _population_sums(rows, bin_of_row, channel.bins, channel.mass_grid)
+        sums = np.concatenate([sums, populations], axis=2)
+        templates += population_names(channel.mass_grid)
     if channel.column == "i3":
-        closure = np.zeros((len(CLOSURE), *sums.shape[1:]))
-        for plane, column in zip(closure, CLOSURE.values(), strict=True):
-            known = (rows.columns["shift"] == 0) & np.isfinite(rows.columns[column])
-            cell, weight = channel.cells(rows, column)[known], weights[known, 0]
-            plane[:, 0] = np.transpose([np.bincount(cell, weight**n, cells) for n in (1, 2)])
-        sums, variations = np.concatenate([sums, closure]), [*variations, *CLOSURE]
+        sums = np.concatenate([sums, _closure_sums(channel, rows, weights[:, 0], len(templates))])
+        variations += CLOSURE
 
-    # uproot drops the flow bins of a histogram that has a category axis, so they are real bins.
-    edges = [channel.edges[0] - 1, *channel.edges, channel.edges[-1] + 1]
     histogram = hist.Hist(
-        hist.axis.StrCategory(templates, name="template", overflow=False),
-        hist.axis.StrCategory(variations, name="variation", overflow=False),
-        hist.axis.Variable(edges, name="observable", flow=False),
+        hist.axis.StrCategory(templates, name="template", label="Template", overflow=False),
+        hist.axis.StrCategory(variations, name="variation", label="Variation", overflow=False),
+        channel.axis(),
         storage=hist.storage.Weight(),
     )
-    histogram.view()[...] = sums.transpose(2, 0, 1, 3)
+    histogram.view()[...] = np.moveaxis(sums, source=2, destination=0)
     return histogram

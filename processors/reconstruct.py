@@ -1,8 +1,9 @@
 """The second stage: put every variation of every event through the regions and the models."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
@@ -15,44 +16,61 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import FEATURES, Dileptons
-from hwwbell.physics.variations import Shift, Simulated
-from hwwbell.processors.regions import Region
-from hwwbell.processors.runner import Processor
+from hwwbell.physics.variations import Reweighting, Shift, Simulated
+from hwwbell.processors.labels import SIDES
+from hwwbell.processors.regions import Region, in_any, pack_regions
+from hwwbell.processors.runner import Processor, Writing
 from hwwbell.samples import record
 
-__all__ = ["Reconstruct", "labels"]
+if TYPE_CHECKING:
+    from hwwbell.models.reconstruction import Angles
 
-SIDES = {"up": 1, "down": -1}
+__all__ = ["Reconstruct", "ReconstructContext"]
 
-
-def labels(variations: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """The names of a table's `shift` numbers, and of the columns of its `factors`."""
-    shifts, factors = ["nominal"], list[str]()
-    for name, variation in variations.items():
-        (shifts if isinstance(variation, Shift) else factors).extend(f"{name}_{x}" for x in SIDES)
-    return shifts, factors
-
-
-def _simulated(events: ak.Array, detector: Detector, weights: tuple[str, ...]) -> Simulated:
-    met, phi = record.flat(events["true_met_pt"]), record.flat(events["true_met_phi"])
-    nominal = record.flat(events["weight"])
-    return Simulated(
-        true_met=(met * np.cos(phi), met * np.sin(phi)),
-        true_pt=record.flat(events["true_pt"]),
-        jets=detector.jets,
-        jet_flavour=record.flat(events["jet_flavour"]),
-        weights={x: record.flat(events[x]) / np.where(nominal, nominal, np.inf) for x in weights},
-    )
+COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass", "spin")
+"""The columns that each row takes over from its event."""
 
 
 @dataclass(frozen=True)
-class Reconstruct(Processor):
-    """Writes a row for each event and detector shift that is in any region.
+class ReconstructContext:
+    """What the reconstruction must know about a chunk.
 
-    A chunk's context gives its sample's `variations`, which change it only if it is `simulated`,
-    the regions that are `blind` for it, a `true_tag` for the closure plot, and whether to keep the
-    weights of anomalous `couplings`. `observe` is given only the blinding.
+    All chunks of a sample name the same variations. One that leaves this chunk alone, as a
+    detector shift does the data in a data-driven background, is None.
     """
+
+    shifts: Mapping[str, Shift | None]
+    reweightings: Mapping[str, Reweighting | None]
+    weights: tuple[str, ...]
+    """The names of the columns of the table's `weight_ratios`."""
+    true_tag: str | None
+    """The true process, if the cDDPM knows it. Only the closure plot uses it."""
+    couplings: bool
+    """Whether to keep the signal's weights for anomalous couplings."""
+
+
+def _shifted(nominal: Detector, truth: Simulated, context: ReconstructContext) -> list[Detector]:
+    """The events as they are, and then shifted up and down in each variation."""
+    return [nominal] + [
+        shift.apply(nominal, truth, sign) if shift else nominal
+        for shift in context.shifts.values()
+        for sign in SIDES.values()
+    ]
+
+
+def _factors(events: Dileptons, truth: Simulated, context: ReconstructContext) -> Array:
+    """The change of each event's weight, up and down in each variation: (event, label)."""
+    sides = [(each, sign) for each in context.reweightings.values() for sign in SIDES.values()]
+    factors = np.ones((len(events), len(sides)), np.float32)
+    for column, (variation, sign) in enumerate(sides):
+        if variation:
+            factors[:, column] = variation.factor(events, truth, sign)
+    return factors
+
+
+@dataclass(frozen=True)
+class Reconstruct(Processor[Writing[ReconstructContext]]):
+    """Writes a row for each event and detector shift that is in any region."""
 
     preselection: Preselection
     regions: dict[str, Region]
@@ -62,73 +80,79 @@ class Reconstruct(Processor):
     models: str
     """Their folder, as a path or a URL."""
 
-    def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
-        """Reconstruct one chunk."""
-        nominal, event_id = record.detector(events), record.flat(events["event_id"])
-        simulated = _simulated(events, nominal, context["weights"])
-        variations = [(x, sign) for x in context["variations"].values() for sign in SIDES.values()]
-        detectors = [nominal] + [
-            variation.apply(nominal, simulated, sign) if context["simulated"] else nominal
-            for variation, sign in variations
-            if isinstance(variation, Shift)
-        ]
-        # All shifts go through together, which fills the networks' batches.
+    def process(self, events: ak.Array) -> dict[str, Any]:
+        """Reconstruct one chunk, and write its table."""
+        events, job = self.unpack(events)
+        context, event_id = job.context, record.flat(events["event_id"])
+        nominal = record.detector(events)
+        ratios = record.as_matrix(events["weight_ratios"], len(context.weights))
+        weights = dict(zip(context.weights, ratios.T, strict=True))
+        truth = replace(record.simulated(events), weights=weights)
+
+        # Observe all shifts together, which fills the networks' batches.
+        shifted = _shifted(nominal, truth, context)
         table: dict[str, Any] = self.observe(
-            Detector.joined(detectors), np.tile(event_id, len(detectors)), context["blind"]
+            Detector.joined(shifted), np.tile(event_id, len(shifted))
         )
         table["shift"], entry = np.divmod(table.pop("entry").astype(np.int32), len(events))
-        is_nominal = table["shift"] == 0
-        table["ratios"] = record.as_lists(
-            table["ratios"], self._needing(["score"], table["regions"])
-        )
-        copied = ["event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass", "spin"]
-        for name in copied + ["couplings"] * context["couplings"]:
+        has_ratios = self._needing(["score"], table["regions"])
+        table["ratios"] = record.as_lists(table["ratios"], has_ratios)
+        for name in (*COPIED, "couplings") if context.couplings else COPIED:
             table[name] = events[name][entry]
 
-        kept = np.isin(np.arange(len(events)), entry[is_nominal])
-        dileptons, truth = self.preselection.apply(nominal[kept]).events, simulated[kept]
-        reweighting = [(x, sign) for x, sign in variations if not isinstance(x, Shift)]
-        factors = np.ones((len(dileptons), len(reweighting)), np.float32)
-        for column, (variation, sign) in enumerate(reweighting if context["simulated"] else ()):
-            factors[:, column] = variation.factor(dileptons, truth, sign)
-        table["factors"] = record.as_lists(factors, is_nominal)
+        # Variations of the weight apply to the unshifted rows, which come first.
+        is_nominal = table["shift"] == 0
+        has_row = np.isin(np.arange(len(events)), entry[is_nominal])
+        dileptons = self.preselection.apply(nominal[has_row]).events
+        table["factors"] = record.as_lists(_factors(dileptons, truth[has_row], context), is_nominal)
 
+        # For the closure plot, reconstruct those rows again with the true process.
         table["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
-        if context["true_tag"]:
+        if context.true_tag:
             wanted = self._needing(["i3"], table["regions"][is_nominal])
-            tagged = self.reconstruction.model_copy(update={"tag": context["true_tag"]})
-            angles = self._angles(dileptons[wanted], event_id[kept][wanted], tagged)
+            settings = self.reconstruction.model_copy(update={"tag": context.true_tag})
+            angles = self._angles(dileptons[wanted], event_id[has_row][wanted], settings)
             table["tagged_i3"][np.flatnonzero(wanted)] = angles.i3.mean(axis=0)
-        record.write_table(context["output"], ak.Array(table), {})
+
+        record.write_table(job.url, ak.Array(table), {})
         return {}
 
-    def observe(self, detector: Detector, event_id: Array, blind: list[str]) -> Columns:
-        """The regions and observables of the events in any region: the function applied to data."""
+    def observe(self, detector: Detector, event_id: Array) -> Columns:
+        """The function that is applied to data: from what is measured to regions and observables.
+
+        There is a row for each event that is in any region, with its `entry`, its packed `regions`
+        and each observable. `ratios`, the score's inputs, has only the rows that need a score.
+        """
         selected = self.preselection.apply(detector)
         events, entry = selected.events, np.flatnonzero(selected.mask)
         event_id, folder = event_id[entry], store.local_folder(self.models)
-        regions = np.zeros(len(events), np.int64)
-        for bit, (name, region) in enumerate(self.regions.items()):
-            if name not in blind:
-                regions |= region.contains(events, event_id, folder).astype(np.int64) << bit
-
-        columns = {x: getattr(events, x) for x in self.needs if x in FEATURES}
-        if angular := [name for name in self.needs if name in ANGULAR]:
-            wanted = self._needing(angular, regions)
-            angles = self._angles(events[wanted], event_id[wanted], self.reconstruction)
-            for name in angular:
-                columns[name] = np.full(len(events), np.nan, np.float32)
-                columns[name][wanted] = ANGULAR[name](angles.plus, angles.minus).mean(axis=0)
-        scored = self._needing(["score"], regions)
+        regions = pack_regions(
+            [region.contains(events, event_id, folder) for region in self.regions.values()]
+        )
+        columns = {name: getattr(events, name) for name in self.needs if name in FEATURES}
+        columns |= self._angular_observables(events, event_id, regions)
         columns = record.rows(columns | {"entry": entry, "regions": regions}, regions != 0)
+        scored = self._needing(["score"], regions)
         return columns | {"ratios": self._ratios(events[scored], event_id[scored])}
 
     def _needing(self, observables: list[str], regions: Array) -> Array:
+        """The mask of the rows whose packed `regions` need any of the `observables`."""
         needed = {region for name in observables for region in self.needs.get(name, ())}
-        return regions & sum(1 << bit for bit, x in enumerate(self.regions) if x in needed) != 0
+        return in_any(regions, [list(self.regions).index(name) for name in needed])
 
-    def _angles(self, events: Dileptons, event_id: Array, settings: Reconstruction) -> Any:
-        from hwwbell.models.reconstruction import reconstruct_angles
+    def _angular_observables(self, events: Dileptons, event_id: Array, regions: Array) -> Columns:
+        """I3 and its like, as means over the posterior samples; NaN where they are not needed."""
+        names = [name for name in self.needs if name in ANGULAR]
+        columns = {name: np.full(len(events), np.nan, np.float32) for name in names}
+        if names:
+            wanted = self._needing(names, regions)
+            angles = self._angles(events[wanted], event_id[wanted], self.reconstruction)
+            for name in names:
+                columns[name][wanted] = ANGULAR[name](angles.plus, angles.minus).mean(axis=0)
+        return columns
+
+    def _angles(self, events: Dileptons, event_id: Array, settings: Reconstruction) -> "Angles":
+        from hwwbell.models.reconstruction import reconstruct_angles  # a driver needs no torch
 
         if settings.method != "analytic":
             self._checked(events, settings.method)
@@ -142,7 +166,7 @@ class Reconstruct(Processor):
         return density_ratios(events, event_id, self._checked(events, "score"))
 
     def _checked(self, events: Dileptons, model: str) -> Path:
-        """The file of a model whose training range the events are in."""
+        """The file of a model, unless many of the events are outside its training range."""
         path = store.local_folder(self.models) / MODEL_FILES[model]
         refuse_if_many(out_of_range(events, store.read_card(path)), model)
         return path

@@ -1,5 +1,6 @@
 """Signal and control regions."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,11 +9,11 @@ import pydantic
 
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.cuts import Cuts, Feature, passes
+from hwwbell.physics.cuts import Cuts, Feature, overlap, passes
 from hwwbell.physics.features import Dileptons
 from hwwbell.settings import Settings
 
-__all__ = ["MAX_BINS", "Edges", "Region"]
+__all__ = ["MAX_BINS", "Edges", "Region", "in_any", "pack_regions"]
 
 MAX_BINS = 200
 
@@ -34,7 +35,8 @@ class Region(Settings):
     """A part of the preselected events."""
 
     role: Literal["signal", "control"] = "signal"
-    """A signal region histograms the test's observable, and its data are blind by default."""
+    """A signal region histograms the test's observable. Until `unblind`, the data events that
+    pass the `cuts` of a tested one reach no output."""
     label: str | None = None
     """What figures and tables call it; its name by default."""
     cuts: Cuts = {}
@@ -66,8 +68,16 @@ class Region(Settings):
 
     def overlaps(self, other: "Region") -> bool:
         """Whether the cuts fail to keep the two regions apart."""
-        return all(
-            max(low, other.cuts[name][0]) < min(high, other.cuts[name][1])
-            for name, (low, high) in self.cuts.items()
-            if name in other.cuts
-        )
+        return overlap(self.cuts, other.cuts)
+
+
+def pack_regions(masks: Sequence[Array]) -> Array:
+    """One integer per event, whose bit i says whether the event is in the i-th of `masks`."""
+    bits = 2 ** np.arange(len(masks), dtype=np.int64)
+    return bits @ np.array(masks)
+
+
+def in_any(packed: Array, positions: Iterable[int]) -> Array:
+    """The mask of the events that `pack_regions` put in any of the regions at `positions`."""
+    wanted_bits = sum(2**position for position in positions)
+    return (packed & wanted_bits) != 0

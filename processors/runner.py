@@ -1,92 +1,102 @@
 """Run a processor over chunks of events, with Coffea's executor on Dask."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import awkward as ak
 from coffea.processor import DaskExecutor, ProcessorABC, accumulate
 from distributed import Client
 
+from hwwbell import urls
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.files import code_version, digest
 from hwwbell.samples import record
-from hwwbell.urls import listing
 
-__all__ = ["Chunk", "Processor", "run", "run_cached"]
+__all__ = ["Chunk", "Processor", "Writing", "remove_damaged", "run", "run_cached"]
+
+Context = TypeVar("Context")
+"""What a processor must know about a batch besides its events. Each processor has its own kind."""
+Other = TypeVar("Other")
 
 
 class Task(Protocol):
     """What a worker reads in one go."""
 
     @property
-    def context(self) -> dict[str, Any]:
-        """What the processor needs to know about the events; `origin` names the user's file."""
+    def origin(self) -> str:
+        """The user's file that the events came from, which messages name."""
 
-    def batches(self) -> Iterator[tuple[ak.Array, dict[str, Any]]]:
-        """Runs of events, each with its whole context."""
+    def batches(self) -> Iterator[tuple[ak.Array, Any]]:
+        """Runs of events, each with its context."""
 
 
 @dataclass(frozen=True)
-class Chunk:
-    """A table that a processor wrote."""
+class Writing(Generic[Context]):
+    """The context of a processor that writes a table."""
 
     url: str
-    key: str
-    """Changes whenever the rows might have."""
-    metadata: dict[str, Any]
-    context: dict[str, Any] = field(default_factory=dict)
-    part: int = 0
+    """Where the table goes."""
+    context: Context
+
+
+@dataclass(frozen=True)
+class Chunk(Generic[Context]):
+    """A table that one processor wrote, with the context for the next."""
+
+    url: str
+    rows: int
+    origin: str
+    """The user's file that the events came from."""
+    part: int
     """The position of its dataset among the inputs."""
+    context: Context
 
     @property
-    def rows(self) -> int:
-        """Its length."""
-        return self.metadata["rows"]
+    def key(self) -> str:
+        """The table's name, which changes whenever the rows might have."""
+        return self.url.rpartition("/")[2]
 
-    def told(self, **context: Any) -> "Chunk":
-        """The same with more in its context."""
-        return replace(self, context=self.context | context)
+    def given(self, context: Other) -> "Chunk[Other]":
+        """The same table with another context."""
+        return Chunk(self.url, self.rows, self.origin, self.part, context)
 
-    def batches(self) -> Iterator[tuple[ak.Array, dict[str, Any]]]:
+    def batches(self) -> Iterator[tuple[ak.Array, Context]]:
         """The one batch that it is."""
         yield record.read_table(self.url), self.context
 
 
-class Processor(ProcessorABC):
-    """A Coffea processor of the event record, whose `attrs` hold the events' context."""
+class Processor(ProcessorABC, Generic[Context]):
+    """A Coffea processor of hwwbell's tables, which come with a context as their `attrs`."""
 
-    def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
-        """Process one chunk."""
-        raise NotImplementedError
-
-    def process(self, events: ak.Array) -> dict[str, Any]:
-        """Coffea's entry point."""
-        return self.handle(ak.Array(events.layout), dict(events.attrs))
+    def unpack(self, events: ak.Array) -> tuple[ak.Array, Context]:
+        """The bare events, and their context."""
+        return ak.Array(events.layout), events.attrs["context"]
 
     def postprocess(self, accumulator: Any) -> Any:
         """Nothing is left to do."""
         return accumulator
 
 
-def _work(processor: Processor, task: Task) -> dict[str, Any]:
+def _work(processor: ProcessorABC, task: Task) -> dict[str, Any]:
     """Faults come back as values: Dask would print a traceback for anything raised here."""
     output: Any = {}
     try:
         for events, context in task.batches():
-            output = accumulate([processor.process(ak.Array(events, attrs=context))], output)
+            result = processor.process(ak.Array(events, attrs={"context": context}))
+            output = accumulate([result], output)
     except BadFilesError as error:
         return {"bad_files": list(error.causes.items())}
     except HwwbellError as error:
-        return {"errors": [f"{task.context['origin']}: {error}"]}
+        return {"errors": [f"{task.origin}: {error}"]}
     except OSError as error:
         return {"errors": [f"{error.filename or 'a worker'}: {error.strerror or error}"]}
-    return output
+    return {"output": output}
 
 
 def run(
-    client: Client, processor: Processor, tasks: Sequence[Task], label: str | None
+    client: Client, processor: ProcessorABC, tasks: Sequence[Task], label: str | None
 ) -> dict[str, Any]:
     """The accumulated output of `processor`, under a progress bar if there is a `label`."""
     if not tasks:
@@ -99,32 +109,59 @@ def run(
         treereduction=6,
     )
     with client.as_current():  # Coffea's progress bar looks for the current client
-        output, _ = executor(tasks, partial(_work, processor), None)
-    if output.get("errors"):
-        raise HwwbellError(min(output["errors"]))
-    if output.get("bad_files"):
-        raise BadFilesError(dict(output["bad_files"]))
-    return output
+        outcome, _ = executor(tasks, partial(_work, processor), None)
+    if outcome.get("errors"):
+        raise HwwbellError(min(outcome["errors"]))
+    if outcome.get("bad_files"):
+        raise BadFilesError(dict(outcome["bad_files"]))
+    return outcome["output"]
+
+
+def _remove_if_damaged(url: str) -> None:
+    try:
+        record.read_table(url)
+    except BadFilesError:
+        urls.remove(url)
+
+
+def remove_damaged(client: Client, tables: Iterable[str]) -> None:
+    """Delete those of the cached `tables` that fail their checksums, so that they are redone."""
+    client.gather(client.map(_remove_if_damaged, list(tables), pure=False))
 
 
 def run_cached(
-    client: Client, processor: Processor, chunks: Sequence[Chunk], folder: str, settings: Any
-) -> list[Chunk]:
+    client: Client,
+    processor: Processor[Writing[Context]],
+    chunks: Sequence[Chunk[Context]],
+    folder: str,
+    settings: Any,
+) -> list[Chunk[Context]]:
     """Have `processor` write a table per chunk into `folder`, and return those tables.
 
-    A table is named by everything that went into it and appears only when whole, so one that exists
-    is up to date.
+    A table is named by everything that went into it, `settings` included, and appears only when
+    whole. So one that exists and passes its checksums is up to date.
     """
-    chunks, version = [x for x in chunks if x.rows], digest(code_version(), settings)
-    keys, present = [digest(x.key, x.context, version) for x in chunks], listing(folder)
-    urls = [f"{folder}/{key}.parquet" for key in keys]
-    missing = [
-        replace(chunk.told(output=url), metadata={"rows": chunk.rows})
-        for chunk, key, url in zip(chunks, keys, urls, strict=True)
-        if f"{key}.parquet" not in present
+    version = digest(code_version(), settings)
+    jobs = [
+        chunk.given(
+            Writing(f"{folder}/{digest(chunk.key, chunk.context, version)}.parquet", chunk.context)
+        )
+        for chunk in chunks
+        if chunk.rows
     ]
-    run(client, processor, sorted(missing, key=lambda x: -x.rows), folder.rpartition("/")[2])
-    return [
-        replace(chunk, url=url, key=key, metadata=record.read_metadata(url))
-        for chunk, key, url in zip(chunks, keys, urls, strict=True)
-    ]
+
+    def present() -> set[str]:
+        return {f"{folder}/{name}" for name in urls.listing(folder)}
+
+    remove_damaged(client, present() & {job.context.url for job in jobs})
+    done = present()
+    missing = [job for job in jobs if job.context.url not in done]
+    largest_first = sorted(missing, key=lambda job: -job.rows)
+    run(client, processor, largest_first, label=folder.rpartition("/")[2])
+
+    def written(job: Chunk[Writing[Context]]) -> Chunk[Context]:
+        url = job.context.url
+        table = job.given(job.context.context)
+        return replace(table, url=url, rows=record.read_metadata(url)["rows"])
+
+    return [written(job) for job in jobs]

@@ -5,86 +5,174 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+import pydantic
 
-from hwwbell.errors import naming
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.couplings import coupling_weights
-from hwwbell.physics.cuts import Preselection, cut_steps
+from hwwbell.physics.cuts import Cuts, Preselection, cut_steps, passes
 from hwwbell.physics.detector import Detector
-from hwwbell.physics.spin_weights import COMPONENTS, spin_components, template_weight
+from hwwbell.physics.frames import Decay
+from hwwbell.physics.spin_weights import Generated, spin_components, template_weight
+from hwwbell.physics.variations import Survey
 from hwwbell.processors.regions import Region
-from hwwbell.processors.runner import Processor
+from hwwbell.processors.runner import Processor, Writing
 from hwwbell.samples import record
-from hwwbell.samples.checks import check_events
+from hwwbell.samples.sources import Source
 
-__all__ = ["Select"]
+__all__ = ["PRESELECTION", "Count", "Select", "SelectContext", "Summary"]
+
+PRESELECTION = ""
+"""What a cutflow calls the preselection. No region can have this name."""
 
 
 @dataclass(frozen=True)
-class Select(Processor):
-    """Writes the record of the kept events, with their spin weights, true I3 and true W* mass.
+class Count:
+    """A sum of weights, with the sum of their squares."""
 
-    A chunk's context gives its `decays` (None but for the signal), its alternative `weights`, the
-    regions that are `blind` for it, and its entries that are `repeated` from another data stream.
-    """
+    events: float = 0.0
+    variance: float = 0.0
+
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.events + other.events, self.variance + other.variance)
+
+    def scaled(self, factor: float) -> "Count":
+        """The same with every weight multiplied by `factor`."""
+        return Count(self.events * factor, self.variance * factor**2)
+
+    @property
+    def error(self) -> float:
+        """The statistical error of `events`."""
+        return self.variance**0.5
+
+
+@dataclass(frozen=True)
+class SelectContext:
+    """What the selection must know about a batch of events."""
+
+    decays: Generated | None = None
+    """How the Ws decayed; None unless the events are the signal."""
+    weights: tuple[str, ...] = ()
+    """The fields that hold alternative weights."""
+    blind: tuple[Cuts, ...] = ()
+    """Events that pass any of these sets of cuts are dropped before anything is counted."""
+    repeated: tuple[int, ...] = ()
+    """The entries that another stream of data has too."""
+    source: Source | None = None
+    """What the file is. The table of its first chunk records that."""
+
+
+class Summary(pydantic.BaseModel):
+    """The metadata of a table of selected events, which also counts the events not kept."""
+
+    rows: int
+    """The events that were kept."""
+    sum_of_weights: float
+    """Of the generator's weights, before any cut."""
+    without_truth: int
+    """The signal's kept events that lack the four true leptons."""
+    cutflow: dict[str, dict[str, Count]]
+    """By region, or `PRESELECTION`, and step."""
+    survey: Survey
+    source: dict[str, Any] | None
+    """In a file's first table, `Source.as_json`."""
+
+
+def _step_sums(weight: Array, steps: Columns) -> dict[str, Count]:
+    squares = weight**2
+    return {
+        step: Count(float(weight @ passed), float(squares @ passed))
+        for step, passed in steps.items()
+    }
+
+
+def _weight_ratios(events: ak.Array, names: tuple[str, ...]) -> Array:
+    """Each alternative weight over the nominal one, or 0 where that is 0: (event, name)."""
+    nominal = record.flat(events["weight"])
+    divisor = np.where(nominal == 0, np.inf, nominal)
+    ratios = [record.flat(events[name]) / divisor for name in names]
+    return np.column_stack(ratios) if names else np.zeros((len(events), 0))
+
+
+def _truth_columns(decay: Decay, spin: Array | None) -> dict[str, Any]:
+    """What is kept of the true decay. Only the signal has `spin` components."""
+    if spin is None:
+        spin = couplings = np.zeros((len(decay.mass), 0))
+    else:
+        couplings = coupling_weights(decay, template_weight(spin, "entangled"))
+    return {
+        "spin": record.as_lists(spin.astype(np.float32)),
+        "couplings": record.as_lists(couplings.astype(np.float32)),
+        "true_i3": event_i3(decay.plus, decay.minus).astype(np.float32),
+        "true_star_mass": np.minimum(decay.mass_plus, decay.mass_minus).astype(np.float32),
+        "true_heavy_mass": np.maximum(decay.mass_plus, decay.mass_minus).astype(np.float32),
+    }
+
+
+@dataclass(frozen=True)
+class Select(Processor[Writing[SelectContext]]):
+    """Writes the record of the kept events, with their spin weights, true I3 and true W masses."""
 
     preselection: Preselection
     regions: dict[str, Region]
 
-    def handle(self, events: ak.Array, context: dict[str, Any]) -> dict[str, Any]:
-        """Select one chunk."""
-        table, sums = self.selected(events, context)
-        record.write_table(context["output"], table, sums | {"source": context["source"]})
+    def process(self, events: ak.Array) -> dict[str, Any]:
+        """Select one chunk, and write its table."""
+        events, job = self.unpack(events)
+        table, summary = self.selected(events, job.context)
+        record.write_table(job.url, table, summary.model_dump())
         return {}
 
-    def selected(
-        self, events: ak.Array, context: dict[str, Any]
-    ) -> tuple[ak.Array, dict[str, Any]]:
+    def selected(self, events: ak.Array, context: SelectContext) -> tuple[ak.Array, Summary]:
         """The kept events, and the sums over all."""
-        with naming(context["origin"]):
-            check_events(events, context["first"], context["weights"])
-        counted = np.ones(len(events), bool)
-        counted[context["repeated"]] = False
-        total = float(record.generator_weight(events)[counted].sum())
-        counted &= self.preselection.has_two(record.leptons(events), len(events))
-        events = record.take(events, [*record.FIELDS, *context["weights"]], counted)
-        detector, weight = record.detector(events), record.flat(events["weight"]).astype(float)
-        keep = self.preselection.could_pass(detector.leptons, len(detector))
-        table = record.take(events, events.fields, keep)
+        # Drop the data that are blind or counted elsewhere, and sum the weights of the rest.
+        counted = ~self._is_blind(events, context.blind)
+        counted[list(context.repeated)] = False
+        sum_of_weights = record.generator_weight(events)[counted].sum()
 
-        # The signal's dropped events count in the cutflow too, so they need their spin weights.
-        decay = record.true_decay(events if context["decays"] else table)
-        spin, couplings = np.zeros((2, len(table), 0))
-        if context["decays"]:
-            spin = spin_components(decay, context["decays"])
+        # Events with two leptons enter the cutflow; those that might be preselected are kept.
+        in_cutflow = counted & self.preselection.has_two(record.leptons(events), len(events))
+        weight_ratios = _weight_ratios(events, context.weights)
+        events = record.take(events, record.FIELDS, in_cutflow)
+        detector = record.detector(events)
+        kept = self.preselection.could_pass(detector.leptons, len(detector))
+        table, entry = record.take(events, record.FIELDS, kept), np.flatnonzero(in_cutflow)[kept]
+
+        # The cutflow shows the signal in the Standard Model, so all of it needs spin weights.
+        weight = record.flat(events["weight"]).astype(float)
+        if context.decays:
+            decay = record.true_decay(events)
+            spin = spin_components(decay, context.decays)
             weight = weight * template_weight(spin, "entangled")
-            spin, decay = spin[keep], decay[keep]
-            couplings = coupling_weights(decay, template_weight(spin, "entangled"))
-        columns = {
-            "entry": np.flatnonzero(counted)[keep],
-            "spin": record.as_lists(spin.astype(np.float32)),
-            "couplings": record.as_lists(couplings.astype(np.float32)),
-            "true_i3": event_i3(decay.plus, decay.minus).astype(np.float32),
-            "true_star_mass": np.minimum(decay.mass_plus, decay.mass_minus).astype(np.float32),
-            "true_heavy_mass": np.maximum(decay.mass_plus, decay.mass_minus).astype(np.float32),
-        }
-        unknown = spin[:, COMPONENTS.index("unknown")].sum() if context["decays"] else 0
-        return ak.Array({name: table[name] for name in table.fields} | columns), {
-            "sum_of_weights": total,
-            "without_truth": int(unknown),
-            "cutflow": self._cutflow(detector, weight, context["blind"]),
-        }
+            truth = _truth_columns(decay[kept], spin[kept])
+            without_truth = int(template_weight(spin[kept], "unknown").sum())
+        else:
+            truth, without_truth = _truth_columns(record.true_decay(table), None), 0
 
-    def _cutflow(self, detector: Detector, weight: Array, blind: list[str]) -> dict[str, Any]:
-        """The sum of weights and of their squares after each step, by region."""
+        summary = Summary(
+            rows=len(table),
+            sum_of_weights=sum_of_weights,
+            without_truth=without_truth,
+            cutflow=self._cutflow(detector, weight),
+            survey=Survey.of(record.simulated(table), record.flat(table["weight"])),
+            source=context.source.as_json() if context.source else None,
+        )
+        columns = {name: table[name] for name in table.fields} | truth
+        columns |= {"entry": entry, "weight_ratios": record.as_lists(weight_ratios[entry])}
+        return ak.Array(columns), summary
 
-        def sums(weights: Array, steps: dict[str, Array]) -> dict[str, Any]:
-            return {name: [weights @ mask, weights**2 @ mask] for name, mask in steps.items()}
+    def _is_blind(self, events: ak.Array, blind: tuple[Cuts, ...]) -> Array:
+        """The mask of the events that are in any blind region."""
+        is_blind = np.zeros(len(events), bool)
+        if blind:
+            selected = self.preselection.apply(record.detector(events))
+            is_blind[selected.mask] = np.any([passes(selected.events, cuts) for cuts in blind], 0)
+        return is_blind
 
+    def _cutflow(self, detector: Detector, weight: Array) -> dict[str, dict[str, Count]]:
         selected = self.preselection.apply(detector)
-        cutflow = {"": sums(weight, selected.steps)}
+        cutflow = {PRESELECTION: _step_sums(weight, selected.steps)}
         for name, region in self.regions.items():
-            if name not in blind:
-                cutflow[name] = sums(weight[selected.mask], cut_steps(selected.events, region.cuts))
+            steps = cut_steps(selected.events, region.cuts)
+            cutflow[name] = _step_sums(weight[selected.mask], steps)
         return cutflow

@@ -1,5 +1,7 @@
 """Samples as the configuration names them, and how their events are normalised."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +13,21 @@ from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import Source
 from hwwbell.settings import Positive, Settings
 
-__all__ = ["Dataset", "Datasets", "Files", "OpenDataset", "Sample", "settle"]
+__all__ = [
+    "Dataset",
+    "Datasets",
+    "FileSums",
+    "Files",
+    "OpenDataset",
+    "Sample",
+    "by_generation",
+    "settle",
+]
+
+SKIM_SHARE = 0.95
+"""No detector accepts this share of a whole process. With forced decays, it takes about half."""
+ENOUGH_IN_DATASET, ENOUGH_IN_FILE = 10, 50
+"""The events that it takes to tell a skim from luck. One file among thousands needs more."""
 
 
 def _as_list(value: Any) -> Any:
@@ -32,10 +48,18 @@ class Dataset(Settings):
     """What the files store (for a skim), the sum over their events (for a slice), or a number."""
     data: bool = False
     """In a background: these are data, which count with their weights and no cross section."""
-    scale: Annotated[float, pydantic.Field(allow_inf_nan=False)] = 1
+    scale: Annotated[float, pydantic.Field(ge=-1e30, le=1e30)] = 1
     """A factor on every weight; -1 subtracts the dataset."""
     reading: Reading = Reading()
     """Replaces single settings of the configuration's `reading`."""
+
+    def check_role(self, role: str) -> None:
+        """Fail on the keys that would do nothing in a sample with this role."""
+        if self.data and role == "signal":
+            raise ValueError("'data: true' is for a background; the signal is simulated")
+        for key in ("cross_section", "sum_of_weights"):
+            if getattr(self, key) and (self.data or role == "data"):
+                raise ValueError(f"'{key}' does not apply to data, which count with their weights")
 
 
 Datasets = Annotated[tuple[Dataset, ...], pydantic.Field(min_length=1)]
@@ -55,36 +79,143 @@ class Sample(Settings):
     """The name shown in figures."""
 
     @pydantic.model_validator(mode="after")
-    def _only_the_signal_has_spin(self) -> Self:
+    def _keys_suit_the_role(self) -> Self:
         if (self.decays or self.nulls) and self.role != "signal":
             raise ValueError("'decays' and 'nulls' apply only to the sample with 'role: signal'")
+        if self.nulls and self.decays == "isotropic":
+            raise ValueError("with 'nulls' nothing is reweighted, so 'decays' cannot be isotropic")
+        for datasets in (self.datasets, *self.nulls.values()):
+            for dataset in datasets:
+                dataset.check_role(self.role)
         return self
+
+    @property
+    def has_simulation(self) -> bool:
+        """Whether any of its datasets is simulated."""
+        return self.role != "data" and not all(dataset.data for dataset in self.datasets)
+
+
+@dataclass(frozen=True)
+class FileSums:
+    """What the selection counted in a file."""
+
+    weight: float = 0.0
+    """The sum of the generator's weights over all its events."""
+    kept: int = 0
+    """The number of events that pass the preselection, or nearly."""
+
+    def __add__(self, other: "FileSums") -> "FileSums":
+        return FileSums(self.weight + other.weight, self.kept + other.kept)
 
 
 @dataclass(frozen=True)
 class OpenDataset:
-    """A dataset whose files have been found and checked."""
+    """Files that were generated together, or recorded data, once they have been checked."""
 
     sources: tuple[Source, ...]
     cross_section: float | None
     """In pb; None for data."""
-    sum_of_weights: Literal["stored", "events"] | float
+    sum_of_weights: Literal["stored", "events", "unneeded"] | float | None
+    """None for each file's stored sum if it has one, and else that over its events. Data, and a
+    sample with a stated yield, need none."""
     scale: float
     decays: Generated | None
     """None unless it is the signal."""
 
-    def total_weight(self, counted: dict[str, float]) -> float:
-        """The sum of weights, given the one over each file's events."""
+    @property
+    def is_data(self) -> bool:
+        """Whether the events were recorded, as the observation or for a background."""
+        return self.cross_section is None
+
+    def total_weight(self, counted: dict[str, FileSums]) -> float:
+        """The sum of weights before any skim, given what was counted in each file."""
         if isinstance(self.sum_of_weights, float):
             return self.sum_of_weights
+        in_events = sum(sums.weight for sums in counted.values())
+        if self.sum_of_weights == "unneeded":
+            return in_events
+        # A sum for a whole dataset is repeated in each of its files, and counts once.
+        of_dataset = next((each for each in self.sources if "dataset" in each.metadata), None)
+        if self.sum_of_weights == "events":
+            if of_dataset and not _agree(of_dataset.metadata["sum_of_weights"], in_events):
+                raise _not_whole(of_dataset)
+            sliced = [each for each in self.sources if each.metadata.get("sum_is") == "unknown"]
+            _refuse_plain_skim(sliced, counted, "set 'sum_of_weights: stored'")
+            return in_events
+        if of_dataset:
+            return of_dataset.metadata["sum_of_weights"]
         stored = {
-            # A sum for a whole dataset is repeated in each of its files, and counts once.
-            x.metadata.get("dataset", x.path): x.metadata["sum_of_weights"]
-            for x in self.sources
-            if self.sum_of_weights == "stored" and "sum_of_weights" in x.metadata
+            source.path: source.metadata.get("sum_of_weights", counted[source.path].weight)
+            for source in self.sources
         }
-        others = [x.path for x in self.sources if x.metadata.get("dataset", x.path) not in stored]
-        return sum(stored.values()) + sum(counted.get(path, 0.0) for path in others)
+        if self.sum_of_weights is None:
+            as_if_whole = [
+                s for s in self.sources if _agree(stored[s.path], counted[s.path].weight)
+            ]
+            remedy = (
+                "state 'sum_of_weights' as the sum before the skim, or as 'events' if "
+                "'cross_section' is that of these events alone"
+            )
+            _refuse_plain_skim(as_if_whole, counted, remedy)
+        return sum(stored.values())
+
+    def weight_in_slice(self, total_weight: float) -> float:
+        """The part of `total_weight` in the slice of true pT that `hwwbell simulate` kept."""
+        if not _slice_of(self.sources[0]):
+            return total_weight
+        return sum(source.metadata["cutflow"]["generated"] for source in self.sources)
+
+
+def _agree(stored: float, counted: float) -> bool:
+    """Whether two sums of weights are the same, but for single precision."""
+    return math.isclose(stored, counted, rel_tol=1e-3)
+
+
+def _not_whole(source: Source) -> HwwbellError:
+    return HwwbellError(
+        f"{source.path}: is a skim, so 'sum_of_weights: events' would give its events the cross "
+        "section of all that were generated; remove that key, and the stored sum is used"
+    )
+
+
+def _refuse_plain_skim(sources: list[Source], counted: dict[str, FileSums], remedy: str) -> None:
+    """Fail if nearly all events pass the preselection, in one of the files or in all together."""
+    each_file = [([source], ENOUGH_IN_FILE) for source in sources]
+    for files, enough in [*each_file, (sources, ENOUGH_IN_DATASET)]:
+        events = sum(source.events for source in files)
+        kept = sum(counted[source.path].kept for source in files)
+        if events >= enough and kept >= SKIM_SHARE * events:
+            raise HwwbellError(
+                f"{files[0].path}: is plainly a skim, as {kept} of {events} events have the "
+                f"preselection's leptons; {remedy}"
+            )
+
+
+def _slice_of(source: Source) -> list[float] | None:
+    """The window of true pT that `hwwbell simulate` kept."""
+    return source.metadata.get("recipe", {}).get("true_pt")
+
+
+def by_generation(dataset: Dataset, sources: Sequence[Source]) -> list[tuple[Source, ...]]:
+    """The files in groups that each have their own normalisation.
+
+    These are ATLAS's numbered datasets, and the slices of true pT of `hwwbell simulate`. A file
+    without events may not say which it is of, and joins the first group.
+    """
+    groups: dict[str, list[Source]] = {}
+    for source in sorted(sources, key=lambda source: not source.events):
+        generation = str([source.metadata.get("dataset"), _slice_of(source)])
+        if groups and not source.events and not _slice_of(source):
+            generation = next(iter(groups))
+        groups.setdefault(generation, []).append(source)
+    first, *others = groups.values()
+    if others and (dataset.cross_section or isinstance(dataset.sum_of_weights, float)):
+        raise HwwbellError(
+            f"{others[0][0].path}: was generated apart from {first[0].path}, so one stated "
+            "'cross_section' or 'sum_of_weights' cannot be right for both; list them as separate "
+            "datasets"
+        )
+    return [tuple(group) for group in groups.values()]
 
 
 def _stored(key: str, sources: tuple[Source, ...]) -> Any:
@@ -99,25 +230,25 @@ def _stored(key: str, sources: tuple[Source, ...]) -> Any:
     return first.metadata.get(key)
 
 
-def _sum_of_weights(
-    dataset: Dataset, sources: tuple[Source, ...]
-) -> Literal["stored", "events"] | float:
-    for source in sources:
-        kind, stored = source.metadata.get("sum_is"), source.metadata.get("sum_of_weights")
-        if kind == "placeholder" and dataset.sum_of_weights in (None, "stored"):
-            raise HwwbellError(
-                f"{source.path}: its cross section and sum of weights are placeholders; state "
-                "'cross_section' and 'sum_of_weights' (a number, or events)"
-            )
-        if kind == "unknown" and dataset.sum_of_weights is None:
-            raise HwwbellError(
-                f"{source.path}: stores a sum of weights, {stored:g}, for other than its "
-                f"{source.events} events; set 'sum_of_weights: stored' if it is a skim, or "
-                "'sum_of_weights: events' if it is a slice"
-            )
-        if dataset.sum_of_weights == "stored" and stored is None and source.events:
-            raise HwwbellError(f"{source.path}: stores no sum of weights; state 'sum_of_weights'")
-    return dataset.sum_of_weights or "stored"
+def _check_sum_of_weights(dataset: Dataset, source: Source) -> None:
+    """Fail unless what the file stores and what the dataset states give one right sum."""
+    stated, stored = dataset.sum_of_weights, source.metadata.get("sum_of_weights")
+    stored_for = source.metadata.get("sum_is")
+    if stored_for == "placeholder" and stated in (None, "stored"):
+        raise HwwbellError(
+            f"{source.path}: its cross section and sum of weights are placeholders; state "
+            "'cross_section' and 'sum_of_weights' (a number, or events)"
+        )
+    if stored_for == "unknown" and stated is None:
+        raise HwwbellError(
+            f"{source.path}: stores a sum of weights, {stored:g}, for other than its "
+            f"{source.events} events; set 'sum_of_weights: stored' if it is a skim, or "
+            "'sum_of_weights: events' if it is a slice"
+        )
+    if stated == "stored" and stored is None and source.events:
+        raise HwwbellError(f"{source.path}: stores no sum of weights; state 'sum_of_weights'")
+    if stated == "events" and source.metadata.get("skim") == "preselection":
+        raise _not_whole(source)
 
 
 def _decays(sample: Sample, sources: tuple[Source, ...]) -> Decays:
@@ -160,8 +291,16 @@ def settle(
                 + (f"simulation, but has {fix}" if is_data else f"data, but has no {fix}")
             )
     if is_data:
-        return OpenDataset(sources, None, "events", dataset.scale, None)
-    total = "events" if has_yield else _sum_of_weights(dataset, sources)
+        return OpenDataset(sources, None, "unneeded", dataset.scale, None)
+    if not has_yield:
+        for source in sources:
+            _check_sum_of_weights(dataset, source)
+    if state == "entangled" and _stored("decays", sources) == "isotropic":
+        raise HwwbellError(
+            f"{sources[0].path}: was made with 'decays: isotropic', and beside 'nulls' it is not "
+            "reweighted to the Standard Model; remove 'nulls'"
+        )
+    total: Any = "unneeded" if has_yield else dataset.sum_of_weights
     stored = _stored("cross_section", sources)
     cross_section = dataset.cross_section or stored or (1.0 if has_yield else None)
     if cross_section is None:

@@ -17,18 +17,19 @@ import pyarrow.parquet as pq
 import vector
 
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.files import FORMAT_VERSION
+from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.frames import Decay, components, helicity_decay
+from hwwbell.physics.variations import Simulated
 from hwwbell.urls import reading, written
 
 __all__ = [
     "FIELDS",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
-    "UNKNOWN_FLAVOUR",
     "as_lists",
+    "as_matrix",
     "assemble",
     "counts",
     "detector",
@@ -40,6 +41,7 @@ __all__ = [
     "read_metadata",
     "read_table",
     "rows",
+    "simulated",
     "stored_metadata",
     "take",
     "true_decay",
@@ -58,8 +60,6 @@ TRUTH_FIELDS = (
     "true_met_phi",
     "true_pt",  # of the four leptons together; with top quarks, the geometric mean of theirs
 )
-UNKNOWN_FLAVOUR = -128
-"""The `jet_flavour` where a file stores none."""
 FIELDS = (
     "event_id",
     "weight",
@@ -102,6 +102,14 @@ def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
     """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
     filled = np.ones(len(matrix), int) if present is None else present
     return lists(matrix.ravel(), filled * matrix.shape[1])
+
+
+def as_matrix(values: ak.Array, width: int) -> Array:
+    """The inverse of `as_lists`: (entry, `width`), with zeros for an empty list."""
+    numbers, present = flat(values), counts(values) > 0
+    matrix = np.zeros((len(values), width), numbers.dtype)
+    matrix[present] = numbers.reshape(present.sum(), width)
+    return matrix
 
 
 def no_jets() -> Columns:
@@ -166,6 +174,18 @@ def detector(events: ak.Array) -> Detector:
     return Detector(leptons(events), jets, met * np.cos(phi), met * np.sin(phi))
 
 
+def simulated(events: ak.Array) -> Simulated:
+    """The part of the record that variations use, and that data lack."""
+    met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
+    return Simulated(
+        true_met=(met * np.cos(phi), met * np.sin(phi)),
+        true_pt=flat(events["true_pt"]),
+        jets=_objects(events, "jet", "btag"),
+        jet_flavour=flat(events["jet_flavour"]),
+        weights={},
+    )
+
+
 def _true_momentum(events: ak.Array, name: str) -> vector.MomentumNumpy4D:
     parts = {x: flat(events[f"true_{name}_{x}"]).astype(np.float64) for x in MOMENTUM}
     return vector.MomentumNumpy4D(parts)
@@ -226,8 +246,7 @@ def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
     if checksum and checksum != _footer_checksum(schema, footer.num_rows, header):
         raise HwwbellError("damaged: its footer does not match its checksum")
     metadata = json.loads(header)
-    if metadata["format_version"] > FORMAT_VERSION:
-        raise HwwbellError("written by a newer hwwbell; upgrade to read it")
+    check_format_version(metadata["format_version"])
     return {**metadata, "rows": footer.num_rows}
 
 

@@ -1,71 +1,55 @@
 """The selected, reconstructed events as arrays, for users to cut and histogram as they like."""
 
 import importlib
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
-import dask
-import numpy as np
-from coffea.processor import ProcessorABC
 
+from hwwbell.analysis.commands.event_rows import EventRows, differences_from_run
 from hwwbell.analysis.config import Config, as_config
+from hwwbell.analysis.stages.blinding import is_whole
 from hwwbell.analysis.stages.channels import check_models
-from hwwbell.analysis.stages.inputs import NOMINAL, list_inputs
-from hwwbell.analysis.stages.selection import blind_regions, select
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.scores_file import SCORES, read_scores
+from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.storage.output_folder import output_folder
 from hwwbell.analysis.storage.work_folder import shared_models
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.angular import ANGULAR
-from hwwbell.physics.features import FEATURES
-from hwwbell.physics.spin_weights import COMPONENTS, template_weight
+from hwwbell.models.score import BinnedScore
 from hwwbell.processors.cluster import Cluster, connect
-from hwwbell.processors.file_parts import FilePart
-from hwwbell.processors.reconstruct import Reconstruct
-from hwwbell.processors.regions import Region
+from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk
-from hwwbell.processors.select import Select
 from hwwbell.processors.workers import on_gpus
 from hwwbell.samples import record
-from hwwbell.samples.sources import open_source
 
-__all__ = ["EventProcessor", "events"]
+__all__ = ["dask_awkward", "events"]
 
-EVERYTHING = "all events"
-NULLS = ("dephased", "longitudinal", "product")
+TUNING_DEPENDS_ON = {
+    *("samples", "reading", "luminosity", "yields", "preselection", "regions"),
+    *("tests", "state", "variations", "models", "score", "separable"),
+}
 
 
-def _dask_awkward() -> Any:
+def dask_awkward() -> Any:
+    """That package, which is an extra."""
     try:
         return importlib.import_module("dask_awkward")
     except ImportError as error:
         raise HwwbellError("lazy arrays need: pip install 'hwwbell[dask-awkward]'") from error
 
 
-def _rows(config: Config, models: str, table: ak.Array, context: dict[str, Any]) -> ak.Array:
-    """A row for each preselected event of a table that `Select` made."""
-    everywhere = dict.fromkeys([*FEATURES, *ANGULAR], (EVERYTHING,))
-    regions = config.regions | {EVERYTHING: Region()}
-    processor = Reconstruct(config.preselection, regions, everywhere, config.reconstruction, models)
-    seen = processor.observe(record.detector(table), record.flat(table["event_id"]), [])
-    entry, bits = seen["entry"], seen["regions"]
-    weight = record.flat(table["weight"])[entry] * context["scale"]
-    columns = {"event_id": record.flat(table["event_id"])[entry], "weight": weight}
-    if context["decays"]:
-        spin = record.flat(table["spin"]).reshape(-1, len(COMPONENTS))[entry]
-        columns["weight"] = weight * template_weight(spin, "entangled")
-        columns |= {f"weight_{null}": weight * template_weight(spin, null) for null in NULLS}
-    inside = {f"in_{name}": bits >> bit & 1 == 1 for bit, name in enumerate(config.regions)}
-    columns |= inside | {name: seen[name] for name in everywhere}
-    columns["true_i3"] = record.flat(table["true_i3"])[entry]
-    hidden = np.any([bits < 0, *(inside[f"in_{name}"] for name in context["blind"])], axis=0)
-    return ak.Array(record.rows(columns, ~hidden))
+def _own_scores(config: Config, folder: Path) -> list[BinnedScore]:
+    """Those of the run in `folder`, if there is one and this configuration would tune the same."""
+    if not all((folder / name).exists() for name in ("results.json", SCORES)):
+        return []
+    is_same = TUNING_DEPENDS_ON.isdisjoint(differences_from_run(config, folder))
+    return read_scores(folder) if is_same else []
 
 
-def _of_chunk(config: Config, models: str, chunk: Chunk) -> ak.Array:
-    return _rows(config, models, record.read_table(chunk.url), chunk.context)
+def _rows_of(rows: EventRows, chunk: Chunk[RowsContext]) -> ak.Array:
+    return rows(record.read_table(chunk.url), chunk.context.scale, chunk.context.is_signal)
 
 
 def events(
@@ -76,84 +60,55 @@ def events(
     cluster: Cluster = None,
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Each sample's preselected events, with their features, regions, I3 and expected `weight`.
+    """Each sample's preselected events, through the same selection and models as a run.
 
-    The selection runs now, or is taken from `output`, because the weights need its sums. With
-    `lazy` the arrays are dask-awkward's, and the reconstruction runs when they are computed.
+    Until `unblind`, the data events in a tested signal region are left out. The data's
+    `attrs["blind_regions"]` then lists every region that may have lost events that way.
+
+    Args:
+        config: A `Config`, a YAML file, or the name of a shipped configuration.
+        output: The folder in which the selected events are kept, or found from a run.
+        lazy: Return dask-awkward's arrays. The selection still runs now, because the weights need
+            its sums, and the reconstruction runs when the arrays are computed.
+        cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
+        workers: Without a `cluster`, the number of local workers; one per core by default.
+
+    Returns:
+        An awkward array for each sample, with these fields:
+
+        - `weight`: expected events, with the signal in the Standard Model. The signal also has
+          `weight_dephased`, `weight_longitudinal` and `weight_product`.
+        - `in_REGION`: whether the event is in each region.
+        - Every feature, `i3`, `o_hw`, `o_cp` and `o_odd`.
+        - `event_id`, and `true_i3`, which is NaN without truth.
+        - `score_TEST`, if `output` holds a run of the same configuration: the event's bin, from 0,
+          in that test's signal region, or -1 outside it.
+
+    Examples:
+        >>> signal = {"role": "signal", "datasets": [{"files": "bundled:hww_sm"}]}
+        >>> config = hwwbell.load_config(
+        ...     samples={"hww": signal}, variations={}, reconstruction={"method": "analytic"}
+        ... )
+        >>> higgs = hwwbell.events(config, "arrays", workers=1)["hww"]
+        >>> round(float(sum(higgs.weight[higgs.in_wide])), -3)
+        6000.0
     """
     config = as_config(config)
     listed, hashes = list_inputs(config), check_models(config, angles=True)
-    dak = _dask_awkward() if lazy else None
+    dak = dask_awkward() if lazy else None
     with output_folder(Path(output)) as folder, connect(cluster, workers) as client:
         selection = select(client, config, listed, folder / "cache")
-        read = partial(_of_chunk, config, shared_models(config, folder / "cache", hashes))
-        chunks = [
-            x for x in map(selection.scaled, selection.chunks) if x.context["label"] == NOMINAL
-        ]
-        by_sample = {x: [c for c in chunks if c.context["sample"] == x] for x in config.samples}
+        models = shared_models(config, folder / "cache", hashes)
+        read = partial(_rows_of, EventRows(config, models, _own_scores(config, folder)))
+        chunks = {name: selection.nominal(name) for name in config.samples}
         if dak:
-            return {name: dak.from_map(read, own, label=name) for name, own in by_sample.items()}
-        with on_gpus(client):
-            parts = {name: client.map(read, own, pure=False) for name, own in by_sample.items()}
-        return {name: ak.concatenate(client.gather(own)) for name, own in parts.items()}
-
-
-def _partitions(lazy: Any) -> list[tuple[str, int, int]]:
-    """The file and the entries of each partition of Coffea's events."""
-    layers = list(lazy.dask.layers.values()) if dask.is_dask_collection(lazy) else []
-    if len(layers) != 1 or not hasattr(layers[0], "inputs"):
-        raise HwwbellError(
-            "EventProcessor takes the events just as apply_to_fileset gives them; cut its result"
-        )
-    found = []
-    for path, _, first, last, is_range in layers[0].inputs:
-        if not is_range:  # a file that was not preprocessed: step `first` of `last`
-            size = open_source(path).events
-            first, last = size * first // last, size * (first + 1) // last
-        found.append((path, int(first), int(last)))
-    return found
-
-
-@dataclass(frozen=True)
-class EventProcessor(ProcessorABC):
-    """Selection and reconstruction for Coffea's `apply_to_fileset`, with any schema.
-
-    A signal dataset needs `decays` in its metadata, and recorded data `is_data` unless the files
-    say so. The output has the rows of `events`, with the files' own weights, and `sum_of_weights`.
-    """
-
-    config: Config
-
-    def process(self, events: Any) -> dict[str, Any]:
-        """The lazy output of one dataset."""
-        partitions, config = _partitions(events), self.config
-        check_models(config, angles=True)
-        is_data = open_source(partitions[0][0], config.reading).header.is_data
-        context = {
-            "decays": events.metadata.get("decays"),
-            "blind": blind_regions(config, bool(is_data or events.metadata.get("is_data"))),
-            "weights": (),
-            "repeated": [],
-            "scale": 1.0,
-        }
-        if context["decays"] not in (None, "sm", "isotropic"):
-            raise HwwbellError(f"{events.metadata['dataset']}: 'decays' is sm or isotropic")
-        form = self._partition(context, partitions[0][0], 0, 0)[0].layout.to_typetracer(True)
-        parts = [dask.delayed(self._partition, nout=2)(context, *x) for x in partitions]
-        return {
-            "events": _dask_awkward().from_delayed([x[0] for x in parts], meta=ak.Array(form)),
-            "sum_of_weights": dask.delayed(sum)([x[1] for x in parts]),
-        }
-
-    def _partition(
-        self, context: dict[str, Any], path: str, start: int, stop: int
-    ) -> tuple[ak.Array, float]:
-        config, told = self.config, context | {"origin": path}
-        file = FilePart(config.reading, config.preselection, told, "", 0, [0], (start, stop))
-        ((read, told),) = file.batches()
-        table, sums = Select(config.preselection, config.regions).selected(read, told)
-        return _rows(config, str(config.models), table, told), sums["sum_of_weights"]
-
-    def postprocess(self, accumulator: Any) -> Any:
-        """Nothing is left to do."""
-        return accumulator
+            arrays = {name: dak.from_map(read, own, label=name) for name, own in chunks.items()}
+        else:
+            with on_gpus(client):
+                parts = {name: client.map(read, own, pure=False) for name, own in chunks.items()}
+            arrays = {name: ak.concatenate(client.gather(own)) for name, own in parts.items()}
+    for name in config.with_role("data"):
+        arrays[name].attrs["blind_regions"] = [
+            region for region, own in config.regions.items() if not is_whole(config, own.cuts)
+        ]
+    return arrays

@@ -96,7 +96,7 @@ def _train_trees(client: Client, data: TrainingEvents, settings: Training, path:
 
 def _score_regions(config: Config) -> list[Cuts]:
     """The signal regions that histogram the score, or else all signal regions."""
-    scored = {name for _, regions in scored_fits(config).values() for name in regions}
+    scored = {name for fit in scored_fits(config) for name in fit.regions}
     regions = [config.regions[name] for name in sorted(scored or config.regions)]
     return [region.cuts for region in regions if region.role == "signal"]
 

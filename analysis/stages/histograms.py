@@ -1,6 +1,5 @@
 """From selected events to histograms: the stages that reconstruct and fill."""
 
-import json
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -8,109 +7,132 @@ from typing import Any
 
 from distributed import Client
 
-from hwwbell.analysis.config import Alternative, Config
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import (
     COUNT,
     channel_names,
     check_models,
-    fits,
+    fits_of,
     needs_of,
     observable_of,
 )
-from hwwbell.analysis.stages.inputs import NOMINAL
+from hwwbell.analysis.stages.inputs import NOMINAL, Part
+from hwwbell.analysis.stages.scores_file import SCORES, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, as_file
 from hwwbell.analysis.storage.work_folder import shared_models, work_folder
-from hwwbell.files import FORMAT_VERSION
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
+from hwwbell.models.score import BinnedScore
+from hwwbell.physics.variations import BTagging, Shift, Survey
 from hwwbell.processors.histogram import Binned, Histogram
-from hwwbell.processors.reconstruct import Reconstruct
+from hwwbell.processors.reconstruct import Reconstruct, ReconstructContext
+from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk, run, run_cached
 from hwwbell.processors.workers import check_access, on_gpus
 
 __all__ = ["fill", "reconstruct"]
 
+UNDESCRIBED = {"label": None, "group": None}
+"""How the report presents a variation is kept out of the names of the cached tables."""
+
+
+def _known_processes(config: Config) -> list[str]:
+    """The processes that the cDDPM can be told, if it gives an I3 that is histogrammed."""
+    if "i3" not in needs_of(config) or config.reconstruction.method != "cddpm":
+        return []
+    return list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
+
+
+def _context(part: Part, survey: Survey, has_tag: bool, couplings: bool) -> ReconstructContext:
+    """How to reconstruct a part, with its b-tagging variations at its own tagging rates."""
+    applied: dict[str, Any] = {}
+    for name, variation in part.varied.applied.items():
+        measured = variation.measured_in(survey) if isinstance(variation, BTagging) else variation
+        applied[name] = measured.model_copy(update=UNDESCRIBED)
+    is_shift = {name: isinstance(each, Shift) for name, each in part.varied.of_sample.items()}
+    return ReconstructContext(
+        shifts={name: applied.get(name) for name in is_shift if is_shift[name]},
+        reweightings={name: applied.get(name) for name in is_shift if not is_shift[name]},
+        weights=part.varied.weight_columns,
+        true_tag=part.sample if has_tag and part.label == NOMINAL else None,
+        couplings=couplings,
+    )
+
 
 def reconstruct(
     client: Client, config: Config, selection: Selection, cache: Path, *, couplings: bool = False
-) -> list[Chunk]:
+) -> list[Chunk[RowsContext]]:
     """Run the reconstruction, or reuse it. The tables come back with their normalisation.
 
     With `couplings`, the signal keeps its weights for anomalous couplings.
     """
-    needs, tags = needs_of(config), []
-    if "i3" in needs and config.reconstruction.method == "cddpm":
-        tags = list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
-    chunks = []
-    for chunk in selection.chunks:
-        part = selection.part(chunk)
-        varied = part.label == NOMINAL and config.samples[part.sample].role != "data"
-        variations = {
-            name: variation
-            for name, variation in config.variations.items()
-            if varied and not isinstance(variation, Alternative)
-            if part.sample in (variation.samples or [part.sample])
-        }
-        chunks.append(
-            chunk.told(
-                variations=variations,
-                true_tag=part.sample if varied and part.sample in tags else None,
-                simulated=part.dataset.cross_section is not None,
-                couplings=couplings and part.sample == config.signal,
-            )
-        )
+    tags = set(_known_processes(config)) - set(config.with_role("data"))
+    contexts = [
+        _context(part, survey, part.sample in tags, couplings and part.sample == config.signal)
+        for part, survey in zip(selection.inputs.parts, selection.surveys, strict=True)
+    ]
+    chunks = [chunk.given(contexts[chunk.part]) for chunk in selection.chunks]
+
     hashes, work = check_models(config), work_folder(config, cache)
-    settings = config.preselection, config.regions, needs, config.reconstruction
     models = shared_models(config, cache, hashes)
     check_access(client, work, [f"{models}/{name}" for name in hashes])
-    processor, folder = Reconstruct(*settings, models), f"{work}/reconstruct"
-    with on_gpus(client) if hashes.keys() - {MODEL_FILES["bdt"]} else nullcontext():
-        tables = run_cached(client, processor, chunks, folder, (settings, hashes))
-    return [selection.scaled(table) for table in tables]
+    regions = {name: own.model_copy(update={"label": None}) for name, own in config.regions.items()}
+    settings = config.preselection, regions, needs_of(config), config.reconstruction
+    processor, has_networks = Reconstruct(*settings, models), hashes.keys() - {MODEL_FILES["bdt"]}
+    with on_gpus(client) if has_networks else nullcontext():
+        tables = run_cached(client, processor, chunks, f"{work}/reconstruct", (settings, hashes))
+
+    normalised = {chunk.part: chunk.context for chunk in selection.chunks}
+    return [
+        table.given(
+            replace(
+                normalised[table.part],
+                shifts=tuple(table.context.shifts),
+                reweightings=tuple(table.context.reweightings),
+            )
+        )
+        for table in tables
+    ]
 
 
-def _channels(config: Config, tuned: Any) -> dict[str, Binned]:
-    composite = {test.key for test in config.tests if test.against == "separable"}
+def _channels(config: Config, scores: list[BinnedScore]) -> dict[str, Binned]:
+    """Each region's count, and what each fit histograms in each of its regions."""
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
-    for fit in fits(config):
-        for region, name in channel_names(config, fit).items():
-            observable = observable_of(config, fit, region)
-            if observable == "score":
-                edges = tuple(range(len(tuned[fit, region][1]) + 1))
-                channels[name] = Binned(region, None, edges, score=tuned[fit, region])
-            elif name not in channels:
+    for score in scores:
+        name, edges = channel_names(config, score.fit)[score.region], range(len(score.bins) + 1)
+        channels[name] = Binned(score.region, None, tuple(edges), score=score)
+    for fit in fits_of(config):
+        for region, name in channel_names(config, fit.name).items():
+            if name not in channels:
+                observable = observable_of(config, fit.name, region)
                 bins = config.regions[region].bins or config.observables[observable].bins
                 channels[name] = Binned(region, observable, bins)
-            if fit in composite:
+    for test in config.tests:
+        if test.against == "separable":
+            for name in channel_names(config, test.key).values():
                 channels[name] = replace(channels[name], mass_grid=config.separable.grid.refined())
     return channels
 
 
 def fill(
-    client: Client, config: Config, tables: list[Chunk], label: str | None = "histogram"
+    client: Client,
+    config: Config,
+    tables: list[Chunk[RowsContext]],
+    label: str | None = "histogram",
 ) -> dict[str, bytes]:
-    """Tune the scores and histogram the tables: the content of `scores.json` and `HISTOGRAMS`."""
-    simulated = [
-        table
-        for table in tables
-        if table.context["label"] == NOMINAL
-        and config.samples[table.context["sample"]].role != "data"
-    ]
-    tuned = tune_scores(client, config, simulated)
-    channels = _channels(config, tuned)
+    """Tune the scores and histogram the tables: the content of `SCORES` and `HISTOGRAMS`."""
+    data = config.with_role("data")
+    nominal = [table for table in tables if table.context.label == NOMINAL]
+    scores = tune_scores(client, config, [t for t in nominal if t.context.sample not in data])
+    channels = _channels(config, scores)
     histograms = run(client, Histogram(tuple(config.regions), channels), tables, label)
-    scores = [
-        {
-            "fit": fit,
-            "region": region,
-            **vars(bins),
-            **{k: x.tolist() for k, x in vars(score).items()},
-        }
-        for (fit, region), (score, bins) in tuned.items()
-    ]
-    tuning = json.dumps(
-        {"format_version": FORMAT_VERSION, "scores": scores}, indent=1, allow_nan=False
-    )
-    return {HISTOGRAMS: as_file(histograms), "scores.json": tuning.encode()}
+
+    shown = shown_regions(config)
+    for key in list(histograms):
+        channel, sample, _ = key.split("/")
+        if sample in data and channels[channel].region not in shown:
+            del histograms[key]  # what blinding has left of the region's data
+    return {HISTOGRAMS: as_file(histograms), SCORES: scores_file(scores)}

@@ -1,21 +1,27 @@
 """Find and check the configuration's files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hwwbell.analysis.config import Alternative, Config
+from hwwbell.analysis.stages.part_variations import (
+    Varied,
+    check_flavours,
+    check_true_met,
+    variations_of,
+)
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.spin_weights import Generated
-from hwwbell.physics.variations import Weights
-from hwwbell.samples.datasets import Dataset, OpenDataset, settle
+from hwwbell.physics.variations import Survey
+from hwwbell.processors.labels import NOMINAL, SIDES
+from hwwbell.samples import record
+from hwwbell.samples.datasets import Dataset, OpenDataset, by_generation, settle
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import list_files
-from hwwbell.samples.sources import Source, fingerprint, open_source
+from hwwbell.samples.sources import PROBE, Source, fingerprint, open_source
 
-__all__ = ["NOMINAL", "Inputs", "Listed", "Part", "list_inputs", "settle_part", "try_first_files"]
-
-NOMINAL = "nominal"
+__all__ = ["NOMINAL", "Inputs", "Listed", "Part", "list_inputs", "settle_parts", "try_first_files"]
 
 
 @dataclass(frozen=True)
@@ -24,31 +30,38 @@ class Listed:
 
     sample: str
     label: str
+    """`NOMINAL`, or the side of the variation that it stands for."""
     dataset: Dataset
     state: Generated | None
     """The one hypothesis that it was generated for."""
+    is_data: bool
     reading: Reading
-    weights: tuple[str, ...]
-    """The alternative weights to read."""
-    files: dict[str, str]
+    varied: Varied
+    files: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each file that is used, by path."""
-    skipped: dict[str, str]
+    skipped: dict[str, str] = field(default_factory=dict)
     """The cause for each file that is left out, as `skip_bad_files` allows."""
 
     def without(self, causes: dict[str, str]) -> "Listed":
-        """The same with further files left out."""
+        """The same with those of its files left out that have a cause."""
         bad = {path: causes[path] for path in self.files if path in causes}
-        kept = {path: x for path, x in self.files.items() if path not in bad}
+        if bad and self.is_data:
+            reason = "it is data, and 'luminosity' includes it"
+            raise _cannot_skip(bad, f"{reason}; leave it out of 'files', and lower 'luminosity'")
+        kept = {path: self.files[path] for path in self.files if path not in bad}
         return replace(self, files=kept, skipped=self.skipped | bad)
 
 
 @dataclass(frozen=True)
 class Part:
-    """A dataset whose files have been opened."""
+    """Opened files that share one normalisation."""
 
     sample: str
     label: str
     dataset: OpenDataset
+    varied: Varied
+    null: str | None
+    """The null that it alone stands for, if the signal has `nulls`."""
 
 
 @dataclass(frozen=True)
@@ -64,90 +77,111 @@ class Inputs:
         return [source for part in self.parts for source in part.dataset.sources]
 
 
-def _datasets(config: Config) -> Iterator[tuple[str, str, Dataset, Generated | None]]:
-    """Each dataset with its sample, its label, and the one hypothesis that it is, if any."""
-    for name, sample in config.samples.items():
-        state: Generated | None = "entangled" if sample.nulls else None
-        yield from ((name, NOMINAL, dataset, state) for dataset in sample.datasets)
-        yield from (
-            (name, NOMINAL, x, null) for null, datasets in sample.nulls.items() for x in datasets
-        )
-        for key, variation in config.variations.items():
-            if isinstance(variation, Alternative) and variation.sample == name:
-                for side in ("up", "down"):
-                    yield from ((name, f"{key}_{side}", x, state) for x in getattr(variation, side))
+def _cannot_skip(causes: dict[str, str], reason: str) -> HwwbellError:
+    return HwwbellError(f"{BadFilesError(causes)}; it cannot be skipped, as {reason}")
 
 
-def _weights(config: Config, sample: str) -> tuple[str, ...]:
-    columns = [
-        column
-        for variation in config.variations.values()
-        if isinstance(variation, Weights) and sample in (variation.samples or [sample])
-        for column in (variation.up, variation.down)
-    ]
-    return tuple(dict.fromkeys(filter(None, columns)))
+def _datasets(config: Config, name: str) -> Iterator[Listed]:
+    """A sample's own datasets, those of its nulls, and those that stand for its variations."""
+    sample = config.samples[name]
+
+    def listed(dataset: Dataset, label: str, state: Generated | None) -> Listed:
+        is_data = dataset.data or sample.role == "data"
+        reading = dataset.reading.over(config.reading)
+        varied = variations_of(config, name, label, is_data)
+        return Listed(name, label, dataset, state, is_data, reading, varied)
+
+    own_state: Generated | None = "entangled" if sample.nulls else None
+    yield from (listed(dataset, NOMINAL, own_state) for dataset in sample.datasets)
+    for null, datasets in sample.nulls.items():
+        yield from (listed(dataset, NOMINAL, null) for dataset in datasets)
+    for key, variation in config.variations.items():
+        if isinstance(variation, Alternative) and variation.sample == name:
+            for side, datasets in zip(SIDES, (variation.up, variation.down), strict=True):
+                yield from (listed(dataset, f"{key}_{side}", own_state) for dataset in datasets)
+
+
+def _with_files(listed: Listed, skip_bad_files: bool) -> Listed:
+    files, causes = dict.fromkeys(list_files(listed.dataset.files), ""), dict[str, str]()
+    for path in files:
+        try:
+            files[path] = fingerprint(path, listed.reading)
+        except BadFilesError as error:
+            if not skip_bad_files or path not in error.causes:
+                raise
+            causes |= error.causes
+    return replace(listed, files=files).without(causes)
 
 
 def list_inputs(config: Config) -> list[Listed]:
     """Find every file, and open none."""
-    listing, seen = [], set()
-    for name, label, dataset, state in _datasets(config):
-        reading, files, skipped = dataset.reading.over(config.reading), {}, dict[str, str]()
-        for path in list_files(dataset.files):
+    listing = [
+        _with_files(listed, config.skip_bad_files)
+        for name in config.samples
+        for listed in _datasets(config, name)
+    ]
+    uses = set()
+    for listed in listing:
+        for path, version in listed.files.items():
             # A data-driven background reads the same files again, with other requirements.
-            use = label, path, str(reading), dataset.scale
-            if use in seen:
+            use = listed.label, version, listed.dataset.scale
+            if use in uses:
                 raise HwwbellError(f"{path}: listed twice")
-            seen.add(use)
-            try:
-                files[path] = fingerprint(path, reading)
-            except BadFilesError as error:
-                if not config.skip_bad_files:
-                    raise
-                skipped |= error.causes
-        varied = label == NOMINAL and not dataset.data and config.samples[name].role != "data"
-        weights = _weights(config, name) if varied else ()
-        listing.append(Listed(name, label, dataset, state, reading, weights, files, skipped))
+            uses.add(use)
     return listing
 
 
-def _check_skipping(bad: dict[str, str], kept: Sequence[Source], sum_of_weights: object) -> None:
-    """Fail unless the bad files can be taken out of the sum of weights too."""
-    shared = sum_of_weights != "events" and any("dataset" in x.metadata for x in kept)
-    if bad and (not kept or shared or isinstance(sum_of_weights, float)):
-        reason = (
-            "its dataset's sum of weights includes it" if kept else "its dataset has no other file"
+def _check_skipping(listed: Listed, kept: Sequence[Source]) -> None:
+    """Fail unless the skipped files can be taken out of the sum of weights too."""
+    if not listed.skipped:
+        return
+    if not kept:
+        raise _cannot_skip(listed.skipped, "its dataset has no other file")
+    stated = listed.dataset.sum_of_weights
+    is_shared = stated != "events" and any("dataset" in source.metadata for source in kept)
+    if is_shared or isinstance(stated, float):
+        raise _cannot_skip(listed.skipped, "its dataset's sum of weights includes it")
+
+
+def _check_skim(source: Source, preselection: Preselection) -> None:
+    """Fail if `hwwbell simulate` dropped events or leptons that the selection might take."""
+    skim, wanted = source.metadata.get("skim"), preselection.loosened()
+    made = Preselection().loosened()
+    if stored := source.metadata.get("thresholds"):
+        made = Preselection(
+            leading_pt=stored["leading_lepton_pt"],
+            subleading_pt=stored["lepton_pt"],
+            max_abs_eta=stored["lepton_abs_eta"],
         )
-        raise HwwbellError(f"{': '.join(min(bad.items()))}; it cannot be skipped, as {reason}")
-
-
-def _check_skim(source: Source, wanted: Preselection) -> None:
-    made = Preselection()
-    looser = (
-        wanted.leading_pt < made.leading_pt
-        or wanted.subleading_pt < made.subleading_pt
-        or wanted.max_abs_eta > made.max_abs_eta
-    )
-    if looser and source.metadata.get("skim") == "preselection":
+    lacks_leptons = wanted.subleading_pt < made.subleading_pt
+    lacks_events = wanted.leading_pt < made.leading_pt or wanted.max_abs_eta > made.max_abs_eta
+    if (skim and lacks_leptons) or (skim == "preselection" and lacks_events):
         raise HwwbellError(f"{source.path}: was skimmed with tighter cuts than 'preselection'")
 
 
-def settle_part(config: Config, listed: Listed, sources: Sequence[Source]) -> Part:
-    """Check a dataset's opened files, and settle its normalisation."""
-    name = listed.sample
-    _check_skipping(listed.skipped, sources, listed.dataset.sum_of_weights)
-    is_alone = sum(x[0] == name for x in _datasets(config)) == 1
+def settle_parts(config: Config, listed: Listed, sources: Sequence[Source]) -> list[Part]:
+    """Check a dataset's opened files, and settle the normalisation of each generated part."""
+    _check_skipping(listed, sources)
+    name, groups = listed.sample, by_generation(listed.dataset, sources)
+    is_alone = len(groups) == 1 and len(list(_datasets(config, name))) == 1
     has_yield = is_alone and config.yields is not None and name in config.yields.events
-    settled = settle(
-        listed.dataset,
-        tuple(sources),
-        config.samples[name],
-        state=listed.state,
-        has_yield=has_yield,
-    )
+    datasets = [
+        settle(listed.dataset, group, config.samples[name], state=listed.state, has_yield=has_yield)
+        for group in groups
+    ]
     for source in sources:
         _check_skim(source, config.preselection)
-    return Part(name, listed.label, settled)
+    null = listed.state if listed.state != "entangled" else None
+    return [Part(name, listed.label, dataset, listed.varied, null) for dataset in datasets]
+
+
+def _try_variations(varied: Varied, source: Source) -> None:
+    """Fail if a file's first events lack what a variation needs."""
+    events = source.read(0, min(source.events, PROBE), varied.weight_columns)
+    survey = Survey.of(record.simulated(events), record.flat(events["weight"]))
+    check_flavours(varied, source, survey)
+    if survey.without_true_met == len(events):  # of fewer, the selection might keep none
+        check_true_met(varied, source.path, survey)
 
 
 def try_first_files(config: Config, listing: list[Listed]) -> None:
@@ -161,6 +195,6 @@ def try_first_files(config: Config, listing: list[Listed]) -> None:
                     raise
                 continue
             if source.events:
-                settle_part(config, listed, [source])
-                if listed.weights:
-                    source.read(0, 1, listed.weights)
+                settle_parts(config, listed, [source])
+                if listed.varied.applied:
+                    _try_variations(listed.varied, source)

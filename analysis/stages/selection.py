@@ -1,28 +1,34 @@
 """Run the selection over the inputs, or reuse it."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from distributed import Client
 
 from hwwbell.analysis.config import CHUNK_SIZE, Config
-from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, settle_part
+from hwwbell.analysis.stages.blinding import blind_cuts
+from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, settle_parts
 from hwwbell.analysis.stages.normalisation import Cutflow, normalise
-from hwwbell.analysis.storage.work_folder import work_folder
+from hwwbell.analysis.stages.part_variations import check_flavours, check_jets, check_true_met
+from hwwbell.analysis.stages.repeats import refuse_copies, repeated_entries
+from hwwbell.analysis.storage.work_folder import TABLE, work_folder
 from hwwbell.errors import BadFilesError
 from hwwbell.files import code_version, digest
-from hwwbell.processors.file_parts import STORED, FilePart
-from hwwbell.processors.runner import Chunk, run
-from hwwbell.processors.select import Select
+from hwwbell.physics.variations import Survey
+from hwwbell.processors.file_parts import FilePart
+from hwwbell.processors.labels import NOMINAL
+from hwwbell.processors.rows import RowsContext
+from hwwbell.processors.runner import Chunk, remove_damaged, run
+from hwwbell.processors.select import Select, SelectContext, Summary
 from hwwbell.processors.workers import check_access
 from hwwbell.samples import record
-from hwwbell.samples.sources import Source
+from hwwbell.samples.patterns import open_files
+from hwwbell.samples.sources import Source, require_certified, require_used
 from hwwbell.urls import listing
 
-__all__ = ["Selection", "blind_regions", "select"]
+__all__ = ["Selection", "select"]
 
 MAX_CHUNKS_PER_TASK = 8
 TASKS_PER_WORKER = 4
@@ -33,9 +39,9 @@ class Selection:
     """The selected events."""
 
     inputs: Inputs
-    chunks: list[Chunk]
-    scales: list[float]
-    """For each part, what turns its weights into expected events."""
+    chunks: list[Chunk[RowsContext]]
+    surveys: list[Survey]
+    """For each part, what its selected events offer to the variations."""
     cutflow: Cutflow
     used: list[str]
     """The cached tables that it stands on."""
@@ -44,134 +50,184 @@ class Selection:
         """The dataset that `chunk` is of."""
         return self.inputs.parts[chunk.part]
 
-    def scaled(self, chunk: Chunk) -> Chunk:
-        """`chunk` with its sample, label and scale in its context."""
-        part = self.part(chunk)
-        return chunk.told(sample=part.sample, label=part.label, scale=self.scales[chunk.part])
+    def nominal(self, sample: str) -> list[Chunk[RowsContext]]:
+        """A sample's chunks, without those that stand for a variation."""
+        own = [chunk for chunk in self.chunks if chunk.context.sample == sample]
+        return [chunk for chunk in own if chunk.context.label == NOMINAL]
 
 
-def blind_regions(config: Config, is_data: bool) -> list[str]:
-    """The regions whose events are not to be looked at."""
-    hidden = is_data and not config.unblind
-    return [name for name, region in config.regions.items() if hidden and region.role == "signal"]
+@dataclass(frozen=True)
+class Selector:
+    """Makes the tables of selected events, one for each chunk of each file, or finds them made."""
 
+    client: Client
+    config: Config
+    folder: str
+    chunk_size: int
 
-def _files(config: Config, listed: Listed, folder: str, size: int) -> list[FilePart]:
-    """The dataset's files, each with a stem that names all that its tables depend on."""
-    sample = config.samples[listed.sample]
-    shared = {
-        "decays": (listed.state or sample.decays or STORED) if sample.role == "signal" else None,
-        "weights": listed.weights,
-        "blind": blind_regions(config, sample.role == "data"),
-        "repeated": [],
-    }
-    cuts = {name: region.cuts for name, region in config.regions.items()}
-    settings = digest(code_version(), config.preselection, cuts, shared, size)
-    return [
-        FilePart(
-            listed.reading,
-            config.preselection,
-            shared | {"origin": path},
-            f"{folder}/{digest(fingerprint, settings)}",
-            size,
-            (),
+    def files(self, listed: Listed) -> dict[str, FilePart]:
+        """A dataset's files by path, each with a stem that names all that its tables depend on."""
+        config, sample = self.config, self.config.samples[listed.sample]
+        is_signal = sample.role == "signal"
+        context = SelectContext(
+            decays=listed.state or sample.decays,
+            weights=listed.varied.weight_columns,
+            blind=blind_cuts(config) if sample.role == "data" else (),
         )
-        for path, fingerprint in listed.files.items()
-    ]
+        cuts = {name: region.cuts for name, region in config.regions.items()}
+        shared = digest(
+            code_version(), config.preselection, cuts, context, is_signal, self.chunk_size
+        )
+        return {
+            path: FilePart(
+                origin=path,
+                reading=listed.reading,
+                preselection=config.preselection,
+                context=context,
+                is_signal=is_signal,
+                stem=f"{self.folder}/{digest(fingerprint, shared)}",
+                size=self.chunk_size,
+            )
+            for path, fingerprint in listed.files.items()
+        }
+
+    def check_tables(self, files: Sequence[FilePart]) -> None:
+        """Have those tables of `files` redone that an earlier run left and that are damaged."""
+        stems = {file.stem for file in files}
+        stem_length = len(f"{self.folder}/{digest()}")  # a table without repeats has a longer one
+        remove_damaged(self.client, [url for url in self._present() if url[:stem_length] in stems])
+
+    def describe(self, files: Sequence[FilePart]) -> dict[str, Source]:
+        """What each file is, by its stem. Its first table says so, and is made while it is open."""
+        present = self._present()
+        new = [file for file in files if file.url(0) not in present]
+        first_chunks = range(MAX_CHUNKS_PER_TASK if len(new) >= self._enough_tasks() else 1)
+        self._run([replace(file, chunks=first_chunks) for file in new])
+        return {
+            file.stem: Source.from_json(record.read_metadata(file.url(0))["source"], file.reading)
+            for file in files
+        }
+
+    def complete(self, files: Sequence[FilePart]) -> None:
+        """Write the tables of those chunks of `files` that the folder lacks."""
+        present = self._present()
+        missing = [[i for i in file.chunks if file.url(i) not in present] for file in files]
+        per_task = sum(map(len, missing)) // self._enough_tasks()
+        per_task = int(np.clip(per_task, 1, MAX_CHUNKS_PER_TASK))
+        self._run(
+            [
+                replace(file, chunks=chunks[first : first + per_task])
+                for file, chunks in zip(files, missing, strict=True)
+                for first in range(0, len(chunks), per_task)
+            ]
+        )
+
+    def _present(self) -> set[str]:
+        return {f"{self.folder}/{name}" for name in listing(self.folder) if TABLE.fullmatch(name)}
+
+    def _enough_tasks(self) -> int:
+        """As many as keep all workers busy to the end."""
+        return TASKS_PER_WORKER * max(sum(self.client.nthreads().values()), 1)
+
+    def _run(self, tasks: list[FilePart]) -> None:
+        run(self.client, Select(self.config.preselection, self.config.regions), tasks, "select")
 
 
-def _fill(client: Client, config: Config, wanted: list[FilePart], folder: str) -> None:
-    """Write those of the `wanted` chunks that `folder` lacks."""
-    present = {f"{folder}/{name}" for name in listing(folder)}
-    missing = [(x, [i for i in x.chunks if x.url(i) not in present]) for x in wanted]
-    slots = TASKS_PER_WORKER * max(sum(client.nthreads().values()), 1)
-    step = int(np.clip(sum(len(chunks) for _, chunks in missing) // slots, 1, MAX_CHUNKS_PER_TASK))
-    tasks = [
-        replace(file, chunks=chunks[first : first + step])
-        for file, chunks in missing
-        for first in range(0, len(chunks), step)
-    ]
-    run(client, Select(config.preselection, config.regions), tasks, "select")
+@dataclass(frozen=True)
+class Piece:
+    """One chunk of a file."""
+
+    part: int
+    """The position of its dataset among the inputs."""
+    file: FilePart
+    chunk: int
+
+    @property
+    def url(self) -> str:
+        """That of its table."""
+        return self.file.url(self.chunk)
+
+    def table(self) -> Chunk[Summary]:
+        """Its table, which has been written."""
+        summary = Summary.model_validate(record.read_metadata(self.url))
+        return Chunk(self.url, summary.rows, self.file.origin, self.part, summary)
+
+    def without(self, entries: tuple[int, ...]) -> "Piece":
+        """The same without some repeated events, which gives another table."""
+        context = replace(self.file.context, repeated=entries)
+        stem = self.file.stem + digest(entries)
+        file = replace(self.file, context=context, stem=stem, chunks=[self.chunk])
+        return replace(self, file=file)
 
 
-def _open(client: Client, config: Config, files: list[FilePart], folder: str) -> dict[str, Source]:
-    """What each file is, by its stem. Its first table says so, and is made while it is open."""
-    present = {f"{folder}/{name}" for name in listing(folder)}
-    new = [file for file in files if file.url(0) not in present]
-    is_plenty = len(new) >= TASKS_PER_WORKER * sum(client.nthreads().values())
-    first = range(MAX_CHUNKS_PER_TASK if is_plenty else 1)
-    tasks = [replace(file, chunks=first) for file in new]
-    run(client, Select(config.preselection, config.regions), tasks, "select")
-    return {
-        x.stem: Source.from_json(record.read_metadata(x.url(0))["source"], x.reading) for x in files
+def _select_files(selector: Selector, listing: list[Listed]) -> tuple[list[Part], list[Piece]]:
+    """Open and check every file, and then select from all of its chunks."""
+    config, files_of = selector.config, [selector.files(listed) for listed in listing]
+    all_files = [file for files in files_of for file in files.values()]
+    selector.check_tables(all_files)
+    sources = selector.describe(all_files)
+    if config.reading.given:
+        uncut = open_files(config.tomography or (), config.reading)
+        require_used(config.reading, [*sources.values(), *uncut])
+
+    parts, pieces, whole_files = list[Part](), list[Piece](), list[FilePart]()
+    for listed, files in zip(listing, files_of, strict=True):
+        own_sources = [sources[file.stem] for file in files.values()]
+        require_certified(own_sources)
+        for part in settle_parts(config, listed, own_sources):
+            for source in part.dataset.sources:
+                chunks = range(max(len(source.ranges(selector.chunk_size)), 1))
+                whole_files.append(replace(files[source.path], chunks=chunks))
+                pieces += [Piece(len(parts), files[source.path], chunk) for chunk in chunks]
+            parts.append(part)
+    selector.complete(whole_files)
+    return parts, pieces
+
+
+def _surveys(config: Config, parts: list[Part], tables: list[Chunk[Summary]]) -> list[Survey]:
+    """Each part's survey, once it is certain that its variations can be applied."""
+    sources = [{source.path: source for source in part.dataset.sources} for part in parts]
+    of_part, of_sample = [Survey()] * len(parts), dict[str, Survey]()
+    for table in tables:
+        part, survey = parts[table.part], table.context.survey
+        check_true_met(part.varied, table.origin, survey)
+        check_flavours(part.varied, sources[table.part][table.origin], survey)
+        of_part[table.part] += survey
+        if part.label == NOMINAL and not part.dataset.is_data:
+            of_sample[part.sample] = of_sample.get(part.sample, Survey()) + survey
+    for sample, survey in of_sample.items():
+        check_jets(config, sample, survey)
+    return of_part
+
+
+def _select(selector: Selector, listing: list[Listed]) -> Selection:
+    client, config = selector.client, selector.config
+    parts, pieces = _select_files(selector, listing)
+    tables = [piece.table() for piece in pieces]
+    used = [table.url for table in tables]
+    refuse_copies(client, parts, tables)
+
+    # The few chunks that hold data events of an earlier stream are selected again without them.
+    repeated = repeated_entries(client, parts, tables)
+    redone = {
+        position: piece.without(repeated[piece.url])
+        for position, piece in enumerate(pieces)
+        if piece.url in repeated
     }
+    selector.complete([piece.file for piece in redone.values()])
+    for position, piece in redone.items():
+        tables[position] = piece.table()
+        used.append(piece.url)
 
-
-def _repeated_entries(urls: list[str]) -> list[list[int]]:
-    """For each table, the entries whose event an earlier row has."""
-    tables = [record.read_table(url, ["event_id", "entry"]) for url in urls]
-    ids = np.concatenate([record.flat(table["event_id"]) for table in tables])
-    repeated = np.ones(len(ids), bool)
-    repeated[np.unique(ids, return_index=True)[1]] = False
-    masks = np.split(repeated, np.cumsum([len(table) for table in tables])[:-1])
-    return [record.flat(x["entry"])[mask].tolist() for x, mask in zip(tables, masks, strict=True)]
-
-
-def _without_repeats(
-    client: Client, parts: list[Part], chunks: list[tuple[int, FilePart]]
-) -> list[tuple[int, FilePart]]:
-    """The single chunks, each told which of its data events an earlier stream of its sample has."""
-    numbered = {x.path for part in parts for x in part.dataset.sources if x.header.numbered}
-    streams, chunks = defaultdict(list), list(chunks)
-    for position, (index, file) in enumerate(chunks):
-        part = parts[index]
-        if part.dataset.cross_section is None and file.context["origin"] in numbered:
-            streams[part.sample, part.label, part.dataset.scale].append(position)
-    for members in streams.values():
-        urls = [file.url(*file.chunks) for _, file in (chunks[i] for i in members)]
-        found = client.submit(_repeated_entries, urls, pure=False).result()
-        for position, entries in zip(members, found, strict=True):
-            if entries:
-                index, file = chunks[position]
-                context, stem = (
-                    file.context | {"repeated": entries},
-                    f"{file.stem}{digest(entries)}",
-                )
-                chunks[position] = index, replace(file, context=context, stem=stem)
-    return chunks
-
-
-def _table(index: int, part: Part, file: FilePart) -> Chunk:
-    url = file.url(*file.chunks)
-    context: dict[str, Any] = {name: file.context[name] for name in ("origin", "weights", "blind")}
-    context["decays"] = part.dataset.decays
-    return Chunk(url, url.rpartition("/")[2], record.read_metadata(url), context, index)
-
-
-def _select(
-    client: Client, config: Config, listed: list[Listed], folder: str, size: int
-) -> Selection:
-    files = [_files(config, dataset, folder, size) for dataset in listed]
-    sources = _open(client, config, [file for own in files for file in own], folder)
-    parts = [
-        settle_part(config, dataset, [sources[file.stem] for file in own])
-        for dataset, own in zip(listed, files, strict=True)
+    surveys = _surveys(config, parts, tables)
+    scales, cutflow = normalise(config, parts, tables)
+    contexts = [
+        RowsContext(part.sample, part.label, scale, is_signal=part.sample == config.signal)
+        for part, scale in zip(parts, scales, strict=True)
     ]
-    whole = [
-        (index, replace(file, chunks=range(max(len(sources[file.stem].ranges(size)), 1))))
-        for index, own in enumerate(files)
-        for file in own
-    ]
-    _fill(client, config, [file for _, file in whole], folder)
-    single = [(index, replace(file, chunks=[i])) for index, file in whole for i in file.chunks]
-    # Only the chunks that turn out to hold repeated events are selected again.
-    final = _without_repeats(client, parts, single)
-    _fill(client, config, [file for _, file in final if file.context["repeated"]], folder)
-
-    tables = [_table(index, parts[index], file) for index, file in final]
-    inputs = Inputs(parts, {path: x for dataset in listed for path, x in dataset.skipped.items()})
-    used = [file.url(*file.chunks) for _, file in single + final]
-    return Selection(inputs, tables, *normalise(config, parts, tables), used)
+    chunks = [table.given(contexts[table.part]) for table in tables]
+    skipped = {path: cause for listed in listing for path, cause in listed.skipped.items()}
+    return Selection(Inputs(parts, skipped), chunks, surveys, cutflow, used)
 
 
 def select(
@@ -180,11 +236,12 @@ def select(
     """Run the selection, or reuse it, and settle the normalisation."""
     work = work_folder(config, cache)
     check_access(client, work, [path for dataset in listed for path in list(dataset.files)[:1]])
+    selector = Selector(client, config, f"{work}/select", chunk_size)
     while True:
         try:
-            return _select(client, config, listed, f"{work}/select", chunk_size)
+            return _select(selector, listed)
         except BadFilesError as error:
-            kept = [dataset.without(error.causes) for dataset in listed]
-            if not config.skip_bad_files or kept == listed:
+            is_input = any(path in dataset.files for dataset in listed for path in error.causes)
+            if not (config.skip_bad_files and is_input):
                 raise
-            listed = kept
+            listed = [dataset.without(error.causes) for dataset in listed]

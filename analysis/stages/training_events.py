@@ -5,23 +5,32 @@ import numpy as np
 from distributed import Client
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.errors import HwwbellError
 from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.spin_weights import COMPONENTS
+from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk
 from hwwbell.samples import record
 
 __all__ = ["training_events"]
 
 
-def _drawn(chunk: Chunk, share: float) -> ak.Array:
+def _drawn(chunk: Chunk[RowsContext], share: float) -> ak.Array:
+    """A `share` of a chunk's events, with weights in expected events of the whole."""
     table = record.read_table(chunk.url, [*record.FIELDS, "spin"])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     table = record.take(table, table.fields, drawn)
-    return ak.with_field(table, table["weight"] * (chunk.context["scale"] / share), "weight")
+    return ak.with_field(table, table["weight"] * (chunk.context.scale / share), "weight")
+
+
+def _spin(table: ak.Array, is_signal: bool) -> Array:
+    """Each event's spin components. No hypothesis changes a background."""
+    if is_signal:
+        return record.as_matrix(table["spin"], len(COMPONENTS))
+    return np.tile([float(name == "unknown") for name in COMPONENTS], (len(table), 1))
 
 
 def training_events(client: Client, config: Config, selection: Selection) -> TrainingEvents:
@@ -29,14 +38,12 @@ def training_events(client: Client, config: Config, selection: Selection) -> Tra
     if config.samples[config.signal].nulls:
         raise HwwbellError("this needs a signal that can be reweighted, not one with 'nulls'")
     processes = (config.signal, *config.with_role("background"))
-    chunks = [selection.scaled(chunk) for chunk in selection.chunks if chunk.rows]
     tables, spins, process = [], [], []
     for index, name in enumerate(processes):
-        own = [c for c in chunks if (c.context["sample"], c.context["label"]) == (name, NOMINAL)]
-        share = min(config.training.max_events / max(sum(chunk.rows for chunk in own), 1), 1)
-        for table in client.gather(client.map(_drawn, own, share=share, pure=False)):
-            unknown = np.tile(np.eye(len(COMPONENTS))[-1], (len(table), 1))
-            spins.append(unknown if index else record.flat(table["spin"]).reshape(unknown.shape))
+        chunks = [chunk for chunk in selection.nominal(name) if chunk.rows]
+        share = min(config.training.max_events / max(sum(chunk.rows for chunk in chunks), 1), 1)
+        for table in client.gather(client.map(_drawn, chunks, share=share, pure=False)):
+            spins.append(_spin(table, is_signal=name == config.signal))
             tables.append(table[list(record.FIELDS)])
             process.append(np.full(len(table), index))
     if not tables:

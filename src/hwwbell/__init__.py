@@ -10,19 +10,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hwwbell.analysis.config import Config, load_config
-    from hwwbell.analysis.config import write_starter as init
-    from hwwbell.analysis.commands.reconstruct import reconstruct
-    from hwwbell.analysis.commands.events import EventProcessor, events
+    from hwwbell.analysis.commands.coffea_processors import EventProcessor, HistogramProcessor
+    from hwwbell.analysis.commands.events import events
     from hwwbell.analysis.commands.export import export_histfactory as export
-    from hwwbell.analysis.storage.histogram_file import read_histograms
-    from hwwbell.analysis.results import Results, read_results
-    from hwwbell.analysis.run import run
+    from hwwbell.analysis.commands.reconstruct import reconstruct
     from hwwbell.analysis.commands.simulate import simulate
     from hwwbell.analysis.commands.study import study
-    from hwwbell.analysis.stages.true_state import tomography
     from hwwbell.analysis.commands.toys import toys
     from hwwbell.analysis.commands.train import train
+    from hwwbell.analysis.config import Config, load_config
+    from hwwbell.analysis.config import write_starter as init
+    from hwwbell.analysis.results import Results, read_results
+    from hwwbell.analysis.run import run
+    from hwwbell.analysis.stages.true_state import tomography
+    from hwwbell.analysis.storage.histogram_file import read_histograms
     from hwwbell.errors import HwwbellError
     from hwwbell.samples.formats.settings import Reading
     from hwwbell.samples.inspection import inspect
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Config",
     "EventProcessor",
+    "HistogramProcessor",
     "HwwbellError",
     "Reading",
     "Results",
@@ -53,7 +55,8 @@ __all__ = [
 
 _PLACES = {
     "Config": "analysis.config",
-    "EventProcessor": "analysis.commands.events",
+    "EventProcessor": "analysis.commands.coffea_processors",
+    "HistogramProcessor": "analysis.commands.coffea_processors",
     "HwwbellError": "errors",
     "Reading": "samples.formats.settings",
     "Results": "analysis.results",

@@ -254,9 +254,10 @@ def test_atlas_normalisation_counts_the_datasets_sum_once(public_files, selected
         str(public_files / ATLAS_MC),
         str(shutil.copyfile(public_files / ATLAS_MC, tmp_path / "more.root")),
     ]
-    for count in (1, 2):
-        found = selected({"top": {"datasets": [{"files": files[:count]}]}})[0]["top"]
-        assert found[1] == pytest.approx(count * expected, rel=1e-4)
+    found = selected({"top": {"datasets": [{"files": files[:1]}]}})[0]["top"]
+    assert found[1] == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(hwwbell.HwwbellError, match="same simulated events"):
+        selected({"top": {"datasets": [{"files": files}]}})
 
     with uproot.recreate(tmp_path / "blank.root") as file:
         kept = {x: raw[x] for x in raw.fields if not x.startswith(("photon", "tau", "largeR"))}
@@ -276,7 +277,8 @@ def test_an_event_in_two_streams_counts_once(public_files, selected, tmp_path):
     ]
     everything = {"electrons": {}, "muons": {}, "triggers": []}
     found, _ = selected(
-        {"data": {"role": "data", "datasets": [{"files": files, "reading": everything}]}}
+        {"data": {"role": "data", "datasets": [{"files": files, "reading": everything}]}},
+        unblind=True,
     )
     assert found["data"][1] == 30
 

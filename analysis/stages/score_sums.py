@@ -1,0 +1,158 @@
+"""The sums over simulated events from which a score is tuned, for one fold."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hwwbell.analysis.config import Config
+from hwwbell.errors import HwwbellError
+from hwwbell.models.score import background_mix, basis, reference_weight
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.event_random import Stream, fold, uniform
+from hwwbell.physics.spin_weights import TEMPLATES
+from hwwbell.physics.variations import Shift
+from hwwbell.processors.labels import side_labels
+from hwwbell.processors.rows import Rows, RowsContext, read_rows
+from hwwbell.processors.runner import Chunk
+from hwwbell.samples import record
+
+__all__ = ["BinningEvents", "Drawn", "Sums", "draw", "sum_fold"]
+
+BACKGROUND_PRIOR = 0.5
+"""The relative uncertainty on each background's rate that a score is tuned to withstand."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The rows of one chunk that tuning looks at."""
+
+    sample: str
+    regions: dict[str, Rows]
+
+
+@dataclass(frozen=True)
+class BinningEvents:
+    """The nominal events of a signal region, from which its bins are grown."""
+
+    ratios: Array
+    event_id: Array
+    background: Array
+    """Each event's weight as background; 0 for the signal's."""
+    templates: Array
+    """Each event's weight in each of `TEMPLATES`; 0 for the backgrounds'."""
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums of a region's basis functions f over the expected events, whose weights are w.
+
+    A control region has one function, which is 1.
+    """
+
+    mix: Array
+    """Each background's yield over the reference signal's, on which the functions depend."""
+    gram: Array
+    """The sum of |w| f f^T, which is the Poisson covariance of the sums of f."""
+    templates: dict[str, Array]
+    """The sum of w f over the signal, in each of `TEMPLATES`."""
+    populations: Array
+    """The same in each population: (function, polarisation and cell of the W masses)."""
+    rate_changes: dict[str, Array]
+    """By background, how the sum of w f changes with its rate."""
+    variation_changes: dict[str, Array]
+    """By variation, how it changes at one standard deviation."""
+    events: list[BinningEvents]
+
+
+def draw(
+    chunk: Chunk[RowsContext], regions: dict[str, int], tuned_on: int, share: float = 1
+) -> Drawn:
+    """A `share` of one fold's events, scaled up to the whole luminosity.
+
+    `regions` has the position in the configuration of each region that is wanted.
+    """
+    table = record.read_table(chunk.url)
+    event_id = record.flat(table["event_id"])
+    drawn = (fold(event_id) == tuned_on) & (uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share)
+    table = record.take(table, [name for name in table.fields if name != "couplings"], drawn)
+    rows = read_rows(table, replace(chunk.context, scale=2 * chunk.context.scale / share))
+    by_region = {name: rows[rows.is_in(position)] for name, position in regions.items()}
+    return Drawn(chunk.context.sample, by_region)
+
+
+def _mix(nominal: list[Rows], region: str) -> Array:
+    signal = [rows.columns for rows in nominal if rows.is_signal]
+    backgrounds = [rows.columns for rows in nominal if not rows.is_signal]
+    if not signal or not backgrounds:
+        raise HwwbellError(f"region '{region}': the score needs signal and background events")
+    ratios = np.concatenate([columns["ratios"] for columns in backgrounds])
+    weight = np.concatenate([columns["weight"] for columns in backgrounds])
+    reference = sum(columns["weight"] @ reference_weight(columns["spin"]) for columns in signal)
+    return background_mix(ratios, np.abs(weight)) * abs(weight.sum() / reference)
+
+
+def _variation_changes(config: Config, rows: Rows, functions: Array) -> dict[str, Array]:
+    """Half the difference between the sums of w f up and down, for the rows' variations."""
+    in_one_bin = rows.spread(np.zeros(len(rows), int), bins=1)
+    varied = in_one_bin.multiply(rows.templates()[:, 0]) @ functions
+    sums, changes = dict(zip(rows.variations, varied, strict=True)), {}
+    for name, variation in config.variations.items():
+        up, down = side_labels([name])
+        if up in sums:
+            deviations = variation.lever if isinstance(variation, Shift) else 1
+            changes[name] = (sums[up] - sums[down]) / (2 * deviations)
+    return changes
+
+
+def _binning_events(rows: Rows, weights: Array) -> BinningEvents:
+    ratios, event_id = rows.columns["ratios"], rows.columns["event_id"]
+    if rows.is_signal:
+        return BinningEvents(ratios, event_id, np.zeros(len(rows)), weights)
+    return BinningEvents(ratios, event_id, weights[:, 0], np.zeros((len(rows), len(TEMPLATES))))
+
+
+def _sum_region(config: Config, chunks: list[Drawn], region: str) -> Sums:
+    shifted = [chunk.regions[region] for chunk in chunks]
+    nominal = [rows[rows.is_nominal] for rows in shifted]
+    filled = [rows for rows in nominal if len(rows)]
+    is_scored = config.regions[region].role == "signal"
+    mix = _mix(filled, region) if is_scored else np.zeros(0)
+
+    def functions_at(rows: Rows) -> Array:
+        return basis(rows.columns["ratios"], mix) if is_scored else np.ones((len(rows), 1))
+
+    size = basis(filled[0].columns["ratios"][:1], mix).shape[1] if is_scored else 1
+    grid, events = config.separable.grid, []
+    gram, populations = np.zeros((size, size)), np.zeros((size, np.prod(grid.shape)))
+    templates = {name: np.zeros(size) for name in TEMPLATES}
+    rate_changes: dict[str, Array] = defaultdict(lambda: np.zeros(size))
+    for chunk, rows in zip(chunks, nominal, strict=True):
+        if not len(rows):
+            continue
+        functions, weights = functions_at(rows), rows.templates()
+        gram += functions.T @ (functions * np.abs(weights[:, :1]))
+        if rows.is_signal:
+            for name, weight in zip(TEMPLATES, weights.T, strict=True):
+                templates[name] += weight @ functions
+            cell, by_polarisation = rows.populations(grid)
+            in_cell = np.eye(grid.cells)[cell]
+            populations += np.hstack([(functions.T * w) @ in_cell for w in by_polarisation.T])
+        else:
+            rate_changes[chunk.sample] += BACKGROUND_PRIOR * weights[:, 0] @ functions
+        if is_scored:
+            events.append(_binning_events(rows, weights))
+
+    changes: dict[str, Array] = defaultdict(lambda: np.zeros(size))
+    for rows in filter(len, shifted):
+        for name, change in _variation_changes(config, rows, functions_at(rows)).items():
+            changes[name] += change
+    return Sums(mix, gram, templates, populations, dict(rate_changes), dict(changes), events)
+
+
+def sum_fold(
+    config: Config, chunks: list[Chunk[RowsContext] | Drawn], regions: dict[str, int], tuned_on: int
+) -> dict[str, Sums]:
+    """The sums of one fold, by region. A chunk that is not drawn yet counts whole."""
+    drawn = [draw(each, regions, tuned_on) if isinstance(each, Chunk) else each for each in chunks]
+    return {region: _sum_region(config, drawn, region) for region in regions}

@@ -1,0 +1,71 @@
+"""Give events that Coffea has read the ids that a run gives them.
+
+An event's id fixes its fold, and so keeps it from the model that was trained on it. Delphes files
+and tables without event numbers get ids from the place of each event in its file, which Coffea's
+events do not know, least of all after a cut. So each event is looked up there, by its leptons'
+directions, which no correction of their energy changes.
+"""
+
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
+from hwwbell.samples import record
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.identity import hardest_lepton, has_stored_ids, row_hashes
+from hwwbell.samples.sources import opened
+
+__all__ = ["KnownIds", "ids_in_file"]
+
+BATCH = 100_000
+
+
+def _direction_hashes(events: ak.Array) -> Array:
+    electron, muon = hardest_lepton(events, 11), hardest_lepton(events, 13)
+    return row_hashes([electron.eta, electron.phi, muon.eta, muon.phi])
+
+
+@dataclass(frozen=True)
+class KnownIds:
+    """The ids of the events with an electron and a muon in some files."""
+
+    hashes: Array
+    """Of the leptons' directions, in rising order."""
+    ids: Array
+
+    @classmethod
+    def joined(cls, parts: "list[KnownIds]") -> "KnownIds":
+        """Those of all `parts`, whose hashes may be in any order."""
+        hashes = np.concatenate([np.zeros(0, np.uint64), *(part.hashes for part in parts)])
+        ids = np.concatenate([np.zeros(0, np.int64), *(part.ids for part in parts)])
+        order = np.argsort(hashes, kind="stable")
+        return cls(hashes[order], ids[order])
+
+    def of(self, events: ak.Array) -> Array:
+        """The events' ids. One that is in none of the files gets its hash as its id."""
+        hashes = _direction_hashes(events)
+        first, end = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
+        ids, is_known = (hashes // 2).astype(np.int64), end > first
+        ids[is_known] = self.ids[first[is_known]]
+        return ids
+
+
+def ids_in_file(
+    path: str, reading: Reading, preselection: Preselection, entries: tuple[int, int] | None = None
+) -> KnownIds:
+    """Those of a file's `entries`, or of all. A file that stores its events' numbers gives none."""
+    parts = []
+    with opened(path, reading) as file:
+        source = file.source()
+        if has_stored_ids(source.header):
+            return KnownIds.joined([])
+        ranges = [entries] if entries else source.ranges(BATCH)
+        for events in file.stream(ranges, skim=lambda leptons, count: np.zeros(count, bool)):
+            kept = preselection.could_pass(record.leptons(events), len(events))
+            parts.append(
+                KnownIds(_direction_hashes(events)[kept], record.flat(events["event_id"])[kept])
+            )
+    return KnownIds.joined(parts)

@@ -1,0 +1,93 @@
+"""Coffea's NanoEvents as a table of columns, which hwwbell's readers take as they take a file."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from hwwbell.samples.formats.columns import Table
+from hwwbell.samples.formats.opening import applied_keys, recognise
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.sources import OpenFile
+
+__all__ = ["EventColumns", "as_file", "lazy_columns"]
+
+ENERGY, FOUR_VECTOR = "Particle.E", ("Particle.Px", "Particle.Py", "Particle.Pz", "Particle.Mass")
+"""DelphesSchema drops the true energy, which is then worked out from the others."""
+ONLY_WITH_EVENTS = (
+    *FOUR_VECTOR,
+    *(f"GenPart_{part}" for part in ("pt", "eta", "phi", "genPartIdxMother")),
+    *("channelNumber", "runNumber", "XSection", "xsec", "kfac", "filteff"),
+)
+"""The columns that a reader asks for only once it has seen an event."""
+
+
+def _branches(form: ak.forms.Form) -> dict[str, tuple[str, ...]]:
+    """Where each of the file's branches is in the events, by its name in the file.
+
+    A schema groups `Muon_pt`, or Delphes' `Muon.PT`, as `events.Muon.pt`. BaseSchema does not.
+    """
+    collections = {name: form.content(name).fields for name in form.fields}
+    is_delphes = any("MissingET" in name and "MET" in collections[name] for name in collections)
+    separator = "." if is_delphes else "_"
+    branches: dict[str, tuple[str, ...]] = {}
+    for name, members in collections.items():
+        branches[name.rpartition("/")[2]] = (name,)
+        branches |= {f"{name}{separator}{member}": (name, member) for member in members}
+    return branches
+
+
+class EventColumns(Table):
+    """Events of any schema, cut or not. It notes the columns that are asked for."""
+
+    def __init__(self, events: ak.Array) -> None:
+        self.events, self.asked = events, set[str]()
+        self.branches = _branches(events[:0].layout.to_typetracer(True).to_packed().form)
+        self.names = list(self.branches)
+        if any(name.endswith("MissingET.MET") for name in self.names):
+            self.tree_name = "Delphes"
+        if ENERGY not in self.branches and all(name in self.branches for name in FOUR_VECTOR):
+            self.names.append(ENERGY)
+
+    @property
+    def rows(self) -> int:
+        """The number of events."""
+        return len(self.events)
+
+    def __contains__(self, name: str) -> bool:
+        self.asked.add(name.lower())
+        return super().__contains__(name)
+
+    def _read(self, start: int, stop: int, name: str) -> ak.Array:
+        if name not in self.branches:
+            parts = [ak.values_astype(self._read(start, stop, x), float) for x in FOUR_VECTOR]
+            return np.sqrt(sum(part**2 for part in parts))
+        column = self.events[self.branches[name]][start:stop]
+        column = ak.Array(ak.without_parameters(ak.to_packed(column)).layout)
+        # Delphes stores even single numbers as lists, and its schema unwraps them.
+        return ak.singletons(column) if self.tree_name and column.ndim == 1 else column
+
+
+def as_file(table: EventColumns, name: str, reading: Reading) -> OpenFile:
+    """The events as an open file of their format. Messages call it by `name`."""
+    layout = recognise(table, reading)
+    return OpenFile(name, reading, table, layout, applied_keys(table, layout, reading))
+
+
+def _needed(table: EventColumns) -> Iterable[str]:
+    asked = table.asked | {name.lower() for name in ONLY_WITH_EVENTS}
+    return (name for name in table.branches if name.lower() in asked)
+
+
+def lazy_columns(events: Any, reading: Reading) -> tuple[Any, ak.Array]:
+    """Of dask-awkward's events, just the columns that hwwbell reads, so that Dask reads no others.
+
+    They are found by reading no events at all, and those are returned too.
+    """
+    table = EventColumns(ak.Array(events.form.length_zero_array(highlevel=False)))
+    file = as_file(table, "", reading)
+    file.source()
+    file.checked(table.probe)
+    columns = {name: events[table.branches[name]] for name in _needed(table)}
+    return ak.zip(columns, depth_limit=1), table.events
