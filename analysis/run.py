@@ -90,7 +90,7 @@ def run(
         from hwwbell.processors.cluster import connect
 
         with (
-            output_folder(output) as folder,
+            output_folder(output, unblinded=config.unblind) as folder,
             connect(cluster, workers, config.wait_for_gpus) as client,
             staged(folder, key, unblinded=config.unblind) as stage,
         ):

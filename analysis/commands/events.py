@@ -96,7 +96,10 @@ def events(
     config = as_config(config)
     listed, hashes = list_inputs(config), check_models(config, angles=True)
     dak = dask_awkward() if lazy else None
-    with output_folder(Path(output)) as folder, connect(cluster, workers) as client:
+    with (
+        output_folder(Path(output), unblinded=config.unblind) as folder,
+        connect(cluster, workers) as client,
+    ):
         selection = select(client, config, listed, folder / "cache")
         models = shared_models(config, folder / "cache", hashes)
         read = partial(_rows_of, EventRows(config, models, _own_scores(config, folder)))

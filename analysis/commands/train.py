@@ -153,7 +153,10 @@ def train(
     config = config if isinstance(config, Config) else load_config(config, models=output)
     listed, settings = list_inputs(config), config.training
     try_first_files(config, listed)
-    with output_folder(output) as folder, connect(cluster, workers, config.wait_for_gpus) as client:
+    with (
+        output_folder(output, unblinded=config.unblind) as folder,
+        connect(cluster, workers, config.wait_for_gpus) as client,
+    ):
         selection = select(client, config, listed, folder / "cache")
         data = training_events(client, config, selection)
         energies = {source.metadata.get("collision_energy") for source in selection.inputs.sources}

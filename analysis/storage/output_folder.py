@@ -19,17 +19,22 @@ __all__ = ["check_writable", "is_current", "output_folder", "staged", "write_fil
 STAGES = "staged-" + "[0-9a-f]" * 32
 """The pattern of the folders in `cache/` that hold unfinished results."""
 UNBLINDED_MARK = "cache/.unblinded"
-"""Is there from the start of an unblinded run, finished or not, to the end of a blind one."""
+"""Is there from the start of an unblinded command, finished or not, to the end of a blind run."""
 
 
 @contextmanager
-def output_folder(path: Path) -> Iterator[Path]:
-    """Create and lock the folder. A failure to write becomes a message that names it."""
+def output_folder(path: Path, *, unblinded: bool = False) -> Iterator[Path]:
+    """Create and lock the folder. A failure to write becomes a message that names it.
+
+    A command that may put `unblinded` data into the cache says so: the next blind run clears it.
+    """
     try:
         (path / "cache").mkdir(parents=True, exist_ok=True)
         with FileLock(path / "cache" / "lock", blocking=False):
             for unfinished in (path / "cache").glob(STAGES):  # of a command that was killed
                 shutil.rmtree(unfinished)
+            if unblinded:
+                (path / UNBLINDED_MARK).touch()
             yield path.resolve()
     except Timeout as error:
         raise HwwbellError(f"{path}: another hwwbell command is writing to this folder") from error
@@ -116,8 +121,6 @@ def staged(folder: Path, key: str | None = None, *, unblinded: bool = False) -> 
     """
     stage = folder / "cache" / f"staged-{uuid.uuid4().hex}"
     stage.mkdir()
-    if unblinded:
-        (folder / UNBLINDED_MARK).touch()
     try:
         yield stage
         with uninterrupted():

@@ -123,7 +123,11 @@ def test_nothing_unblinded_survives_a_blind_run(tmp_path):
 
 def test_an_unfinished_unblinded_run_makes_the_next_blind_one_clear_the_cache(tmp_path):
     publish(tmp_path, results("a"))
-    with pytest.raises(KeyboardInterrupt), staged(tmp_path, "other", unblinded=True) as stage:
+    with (
+        pytest.raises(KeyboardInterrupt),
+        output_folder(tmp_path, unblinded=True),
+        staged(tmp_path, "other", unblinded=True) as stage,
+    ):
         write_files(stage, results("a", "2"))
         raise KeyboardInterrupt
     assert content(tmp_path) == results("a") and not is_current(tmp_path, "key")
