@@ -86,7 +86,7 @@ def _samples(
             other,
             "half of the signal, with a harder Higgs pT",
         )
-    dataset = Dataset(files=config.other_signal, cross_section=1, sum_of_weights="events")
+    dataset = Dataset(files=config.other_signal, cross_section=1, sum_of_weights=1.0)  # rescaled
     samples = {config.signal: Sample(role="signal", decays="sm", datasets=(dataset,))}
     config = config.model_copy(update={"samples": samples, "variations": {}, "yields": None})
     selection = select(subject.client, config, list_inputs(config), subject.cache)
