@@ -68,10 +68,8 @@ class Shard:
             cause = "is damaged, or is no shard that this hwwbell made; move it away"
             raise HwwbellError(f"{self.path}: {cause}") from error
         # A shard made before a key existed was made with that key's default.
-        if (
-            _provenance(Recipe.model_construct(seed=1, cross_section=1)) | made_with
-            != self.provenance
-        ):
+        defaults = _provenance(Recipe.model_construct(seed=1, cross_section=1))
+        if defaults | made_with != self.provenance:
             raise HwwbellError(f"{self.path}: made with another recipe; choose another folder")
         ids = record.flat(record.read_table(str(self.path), ["event_id"])["event_id"])
         if len(ids) and not 0 <= ids[0] - self.first_id < IDS_PER_SHARD:
@@ -95,11 +93,8 @@ class Shard:
             events, settings, correction = part.run.events, part.shower, 1.0
         else:
             hard = generators.hard_process(hard_job(recipe, hard_seeds, lhe), folder)
-            events, settings, correction = (
-                hard.events,
-                recipe.shower,
-                hard.represented / hard.weight,
-            )
+            events, settings = hard.events, recipe.shower
+            correction = hard.represented / hard.weight
         output = generators.shower(lhe, settings, events=events, seed=shower_seed)
         return Detected(output, events, collision_energy(lhe), correction)
 

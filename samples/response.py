@@ -1,0 +1,239 @@
+"""What a real detector with pile-up does to events that Delphes simulated without it.
+
+`Response.apply` is a pure function of the event record. Its random numbers come from the event id,
+so an event gets the same response in every file, chunk and run, and changes smoothly with the
+settings. Momenta are in GeV.
+
+The response is meant for the output of Delphes' ATLAS card, and comes on top of that card's own.
+Values marked TUNED make the bundle match ATLAS's full simulation at a pile-up of 23, as
+benchmarks/open_data.py shows. The others are assumed, and so is every dependence on the pile-up.
+"""
+
+from typing import Annotated
+
+import awkward as ak
+import numpy as np
+import pydantic
+from scipy.special import ndtri
+from scipy.stats import poisson
+
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.detector import Objects
+from hwwbell.physics.event_random import Stream, uniform
+from hwwbell.samples import record
+from hwwbell.settings import Positive, Settings
+
+__all__ = ["Response"]
+
+Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
+NotNegative = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+
+REFERENCE_PILE_UP = 23.0
+"""About that of 2016, the year of ATLAS's open data."""
+TRACKER_ETA = 2.5
+CALORIMETER_ETA = 4.5
+SOFTEST_JET = 15.0
+ELECTRON, CHARM, BOTTOM = 11, 4, 5
+
+
+def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
+    """`count` uniform numbers for each object, given its `event`, in order: (count, objects)."""
+    rank = np.arange(len(event)) - np.searchsorted(event, event)
+    numbers = np.empty((len(event), count))
+    for place in range(rank.max(initial=-1) + 1):
+        here = rank == place
+        numbers[here] = uniform(event_id[event[here]], stream, count, start=place * count)
+    return numbers.T
+
+
+class Leptons(Settings):
+    """Identification and isolation beyond Delphes' own, and the single-lepton trigger."""
+
+    efficiency: Probability = 1.0
+    """For a hard lepton. TUNED: Delphes loses as many of those as ATLAS does already."""
+    loss_at_15_gev: Probability = 0.06
+    """The further loss of a 15 GeV lepton at the reference pile-up: it goes as pile-up / pT."""
+    trigger_pt: Positive = 26.0
+    """Only a lepton above this can fire the trigger."""
+    electron_trigger: Probability = 0.90
+    """The chance that such an electron does."""
+    muon_trigger: Probability = 0.80
+    """The chance that such a muon does."""
+
+    def chance_to_find(self, leptons: Objects, crowding: float) -> Array:
+        """That of each lepton. `crowding` is the pile-up over the reference."""
+        loss = self.loss_at_15_gev * crowding * 15.0 / leptons.pt
+        return self.efficiency * np.maximum(1 - loss, 0)
+
+    def chance_to_trigger(self, leptons: Objects, events: int) -> Array:
+        """That of each event: one minus the chance that all of its leptons fail."""
+        fires = np.where(abs(leptons.label) == ELECTRON, self.electron_trigger, self.muon_trigger)
+        fires = fires * (leptons.pt > self.trigger_pt) * (abs(leptons.eta) < TRACKER_ETA)
+        all_fail = np.ones(events)
+        np.multiply.at(all_fail, leptons.event, 1 - fires)
+        return 1 - all_fail
+
+
+class Jets(Settings):
+    """The collision's own jets, and those from pile-up."""
+
+    offset: NotNegative = 2.5
+    """Taken off each jet's pT. Delphes' jets are wider than ATLAS's, R = 0.6 against 0.4. TUNED."""
+    noise: NotNegative = 3.0
+    """The further resolution in pT at the reference pile-up. It goes as its square root."""
+    central_rate: NotNegative = 0.10
+    """Pile-up jets above 15 GeV that pass the tracker's veto, per event at the reference."""
+    forward_rate: NotNegative = 0.30
+    """The same beyond the tracker. Both rates are proportional to the pile-up."""
+    pile_up_slope: Positive = 7.0
+    """Their spectrum falls as exp(-pT / this)."""
+
+    def from_collision(self, events: ak.Array, event_id: Array, crowding: float) -> Columns:
+        """The events' own jets. `own_pt` is the part of each one's pT that is not from pile-up."""
+        jets = {
+            part: record.flat(events[f"jet_{part}"]) for part in ("pt", "eta", "phi", "flavour")
+        }
+        jets["event"] = np.repeat(np.arange(len(events)), record.counts(events["jet_pt"]))
+        for_pt, jets["for_tag"] = _draw(event_id, jets["event"], Stream.JET_RESPONSE, 2)
+        jets["own_pt"] = jets["pt"] - self.offset
+        jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * ndtri(for_pt)
+        return jets
+
+    def from_pile_up(self, event_id: Array, chance: Array, crowding: float) -> Columns:
+        """The extra jets. `chance` is a uniform number per event, which sets how many it has."""
+        rate = self.central_rate + self.forward_rate
+        most = poisson.isf(1e-9, rate * crowding) if rate * crowding else 0
+        count = np.searchsorted(poisson.cdf(np.arange(most), rate * crowding), chance)
+        event = np.repeat(np.arange(len(event_id)), count)
+        for_pt, for_eta, for_phi, for_tag = _draw(event_id, event, Stream.PILE_UP_JETS, 4)
+
+        # Flat in eta within the tracker, and flat at another level beyond it.
+        edges = [-CALORIMETER_ETA, -TRACKER_ETA, TRACKER_ETA, CALORIMETER_ETA]
+        jets_below = np.cumsum([0, self.forward_rate / 2, self.central_rate, self.forward_rate / 2])
+        return {
+            "event": event,
+            "pt": SOFTEST_JET - self.pile_up_slope * np.log(for_pt),
+            "eta": np.interp(for_eta * rate, jets_below, edges),
+            "phi": np.pi * (2 * for_phi - 1),
+            "flavour": np.zeros(len(event)),
+            "own_pt": np.zeros(len(event)),
+            "for_tag": for_tag,
+        }
+
+
+class Tagging(Settings):
+    """A b-tagging working point: the chance to tag a jet within the tracker, by its flavour."""
+
+    bottom: Probability = 0.85
+    """For a hard b jet."""
+    turn_on: NotNegative = 28.0
+    """The chance for a b or c jet rises as tanh(pT / this). TUNED."""
+    charm: Probability = 0.32
+    """For a hard c jet."""
+    light: Probability = 0.03
+    """For any other jet at the reference pile-up. It goes as the pile-up's square root."""
+
+    def chance(self, jets: Columns, crowding: float) -> Array:
+        """That of each jet."""
+        flavour, rising = abs(jets["flavour"]), np.tanh(jets["pt"] / max(self.turn_on, 1e-9))
+        by_flavour = np.select(
+            [flavour == BOTTOM, flavour == CHARM],
+            [self.bottom * rising, self.charm * rising],
+            self.light * np.sqrt(crowding),
+        )
+        return by_flavour * (abs(jets["eta"]) < TRACKER_ETA)
+
+
+class Met(Settings):
+    """The missing momentum as ATLAS builds it: from leptons, jets, and the tracks of the rest."""
+
+    jet_pt: Annotated[float, pydantic.Field(ge=SOFTEST_JET)] = 20.0
+    """Jets above this count as they are measured, those from pile-up too."""
+    soft_response: Probability = 0.6
+    """The share of the remaining recoil that tracks see, since they miss neutrals. TUNED."""
+    noise: NotNegative = 8.0
+    """The further resolution of each component at the reference pile-up. TUNED.
+
+    It goes as the square root of the pile-up.
+    """
+
+    def rebuilt(self, before: Array, leptons: Columns, jets: Columns) -> Array:
+        """Each event's MET without the noise, from what it was `before`, both as px + i py."""
+
+        def total(objects: Columns, pt: Array) -> Array:
+            event, phi, size = objects["event"], objects["phi"], len(before)
+            px, py = (np.bincount(event, pt * part(phi), size) for part in (np.cos, np.sin))
+            return px + 1j * py
+
+        counted, of_leptons = jets["pt"] > self.jet_pt, total(leptons, leptons["pt"])
+        soft_recoil = -before - of_leptons - total(jets, counted * jets["own_pt"])
+        return -of_leptons - total(jets, counted * jets["pt"]) - self.soft_response * soft_recoil
+
+
+class Response(Settings):
+    """The detector's response at some pile-up."""
+
+    pile_up: Annotated[float, pydantic.Field(ge=0, le=250)] = REFERENCE_PILE_UP
+    """The mean number of collisions in a bunch crossing."""
+    met: Met = Met()
+    """How the missing momentum is built."""
+    leptons: Leptons = Leptons()
+    """Their efficiency and the trigger."""
+    jets: Jets = Jets()
+    """Their momenta, and pile-up jets."""
+    tagging: Tagging = Tagging()
+    """It replaces the events' own b-tags."""
+
+    @property
+    def crowding(self) -> float:
+        """The pile-up over the reference."""
+        return self.pile_up / REFERENCE_PILE_UP
+
+    def _leptons(self, events: ak.Array, event_id: Array) -> tuple[Columns, Array]:
+        """The leptons that are found, and the factor on each event's weight.
+
+        An event that loses one of only two leptons is of no use, so that loss lowers its weight
+        and costs no simulated events. Losing one of three can make an event pass, so it is drawn.
+        """
+        leptons = record.leptons(events)
+        chance = self.leptons.chance_to_find(leptons, self.crowding)
+        is_drawn = leptons.count(len(events))[leptons.event] > 2
+        (for_loss,) = _draw(event_id, leptons.event, Stream.LEPTON_LOSS, 1)
+        found = leptons[np.flatnonzero(~is_drawn | (for_loss < chance))]
+
+        factor = self.leptons.chance_to_trigger(found, len(events))
+        np.multiply.at(factor, leptons.event[~is_drawn], chance[~is_drawn])
+        columns = {"event": found.event, "pt": found.pt, "eta": found.eta, "phi": found.phi}
+        return columns | {"pdg": found.label}, factor
+
+    def _jets(self, events: ak.Array, event_id: Array, for_pile_up: Array) -> Columns:
+        """The jets that are measured, with their new tags."""
+        own = self.jets.from_collision(events, event_id, self.crowding)
+        extra = self.jets.from_pile_up(event_id, for_pile_up, self.crowding)
+        jets = {name: np.concatenate([own[name], extra[name]]) for name in own}
+        jets["btag"] = jets["for_tag"] < self.tagging.chance(jets, self.crowding)
+        return record.rows(jets, jets["pt"] > SOFTEST_JET)
+
+    def apply(self, events: ak.Array) -> ak.Array:
+        """The same simulated events, in the same order, as this detector would record them.
+
+        `weight` gains the efficiencies, and `generator_weight` keeps what it was without them.
+        The truth and any further columns stay as they are.
+        """
+        event_id = record.flat(events["event_id"])
+        for_x, for_y, for_pile_up = uniform(event_id, Stream.PILE_UP, 3).T
+        leptons, efficiency = self._leptons(events, event_id)
+        jets = self._jets(events, event_id, for_pile_up)
+
+        met = record.flat(events["met_pt"]) * np.exp(1j * record.flat(events["met_phi"]))
+        noise = self.met.noise * np.sqrt(self.crowding) * (ndtri(for_x) + 1j * ndtri(for_y))
+        met = self.met.rebuilt(met, leptons, jets) + noise
+
+        fields = {name: events[name] for name in events.fields} | {
+            "generator_weight": record.generator_weight(events),
+            "weight": record.flat(events["weight"]) * efficiency,
+            "met_pt": np.abs(met).astype(np.float32),
+            "met_phi": np.angle(met).astype(np.float32),
+        }
+        stored = {name: jets[name].astype(like.dtype) for name, like in record.no_jets().items()}
+        return record.assemble(leptons, stored, fields)
