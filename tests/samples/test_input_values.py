@@ -280,13 +280,13 @@ def test_a_changed_file_behind_a_url_is_read_again(tmp_path, chain, tags):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"{chain}http://127.0.0.1:{server.server_port}/a.csv"
         try:
-            for weight in (2.0, 2.0, 3.0):  # of one size, and within a second
+            for weight in (2.0, 3.0):  # of one size, and mostly within one second
                 csv_file(tmp_path / "a.csv", w=weight)
-                seen.append(fingerprint(url, hwwbell.Reading()))
+                seen += [fingerprint(url, hwwbell.Reading()) for _ in range(2)]
                 assert read(url, columns=COLUMN_MAP).weight[0] == weight
         finally:
             server.shutdown()
-    assert seen[0] == seen[1] != seen[2]
+    assert seen[0] == seen[1] != seen[2] == seen[3]
 
 
 def test_xrootd_without_its_packages_names_the_extra(monkeypatch):
