@@ -1,44 +1,62 @@
-"""Run an analysis unless its results are up to date. Telling that needs no cluster."""
+"""A run: the stages from the event files to the report."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hwwbell.analysis.config import CHUNK_SIZE, Config, as_config
-from hwwbell.analysis.fit.fit_model import read_fit_model
+from hwwbell.analysis.plan import Plan, make_plan
+from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.results import Results, read_results
-from hwwbell.analysis.stages.channels import check_models, fits_of, observable_of
-from hwwbell.analysis.stages.inputs import list_inputs, try_first_files
-from hwwbell.analysis.storage.output_folder import check_writable, is_current, output_folder, staged
-from hwwbell.analysis.storage.recognition import FIGURES
-from hwwbell.analysis.storage.work_folder import refuse_cached_inputs
-from hwwbell.files import code_version, digest
+from hwwbell.analysis.storage.output_folder import is_current, output_folder, staged, write_files
+from hwwbell.analysis.storage.work_folder import remove_unused
+from hwwbell.files import FORMAT_VERSION
 from hwwbell.processors.placement import check_placement
-from hwwbell.samples.patterns import list_files, open_files
-from hwwbell.samples.sources import fingerprint
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from hwwbell.processors.cluster import Cluster
 
 __all__ = ["run"]
 
 
-def _planned_files(config: Config) -> Iterator[str]:
-    """The paths in the output folder that can be told before the run."""
-    yield from ("results.json", "report.html", "histograms.root", "scores.json")
-    yield from (f"figures/{name}.pdf" for name in FIGURES)
-    for fit in fits_of(config):
-        yield from (f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json")
-        for region in fit.regions:
-            yield f"figures/{observable_of(config, fit.name, region)}_{region}.pdf"
+def _run_stages(client: "Client", plan: Plan, cache: Path) -> dict[str, bytes]:
+    """The files of the results, by their paths in the output folder."""
+    # These take seconds to import, which a run that is up to date is spared.
+    from hwwbell.analysis.fit import all_fits, yields
+    from hwwbell.analysis.report import page
+    from hwwbell.analysis.stages import histograms, provenance, selection, timing, true_state
 
+    config, clock = plan.config, timing.Stopwatch()
 
-def _refuse_losses(config: Config, output: Path, event_files: list[str]) -> None:
-    """Fail if the run would overwrite or delete an input, or any file that is not hwwbell's."""
-    inputs = [*event_files, str(config.fit_model)]
-    check_writable(output, _planned_files(config), inputs, unblinded=config.unblind)
-    refuse_cached_inputs(config, output.resolve() / "cache", event_files)
+    selected = selection.select(client, config, plan.datasets, cache, plan.chunk_size)
+    clock.lap("select", sum(source.events for source in selected.inputs.sources))
+
+    tables = histograms.reconstruct(client, config, selected, cache)
+    clock.lap("reconstruct", sum(chunk.rows for chunk in selected.chunks))
+
+    filled = histograms.fill_or_reuse(client, config, tables, cache)
+    clock.lap("histogram", sum(table.rows for table in tables))
+
+    fits, workspaces = all_fits.run_fits(client, config, plan.fit_model, filled.histograms)
+    clock.lap("fit")
+
+    results = RunRecord(
+        format_version=FORMAT_VERSION,
+        luminosity=config.luminosity,
+        **dict(fits),
+        yields=yields.region_yields(config, filled.histograms),
+        cutflow=selected.cutflow,
+        closure=yields.closure(config, filled.histograms),
+        tomography=true_state.measure_or_reuse(config, selected, plan.uncut_files, cache),
+        studies={},
+        provenance=provenance.provenance(config, selected.inputs, plan.model_hashes, clock.stages),
+    )
+    report = page.report_files(client, results)
+
+    remove_unused(config, cache, selected.used + [table.url for table in tables])
+    return filled.files() | workspaces | report
 
 
 def run(
@@ -74,25 +92,15 @@ def run(
     """
     config, output = as_config(config), Path(output)
     workers, chunk_size = check_placement(cluster, workers), checked("chunk_size", chunk_size, 1)
-    listed, uncut_files = list_inputs(config), list_files(config.tomography or ())
-    uncut = [fingerprint(path, config.reading) for path in uncut_files]
-    if not (output / "cache").exists():
-        try_first_files(config, listed)
-        open_files(uncut_files[:1], config.reading.shared())
-    fit_model, models = read_fit_model(config), check_models(config)
-
-    files = [(dataset.files, dataset.skipped) for dataset in listed]
-    key = digest(config, fit_model, models, files, uncut, chunk_size, code_version())
-    if not is_current(output, key):
-        event_files = [path for dataset in listed for path in dataset.files]
-        _refuse_losses(config, output, event_files + uncut_files)
-        from hwwbell.analysis.pipeline import analyse
+    plan = make_plan(config, output, chunk_size)
+    if not is_current(output, plan.key):
+        plan.refuse_losses(output)
         from hwwbell.processors.cluster import connect
 
         with (
             output_folder(output, unblinded=config.unblind) as folder,
             connect(cluster, workers, config.wait_for_gpus) as client,
-            staged(folder, key, unblinded=config.unblind) as stage,
+            staged(folder, plan.key, unblinded=config.unblind) as stage,
         ):
-            analyse(client, config, listed, fit_model, uncut, stage, chunk_size)
+            write_files(stage, _run_stages(client, plan, folder / "cache"))
     return read_results(output)

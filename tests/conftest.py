@@ -74,6 +74,9 @@ class Run:
         self.results = json.loads((folder / "results.json").read_text())
         self.tests = {test["name"]: test for test in self.results["tests"]}
 
+    def opened(self):
+        return hwwbell.read_results(self.folder)
+
     def workspace(self, name):
         return json.loads((self.folder / self.tests[name]["workspace"]).read_text())
 

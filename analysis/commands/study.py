@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hwwbell.analysis.config import Config, as_config
-from hwwbell.analysis.pipeline import publish
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.study import StoredTable, Table, as_rows
+from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
-from hwwbell.analysis.storage.output_folder import output_folder, staged
+from hwwbell.analysis.storage.output_folder import output_folder, staged, write_files
 from hwwbell.analysis.storage.ownership import own_files, refuse_strangers
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
@@ -99,6 +99,8 @@ def study(
             }
             for table_name, table in tables.items():
                 write_csv(stage / "studies" / f"{table_name}.csv", table.rows)
-            studies = results.record.studies | tables
-            publish(client, results.record.model_copy(update={"studies": studies}), stage)
+            with_tables = results.record.model_copy(
+                update={"studies": results.record.studies | tables}
+            )
+            write_files(stage, report_files(client, with_tables))
     return StudyTables({table_name: table.as_json() for table_name, table in tables.items()})

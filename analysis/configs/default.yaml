@@ -72,8 +72,8 @@ variations:
   met_resolution: {label: MET resolution, kind: met_resolution, size: 0.10}
   jet_scale: {label: Jet energy scale, kind: jet_scale, size: 0.03}
   lepton_efficiency_low_pt: {label: Lepton efficiency at low pT, kind: lepton_efficiency, size: 0.02}
-  b_tagging: {label: b-tagging, kind: b_tagging, size: 0.05, efficiency: 0.62}
-  mistagging: {label: Mistagging, kind: mistagging, size: 0.30, efficiency: 0.01}
+  b_tagging: {label: b-tagging, kind: b_tagging, size: 0.05}
+  mistagging: {label: Mistagging, kind: mistagging, size: 0.30}
   higgs_pt: {label: Higgs pT, kind: pt_slope, size: 0.25, pivot: 60, samples: [hww]}
   ww_pt: {label: WW pT, kind: pt_slope, size: 0.25, pivot: 30, samples: [ww]}
   ww_mll: {label: WW mℓℓ, kind: mll_slope, size: 0.10, pivot: 80, samples: [ww]}

@@ -22,6 +22,7 @@ from hwwbell.analysis.stats.intervals import alpha_interval
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, exposure_for, null_fit
 from hwwbell.analysis.stats.toys import Tally, toy_goodness_of_fit
+from hwwbell.errors import HwwbellError
 
 __all__ = ["MIN_GOODNESS_OF_FIT", "fit_folder", "observed_result", "summarise"]
 
@@ -86,13 +87,20 @@ def _channel_yields(fit: Fit, channel: Templates, null_name: str) -> ChannelYiel
 
 
 def _luminosities_for_3_and_5(fit: Fit) -> list[float | None]:
-    luminosity, projected = fit.config.luminosity, partial(fit.significances, Model.projected)
+    luminosity, projected = fit.config.luminosity, partial(fit.significance, Model.projected)
     exposures = exposure_for(projected, (3, 5), MAX_LUMINOSITY / luminosity)
     return [exposure and exposure * luminosity for exposure in exposures]
 
 
 def summarise(fit: Fit, test: Test) -> TestResult:
     """A test's significances, with the luminosities that it needs and its histograms."""
+    try:
+        return _summary(fit, test)
+    except HwwbellError as error:
+        raise HwwbellError(f"test '{test.key}': {error}") from error
+
+
+def _summary(fit: Fit, test: Test) -> TestResult:
     config = fit.config
     luminosities = np.unique([*SCAN, config.luminosity]).astype(float)
     curves = {

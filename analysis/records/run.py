@@ -8,7 +8,16 @@ from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.records.validation import Validation
 
-__all__ = ["Closure", "Fits", "Provenance", "RunRecord", "Shape", "StoredConfig", "TrueState"]
+__all__ = [
+    "Closure",
+    "Fits",
+    "Provenance",
+    "RunRecord",
+    "Shape",
+    "StageTime",
+    "StoredConfig",
+    "TrueState",
+]
 
 
 class Shape(Record):
@@ -72,9 +81,18 @@ class StoredConfig(OpenRecord):
     yields: dict[str, Any] | None
 
 
+class StageTime(Record):
+    """How long a stage took."""
+
+    seconds: float
+    """On the clock."""
+    events_per_second: float | None
+    """Null for a stage that works on histograms."""
+
+
 class Provenance(OpenRecord):
     """What the results were made from. It also has `source_hash`, `seeds`, `models` (their
-    hashes), `inputs`, and the time and event rate of the `stages`."""
+    hashes) and `inputs`."""
 
     versions: dict[str, str]
     """Of hwwbell and its libraries."""
@@ -82,6 +100,8 @@ class Provenance(OpenRecord):
     """With every default filled in."""
     skipped_files: dict[str, str]
     """The cause for each file that `skip_bad_files` left out."""
+    stages: dict[str, StageTime] = {}
+    """By name."""
     model_warnings: list[str] = []
     """Where the events differ from those that the models were trained on."""
 

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
-from hwwbell.analysis.report.labels import Labels, axis_label
+from hwwbell.analysis.report.labels import Labels
 from hwwbell.analysis.report.style import COLOURS, step
 from hwwbell.analysis.report.wording import cutflow_rows
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.labels import axis_label
 
 __all__ = ["closure", "cutflow", "gell_mann", "stack"]
 

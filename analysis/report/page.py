@@ -1,4 +1,4 @@
-"""The report: one self-contained page, and its figures as PDF."""
+"""The report: one self-contained page, its figures as PDF, and its numbers as JSON."""
 
 import base64
 from pathlib import Path
@@ -10,6 +10,7 @@ from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report import labels, wording
 from hwwbell.analysis.report.contents import figure_plan, stacks
+from hwwbell.files import json_bytes
 from hwwbell.processors.workers import share
 
 __all__ = ["report_files"]
@@ -22,7 +23,7 @@ def _draw(results: RunRecord, name: str) -> tuple[bytes, bytes]:
 
 
 def report_files(client: Client, results: RunRecord) -> dict[str, bytes]:
-    """The content of `report.html` and of `figures/`, by their paths in the output folder."""
+    """The content of `results.json`, `report.html` and `figures/`, by their paths."""
     shared, plan = share(client, results), figure_plan(results)
     futures = {name: client.submit(_draw, shared, name, pure=False) for name in plan}
     for future in progress(as_completed(futures.values(), loop=client.loop), "report", len(plan)):
@@ -41,4 +42,4 @@ def report_files(client: Client, results: RunRecord) -> dict[str, bytes]:
         quantities=labels.QUANTITIES,
     )
     figures = {f"figures/{name}.pdf": pdf for name, (_, pdf) in drawn.items()}
-    return figures | {"report.html": page.encode()}
+    return figures | {"report.html": page.encode(), "results.json": json_bytes(results.as_json())}

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hwwbell.analysis.records.study import Plot, Rows, StoredTable
-from hwwbell.analysis.report.labels import axis_label
 from hwwbell.analysis.report.style import COLOURS
+from hwwbell.physics.labels import axis_label
 
 __all__ = ["study"]
 

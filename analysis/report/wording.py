@@ -101,12 +101,15 @@ def _significances(test: TestResult) -> list[str]:
     ]
 
 
+def _title(results: RunRecord, test: TestResult, labelled: bool) -> str:
+    return Labels(results.provenance.configuration).test(test) if labelled else test.name
+
+
 def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTable:
     """A row for each test, under its name or, if `labelled`, under its label."""
-    labels = Labels(results.provenance.configuration)
     observed = ["Observed Z", "α", "Goodness of fit"] if results.headline.observed else []
     expected = ["Projected Z", "With MC stats", "Noise floor", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
-    rows = [[labels.test(x) if labelled else x.name, *_significances(x)] for x in results.tests]
+    rows = [[_title(results, x, labelled), *_significances(x)] for x in results.tests]
     return TextTable(["Test", *observed, *expected], rows)
 
 
@@ -157,7 +160,7 @@ def headline(results: RunRecord) -> list[str]:
     ]
 
 
-def _advice(test: TestResult, limitation: Limitation, is_signal: bool) -> str:
+def _advice(title: str, limitation: Limitation, is_signal: bool) -> str:
     sample = limitation.sample
     more = (
         "far more"
@@ -167,33 +170,35 @@ def _advice(test: TestResult, limitation: Limitation, is_signal: bool) -> str:
     how = " (isotropic W decays reweight with the least noise)" if is_signal else ""
     if limitation.cause == "noise":
         return (
-            f"{test.name}: Z is under twice its noise floor, so it is only a bound. "
+            f"{title}: Z is under twice its noise floor, so it is only a bound. "
             f"Resolving it takes at least {more} simulated events of '{sample}'."
         )
     if limitation.cause == "bins":
         return (
-            f"{test.name}: '{sample}' has too few simulated events for all bins of the score, "
+            f"{title}: '{sample}' has too few simulated events for all bins of the score, "
             f"which lowers Z. Simulate about {more}{how}."
         )
     return (
-        f"{test.name}: MC statistics lower Z, and '{sample}' has {limitation.share:.0%} of their "
+        f"{title}: MC statistics lower Z, and '{sample}' has {limitation.share:.0%} of their "
         f"variance: simulate more of it first{how}. Keeping 90% of the projected Z takes about "
         f"{more} events overall."
     )
 
 
-def _simulation_advice(results: RunRecord) -> list[str]:
+def _simulation_advice(results: RunRecord, labelled: bool) -> list[str]:
     """All that limits the headline, and of the other tests what makes Z a bound."""
     samples = results.provenance.configuration.samples
     return [
-        _advice(test, limitation, samples[limitation.sample].role == "signal")
+        _advice(
+            _title(results, test, labelled), limitation, samples[limitation.sample].role == "signal"
+        )
         for test in results.tests
         for limitation in test.limited_by
         if test is results.headline or limitation.cause == "noise"
     ]
 
 
-def limits(results: RunRecord) -> list[str]:
+def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     """What the result rests on, and what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
     labels, sentences = Labels(config), []
@@ -213,4 +218,4 @@ def limits(results: RunRecord) -> list[str]:
         named = ", ".join(f"{labels.parameter(x.name)} ({x.constraint:.0%})" for x in tight)
         sentences.append(f"The fit constrains these to under half of their priors: {named}.")
     sentences += [f"Incomplete: {failure}." for failure in results.failed_fits]
-    return sentences + provenance.model_warnings + _simulation_advice(results)
+    return sentences + provenance.model_warnings + _simulation_advice(results, labelled)

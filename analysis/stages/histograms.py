@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import Client
 
@@ -22,7 +22,9 @@ from hwwbell.analysis.stages.scores_file import SCORES, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, as_file
+from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.analysis.storage.work_folder import shared_models, work_folder
+from hwwbell.files import digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.score import BinnedScore
@@ -33,10 +35,26 @@ from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk, run, run_cached
 from hwwbell.processors.workers import check_access, on_gpus
 
-__all__ = ["fill", "reconstruct"]
+__all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct"]
 
 UNDESCRIBED = {"label": None, "group": None}
 """How the report presents a variation is kept out of the names of the cached tables."""
+FIT_ONLY = {
+    *("fit_model", "bootstrap", "validation_toys", "min_effective_events"),
+    *("tomography", "other_signal", "training", "wait_for_gpus"),
+}
+"""Settings that no histogram depends on."""
+
+
+class Filled(NamedTuple):
+    """The content of the two files that the histogram stage makes."""
+
+    histograms: bytes
+    scores: bytes
+
+    def files(self) -> dict[str, bytes]:
+        """By their names in the output folder."""
+        return {HISTOGRAMS: self.histograms, SCORES: self.scores}
 
 
 def _known_processes(config: Config) -> list[str]:
@@ -122,8 +140,8 @@ def fill(
     config: Config,
     tables: list[Chunk[RowsContext]],
     label: str | None = "histogram",
-) -> dict[str, bytes]:
-    """Tune the scores and histogram the tables: the content of `SCORES` and `HISTOGRAMS`."""
+) -> Filled:
+    """Tune the scores and histogram the tables."""
     data = config.with_role("data")
     nominal = [table for table in tables if table.context.label == NOMINAL]
     scores = tune_scores(client, config, [t for t in nominal if t.context.sample not in data])
@@ -135,4 +153,13 @@ def fill(
         channel, sample, _ = key.split("/")
         if sample in data and channels[channel].region not in shown:
             del histograms[key]  # what blinding has left of the region's data
-    return {HISTOGRAMS: as_file(histograms), SCORES: scores_file(scores)}
+    return Filled(as_file(histograms), scores_file(scores))
+
+
+def fill_or_reuse(
+    client: Client, config: Config, tables: list[Chunk[RowsContext]], cache: Path
+) -> Filled:
+    """`fill`, unless the cache has its result for these tables and settings."""
+    key = digest([(x.key, x.context) for x in tables], config.model_dump(exclude=FIT_ONLY))
+    files = cached(cache, "filled", key, lambda: fill(client, config, tables).files())
+    return Filled(files[HISTOGRAMS], files[SCORES])

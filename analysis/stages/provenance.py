@@ -7,7 +7,7 @@ from typing import Any
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.base import Record
-from hwwbell.analysis.records.run import Provenance, StoredConfig
+from hwwbell.analysis.records.run import Provenance, StageTime, StoredConfig
 from hwwbell.analysis.stages.inputs import Inputs
 from hwwbell.files import code_version
 from hwwbell.models import store
@@ -72,7 +72,7 @@ def _input_files(config: Config, inputs: Inputs) -> list[InputFile]:
 
 
 def provenance(
-    config: Config, inputs: Inputs, models: dict[str, str], stages: dict[str, Any]
+    config: Config, inputs: Inputs, models: dict[str, str], stages: dict[str, StageTime]
 ) -> Provenance:
     """Versions, settings, seeds and files, with the `models`' hashes and each stage's time."""
     networks = [name for name in models if name != MODEL_FILES["bdt"]]

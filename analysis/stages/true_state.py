@@ -1,15 +1,19 @@
 """Truth-level tomography of event files, which must not have been cut."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 
 from hwwbell.analysis.config import Config
+from hwwbell.analysis.records.run import TrueState
 from hwwbell.analysis.stages.inputs import Part
+from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.errors import HwwbellError
+from hwwbell.files import digest
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.missing_decays import find_cuts
@@ -21,7 +25,17 @@ from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import PROBE, Source
 
-__all__ = ["CutSampleError", "gell_mann", "tomography", "uncut_batches", "uncut_signal"]
+if TYPE_CHECKING:
+    from hwwbell.analysis.stages.selection import Selection
+
+__all__ = [
+    "CutSampleError",
+    "gell_mann",
+    "measure_or_reuse",
+    "tomography",
+    "uncut_batches",
+    "uncut_signal",
+]
 
 BATCH = 20_000
 TOMOGRAPHY_EVENTS = 60_000
@@ -165,3 +179,17 @@ def gell_mann(config: Config, signal: Part) -> dict[str, Any] | None:
         return None
     predicted = coefficients(mean_sm_state())[1:, 1:]
     return state.as_dict() | {"skimmed": False, "c_predicted": predicted.tolist()}
+
+
+def measure_or_reuse(
+    config: Config, selection: "Selection", uncut_files: dict[str, str], cache: Path
+) -> TrueState | None:
+    """`gell_mann`, unless the cache has it for these files, which come with their fingerprints."""
+    signal = next(part for part in selection.inputs.parts if part.sample == config.signal)
+    key = digest(uncut_files, [chunk.key for chunk in selection.nominal(config.signal)])
+
+    def measure() -> dict[str, bytes]:
+        return {"state.json": json.dumps(gell_mann(config, signal)).encode()}
+
+    state = json.loads(cached(cache, "tomography", key, measure)["state.json"])
+    return state and TrueState(**state)

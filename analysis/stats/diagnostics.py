@@ -158,7 +158,8 @@ class BestFit:
         ends = np.clip(
             [min(best - reach, 0), max(best + reach, 1)], model.lower[poi], model.upper[poi]
         )
-        values = np.linspace(ends[0], ends[1], SCAN_POINTS)
+        between_hypotheses = np.linspace(0, 1, SCAN_POINTS // 2 + 1)
+        values = np.union1d(np.linspace(ends[0], ends[1], SCAN_POINTS), between_hypotheses)
         fits = null_fit(model, self.data[np.zeros(len(values), int)], self.parameters, values)
         rise = np.where(fits.converged, fits.deviance - self.fits.deviance[0], np.nan)
         return Profile(alpha=values.tolist(), deviance=[_known(x) for x in rise.clip(0)])

@@ -4,6 +4,8 @@ The statistic q0 and its asymptotic significance, Z = sqrt(q0), are those of Cow
 and Vitells (arXiv:1007.1727). alpha stands for the workspace's parameter of interest.
 """
 
+import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -80,26 +82,26 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
 
 
 def exposure_for(
-    significances: Callable[[Array], Array], targets: tuple[float, ...], limit: float
+    significance: Callable[[float], float], targets: tuple[float, ...], limit: float
 ) -> list[float | None]:
     """The relative luminosity at which Z reaches each target; None if it has not by `limit`.
 
-    `significances` gives Z at an array of relative luminosities.
+    `significance` gives Z at one relative luminosity.
     """
-    grid = np.geomspace(limit * 1e-9, limit, 10)
-    curve = significances(grid)
 
-    def shortfall(log_exposure: float, target: float) -> float:
-        return float(significances(np.exp([log_exposure]))[0] - target)
+    @functools.cache
+    def z_at(log_exposure: float) -> float:
+        return significance(np.exp(log_exposure))
 
     def crossing(target: float) -> float | None:
-        reached = np.flatnonzero(curve >= target)
-        if not len(reached):
-            return None
-        if reached[0] == 0:
-            return float(grid[0])
-        below, above = np.log(grid[[reached[0] - 1, reached[0]]])
-        return float(np.exp(brentq(shortfall, below, above, (target,), xtol=1e-6)))
+        """Upwards by factors of ten, so that no fit is made far beyond the target."""
+        steps = np.log(np.geomspace(limit * 1e-9, limit, 10))
+        if z_at(steps[0]) >= target:
+            return float(np.exp(steps[0]))
+        for below, above in itertools.pairwise(steps):
+            if z_at(above) >= target:
+                return float(np.exp(brentq(lambda x: z_at(x) - target, below, above, xtol=1e-6)))
+        return None
 
     return [crossing(target) for target in targets]
 

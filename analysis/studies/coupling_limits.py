@@ -17,7 +17,6 @@ from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
@@ -113,16 +112,22 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
     observables = {name: Observable(bins=edges) for name, edges in BINS.items()}
     tests = {x: Test(observable=x, against="dephased", regions=own.regions) for x in BINS}
     tests |= {"score": own} if own.observable == "score" else {}
-    config = given.model_copy(
-        update={"tests": tuple(tests.values()), "observables": observables, "state": None}
-        | {"reconstruction": subject.sampling, "equal_yields": False, "min_effective_events": 0}
-        | {"unblind": False}
-    )
+    settings = {
+        "samples": {name: x for name, x in given.samples.items() if x.role != "data"},
+        "unblind": False,
+        "tests": tuple(tests.values()),
+        "observables": observables,
+        "state": None,
+        "reconstruction": subject.sampling,
+        "equal_yields": False,
+        "min_effective_events": 0,
+    }
+    config = given.model_copy(update=settings)
     selection = replace(subject, config=config).selection
     tables = histograms.reconstruct(
         subject.client, config, selection, subject.cache, couplings=True
     )
-    stored = subject.share(histograms.fill(subject.client, config, tables)[HISTOGRAMS])
+    stored = subject.share(histograms.fill(subject.client, config, tables).histograms)
     jobs = [
         (config, tests[name], subject.fit_model, stored, coupling)
         for coupling, names in TRIED.items()

@@ -129,7 +129,7 @@ class Subject:
         for settings in variants:
             alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
             config = self.config.model_copy(update=alone | settings)
-            stored = histograms.fill(self.client, config, self.tables, None)[HISTOGRAMS]
+            stored = histograms.fill(self.client, config, self.tables, None).histograms
             job = config, self.test, self.fit_model, stored
             futures.append(self.client.submit(fit_of_test, *job, pure=False))
         return self.client.gather(futures)

@@ -18,6 +18,7 @@ __all__ = [
     "checksum",
     "code_version",
     "digest",
+    "json_bytes",
     "write_bytes",
     "write_csv",
     "write_json",
@@ -59,9 +60,14 @@ def write_bytes(url: Path | str, content: bytes) -> None:
         file.write(content)
 
 
+def json_bytes(content: Any) -> bytes:
+    """Strict JSON: a NaN or an infinity is an error."""
+    return json.dumps(content, indent=1, allow_nan=False).encode()
+
+
 def write_json(path: Path, content: Any) -> None:
-    """Write strict JSON: a NaN or an infinity is an error."""
-    write_bytes(path, json.dumps(content, indent=1, allow_nan=False).encode())
+    """Write strict JSON."""
+    write_bytes(path, json_bytes(content))
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:

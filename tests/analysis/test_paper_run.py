@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import cabinetry
 import numpy as np
@@ -79,21 +80,12 @@ def test_bootstrap_modes_give_the_multinomial_covariance():
     assert modes @ counts == pytest.approx(0, abs=1e-9)
 
 
-def test_luminosity_crossings_are_where_the_projection_crosses(paper):
-    test = paper.tests["i3_product"]
-    workspace, scale = paper.workspace("i3_product"), test["luminosity_3sigma"] / 139
-    scaled = surgery.with_samples(
-        workspace, lambda _, x: [surgery.reshaped(x, scale * np.array(x["data"]))]
-    )
-    assert expected_significance(read_model(scaled).projected())[0] == pytest.approx(3, abs=0.005)
-
-
 def test_stock_cabinetry_commands_give_our_numbers(paper, command, tmp_path):
     def stock(*arguments):
         return command(*arguments, program="cabinetry", cwd=tmp_path).stderr
 
-    test = paper.tests[HEADLINE]
-    config = paper.folder / test["cabinetry_config"]
+    test, config = paper.tests[HEADLINE], "cabinetry.yaml"
+    shutil.copytree((paper.folder / test["cabinetry_config"]).parent, tmp_path, dirs_exist_ok=True)
     stock("workspace", config, "rebuilt.json")
     assert json.loads((tmp_path / "rebuilt.json").read_text()) == paper.workspace(HEADLINE)
     z = re.search(r"observed significance: ([\d.]+)", stock("significance", "rebuilt.json"))

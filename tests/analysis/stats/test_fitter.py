@@ -1,6 +1,5 @@
 """The one fitter, held to pyhf and to closed forms."""
 
-from functools import partial
 
 import numpy as np
 import pyhf
@@ -155,7 +154,7 @@ def test_counting_experiment_even_where_a_p_value_would_overflow(scale):
     model = counting([s], [b])
     assert expected_significance(model)[0] == pytest.approx(closed_form)
     assert discovery(model, model.observed()).significance()[0] == pytest.approx(closed_form)
-    assert exposure_for(partial(expected_significance, model), (3, 5), 1e3) == pytest.approx(
+    assert exposure_for(lambda x: expected_significance(model, x)[0], (3, 5), 1e3) == pytest.approx(
         [9 / closed_form**2, 25 / closed_form**2]
     )
 
@@ -188,7 +187,7 @@ def test_a_composite_null_is_fitted_to_its_global_minimum():
 def test_a_crossing_that_is_never_reached():
     model = counting([40.0], [100.0], [normsys("norm", 1.1, 1 / 1.1)])
     three, five = exposure_for(
-        partial(expected_significance, model), (3, 5), 1e6
+        lambda x: expected_significance(model, x)[0], (3, 5), 1e6
     )  # Z levels off at ln 1.4 / ln 1.1 = 3.53
     assert expected_significance(model, three)[0] == pytest.approx(3, abs=1e-3) and five is None
 

@@ -1,0 +1,66 @@
+"""What a run will read and write. Planning finds most mistakes, and needs no cluster."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hwwbell.analysis.config import Config
+from hwwbell.analysis.fit.fit_model import FitModel, read_fit_model
+from hwwbell.analysis.stages.channels import check_models, fits_of, observable_of
+from hwwbell.analysis.stages.inputs import Listed, list_inputs, try_first_files
+from hwwbell.analysis.storage.output_folder import check_writable
+from hwwbell.analysis.storage.recognition import FIGURES
+from hwwbell.analysis.storage.work_folder import refuse_cached_inputs
+from hwwbell.files import code_version, digest
+from hwwbell.samples.patterns import list_files, open_files
+from hwwbell.samples.sources import fingerprint
+
+__all__ = ["Plan", "make_plan"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A configuration whose files have been found and checked."""
+
+    config: Config
+    datasets: list[Listed]
+    uncut_files: dict[str, str]
+    """The fingerprint of each file for the truth-level state, by path."""
+    fit_model: FitModel
+    model_hashes: dict[str, str]
+    chunk_size: int
+
+    @property
+    def key(self) -> str:
+        """Changes whenever the results might."""
+        files = [(dataset.files, dataset.skipped) for dataset in self.datasets]
+        settings = self.config, self.fit_model, self.chunk_size
+        return digest(settings, self.model_hashes, files, self.uncut_files, code_version())
+
+    def _outputs(self) -> Iterator[str]:
+        """The paths in the output folder that can be told before the run."""
+        yield from ("results.json", "report.html", "histograms.root", "scores.json")
+        yield from (f"figures/{name}.pdf" for name in FIGURES)
+        for fit in fits_of(self.config):
+            yield from (f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json")
+            for region in fit.regions:
+                yield f"figures/{observable_of(self.config, fit.name, region)}_{region}.pdf"
+
+    def refuse_losses(self, output: Path) -> None:
+        """Fail if the run would overwrite or delete an input, or a file that is not hwwbell's."""
+        event_files = [path for dataset in self.datasets for path in dataset.files]
+        event_files += self.uncut_files
+        inputs = [*event_files, str(self.config.fit_model)]
+        check_writable(output, self._outputs(), inputs, unblinded=self.config.unblind)
+        refuse_cached_inputs(self.config, output.resolve() / "cache", event_files)
+
+
+def make_plan(config: Config, output: Path, chunk_size: int) -> Plan:
+    """Find the files, the fit model and the networks. A first run also opens some of the files."""
+    datasets, uncut_paths = list_inputs(config), list_files(config.tomography or ())
+    uncut_files = {path: fingerprint(path, config.reading) for path in uncut_paths}
+    if not (output / "cache").exists():
+        try_first_files(config, datasets)
+        open_files(uncut_paths[:1], config.reading.shared())
+    fit_model, model_hashes = read_fit_model(config), check_models(config)
+    return Plan(config, datasets, uncut_files, fit_model, model_hashes, chunk_size)

@@ -1,0 +1,53 @@
+"""The separable states on the grid of W masses, against density matrices and simulated events."""
+
+import numpy as np
+import pytest
+
+from hwwbell.physics.separable_states import MassGrid
+from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.physics.states import JZ_ZERO, decay_density, kappa, sm_state
+from hwwbell.samples import record
+
+GRID = MassGrid((18, 29, 41), (70, 80.4))
+
+
+def test_the_standard_populations_have_the_known_longitudinal_fraction():
+    transverse, longitudinal = GRID.standard_populations().sum(axis=(1, 2))
+    assert (transverse, longitudinal) == pytest.approx((0.395, 0.605), abs=1e-3)
+
+
+def test_the_cells_hold_what_pythia_puts_in_them(bundled):
+    decay = record.true_decay(bundled("hww_sm_truth"))
+    light, heavy = np.sort([decay.mass_plus, decay.mass_minus], axis=0)
+    counted = np.bincount(GRID.cell_of(light, heavy), minlength=GRID.cells)
+    expected = len(light) * GRID.standard_populations().sum(axis=0).ravel()
+    # Four Poisson errors, and 5% for Pythia's running widths and its lower bound on the mass.
+    assert (np.abs(counted - expected) < 4 * np.sqrt(expected) + 0.05 * expected).all()
+
+
+def test_extreme_states_are_pure_in_each_cell_and_keep_the_heavier_ws_line_shape():
+    standard, states = GRID.standard_populations(), GRID.extreme_states()
+    assert len(states) == 4 * 2**3 and len(np.unique(states, axis=0)) == len(states)
+    assert (states.prod(axis=1) == 0).all()
+    for amounts in (states * standard).sum(axis=1):
+        (light_bin,) = np.flatnonzero(amounts.any(axis=1))
+        assert amounts[light_bin] == pytest.approx(standard.sum(axis=0)[light_bin])
+
+
+def test_a_state_is_the_same_on_the_refined_grid():
+    fine, rates = GRID.refined(), np.random.default_rng(0).exponential(size=GRID.shape)
+    light, heavy = np.random.default_rng(1).uniform([0, 60], [60, 95], (500, 2)).T
+    on_fine = GRID.rates_on_refined(rates)
+    found = on_fine.reshape(2, -1)[:, fine.cell_of(light, heavy)]
+    assert (found == rates.reshape(2, -1)[:, GRID.cell_of(light, heavy)]).all()
+    assert (GRID.rates_from_refined(on_fine) == rates).all()
+
+
+@pytest.mark.parametrize(("part", "kept"), [("transverse", [1, 0, 1]), ("longitudinal", [0, 1, 0])])
+def test_a_populations_weight_is_the_density_of_its_diagonal_matrix(bundled, part, kept):
+    decay = record.true_decay(bundled("hww_sm_truth")[:200])
+    mask = np.zeros((9, 9))
+    mask[JZ_ZERO, JZ_ZERO] = kept
+    rho = sm_state(kappa(decay.mass_plus, decay.mass_minus, decay.mass)) * mask
+    weight = template_weight(spin_components(decay, "isotropic"), f"{part}_part")
+    assert weight == pytest.approx(decay_density(rho, decay))
