@@ -4,7 +4,7 @@
     python benchmarks/fits.py --scaling
 
 The workspace has 300 parameters, 200 bins and an MC-statistics parameter for each bin. cabinetry's
-ranking would take hours, so `--peer-fits` of its fits are timed and the rest are extrapolated.
+ranking would take days, so `--peer-fits` of its fits are timed and the rest are extrapolated.
 Its fastest backend is jax, which hwwbell does not depend on: install it beside. Times are CPU
 seconds.
 """
@@ -157,6 +157,8 @@ def main():
     parser.add_argument("--peer-fits", type=int, default=2, help="0 skips cabinetry")
     parser.add_argument("--generators", type=Path, help="an environment with ROOT, to time RooFit")
     parser.add_argument("--scaling", action="store_true", help="time and memory against size")
+    parser.add_argument("--parameters", type=int, default=300)
+    parser.add_argument("--bins", type=int, default=200, help=f"a multiple of {BINS_PER_CHANNEL}")
     options = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     threadpool_limits(1)
@@ -164,7 +166,7 @@ def main():
         scaling()
         return
 
-    workspace = large_workspace()
+    workspace = large_workspace(options.parameters, options.bins)
     (best, _), fit_seconds = timed(fit_with_errors, workspace)
     impacts, ranking_seconds = timed(best.ranking)
     failed = sum(impact.failed for impact in impacts)

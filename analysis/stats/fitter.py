@@ -3,18 +3,19 @@
 A fit goes downhill by Fisher scoring: Newton's method, with exact gradients and the expected
 curvature. That is quick, but it cannot start where a yield is negative, and it stalls where the
 yield of an empty bin reaches zero, because the likelihood ends there without rising first. Such a
-fit, and any other that does not converge, is done again by an interior-point method.
+fit, and any other that does not converge, is done again by an interior-point method. If that
+fails too, SciPy's SLSQP, which learns the true curvature, finds it a better start.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import kl_div
+from scipy.optimize import Bounds, minimize
 
 from hwwbell.analysis.stats.curvature import covariance
 from hwwbell.analysis.stats.model import Data, Model
-from hwwbell.analysis.stats.quadratic import Quadratic
+from hwwbell.analysis.stats.problem import Problem
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
@@ -26,14 +27,14 @@ STALLED_TOLERANCE = 1e-4
 """The same for a fit in which no step, however short, goes downhill any more."""
 ROUNDING = 1e-14
 """The relative precision of a sum over bins. No smaller gain can be told from noise."""
-MAX_STEPS = 300
+MAX_STEPS = 100
 SHORTEST_STEP = 2.0**-25
 SUFFICIENT_GAIN = 0.1
 """The share of the gain that the gradient promises which a step must deliver (Armijo's rule)."""
-NEAR_ZERO = 1e-3
-"""A yield is near zero if a step of this length in the parameters could take it there."""
 PSEUDO_COUNTS = np.geomspace(1e-2, 1e-7, 6)
 """The stages of the interior-point method. The last is about the error that it leaves in -ln L."""
+ZERO_YIELD = 1e-12
+"""A yield that is negative by less than this is zero, but for rounding."""
 
 
 @dataclass(frozen=True)
@@ -70,74 +71,31 @@ class Fits:
         return cls(start.copy(), np.full(len(start), np.inf), np.zeros(len(start), bool))
 
 
-@dataclass(frozen=True)
-class _Problem:
-    """What a batch of fits minimises. A held parameter has equal bounds."""
-
-    model: Model
-    data: Data
-    lower: Array
-    upper: Array
-    pseudo_count: float = 0.0
-    """Added to the counts of every bin by the interior-point method."""
-
-    def __getitem__(self, fits: Array) -> Self:
-        return replace(self, data=self.data[fits], lower=self.lower[fits], upper=self.upper[fits])
-
-    def around(self, parameters: Array) -> tuple[Array, Quadratic]:
-        """The deviance at a point, and the quadratic approximation to half of it."""
-        expected, jacobian = self.model.layout.linearise(parameters, self.data.exposure)
-        if self.pseudo_count:
-            terms, slope, weight = _barrier_terms(expected, self.data.counts, self.pseudo_count)
-        else:
-            terms, slope, weight = _poisson_terms(expected, self.data.counts)
-        constraints = self.model.constraints(parameters, self.data)
-        deviance = 2 * (terms.sum(axis=1) + constraints.value)
-        gradient = jacobian.to_parameters(slope) + constraints.slope
-        return deviance, Quadratic(gradient, jacobian, weight, constraints.curvature)
-
-
-def _poisson_terms(expected: Array, counts: Array) -> tuple[Array, Array, Array]:
-    """Each bin's -ln L = nu - n + n ln(n / nu), its slope in nu, and its expected curvature."""
-    weight = 1 / np.where(expected > 0, expected, 1)
-    return kl_div(counts, expected), 1 - counts * weight, weight
-
-
-def _barrier_terms(expected: Array, counts: Array, pseudo_count: float) -> tuple[Array, ...]:
-    """The same with a small count added to every bin, and with the actual curvature.
-
-    The added count is a logarithmic barrier, which keeps the yield of an empty bin above zero.
-    Below a tiny yield the term goes on as a parabola, so that a fit can climb out of negative ones.
-    """
-    counts = counts + pseudo_count
-    positive = np.maximum(expected, pseudo_count**2)
-    shortfall = expected - positive
-    slope, curvature = 1 - counts / positive, counts / positive**2
-    terms = kl_div(counts, positive) + slope * shortfall + curvature * shortfall**2 / 2
-    return terms, slope + curvature * shortfall, curvature
-
-
-def _descend(problem: _Problem, start: Array, tolerance: float) -> Fits:
+def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
     """Go downhill from `start`, halving each step until it gains enough."""
     found = Fits._pending(start)
-    step = np.zeros_like(start)
+    step, bend = np.zeros((2, *start.shape))
     length, promised = np.ones(len(start)), np.zeros(len(start))
     rounding = ROUNDING * problem.data.counts.sum(axis=1)
+    # Where the model fits very badly, the quadratic promises far more than is left to gain.
+    relative = TOLERANCE if problem.pseudo_count else ROUNDING
     active = np.arange(len(start))
     for _ in range(MAX_STEPS):
         part = problem[active]
-        trial = found.parameters[active] + length[active, None] * step[active]
+        share = length[active, None]
+        trial = found.parameters[active] + share * (step[active] + share * bend[active])
         trial = trial.clip(part.lower, part.upper)
         deviance, quadratic = part.around(trial)
         required = SUFFICIENT_GAIN * length[active] * promised[active]
         better = deviance < found.deviance[active] - required
 
         moved, refused = active[better], active[~better]
-        found.parameters[moved], found.deviance[moved] = trial[better], deviance[better]
-        quadratic = quadratic if better.all() else quadratic[better]
-        step[moved] = quadratic.best_step(
-            (part.lower - trial)[better], (part.upper - trial)[better]
-        )
+        if len(refused):
+            part, quadratic, trial = part[better], quadratic[better], trial[better]
+        found.parameters[moved], found.deviance[moved] = trial, deviance[better]
+        step[moved] = quadratic.best_step(part.lower - trial, part.upper - trial)
+        if problem.pseudo_count:
+            bend[moved] = part.bend(quadratic, trial, step[moved])
         promised[moved] = -2 * (quadratic.gradient * step[moved]).sum(axis=1)
         length[moved] = 1
         length[refused] /= 2
@@ -146,47 +104,69 @@ def _descend(problem: _Problem, start: Array, tolerance: float) -> Fits:
         stalled = length < SHORTEST_STEP
         limit = np.where(stalled, STALLED_TOLERANCE, 2 * tolerance) + rounding
         started = np.isfinite(found.deviance)
-        found.converged[:] = started & (np.abs(promised) < limit + ROUNDING * found.deviance)
+        found.converged[:] = started & (np.abs(promised) < limit + relative * found.deviance)
         active = np.flatnonzero(started & ~found.converged & ~stalled)
         if not len(active):
             break
     return found
 
 
-def _near_zero_yield(problem: _Problem, parameters: Array) -> Array:
-    """Whether each fit has an empty bin whose yield a very short step could take to zero."""
-    is_empty = problem.data.counts < NEAR_ZERO
-    if not is_empty.any():
-        return np.zeros(len(parameters), bool)
-    expected, jacobian = problem.model.layout.linearise(parameters, problem.data.exposure)
-    floating = (problem.lower < problem.upper).astype(float)
-    steepness = np.sqrt(jacobian.squared().to_bins(floating))
-    return np.count_nonzero(is_empty & (expected < NEAR_ZERO * steepness), axis=1) > 0
-
-
-def _interior_point(problem: _Problem, start: Array) -> Fits:
+def _interior_point(problem: Problem, start: Array) -> Fits:
     """Follow the minimum while the barrier against zero yields is lowered to almost nothing."""
     for pseudo_count in PSEUDO_COUNTS:
         found = _descend(replace(problem, pseudo_count=pseudo_count), start, pseudo_count / 10)
         start = found.parameters
-    expected = problem.model.expected(start) * problem.data.exposure[:, None]
+    expected = problem.expected(start)
+    expected[(expected > -ZERO_YIELD) & (expected < 0)] = 0
     deviance = problem.model.deviance(expected, start, problem.data)
     return Fits(start, deviance, found.converged & np.isfinite(deviance))
 
 
-def _minimise(problem: _Problem, start: Array) -> Fits:
-    """Fisher scoring, and then the interior-point method for the fits that need it."""
+def _quasi_newton(problem: Problem, start: Array) -> Array:
+    """Where SLSQP ends for a batch of one fit, with no yield allowed to be negative.
+
+    It is slow, but copes with a model that fits so badly that the curvature of the yields matters.
+    """
+    relaxed = replace(problem, pseudo_count=PSEUDO_COUNTS[2])
+    scale = 1 + min(relaxed.around(start[None])[0][0], problem.data.counts.sum())
+
+    def cost(point: Array) -> tuple[float, Array]:
+        deviance, quadratic = relaxed.around(point[None])
+        return deviance[0] / scale, 2 * quadratic.gradient[0] / scale
+
+    def slopes(point: Array) -> Array:
+        return problem.model.layout.linearise(point[None], problem.data.exposure)[1].dense()[0]
+
+    positive = {"type": "ineq", "fun": lambda x: problem.expected(x[None])[0], "jac": slopes}
+    found = minimize(
+        cost,
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=Bounds(problem.lower[0], problem.upper[0]),
+        constraints=positive,
+        options={"ftol": TOLERANCE**2, "maxiter": 3 * MAX_STEPS},
+    )
+    return np.where(np.isfinite(found.x), found.x, start)
+
+
+def _minimise(problem: Problem, start: Array) -> Fits:
+    """Fisher scoring, and then ever slower methods for the fits that are still in doubt."""
     found = _descend(problem, start, TOLERANCE)
-    settled = found.converged & ~_near_zero_yield(problem, found.parameters)
+    settled = found.converged & ~problem.near_zero_yield(found.parameters)
+
+    def try_again(fits: Array, starts: Array) -> None:
+        again = _interior_point(problem[fits], starts)
+        gain = found.deviance[fits] - again.deviance
+        found._store(fits[gain > 0], again[gain > 0])
+        settled[fits] = again.converged & (gain > -STALLED_TOLERANCE)
+
+    if not settled.all():
+        try_again(np.flatnonzero(~settled), found.parameters[~settled])
     afresh = problem.model.initial.clip(problem.lower, problem.upper)
-    for restart in (found.parameters.copy(), afresh):
-        doubtful = np.flatnonzero(~settled)
-        if not len(doubtful):
-            break
-        again = _interior_point(problem[doubtful], restart[doubtful])
-        gain = found.deviance[doubtful] - again.deviance
-        found._store(doubtful[gain > 0], again[gain > 0])
-        settled[doubtful] = again.converged & (gain > -STALLED_TOLERANCE)
+    for starts in (found.parameters, afresh):
+        for one in np.flatnonzero(~settled).reshape(-1, 1):
+            try_again(one, _quasi_newton(problem[one], starts[one[0]])[None])
     return replace(found, converged=settled)
 
 
@@ -214,7 +194,5 @@ def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None
         upper = np.where(held[batch], starts[batch], model.upper)
         # A trial step may overflow or leave the likelihood's domain. It is then simply refused.
         with np.errstate(all="ignore"):
-            found._store(
-                batch, _minimise(_Problem(model, data[batch], lower, upper), starts[batch])
-            )
+            found._store(batch, _minimise(Problem(model, data[batch], lower, upper), starts[batch]))
     return found

@@ -27,8 +27,8 @@ class Ensemble:
 
     @classmethod
     def of(cls, model: Model, parameters: Array) -> "Ensemble":
-        """The model's own expectation at `parameters`."""
-        return cls(model.expected(parameters[None])[0], parameters)
+        """The model's own expectation at `parameters`. At a fit's zero it may round below that."""
+        return cls(model.expected(parameters[None])[0].clip(0), parameters)
 
     def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
         """Poisson counts, and an auxiliary measurement from each floating constraint."""

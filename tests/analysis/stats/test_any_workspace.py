@@ -355,3 +355,28 @@ def test_batches_do_not_change_a_fit(monkeypatch):
     monkeypatch.setattr(model_module, "BATCH_SIZE", 300)
     assert len(model.batches(7)) > 2
     assert fit(model, toys).deviance == pytest.approx(together.deviance, abs=1e-6)
+
+
+def test_a_narrow_curved_valley_is_followed_to_its_end():
+    # Bins of 10^8 events pin the product of the two factors, so only the prior moves them along it.
+    background = sample("b", [1e8, 3e8], factor("rate"), normsys("n", 1.4, 1 / 1.4))
+    model = read_model(workspace([[signal(1e6, 0), background]]))
+    found = fit(model, model.observed(), model.at(n=3, rate=1.4**-3)).checked()
+    assert found.deviance[0] < 1e-4
+    assert found.parameters[0] == pytest.approx(model.initial, abs=0.01)
+
+
+def test_a_model_that_fits_very_badly_converges():
+    # Both variations lower the first bin, whose count is far above it.
+    background = sample("b", [200, 50], histosys("t", [150, 60], [20, 45]), normsys("n", 1.1, 0.9))
+    other = sample("c", [0, 300], histosys("u", [0, 340], [0, 270]))
+    model = read_model(workspace([[signal(1, 0), background, other]], [[3000, 300]]))
+    found = null_fit(model, model.observed()).checked()
+    is_poi = np.arange(len(model.names)) == model.poi
+    assert found.deviance[0] == pytest.approx(lowest(model, model.at(alpha=0), is_poi), abs=1e-3)
+
+
+def test_a_value_that_no_parameters_allow_has_an_infinite_deviance():
+    model = counting([100.0], [300.0], [normsys("n", 1.01, 0.99)])
+    found = null_fit(model, model.observed(), value=-4.0)
+    assert np.isinf(found.deviance[0]) and not found.converged[0]
