@@ -9,6 +9,7 @@ powerful: templates are histograms of it, so the fit stays valid.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -146,8 +147,7 @@ def efficient_direction(
     return solve_triangular(root.T, goal - imitators @ best)
 
 
-@dataclass(frozen=True)
-class FoldBasis:
+class FoldBasis(NamedTuple):
     """The basis functions of the events that one fold's tuning is applied to."""
 
     rows: Array
@@ -178,9 +178,9 @@ class Score:
 
     def __call__(self, folds: list[FoldBasis]) -> Array:
         """Each event's scores, from what `basis` gave: (event, score)."""
-        values = np.empty((sum(len(part.rows) for part in folds), self.weights.shape[2]))
-        for part, weights in zip(folds, self.weights, strict=True):
-            values[part.rows] = part.functions @ weights
+        values = np.empty((sum(len(rows) for rows, _ in folds), self.weights.shape[2]))
+        for (rows, functions), weights in zip(folds, self.weights, strict=True):
+            values[rows] = functions @ weights
         return values
 
 

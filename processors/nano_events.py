@@ -1,8 +1,5 @@
 """Coffea's NanoEvents as a table of columns, which hwwbell's readers take as they take a file."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import awkward as ak
 import numpy as np
 
@@ -11,7 +8,7 @@ from hwwbell.samples.formats.opening import applied_keys, recognise
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import OpenFile
 
-__all__ = ["EventColumns", "as_file", "lazy_columns"]
+__all__ = ["EventColumns", "as_file", "needed_columns"]
 
 ENERGY, FOUR_VECTOR = "Particle.E", ("Particle.Px", "Particle.Py", "Particle.Pz", "Particle.Mass")
 """DelphesSchema drops the true energy, which is then worked out from the others."""
@@ -75,19 +72,11 @@ def as_file(table: EventColumns, name: str, reading: Reading) -> OpenFile:
     return OpenFile(name, reading, table, layout, applied_keys(table, layout, reading))
 
 
-def _needed(table: EventColumns) -> Iterable[str]:
-    asked = table.asked | {name.lower() for name in ONLY_WITH_EVENTS}
-    return (name for name in table.branches if name.lower() in asked)
-
-
-def lazy_columns(events: Any, reading: Reading) -> tuple[Any, ak.Array]:
-    """Of dask-awkward's events, just the columns that hwwbell reads, so that Dask reads no others.
-
-    They are found by reading no events at all, and those are returned too.
-    """
-    table = EventColumns(ak.Array(events.form.length_zero_array(highlevel=False)))
+def needed_columns(events: ak.Array, reading: Reading) -> dict[str, tuple[str, ...]]:
+    """Where the branches are that hwwbell reads of such events. They need not have any entry."""
+    table = EventColumns(events)
     file = as_file(table, "", reading)
     file.source()
     file.checked(table.probe)
-    columns = {name: events[table.branches[name]] for name in _needed(table)}
-    return ak.zip(columns, depth_limit=1), table.events
+    asked = table.asked | {name.lower() for name in ONLY_WITH_EVENTS}
+    return {name: place for name, place in table.branches.items() if name.lower() in asked}

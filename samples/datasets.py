@@ -131,33 +131,40 @@ class OpenDataset:
         """The sum of weights before any skim, given what was counted in each file."""
         if isinstance(self.sum_of_weights, float):
             return self.sum_of_weights
-        in_events = sum(sums.weight for sums in counted.values())
-        if self.sum_of_weights == "unneeded":
-            return in_events
-        # A sum for a whole dataset is repeated in each of its files, and counts once.
-        of_dataset = next((each for each in self.sources if "dataset" in each.metadata), None)
+        if self.sum_of_weights in (None, "stored"):
+            return self._stored_total(counted)
+        total = sum(sums.weight for sums in counted.values())
         if self.sum_of_weights == "events":
-            if of_dataset and not _agree(of_dataset.metadata["sum_of_weights"], in_events):
-                raise _not_whole(of_dataset)
-            sliced = [each for each in self.sources if each.metadata.get("sum_is") == "unknown"]
-            _refuse_plain_skim(sliced, counted, "set 'sum_of_weights: stored'")
-            return in_events
-        if of_dataset:
-            return of_dataset.metadata["sum_of_weights"]
-        stored = {
-            source.path: source.metadata.get("sum_of_weights", counted[source.path].weight)
-            for source in self.sources
-        }
-        if self.sum_of_weights is None:
-            as_if_whole = [
-                s for s in self.sources if _agree(stored[s.path], counted[s.path].weight)
-            ]
-            remedy = (
-                "state 'sum_of_weights' as the sum before the skim, or as 'events' if "
-                "'cross_section' is that of these events alone"
-            )
-            _refuse_plain_skim(as_if_whole, counted, remedy)
-        return sum(stored.values())
+            self._require_whole(counted, total)
+        return total
+
+    def _require_whole(self, counted: dict[str, FileSums], total: float) -> None:
+        """Fail if what the files store shows that their events, with this `total`, are a skim."""
+        for source in self.sources:
+            if "dataset" in source.metadata and not _agree(
+                source.metadata["sum_of_weights"], total
+            ):
+                raise _not_whole(source)
+        partial = [source for source in self.sources if source.metadata.get("sum_is") == "unknown"]
+        _refuse_plain_skim(partial, counted, "set 'sum_of_weights: stored'")
+
+    def _stored_total(self, counted: dict[str, FileSums]) -> float:
+        """The sum of the files' stored sums. One that stores none counts with its events."""
+        if "dataset" in self.sources[0].metadata:  # each file repeats the sum of the whole dataset
+            return self.sources[0].metadata["sum_of_weights"]
+        total, taken_as_whole = 0.0, []
+        for source in self.sources:
+            in_events = counted[source.path].weight
+            stored = source.metadata.get("sum_of_weights", in_events)
+            total += stored
+            if _agree(stored, in_events):
+                taken_as_whole.append(source)
+        remedy = (
+            "state 'sum_of_weights' as the sum before the skim, or as 'events' if 'cross_section' "
+            "is that of these events alone"
+        )
+        _refuse_plain_skim(taken_as_whole, counted, remedy)
+        return total
 
     def weight_in_slice(self, total_weight: float) -> float:
         """The part of `total_weight` in the slice of true pT that `hwwbell simulate` kept."""

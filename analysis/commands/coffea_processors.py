@@ -22,7 +22,7 @@ from hwwbell.models.score import BinnedScore
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
 from hwwbell.processors.event_ids import KnownIds, ids_in_file
-from hwwbell.processors.nano_events import EventColumns, as_file, lazy_columns
+from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
 from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples.identity import has_stored_ids
 from hwwbell.samples.patterns import list_files
@@ -102,8 +102,11 @@ class NanoEventsProcessor(ProcessorABC):
     def _analyse_lazily(self, events: Any) -> tuple[list[Any], Analysed]:
         """Each partition's delayed `Analysed`, and that of no events, which shows their form."""
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
+        empty = ak.Array(events.form.length_zero_array(highlevel=False))
         with naming(metadata.get("dataset", "events")):
-            columns, empty = lazy_columns(events, self.config.reading)
+            needed = needed_columns(empty, self.config.reading)
+        # Dask then reads these branches and no others.
+        columns = ak.zip({name: events[place] for name, place in needed.items()}, depth_limit=1)
         ids = KnownIds.joined([])
         of_none = self._analyse(empty, metadata, ids)
         if not of_none.has_stored_ids:

@@ -49,7 +49,13 @@ def _own_scores(config: Config, folder: Path) -> list[BinnedScore]:
 
 
 def _rows_of(rows: EventRows, chunk: Chunk[RowsContext]) -> ak.Array:
-    return rows(record.read_table(chunk.url), chunk.context.scale, chunk.context.is_signal)
+    config, context = rows.config, chunk.context
+    array = rows(record.read_table(chunk.url), context.scale, context.is_signal)
+    if context.sample in config.with_role("data"):
+        array.attrs["blind_regions"] = [
+            name for name, region in config.regions.items() if not is_whole(config, region.cuts)
+        ]
+    return array
 
 
 def events(
@@ -105,13 +111,7 @@ def events(
         read = partial(_rows_of, EventRows(config, models, _own_scores(config, folder)))
         chunks = {name: selection.nominal(name) for name in config.samples}
         if dak:
-            arrays = {name: dak.from_map(read, own, label=name) for name, own in chunks.items()}
-        else:
-            with on_gpus(client):
-                parts = {name: client.map(read, own, pure=False) for name, own in chunks.items()}
-            arrays = {name: ak.concatenate(client.gather(own)) for name, own in parts.items()}
-    for name in config.with_role("data"):
-        arrays[name].attrs["blind_regions"] = [
-            region for region, own in config.regions.items() if not is_whole(config, own.cuts)
-        ]
-    return arrays
+            return {name: dak.from_map(read, own, label=name) for name, own in chunks.items()}
+        with on_gpus(client):
+            parts = {name: client.map(read, own, pure=False) for name, own in chunks.items()}
+        return {name: ak.concatenate(client.gather(own)) for name, own in parts.items()}

@@ -9,6 +9,7 @@ from coffea import nanoevents, processor
 from conftest import LEARNED
 
 import hwwbell
+from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
 from hwwbell.samples import record
 from hwwbell.samples.formats.flat import IDS_PER_RUN
 from hwwbell.samples.patterns import BUNDLE_FOLDER
@@ -174,3 +175,18 @@ def test_a_flat_tree_is_read_through_its_column_map(drive, bundled, tmp_path):
     expected = config.preselection.apply(record.detector(events)).events
     assert found["events"].mt.to_numpy() == pytest.approx(expected.mt)
     assert len(set(found["events"].event_id.tolist())) == len(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "tree"),
+    [("nanoaod/nano_tt_v15.root", "Events"), ("atlas2020/mc_410000.ttbar_lep.4lep.root", "mini")],
+)
+def test_the_columns_found_without_events_give_the_whole_record(public_files, name, tree):
+    events = uproot.open(public_files / name)[tree].arrays(entry_stop=200)
+    reading = hwwbell.Reading(triggers=[])
+    needed = needed_columns(events[:0], reading)
+    assert len(needed) < 50
+    (found,) = as_file(EventColumns(events[list(needed)]), name, reading).stream([(0, 200)])
+    expected = hwwbell.open_files(public_files / name, reading)[0].read(0, 200)
+    for field in set(record.FIELDS) - {"jet_flavour", "true_met_pt", "true_met_phi"}:  # unused here
+        assert ak.array_equal(found[field], expected[field], equal_nan=True), field

@@ -8,6 +8,7 @@ import pytest
 from conftest import LEARNED
 
 import hwwbell
+from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,11 @@ def test_the_score_is_that_of_the_run_in_the_folder(client, small, eager, learne
 
 def test_lazy_arrays_are_the_same(client, small, eager, tmp_path):
     dak = pytest.importorskip("dask_awkward")
-    lazy = hwwbell.events(small(**LEARNED), tmp_path, lazy=True, cluster=client)["hww"]
+    data = {"role": "data", "datasets": [{"files": str(BUNDLE_FOLDER / "ww" / "0001.parquet")}]}
+    config = small(samples={"data": data}, **LEARNED)
+    arrays = hwwbell.events(config, tmp_path, lazy=True, cluster=client)
+    lazy = arrays["hww"]
+    assert "wide" in arrays["data"].attrs["blind_regions"]
     assert isinstance(lazy, dak.Array)
     found = lazy[lazy.mll < 40].compute(scheduler=client)
     assert ak.array_equal(found, eager["hww"][eager["hww"].mll < 40], equal_nan=True)
