@@ -92,6 +92,14 @@ def print_ratios(theirs, ours):
     print(f"  hwwbell is faster by {for_fit:.1f}x in the fit, {for_ranking:.1f}x in the ranking")
 
 
+def excess_deviance(best, point, held):
+    """How much lower our fit gets than a peer's `point`, with the same parameter held there."""
+    model, is_held = best.model, np.arange(len(point)) == held
+    ours = fit(model, best.data, np.where(is_held, point, best.parameters), is_held).checked()
+    theirs = model.deviance(model.expected(point[None]), point[None], best.data)
+    return (theirs - ours.deviance)[0]
+
+
 def compare_with_cabinetry(workspace, best, impacts, seconds, backend, peer_fits):
     import cabinetry
     import pyhf
@@ -115,6 +123,8 @@ def compare_with_cabinetry(workspace, best, impacts, seconds, backend, peer_fits
         times.append(took)
         shift = moved.bestfit[poi] - theirs.bestfit[poi]
         print(f"  {impact.name}: impact {shift:+.5f}, ours {impact.postfit_up:+.5f}, {took:.1f} s")
+        excess = excess_deviance(best, moved.bestfit[np.argsort(order)], order[index])
+        print(f"    cabinetry's fit ends {excess:+.5f} above our minimum of -2 ln L")
     ranking_seconds = min(times) * FITS_PER_PARAMETER * len(impacts)
     print(f"  ranking {ranking_seconds:.0f} s, from the quickest of {peer_fits} fits")
     print_ratios((fit_seconds, ranking_seconds), seconds)

@@ -73,12 +73,15 @@ def codegen_seconds(config, data, name):
     minuit = ROOT.RooMinimizer(nll)
     minuit.setPrintLevel(-1)
     minuit.setStrategy(0)  # its fastest
+    minuit.setEps(0.01)  # by default it stops so early that an impact is off by 30%
     minuit.setMaxFunctionCalls(10**7)
     found = {"compile_seconds": time.process_time() - start}
 
     start = time.process_time()
     minuit.migrad()
+    minuit.setStrategy(1)
     minuit.hesse()
+    minuit.setStrategy(0)
     poi = config.GetParametersOfInterest().first()
     found |= {"value": poi.getVal(), "error": poi.getError()}
     found["fit_seconds"] = time.process_time() - start
