@@ -47,7 +47,7 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python docs/reference.py > docs/reference.md
+	$(BIN)/python docs/reference.py
 
 site: install
 	$(BIN)/mkdocs build --strict

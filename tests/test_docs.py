@@ -1,4 +1,4 @@
-"""The docs' examples and links."""
+"""The manual's examples, links and generated pages."""
 
 import json
 import os
@@ -10,28 +10,36 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from conftest import BIN
 from ruamel.yaml import YAML
 
 import hwwbell
+from hwwbell.analysis.cli import app
 from hwwbell.processors.queues import Queue
 from hwwbell.samples.datasets import Sample
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.simulation.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NAVIGATION = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text())
+FOUND = {path.name: path for path in sorted(ROOT.glob("docs/*.md"))}
+FOUND |= {name: ROOT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")}
+PAGES = [FOUND[name] for name in dict.fromkeys([*NAVIGATION, *FOUND])]
+"""In the order of the site, so that a page may use what an earlier one made."""
+MANUAL = [page for page in PAGES if page.name not in ("CHANGELOG.md", "CONTRIBUTING.md")]
+NEEDS_DASK_AWKWARD = re.compile(r"lazy=True|apply_to_fileset")
 
 
 def blocks(language):
-    return [
-        x for page in PAGES for x in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-    ]
+    block = re.compile(rf"```{language}\n(.*?)```", re.S)
+    return [text for page in MANUAL for text in block.findall(page.read_text())]
 
 
-def test_the_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]()
-    assert (ROOT / "docs/reference.md").read_text() == written + "\n", "run `make docs`"
+def test_the_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "docs/reference.py"))["pages"]()
+    for name, text in pages.items():
+        assert (ROOT / "docs" / name).read_text() == text, f"{name}: run `make docs`"
 
 
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text.split(":")[0])
@@ -48,22 +56,35 @@ def test_yaml_examples_are_valid(text, tmp_path):
         assert model(**(content if key == "system" else value)).model_fields_set
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists(), name
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [x.lower().replace(" ", "-") for x in headings], f"{name}#{anchor}"
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_make_has_the_targets_that_the_docs_name():
     text = "".join(page.read_text() for page in PAGES)
-    named = set(re.findall(r"(?:^|`)make ([a-z-]+)", text, re.M))
-    assert len(named) > 5 and named <= set(
-        re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.M)
-    )
+    named = set(re.findall(r"(?:```sh\n|`)make ([a-z-]+)", text))
+    named |= set(re.findall(r"^make ([a-z-]+)", "".join(blocks("sh")), re.M))
+    targets = set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.M))
+    assert len(named) > 5 and named <= targets
+
+
+def test_commands_within_sentences_exist_with_their_options():
+    commands = typer.main.get_command(app).commands
+    text = "".join(page.read_text() for page in MANUAL)
+    mentions = re.findall(r"`hwwbell ([a-z]+)([^`]*)`", text)
+    assert len(mentions) > 10
+    for name, arguments in mentions:
+        options = {option for parameter in commands[name].params for option in parameter.opts}
+        assert set(re.findall(r" (--?[a-z-]+)", arguments)) <= options, name + arguments
 
 
 def test_the_citation_credits_the_paper_and_the_generators():
@@ -97,11 +118,16 @@ def test_every_command_in_the_docs_runs(generators, delphes_file, small_file, tm
         line = ["bash", "-ec", re.sub(r"^make .*", "", block, flags=re.M)]
         done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, block + done.stderr[-3000:]
-    run_python(blocks("python")[0], tmp_path)
+    eager = [block for block in blocks("python") if not NEEDS_DASK_AWKWARD.search(block)]
+    run_python("\n".join(eager), tmp_path)
     assert (tmp_path / "ranking.pdf").exists() and (tmp_path / "events/ww/0000.parquet").exists()
 
 
-@pytest.mark.parametrize("block", blocks("python")[1:], ids=["lazy", "fileset"])
+@pytest.mark.parametrize(
+    "block",
+    list(filter(NEEDS_DASK_AWKWARD.search, blocks("python"))),
+    ids=lambda block: NEEDS_DASK_AWKWARD.search(block)[0],
+)
 def test_the_lazy_examples_run(block, delphes_file, tmp_path):
     pytest.importorskip("dask_awkward")
     shutil.copy(delphes_file, tmp_path / "events.root")
