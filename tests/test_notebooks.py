@@ -6,23 +6,30 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHOWN = {
-    "1": ("expected to be rejected", "projected_z_error", "z_cumulative"),
+    "1": ("against any separable state", "noise_floor", "z_cumulative"),
     "2": ("negativity", "i3_mean"),
     "3": ("score_dephased", "<svg"),
     "4": ("asymptotic_p_value",),
 }
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One for all notebooks, as for a reader, so that the last reuses the run of the first."""
+    return tmp_path_factory.mktemp("notebooks")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_and_shows_its_results(path, tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+def test_a_notebook_runs_and_shows_its_results(path, folder, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(folder / "ipython"))
     notebook = nbformat.read(path, 4)
-    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+    NotebookClient(notebook, timeout=600).execute(cwd=folder)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     shown = [output["data"] for output in outputs if "data" in output]
     text = "".join(data.get("text/html") or data["text/plain"] for data in shown)
     assert all(words in text for words in SHOWN[path.name[0]])
     assert any("image/png" in data for data in shown) or path.name[0] == "3"
-    assert "100%" in str(notebook.metadata["widgets"]), "progress bars run to their end"
+    if path.name[0] != "4":  # its run may be up to date
+        assert "100%" in str(notebook.metadata["widgets"]), "progress bars run to their end"
     assert not any("\x1b[" in output.get("text", "") for output in outputs), "and are no terminal's"
