@@ -25,11 +25,13 @@ Samples:
     Data: true
 
 NormFactors:
-  # 0 is the null and 1 the Standard Model. The bounds are wider so that errors and rankings are
-  # two-sided; they are narrowed where a yield would turn negative.
-  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-10, 10]}
-  # `separable` and the state measurement have their own rates, and leave this one out.
+  # 0 is the null and 1 the Standard Model. The bounds are wider so that errors, rankings and limits
+  # are two-sided; they are narrowed where a yield would turn negative.
+  - {Name: alpha, Samples: hww, Nominal: 1, Bounds: [-15, 17]}
+  # With this rate free, a workspace has alpha x Standard Model + (signal_rate - alpha) x null.
+  # Without it, the rate is 1. Against `separable` it is always free.
   - {Name: signal_rate, Samples: hww, Nominal: 1, Bounds: [0, 10]}
+  # A background that no entry names gets such a rate too.
   - {Name: ww_rate, Samples: ww, Nominal: 1, Bounds: [0, 5]}
   - {Name: ttbar_rate, Samples: ttbar, Nominal: 1, Bounds: [0, 5]}
   - {Name: ztautau_rate, Samples: ztautau, Nominal: 1, Bounds: [0, 5]}

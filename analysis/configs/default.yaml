@@ -32,7 +32,7 @@ regions:
   paper_signal:  # not fitted: the report gives its yields, and paper_yields.yaml scales to them
     label: The paper's signal region
     cuts: {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
-  # The control regions hold about 2,000 events each: in larger bins, MINUIT's errors go wrong.
+  # The control regions hold 1,000 to 2,000 events each: in larger bins, MINUIT's errors go wrong.
   ww_control:
     label: WW control region
     role: control
@@ -44,7 +44,7 @@ regions:
   ztautau_control:
     label: Z → ττ control region
     role: control
-    cuts: {n_btags: [0, 1], mll: [10, 30], mt: [0, 60], ptll: [30, .inf], n_jets: [0, 2]}
+    cuts: {n_btags: [0, 1], mll: [10, 25], mt: [0, 60], ptll: [30, .inf], n_jets: [0, 2]}
 
 observables:
   i3:

@@ -20,7 +20,9 @@ __all__ = ["fit_of_test", "run_fits"]
 
 def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file: bytes) -> Fit:
     """Build one of the configuration's tests."""
-    return Fit.against(test.against, read_channels(config, test.key, histogram_file), fit_model)
+    fit = Fit.against(test.against, read_channels(config, test.key, histogram_file), fit_model)
+    fit.written.model.check_yields(fit.written.model.initial)  # built here, once for all tasks
+    return fit
 
 
 def _files(key: str, fit: Fit) -> dict[str, bytes]:

@@ -19,6 +19,7 @@ __all__ = [
     "UNFOLDING",
     "Entry",
     "FitModel",
+    "has_free_signal_rate",
     "is_flat",
     "names_in",
     "parameter_of",
@@ -33,7 +34,7 @@ Entry = dict[str, Any]
 
 UNFOLDING, BOOTSTRAP = "unfolding", "bootstrap"
 """The paper's two shape systematics, whose templates hwwbell computes."""
-FREE_RATE = {"Nominal": 1, "Bounds": [0, 5]}
+FREE_RATE_BOUNDS = (0, 5)
 PYHF_RATE_BOUNDS, PYHF_SYSTEMATIC_BOUNDS = (0, 10), (-5, 5)
 APPLIED_KEYS = {
     "Regions": {"Name"},
@@ -59,6 +60,19 @@ def is_flat(systematic: Entry) -> bool:
 def parameter_of(entry: Entry) -> str:
     """The name of an entry's parameter. Systematics that share one are correlated."""
     return entry.get("ModifierName") or entry["Name"]
+
+
+def has_free_signal_rate(model: FitModel, signal: str) -> bool:
+    """Whether the signal has one rate of its own, for all regions, that nothing holds near 1."""
+    rates = [
+        x for x in model["NormFactors"] if names_in(x, "Samples") == [signal] and x["Name"] != POI
+    ]
+    if len(rates) != 1:
+        return False
+    (rate,), fixed = rates, [entry["Name"] for entry in model["General"].get("Fixed", [])]
+    low, high = rate.get("Bounds", PYHF_RATE_BOUNDS)
+    is_plain = "Regions" not in rate and rate.get("Nominal", 1) == 1 and rate["Name"] not in fixed
+    return is_plain and low <= 0 and high >= FREE_RATE_BOUNDS[1]
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -176,7 +190,7 @@ def _free_rates(model: FitModel, config: Config) -> list[Entry]:
     entries = [*model["NormFactors"], *model["Systematics"]]
     taken = {*config.variations, *(x["Name"] for x in entries), *map(parameter_of, entries)}
     return [
-        {"Name": unused_name(f"{name}_rate", taken), "Samples": name, **FREE_RATE}
+        {"Name": unused_name(f"{name}_rate", taken), "Samples": name, "Bounds": [*FREE_RATE_BOUNDS]}
         for name in config.with_role("background")
         if name not in covered
     ]

@@ -24,11 +24,13 @@ def _best(fit: Fit) -> BestFit:
 
 def _impacts_by_group(fit: Fit) -> list[GroupImpact]:
     """From plain event counts: in a scaled bin, MC statistics pass for those of the data."""
-    return BestFit(fit.model, fit.model.observed()).impacts_by_group(fit.groups())
+    plain = fit.for_stock_tools(scaled=False)
+    return BestFit(plain.model, plain.model.observed()).impacts_by_group(plain.groups())
 
 
 def _fraction_limits(fit: Fit) -> FractionLimits:
-    model = fit.written.model
+    """From the form in which alpha is a fraction."""
+    model = fit.model
     return FractionLimits(
         expected=expected_limits(model),
         projected=expected_limits(fit.likelihood(Model.projected)),

@@ -25,12 +25,14 @@ __all__ = [
     "coupling_hypothesis",
     "null_hypothesis",
     "state_hypothesis",
+    "strength_hypothesis",
 ]
 
 POI = "alpha"
 """The parameter of interest: 0 for the null and 1 for the Standard Model."""
 MINUS_ONE = "minus_one"
 SIGNAL_RATE = "signal_rate"
+RATE_BOUNDS = (0.0, 10.0)
 SQUARE = "alpha_squared"
 ENTANGLED = "entangled"
 """The Standard Model's template."""
@@ -80,7 +82,7 @@ class Hypothesis:
 
     terms: tuple[Term, ...]
     null: Template
-    """What it equals at alpha = 0, with the other parameters at 1."""
+    """What it equals at alpha = 0, with its other parameters at 1."""
     parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
     vanishing: tuple[str, ...] = ()
@@ -97,25 +99,42 @@ def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:
         Term(STANDARD_TERM, ENTANGLED, (*rate, POI)),
         Term(SUBTRACTED_TERM, null, (*rate, POI, MINUS_ONE)),
     )
-    return Hypothesis(terms, null, dict.fromkeys(rate, (0.0, 10.0)))
+    return Hypothesis(terms, null, dict.fromkeys(rate, RATE_BOUNDS))
 
 
-def state_hypothesis() -> Hypothesis:
+def strength_hypothesis(null: Template) -> Hypothesis:
+    """alpha x Standard Model + (a free rate - alpha) x `null`.
+
+    These are the signals of `null_hypothesis` with a free rate, so Z is the same. But alpha is the
+    Standard Model's signal strength and not its fraction, which makes the yields linear in it. The
+    likelihood is then close to a parabola, and alpha has an upper limit.
+    """
+    terms = (
+        Term(NULL_TERM, null, (SIGNAL_RATE,)),
+        Term(STANDARD_TERM, ENTANGLED, (POI,)),
+        Term(SUBTRACTED_TERM, null, (POI, MINUS_ONE)),
+    )
+    return Hypothesis(terms, null, {SIGNAL_RATE: RATE_BOUNDS})
+
+
+def state_hypothesis(*, free_without_truth: bool) -> Hypothesis:
     """A free factor on each of the four kinds of element of the Standard Model's density matrix.
 
     These are the two populations; the coherences of |0,0> with the others (alpha), which are
     entangled - partly_dephased; and that of |+,-> with |-,+>, which is partly_dephased - dephased.
+    The events without truth may get a fifth.
     """
+    without_truth = ("rate_without_truth",) if free_without_truth else ()
     terms = (
         Term("transverse", "transverse_part", ("rate_transverse",)),
         Term("longitudinal", "longitudinal_part", ("rate_longitudinal",)),
-        Term("without_truth", "unknown", ("rate_without_truth",)),
+        Term("without_truth", "unknown", without_truth),
         Term(STANDARD_TERM, ENTANGLED, (POI,)),
-        Term("minus_alpha_partly_dephased", "partly_dephased", (POI, MINUS_ONE)),
+        Term("cancel_partly_dephased", "partly_dephased", (POI, MINUS_ONE)),
         Term("partly_dephased", "partly_dephased", ("double_flip",)),
-        Term("minus_dephased", "dephased", ("double_flip", MINUS_ONE)),
+        Term("cancel_dephased", "dephased", ("double_flip", MINUS_ONE)),
     )
-    free = ("rate_transverse", "rate_longitudinal", "rate_without_truth", "double_flip")
+    free = ("rate_transverse", "rate_longitudinal", *without_truth, "double_flip")
     return Hypothesis(terms, "partly_dephased", dict.fromkeys(free, (-20.0, 20.0)))
 
 
@@ -130,5 +149,5 @@ def coupling_hypothesis(coupling: str) -> Hypothesis:
         Term("down", f"{coupling}_down", (SIGNAL_RATE, POI, MINUS_ONE)),
         Term("pure", f"{coupling}_pure", (SIGNAL_RATE, SQUARE)),
     )
-    bounds = {SIGNAL_RATE: (0.0, 10.0), POI: (-50.0, 50.0), SQUARE: (0.0, 2500.0)}
+    bounds = {SIGNAL_RATE: RATE_BOUNDS, POI: (-50.0, 50.0), SQUARE: (0.0, 2500.0)}
     return Hypothesis(terms, ENTANGLED, bounds, vanishing=(POI, SQUARE))

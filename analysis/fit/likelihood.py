@@ -8,13 +8,15 @@ import numpy as np
 
 from hwwbell.analysis.config import Config, Null
 from hwwbell.analysis.fit.closest_state import StateFinder
-from hwwbell.analysis.fit.fit_model import FitModel
+from hwwbell.analysis.fit.fit_model import FitModel, has_free_signal_rate
 from hwwbell.analysis.fit.hypotheses import (
     ENTANGLED,
+    SUBTRACTED_TERM,
     Hypothesis,
     SeparableState,
     Template,
     null_hypothesis,
+    strength_hypothesis,
 )
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Kind
 from hwwbell.analysis.fit.templates import Quarters, Templates
@@ -69,31 +71,29 @@ class Fit:
 
     hypothesis: Hypothesis
     channels: list[Templates]
+    fit_model: FitModel
     built: Built
-    """With plain event counts."""
-    scaled: Built | None = None
-    """The same with the score's `large_bins` scaled down, if it has any."""
+    is_altered: bool = False
+    """Whether the workspace has been changed since it was built from the fields above."""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, channels: list[Templates], fit_model: FitModel) -> "Fit":
-        """Build the workspace of any hypothesis."""
+        """Build the workspace of any hypothesis, with plain event counts."""
         null = hypothesis.null if isinstance(hypothesis.null, str) else "dephased"
         for channel in channels:
             if channel.is_signal_region:
                 _check_statistics(channel, null)
-        limit, scaled = channels[0].config.score.max_bin_events or np.inf, None
-        if any(x.observable == "score" and x.total().max() > limit for x in channels):
-            scaled = build_workspace(hypothesis, channels, fit_model, scaled=True)
-        return cls(hypothesis, channels, build_workspace(hypothesis, channels, fit_model), scaled)
+        return cls(
+            hypothesis, channels, fit_model, build_workspace(hypothesis, channels, fit_model)
+        )
 
     @classmethod
     def against(cls, null: Null, channels: list[Templates], fit_model: FitModel) -> "Fit":
-        """Build the test of the Standard Model against `null`."""
+        """Build the test of the Standard Model against `null`, with alpha as a fraction."""
         if null != "separable":
             return cls.of(null_hypothesis(null), channels, fit_model)
         # The distance to a state needs the model's errors, which any null's workspace has.
-        dephased = null_hypothesis("dephased", free_rate=True)
-        first = cls(dephased, channels, build_workspace(dephased, channels, fit_model))
+        first = cls.of(null_hypothesis("dephased", free_rate=True), channels, fit_model)
         closest = first.finder.closest(first.model)
         return cls.of(null_hypothesis(closest, free_rate=True), channels, fit_model)
 
@@ -117,10 +117,25 @@ class Fit:
         """The likelihood of the workspace."""
         return self.read(self.workspace)
 
+    def for_stock_tools(self, *, scaled: bool) -> "Fit":
+        """The same fit in the form that other tools handle best.
+
+        A test whose signal has a free rate gets the `strength_hypothesis`. With `scaled`, the
+        score's `large_bins` are scaled down.
+        """
+        hypothesis, channels, fit_model = self.hypothesis, self.channels, self.fit_model
+        is_test = SUBTRACTED_TERM in [term.name for term in hypothesis.terms]
+        if is_test and (self.is_witness or has_free_signal_rate(fit_model, self.config.signal)):
+            hypothesis = strength_hypothesis(hypothesis.null)
+        if hypothesis is self.hypothesis and all(x.observable != "score" for x in channels):
+            return self
+        built = build_workspace(hypothesis, channels, fit_model, scaled=scaled)
+        return Fit(hypothesis, channels, fit_model, built)
+
     @cached_property
     def written(self) -> "Fit":
-        """The fit whose workspace goes into the output folder. Stock tools give its numbers."""
-        return Fit(self.hypothesis, self.channels, self.scaled) if self.scaled else self
+        """The fit whose workspace goes into the output folder."""
+        return self.for_stock_tools(scaled=True)
 
     @cached_property
     def finder(self) -> StateFinder:
@@ -165,7 +180,9 @@ class Fit:
         workspace = surgery.with_samples(
             surgery.with_mc_errors_kept(self.workspace, self.model), change
         )
-        return Fit(hypothesis, channels, replace(self.built, workspace=workspace))
+        return Fit(
+            hypothesis, channels, self.fit_model, replace(self.built, workspace=workspace), True
+        )
 
     def with_null(self, state: SeparableState) -> "Fit":
         """The same test against another separable state."""
@@ -183,9 +200,8 @@ class Fit:
 
     def altered(self, workspace: Workspace) -> "Fit":
         """The same test with other uncertainties, which `workspace` has."""
-        return Fit(
-            self.hypothesis, self.channels, replace(self.built, workspace=workspace)
-        )._refitted()
+        built = replace(self.built, workspace=workspace)
+        return replace(self, built=built, is_altered=True)._refitted()
 
     def for_variant(self, variant: Variant, exposure: float = 1.0) -> "Fit":
         """The test for a variant of the likelihood, at `exposure` times the luminosity.
@@ -193,7 +209,7 @@ class Fit:
         The closest separable state depends on both, so it is found again.
         """
         is_same = variant is as_written and exposure == 1
-        return self.written if is_same else self._refitted(variant, exposure)
+        return self if is_same else self._refitted(variant, exposure)
 
     def likelihood(self, variant: Variant, exposure: float = 1.0) -> Model:
         """The likelihood of `for_variant`."""
@@ -209,5 +225,7 @@ class Fit:
         return all_at_once
 
     def significance(self, variant: Variant = as_written, exposure: float = 1.0) -> float:
-        """The Asimov Z at one luminosity."""
+        """The Asimov Z at one luminosity. That of the run itself is the written workspace's."""
+        if variant is as_written and exposure == 1 and not self.is_altered:
+            return float(expected_significance(self.written.model)[0])
         return float(expected_significance(self.likelihood(variant, exposure), exposure)[0])

@@ -43,12 +43,15 @@ def fit_folder(key: str) -> str:
     return f"fits/{key}"
 
 
-def observed_result(model: Model) -> Observed:
+def observed_result(fit: Fit) -> Observed:
     """alpha from the workspace's data, and Z, which is withheld unless the Standard Model fits."""
+    model = fit.written.model
     data = model.observed()
     z = float(discovery(model, data).significance()[0])
-    best, standard = BestFit(model, data), null_fit(model, data, value=1.0).checked()
-    p_value, failed = toy_goodness_of_fit(model.entangled(), standard, GOODNESS_TOYS)
+    best = BestFit(model, data)
+    # With alpha as a fraction, alpha = 1 is the Standard Model's state at any rate.
+    standard = null_fit(fit.model, fit.model.observed(), value=1.0).checked()
+    p_value, failed = toy_goodness_of_fit(fit.model.entangled(), standard, GOODNESS_TOYS)
     return Observed(
         z=z if p_value >= MIN_GOODNESS_OF_FIT else None,
         alpha=best.parameters[model.poi],
@@ -135,5 +138,5 @@ def _summary(fit: Fit, test: Test) -> TestResult:
         state = describe_state(fit.hypothesis.null, config.separable.grid)
         result = result.model_copy(update={"closest_state": state})
     if config.unblind:
-        result = result.model_copy(update={"observed": observed_result(fit.written.model)})
+        result = result.model_copy(update={"observed": observed_result(fit)})
     return result

@@ -42,6 +42,8 @@ INJECTED = {
     "more longitudinal": (0.6, 1.26, 0.8, 0.5),
 }
 """The factors of the states from which toys test the intervals."""
+FEW_WITHOUT_TRUTH = 0.005
+"""Under this share of the signal, events without truth keep their rate: no fit could measure it."""
 WEAK = 0.5
 """An element whose error exceeds this share of its Standard Model value is barely constrained."""
 
@@ -151,7 +153,10 @@ def coverage(model: Model, toys: int) -> list[Coverage]:
 def state_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> Fit:
     """Build the fit. Its templates are parts of a state and no nulls, so they keep their yields."""
     config = config.model_copy(update={"equal_yields": False})
-    return Fit.of(state_hypothesis(), read_channels(config, STATE, histogram_file), fit_model)
+    channels = read_channels(config, STATE, histogram_file)
+    without_truth = sum(channel.signal("unknown").values.sum() for channel in channels)
+    matters = without_truth > FEW_WITHOUT_TRUTH * sum(x.signal().values.sum() for x in channels)
+    return Fit.of(state_hypothesis(free_without_truth=matters), channels, fit_model)
 
 
 def measure_state(prepared: Fit) -> StateResult:
@@ -168,6 +173,6 @@ def measure_state(prepared: Fit) -> StateResult:
     if not prepared.config.unblind:
         return result
     observed = estimate(model, model.observed())
-    if observed_result(model).z is None:
+    if observed_result(prepared).z is None:
         observed = observed.model_copy(update={"i3_above_2_z": None})
     return result.model_copy(update={"observed": observed})

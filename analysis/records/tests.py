@@ -103,7 +103,7 @@ class Observed(Record):
     z: float | None
     """The significance; null, or withheld, if the Standard Model does not fit the data."""
     alpha: float
-    """The best fit."""
+    """The best fit: the Standard Model's strength if the signal's rate is free, else its share."""
     alpha_error: float
     """From the curvature of the likelihood."""
     alpha_interval: tuple[float | None, float | None] | None = None
@@ -117,7 +117,7 @@ class Observed(Record):
 
 
 class FractionLimits(Record):
-    """95% CLs upper limits on the separable fraction 1 - alpha; null where 1 is not excluded."""
+    """95% CLs upper limits on the null's share of the signal; null where 1 is not excluded."""
 
     expected: list[float | None]
     """At -2, -1, 0, 1 and 2 standard deviations, with MC statistics."""
@@ -183,4 +183,4 @@ class TestResult(Record):
     alpha_interval: tuple[float | None, float | None] | None = None
     """The 68% profile-likelihood interval. An end beyond alpha's bounds is null."""
     separable_fraction_limit: FractionLimits | None = None
-    """Limits on 1 - alpha."""
+    """Limits on the null's share of the signal."""

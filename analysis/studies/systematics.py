@@ -61,7 +61,7 @@ def waterfall(subject: Subject) -> Rows:
 
 def leave_one_out(subject: Subject) -> Rows:
     """What Z gains when each parameter is known, beside cabinetry's impact on alpha."""
-    model = subject.fit.model
+    model = subject.fit.written.model
     impacts = BestFit(model, model.asimov()).ranking()
     return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
 

@@ -13,8 +13,8 @@ from hwwbell.processors.rows import QUARTERS
 
 BINS = 5
 SIGNAL = {
-    "entangled": np.array([300.0, 120, 330, 110, 140]),
-    "longitudinal": np.array([150.0, 180, 200, 220, 250]),
+    "entangled": np.array([500.0, 120, 630, 110, 140]),
+    "longitudinal": np.array([700.0, 180, 400, 120, 100]),
 }
 SHAPES = np.array(
     [[900.0, 1000, 1100, 1200, 1300], [500, 300, 200, 300, 500], [50, 90, 30, 20, 10]]

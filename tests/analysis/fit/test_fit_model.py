@@ -10,6 +10,7 @@ from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.large_bins import scaling
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import expected_significance
 
 FLAT = {"Type": "Normalization", "Up": {"Normalization": 0.1}, "Down": {"Normalization": -0.1}}
 SHAPE = {"Type": "NormPlusShape", "Up": {"VariationPath": "x"}, "Down": {"VariationPath": "x"}}
@@ -39,7 +40,16 @@ def test_a_data_driven_background_does_not_follow_the_luminosity(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["bootstrap_jes", "minus_one", "staterror_wide", "rate_x", "unfolding_ww", "wt_rate"]
+    "name",
+    [
+        "bootstrap_jes",
+        "minus_one",
+        "staterror_wide",
+        "rate_x",
+        "unfolding_ww",
+        "wt_rate",
+        "double_flip",
+    ],
 )
 def test_a_variations_name_changes_nothing(tmp_path, name):
     plain, named = (
@@ -74,6 +84,23 @@ def test_asimov_data_follow_a_rates_nominal_value(tmp_path):
 
     fit = made_up_fit(configuration(fit_model(tmp_path, change)))
     assert fit.model.observed_counts == pytest.approx(SIGNAL["entangled"] + 1.3 * SHAPES[0])
+
+
+def test_with_a_free_rate_alpha_is_a_strength_and_z_is_the_same(tmp_path):
+    fit = made_up_fit(configuration(fit_model(tmp_path), variations=["jes"]))
+    assert expected_significance(fit.model)[0] == pytest.approx(fit.significance(), rel=1e-6)
+    mixed = 1.2 * (0.3 * SIGNAL["entangled"] + 0.7 * SIGNAL["longitudinal"]) + SHAPES[0]
+    for model, alpha in ((fit.model, 0.3), (fit.written.model, 0.36)):
+        best = BestFit(model, model.dataset(mixed)).parameters
+        assert best[model.poi] == pytest.approx(alpha, abs=1e-3)
+
+
+def test_a_signal_rate_with_narrow_bounds_keeps_them(tmp_path):
+    def change(model):
+        model["NormFactors"][1]["Bounds"] = [0.99, 1.01]
+
+    held, free = (made_up_fit(configuration(fit_model(tmp_path, x))) for x in (change, None))
+    assert held.written is held and held.significance() >= free.significance()
 
 
 def edit(section, index, **keys):
@@ -119,8 +146,11 @@ def test_a_workspace_with_scaled_bins_gives_the_errors_of_the_plain_counts(tmp_p
     config = configuration(fit_model(tmp_path), variations=["jes"], observable="score")
     fit = made_up_fit(config, scale=4, mc_error=0.025)
     assert fit.written.model.observed_counts == pytest.approx([2000] * 5)
-    plain, scaled = (BestFit(x, x.observed()).errors for x in (fit.model, fit.written.model))
-    is_shared = ~fit.model.mc_statistics
+    plain, scaled = (
+        BestFit(x, x.observed()).errors
+        for x in (fit.for_stock_tools(scaled=False).model, fit.written.model)
+    )
+    is_shared = ~fit.written.model.mc_statistics
     assert scaled[is_shared] == pytest.approx(plain[is_shared], rel=0.01)
     as_counts = config.model_copy(
         update={"score": config.score.model_copy(update={"max_bin_events": None})}

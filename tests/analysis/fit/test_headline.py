@@ -29,7 +29,7 @@ def alpha_error(model):
 
 def test_a_groups_impact_is_what_the_error_loses_when_it_is_fixed(fit):
     impacts = {x.group: x.impact for x in headline.attempt("impacts_by_group", fit).value}
-    model, total = fit.model, alpha_error(fit.model)
+    model, total = fit.written.model, alpha_error(fit.written.model)
     members = {
         "MC statistics": [f"staterror_wide[{i}]" for i in range(5)],
         "detector": ["luminosity", "lepton_efficiency"],
@@ -49,7 +49,7 @@ def test_the_scan_passes_through_z_and_through_the_interval(fit):
     signed_root = np.sign(np.array(scan.alpha) - 1) * np.sqrt(scan.deviance)
     assert np.interp(0, scan.alpha, signed_root) == pytest.approx(-fit.significance(), abs=0.01)
     for end in interval:
-        at_end = null_fit(fit.model, fit.model.observed(), value=end).deviance[0]
+        at_end = null_fit(fit.written.model, fit.written.model.observed(), value=end).deviance[0]
         assert at_end == pytest.approx(1, abs=5e-3)
         assert np.interp(end, scan.alpha, scan.deviance) == pytest.approx(1, abs=0.1)
 
@@ -63,7 +63,7 @@ def test_a_pull_is_marked_when_the_fit_knows_it_to_half_of_its_prior(tmp_path):
 
 def test_a_ranking_fit_that_fails_is_named_and_the_others_stand(fit, monkeypatch):
     whole, real_fit = headline.attempt("ranking", fit).value, diagnostics.fit
-    jes = fit.model.names.index("jes")
+    jes = fit.written.model.names.index("jes")
 
     def failing(model, data, start=None, hold=None):
         fits = real_fit(model, data, start, hold)
@@ -102,7 +102,7 @@ def test_the_luminosities_are_where_the_projection_crosses(tmp_path):
 
 
 def test_a_z_within_the_noise_is_a_bound_with_the_events_that_would_resolve_it(tmp_path):
-    noise = np.array([60.0, -60, 60, 60, -60])
+    noise = np.array([-90.0, -60, 90, 60, -60])
     fit = noisy_fit(tmp_path, noise)
     result = summarise(fit, fit.config.tests[0])
     assert result.projected_z < 2 * result.noise_floor
@@ -115,7 +115,7 @@ def test_a_z_within_the_noise_is_a_bound_with_the_events_that_would_resolve_it(t
 
 
 def test_halves_that_differ_by_more_than_a_bin_holds_still_have_a_floor(tmp_path):
-    fit = noisy_fit(tmp_path, np.array([290.0, 0, 0, 0, 0]), background=1e-6 * SHAPES[0])
+    fit = noisy_fit(tmp_path, np.array([0, 0, 600.0, 0, 0]), background=1e-6 * SHAPES[0])
     assert noise_floor(fit) > 5
 
 

@@ -1,6 +1,5 @@
 """The one fitter, held to pyhf and to closed forms."""
 
-
 import numpy as np
 import pyhf
 import pytest
