@@ -20,6 +20,7 @@ from hwwbell.processors.regions import MAX_BINS, Edges, Region
 from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import anchored
+from hwwbell.samples.response import Response
 from hwwbell.settings import (
     Luminosity,
     Name,
@@ -190,6 +191,8 @@ class Config(Settings):
     skip_bad_files: bool = False
     """Leave out unreadable files of simulation, with their share of the sum of weights, and list
     them. A file of data is never left out."""
+    detector: Response | None = None
+    """Pile-up, efficiencies and b-tagging, added to events from Delphes. Data stay as they are."""
     preselection: Preselection = Preselection()
     reconstruction: Reconstruction = Reconstruction()
     score: ScoreBinning = ScoreBinning()

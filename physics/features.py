@@ -200,6 +200,17 @@ class Dileptons:
         return self.jets_above(JET_PT).count(len(self))
 
     @cached_property
+    def n_central_jets(self) -> Array:
+        """Jets above 30 GeV within |eta| < 2.5."""
+        return self.jets_above(JET_PT, B_JET_ETA).count(len(self))
+
+    @cached_property
+    def dphi_ll_met(self) -> Array:
+        """Azimuth between the dilepton system and the missing momentum, from 0 to pi."""
+        x, y = self._pair_xy
+        return np.abs(delta_phi(np.arctan2(y, x), np.arctan2(self.met_y, self.met_x)))
+
+    @cached_property
     def n_btags(self) -> Array:
         """b-tagged jets above 20 GeV within |eta| < 2.5."""
         jets = self.jets_above(B_JET_PT, B_JET_ETA)

@@ -16,6 +16,7 @@ IN_GEV = {
 }
 IN_RADIANS = {
     "dphi_ll": "Δφℓℓ",
+    "dphi_ll_met": "Δφ(ℓℓ, MET)",
     "signed_dphi_ll": "Signed Δφℓℓ",
     "leading_dphi_met": "Δφ(leading lepton, MET)",
     "subleading_dphi_met": "Δφ(subleading lepton, MET)",
@@ -36,6 +37,7 @@ WITHOUT_UNIT = {
     "centrality": "Centrality",
     "mll_over_mt": "mℓℓ / mT",
     "n_jets": "Jets",
+    "n_central_jets": "Central jets",
     "n_btags": "b-tags",
 }
 SYMBOLS = IN_GEV | IN_RADIANS | WITHOUT_UNIT

@@ -18,6 +18,7 @@ from hwwbell.physics.variations import Survey
 from hwwbell.processors.regions import Region
 from hwwbell.processors.runner import Processor, Writing
 from hwwbell.samples import record
+from hwwbell.samples.response import Response
 from hwwbell.samples.sources import Source
 
 __all__ = ["PRESELECTION", "Count", "Select", "SelectContext", "Summary"]
@@ -54,6 +55,8 @@ class SelectContext:
     """How the Ws decayed; None unless the events are the signal."""
     weights: tuple[str, ...] = ()
     """The fields that hold alternative weights."""
+    response: Response | None = None
+    """What the detector does to simulated events, beyond what their files have."""
     blind: tuple[Cuts, ...] = ()
     """Events that pass any of these sets of cuts are dropped before anything is counted."""
     repeated: tuple[int, ...] = ()
@@ -134,6 +137,8 @@ class Select(Processor[Writing[SelectContext]]):
         in_cutflow = counted & self.preselection.has_two(record.leptons(events), len(events))
         weight_ratios = _weight_ratios(events, context.weights)
         events = record.take(events, record.FIELDS, in_cutflow)
+        if context.response:
+            events = context.response.apply(events)
         detector = record.detector(events)
         kept = self.preselection.could_pass(detector.leptons, len(detector))
         table, entry = record.take(events, record.FIELDS, kept), np.flatnonzero(in_cutflow)[kept]

@@ -68,7 +68,11 @@ class NanoEventsProcessor(ProcessorABC):
 
         says_data = metadata.get("is_data") or dataset in config.with_role("data")
         is_data = bool(source.header.is_data or says_data)
-        context = SelectContext(decays=decays, blind=blind_cuts(config) if is_data else ())
+        context = SelectContext(
+            decays=decays,
+            response=None if is_data else config.detector,
+            blind=blind_cuts(config) if is_data else (),
+        )
         table, summary = Select(config.preselection, config.regions).selected(converted, context)
         if summary.without_truth == summary.rows >= ENOUGH_FOR_TRUTH:
             raise HwwbellError(f"{name}: has 'decays', but no true leptons and neutrinos")

@@ -23,6 +23,8 @@ from hwwbell.samples.sources import PROBE, Source, fingerprint, open_source
 
 __all__ = ["NOMINAL", "Inputs", "Listed", "Part", "list_inputs", "settle_parts", "try_first_files"]
 
+FROM_DELPHES = ("delphes", "hwwbell")
+
 
 @dataclass(frozen=True)
 class Listed:
@@ -171,6 +173,11 @@ def settle_parts(config: Config, listed: Listed, sources: Sequence[Source]) -> l
     ]
     for source in sources:
         _check_skim(source, config.preselection)
+        if config.detector and not listed.is_data and source.header.format not in FROM_DELPHES:
+            raise HwwbellError(
+                f"{source.path}: 'detector' adds pile-up to events from Delphes, and this file "
+                "has its own detector response; write 'detector: null'"
+            )
     null = listed.state if listed.state != "entangled" else None
     return [Part(name, listed.label, dataset, listed.varied, null) for dataset in datasets]
 

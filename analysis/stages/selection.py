@@ -72,6 +72,7 @@ class Selector:
         context = SelectContext(
             decays=listed.state or sample.decays,
             weights=listed.varied.weight_columns,
+            response=None if listed.is_data else config.detector,
             blind=blind_cuts(config) if sample.role == "data" else (),
         )
         cuts = {name: region.cuts for name, region in config.regions.items()}

@@ -50,6 +50,17 @@ WITH_CHARGE[f"{MAP}.leptons.0.flavour"] = 11
 DELPHES = {"samples.table.datasets.0": {"files": "{delphes}", "cross_section": 1, "reading": {}}}
 DELPHES |= {"samples.table.datasets.0.reading.branches": {}, "variations": {}}
 BRANCHES = "samples.table.datasets.0.reading.branches"
+PILE_UP = {"detector": {"met": {}, "leptons": {}, "jets": {}, "tagging": {}}, "variations": {}}
+PILE_UP |= {"samples.table.datasets.0": {"files": "{folder}/other_ww.parquet"}}
+PILE_UP |= {"regions.low.cuts.n_btags": [0, 1], "regions.low.cuts.met": [30, 999]}
+RESPONSE = {"pile_up": 60, "met": {"noise": 1}, "leptons": {"efficiency": 0.5}}
+RESPONSE |= {"jets": {"offset": 9}, "tagging": {"bottom": 0.2}}
+RESPONSE |= {"met.jet_pt": 40, "met.soft_response": 0.1, "met.noise": 20}
+RESPONSE |= {f"leptons.{x}": 0.5 for x in ("efficiency", "electron_trigger", "muon_trigger")}
+RESPONSE |= {"leptons.loss_at_15_gev": 0.5, "leptons.trigger_pt": 40}
+RESPONSE |= {f"jets.{x}": 9 for x in ("offset", "noise", "central_rate", "forward_rate")}
+RESPONSE |= {"jets.pile_up_slope": 30, "tagging.turn_on": 90}
+RESPONSE |= {f"tagging.{x}": 0.6 for x in ("bottom", "charm", "light")}
 
 CASES = [
     Case("luminosity", 100),
@@ -66,6 +77,8 @@ CASES = [
     Case(
         "skip_bad_files", True, given={"samples.ww.datasets.0.files": ["{folder}/ww.parquet", "a"]}
     ),
+    Case("detector", {}, error="has its own detector response"),
+    *(Case(f"detector.{key}", value, given=PILE_UP) for key, value in RESPONSE.items()),
     Case("preselection", {"leading_pt": 30}),
     Case("reconstruction", {"method": "regression"}, given=I3),
     Case("score", {"max_bins": 2}, given=SCORE),
@@ -338,7 +351,7 @@ class Outcomes:
         cache = self.folder / "cache"
         selection = select(self.client, config, list_inputs(config), cache)
         tables = histograms.reconstruct(self.client, config, selection, cache)
-        stored = histograms.fill(self.client, config, tables, None)["histograms.root"]
+        stored = histograms.fill(self.client, config, tables, None).histograms
         return {key: x.values().tolist() for key, x in hwwbell.read_histograms(stored).items()}
 
     def results(self, config):
