@@ -228,4 +228,7 @@ class Fit:
         """The Asimov Z at one luminosity. That of the run itself is the written workspace's."""
         if variant is as_written and exposure == 1 and not self.is_altered:
             return float(expected_significance(self.written.model)[0])
-        return float(expected_significance(self.likelihood(variant, exposure), exposure)[0])
+        # The closest state is only estimated, so the fit's own state may now and then be closer.
+        refitted = self.for_variant(variant, exposure)
+        candidates = [self] if refitted is self else [self, refitted]
+        return min(float(expected_significance(variant(x.model), exposure)[0]) for x in candidates)

@@ -16,6 +16,8 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     for test in content["tests"]:
         calibrated = test.get("calibrated", {})
         test |= {key: calibrated[key] for key in CALIBRATED if key in calibrated}
+    for table in content["studies"].values():
+        table.setdefault("table", table["test"])
     if content["tomography"] and content["tomography"].get("skimmed"):
         content["tomography"] = None  # the skim's cuts bias it
     return content

@@ -268,8 +268,8 @@ def test_no_event_meets_what_was_trained_or_tuned_on_it(data):
     assert (cross_predict(pair, np.zeros((1000, 1), np.float32), ids)[:, 0] == 1 - fold(ids)).all()
     score = Score(np.ones((2, 1)), np.array([[[0.0]], [[1.0]]]))
     functions = [
-        (rows, np.ones((len(rows), 1)))
-        for rows, _ in score.basis(np.zeros((1000, 27), np.int16), ids)
+        basis._replace(functions=np.ones((len(basis.rows), 1)))
+        for basis in score.basis(np.zeros((1000, 27), np.int16), ids)
     ]
     assert (score(functions)[:, 0] == 1 - fold(ids)).all()
 
@@ -392,13 +392,13 @@ def test_an_awkward_array_gives_the_angles_of_its_file(bundled):
 
 def test_events_far_outside_the_training_range_are_refused(command, bundled, tmp_path):
     events = bundled("ww", 1)[:500]
-    events["met_pt"] = 1000 * events.met_pt
-    record.write_table(tmp_path / "mev.parquet", events, {})
+    events["met_pt"] = 5000 + events.met_pt  # not so large as to be taken for MeV
+    record.write_table(tmp_path / "hard.parquet", events, {})
     done = command(
-        "reconstruct", tmp_path / "mev.parquet", "-o", tmp_path / "out.parquet", ok=False
+        "reconstruct", tmp_path / "hard.parquet", "-o", tmp_path / "out.parquet", ok=False
     )
-    assert "mev.parquet" in done.stderr and "far outside" in done.stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["mev.parquet"]
+    assert "hard.parquet" in done.stderr and "far outside" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["hard.parquet"]
 
 
 def test_the_sampler_imports_on_a_bare_node():

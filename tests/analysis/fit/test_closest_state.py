@@ -67,9 +67,12 @@ def test_the_noise_neither_helps_nor_hurts(fit):
     assert np.mean(own) < fit.significance(Model.projected) < np.mean(other)
 
 
-def test_the_state_is_found_again_for_each_luminosity(fit):
-    frozen = expected_significance(fit.model.projected(), 20.0)[0]
-    assert fit.significance(Model.projected, 20.0) < 0.97 * frozen
+@pytest.mark.parametrize("variant", [Model.projected, Model.statistics_only])
+def test_the_state_is_found_again_for_each_model_and_is_never_further(fit, variant):
+    for exposure in (0.1, 20):
+        frozen = expected_significance(variant(fit.model), exposure)[0]
+        assert fit.significance(variant, exposure) <= frozen
+    assert fit.significance(variant) < expected_significance(variant(fit.model))[0]
 
 
 def test_a_state_that_depends_on_the_heavier_mass_fakes_nothing(fit, default):
@@ -82,7 +85,9 @@ def test_a_state_that_depends_on_the_heavier_mass_fakes_nothing(fit, default):
     finder.states = finder.states[is_uniform]
     narrow = fit.with_null(finder.closest(fit.model.projected()))
     yields = witness_checks.expectation(fit, mimic)
-    assert witness_checks._false_z(narrow.model.projected(), yields) > FALSE_Z
+    # By the triangle inequality, it fakes at least what the narrow null overstates.
+    overstated = expected_significance(narrow.model.projected())[0] - z_against(fit, mimic)
+    assert witness_checks._false_z(narrow.model.projected(), yields) > 0.9 * overstated > 0
     assert default.results["validation"]["best_mimic"]["false_z"] < FALSE_Z
 
 

@@ -69,7 +69,7 @@ def test_outputs_are_the_same_without_the_blind_events(client, with_data, record
         region: ["data" in by_sample for by_sample in steps.values()]
         for region, steps in found["cutflow"].items()
     }
-    assert shown["ww_control"] == [False, False, True, True] and all(shown["top_control"])
+    assert shown["ww_control"] == [False, False, True, True, True] and all(shown["top_control"])
     assert not any(shown[""] + shown["wide"] + shown["low_mass"] + shown["paper_signal"])
 
 
