@@ -1,6 +1,8 @@
-"""What a physicist would print for each observable and feature."""
+"""What a physicist would print for each observable and feature, and over which range."""
 
-__all__ = ["SYMBOLS", "axis_label", "symbol"]
+from math import pi
+
+__all__ = ["COUNTED", "RANGES", "SYMBOLS", "axis_label", "symbol", "unit"]
 
 IN_GEV = {
     "met": "MET",
@@ -42,15 +44,37 @@ WITHOUT_UNIT = {
 }
 SYMBOLS = IN_GEV | IN_RADIANS | WITHOUT_UNIT
 
+COUNTED = ("n_jets", "n_btags")
+"""The features that are whole numbers."""
+RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("met", "mll", "ptll", "pt_total", "leading_mt", "subleading_mt"), (0, 200)),
+    **dict.fromkeys(("dphi_ll", "leading_dphi_met", "subleading_dphi_met"), (0, pi)),
+    **dict.fromkeys(("pt_ratio", "pt_asymmetry", "centrality", "mll_over_mt"), (0, 1)),
+    **dict.fromkeys(("leading_eta", "subleading_eta"), (-2.5, 2.5)),
+    **dict.fromkeys(("deta_ll", "dr_ll"), (0, 4)),
+    **dict.fromkeys(COUNTED, (0, 6)),
+    "mt": (0, 300),
+    "ht": (0, 400),
+    "leading_pt": (20, 170),
+    "subleading_pt": (10, 100),
+    "signed_dphi_ll": (-pi, pi),
+    "i3": (-25, 30),
+}
+"""Where most events lie, which is what a plot shows unless it is given edges."""
+
 
 def symbol(observable: str) -> str:
     """An observable or a feature, without its unit."""
     return SYMBOLS.get(observable, observable)
 
 
+def unit(observable: str) -> str:
+    """The unit of an observable or a feature; empty if it has none."""
+    return "GeV" if observable in IN_GEV else "rad" if observable in IN_RADIANS else ""
+
+
 def axis_label(observable: str) -> str:
     """An observable or a feature, with its unit."""
     if observable == "score":
         return "Bin of the learned score"
-    unit = " [GeV]" if observable in IN_GEV else " [rad]" if observable in IN_RADIANS else ""
-    return symbol(observable) + unit
+    return symbol(observable) + (f" [{unit(observable)}]" if unit(observable) else "")

@@ -1,0 +1,107 @@
+"""The settings of the plots, and of the smoothing and pruning of templates."""
+
+from collections.abc import Collection, Iterable
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from hwwbell.physics.labels import RANGES
+from hwwbell.processors.regions import Edges
+from hwwbell.settings import Name, Positive, Settings, suggestion
+
+__all__ = ["MAIN_FEATURES", "Plots", "TemplateCleaning"]
+
+MAIN_FEATURES = ("mll", "mt")
+Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
+Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
+
+
+def _require_known(key: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            hint = suggestion(name, choices) if choices else "there are none"
+            raise ValueError(f"{key}: unknown name '{name}'; {hint}")
+
+
+class Plots(Settings):
+    """Which distributions are compared with data, and how the figures look."""
+
+    features: Names = MAIN_FEATURES
+    """What is plotted in each of `regions`: features, `score`, `i3` and the other angular
+    observables. What a test fits in a region is plotted there in any case."""
+    score_inputs: bool = False
+    """Also plot the features that the learned score takes."""
+    regions: Annotated[Names, pydantic.Field(min_length=1)] | None = None
+    """Where `features` are plotted; in all regions by default."""
+    bins: dict[Name, Edges] = {}
+    """Edges, by feature. By default those under `observables`, or else up to 20 equal bins within
+    the region's cuts. Events beyond the edges join the outer bins."""
+    variations: Literal["all"] | Names = ()
+    """The variations whose up and down templates are drawn, for the first test."""
+    experiment: Literal["ATLAS", "CMS"] | None = None
+    """Use mplhep's style of this experiment, and write its name on the distributions."""
+    label: Annotated[str, pydantic.Field(max_length=40)] = ""
+    """Written on the distributions, after the experiment's name: `Internal`, say."""
+    energy: Positive | None = None
+    """The centre-of-mass energy, in TeV, to write beside the luminosity."""
+
+    @pydantic.model_validator(mode="after")
+    def _all_keys_apply(self) -> Self:
+        if self.regions and not (self.features or self.score_inputs):
+            raise ValueError("'regions' has no effect without 'features'")
+        if "score" in self.bins:
+            raise ValueError("bins: the score has the bins of its fit")
+        return self
+
+    def check(
+        self,
+        *,
+        features: Collection[str],
+        binned: Collection[str],
+        regions: Collection[str],
+        variations: Collection[str],
+        has_score: bool,
+    ) -> None:
+        """Refuse names that the analysis lacks.
+
+        `features` is all that can be histogrammed, and `binned` the names under `observables`.
+        """
+        _require_known("plots.features", self.features, [*features, "score"])
+        _require_known("plots.bins", self.bins, features)
+        _require_known("plots.regions", self.regions or (), regions)
+        _require_known("plots.variations", self.drawn(variations), variations)
+        if "score" in self.features and not has_score:
+            raise ValueError("plots.features: no test has the observable 'score'")
+        for name in self.features:
+            if name not in (*RANGES, *self.bins, *binned, "score"):
+                raise ValueError(f"plots.bins: give the edges for '{name}'")
+
+    def drawn(self, variations: Collection[str]) -> tuple[str, ...]:
+        """Those of the analysis's `variations` whose templates are drawn."""
+        return tuple(variations) if self.variations == "all" else self.variations
+
+
+class TemplateCleaning(Settings):
+    """Smoothing and pruning of the variations' templates. The report gives their effect on Z."""
+
+    smooth: Names = ()
+    """The variations whose ratio to the nominal template is smoothed, at the same total. The
+    score is left alone, because its neighbouring bins do not hold similar events."""
+    prune_shape: Threshold = 0
+    """Drop a variation's change of a sample's shape in a region if it is under this share in
+    every bin: 0.005 is 0.5%."""
+    prune_rate: Threshold = 0
+    """Likewise for its change of the sample's total."""
+
+    @property
+    def is_on(self) -> bool:
+        """Whether any template may be changed."""
+        return bool(self.smooth or self.prune_shape or self.prune_rate)
+
+    def check(self, *, variations: Collection[str], has_ordered_bins: bool) -> None:
+        """Refuse what could have no effect. With `has_ordered_bins`, a fit bins I3 or a feature."""
+        _require_known("templates.smooth", self.smooth, variations)
+        if self.is_on and not variations:
+            raise ValueError("templates: there are no 'variations' to prune")
+        if self.smooth and not has_ordered_bins:
+            raise ValueError("templates.smooth: only the score is fitted, and it is not smoothed")
