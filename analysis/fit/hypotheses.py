@@ -39,7 +39,7 @@ ENTANGLED = "entangled"
 
 # cabinetry stacks samples by name. In this order the subtracted copy lies below the axis, and what
 # is seen of the signal is (1 - alpha) null under alpha Standard Model.
-SUBTRACTED_TERM, NULL_TERM, STANDARD_TERM = "minus_alpha_null", "null", "sm"
+SUBTRACTED_TERM, NULL_TERM, STANDARD_TERM = "minus", "null", "sm"
 
 SHOWS = {
     "separable": "entanglement, given Jz = 0",

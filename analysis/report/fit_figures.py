@@ -37,7 +37,7 @@ def luminosity_scan(results: RunRecord) -> Figure:
         if crossing and lowest <= crossing <= highest:
             axes.plot(crossing, z, "o", color=ORANGE)
             text = f"{z}σ at {luminosity_text(crossing)} fb⁻¹"
-            axes.annotate(text, (crossing, z), (8, -14), textcoords="offset points")
+            axes.annotate(text, (crossing, z), (-6, 5), textcoords="offset points", ha="right")
     axes.set(xscale="log", xlim=(lowest, highest), ylim=(0, None))
     axes.set(xlabel="Integrated luminosity [fb⁻¹]", ylabel="Expected significance [σ]")
     axes.xaxis.set_major_formatter("{x:g}")
@@ -164,7 +164,7 @@ def closest_state(results: RunRecord) -> Figure:
                 axes.bar(
                     places + offset, values, 0.38, bottom, color=colour, alpha=alpha, label=label
                 )
-        axes.set_xticks(places, _bin_names(edges))
+        axes.set_xticks(places, _bin_names(edges), rotation=45, ha="right", rotation_mode="anchor")
         axes.set(xlabel=f"{which} W mass [GeV]", ylabel="Probability, before any cut")
         axes.tick_params(axis="x", length=0)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -65,9 +65,7 @@ def test_the_model_has_the_papers_terms_and_counts_mc_statistics_once(paper):
         "type": "normsys",
         "data": {"hi": 1.2, "lo": 0.8},
     } in samples["ww"]
-    assert [m for m in samples["hww_minus_alpha_null"] if m["type"] != "normfactor"] == samples[
-        "hww_null"
-    ]
+    assert [m for m in samples["hww_minus"] if m["type"] != "normfactor"] == samples["hww_null"]
     assert not any(m["type"] == "staterror" for m in samples["hww_sm"])
 
 
