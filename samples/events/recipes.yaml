@@ -10,7 +10,7 @@ datasets:
     shard_size: 40000
     cross_section: 0.2449  # 48.58 pb (gluon fusion, N3LO) x 0.2137 (H -> WW)
     decays: isotropic
-    pythia:
+    pythia: &isotropic_higgs
       - Higgs:useBSM = on
       - HiggsBSM:gg2H1 = on
       - HiggsH1:parity = 0
@@ -74,7 +74,7 @@ datasets:
     cross_section: 125.5  # 2025.7 pb (NNLO, mass above 50 GeV)
     lepton_parent: 15
     true_pt: [0, 50]
-    pythia:
+    pythia: &inclusive_z
       - WeakSingleBoson:ffbar2gmZ = on
       - 23:onMode = off
       - 23:onIfAny = 15
@@ -98,7 +98,7 @@ datasets:
     cross_section: 26.08  # Pythia's 313.4 pb, with the inclusive sample's K factor of 1.343
     lepton_parent: 15
     true_pt: [50, .inf]
-    pythia:
+    pythia: &boosted_z
       - WeakBosonAndParton:qqbar2gmZg = on
       - WeakBosonAndParton:qg2gmZq = on
       - PhaseSpace:pTHatMin = 25
@@ -186,3 +186,302 @@ datasets:
       - SpaceShower:alphaSvalue = 0.118
       - SpaceShower:alphaSorder = 2
     hard_thinning: *signal_thinning
+
+  # The datasets below keep leptons from 9 GeV, for analyses with a threshold down to 10 GeV.
+  # No shipped configuration uses them yet.
+
+  # Vector-boson fusion: 3.782 pb (LHC Higgs working group, Yellow Report 4) x 0.2137.
+  hww_vbf:
+    seed: 11
+    shards: 2
+    shard_size: 12000
+    cross_section: 0.01906
+    decays: isotropic
+    subleading_pt: 10
+    pythia:
+      - Higgs:useBSM = on
+      - HiggsBSM:ff2H1ff(t:WW) = on
+      - HiggsBSM:ff2H1ff(t:ZZ) = on
+      - HiggsH1:parity = 0
+      - 25:m0 = 125
+      - 25:onMode = off
+      - 25:onIfMatch = 24 -24
+      - 24:mMin = 5
+    shower: [SpaceShower:dipoleRecoil = on]  # or the shower radiates too much between the jets
+    hard_thinning: &soft_signal_thinning
+      - {when: {subleading_pt: [0, 7]}, one_in: 3}
+      - {when: {max_abs_eta: [2.7, .inf]}, one_in: 3}
+      - {when: {max_abs_eta: [3.5, .inf]}, one_in: 2}
+      - {when: {mll: [60, .inf]}, one_in: 2}
+
+  # A top quark with a W: 71.7 pb (LHC top working group, approximate NNLO). CMS measures
+  # 79.2 +- 8 pb (arXiv:2208.00924). There is no interference with top pairs.
+  wt:
+    seed: 12
+    shards: 2
+    shard_size: 120000
+    cross_section: 1.691
+    subleading_pt: 10
+    conversion: charged_higgs_to_w
+    pythia: &single_top
+      - Higgs:useBSM = on
+      - HiggsBSM:bg2H+-t = on
+      - HiggsHchg:tanBeta = 1
+      - 6:m0 = 172.5
+      - 6:mWidth = 1.35
+      - 6:doForceWidth = on
+      - 6:onMode = off
+      - 6:onIfAny = 24
+      - 37:m0 = 80.385
+      - 37:mWidth = 2.085
+      - 37:doForceWidth = on
+      - 37:mMin = 50
+      - 37:oneChannel = 1 0.333 100 -11 12
+      - 37:addChannel = 1 0.333 100 -13 14
+      - 37:addChannel = 1 0.333 100 -15 16
+    hard_thinning:
+      - &unseen {when: {subleading_pt: [0, 7]}, one_in: 4}
+      - *forward
+      - *more_forward
+      - &beyond_signal_mll {when: {mll: [65, .inf]}, one_in: 3}
+      - *heavier
+      - &beyond_signal_mt {when: {mt: [150, .inf]}, one_in: 2}
+      - &hard_b {when: {leading_b_pt: [50, .inf]}, one_in: 2}
+
+  # One W or both through a tau: 0.1782 + 0.1739 + 0.1782 x 0.1739 = 0.3831 times the direct rate.
+  # The taus are polarised. With no direct leptons to reweight by, the Higgs decay is the SM's.
+  hww_tau:
+    seed: 13
+    shards: 1
+    shard_size: 30000
+    cross_section: 0.09382
+    final_state: e_mu_via_tau
+    subleading_pt: 10
+    pythia: *standard_model_higgs
+    hard_thinning: &tau_thinning
+      - *unseen
+      - {when: {subleading_pt: [0, 4]}, one_in: 3}
+      - *forward
+      - *more_forward
+      - *beyond_signal_mll
+      - *beyond_signal_mt
+
+  ww_tau:
+    seed: 14
+    shards: 1
+    shard_size: 45000
+    cross_section: 1.073
+    final_state: e_mu_via_tau
+    subleading_pt: 10
+    pythia: [WeakDoubleBoson:ffbar2WW = on]
+    hard_thinning: *tau_thinning
+
+  ttbar_tau:
+    seed: 15
+    shards: 1
+    shard_size: 120000
+    cross_section: 7.516
+    final_state: e_mu_via_tau
+    subleading_pt: 10
+    pythia: &top_pairs [Top:gg2ttbar = on, Top:qqbar2ttbar = on, 6:m0 = 172.5]
+    hard_thinning: &top_thinning
+      - *unseen
+      - *forward
+      - *more_forward
+      - *beyond_signal_mll
+      - {when: {mll: [85, .inf]}, one_in: 3}
+      - {when: {mt: [150, .inf]}, one_in: 3}
+      - *hard_b
+      - {when: {subleading_b_pt: [35, .inf]}, one_in: 2}
+      - {when: {subleading_b_pt: [60, .inf]}, one_in: 2}
+    skim_thinning: &tagged_thinning
+      - {when: {n_btags: [2, .inf]}, one_in: 2}
+
+  wt_tau:
+    seed: 16
+    shards: 1
+    shard_size: 60000
+    cross_section: 0.6479
+    final_state: e_mu_via_tau
+    subleading_pt: 10
+    conversion: charged_higgs_to_w
+    pythia: *single_top
+    hard_thinning: *tau_thinning
+
+  # 51.11 pb (NNLO, arXiv:1604.08576) x 0.3258 x 0.1010, to leptons of all three flavours.
+  wz:
+    seed: 17
+    shards: 1
+    shard_size: 50000
+    cross_section: 1.682
+    final_state: free
+    subleading_pt: 10
+    pythia:
+      - WeakDoubleBoson:ffbar2ZW = on
+      - 23:onMode = off
+      - 23:onIfAny = 11 13 15
+      - 24:onMode = off
+      - 24:onIfAny = 11 13 15
+    hard_thinning: &lost_lepton_thinning
+      - *unseen
+      - *forward
+      - {when: {third_pt: [15, .inf]}, one_in: 2}
+      - {when: {mll: [70, .inf]}, one_in: 3}
+
+  # 16.91 pb (NNLO, arXiv:1405.2219) x 0.1010^2, with both Z masses from 66 to 116 GeV.
+  zz:
+    seed: 18
+    shards: 1
+    shard_size: 25000
+    cross_section: 0.1725
+    final_state: free
+    subleading_pt: 10
+    pythia:
+      - WeakDoubleBoson:ffbar2gmZgmZ = on
+      - 23:mMin = 66
+      - 23:mMax = 116
+      - 23:onMode = off
+      - 23:onIfAny = 11 13 15
+    hard_thinning: *lost_lepton_thinning
+
+  # A W with a virtual photon of up to 10 GeV, made from one with a real photon: Pythia's 31.11 pb
+  # x 0.0198 for the lepton pair x an ASSUMED K factor of 1.341, that of the inclusive W (below).
+  # Photons from the W's lepton are missing, and so are pairs from 10 GeV up to the Z peak.
+  wgamma_star:
+    seed: 19
+    shards: 1
+    shard_size: 30000
+    cross_section: 0.826
+    final_state: free
+    conversion: photon_to_leptons
+    subleading_pt: 10
+    pythia:
+      - WeakBosonAndParton:ffbar2Wgm = on
+      - PhaseSpace:pTHatMin = 8
+      - 24:onMode = off
+      - 24:onIfAny = 11 13
+    hard_thinning:
+      - {when: {subleading_pt: [0, 9]}, one_in: 6}
+      - *forward
+      - *more_forward
+      - {when: {third_pt: [15, .inf]}, one_in: 2}
+      - {when: {mll: [70, .inf]}, one_in: 3}
+
+  # A W with a jet that is mistaken for a lepton: Pythia's 14,317 pb x the inclusive W's K factor,
+  # 41,018 pb (NNLO) over Pythia's 30,578. The fake is parametric: its share of the jet's pT is
+  # ASSUMED, and its probability is set to give the yield of ATLAS's full simulation.
+  wjets:
+    seed: 20
+    shards: 1
+    shard_size: 15000
+    cross_section: 19200
+    final_state: free
+    fake_lepton: {probability: 2.7e-5}
+    subleading_pt: 10
+    pythia:
+      - WeakBosonAndParton:qqbar2Wg = on
+      - WeakBosonAndParton:qg2Wq = on
+      - PhaseSpace:pTHatMin = 10
+      - 24:onMode = off
+      - 24:onIfAny = 11 13
+    hard_thinning:
+      - {when: {max_abs_eta: [2.7, .inf]}, one_in: 3}
+      - {when: {subleading_pt: [0, 15]}, one_in: 2}
+      - {when: {mll: [90, .inf]}, one_in: 2}
+
+  # For the uncertainty of WW's shape: the same hard process under Vincia, an antenna shower.
+  ww_other_shower:
+    seed: 21
+    shards: 1
+    shard_size: 10000
+    cross_section: 2.800
+    subleading_pt: 10
+    pythia: [WeakDoubleBoson:ffbar2WW = on]
+    shower: [PartonShowers:model = 2]
+    hard_thinning: &ww_thinning
+      - *unseen
+      - *forward
+      - *more_forward
+      - {when: {mll: [65, .inf]}, one_in: 4}
+      - *heavier
+      - {when: {mt: [140, .inf]}, one_in: 3}
+      - {when: {ptll: [0, 20]}, one_in: 2}
+
+  # More events of the first five datasets. Each is a whole sample of the same process, so
+  # `files: [bundled:ww, bundled:ww_more]` in ONE dataset pools them with the right weights. As two
+  # datasets they would count the process twice.
+  #
+  # The thinning favours the events whose number limits the test against separable states: a
+  # dilepton mass below 65 GeV with mT from 60 to 130 GeV, and for Z -> tau tau hard leptons or a
+  # hard Z. Z -> tau tau limits it most, then top pairs, then WW, and the signal hardly at all.
+  ww_more:
+    seed: 22
+    shards: 1
+    shard_size: 50000
+    cross_section: 2.800
+    subleading_pt: 10
+    pythia: [WeakDoubleBoson:ffbar2WW = on]
+    hard_thinning: *ww_thinning
+
+  ttbar_more:
+    seed: 23
+    shards: 1
+    shard_size: 125000
+    cross_section: 19.62
+    subleading_pt: 10
+    pythia: *top_pairs
+    hard_thinning: *top_thinning
+    skim_thinning: *tagged_thinning
+
+  ztautau_more:
+    seed: 24
+    shards: 1
+    shard_size: 150000
+    cross_section: 125.5
+    lepton_parent: 15
+    true_pt: [0, 50]
+    subleading_pt: 10
+    pythia: *inclusive_z
+    hard_thinning:
+      - {when: {subleading_pt: [0, 13]}, one_in: 2}
+      - {when: {subleading_pt: [0, 10]}, one_in: 2}
+      - {when: {subleading_pt: [0, 7]}, one_in: 4}
+      - {when: {subleading_pt: [0, 5]}, one_in: 2}
+      - {when: {leading_pt: [0, 27]}, one_in: 2}
+      - {when: {leading_pt: [0, 22]}, one_in: 3}
+      - {when: {leading_pt: [0, 17]}, one_in: 3}
+      - {when: {max_abs_eta: [2.55, .inf]}, one_in: 4}
+      - {when: {max_abs_eta: [2.8, .inf]}, one_in: 4}
+      - {when: {mt: [0, 40]}, one_in: 3}
+
+  ztautau_boosted_more:
+    seed: 25
+    shards: 1
+    shard_size: 200000
+    cross_section: 26.08
+    lepton_parent: 15
+    true_pt: [50, .inf]
+    subleading_pt: 10
+    pythia: *boosted_z
+    hard_thinning:
+      - {when: {subleading_pt: [0, 13]}, one_in: 2}
+      - {when: {subleading_pt: [0, 10]}, one_in: 2}
+      - {when: {subleading_pt: [0, 7]}, one_in: 4}
+      - {when: {leading_pt: [0, 22]}, one_in: 4}
+      - {when: {max_abs_eta: [2.55, .inf]}, one_in: 4}
+      - {when: {max_abs_eta: [2.8, .inf]}, one_in: 4}
+      - {when: {mt: [0, 60]}, one_in: 2}
+      - {when: {ptll: [0, 25]}, one_in: 2}
+      - {when: {pt_total: [0, 70]}, one_in: 2}
+      - {when: {pt_total: [0, 50]}, one_in: 3}
+      - {when: {pt_total: [0, 35]}, one_in: 3}
+
+  hww_more:
+    seed: 26
+    shards: 1
+    shard_size: 10000
+    cross_section: 0.2449
+    decays: isotropic
+    subleading_pt: 10
+    pythia: *isotropic_higgs
+    hard_thinning: *soft_signal_thinning

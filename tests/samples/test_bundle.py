@@ -39,15 +39,44 @@ def test_ids_are_unique_and_both_charge_assignments_are_there(bundled):
     samples = {name: bundled(name) for name in RECIPES}
     ids = np.concatenate([record.flat(events.event_id) for events in samples.values()])
     assert len(np.unique(ids)) == len(ids)
-    for events in (x for name, x in samples.items() if RECIPES[name].keep != "truth"):
-        assert ak.mean(ak.any(events.lepton_pdg == 11, axis=1)) == pytest.approx(0.5, abs=0.025)
-        assert 13.5 <= ak.min(events.lepton_pt) < 13.6 and 15 <= ak.min(events.jet_pt) < 15.1
+    for name, events in samples.items():
+        recipe = RECIPES[name]
+        if recipe.keep == "truth":
+            continue
+        lowest = 0.9 * recipe.subleading_pt
+        assert lowest <= ak.min(events.lepton_pt) < lowest + 0.1, name
+        assert 15 <= ak.min(events.jet_pt) < 15.1, name
+        if recipe.final_state != "free":
+            share = ak.mean(ak.any(events.lepton_pdg == 11, axis=1))
+            assert share == pytest.approx(0.5, abs=max(0.025, 2 / len(events) ** 0.5)), name
 
 
 @pytest.mark.parametrize("name", ["hww", "ww", "ttbar"])
 def test_thinning_weights_add_up_to_the_events_tried(name):
     total = sum(x["sum_of_weights"] for x in metadata(name))
     assert sum(x["cutflow"]["generated"] for x in metadata(name)) == pytest.approx(total, rel=0.02)
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name.endswith("_more")])
+def test_further_events_agree_with_those_that_they_are_pooled_with(bundled, name):
+    def spectrum(name):
+        events = bundled(name)
+        selected = Preselection().apply(record.detector(events))
+        generated = sum(x["sum_of_weights"] for x in metadata(name))
+        weight = record.flat(events.weight)[selected.mask] / generated
+        edges = [0, 60, 90, 120, 150, np.inf]
+        return [np.histogram(selected.events.mt, edges, weights=weight**n)[0] for n in (1, 2)]
+
+    first = name.removesuffix("_more")
+    for key in ("cross_section", "pythia", "shower", "decays", "true_pt", "lepton_parent"):
+        assert getattr(RECIPES[name], key) == getattr(RECIPES[first], key)
+    (ours, our_variance), (theirs, their_variance) = spectrum(name), spectrum(first)
+    assert np.all(abs(ours - theirs) <= 4 * np.sqrt(our_variance + their_variance))
+
+
+def test_new_shards_state_their_thresholds():
+    stated = {"lepton_pt": 9, "leading_lepton_pt": 19.8, "lepton_abs_eta": 2.5, "jet_pt": 15}
+    assert all(x["thresholds"] == pytest.approx(stated) for x in metadata("wt"))
 
 
 def test_tomography_of_pythias_own_decays(command):
