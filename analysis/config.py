@@ -1,6 +1,7 @@
 """The analysis configuration."""
 
 import itertools
+import keyword
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -8,16 +9,20 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from hwwbell.analysis.plot_settings import Plots, TemplateCleaning
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import Reconstruction, Training
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.angular import ANGULAR
-from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.cuts import Preselection, features_in
+from hwwbell.physics.expressions import CONSTANTS, Expression
 from hwwbell.physics.features import FEATURES
+from hwwbell.physics.own_features import BUILT_IN, columns_in, in_order
 from hwwbell.physics.separable_states import MassGrid
 from hwwbell.physics.variations import BTagging, Described, LeptonEfficiency, Shift, Slope, Weights
 from hwwbell.processors.regions import MAX_BINS, Edges, Region
 from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
+from hwwbell.samples.extras import is_truth
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import anchored
 from hwwbell.samples.response import Response
@@ -54,6 +59,13 @@ FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
 SIGNAL_FILES = ("tomography", "other_signal")
 """These go with the signal sample, and are dropped when the samples are replaced."""
 TOP_LEVEL_PATHS = (*SIGNAL_FILES, "models", "fit_model", "work_folder")
+RESERVED = (
+    *("score", "count", "event_id", "entry", "weight", "regions", "shift", "factors", "ratios"),
+    *("spin", "couplings", "true_i3", "tagged_i3", "true_star_mass", "true_heavy_mass"),
+    *("leptons", "jets", "met_vector", "input"),
+    *("weight_dephased", "weight_longitudinal", "weight_product"),
+)
+"""The columns that stand beside the features in the tables of events."""
 Null = Literal["separable", "dephased", "longitudinal", "product"]
 Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
 
@@ -179,6 +191,9 @@ class Config(Settings):
     regions: Annotated[dict[Name, Region], pydantic.Field(max_length=60)]
     tests: Annotated[tuple[Test, ...], pydantic.Field(min_length=1, max_length=50)]
     """The first is the headline."""
+    features: Annotated[dict[Name, Expression], pydantic.Field(max_length=200)] = {}
+    """Your own variables, for cuts and as observables: formulas over the built-in features, each
+    other and the files' columns."""
     observables: dict[Name, Observable] = {}
     """Binnings, under `i3`, `o_hw`, `o_cp`, `o_odd` or the name of a feature."""
     variations: Annotated[dict[Name, AnyVariation], pydantic.Field(max_length=200)] = {}
@@ -198,6 +213,8 @@ class Config(Settings):
     score: ScoreBinning = ScoreBinning()
     separable: Separable = Separable()
     bootstrap: Bootstrap = Bootstrap()
+    plots: Plots = Plots()
+    templates: TemplateCleaning = TemplateCleaning()
     state: Regions | None = None
     """The regions in which to measure the density matrix."""
     tomography: Files | None = None
@@ -226,6 +243,11 @@ class Config(Settings):
         return self.with_role("signal")[0]
 
     @property
+    def feature_names(self) -> list[str]:
+        """The built-in features and the user's own."""
+        return [*FEATURES, *self.features]
+
+    @property
     def _fitted_regions(self) -> dict[str, tuple[str, ...]]:
         """The regions of each test and of the state measurement, by the key that lists them."""
         of_tests = {
@@ -243,10 +265,12 @@ class Config(Settings):
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_samples()
+        self._check_features()
         self._check_variations()
         self._check_fitted_regions()
         self._check_tests()
         self._check_blinding()
+        self._check_plots()
         return self
 
     def _check_samples(self) -> None:
@@ -260,6 +284,30 @@ class Config(Settings):
             _require_known("yields.region", [self.yields.region], self.regions)
             predicted = [self.signal, *self.with_role("background")]
             _require_known("yields.events", self.yields.events, predicted)
+
+    def _check_features(self) -> None:
+        taken = {*BUILT_IN, *CONSTANTS, *ANGULAR, *RESERVED, f"score_{STATE}"}
+        taken |= {f"in_{name}" for name in self.regions} | {f"score_{x.key}" for x in self.tests}
+        for name in self.features:
+            if name in taken or keyword.iskeyword(name) or not name.isidentifier():
+                raise ValueError(f"features.{name}: the name is taken or is no word; use another")
+        try:
+            in_order(self.features)
+        except ValueError as error:
+            raise ValueError(f"features: {error}") from error
+        for column, name in columns_in(self.features).items():
+            if is_truth(column):
+                raise ValueError(
+                    f"features.{name}: '{column}' is known in simulation only, and a feature must "
+                    "be the same function of data"
+                )
+            if column in (*ANGULAR, "score"):
+                raise ValueError(f"features.{name}: '{column}' is worked out after the features")
+        for name, region in self.regions.items():
+            for feature in features_in(region.cuts):
+                _require_feature(f"regions.{name}.cuts.{feature}", feature, self.feature_names)
+            if region.feature:
+                _require_feature(f"regions.{name}.feature", region.feature, self.feature_names)
 
     def _check_variations(self) -> None:
         """Each sample that a variation names must be one that it can change."""
@@ -293,6 +341,9 @@ class Config(Settings):
     def _check_fitted_regions(self) -> None:
         for key, regions in self._fitted_regions.items():
             _require_known(key, regions, self.regions)
+            for name in regions:
+                if self.regions[name].role not in ("signal", "control"):
+                    raise ValueError(f"{key}: '{name}' is a validation region, which is not fitted")
             if all(self.regions[name].role == "control" for name in regions):
                 raise ValueError(f"{key}: has no signal region")
             for first, second in itertools.combinations(regions, 2):
@@ -300,7 +351,7 @@ class Config(Settings):
                     raise ValueError(f"{key}: '{first}' and '{second}' overlap")
 
     def _check_tests(self) -> None:
-        _require_known("observables", self.observables, [*ANGULAR, *FEATURES])
+        _require_known("observables", self.observables, [*ANGULAR, *self.feature_names])
         taken, nulls = [STATE], self.samples[self.signal].nulls
         for number, test in enumerate(self.tests):
             key = f"tests.{number}"
@@ -312,6 +363,19 @@ class Config(Settings):
             if nulls and test.against not in nulls:
                 raise ValueError(f"{key}.against: the signal has no '{test.against}' in 'nulls'")
             taken.append(test.key)
+
+    def _check_plots(self) -> None:
+        observables = {test.observable for test in self.tests}
+        fitted = {name for regions in self._fitted_regions.values() for name in regions}
+        self.plots.check(
+            features=[*ANGULAR, *self.feature_names],
+            binned=self.observables,
+            regions=self.regions,
+            variations=self.variations,
+            has_score="score" in observables,
+        )
+        has_ordered_bins = observables != {"score"} or any(self.regions[x].feature for x in fitted)
+        self.templates.check(variations=self.variations, has_ordered_bins=has_ordered_bins)
 
     def _check_blinding(self) -> None:
         if not self.with_role("data"):
@@ -335,6 +399,11 @@ def _require_known(key: str, names: Iterable[str], choices: Collection[str]) -> 
     for name in names:
         if name not in choices:
             raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
+
+
+def _require_feature(key: str, name: str, choices: Collection[str]) -> None:
+    if name not in choices:
+        raise ValueError(f"{key}: unknown feature; {suggestion(name, choices)}")
 
 
 def _is_path(keys: tuple[str | int, ...]) -> bool:

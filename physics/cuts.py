@@ -1,7 +1,9 @@
 """The dilepton preselection, and cuts on named features."""
 
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pydantic
@@ -9,20 +11,26 @@ import pydantic
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import FEATURES, SIGNED, Dileptons
+from hwwbell.physics.own_features import Formulas, with_own
 from hwwbell.settings import Positive, Settings, suggestion
 
 __all__ = [
+    "AnyCuts",
     "Cuts",
     "Feature",
     "Preselected",
     "Preselection",
+    "RegionCuts",
     "Window",
+    "built_in_part",
     "cut_steps",
+    "features_in",
     "overlap",
     "passes",
 ]
 
 MARGIN = 0.9
+MAX_ALTERNATIVES = 20
 
 
 def _ordered(window: tuple[float, float]) -> tuple[float, float]:
@@ -40,32 +48,109 @@ def _known(name: str) -> str:
 Window = Annotated[tuple[float, float], pydantic.AfterValidator(_ordered)]
 Feature = Annotated[str, pydantic.AfterValidator(_known)]
 Cuts = dict[Feature, Window]
-"""Features and the windows, low <= value < high, that they must all lie in."""
+"""Built-in features and the windows, low <= value < high, that they must all lie in."""
+Windows = dict[str, Window]
+OR = "or"
+_WINDOWS = pydantic.TypeAdapter(Windows)
+_ALTERNATIVES = pydantic.TypeAdapter(
+    dict[
+        str,
+        Annotated[
+            tuple[Annotated[Windows, pydantic.Field(min_length=1)], ...],
+            pydantic.Field(min_length=1, max_length=MAX_ALTERNATIVES),
+        ],
+    ]
+)
 
 
-def cut_steps(events: Dileptons, cuts: Cuts) -> Columns:
+def _by_their_keys(cuts: Any) -> Any:
+    """Check each cut as what its key says it is, so that a message speaks of that form alone."""
+    if not isinstance(cuts, dict):
+        return cuts
+    checked: dict[str, Any] = {}
+    for name, cut in cuts.items():
+        checked |= (_ALTERNATIVES if name == OR else _WINDOWS).validate_python({name: cut})
+    if any(OR in windows for windows in checked.get(OR, ())):
+        raise ValueError("an 'or' cannot hold another")
+    return checked
+
+
+if TYPE_CHECKING:
+    Cut = Any  # its key tells which of the two it is
+else:
+    Cut = tuple[float, float] | tuple[dict[str, tuple[float, float]], ...]
+RegionCuts = Annotated[
+    dict[str, Cut],
+    pydantic.BeforeValidator(_by_their_keys),
+]
+"""The same for any features. Under the key `or` are sets of windows, of which one must hold."""
+AnyCuts = Mapping[str, Any]
+"""`Cuts` or `RegionCuts`."""
+
+
+def features_in(cuts: AnyCuts) -> list[str]:
+    """The features that `cuts` ask about."""
+    alternatives = [name for windows in cuts.get(OR, ()) for name in windows]
+    return [name for name in (*cuts, *alternatives) if name != OR]
+
+
+def built_in_part(cuts: AnyCuts) -> dict[str, Any]:
+    """`cuts` without those that need the user's own features, so that more events pass."""
+    return {name: cut for name, cut in cuts.items() if {*features_in({name: cut})} <= {*FEATURES}}
+
+
+def _described(name: str, cut: Any) -> str:
+    if name == OR:
+        each = [" and ".join(_described(*window) for window in windows.items()) for windows in cut]
+        return "(" + ") or (".join(each) + ")"
+    low, high = cut
+    is_implied = low == 0 and name in FEATURES and name not in SIGNED
+    lower = f"{low:g} ≤ " if np.isfinite(low) and not is_implied else ""
+    return lower + name + (f" < {high:g}" if np.isfinite(high) else "")
+
+
+def _passes_one(events: Dileptons, name: str, cut: Any) -> Array:
+    if name == OR:
+        return np.any([passes(events, windows) for windows in cut], axis=0)
+    values, (low, high) = events.value(name), cut
+    return (values >= low) & ((values < high) | (high == np.inf))
+
+
+def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
     """The events left after each cut in turn, by a description of the cut."""
     steps, left = {}, np.ones(len(events), bool)
-    for name, (low, high) in cuts.items():
-        values = getattr(events, name)
-        left = left & (values >= low) & (values < high)
-        lower = f"{low:g} ≤ " if np.isfinite(low) and (low != 0 or name in SIGNED) else ""
-        steps[lower + name + (f" < {high:g}" if np.isfinite(high) else "")] = left
+    for name, cut in cuts.items():
+        left = left & _passes_one(events, name, cut)
+        steps[_described(name, cut)] = left
     return steps
 
 
-def passes(events: Dileptons, cuts: Cuts) -> Array:
+def passes(events: Dileptons, cuts: AnyCuts) -> Array:
     """The mask of the events that pass all `cuts`."""
     return [np.ones(len(events), bool), *cut_steps(events, cuts).values()][-1]
 
 
-def overlap(first: Cuts, second: Cuts) -> bool:
-    """Whether an event might pass both sets of cuts: no feature has windows that lie apart."""
-    for name in first.keys() & second.keys():
-        lows, highs = zip(first[name], second[name], strict=True)
+def _ways_to_pass(cuts: AnyCuts) -> list[list[tuple[str, Window]]]:
+    """For each alternative of the `or`, all the windows that an event must then lie in."""
+    always = [(name, window) for name, window in cuts.items() if name != OR]
+    return [[*always, *windows.items()] for windows in cuts.get(OR, [{}])]
+
+
+def _can_all_hold(windows: list[tuple[str, Window]]) -> bool:
+    for feature in {name for name, _ in windows}:
+        lows, highs = zip(*(window for name, window in windows if name == feature), strict=True)
         if max(lows) >= min(highs):
             return False
     return True
+
+
+def overlap(first: AnyCuts, second: AnyCuts) -> bool:
+    """Whether an event might pass both sets of cuts: no feature has windows that lie apart.
+
+    Nothing is assumed of how two features are related, so a doubt counts as an overlap.
+    """
+    ways = itertools.product(_ways_to_pass(first), _ways_to_pass(second))
+    return any(_can_all_hold(one + other) for one, other in ways)
 
 
 @dataclass(frozen=True)
@@ -88,8 +173,8 @@ class Preselection(Settings):
     max_abs_eta: Positive = 2.5
     """Pseudorapidity within which leptons are counted."""
 
-    def apply(self, detector: Detector) -> Preselected:
-        """Select events and their lepton pairs."""
+    def apply(self, detector: Detector, features: Formulas | None = None) -> Preselected:
+        """Select events and their lepton pairs, and work out the user's own `features`."""
         size, leptons = len(detector), self._counted(detector.leptons)
         first, second = leptons.nth(0, size), leptons.nth(1, size)
         two = leptons.count(size) == 2
@@ -102,8 +187,11 @@ class Preselection(Settings):
             "leading lepton pT": hard,
             "electron and muon": mask,
         }
-        events = Dileptons(first, second, detector.jets, detector.met_x, detector.met_y)
-        return Preselected(steps, mask, events[mask])
+        events = Dileptons(first, second, detector.jets, detector.met_x, detector.met_y)[mask]
+        if features:
+            columns = {name: values[mask] for name, values in detector.columns.items()}
+            events = with_own(events, features, columns)
+        return Preselected(steps, mask, events)
 
     def loosened(self) -> "Preselection":
         """The same with thresholds 10% lower, which leaves room to vary the momentum scale."""

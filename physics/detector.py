@@ -3,11 +3,11 @@
 Selections and models see only this, so that they can be applied to data as they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 
 __all__ = ["Detector", "Objects"]
 
@@ -60,13 +60,16 @@ class Detector:
     jets: Objects
     met_x: Array
     met_y: Array
+    columns: Columns = field(default_factory=dict)
+    """Further measured numbers of each event, for the user's own features."""
 
     def __len__(self) -> int:
         return len(self.met_x)
 
     def __getitem__(self, keep: Array) -> "Detector":
         leptons, jets = self.leptons.of_events(keep), self.jets.of_events(keep)
-        return Detector(leptons, jets, self.met_x[keep], self.met_y[keep])
+        columns = {name: values[keep] for name, values in self.columns.items()}
+        return Detector(leptons, jets, self.met_x[keep], self.met_y[keep], columns)
 
     @classmethod
     def joined(cls, parts: "list[Detector]") -> "Detector":
@@ -80,7 +83,7 @@ class Detector:
             ]
             return Objects(*(np.concatenate([x[field] for x in moved]) for field in moved[0]))
 
-        met = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("met_x", "met_y")
-        )
-        return cls(objects("leptons"), objects("jets"), *met)
+        met_x = np.concatenate([part.met_x for part in parts])
+        met_y = np.concatenate([part.met_y for part in parts])
+        columns = {x: np.concatenate([part.columns[x] for part in parts]) for x in parts[0].columns}
+        return cls(objects("leptons"), objects("jets"), met_x, met_y, columns)

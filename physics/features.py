@@ -3,13 +3,14 @@
 Leptons are massless. A feature is a property here, and cuts and models refer to it by name.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
+from hwwbell.physics.expressions import delta_phi
 
 __all__ = ["FEATURES", "SIGNED", "Dileptons", "delta_phi"]
 
@@ -21,12 +22,6 @@ SIGNED = ("leading_eta", "subleading_eta", "signed_dphi_ll")
 """The features that can be negative."""
 
 
-def delta_phi(first: Array, second: Array) -> Array:
-    """The signed difference of two azimuths, in [-pi, pi]."""
-    difference = first - second
-    return difference - 2 * np.pi * np.rint(difference / (2 * np.pi))
-
-
 @dataclass(frozen=True)
 class Dileptons:
     """Events with one selected lepton pair each."""
@@ -36,6 +31,8 @@ class Dileptons:
     all_jets: Objects
     met_x: Array
     met_y: Array
+    own: Columns = field(default_factory=dict)
+    """The values of the user's own features."""
 
     def __len__(self) -> int:
         return len(self.met_x)
@@ -43,7 +40,12 @@ class Dileptons:
     def __getitem__(self, keep: Array) -> "Dileptons":
         jets = self.all_jets.of_events(keep)
         pair = self.leading[keep], self.subleading[keep]
-        return Dileptons(*pair, jets, self.met_x[keep], self.met_y[keep])
+        own = {name: values[keep] for name, values in self.own.items()}
+        return Dileptons(*pair, jets, self.met_x[keep], self.met_y[keep], own)
+
+    def value(self, name: str) -> Array:
+        """A feature, built in or the user's own."""
+        return self.own[name] if name in self.own else getattr(self, name)
 
     def table(self, names: tuple[str, ...]) -> Array:
         """The named features side by side, in float32."""

@@ -123,9 +123,10 @@ class Shift(Variation):
         change = sign * self.size * self.lever
         if self.kind == "lepton_scale":
             leptons, met_x, met_y = _scaled(detector.leptons, change, detector)
-            return Detector(leptons, detector.jets, met_x, met_y)
+            return replace(detector, leptons=leptons, met_x=met_x, met_y=met_y)
         if self.kind == "jet_scale":
-            return Detector(detector.leptons, *_scaled(detector.jets, change, detector))
+            jets, met_x, met_y = _scaled(detector.jets, change, detector)
+            return replace(detector, jets=jets, met_x=met_x, met_y=met_y)
         # A scale stretches the missing momentum, and a resolution its distance from the truth.
         centre_x, centre_y = simulated.true_met if self.kind == "met_resolution" else (0, 0)
         met_x = detector.met_x + change * (detector.met_x - centre_x)

@@ -59,7 +59,7 @@ class FilePart:
             if source.is_sequential and 0 in chunks and not context.repeated:
                 chunks = list(range(len(ranges)))
             chosen = [ranges[chunk] for chunk in chunks]
-            stream = file.stream(chosen, context.weights, self._needs_details)
+            stream = file.stream(chosen, context.weights, self._needs_details, context.extras)
             for chunk, events in zip(chunks, stream, strict=True):
                 described = replace(source, has_truth=has_truth(events)) if chunk == 0 else None
                 yield events, Writing(self.url(chunk), replace(context, source=described))

@@ -1,11 +1,14 @@
 """Coffea's NanoEvents as a table of columns, which hwwbell's readers take as they take a file."""
 
+from collections.abc import Iterable
+
 import awkward as ak
 import numpy as np
 
 from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.opening import applied_keys, recognise
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.formats.values import split_index
 from hwwbell.samples.sources import OpenFile
 
 __all__ = ["EventColumns", "as_file", "needed_columns"]
@@ -72,11 +75,15 @@ def as_file(table: EventColumns, name: str, reading: Reading) -> OpenFile:
     return OpenFile(name, reading, table, layout, applied_keys(table, layout, reading))
 
 
-def needed_columns(events: ak.Array, reading: Reading) -> dict[str, tuple[str, ...]]:
-    """Where the branches are that hwwbell reads of such events. They need not have any entry."""
+def needed_columns(
+    events: ak.Array, reading: Reading, further: Iterable[str] = ()
+) -> dict[str, tuple[str, ...]]:
+    """Where the branches are that hwwbell reads of such events, and the `further` ones. The
+    events need not have any entry."""
     table = EventColumns(events)
     file = as_file(table, "", reading)
     file.source()
     file.checked(table.probe)
     asked = table.asked | {name.lower() for name in ONLY_WITH_EVENTS}
+    asked |= {split_index(table, name)[0].lower() for name in further}
     return {name: place for name, place in table.branches.items() if name.lower() in asked}

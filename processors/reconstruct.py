@@ -1,13 +1,14 @@
 """The second stage: put every variation of every event through the regions and the models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
 
+from hwwbell.errors import HwwbellError
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, out_of_range, refuse_if_many
 from hwwbell.models.settings import Reconstruction
@@ -16,6 +17,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import FEATURES, Dileptons
+from hwwbell.physics.own_features import Formulas
 from hwwbell.physics.variations import Reweighting, Shift, Simulated
 from hwwbell.processors.labels import SIDES
 from hwwbell.processors.regions import Region, in_any, pack_regions
@@ -79,6 +81,8 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
     reconstruction: Reconstruction
     models: str
     """Their folder, as a path or a URL."""
+    features: Formulas = field(default_factory=dict)
+    """The user's own."""
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         """Reconstruct one chunk, and write its table."""
@@ -94,6 +98,7 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
         table: dict[str, Any] = self.observe(
             Detector.joined(shifted), np.tile(event_id, len(shifted))
         )
+        self._require_numbers(table)
         table["shift"], entry = np.divmod(table.pop("entry").astype(np.int32), len(events))
         has_ratios = self._needing(["score"], table["regions"])
         table["ratios"] = record.as_lists(table["ratios"], has_ratios)
@@ -123,17 +128,27 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
         There is a row for each event that is in any region, with its `entry`, its packed `regions`
         and each observable. `ratios`, the score's inputs, has only the rows that need a score.
         """
-        selected = self.preselection.apply(detector)
+        selected = self.preselection.apply(detector, self.features)
         events, entry = selected.events, np.flatnonzero(selected.mask)
         event_id, folder = event_id[entry], store.local_folder(self.models)
         regions = pack_regions(
             [region.contains(events, event_id, folder) for region in self.regions.values()]
         )
-        columns = {name: getattr(events, name) for name in self.needs if name in FEATURES}
+        known = FEATURES.keys() | self.features.keys()
+        columns = {name: events.value(name) for name in self.needs if name in known}
         columns |= self._angular_observables(events, event_id, regions)
         columns = record.rows(columns | {"entry": entry, "regions": regions}, regions != 0)
         scored = self._needing(["score"], regions)
         return columns | {"ratios": self._ratios(events[scored], event_id[scored])}
+
+    def _require_numbers(self, table: Columns) -> None:
+        """Fail if a user's feature is NaN where it is histogrammed: no bin is right for that."""
+        for name in self.features.keys() & self.needs.keys():
+            if np.isnan(table[name][self._needing([name], table["regions"])]).any():
+                raise HwwbellError(
+                    f"features.{name}: is not a number in some events of a region that histograms "
+                    "it; give those a value with where(...), or cut them away"
+                )
 
     def _needing(self, observables: list[str], regions: Array) -> Array:
         """The mask of the rows whose packed `regions` need any of the `observables`."""

@@ -9,7 +9,7 @@ import pydantic
 
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.cuts import Cuts, Feature, overlap, passes
+from hwwbell.physics.cuts import RegionCuts, overlap, passes
 from hwwbell.physics.features import Dileptons
 from hwwbell.settings import Settings
 
@@ -39,11 +39,12 @@ class Region(Settings):
     pass the `cuts` of a tested one reach no output."""
     label: str | None = None
     """What figures and tables call it; its name by default."""
-    cuts: Cuts = {}
-    """Windows of features, as `[low, high]` with low <= value < high."""
+    cuts: RegionCuts = {}
+    """Windows of features, as `[low, high]` with low <= value < high. Under the key `or`
+    is a list of such cuts, of which one must hold."""
     bdt: bool = False
     """Also require the paper's boosted-tree selection."""
-    feature: Feature | None = None
+    feature: str | None = None
     """What a control region histograms. Without it, the region is one bin."""
     bins: Edges | None = None
     """The edges for `feature`. Events beyond them join the outer bins."""

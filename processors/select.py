@@ -1,6 +1,6 @@
 """The first stage: count the cutflow, and keep the events that any variation could select."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import awkward as ak
@@ -10,14 +10,16 @@ import pydantic
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.couplings import coupling_weights
-from hwwbell.physics.cuts import Cuts, Preselection, cut_steps, passes
+from hwwbell.physics.cuts import AnyCuts, Preselection, cut_steps, passes
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.frames import Decay
+from hwwbell.physics.own_features import Formulas
 from hwwbell.physics.spin_weights import Generated, spin_components, template_weight
 from hwwbell.physics.variations import Survey
 from hwwbell.processors.regions import Region
 from hwwbell.processors.runner import Processor, Writing
 from hwwbell.samples import record
+from hwwbell.samples.extras import NO_EXTRAS, Extras
 from hwwbell.samples.response import Response
 from hwwbell.samples.sources import Source
 
@@ -55,9 +57,11 @@ class SelectContext:
     """How the Ws decayed; None unless the events are the signal."""
     weights: tuple[str, ...] = ()
     """The fields that hold alternative weights."""
+    extras: Extras = NO_EXTRAS
+    """What else was read from the file."""
     response: Response | None = None
     """What the detector does to simulated events, beyond what their files have."""
-    blind: tuple[Cuts, ...] = ()
+    blind: tuple[AnyCuts, ...] = ()
     """Events that pass any of these sets of cuts are dropped before anything is counted."""
     repeated: tuple[int, ...] = ()
     """The entries that another stream of data has too."""
@@ -118,6 +122,7 @@ class Select(Processor[Writing[SelectContext]]):
 
     preselection: Preselection
     regions: dict[str, Region]
+    features: Formulas = field(default_factory=dict)
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         """Select one chunk, and write its table."""
@@ -136,12 +141,13 @@ class Select(Processor[Writing[SelectContext]]):
         # Events with two leptons enter the cutflow; those that might be preselected are kept.
         in_cutflow = counted & self.preselection.has_two(record.leptons(events), len(events))
         weight_ratios = _weight_ratios(events, context.weights)
-        events = record.take(events, record.FIELDS, in_cutflow)
+        fields = [*record.FIELDS, *(name for name in record.EXTRA_FIELDS if name in events.fields)]
+        events = record.take(events, fields, in_cutflow)
         if context.response:
             events = context.response.apply(events)
         detector = record.detector(events)
         kept = self.preselection.could_pass(detector.leptons, len(detector))
-        table, entry = record.take(events, record.FIELDS, kept), np.flatnonzero(in_cutflow)[kept]
+        table, entry = record.take(events, fields, kept), np.flatnonzero(in_cutflow)[kept]
 
         # The cutflow shows the signal in the Standard Model, so all of it needs spin weights.
         weight = record.flat(events["weight"]).astype(float)
@@ -166,16 +172,16 @@ class Select(Processor[Writing[SelectContext]]):
         columns |= {"entry": entry, "weight_ratios": record.as_lists(weight_ratios[entry])}
         return ak.Array(columns), summary
 
-    def _is_blind(self, events: ak.Array, blind: tuple[Cuts, ...]) -> Array:
+    def _is_blind(self, events: ak.Array, blind: tuple[AnyCuts, ...]) -> Array:
         """The mask of the events that are in any blind region."""
         is_blind = np.zeros(len(events), bool)
         if blind:
-            selected = self.preselection.apply(record.detector(events))
+            selected = self.preselection.apply(record.detector(events), self.features)
             is_blind[selected.mask] = np.any([passes(selected.events, cuts) for cuts in blind], 0)
         return is_blind
 
     def _cutflow(self, detector: Detector, weight: Array) -> dict[str, dict[str, Count]]:
-        selected = self.preselection.apply(detector)
+        selected = self.preselection.apply(detector, self.features)
         cutflow = {PRESELECTION: _step_sums(weight, selected.steps)}
         for name, region in self.regions.items():
             steps = cut_steps(selected.events, region.cuts)

@@ -25,7 +25,10 @@ from hwwbell.physics.variations import Simulated
 from hwwbell.urls import reading, written
 
 __all__ = [
+    "COPIED",
+    "EXTRA_FIELDS",
     "FIELDS",
+    "MEASURED",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
     "as_lists",
@@ -69,6 +72,10 @@ FIELDS = (
     "met_phi",
     *TRUTH_FIELDS,
 )
+MEASURED, COPIED = "measured", "input"
+EXTRA_FIELDS = (MEASURED, COPIED)
+"""Records of further columns, which are there only if an analysis asks for them: the numbers that
+the user's features need, and the columns that `hwwbell.events` hands on."""
 
 
 def flat(values: ak.Array) -> Array:
@@ -171,7 +178,9 @@ def detector(events: ak.Array) -> Detector:
     """The part of the record that exists in data too."""
     met, phi = flat(events["met_pt"]), flat(events["met_phi"])
     jets = _objects(events, "jet", "btag")
-    return Detector(leptons(events), jets, met * np.cos(phi), met * np.sin(phi))
+    names = events[MEASURED].fields if MEASURED in events.fields else []
+    columns = {name: flat(events[MEASURED][name]) for name in names}
+    return Detector(leptons(events), jets, met * np.cos(phi), met * np.sin(phi), columns)
 
 
 def simulated(events: ak.Array) -> Simulated:

@@ -14,6 +14,7 @@ from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE, check_events
+from hwwbell.samples.extras import NO_EXTRAS, Extras
 from hwwbell.samples.formats.columns import Batch, Ranges, Skim, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.opening import applied_keys, open_table, recognise
@@ -128,13 +129,18 @@ class OpenFile:
         return events
 
     def stream(
-        self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
+        self,
+        ranges: Ranges,
+        weights: Sequence[str] = (),
+        skim: Skim | None = None,
+        extras: Extras = NO_EXTRAS,
     ) -> Iterator[ak.Array]:
-        """As `Source.stream`."""
+        """As `Source.stream`, and with the `extras` that an analysis asks for."""
         if any(start == 0 and not self.table.covers_probe(stop) for start, stop in ranges):
             self.checked(self.table.probe)  # too small a first chunk does not show the units
         for batch in self.table.batches(ranges):
-            yield self.checked(replace(batch, skim=skim), weights)
+            events = self.checked(replace(batch, skim=skim), weights)
+            yield extras.added_to(events, batch, self.layout)
 
 
 @contextmanager

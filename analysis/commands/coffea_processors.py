@@ -21,9 +21,11 @@ from hwwbell.errors import HwwbellError, naming
 from hwwbell.models.score import BinnedScore
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
+from hwwbell.physics.own_features import columns_in
 from hwwbell.processors.event_ids import KnownIds, ids_in_file
 from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
 from hwwbell.processors.select import Select, SelectContext
+from hwwbell.samples.extras import Extras
 from hwwbell.samples.identity import has_stored_ids
 from hwwbell.samples.patterns import list_files
 
@@ -64,7 +66,8 @@ class NanoEventsProcessor(ProcessorABC):
             file = as_file(EventColumns(events), name, config.reading)
             source = file.source()
             source.require_detector()
-            (converted,) = file.stream([(0, len(events))])
+            extras = Extras(columns_in(config.features))
+            (converted,) = file.stream([(0, len(events))], extras=extras)
 
         says_data = metadata.get("is_data") or dataset in config.with_role("data")
         is_data = bool(source.header.is_data or says_data)
@@ -73,7 +76,8 @@ class NanoEventsProcessor(ProcessorABC):
             response=None if is_data else config.detector,
             blind=blind_cuts(config) if is_data else (),
         )
-        table, summary = Select(config.preselection, config.regions).selected(converted, context)
+        select = Select(config.preselection, config.regions, config.features)
+        table, summary = select.selected(converted, context)
         if summary.without_truth == summary.rows >= ENOUGH_FOR_TRUTH:
             raise HwwbellError(f"{name}: has 'decays', but no true leptons and neutrinos")
 
@@ -108,7 +112,7 @@ class NanoEventsProcessor(ProcessorABC):
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
         empty = ak.Array(events.form.length_zero_array(highlevel=False))
         with naming(metadata.get("dataset", "events")):
-            needed = needed_columns(empty, self.config.reading)
+            needed = needed_columns(empty, self.config.reading, columns_in(self.config.features))
         # Dask then reads these branches and no others.
         columns = ak.zip({name: events[place] for name, place in needed.items()}, depth_limit=1)
         ids = KnownIds.joined([])
@@ -212,7 +216,7 @@ class HistogramProcessor(NanoEventsProcessor):
     def __init__(self, config: Config | Path | str, run: Path | str | None = None) -> None:
         config = as_config(config)
         differences = differences_from_run(config, Path(run)) if run else []
-        for key in ("preselection", "regions", "models"):
+        for key in ("preselection", "regions", "features", "models"):
             if key in differences:
                 raise HwwbellError(f"{run}: its scores were tuned with other '{key}'")
         super().__init__(config, read_scores(Path(run)) if run else [])

@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 import numpy as np
+import vector
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.stages.channels import check_models
@@ -15,13 +17,15 @@ from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.score import BinnedScore
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.features import FEATURES
+from hwwbell.physics.features import Dileptons
 from hwwbell.physics.spin_weights import COMPONENTS, template_weight
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.regions import Region, in_any
 from hwwbell.samples import record
 
 __all__ = ["NO_BIN", "NULLS", "EventRows", "differences_from_run"]
+
+vector.register_awkward()
 
 EVERYWHERE = "all events"
 """A region without cuts. No user's region can have this name."""
@@ -42,7 +46,31 @@ def differences_from_run(config: Config, folder: Path) -> list[str]:
         }
     ours["models"] = check_models(config).get(score_model)
     theirs["models"] = their_models.get(score_model)
-    return [key for key in ours if ours[key] != theirs.get(key)]
+    return [key for key in ours if (ours[key] or None) != (theirs.get(key) or None)]
+
+
+def _vectors(events: Dileptons) -> dict[str, ak.Array]:
+    """The lepton pair, the jets and the missing momentum, as massless `vector` records."""
+    pair = {
+        part: np.column_stack([getattr(events.leading, part), getattr(events.subleading, part)])
+        for part in ("pt", "eta", "phi", "label")
+    }
+    pdg = pair.pop("label")
+    leptons = pair | {"mass": np.zeros_like(pair["pt"]), "pdg": pdg, "charge": -np.sign(pdg)}
+    found = events.all_jets
+    jets = {"pt": found.pt, "eta": found.eta, "phi": found.phi, "mass": np.zeros_like(found.pt)}
+    jets["btag"] = found.label != 0
+    met = {"pt": events.met, "phi": np.arctan2(events.met_y, events.met_x)}
+
+    def in_lists(parts: Columns, counts: Array) -> ak.Array:
+        flat = {name: values.ravel() for name, values in parts.items()}
+        return ak.unflatten(ak.zip(flat, with_name="Momentum4D"), counts)
+
+    return {
+        "leptons": in_lists(leptons, np.full(len(events), 2)),
+        "jets": in_lists(jets, found.count(len(events))),
+        "met_vector": ak.zip(met, with_name="Momentum2D"),
+    }
 
 
 @dataclass(frozen=True)
@@ -58,18 +86,24 @@ class EventRows:
     def __call__(self, table: ak.Array, scale: float, is_signal: bool) -> ak.Array:
         """The rows of a table that `Select` made. `scale` multiplies its weights."""
         config, event_id = self.config, record.flat(table["event_id"])
-        needs = dict.fromkeys([*FEATURES, *ANGULAR], (EVERYWHERE,))
+        needs = dict.fromkeys([*config.feature_names, *ANGULAR], (EVERYWHERE,))
         scored = {"score": tuple(score.region for score in self.scores)} if self.scores else {}
         regions = config.regions | {EVERYWHERE: Region()}
         reconstruct = Reconstruct(
-            config.preselection, regions, needs | scored, config.reconstruction, self.models
+            config.preselection,
+            regions,
+            needs | scored,
+            config.reconstruction,
+            self.models,
+            config.features,
         )
-        seen = reconstruct.observe(record.detector(table), event_id)
+        detector = record.detector(table)
+        seen = reconstruct.observe(detector, event_id)
         entry = seen["entry"]
         inside = {name: in_any(seen["regions"], [i]) for i, name in enumerate(config.regions)}
 
         weight = record.flat(table["weight"])[entry] * scale
-        columns = {"event_id": event_id[entry], "weight": weight}
+        columns: dict[str, Any] = {"event_id": event_id[entry], "weight": weight}
         if is_signal:
             spin = record.as_matrix(table["spin"], len(COMPONENTS))[entry]
             columns["weight"] = weight * template_weight(spin, "entangled")
@@ -77,6 +111,9 @@ class EventRows:
         columns |= {f"in_{name}": mask for name, mask in inside.items()}
         columns |= {name: seen[name] for name in needs}
         columns["true_i3"] = record.flat(table["true_i3"])[entry]
+        columns |= _vectors(config.preselection.apply(detector).events)
+        if record.COPIED in table.fields:
+            columns[record.COPIED] = ak.to_packed(table[record.COPIED][entry])
         return ak.Array(columns | self._score_bins(seen["ratios"], event_id[entry], inside))
 
     def _score_bins(self, ratios: Array, event_id: Array, inside: Columns) -> Columns:

@@ -1,6 +1,8 @@
 """The selected, reconstructed events as arrays, for users to cut and histogram as they like."""
 
 import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from hwwbell.analysis.commands.event_rows import EventRows, differences_from_run
 from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.stages.blinding import is_whole
 from hwwbell.analysis.stages.channels import check_models
-from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.inputs import Listed, list_inputs
 from hwwbell.analysis.stages.scores_file import SCORES, read_scores
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.storage.output_folder import output_folder
@@ -19,16 +21,19 @@ from hwwbell.analysis.storage.work_folder import shared_models
 from hwwbell.errors import HwwbellError
 from hwwbell.models.score import BinnedScore
 from hwwbell.processors.cluster import Cluster, connect
+from hwwbell.processors.labels import NOMINAL
 from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk
 from hwwbell.processors.workers import on_gpus
 from hwwbell.samples import record
+from hwwbell.settings import suggestion
 
 __all__ = ["dask_awkward", "events"]
 
+InputColumns = Sequence[str] | Mapping[str, Sequence[str]]
 TUNING_DEPENDS_ON = {
     *("samples", "reading", "luminosity", "yields", "preselection", "regions"),
-    *("tests", "state", "variations", "models", "score", "separable"),
+    *("tests", "state", "variations", "models", "score", "separable", "features", "detector"),
 }
 
 
@@ -58,10 +63,25 @@ def _rows_of(rows: EventRows, chunk: Chunk[RowsContext]) -> ak.Array:
     return array
 
 
+def _with_columns(config: Config, listing: list[Listed], columns: InputColumns) -> list[Listed]:
+    """The datasets, with the columns that each is to hand on."""
+    by_sample = columns if isinstance(columns, Mapping) else dict.fromkeys(config.samples, columns)
+    for name in by_sample.keys() - config.samples.keys():
+        raise HwwbellError(f"columns: no sample is '{name}'; {suggestion(name, config.samples)}")
+
+    def copying(listed: Listed) -> Listed:
+        names = by_sample.get(listed.sample, ()) if listed.label == NOMINAL else ()
+        copied = (names,) if isinstance(names, str) else tuple(names)
+        return replace(listed, extras=replace(listed.extras, copied=copied))
+
+    return [copying(listed) for listed in listing]
+
+
 def events(
     config: Config | Path | str,
     output: Path | str,
     *,
+    columns: InputColumns = (),
     lazy: bool = False,
     cluster: Cluster = None,
     workers: int | None = None,
@@ -74,6 +94,7 @@ def events(
     Args:
         config: A `Config`, a YAML file, or the name of a shipped configuration.
         output: The folder in which the selected events are kept, or found from a run.
+        columns: Columns of the input files to hand on: a list for all samples, or one by sample.
         lazy: Return dask-awkward's arrays. The selection still runs now, because the weights need
             its sums, and the reconstruction runs when the arrays are computed.
         cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
@@ -85,7 +106,10 @@ def events(
         - `weight`: expected events, with the signal in the Standard Model. The signal also has
           `weight_dephased`, `weight_longitudinal` and `weight_product`.
         - `in_REGION`: whether the event is in each region.
-        - Every feature, `i3`, `o_hw`, `o_cp` and `o_odd`.
+        - Every feature, your own too, and `i3`, `o_hw`, `o_cp` and `o_odd`.
+        - `leptons` (the pair, with `pdg` and `charge`), `jets` (with `btag`) and `met_vector`:
+          massless records of the `vector` library, in GeV, by falling pT.
+        - `input`: a record of the `columns`, as the files have them.
         - `event_id`, and `true_i3`, which is NaN without truth.
         - `score_TEST`, if `output` holds a run of the same configuration: the event's bin, from 0,
           in that test's signal region, or -1 outside it.
@@ -100,7 +124,8 @@ def events(
         6000.0
     """
     config = as_config(config)
-    listed, hashes = list_inputs(config), check_models(config, angles=True)
+    listed = _with_columns(config, list_inputs(config), columns)
+    hashes = check_models(config, angles=True)
     dak = dask_awkward() if lazy else None
     with (
         output_folder(Path(output), unblinded=config.unblind) as folder,

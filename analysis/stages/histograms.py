@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from distributed import Client
 
@@ -17,7 +17,7 @@ from hwwbell.analysis.stages.channels import (
     needs_of,
     observable_of,
 )
-from hwwbell.analysis.stages.inputs import NOMINAL, Part
+from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.analysis.stages.scores_file import SCORES, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
@@ -28,17 +28,14 @@ from hwwbell.files import digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.score import BinnedScore
-from hwwbell.physics.variations import BTagging, Shift, Survey
 from hwwbell.processors.histogram import Binned, Histogram
-from hwwbell.processors.reconstruct import Reconstruct, ReconstructContext
+from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk, run, run_cached
 from hwwbell.processors.workers import check_access, on_gpus
 
 __all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct"]
 
-UNDESCRIBED = {"label": None, "group": None}
-"""How the report presents a variation is kept out of the names of the cached tables."""
 FIT_ONLY = {
     *("fit_model", "bootstrap", "validation_toys", "min_effective_events"),
     *("tomography", "other_signal", "training", "wait_for_gpus"),
@@ -64,22 +61,6 @@ def _known_processes(config: Config) -> list[str]:
     return list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
 
 
-def _context(part: Part, survey: Survey, has_tag: bool, couplings: bool) -> ReconstructContext:
-    """How to reconstruct a part, with its b-tagging variations at its own tagging rates."""
-    applied: dict[str, Any] = {}
-    for name, variation in part.varied.applied.items():
-        measured = variation.measured_in(survey) if isinstance(variation, BTagging) else variation
-        applied[name] = measured.model_copy(update=UNDESCRIBED)
-    is_shift = {name: isinstance(each, Shift) for name, each in part.varied.of_sample.items()}
-    return ReconstructContext(
-        shifts={name: applied.get(name) for name in is_shift if is_shift[name]},
-        reweightings={name: applied.get(name) for name in is_shift if not is_shift[name]},
-        weights=part.varied.weight_columns,
-        true_tag=part.sample if has_tag and part.label == NOMINAL else None,
-        couplings=couplings,
-    )
-
-
 def reconstruct(
     client: Client, config: Config, selection: Selection, cache: Path, *, couplings: bool = False
 ) -> list[Chunk[RowsContext]]:
@@ -89,7 +70,11 @@ def reconstruct(
     """
     tags = set(_known_processes(config)) - set(config.with_role("data"))
     contexts = [
-        _context(part, survey, part.sample in tags, couplings and part.sample == config.signal)
+        part.varied.context(
+            survey,
+            true_tag=part.sample if part.sample in tags and part.label == NOMINAL else None,
+            couplings=couplings and part.sample == config.signal,
+        )
         for part, survey in zip(selection.inputs.parts, selection.surveys, strict=True)
     ]
     chunks = [chunk.given(contexts[chunk.part]) for chunk in selection.chunks]
@@ -99,7 +84,8 @@ def reconstruct(
     check_access(client, work, [f"{models}/{name}" for name in hashes])
     regions = {name: own.model_copy(update={"label": None}) for name, own in config.regions.items()}
     settings = config.preselection, regions, needs_of(config), config.reconstruction
-    processor, has_networks = Reconstruct(*settings, models), hashes.keys() - {MODEL_FILES["bdt"]}
+    processor = Reconstruct(*settings, models, config.features)  # the tables' names cover those
+    has_networks = hashes.keys() - {MODEL_FILES["bdt"]}
     with on_gpus(client) if has_networks else nullcontext():
         tables = run_cached(client, processor, chunks, f"{work}/reconstruct", (settings, hashes))
 

@@ -12,14 +12,16 @@ from hwwbell.analysis.stages.part_variations import (
 )
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.own_features import columns_in
 from hwwbell.physics.spin_weights import Generated
 from hwwbell.physics.variations import Survey
 from hwwbell.processors.labels import NOMINAL, SIDES
 from hwwbell.samples import record
 from hwwbell.samples.datasets import Dataset, OpenDataset, by_generation, settle
+from hwwbell.samples.extras import Extras
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import list_files
-from hwwbell.samples.sources import PROBE, Source, fingerprint, open_source
+from hwwbell.samples.sources import PROBE, Source, fingerprint, open_source, opened
 
 __all__ = ["NOMINAL", "Inputs", "Listed", "Part", "list_inputs", "settle_parts", "try_first_files"]
 
@@ -39,6 +41,7 @@ class Listed:
     is_data: bool
     reading: Reading
     varied: Varied
+    extras: Extras
     files: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each file that is used, by path."""
     skipped: dict[str, str] = field(default_factory=dict)
@@ -91,7 +94,9 @@ def _datasets(config: Config, name: str) -> Iterator[Listed]:
         is_data = dataset.data or sample.role == "data"
         reading = dataset.reading.over(config.reading)
         varied = variations_of(config, name, label, is_data)
-        return Listed(name, label, dataset, state, is_data, reading, varied)
+        is_shifted = varied.is_shifted or bool(config.detector and not is_data)
+        extras = Extras(columns_in(config.features), is_shifted)
+        return Listed(name, label, dataset, state, is_data, reading, varied, extras)
 
     own_state: Generated | None = "entangled" if sample.nulls else None
     yield from (listed(dataset, NOMINAL, own_state) for dataset in sample.datasets)
@@ -182,9 +187,11 @@ def settle_parts(config: Config, listed: Listed, sources: Sequence[Source]) -> l
     return [Part(name, listed.label, dataset, listed.varied, null) for dataset in datasets]
 
 
-def _try_variations(varied: Varied, source: Source) -> None:
-    """Fail if a file's first events lack what a variation needs."""
-    events = source.read(0, min(source.events, PROBE), varied.weight_columns)
+def _try_events(listed: Listed, source: Source) -> None:
+    """Fail if a file's first events lack what a variation or a feature needs."""
+    varied, first = listed.varied, [(0, min(source.events, PROBE))]
+    with opened(source.path, source.reading) as file:
+        (events,) = file.stream(first, varied.weight_columns, extras=listed.extras)
     survey = Survey.of(record.simulated(events), record.flat(events["weight"]))
     check_flavours(varied, source, survey)
     if survey.without_true_met == len(events):  # of fewer, the selection might keep none
@@ -203,5 +210,5 @@ def try_first_files(config: Config, listing: list[Listed]) -> None:
                 continue
             if source.events:
                 settle_parts(config, listed, [source])
-                if listed.varied.applied:
-                    _try_variations(listed.varied, source)
+                if listed.varied.applied or listed.extras != Extras():
+                    _try_events(listed, source)

@@ -5,12 +5,15 @@ from typing import Any
 
 from hwwbell.analysis.config import Config
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.variations import BTagging, Survey, Variation, Weights
+from hwwbell.physics.variations import BTagging, Shift, Survey, Variation, Weights
 from hwwbell.processors.labels import NOMINAL
+from hwwbell.processors.reconstruct import ReconstructContext
 from hwwbell.samples.sources import Source
 
 __all__ = ["Varied", "check_flavours", "check_jets", "check_true_met", "variations_of"]
 
+UNDESCRIBED = {"label": None, "group": None}
+"""How the report presents a variation is kept out of the names of the cached tables."""
 NEED_JETS = ("jet_scale", "b_tagging", "mistagging")
 
 
@@ -29,6 +32,26 @@ class Varied:
         weights = [each for each in self.applied.values() if isinstance(each, Weights)]
         columns = [column for each in weights for column in (each.up, each.down) if column]
         return tuple(dict.fromkeys(columns))
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether any of them moves leptons, jets or the missing momentum."""
+        return any(isinstance(each, Shift) for each in self.applied.values())
+
+    def context(self, survey: Survey, true_tag: str | None, couplings: bool) -> ReconstructContext:
+        """How to reconstruct the dataset, with b-tagging variations at its own tagging rates."""
+        applied: dict[str, Any] = {}
+        for name, each in self.applied.items():
+            measured = each.measured_in(survey) if isinstance(each, BTagging) else each
+            applied[name] = measured.model_copy(update=UNDESCRIBED)
+        is_shift = {name: isinstance(each, Shift) for name, each in self.of_sample.items()}
+        return ReconstructContext(
+            shifts={name: applied.get(name) for name in is_shift if is_shift[name]},
+            reweightings={name: applied.get(name) for name in is_shift if not is_shift[name]},
+            weights=self.weight_columns,
+            true_tag=true_tag,
+            couplings=couplings,
+        )
 
 
 def variations_of(config: Config, sample: str, label: str, is_data: bool) -> Varied:

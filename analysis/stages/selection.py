@@ -72,13 +72,13 @@ class Selector:
         context = SelectContext(
             decays=listed.state or sample.decays,
             weights=listed.varied.weight_columns,
+            extras=listed.extras,
             response=None if listed.is_data else config.detector,
             blind=blind_cuts(config) if sample.role == "data" else (),
         )
         cuts = {name: region.cuts for name, region in config.regions.items()}
-        shared = digest(
-            code_version(), config.preselection, cuts, context, is_signal, self.chunk_size
-        )
+        selection = config.preselection, cuts, config.features
+        shared = digest(code_version(), selection, context, is_signal, self.chunk_size)
         return {
             path: FilePart(
                 origin=path,
@@ -131,7 +131,8 @@ class Selector:
         return TASKS_PER_WORKER * max(sum(self.client.nthreads().values()), 1)
 
     def _run(self, tasks: list[FilePart]) -> None:
-        run(self.client, Select(self.config.preselection, self.config.regions), tasks, "select")
+        processor = Select(self.config.preselection, self.config.regions, self.config.features)
+        run(self.client, processor, tasks, "select")
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,9 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     chosen = _choose(table, reading.branches or Branches())
     missing = ", ".join(chosen.missing(table))
 
+    momenta = [f"{branch}.PT" for branch in (chosen.electrons, chosen.muons, chosen.jets)]
+    momenta += [f"{chosen.met}.{leaf}" for leaf in MET.values()]
+
     def header() -> Header:
         hint = "if its card has other names, give them as 'reading: branches'"
         return Header(
@@ -148,4 +151,5 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         ["branches"],
         has_met=f"{chosen.met}.MET" in table,
         is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,
+        momentum_columns=[leaf.lower() for leaf in momenta],
     )

@@ -36,6 +36,7 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         has_met=not is_truth_only,
         weight_factors=["weight"],
         is_whole_weight=lambda column: True,
+        momentum_columns=["lepton_pt", "jet_pt", "met_pt", "met_phi"],
     )
 
 

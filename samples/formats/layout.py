@@ -53,3 +53,7 @@ class Layout:
     """The columns whose product is the weight."""
     is_whole_weight: Callable[[str], bool] = lambda column: False
     """Whether the format defines a column as an alternative to the whole weight."""
+    momentum_columns: Sequence[str] = ()
+    """In lower case, the columns of the leptons, jets and MET that a detector shift outdates."""
+    truth_columns: Sequence[str] = ()
+    """In lower case, the columns that a column map gives as truth."""

@@ -61,7 +61,22 @@ class Mapped:
             lambda batch: flat.convert(batch, columns, settings, self.truth),
             keys,
             weight_factors=[*filter(None, [columns.weight]), *(settings.scale_factors or ())],
+            momentum_columns=self._momentum_columns(),
+            truth_columns=self._truth_columns(),
         )
+
+    def _momentum_columns(self) -> list[str]:
+        columns, met = self.columns, self.settings.met or self.columns.met
+        objects = [*columns.leptons, *filter(None, [columns.jets]), met]
+        names = [getattr(each, part) for each in objects for part in ("pt", "px", "py", "pz")]
+        return [name.lower() for name in (*names, met.phi) if name]
+
+    def _truth_columns(self) -> list[str]:
+        columns = self.columns
+        momenta = [*columns.truth.values(), *filter(None, [columns.true_met])]
+        names = [name for momentum in momenta for _, name in momentum]
+        names.append(columns.jets and columns.jets.flavour)
+        return [name.lower() for name in names if name]
 
     def _completed(self, header: Header) -> Header:
         mask, jets = self.settings.luminosity_mask, self.columns.jets

@@ -1,7 +1,9 @@
 """Checked numbers from the columns of a flat table. A fault names its column and its entry."""
 
+import re
 from dataclasses import dataclass, replace
 
+import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
@@ -17,13 +19,14 @@ from hwwbell.samples.checks import (
     check_units,
     is_placeholder,
 )
-from hwwbell.samples.formats.columns import Batch
+from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.settings import Momentum, Requirements
 
-__all__ = ["FAR_FORWARD", "Rows", "polar"]
+__all__ = ["FAR_FORWARD", "Rows", "event_values", "polar", "split_index"]
 
 FAR_FORWARD = 20.0
 """The pseudorapidity of a particle along the beam."""
+INDEXED = re.compile(r"(?P<column>.+)\[(?P<index>\d+)\]")
 COMPONENT = Rule(lambda part: ~is_placeholder(part), "that is a placeholder")
 
 
@@ -168,3 +171,26 @@ def _counts(batch: Batch, name: str) -> Array:
         return np.ones(len(batch), int)
     offsets = getattr(column.layout, "offsets", None)  # ten times as quick as `record.counts`
     return record.counts(column) if offsets is None else np.diff(offsets.data)
+
+
+def split_index(table: Table, name: str) -> tuple[str, int | None]:
+    """The column that `name` means, and the place in its lists if `name` is `column[i]`."""
+    match = None if name in table else INDEXED.fullmatch(name)
+    return (match["column"], int(match["index"])) if match else (name, None)
+
+
+def event_values(batch: Batch, name: str) -> Array:
+    """Each event's number in a column, or at `column[i]`, which is NaN if its list is too short."""
+    column, index = split_index(batch.table, name)
+    is_jagged = batch[column].ndim > 1
+    if is_jagged and index is None:
+        raise HwwbellError(f"column '{column}' holds lists; write '{column}[0]' for the first")
+    if index is None:
+        return Rows.of_events(batch).raw(column)
+    if not is_jagged:
+        raise HwwbellError(f"column '{column}' holds no lists, so it has no '{name}'")
+    rows = Rows(batch, column, _counts(batch, column), slice(None))
+    rows = rows.where(record.flat(ak.local_index(batch[column])) == index)
+    values = np.full(len(batch), np.nan)
+    values[rows.event] = rows.raw(column)
+    return values

@@ -13,11 +13,10 @@ from hwwbell.samples.checks import WEIGHT
 from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.settings import Reading, Replaces
-from hwwbell.samples.formats.values import Rows
+from hwwbell.samples.formats.values import Rows, split_index
 
 __all__ = ["alternative_weight", "weight_column"]
 
-INDEXED = re.compile(r"(?P<column>.+)\[(?P<index>\d+)\]")
 NANOAOD_RATIOS = re.compile(
     r"LHEScaleWeight|LHEPdfWeight|LHEReweightingWeight|PSWeight|LHEWeight_(?!originalXWGTUP).+",
     re.IGNORECASE,
@@ -27,8 +26,7 @@ NANOAOD_RATIOS = re.compile(
 
 def weight_column(table: Table, name: str) -> tuple[str, int | None]:
     """The column of a weight `name`, and its place in that column's lists if it is `column[i]`."""
-    match = None if name in table else INDEXED.fullmatch(name)
-    column, index = (match["column"], int(match["index"])) if match else (name, None)
+    column, index = split_index(table, name)
     if f"{column}.Weight" in table:  # a Delphes branch
         column = f"{column}.Weight"
     return column, index

@@ -61,6 +61,7 @@ RESPONSE |= {"leptons.loss_at_15_gev": 0.5, "leptons.trigger_pt": 40}
 RESPONSE |= {f"jets.{x}": 9 for x in ("offset", "noise", "central_rate", "forward_rate")}
 RESPONSE |= {"jets.pile_up_slope": 30, "tagging.turn_on": 90}
 RESPONSE |= {f"tagging.{x}": 0.6 for x in ("bottom", "charm", "light")}
+OWN = {"features": {"own": "mll"}, "regions.high.feature": "own"}
 
 CASES = [
     Case("luminosity", 100),
@@ -69,6 +70,21 @@ CASES = [
     Case("fit_model", "nowhere.yaml", "results", error="nowhere.yaml"),
     Case("regions", {}, error="unknown name 'low'"),
     Case("tests", [], error="at least 1"),
+    Case("features", {"mll": "mt"}, error="the name is taken"),
+    Case("features", {"own": "mll / 2"}, given=OWN),
+    Case("plots", {"features": ["met"]}),
+    Case("plots.features", ["met"], given={"plots": {}}),
+    Case("plots.score_inputs", True, given={"plots": {}}),
+    Case("plots.regions", ["low"], given={"plots": {}}),
+    Case("plots.bins", {"mt": [0, 100, 200]}, given={"plots": {}}),
+    Case("plots.variations", ["nowhere"], error="unknown name 'nowhere'", given={"plots": {}}),
+    Case("plots.experiment", "LHCb", error="ATLAS", given={"plots": {}}),
+    Case("plots.label", "x" * 41, error="at most 40", given={"plots": {}}),
+    Case("plots.energy", -1, error="greater than 0", given={"plots": {}}),
+    Case("templates", {"prune_shape": 0.2}, "results"),
+    Case("templates.smooth", ["shift"], "results", given={"templates": {}}),
+    Case("templates.prune_shape", 0.2, "results", given={"templates": {}}),
+    Case("templates.prune_rate", 0.2, "results", given={"templates": {}}),
     Case("observables", {}, error="unknown name 'mll'"),
     Case("variations", {}),
     Case("yields", YIELDS["yields"]),

@@ -1,0 +1,113 @@
+"""A small analysis whose background is random NanoAOD events, for comparisons with NumPy."""
+
+import awkward as ak
+import numpy as np
+import uproot
+
+import hwwbell
+from hwwbell.analysis.stages import histograms
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select
+from hwwbell.samples import record
+from hwwbell.samples.patterns import BUNDLE_FOLDER
+
+EVENTS = 400
+EDGES = [0, 40, 55, 70, 1000]
+
+
+def nano_events(seed, simulated=True, count=EVENTS):
+    """Each has an electron, a muon, and two jets away from them. All are preselected."""
+    random = np.random.default_rng(seed)
+
+    def uniform(low, high, *shape):
+        return random.uniform(low, high, (count, *shape)).astype(np.float32)
+
+    def objects(**fields):
+        shape = fields["pt"].shape
+        whole = {name: np.broadcast_to(x, shape).copy() for name, x in fields.items()}
+        return ak.zip({name: ak.from_regular(values) for name, values in whole.items()})
+
+    def lepton(**fields):
+        return objects(
+            pt=uniform(25, 60, 1), eta=uniform(-1, 1, 1), phi=uniform(-3, 3, 1), **fields
+        )
+
+    jet_pt = uniform(22, 45, 2)
+    events = {
+        "run": np.full(count, seed + 1),
+        "luminosityBlock": np.arange(count) // 100 + 1,
+        "event": np.arange(count),
+        "Electron": lepton(charge=1, cutBased=4, deltaEtaSC=uniform(-0.2, 0.2, 1)),
+        "Muon": lepton(charge=-1, tightId=1, pfRelIso04_all=0.0),
+        "Jet": objects(
+            pt=jet_pt,
+            eta=uniform(1.6, 2.4, 2),
+            phi=uniform(-3, 3, 2),
+            btagDeepFlavB=uniform(0, 1, 2),
+            pt_up=jet_pt * uniform(1, 1.3, 2),
+            pt_down=jet_pt * uniform(0.7, 1, 2),
+        ),
+        "MET_pt": uniform(25, 90),
+        "MET_phi": uniform(-3, 3),
+        "PV_npvs": random.integers(1, 50, count),
+        "HLT_IsoMu24": np.ones(count, bool),
+        "HLT_Other": random.random(count) < 0.5,
+    }
+    if simulated:
+        events["genWeight"], events["Pileup_nTrueInt"] = uniform(0.5, 1.5), uniform(0, 60)
+        events["LHEScaleWeight"] = ak.from_regular(uniform(0.7, 1.5, 5))
+    return events
+
+
+def saved(path, events):
+    with uproot.recreate(path) as file:
+        types = {key: ak.Array(values).type.content for key, values in events.items()}
+        file.mktree("Events", types, field_name="{}_{}".format).extend(events)
+    return str(path)
+
+
+def dataset(path, events, **keys):
+    """At 1 per fb, each event counts as its weight."""
+    return {"files": saved(path, events), "cross_section": 1, "sum_of_weights": 1000} | keys
+
+
+def signal(path, first=0, **keys):
+    """300 bundled events, with a column that NanoAOD has too."""
+    shard = BUNDLE_FOLDER / "hww" / "0000.parquet"
+    events = record.read_table(str(shard))[first : first + 300]
+    events["PV_npvs"] = np.full(300, 20)
+    record.write_table(path, events, record.read_metadata(shard))
+    return {"files": str(path)} | keys
+
+
+def config(signals, backgrounds, data=(), observable="met", **settings):
+    samples = {"hww": {"role": "signal", "datasets": signals}, "ww": {"datasets": backgrounds}}
+    if data:
+        samples["data"] = {"role": "data", "datasets": data}
+    base = {
+        "samples": samples,
+        "regions": {"all": {}},
+        "observables": {observable: {"bins": EDGES}},
+        "tests": [{"observable": observable, "against": "product", "regions": ["all"]}],
+        "reconstruction": {"method": "analytic"},
+        "variations": {},
+        "state": None,
+    }
+    return hwwbell.load_config(
+        **base | ({} if "periods" in settings else {"luminosity": 1}) | settings
+    )
+
+
+def filled(client, config, cache, **options):
+    """The histograms of a run."""
+    selection = select(client, config, list_inputs(config), cache, **options)
+    tables = histograms.reconstruct(client, config, selection, cache)
+    return hwwbell.read_histograms(histograms.fill(client, config, tables, None).histograms)
+
+
+def counts(histogram, variation="nominal"):
+    return histogram["all", variation, :].values()[1:-1]
+
+
+def expected(values, weight):
+    return np.histogram(np.asarray(values), EDGES, weights=np.asarray(weight, float))[0]
