@@ -75,6 +75,19 @@ def with_nested(*roots: Model) -> list[Model]:
     return models
 
 
+def titles_of(models: list[Model]) -> dict[Model, str]:
+    """Each model's heading. Models that share a name are told apart by their module's."""
+    names = [model.__name__ for model in models]
+    return {
+        model: name if names.count(name) == 1 else f"{name} in {model.__module__.split('.')[-1]}"
+        for model, name in zip(models, names, strict=True)
+    }
+
+
+def link_to(title: str) -> str:
+    return f"[{title}](#{title.lower().replace(' ', '-')})"
+
+
 def choices_in(annotation: Any) -> Iterator[Any]:
     if typing.get_origin(annotation) is typing.Literal:
         yield from typing.get_args(annotation)
@@ -83,11 +96,11 @@ def choices_in(annotation: Any) -> Iterator[Any]:
             yield from choices_in(argument)
 
 
-def meaning(field: FieldInfo) -> str:
+def meaning(field: FieldInfo, titles: dict[Model, str]) -> str:
     sentences = [one_line(field.description)]
     if choices := [f"`{choice}`" for choice in choices_in(field.annotation)]:
         sentences.append(f"Takes {', '.join(choices)}.")
-    if links := [f"[{part.__name__}](#{part.__name__.lower()})" for part in parts_of(field)]:
+    if links := [link_to(titles[part]) for part in parts_of(field)]:
         sentences.append(f"See {', '.join(links)}.")
     bounds = [
         f"{words} {getattr(constraint, key):,.10g}"
@@ -117,10 +130,11 @@ def settings_page() -> Iterator[str]:
         "[a dataset to simulate](simulation.md), and a [Queue](#queue) is "
         "[a batch system](clusters.md). Cuts and observables name [features](#features)."
     )
-    for model in with_nested(Config, Recipe, Queue):
+    titles = titles_of(with_nested(Config, Recipe, Queue))
+    for model, title in titles.items():
         fields = model.model_fields.items()
-        rows = [[f"`{name}`", default_of(field), meaning(field)] for name, field in fields]
-        yield from (f"## {model.__name__}", summary(model))
+        rows = [[f"`{name}`", default_of(field), meaning(field, titles)] for name, field in fields]
+        yield from (f"## {title}", summary(model))
         yield table(["key", "default", "meaning"], rows)
     yield from ("## Features", "Momenta and masses are in GeV.")
     yield table(["feature", "meaning"], ([f"`{name}`", text] for name, text in FEATURES.items()))
@@ -134,9 +148,10 @@ def results_page() -> Iterator[str]:
         "`results[KEY]` gives them as plain values and `results.record.KEY` with types. "
         "A key that does not apply to a run is missing or null."
     )
-    for model in with_nested(RunRecord):
-        rows = [[f"`{name}`", meaning(field)] for name, field in model.model_fields.items()]
-        yield from (f"## {model.__name__}", summary(model), table(["key", "meaning"], rows))
+    titles = titles_of(with_nested(RunRecord))
+    for model, title in titles.items():
+        rows = [[f"`{name}`", meaning(field, titles)] for name, field in model.model_fields.items()]
+        yield from (f"## {title}", summary(model), table(["key", "meaning"], rows))
 
 
 def parameter_row(parameter: Any) -> list[str]:
