@@ -27,7 +27,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Config = Annotated[str, typer.Argument(help="A YAML file, or default, paper or paper_yields.")]
+Config = Annotated[
+    str,
+    typer.Argument(help="A YAML file, or default, realistic, open_data, paper or paper_yields."),
+]
 EventFiles = Annotated[list[str], typer.Argument(help="Event files, patterns or bundled:NAME.")]
 WorkspaceFile = Annotated[Path, typer.Argument(help="A pyhf workspace.")]
 Measurement = Annotated[str | None, typer.Option(help="Which one, if the workspace has several.")]

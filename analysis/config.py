@@ -488,7 +488,7 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
     """Read a configuration, and check it.
 
     Args:
-        name: A YAML file, or one of the shipped `default`, `paper` and `paper_yields`.
+        name: A YAML file, or the name of a shipped one, such as `default` or `paper`.
         settings: Top-level keys that replace the file's. Their paths are taken from the working
             directory, and those in a file from that file's folder.
 

@@ -74,7 +74,7 @@ def run(
     that hwwbell did not write, or that was edited since, is never replaced: that is an error.
 
     Args:
-        config: A `Config`, a YAML file, or `default`, `paper` or `paper_yields`.
+        config: A `Config`, a YAML file, or the name of a shipped one, such as `default`.
         output: The folder to write to.
         cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
         workers: Without a `cluster`, the number of local workers; one per core by default.

@@ -6,7 +6,7 @@ settings. Momenta are in GeV.
 
 The response is meant for the output of Delphes' ATLAS card, and comes on top of that card's own.
 Values marked TUNED make the bundle match ATLAS's full simulation at a pile-up of 23, as
-benchmarks/open_data.py shows. The others are assumed, and so is every dependence on the pile-up.
+the study `open_data` shows. The others are assumed, and so is every dependence on the pile-up.
 """
 
 from typing import Annotated

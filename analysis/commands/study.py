@@ -63,7 +63,7 @@ def study(
 
     Args:
         name: A study from `hwwbell study --list`, its letter, or `all` for those of the fit.
-        config: A `Config`, a YAML file, or `default`, `paper` or `paper_yields`.
+        config: A `Config`, a YAML file, or the name of a shipped one, such as `default`.
         output: The run's folder.
         test: The test to study; the headline by default.
         toys: The number of toys, in a study that uses any.

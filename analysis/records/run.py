@@ -79,6 +79,7 @@ class StoredConfig(OpenRecord):
     regions: dict[str, StoredRegion]
     variations: dict[str, Labelled]
     yields: dict[str, Any] | None
+    detector: dict[str, Any] | None = None
 
 
 class StageTime(Record):

@@ -3,13 +3,12 @@
 from html import escape
 from typing import Any, NamedTuple
 
-from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.run import RunRecord, StoredConfig
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.records.tests import Limitation, Observed, TestResult
 from hwwbell.analysis.report.labels import NULLS, Labels
 
 __all__ = [
-    "BUNDLE_LIMITS",
     "TextTable",
     "cutflow_rows",
     "headline",
@@ -19,10 +18,11 @@ __all__ = [
     "study_table",
 ]
 
-BUNDLE_LIMITS = (
-    "The bundled events are a leading-order fast simulation of gluon fusion, with no pile-up, "
-    "fake leptons, Wt or other dibosons."
-)
+BUNDLED_BACKGROUNDS = {
+    "bundled:wjets": "fake leptons",
+    "bundled:wt": "Wt",
+    "bundled:wz": "other dibosons",
+}
 ASSUMED = "W decays are taken to follow the Standard Model: this is no loophole-free Bell test."
 ASSUMED_BY_THE_WITNESS = (
     "The test assumes that the W pair has no spin along its own axis (Jz = 0, as from a spin-0 "
@@ -198,13 +198,22 @@ def _simulation_advice(results: RunRecord, labelled: bool) -> list[str]:
     ]
 
 
+def _bundle_limits(config: StoredConfig) -> list[str]:
+    """What the bundled events lack, if the run uses any."""
+    datasets = [dataset for sample in config.samples.values() for dataset in sample.datasets]
+    patterns = [pattern for dataset in datasets for pattern in dataset.files]
+    if not any(pattern.startswith("bundled:") for pattern in patterns):
+        return []
+    lacking = [] if config.detector else ["pile-up"]
+    lacking += [what for pattern, what in BUNDLED_BACKGROUNDS.items() if pattern not in patterns]
+    without = f", with no {', no '.join(lacking)}" if lacking else ""
+    return [f"The bundled events are a leading-order fast simulation{without}."]
+
+
 def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     """What the result rests on, and what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
-    labels, sentences = Labels(config), []
-    datasets = [dataset for sample in config.samples.values() for dataset in sample.datasets]
-    if any(pattern.startswith("bundled:") for dataset in datasets for pattern in dataset.files):
-        sentences.append(BUNDLE_LIMITS)
+    labels, sentences = Labels(config), _bundle_limits(config)
     if config.yields:
         sentences.append("Yields are those stated in the configuration, not the cross sections'.")
     preselected = list(results.cutflow[""].values())[-1]

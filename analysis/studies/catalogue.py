@@ -129,6 +129,9 @@ STUDIES = {
     "smeft": Study(
         "smeft.smeft", "observables for anomalous couplings, and expected intervals on them"
     ),
+    "open_data": Study(
+        "open_data.open_data", "the configuration open_data beside ATLAS's data and full simulation"
+    ),
     "paper": Study("paper.paper", "the paper's tables and figures beside ours"),
 }
 

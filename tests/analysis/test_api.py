@@ -108,7 +108,7 @@ def test_files_say_their_collision_energy(public_files):
 def test_momenta_in_tev_are_refused(bundled):
     events = bundled("ww", 1)[:300]
     events["lepton_pt"] = events.lepton_pt / 1000
-    with pytest.raises(hwwbell.HwwbellError, match="'lepton_pt' .* is it in TeV"):
+    with pytest.raises(hwwbell.HwwbellError, match=r"'lepton_pt' .* is it in TeV"):
         hwwbell.reconstruct(events, "bundled")
 
 
