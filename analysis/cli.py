@@ -60,6 +60,14 @@ def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> 
 
 
 @app.command()
+def check(config: Config = "default", as_json: AsJson = False) -> None:
+    """List the samples, normalisations, regions and nuisance parameters, without a run."""
+    from hwwbell.analysis.commands.check import print_check
+
+    print_check(hwwbell.check(config), as_json)
+
+
+@app.command()
 def run(
     output: Folder,
     config: Config = "default",

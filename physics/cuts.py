@@ -24,6 +24,7 @@ __all__ = [
     "Window",
     "built_in_part",
     "cut_steps",
+    "described",
     "features_in",
     "overlap",
     "passes",
@@ -99,9 +100,10 @@ def built_in_part(cuts: AnyCuts) -> dict[str, Any]:
     return {name: cut for name, cut in cuts.items() if {*features_in({name: cut})} <= {*FEATURES}}
 
 
-def _described(name: str, cut: Any) -> str:
+def described(name: str, cut: Any) -> str:
+    """One cut in words."""
     if name == OR:
-        each = [" and ".join(_described(*window) for window in windows.items()) for windows in cut]
+        each = [" and ".join(described(*window) for window in windows.items()) for windows in cut]
         return "(" + ") or (".join(each) + ")"
     low, high = cut
     is_implied = low == 0 and name in FEATURES and name not in SIGNED
@@ -121,7 +123,7 @@ def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
     steps, left = {}, np.ones(len(events), bool)
     for name, cut in cuts.items():
         left = left & _passes_one(events, name, cut)
-        steps[_described(name, cut)] = left
+        steps[described(name, cut)] = left
     return steps
 
 

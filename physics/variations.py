@@ -3,8 +3,8 @@
 A variation alters the simulation, so it may use truth. What is then applied to it may not.
 """
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Protocol
 
 import numpy as np
 import pydantic
@@ -18,6 +18,7 @@ __all__ = [
     "BTagging",
     "Described",
     "LeptonEfficiency",
+    "Rate",
     "Reweighting",
     "Shift",
     "Simulated",
@@ -47,6 +48,8 @@ class Simulated:
     jet_flavour: Array
     weights: dict[str, Array]
     """Alternative event weights over the nominal one, by column."""
+    shifted: dict[str, Detector] = field(default_factory=dict)
+    """The same events under the shifts that were worked out while their file was read."""
 
     def __getitem__(self, keep: Array) -> "Simulated":
         return Simulated(
@@ -55,6 +58,7 @@ class Simulated:
             self.jets.of_events(keep),
             self.jet_flavour[keep[self.jets.event]],
             {name: values[keep] for name, values in self.weights.items()},
+            {name: events[keep] for name, events in self.shifted.items()},
         )
 
     def taggable_jets(self, *, b_jets: bool) -> Objects:
@@ -64,20 +68,24 @@ class Simulated:
 
 
 class Described(Settings):
-    """How a variation appears in the report."""
+    """What variations of every kind have."""
 
     label: str | None = None
     """What figures and tables call it; its name by default."""
     group: Literal["detector", "theory"] | None = None
     """Where its impact is counted. By default slopes, weights and files are `theory`."""
+    correlated: bool = True
+    """Whether it is the same in all periods. If not, it becomes one NAME_PERIOD for each."""
 
 
 class Variation(Described):
     """What all variations of the nominal events have in common."""
 
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
-    """The samples that it applies to; all simulated events by default. Slopes and weights also
-    change the data in a data-driven background that is named here."""
+    """The samples that it applies to; all simulated events by default. Slopes, rates and weights
+    also change the data in a data-driven background that is named here."""
+    periods: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
+    """The periods that it applies to; all by default."""
 
     def applies_to(self, sample: str) -> bool:
         """Whether the variation is meant for that signal or background."""
@@ -86,7 +94,7 @@ class Variation(Described):
     @property
     def changes_data(self) -> bool:
         """Whether it changes the recorded events of the data-driven backgrounds that it names."""
-        return self.samples is not None and isinstance(self, Slope | Weights)
+        return self.samples is not None and isinstance(self, Slope | Weights | Rate)
 
 
 def _scaled(objects: Objects, change: float, detector: Detector) -> tuple[Objects, Array, Array]:
@@ -196,6 +204,18 @@ class Slope(Variation):
         return np.exp(sign * self.size * (np.minimum(value, SLOPE_END) - self.pivot) / SLOPE_SPAN)
 
 
+class Rate(Variation):
+    """The same change of every event's weight, such as that of one period's luminosity."""
+
+    kind: Literal["rate"]
+    size: Fraction
+    """The relative change."""
+
+    def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
+        """The change of each event's weight."""
+        return np.full(len(events), 1 + sign * self.size)
+
+
 class Weights(Variation):
     """Alternative event weights stored in the files, such as scale or PDF variations."""
 
@@ -213,8 +233,11 @@ class Weights(Variation):
         return simulated.weights[self.down] if self.down else 2 - simulated.weights[self.up]
 
 
-Reweighting = LeptonEfficiency | BTagging | Slope | Weights
-"""The variations that change only the weight of an event."""
+class Reweighting(Protocol):
+    """A variation that changes only the weight of an event."""
+
+    def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
+        """The change of each event's weight, up (+1) or down (-1)."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +270,10 @@ class Survey:
     """Their number."""
     b_jets: TagCounts = TagCounts()
     other_jets: TagCounts = TagCounts()
+    preselected: float = 0
+    """The sum of the preselected events' weights."""
+    reweighted: dict[str, float] = field(default_factory=dict)
+    """The same for each alternative weight."""
 
     @classmethod
     def of(cls, simulated: Simulated, weight: Array) -> "Survey":
@@ -264,4 +291,8 @@ class Survey:
         )
 
     def __add__(self, other: "Survey") -> "Survey":
-        return Survey(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+        names = vars(self).keys() - {"reweighted"}
+        both = self.reweighted, other.reweighted
+        reweighted = {name: sum(own.get(name, 0.0) for own in both) for name in both[0] | both[1]}
+        sums = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return Survey(**sums, reweighted=reweighted)

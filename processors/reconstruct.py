@@ -17,6 +17,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import FEATURES, Dileptons
+from hwwbell.physics.file_variations import ObjectShift
 from hwwbell.physics.own_features import Formulas
 from hwwbell.physics.variations import Reweighting, Shift, Simulated
 from hwwbell.processors.labels import SIDES
@@ -41,7 +42,7 @@ class ReconstructContext:
     detector shift does the data in a data-driven background, is None.
     """
 
-    shifts: Mapping[str, Shift | None]
+    shifts: Mapping[str, Shift | ObjectShift | None]
     reweightings: Mapping[str, Reweighting | None]
     weights: tuple[str, ...]
     """The names of the columns of the table's `weight_ratios`."""

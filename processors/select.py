@@ -1,6 +1,6 @@
 """The first stage: count the cutflow, and keep the events that any variation could select."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import awkward as ak
@@ -10,8 +10,7 @@ import pydantic
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.couplings import coupling_weights
-from hwwbell.physics.cuts import AnyCuts, Preselection, cut_steps, passes
-from hwwbell.physics.detector import Detector
+from hwwbell.physics.cuts import AnyCuts, Preselected, Preselection, cut_steps, passes
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.own_features import Formulas
 from hwwbell.physics.spin_weights import Generated, spin_components, template_weight
@@ -56,7 +55,7 @@ class SelectContext:
     decays: Generated | None = None
     """How the Ws decayed; None unless the events are the signal."""
     weights: tuple[str, ...] = ()
-    """The fields that hold alternative weights."""
+    """The columns that hold alternative weights."""
     extras: Extras = NO_EXTRAS
     """What else was read from the file."""
     response: Response | None = None
@@ -140,7 +139,8 @@ class Select(Processor[Writing[SelectContext]]):
 
         # Events with two leptons enter the cutflow; those that might be preselected are kept.
         in_cutflow = counted & self.preselection.has_two(record.leptons(events), len(events))
-        weight_ratios = _weight_ratios(events, context.weights)
+        alternatives = (*context.weights, *context.extras.corrections.weight_fields)
+        weight_ratios = _weight_ratios(events, alternatives)
         fields = [*record.FIELDS, *(name for name in record.EXTRA_FIELDS if name in events.fields)]
         events = record.take(events, fields, in_cutflow)
         if context.response:
@@ -160,12 +160,20 @@ class Select(Processor[Writing[SelectContext]]):
         else:
             truth, without_truth = _truth_columns(record.true_decay(table), None), 0
 
+        selected = self.preselection.apply(detector, self.features)
+        passing = weight[selected.mask]
+        reweighted = passing @ weight_ratios[np.flatnonzero(in_cutflow)[selected.mask]]
+        survey = replace(
+            Survey.of(record.simulated(table), record.flat(table["weight"])),
+            preselected=float(passing.sum()),
+            reweighted=dict(zip(alternatives, reweighted.tolist(), strict=True)),
+        )
         summary = Summary(
             rows=len(table),
             sum_of_weights=sum_of_weights,
             without_truth=without_truth,
-            cutflow=self._cutflow(detector, weight),
-            survey=Survey.of(record.simulated(table), record.flat(table["weight"])),
+            cutflow=self._cutflow(selected, weight),
+            survey=survey,
             source=context.source.as_json() if context.source else None,
         )
         columns = {name: table[name] for name in table.fields} | truth
@@ -180,8 +188,7 @@ class Select(Processor[Writing[SelectContext]]):
             is_blind[selected.mask] = np.any([passes(selected.events, cuts) for cuts in blind], 0)
         return is_blind
 
-    def _cutflow(self, detector: Detector, weight: Array) -> dict[str, dict[str, Count]]:
-        selected = self.preselection.apply(detector, self.features)
+    def _cutflow(self, selected: Preselected, weight: Array) -> dict[str, dict[str, Count]]:
         cutflow = {PRESELECTION: _step_sums(weight, selected.steps)}
         for name, region in self.regions.items():
             steps = cut_steps(selected.events, region.cuts)

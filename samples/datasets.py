@@ -11,7 +11,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.spin_weights import Decays, Generated
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import Source
-from hwwbell.settings import Positive, Settings
+from hwwbell.settings import Name, Positive, Settings
 
 __all__ = [
     "Dataset",
@@ -51,7 +51,9 @@ class Dataset(Settings):
     scale: Annotated[float, pydantic.Field(ge=-1e30, le=1e30)] = 1
     """A factor on every weight; -1 subtracts the dataset."""
     reading: Reading = Reading()
-    """Replaces single settings of the configuration's `reading`."""
+    """Replaces single settings of the configuration's `reading`, and of its period's."""
+    period: Name | None = None
+    """Which of the configuration's `periods` it was recorded in, or simulated for."""
 
     def check_role(self, role: str) -> None:
         """Fail on the keys that would do nothing in a sample with this role."""

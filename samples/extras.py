@@ -1,6 +1,7 @@
 """What an analysis reads from a file beyond the event record."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import awkward as ak
@@ -8,8 +9,11 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.own_features import BUILT_IN
 from hwwbell.samples import record
+from hwwbell.samples.corrections.applying import Corrections
+from hwwbell.samples.corrections.targets import Read
 from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.values import event_values, split_index
@@ -38,7 +42,7 @@ def is_truth(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Extras:
-    """The further columns of one dataset."""
+    """The further columns and the corrections of one dataset."""
 
     measured: dict[str, str] = field(default_factory=dict)
     """The columns that the user's features need, each with the name of one that does."""
@@ -46,9 +50,20 @@ class Extras:
     """Whether any variation moves the dataset's leptons, jets or MET."""
     copied: tuple[str, ...] = ()
     """Columns that are handed on as they are, for `hwwbell.events`."""
+    corrections: Corrections = field(default_factory=Corrections)
+    preselection: Preselection = field(default_factory=Preselection)
+    """It says which events and leptons are corrected."""
 
-    def added_to(self, events: ak.Array, batch: Batch, layout: Layout) -> ak.Array:
-        """The record of `batch` with those of `record.EXTRA_FIELDS` that are asked for."""
+    def __bool__(self) -> bool:
+        return bool(self.measured or self.copied or self.corrections)
+
+    def added_to(
+        self, events: ak.Array, path: str, batch: Batch, layout: Layout, weights: Sequence[str]
+    ) -> ak.Array:
+        """The corrected record of `batch`, with the `record.EXTRA_FIELDS` that are asked for."""
+        if self.corrections:
+            read = Read(path, batch, layout, events, self.preselection)
+            events = self.corrections.applied(read, weights)
         if self.measured:
             values = {name: self._measured(name, batch, layout) for name in self.measured}
             events[record.MEASURED] = ak.Array(values)

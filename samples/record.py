@@ -26,9 +26,11 @@ from hwwbell.urls import reading, written
 
 __all__ = [
     "COPIED",
+    "DETECTOR_FIELDS",
     "EXTRA_FIELDS",
     "FIELDS",
     "MEASURED",
+    "SHIFTED",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
     "as_lists",
@@ -41,6 +43,7 @@ __all__ = [
     "leptons",
     "lists",
     "no_jets",
+    "object_columns",
     "read_metadata",
     "read_table",
     "rows",
@@ -72,10 +75,14 @@ FIELDS = (
     "met_phi",
     *TRUTH_FIELDS,
 )
-MEASURED, COPIED = "measured", "input"
-EXTRA_FIELDS = (MEASURED, COPIED)
+DETECTOR_FIELDS = tuple(
+    name for name in FIELDS if name not in ("event_id", "weight", "jet_flavour", *TRUTH_FIELDS)
+)
+MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
+EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED)
 """Records of further columns, which are there only if an analysis asks for them: the numbers that
-the user's features need, and the columns that `hwwbell.events` hands on."""
+the user's features need, the columns that `hwwbell.events` hands on, and the `DETECTOR_FIELDS`
+under each shift that comes from the file."""
 
 
 def flat(values: ak.Array) -> Array:
@@ -161,6 +168,14 @@ def _objects(events: ak.Array, name: str, label: str) -> Objects:
     return Objects(parents, *(flat(events[f"{name}_{x}"]) for x in ("pt", "eta", "phi", label)))
 
 
+def object_columns(events: ak.Array, kind: str) -> Columns:
+    """Each field of the leptons or jets as a flat column, as `assemble` takes them."""
+    parts = ("pt", "eta", "phi", "pdg", "btag", "flavour", "collection", "row")
+    present = [part for part in parts if f"{kind}_{part}" in events.fields]
+    event = np.repeat(np.arange(len(events)), counts(events[f"{kind}_pt"]))
+    return {"event": event} | {part: flat(events[f"{kind}_{part}"]) for part in present}
+
+
 def leptons(events: ak.Array) -> Objects:
     """The measured leptons."""
     return _objects(events, "lepton", "pdg")
@@ -186,12 +201,14 @@ def detector(events: ak.Array) -> Detector:
 def simulated(events: ak.Array) -> Simulated:
     """The part of the record that variations use, and that data lack."""
     met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
+    shifts = events[SHIFTED].fields if SHIFTED in events.fields else []
     return Simulated(
         true_met=(met * np.cos(phi), met * np.sin(phi)),
         true_pt=flat(events["true_pt"]),
         jets=_objects(events, "jet", "btag"),
         jet_flavour=flat(events["jet_flavour"]),
         weights={},
+        shifted={name: detector(events[SHIFTED][name]) for name in shifts},
     )
 
 

@@ -139,8 +139,9 @@ class OpenFile:
         if any(start == 0 and not self.table.covers_probe(stop) for start, stop in ranges):
             self.checked(self.table.probe)  # too small a first chunk does not show the units
         for batch in self.table.batches(ranges):
-            events = self.checked(replace(batch, skim=skim), weights)
-            yield extras.added_to(events, batch, self.layout)
+            batch = replace(batch, skim=skim, with_places=bool(extras.corrections))
+            events = self.checked(batch, weights)
+            yield extras.added_to(events, self.path, batch, self.layout, weights)
 
 
 @contextmanager
@@ -160,14 +161,14 @@ def open_source(path: str, reading: Reading | None = None) -> Source:
         return replace(source, has_truth=has_truth(events))
 
 
-def require_used(reading: Reading, sources: Sequence[Source]) -> None:
-    """Fail if a key of the `reading` that all files of an analysis share applies to none."""
+def require_used(reading: Reading, sources: Sequence[Source], place: str = "reading") -> None:
+    """Fail if a key of the `reading` that an analysis or a period shares applies to none."""
     for key in reading.given:
         takers = [source for source in sources if key in source.header.applied]
         if not any(getattr(source.reading, key) == getattr(reading, key) for source in takers):
             formats = ", ".join(sorted({source.header.format for source in sources}))
             raise HwwbellError(
-                f"'reading: {key}' applies to none of the files ({formats}); correct or remove it"
+                f"'{place}: {key}' applies to none of the files ({formats}); correct or remove it"
             )
 
 

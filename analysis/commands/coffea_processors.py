@@ -25,7 +25,10 @@ from hwwbell.physics.own_features import columns_in
 from hwwbell.processors.event_ids import KnownIds, ids_in_file
 from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
 from hwwbell.processors.select import Select, SelectContext
+from hwwbell.samples.corrections.applying import Corrections
+from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.extras import Extras
+from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.identity import has_stored_ids
 from hwwbell.samples.patterns import list_files
 
@@ -55,6 +58,21 @@ class NanoEventsProcessor(ProcessorABC):
         check_models(config, angles=True)
         self.config, self.scores = config, scores
 
+    def _period(self, metadata: Metadata) -> str | None:
+        period, known = metadata.get("period"), list(self.config.periods)
+        if period not in known and (period or known):
+            raise HwwbellError(
+                f"{metadata.get('dataset', 'events')}: the 'period' in its metadata is {period}, "
+                f"and the configuration has {', '.join(known) or 'no periods'}"
+            )
+        return period
+
+    def _reading(self, metadata: Metadata) -> Reading:
+        return self.config.reading_of(self._period(metadata))
+
+    def _corrections(self, metadata: Metadata) -> dict[str, Correction]:
+        return self.config.corrections_of(metadata.get("dataset", ""), self._period(metadata))
+
     def _analyse(self, events: ak.Array, metadata: Metadata, ids: KnownIds | None) -> Analysed:
         """Select and reconstruct events that are in memory, or that are read when asked for."""
         config, dataset = self.config, metadata.get("dataset", "events")
@@ -62,15 +80,19 @@ class NanoEventsProcessor(ProcessorABC):
         if decays not in (None, "sm", "isotropic"):
             raise HwwbellError(f"{dataset}: 'decays' is sm or isotropic")
 
+        says_data = metadata.get("is_data") or dataset in config.with_role("data")
         with naming(name):
-            file = as_file(EventColumns(events), name, config.reading)
+            file = as_file(EventColumns(events), name, self._reading(metadata))
             source = file.source()
             source.require_detector()
-            extras = Extras(columns_in(config.features))
+            is_data = bool(source.header.is_data or says_data)
+            extras = Extras(
+                columns_in(config.features),
+                corrections=Corrections({} if is_data else self._corrections(metadata)),
+                preselection=config.preselection,
+            )
             (converted,) = file.stream([(0, len(events))], extras=extras)
 
-        says_data = metadata.get("is_data") or dataset in config.with_role("data")
-        is_data = bool(source.header.is_data or says_data)
         context = SelectContext(
             decays=decays,
             response=None if is_data else config.detector,
@@ -90,7 +112,7 @@ class NanoEventsProcessor(ProcessorABC):
         """Those of the file and entries that `Runner` names."""
         if "filename" not in metadata:
             return KnownIds.joined([])
-        reading = self.config.reading.model_copy(update={"tree": metadata.get("treename")})
+        reading = self._reading(metadata).model_copy(update={"tree": metadata.get("treename")})
         entries = metadata["entrystart"], metadata["entrystop"]
         return ids_in_file(
             metadata["filename"], reading.shared(), self.config.preselection, entries
@@ -102,7 +124,7 @@ class NanoEventsProcessor(ProcessorABC):
         config, parts = self.config, []
         for name in [dataset] if dataset in config.samples else config.samples:
             for own in config.samples[str(name)].datasets:
-                settings = own.reading.over(config.reading), config.preselection
+                settings = own.reading.over(config.reading_of(own.period)), config.preselection
                 read = dask.delayed(ids_in_file, pure=True)
                 parts += [read(path, *settings) for path in list_files(own.files)]
         return dask.delayed(KnownIds.joined, pure=True)(parts)
@@ -112,7 +134,9 @@ class NanoEventsProcessor(ProcessorABC):
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
         empty = ak.Array(events.form.length_zero_array(highlevel=False))
         with naming(metadata.get("dataset", "events")):
-            needed = needed_columns(empty, self.config.reading, columns_in(self.config.features))
+            further = [x for each in self._corrections(metadata).values() for x in each.variables()]
+            further += columns_in(self.config.features)
+            needed = needed_columns(empty, self._reading(metadata), further)
         # Dask then reads these branches and no others.
         columns = ak.zip({name: events[place] for name, place in needed.items()}, depth_limit=1)
         ids = KnownIds.joined([])
@@ -137,7 +161,8 @@ class EventProcessor(NanoEventsProcessor):
 
     It takes NanoEvents of any schema, cut or not, and reads them as the configuration's `reading`
     says. In the fileset's `metadata`, a signal needs `decays` (`sm` or `isotropic`), and recorded
-    data need `is_data: True` unless their format shows it. Data are blind as in a run.
+    data need `is_data: True` unless their format shows it. Data are blind as in a run. With
+    `periods`, each dataset needs its `period` there too. Simulation gets its scale factors.
 
     The output of each dataset has the `events`, and the `sum_of_weights` of all that it was handed.
 

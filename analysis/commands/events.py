@@ -34,6 +34,7 @@ InputColumns = Sequence[str] | Mapping[str, Sequence[str]]
 TUNING_DEPENDS_ON = {
     *("samples", "reading", "luminosity", "yields", "preselection", "regions"),
     *("tests", "state", "variations", "models", "score", "separable", "features", "detector"),
+    *("periods", "corrections"),
 }
 
 

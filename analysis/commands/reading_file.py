@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hwwbell.analysis.config import SHIPPED, Config
+from hwwbell.analysis.config.loading import CHANGES
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.settings import read_yaml, suggestion, validate
@@ -19,6 +20,11 @@ def load_reading(path: Path, extended_by: tuple[Path, ...] = ()) -> Reading:
         raise HwwbellError(f"{path}: extends itself")
     content = read_yaml(path)
     inherited = Reading()
+    content.pop(CHANGES, None)
+    if content.get("periods"):
+        raise HwwbellError(
+            f"{path}: each of its 'periods' is read differently; give one's 'reading'"
+        )
     if "extends" in content:
         name = str(content.pop("extends"))
         shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}

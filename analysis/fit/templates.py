@@ -13,6 +13,8 @@ from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.variations import Shift
+from hwwbell.physics.weight_sets import WeightSet
+from hwwbell.processors.labels import side_labels
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
 
 __all__ = ["HALVES", "WHOLE", "Quarters", "Sums", "Templates"]
@@ -175,6 +177,10 @@ class Templates:
     def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
         """The yields one standard deviation up and down in a configured variation."""
         variation, nominal = self.config.variations[name], self.sums(sample, template).values
+        if isinstance(variation, WeightSet):
+            labels = side_labels(variation.pair_names(name))
+            sides = np.array([self.sums(sample, template, label).values for label in labels])
+            return variation.combined(nominal, sides)
         up, down = (self.sums(sample, template, f"{name}_{side}").values for side in ("up", "down"))
         if isinstance(variation, Shift):
             # A change beyond 100% is a stray event, and its mirror image a negative yield.

@@ -1,5 +1,6 @@
 """Find and check the configuration's files."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ from hwwbell.analysis.stages.part_variations import (
     variations_of,
 )
 from hwwbell.errors import BadFilesError, HwwbellError
+from hwwbell.files import digest
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.own_features import columns_in
 from hwwbell.physics.spin_weights import Generated
@@ -20,10 +22,27 @@ from hwwbell.samples import record
 from hwwbell.samples.datasets import Dataset, OpenDataset, by_generation, settle
 from hwwbell.samples.extras import Extras
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.patterns import list_files
-from hwwbell.samples.sources import PROBE, Source, fingerprint, open_source, opened
+from hwwbell.samples.patterns import list_files, open_files
+from hwwbell.samples.sources import (
+    PROBE,
+    Source,
+    fingerprint,
+    open_source,
+    opened,
+    require_certified,
+    require_used,
+)
 
-__all__ = ["NOMINAL", "Inputs", "Listed", "Part", "list_inputs", "settle_parts", "try_first_files"]
+__all__ = [
+    "NOMINAL",
+    "Inputs",
+    "Listed",
+    "Part",
+    "check_readings",
+    "list_inputs",
+    "settle_parts",
+    "try_first_files",
+]
 
 FROM_DELPHES = ("delphes", "hwwbell")
 
@@ -67,6 +86,7 @@ class Part:
     varied: Varied
     null: str | None
     """The null that it alone stands for, if the signal has `nulls`."""
+    period: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,10 +112,15 @@ def _datasets(config: Config, name: str) -> Iterator[Listed]:
 
     def listed(dataset: Dataset, label: str, state: Generated | None) -> Listed:
         is_data = dataset.data or sample.role == "data"
-        reading = dataset.reading.over(config.reading)
-        varied = variations_of(config, name, label, is_data)
+        reading = dataset.reading.over(config.reading_of(dataset.period))
+        varied = variations_of(config, name, label, dataset)
         is_shifted = varied.is_shifted or bool(config.detector and not is_data)
-        extras = Extras(columns_in(config.features), is_shifted)
+        extras = Extras(
+            columns_in(config.features),
+            is_shifted,
+            corrections=varied.corrections,
+            preselection=config.preselection,
+        )
         return Listed(name, label, dataset, state, is_data, reading, varied, extras)
 
     own_state: Generated | None = "entangled" if sample.nulls else None
@@ -120,8 +145,18 @@ def _with_files(listed: Listed, skip_bad_files: bool) -> Listed:
     return replace(listed, files=files).without(causes)
 
 
+def _with_correction_files(listed: Listed) -> Listed:
+    """The same with fingerprints that also change when the file of a correction does."""
+    versions = listed.varied.corrections.versions()
+    if not versions:
+        return listed
+    return replace(
+        listed, files={path: digest(own, versions) for path, own in listed.files.items()}
+    )
+
+
 def list_inputs(config: Config) -> list[Listed]:
-    """Find every file, and open none."""
+    """Find every file, and open only those of the corrections."""
     listing = [
         _with_files(listed, config.skip_bad_files)
         for name in config.samples
@@ -135,7 +170,7 @@ def list_inputs(config: Config) -> list[Listed]:
             if use in uses:
                 raise HwwbellError(f"{path}: listed twice")
             uses.add(use)
-    return listing
+    return [_with_correction_files(listed) for listed in listing]
 
 
 def _check_skipping(listed: Listed, kept: Sequence[Source]) -> None:
@@ -184,7 +219,21 @@ def settle_parts(config: Config, listed: Listed, sources: Sequence[Source]) -> l
                 "has its own detector response; write 'detector: null'"
             )
     null = listed.state if listed.state != "entangled" else None
-    return [Part(name, listed.label, dataset, listed.varied, null) for dataset in datasets]
+    period = listed.dataset.period
+    return [Part(name, listed.label, each, listed.varied, null, period) for each in datasets]
+
+
+def check_readings(config: Config, listing: list[Listed], sources: list[list[Source]]) -> None:
+    """Fail if a shared key of `reading` applies to no file. `sources` are each dataset's."""
+    if config.reading.given:
+        uncut = open_files(config.tomography or (), config.reading)
+        require_used(config.reading, [*itertools.chain(*sources), *uncut])
+    for name, period in config.periods.items():
+        own = [x for x, each in zip(sources, listing, strict=True) if each.dataset.period == name]
+        if own:
+            require_used(period.reading, [*itertools.chain(*own)], f"periods.{name}.reading")
+    for of_dataset in sources:
+        require_certified(of_dataset)
 
 
 def _try_events(listed: Listed, source: Source) -> None:
@@ -210,5 +259,5 @@ def try_first_files(config: Config, listing: list[Listed]) -> None:
                 continue
             if source.events:
                 settle_parts(config, listed, [source])
-                if listed.varied.applied or listed.extras != Extras():
+                if listed.varied.applied or listed.extras:
                     _try_events(listed, source)

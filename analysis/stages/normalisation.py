@@ -4,7 +4,8 @@ A simulated event counts as
 
     weight x cross section x luminosity / sum of weights,
 
-where the sum is over all events that were generated. Recorded events count as their weights.
+where the sum is over all events that were generated, and the luminosity is that of their period.
+Recorded events count as their weights.
 """
 
 from collections import defaultdict
@@ -107,7 +108,8 @@ def normalise(
     scales, steps_of = [], dict[str, Steps]()
     for position, part in enumerate(parts):
         _check_truth(part.dataset, tables_of[position])
-        normalisation = _normalisation(part.dataset, tables_of[position], config.luminosity)
+        luminosity = config.luminosity_of(part.period)
+        normalisation = _normalisation(part.dataset, tables_of[position], luminosity)
         scales.append(normalisation.scale)
         if part.label == NOMINAL and not part.null:
             steps = steps_of.setdefault(part.sample, defaultdict(lambda: defaultdict(Count)))

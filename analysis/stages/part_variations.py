@@ -1,20 +1,25 @@
 """Which variations change a dataset, and whether its events have what those need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hwwbell.analysis.config import Config
+from hwwbell.analysis.config.variations import changes
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.file_variations import ObjectShift, ScaleFactorShift
 from hwwbell.physics.variations import BTagging, Shift, Survey, Variation, Weights
+from hwwbell.physics.weight_sets import WeightSet
 from hwwbell.processors.labels import NOMINAL
 from hwwbell.processors.reconstruct import ReconstructContext
+from hwwbell.samples.corrections.applying import Corrections
+from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.sources import Source
 
 __all__ = ["Varied", "check_flavours", "check_jets", "check_true_met", "variations_of"]
 
 UNDESCRIBED = {"label": None, "group": None}
 """How the report presents a variation is kept out of the names of the cached tables."""
-NEED_JETS = ("jet_scale", "b_tagging", "mistagging")
+NEED_JETS = ("jet_scale", "jet_uncertainty", "b_tagging", "mistagging")
 
 
 @dataclass(frozen=True)
@@ -25,46 +30,60 @@ class Varied:
     """Those that its sample's histograms have."""
     applied: dict[str, Any]
     """Those among them that change its events. Most leave recorded events alone."""
+    corrections: Corrections = field(default_factory=Corrections)
+    """Its corrections, with those of its variations that are worked out as its files are read."""
 
     @property
     def weight_columns(self) -> tuple[str, ...]:
         """The alternative weights to read."""
-        weights = [each for each in self.applied.values() if isinstance(each, Weights)]
-        columns = [column for each in weights for column in (each.up, each.down) if column]
+        columns: list[str] = []
+        for each in self.applied.values():
+            if isinstance(each, Weights):
+                columns += filter(None, [each.up, each.down])
+            elif isinstance(each, WeightSet):
+                columns += each.members
         return tuple(dict.fromkeys(columns))
 
     @property
     def is_shifted(self) -> bool:
         """Whether any of them moves leptons, jets or the missing momentum."""
-        return any(isinstance(each, Shift) for each in self.applied.values())
+        return any(isinstance(each, Shift | ObjectShift) for each in self.applied.values())
 
     def context(self, survey: Survey, true_tag: str | None, couplings: bool) -> ReconstructContext:
-        """How to reconstruct the dataset, with b-tagging variations at its own tagging rates."""
-        applied: dict[str, Any] = {}
-        for name, each in self.applied.items():
-            measured = each.measured_in(survey) if isinstance(each, BTagging) else each
-            applied[name] = measured.model_copy(update=UNDESCRIBED)
-        is_shift = {name: isinstance(each, Shift) for name, each in self.of_sample.items()}
-        return ReconstructContext(
-            shifts={name: applied.get(name) for name in is_shift if is_shift[name]},
-            reweightings={name: applied.get(name) for name in is_shift if not is_shift[name]},
-            weights=self.weight_columns,
-            true_tag=true_tag,
-            couplings=couplings,
-        )
+        """How to reconstruct the dataset, at its own tagging rates and sums of weights."""
+        shifts: dict[str, Any] = {}
+        reweightings: dict[str, Any] = {}
+        for name, variation in self.of_sample.items():
+            own = self.applied.get(name)
+            if isinstance(variation, WeightSet):
+                names = variation.pair_names(name)
+                pairs = own.pairs(survey) if own else [None] * len(names)
+                reweightings |= zip(names, pairs, strict=True)
+            elif isinstance(variation, Shift | ObjectShift):
+                shifts[name] = own
+            else:
+                reweightings[name] = own.measured_in(survey) if isinstance(own, BTagging) else own
+        weights = (*self.weight_columns, *self.corrections.weight_fields)
+        return ReconstructContext(shifts, reweightings, weights, true_tag, couplings)
 
 
-def variations_of(config: Config, sample: str, label: str, is_data: bool) -> Varied:
+def variations_of(config: Config, sample: str, label: str, dataset: Dataset) -> Varied:
     """Those of a sample's dataset. The observed data and a variation's own files have none."""
-    if label != NOMINAL or config.samples[sample].role == "data":
+    if config.samples[sample].role == "data":
         return Varied({}, {})
+    own = {} if dataset.data else config.corrections_of(sample, dataset.period)
     of_sample = {
-        name: variation
+        name: variation.model_copy(update=UNDESCRIBED)
         for name, variation in config.variations.items()
-        if isinstance(variation, Variation) and variation.applies_to(sample)
+        if isinstance(variation, Variation) and variation.applies_to(sample) and label == NOMINAL
     }
-    applied = {name: each for name, each in of_sample.items() if each.changes_data or not is_data}
-    return Varied(of_sample, applied)
+    applied = {name: each for name, each in of_sample.items() if changes(each, dataset, own)}
+    corrections = Corrections(
+        own,
+        reweightings={name: x for name, x in applied.items() if isinstance(x, ScaleFactorShift)},
+        shifts={name: x for name, x in applied.items() if isinstance(x, ObjectShift)},
+    )
+    return Varied(of_sample, applied, corrections)
 
 
 def _lacking(path: str, what: str, name: str, remedy: str) -> HwwbellError:
@@ -97,7 +116,8 @@ def check_jets(config: Config, sample: str, survey: Survey) -> None:
     tags = survey.b_jets.tagged + survey.other_jets.tagged
     for name, variation in config.variations.items():
         if variation.kind in NEED_JETS and sample in (variation.samples or ()):
-            what, count = ("jets", survey.jets) if variation.kind == "jet_scale" else ("tags", tags)
+            is_tagging = isinstance(variation, BTagging)
+            what, count = ("tags", tags) if is_tagging else ("jets", survey.jets)
             if not count:
                 raise HwwbellError(
                     f"variations.{name}.samples: cannot change '{sample}', which has no {what}"

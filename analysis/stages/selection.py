@@ -9,7 +9,7 @@ from distributed import Client
 
 from hwwbell.analysis.config import CHUNK_SIZE, Config
 from hwwbell.analysis.stages.blinding import blind_cuts
-from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, settle_parts
+from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, check_readings, settle_parts
 from hwwbell.analysis.stages.normalisation import Cutflow, normalise
 from hwwbell.analysis.stages.part_variations import check_flavours, check_jets, check_true_met
 from hwwbell.analysis.stages.repeats import refuse_copies, repeated_entries
@@ -24,8 +24,7 @@ from hwwbell.processors.runner import Chunk, remove_damaged, run
 from hwwbell.processors.select import Select, SelectContext, Summary
 from hwwbell.processors.workers import check_access
 from hwwbell.samples import record
-from hwwbell.samples.patterns import open_files
-from hwwbell.samples.sources import Source, require_certified, require_used
+from hwwbell.samples.sources import Source
 from hwwbell.urls import listing
 
 __all__ = ["Selection", "select"]
@@ -168,14 +167,11 @@ def _select_files(selector: Selector, listing: list[Listed]) -> tuple[list[Part]
     all_files = [file for files in files_of for file in files.values()]
     selector.check_tables(all_files)
     sources = selector.describe(all_files)
-    if config.reading.given:
-        uncut = open_files(config.tomography or (), config.reading)
-        require_used(config.reading, [*sources.values(), *uncut])
+    sources_of = [[sources[file.stem] for file in files.values()] for files in files_of]
+    check_readings(config, listing, sources_of)
 
     parts, pieces, whole_files = list[Part](), list[Piece](), list[FilePart]()
-    for listed, files in zip(listing, files_of, strict=True):
-        own_sources = [sources[file.stem] for file in files.values()]
-        require_certified(own_sources)
+    for listed, files, own_sources in zip(listing, files_of, sources_of, strict=True):
         for part in settle_parts(config, listed, own_sources):
             for source in part.dataset.sources:
                 chunks = range(max(len(source.ranges(selector.chunk_size)), 1))

@@ -41,6 +41,8 @@ class Batch:
     """The events that need their jets and truth."""
     read_whole_numbers: Callable[[str], ak.Array] | None = None
     """For text, whose long integers `read` would round."""
+    with_places: bool = False
+    """Whether the record is to say which `collection` and `row` each lepton and jet came from."""
 
     @property
     def entries(self) -> Array:

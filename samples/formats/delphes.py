@@ -152,4 +152,5 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         has_met=f"{chosen.met}.MET" in table,
         is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,
         momentum_columns=[leaf.lower() for leaf in momenta],
+        has_jet_flavour=f"{chosen.jets}.Flavor" in table,
     )

@@ -37,6 +37,8 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         weight_factors=["weight"],
         is_whole_weight=lambda column: True,
         momentum_columns=["lepton_pt", "jet_pt", "met_pt", "met_phi"],
+        met_columns=["met_pt", "met_phi"],
+        collections={"lepton": ["lepton_pt"], "jet": ["jet_pt"]},
     )
 
 

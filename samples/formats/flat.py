@@ -96,10 +96,12 @@ def accepted_events(batch: Batch, reading: Reading) -> Array:
 def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
     """The electrons and muons of all collections that meet their requirements."""
     collections = []
-    for collection in columns.leptons:
+    for number, collection in enumerate(columns.leptons):
         rows = Rows.of_objects(batch, collection)
         leptons = rows.momenta(collection, TO_GEV[columns.units])
         leptons["pdg"] = lepton_ids(rows, collection)
+        if batch.with_places:
+            leptons |= {"collection": np.full(len(rows), number), "row": rows.places}
         keep = _identified(rows, collection, leptons["pdg"], reading)
         collections.append(record.rows(leptons, keep))
     return {name: np.concatenate([part[name] for part in collections]) for name in collections[0]}
@@ -127,6 +129,8 @@ def _jets(batch: Batch, columns: Jets, reading: Reading, scale: float, wanted: A
     rows = rows.where(rows.meets(reading.jets))
     jets, tag = rows.momenta(columns, scale), reading.btag or columns.btag
     jets["btag"], jets["flavour"] = np.zeros((2, len(rows)), np.int8)
+    if batch.with_places:
+        jets["row"] = rows.places
     if tag:
         jets["btag"][:] = rows.values(tag.column) >= tag.threshold
     if columns.flavour:

@@ -57,3 +57,9 @@ class Layout:
     """In lower case, the columns of the leptons, jets and MET that a detector shift outdates."""
     truth_columns: Sequence[str] = ()
     """In lower case, the columns that a column map gives as truth."""
+    met_columns: Sequence[str] = ()
+    """Those among `momentum_columns` that are of the missing momentum."""
+    collections: dict[str, Sequence[str]] = field(default_factory=dict)
+    """For `lepton` and `jet`, the column that counts the objects of each of the file's collections.
+    Empty if the record's objects cannot be traced to the file's."""
+    has_jet_flavour: bool = True

@@ -56,20 +56,26 @@ class Mapped:
             keys.append("luminosity_mask")
         if columns is self.reading.columns:
             keys.append("columns")
+        met_columns = [name.lower() for _, name in settings.met or columns.met if name]
         return Layout(
             lambda: self._completed(header()),
             lambda batch: flat.convert(batch, columns, settings, self.truth),
             keys,
             weight_factors=[*filter(None, [columns.weight]), *(settings.scale_factors or ())],
-            momentum_columns=self._momentum_columns(),
+            momentum_columns=[*self._object_columns(), *met_columns],
+            met_columns=met_columns,
+            collections={
+                "lepton": [collection.first_column for collection in columns.leptons],
+                "jet": [columns.jets.first_column] if columns.jets else [],
+            },
+            has_jet_flavour=not columns.jets or bool(columns.jets.flavour),
             truth_columns=self._truth_columns(),
         )
 
-    def _momentum_columns(self) -> list[str]:
-        columns, met = self.columns, self.settings.met or self.columns.met
-        objects = [*columns.leptons, *filter(None, [columns.jets]), met]
+    def _object_columns(self) -> list[str]:
+        objects = [*self.columns.leptons, *filter(None, [self.columns.jets])]
         names = [getattr(each, part) for each in objects for part in ("pt", "px", "py", "pz")]
-        return [name.lower() for name in (*names, met.phi) if name]
+        return [name.lower() for name in names if name]
 
     def _truth_columns(self) -> list[str]:
         columns = self.columns

@@ -24,6 +24,17 @@ TRIGGERS = (
     "HLT_IsoMu27",
     "HLT_Ele32_WPTight_Gsf",
 )
+MET_FILTERS = (
+    "Flag_goodVertices",
+    "Flag_globalSuperTightHalo2016Filter",
+    "Flag_HBHENoiseFilter",
+    "Flag_HBHENoiseIsoFilter",
+    "Flag_EcalDeadCellTriggerPrimitiveFilter",
+    "Flag_BadPFMuonFilter",
+    "Flag_BadPFMuonDzFilter",
+    "Flag_eeBadScFilter",
+)
+"""Those that CMS recommends for all years of Run 2. A file is held to the ones that it has."""
 # From the newest to the oldest, each near its loose working point.
 TAGGERS = {"Jet_btagDeepFlavB": 0.05, "Jet_btagDeepB": 0.15, "Jet_btagCSVV2": 0.54}
 
@@ -105,7 +116,7 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         electrons={"Electron_cutBased": (3, np.inf)},  # medium, which includes isolation
         muons={"Muon_tightId": SET, "Muon_pfRelIso04_all": (0, 0.15)},
         jets={"Jet_jetId": (2, np.inf)} if "Jet_jetId" in table else {},
-        events={"Flag_goodVertices": SET} if "Flag_goodVertices" in table else {},
+        events={flag: SET for flag in MET_FILTERS if flag in table},
         triggers=TRIGGERS,
     )
     unusable = None

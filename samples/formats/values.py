@@ -62,6 +62,16 @@ class Rows:
             rows = rows.where(np.repeat(wanted, rows.counts))
         return rows.where(~rows.is_padding(columns))
 
+    @classmethod
+    def at(cls, batch: Batch, reference: str, places: Array) -> "Rows":
+        """The objects at these `places` among all that the column `reference` has in the batch."""
+        return cls(batch, reference, _counts(batch, reference), places)
+
+    @property
+    def places(self) -> Array:
+        """Where each row is among all objects of the batch."""
+        return np.arange(self.counts.sum())[self.chosen]
+
     def where(self, keep: Array) -> "Rows":
         """The rows in the mask `keep`."""
         if keep.all():

@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hwwbell.analysis.commands.check import check
     from hwwbell.analysis.commands.coffea_processors import EventProcessor, HistogramProcessor
     from hwwbell.analysis.commands.events import events
     from hwwbell.analysis.commands.export import export_histfactory as export
@@ -36,6 +37,7 @@ __all__ = [
     "HwwbellError",
     "Reading",
     "Results",
+    "check",
     "events",
     "export",
     "init",
@@ -60,6 +62,7 @@ _PLACES = {
     "HwwbellError": "errors",
     "Reading": "samples.formats.settings",
     "Results": "analysis.results",
+    "check": "analysis.commands.check",
     "events": "analysis.commands.events",
     "export": "analysis.commands.export:export_histfactory",
     "init": "analysis.config:write_starter",

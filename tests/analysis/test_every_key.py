@@ -14,6 +14,7 @@ import numpy as np
 import pydantic
 import pytest
 import safetensors.numpy
+from correction_files import write_corrections
 
 import hwwbell
 from hwwbell.analysis.stages import histograms
@@ -62,6 +63,31 @@ RESPONSE |= {f"jets.{x}": 9 for x in ("offset", "noise", "central_rate", "forwar
 RESPONSE |= {"jets.pile_up_slope": 30, "tagging.turn_on": 90}
 RESPONSE |= {f"tagging.{x}": 0.6 for x in ("bottom", "charm", "light")}
 OWN = {"features": {"own": "mll"}, "regions.high.feature": "own"}
+PERIODS = {
+    "periods": {"a": {"luminosity": 139}},
+    "luminosity": 139,
+    "variations.other.up.0.period": "a",
+}
+PERIODS |= {
+    f"samples.{x}.datasets.0.period": "a" for x in ("hww", "ww", "ttbar", "ztautau", "table")
+}
+FACTOR = {"kind": "scale_factor", "file": "{folder}/factors.json", "name": "pt", "per": "jet"}
+FACTOR |= {"inputs": {"side": "nominal", "x": "max(pt, 15)"}}
+JES = {key: FACTOR[key] for key in ("file", "inputs")} | {"kind": "jet_uncertainty", "name": "jes"}
+CORRECTED = {
+    "corrections": {"sf": FACTOR, "second": FACTOR | {"per": "muon"}, "jes": JES},
+    "variations.sf": {"kind": "scale_factor", "correction": "sf"}
+    | {"up": {"side": "up"}, "down": {"side": "down"}},
+    "variations.jes": {"kind": "jet_uncertainty", "correction": "jes"},
+    "variations.stored": {"kind": "stored_shift", "samples": ["table"]}
+    | {"up": {"met": "pt0"}, "down": {"met": "pt1"}},
+    "variations.rate": {"kind": "rate", "size": 0.1},
+}
+WEIGHT_SET = {
+    "samples.table.datasets.0.reading.weight_columns": {"more": "ratio", "tag": "ratio"},
+    "variations.set": {"kind": "weight_set", "members": ["more", "tag"], "combine": "hessian"}
+    | {"samples": ["table"]},
+}
 
 CASES = [
     Case("luminosity", 100),
@@ -188,6 +214,45 @@ CASES = [
     Case("variations.other.sample", "ttbar"),
     Case("variations.other.up", [{"files": "{folder}/ww.parquet"}]),
     Case("variations.other.down", [{"files": "{folder}/ww.parquet"}]),
+    # Periods and corrections
+    Case("periods", {"a": {"luminosity": 1}}, error="needs a 'period'"),
+    Case("periods.a.luminosity", 100, error="add up to 100", given=PERIODS),
+    Case("periods.a.reading", {"scale_factors": ["more"]}, given=PERIODS),
+    Case("periods.a.corrections", {"sf": FACTOR}, given=PERIODS),
+    Case("samples.ww.datasets.0.period", "a", error="there are no 'periods'"),
+    Case("variations.shift.correlated", False, error="is for an analysis with 'periods'"),
+    Case("variations.shift.periods", ["b"], error="unknown name 'b'", given=PERIODS),
+    Case("corrections", {"sf": FACTOR}),
+    *(
+        Case(place, value, error=error, given=CORRECTED)
+        for place, value, error in [
+            ("corrections.sf.kind", "jet_uncertainty", "unknown key"),
+            ("corrections.sf.file", "nowhere.json", "no such file"),
+            ("corrections.sf.name", "jes", None),
+            ("corrections.sf.inputs", {"side": "up", "x": 20}, None),
+            ("corrections.sf.samples", ["ww"], None),
+            ("corrections.sf.per", "lepton", None),
+            ("corrections.sf.where", "eta > 0", None),
+            ("corrections.sf.efficiency", "0.5", None),
+            ("corrections.jes.kind", "scale_factor", "per: Field required"),
+            ("variations.sf.kind", "rate", "unknown key"),
+            ("variations.sf.correction", "second", None),
+            ("variations.sf.up", {"side": "down"}, None),
+            ("variations.sf.down", {"side": "up"}, None),
+            ("variations.jes.kind", "rate", "unknown key"),
+            ("variations.jes.correction", "sf", "does nothing"),
+            ("variations.stored.kind", "rate", "unknown key"),
+            ("variations.stored.up", {"met": "pt1"}, None),
+            ("variations.stored.down", {"met": "pt0"}, None),
+            ("variations.rate.kind", "mll_slope", None),
+            ("variations.rate.size", 0.2, None),
+        ]
+    ),
+    Case("variations.set.kind", "weights", error="unknown key", given=WEIGHT_SET),
+    Case("variations.set.members", ["more", "nowhere"], error="nowhere", given=WEIGHT_SET),
+    Case("variations.set.combine", "replicas", "results", given=WEIGHT_SET),
+    Case("variations.set.shape_only", True, given=WEIGHT_SET),
+    Case("variations.set.group", "rates", error="detector", given=WEIGHT_SET),
     # Selection, reconstruction and the fit
     Case("preselection.leading_pt", 30),
     Case("preselection.subleading_pt", 20),
@@ -410,6 +475,7 @@ def outcomes(client, delphes_file, tmp_path_factory):
     columns |= {"met": events.met_pt, "met_phi": events.met_phi, "number": np.arange(count)}
     columns |= {"one": np.ones(count), "more": np.full(count, 1.1), "tag": np.linspace(0, 1, count)}
     ak.to_parquet(ak.Array(columns), folder / "table.parquet")
+    write_corrections(folder / "factors.json", 1)
     return Outcomes(client, folder, delphes_file)
 
 

@@ -1,15 +1,20 @@
 """A small analysis whose background is random NanoAOD events, for comparisons with NumPy."""
 
+import json
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import uproot
 
 import hwwbell
+from hwwbell.analysis.config import FIT_MODELS
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
+from hwwbell.settings import read_yaml
 
 EVENTS = 400
 EDGES = [0, 40, 55, 70, 1000]
@@ -80,6 +85,15 @@ def signal(path, first=0, **keys):
     return {"files": str(path)} | keys
 
 
+def fit_model(signals):
+    """The default one, without the samples that are not here."""
+    model = read_yaml(FIT_MODELS / "default.yaml")
+    model["NormFactors"] = [x for x in model["NormFactors"] if x["Samples"] in ("hww", "ww")]
+    path = Path(signals[0]["files"]).with_name("fit_model.yaml")
+    path.write_text(json.dumps(model))
+    return path
+
+
 def config(signals, backgrounds, data=(), observable="met", **settings):
     samples = {"hww": {"role": "signal", "datasets": signals}, "ww": {"datasets": backgrounds}}
     if data:
@@ -91,6 +105,7 @@ def config(signals, backgrounds, data=(), observable="met", **settings):
         "tests": [{"observable": observable, "against": "product", "regions": ["all"]}],
         "reconstruction": {"method": "analytic"},
         "variations": {},
+        "fit_model": fit_model(signals),
         "state": None,
     }
     return hwwbell.load_config(

@@ -1,30 +1,48 @@
-"""The analysis configuration."""
+"""A whole configuration, and the checks that need more than one of its keys."""
 
 import itertools
 import keyword
-import shutil
+import math
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
+from hwwbell.analysis.config.parts import (
+    Bootstrap,
+    Observable,
+    Regions,
+    ScoreBinning,
+    Separable,
+    Test,
+    Yields,
+)
+from hwwbell.analysis.config.variations import (
+    MAX_VARIATIONS,
+    Alternative,
+    AnyVariation,
+    changes,
+    corrections_named,
+    split_by_period,
+)
 from hwwbell.analysis.plot_settings import Plots, TemplateCleaning
-from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import Reconstruction, Training
-from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import Preselection, features_in
 from hwwbell.physics.expressions import CONSTANTS, Expression
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.own_features import BUILT_IN, columns_in, in_order
-from hwwbell.physics.separable_states import MassGrid
-from hwwbell.physics.variations import BTagging, Described, LeptonEfficiency, Shift, Slope, Weights
-from hwwbell.processors.regions import MAX_BINS, Edges, Region
-from hwwbell.samples.datasets import Dataset, Datasets, Files, Sample
+from hwwbell.physics.variations import (
+    Variation,
+)
+from hwwbell.processors.regions import Region
+from hwwbell.samples.corrections import AnyCorrection
+from hwwbell.samples.corrections.lookup import Correction
+from hwwbell.samples.datasets import Files, Sample
 from hwwbell.samples.extras import is_truth
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.patterns import anchored
+from hwwbell.samples.periods import Period, check_periods
 from hwwbell.samples.response import Response
 from hwwbell.settings import (
     Luminosity,
@@ -32,33 +50,13 @@ from hwwbell.settings import (
     Positive,
     Seconds,
     Settings,
-    read_yaml,
     suggestion,
-    validate,
 )
 
-__all__ = [
-    "CHUNK_SIZE",
-    "STATE",
-    "Alternative",
-    "Bootstrap",
-    "Config",
-    "Null",
-    "Observable",
-    "Test",
-    "as_config",
-    "load_config",
-    "write_starter",
-]
+__all__ = ["STATE", "Config"]
 
-CHUNK_SIZE = 50_000
 STATE = "state"
 """The name of the fit that measures the density matrix."""
-SHIPPED = Path(__file__).parent / "configs"
-FIT_MODELS = Path(__file__).parents[1] / "cabinetry_configs"
-SIGNAL_FILES = ("tomography", "other_signal")
-"""These go with the signal sample, and are dropped when the samples are replaced."""
-TOP_LEVEL_PATHS = (*SIGNAL_FILES, "models", "fit_model", "work_folder")
 RESERVED = (
     *("score", "count", "event_id", "entry", "weight", "regions", "shift", "factors", "ratios"),
     *("spin", "couplings", "true_i3", "tagged_i3", "true_star_mass", "true_heavy_mass"),
@@ -66,103 +64,6 @@ RESERVED = (
     *("weight_dephased", "weight_longitudinal", "weight_product"),
 )
 """The columns that stand beside the features in the tables of events."""
-Null = Literal["separable", "dephased", "longitudinal", "product"]
-Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
-
-
-class Observable(Settings):
-    """The binning of I3 or of a feature."""
-
-    bins: Edges
-    outside: Literal["edge", "rescale"] = "edge"
-    """Events beyond the edges join the outer bins; or, as in the paper, they are dropped and each
-    template is scaled back up to its whole yield."""
-
-
-class ScoreBinning(Settings):
-    """The automatic binning of the learned score."""
-
-    max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 18
-    """More bins add more noise than significance. The state measurement gets twice as many."""
-    min_events: Positive = 100
-    """The effective simulated events that each hypothesis and the background keep in every bin."""
-    max_bin_events: Annotated[float, pydantic.Field(ge=100, le=1e12)] | None = 2000
-    """A workspace has larger bins scaled down, at the same total error, so that MINUIT's errors are
-    right. With null it has the plain event counts."""
-
-
-class Bootstrap(Settings):
-    """The principal components that a fit model's `bootstrap` systematic stands for."""
-
-    replicas: Annotated[int, pydantic.Field(ge=10, le=1_000_000)] = 1000
-    variance: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.99
-    """The share of the variance that the modes keep."""
-    max_modes: pydantic.PositiveInt = MAX_BINS
-
-
-class Test(Settings):
-    """The Standard Model's entangled state against one null."""
-
-    observable: Name
-    """`score`, or a name under `observables`."""
-    against: Null
-    regions: Regions
-    """Fitted together; they must not overlap."""
-    name: Name | None = None
-    """OBSERVABLE_NULL by default."""
-
-    @property
-    def key(self) -> str:
-        """The name of the test's folder."""
-        return self.name or f"{self.observable}_{self.against}"
-
-
-class Alternative(Described):
-    """A systematic variation given by other files for one sample."""
-
-    kind: Literal["files"]
-    sample: Name
-    up: Datasets
-    down: tuple[Dataset, ...] = ()
-    """The mirror image of `up` by default."""
-
-    @property
-    def samples(self) -> tuple[str, ...]:
-        """The samples that it applies to."""
-        return (self.sample,)
-
-
-class Yields(Settings):
-    """Stated yields in place of cross sections: one scale factor per sample."""
-
-    region: Name
-    luminosity: Luminosity
-    """The luminosity, per fb, that `events` are for."""
-    events: dict[Name, Positive]
-    """By sample, before any BDT."""
-
-
-class Separable(Settings):
-    """The bins of the two W masses in which a separable state may have any populations."""
-
-    mass_edges: Annotated[Edges, pydantic.Field(min_length=3, max_length=24)] = (
-        *(12, 18, 24, 29, 33),
-        *(37, 41, 43.5, 46, 50),
-    )
-    """The inner edges, in GeV, for the lighter W. The state's rate is free in each bin."""
-    heavy_mass_edges: Annotated[Edges, pydantic.Field(max_length=5)] = (70, 80.4, 83)
-    """The inner edges, in GeV, for the heavier W, which keeps its line shape."""
-
-    @property
-    def grid(self) -> MassGrid:
-        """The cells that these edges make."""
-        return MassGrid(self.mass_edges, self.heavy_mass_edges)
-
-
-AnyVariation = Annotated[
-    Shift | LeptonEfficiency | BTagging | Slope | Weights | Alternative,
-    pydantic.Field(discriminator="kind"),
-]
 
 
 class Config(Settings):
@@ -170,7 +71,8 @@ class Config(Settings):
 
     The arguments are the top-level keys of a configuration file, each described below and in the
     reference. A `Config` cannot be changed; `load_config` makes one with some keys replaced. In a
-    file, `extends: NAME` starts from another file and replaces whole top-level keys.
+    file, `extends: NAME` starts from another file and replaces whole top-level keys, and
+    `change_variations` adds, replaces or, with null, drops single ones of its variations.
 
     Examples:
         >>> config = hwwbell.load_config("paper")
@@ -180,8 +82,10 @@ class Config(Settings):
         (0.0, 55.0)
     """
 
-    luminosity: Luminosity
-    """Per fb."""
+    periods: Annotated[dict[Name, Period], pydantic.Field(max_length=50)] = {}
+    """Periods of data taking. With them, each dataset names its `period`."""
+    luminosity: Luminosity = pydantic.Field(None, validate_default=True)
+    """Per fb. It is required, unless there are `periods`, whose sum it is."""
     samples: dict[Name, Sample]
     """One signal, any backgrounds, and at most one sample of data."""
     models: Path
@@ -196,8 +100,10 @@ class Config(Settings):
     other and the files' columns."""
     observables: dict[Name, Observable] = {}
     """Binnings, under `i3`, `o_hw`, `o_cp`, `o_odd` or the name of a feature."""
-    variations: Annotated[dict[Name, AnyVariation], pydantic.Field(max_length=200)] = {}
-    """Each becomes one nuisance parameter."""
+    variations: Annotated[dict[Name, AnyVariation], pydantic.Field(max_length=MAX_VARIATIONS)] = {}
+    """Each becomes one nuisance parameter, or one for each period."""
+    corrections: dict[Name, AnyCorrection] = {}
+    """Of the simulation, from correctionlib files. A period may have its own."""
     yields: Yields | None = None
     equal_yields: bool = False
     """Rescale each null to the entangled yield in each region, as the paper does."""
@@ -233,6 +139,39 @@ class Config(Settings):
     """For event tables, if workers do not see the output folder: a path, or a URL for fsspec."""
     training: Training = Training()
 
+    @pydantic.field_validator("luminosity", mode="wrap")
+    @classmethod
+    def _sum_of_the_periods(cls, given: Any, check: Any, info: pydantic.ValidationInfo) -> float:
+        total = sum(period.luminosity for period in info.data.get("periods", {}).values())
+        if given is None and not total:
+            raise ValueError("is required")
+        luminosity = check(total if given is None else given)
+        if total and not math.isclose(luminosity, total, rel_tol=1e-6):
+            raise ValueError(f"is {luminosity:g}, but the 'periods' add up to {total:g}; remove it")
+        return luminosity
+
+    @pydantic.field_validator("variations")
+    @classmethod
+    def _one_for_each_period(cls, given: Any, info: pydantic.ValidationInfo) -> dict[str, Any]:
+        periods, samples = list(info.data.get("periods", {})), info.data.get("samples", {})
+        return split_by_period(given, periods, samples)
+
+    def luminosity_of(self, period: str | None) -> float:
+        """A period's share of the luminosity, per fb; all of it for None."""
+        if period is None:
+            return self.luminosity
+        total = sum(each.luminosity for each in self.periods.values())
+        return self.luminosity * self.periods[period].luminosity / total
+
+    def reading_of(self, period: str | None) -> Reading:
+        """What the files of a period share."""
+        return self.periods[period].reading.over(self.reading) if period else self.reading
+
+    def corrections_of(self, sample: str, period: str | None) -> dict[str, Correction]:
+        """The corrections of a sample's simulation in a period."""
+        in_force = self.corrections | (self.periods[period].corrections if period else {})
+        return {name: x for name, x in in_force.items() if sample in (x.samples or [sample])}
+
     def with_role(self, role: str) -> list[str]:
         """The names of the samples in one role."""
         return [name for name, sample in self.samples.items() if sample.role == role]
@@ -266,7 +205,9 @@ class Config(Settings):
     def _consistent(self) -> Self:
         self._check_samples()
         self._check_features()
+        self._check_periods()
         self._check_variations()
+        self._check_corrections()
         self._check_fitted_regions()
         self._check_tests()
         self._check_blinding()
@@ -308,6 +249,61 @@ class Config(Settings):
                 _require_feature(f"regions.{name}.cuts.{feature}", feature, self.feature_names)
             if region.feature:
                 _require_feature(f"regions.{name}.feature", region.feature, self.feature_names)
+
+    def _check_periods(self) -> None:
+        for name, sample in self.samples.items():
+            check_periods(f"samples.{name}.datasets", sample.datasets, self.periods)
+            for null, datasets in sample.nulls.items():
+                check_periods(f"samples.{name}.nulls.{null}", datasets, self.periods)
+        for name, variation in self.variations.items():
+            if isinstance(variation, Alternative):
+                check_periods(f"variations.{name}.up", variation.up, self.periods)
+                check_periods(f"variations.{name}.down", variation.down, self.periods)
+            elif variation.periods and not self.periods:
+                raise ValueError(f"variations.{name}.periods: the analysis has no 'periods'")
+            else:
+                _require_known(f"variations.{name}.periods", variation.periods or (), self.periods)
+
+    def _check_corrections(self) -> None:
+        """Each correction must act, and so must each variation of one."""
+        places = {"corrections": self.corrections}
+        places |= {f"periods.{name}.corrections": x.corrections for name, x in self.periods.items()}
+        simulated = [name for name, sample in self.samples.items() if sample.has_simulation]
+        varied = {name for each in self.variations.values() for name in corrections_named(each)}
+        kinds: dict[str, str] = {}
+        for place, corrections in places.items():
+            for name, correction in corrections.items():
+                _require_known(f"{place}.{name}.samples", correction.samples or (), simulated)
+                if kinds.setdefault(name, correction.kind) != correction.kind:
+                    raise ValueError(f"{place}.{name}: is of another kind elsewhere; rename it")
+                if correction.kind != "scale_factor" and name not in varied:
+                    raise ValueError(f"{place}.{name}: does nothing until a variation names it")
+        for name in self.corrections:
+            if self.periods and all(name in each.corrections for each in self.periods.values()):
+                raise ValueError(f"corrections.{name}: every period replaces it; remove it")
+        for name, variation in self.variations.items():
+            for named in corrections_named(variation):
+                if kinds.get(named) != variation.kind:
+                    raise ValueError(
+                        f"variations.{name}.correction: 'corrections' has no {variation.kind} "
+                        f"'{named}'"
+                    )
+            if isinstance(variation, Variation) and not self._changes_any(variation):
+                raise ValueError(f"variations.{name}: its samples and periods lack its correction")
+        stored = [each for each in self.variations.values() if each.kind == "stored_shift"]
+        if self.detector and (kinds or stored):
+            raise ValueError(
+                "detector: makes its own leptons and jets, so the files' cannot be corrected or "
+                "shifted by their columns; write 'detector: null'"
+            )
+
+    def _changes_any(self, variation: Variation) -> bool:
+        return any(
+            changes(variation, dataset, self.corrections_of(name, dataset.period))
+            for name, sample in self.samples.items()
+            if sample.role != "data" and variation.applies_to(name)
+            for dataset in sample.datasets
+        )
 
     def _check_variations(self) -> None:
         """Each sample that a variation names must be one that it can change."""
@@ -404,104 +400,3 @@ def _require_known(key: str, names: Iterable[str], choices: Collection[str]) -> 
 def _require_feature(key: str, name: str, choices: Collection[str]) -> None:
     if name not in choices:
         raise ValueError(f"{key}: unknown feature; {suggestion(name, choices)}")
-
-
-def _is_path(keys: tuple[str | int, ...]) -> bool:
-    """Whether the setting under these nested keys is a path. Its own key alone does not tell,
-    because a user may call a sample `files` or `models`."""
-    match keys:
-        case (top,) | (top, int()):
-            return top in TOP_LEVEL_PATHS
-        case (*_, int(), "files") | (*_, int(), "files", int()):
-            return True
-        case (*_, "reading", "luminosity_mask"):
-            return True
-    return False
-
-
-def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> Any:
-    """`content`, found under the nested `keys`, with its paths taken from `folder`."""
-    if isinstance(content, dict):
-        return {key: _anchored(value, folder, (*keys, key)) for key, value in content.items()}
-    if isinstance(content, list):
-        return [_anchored(value, folder, (*keys, i)) for i, value in enumerate(content)]
-    if not isinstance(content, str | Path) or not _is_path(keys):
-        return content
-    words: dict[Any, dict[Any, Any]] = {
-        "models": {"bundled": BUNDLED_MODELS},
-        "fit_model": {path.stem: path for path in FIT_MODELS.glob("*.yaml")},
-        "luminosity_mask": {"none": "none"},
-    }
-    return words.get(keys[-1], {}).get(content) or anchored(str(content), folder)
-
-
-def _read(
-    name: str, folder: Path, given: dict[str, Any], seen: tuple[Path, ...] = ()
-) -> dict[str, Any]:
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    path = shipped.get(name, folder / name).resolve()
-    if not path.exists() and not path.suffix:
-        where = f"{seen[-1]}: extends: {name}" if seen else name
-        raise HwwbellError(f"{where}: no such file or configuration; {suggestion(name, shipped)}")
-    if path in seen:
-        raise HwwbellError(f"{path}: extends itself")
-    content = _anchored(read_yaml(path), path.parent) | given
-    if "extends" not in content:
-        return content
-    base = _read(str(content.pop("extends")), path.parent, given, (*seen, path))
-    if "samples" in content:
-        base = {key: value for key, value in base.items() if key not in SIGNAL_FILES}
-        if base.get("models") == BUNDLED_MODELS and "models" not in content:
-            raise HwwbellError(
-                f"{path}: models: with your own samples, name a folder from `hwwbell train`, or "
-                "write 'models: bundled' if they were simulated with Delphes' ATLAS card"
-            )
-    return base | content
-
-
-def write_starter(folder: Path | str) -> list[Path]:
-    """Write a short configuration and its fit model, for you to edit.
-
-    Args:
-        folder: Where to write them. A file that exists already is an error.
-
-    Returns:
-        The paths of the two files.
-
-    Examples:
-        >>> [path.name for path in hwwbell.init("my_analysis")]
-        ['analysis.yaml', 'fit_model.yaml']
-    """
-    folder = Path(folder)
-    copies = {
-        folder / "analysis.yaml": SHIPPED / "starter.txt",
-        folder / "fit_model.yaml": FIT_MODELS / "default.yaml",
-    }
-    for path in copies:
-        if path.exists():
-            raise HwwbellError(f"{path}: exists already")
-    folder.mkdir(parents=True, exist_ok=True)
-    return [shutil.copyfile(source, path) for path, source in copies.items()]
-
-
-def load_config(name: str | Path = "default", **settings: Any) -> Config:
-    """Read a configuration, and check it.
-
-    Args:
-        name: A YAML file, or the name of a shipped one, such as `default` or `paper`.
-        settings: Top-level keys that replace the file's. Their paths are taken from the working
-            directory, and those in a file from that file's folder.
-
-    Examples:
-        >>> config = hwwbell.load_config("paper", luminosity=300)
-        >>> config.luminosity, [test.key for test in config.tests]
-        (300.0, ['i3_product', 'i3_product_bdt'])
-    """
-    if "samples" in settings:
-        settings = dict.fromkeys(SIGNAL_FILES) | settings
-    return validate(Config, _read(str(name), Path(), _anchored(settings, Path.cwd())), name)
-
-
-def as_config(config: Config | Path | str) -> Config:
-    """A configuration as it is, or read by its path or name."""
-    return config if isinstance(config, Config) else load_config(config)

@@ -1,0 +1,30 @@
+"""The analysis configuration: its parts, the whole with its checks, and how files are read."""
+
+from hwwbell.analysis.config.loading import (
+    FIT_MODELS,
+    SHIPPED,
+    as_config,
+    load_config,
+    write_starter,
+)
+from hwwbell.analysis.config.parts import Bootstrap, Null, Observable, Test
+from hwwbell.analysis.config.variations import Alternative
+from hwwbell.analysis.config.whole import STATE, Config
+
+__all__ = [
+    "CHUNK_SIZE",
+    "FIT_MODELS",
+    "SHIPPED",
+    "STATE",
+    "Alternative",
+    "Bootstrap",
+    "Config",
+    "Null",
+    "Observable",
+    "Test",
+    "as_config",
+    "load_config",
+    "write_starter",
+]
+
+CHUNK_SIZE = 50_000

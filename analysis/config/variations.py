@@ -1,0 +1,117 @@
+"""The kinds of systematic variation, and which datasets each one changes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from hwwbell.physics.file_variations import JetShift, ScaleFactorShift, StoredShift
+from hwwbell.physics.variations import (
+    BTagging,
+    Described,
+    LeptonEfficiency,
+    Rate,
+    Shift,
+    Slope,
+    Variation,
+    Weights,
+)
+from hwwbell.physics.weight_sets import WeightSet
+from hwwbell.samples.datasets import Dataset, Datasets, Sample
+from hwwbell.settings import Name
+
+__all__ = [
+    "MAX_VARIATIONS",
+    "Alternative",
+    "AnyVariation",
+    "changes",
+    "corrections_named",
+    "split_by_period",
+]
+
+MAX_VARIATIONS = 200
+
+
+class Alternative(Described):
+    """A systematic variation given by other files for one sample."""
+
+    kind: Literal["files"]
+    sample: Name
+    up: Datasets
+    down: tuple[Dataset, ...] = ()
+    """The mirror image of `up` by default."""
+
+    @property
+    def samples(self) -> tuple[str, ...]:
+        """The samples that it applies to."""
+        return (self.sample,)
+
+
+AnyVariation = Annotated[
+    Shift
+    | LeptonEfficiency
+    | BTagging
+    | Slope
+    | Rate
+    | Weights
+    | WeightSet
+    | ScaleFactorShift
+    | JetShift
+    | StoredShift
+    | Alternative,
+    pydantic.Field(discriminator="kind"),
+]
+
+
+def corrections_named(variation: Described) -> tuple[str, ...]:
+    """The corrections whose uncertainty a variation is."""
+    if isinstance(variation, JetShift):
+        return (variation.correction,)
+    return variation.correction if isinstance(variation, ScaleFactorShift) else ()
+
+
+def changes(variation: Variation, dataset: Dataset, corrections: Mapping[str, Any]) -> bool:
+    """Whether a variation changes a dataset of one of its samples, which has these corrections."""
+    named = corrections_named(variation)
+    return (
+        (variation.changes_data or not dataset.data)
+        and (variation.periods is None or dataset.period in variation.periods)
+        and (not named or any(name in corrections for name in named))
+    )
+
+
+def _in_period(variation: Any, period: str, samples: Mapping[str, Sample]) -> Any:
+    """A variation that leaves all other periods alone."""
+    own: dict[str, Any] = {"periods": (period,)}
+    if isinstance(variation, Alternative):
+        nominal = samples[variation.sample].datasets if variation.sample in samples else ()
+        others = [dataset for dataset in nominal if dataset.period != period]
+        sides = {"up": variation.up, "down": variation.down}
+        own = {
+            side: (*(dataset for dataset in datasets if dataset.period == period), *others)
+            for side, datasets in sides.items()
+            if datasets
+        }
+    label = variation.label and f"{variation.label} ({period})"
+    return variation.model_copy(update=own | {"correlated": True, "label": label})
+
+
+def split_by_period(
+    variations: Mapping[str, Any], periods: list[str], samples: Mapping[str, Sample]
+) -> dict[str, Any]:
+    """The variations, with NAME_PERIOD in the place of each that is not `correlated`."""
+    split = {}
+    for name, variation in variations.items():
+        if variation.correlated:
+            split[name] = variation
+            continue
+        if not periods:
+            raise ValueError(f"{name}: 'correlated' is for an analysis with 'periods'")
+        for period in getattr(variation, "periods", None) or periods:
+            own_name = f"{name}_{period}"
+            if own_name in variations or own_name in split:
+                raise ValueError(f"{name}: would become '{own_name}', which is taken; rename it")
+            split[own_name] = _in_period(variation, period, samples)
+    if len(split) > MAX_VARIATIONS:
+        raise ValueError(f"with one for each period, there are more than {MAX_VARIATIONS}")
+    return pydantic.TypeAdapter(dict[Name, Any]).validate_python(split)

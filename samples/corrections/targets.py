@@ -1,0 +1,127 @@
+"""The events, leptons or jets of a batch that a correction is looked up for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import awkward as ak
+import numpy as np
+
+from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.detector import Objects
+from hwwbell.physics.expressions import evaluate
+from hwwbell.physics.features import Dileptons
+from hwwbell.physics.own_features import BUILT_IN, built_in
+from hwwbell.samples import record
+from hwwbell.samples.formats.columns import Batch
+from hwwbell.samples.formats.layout import Layout
+from hwwbell.samples.formats.values import Rows, event_values, split_index
+
+__all__ = ["Per", "Read", "Targets"]
+
+Per = Literal["event", "electron", "muon", "lepton", "jet"]
+FLAVOURS = {"electron": [11], "muon": [13], "lepton": [11, 13]}
+
+
+@dataclass(frozen=True)
+class Read:
+    """A batch of a file, with its record."""
+
+    path: str
+    batch: Batch
+    layout: Layout
+    events: ak.Array
+    preselection: Preselection
+
+    @cached_property
+    def could_pass(self) -> Array:
+        """The mask of the events that the selection keeps. Only they are corrected."""
+        return self.preselection.could_pass(record.leptons(self.events), len(self.events))
+
+    def objects(self, kind: str) -> Columns:
+        """All leptons or jets, each with its `collection` and `row` in the file's columns."""
+        objects = record.object_columns(self.events, kind)
+        count = len(objects["pt"])  # in hwwbell's own tables, the record is the file
+        return {"collection": np.zeros(count, int), "row": np.arange(count)} | objects
+
+    @cached_property
+    def pair(self) -> Columns:
+        """The two hardest counted leptons of each event that could pass.
+
+        One just below the threshold is selected only when shifted over it, so it is put there.
+        """
+        leptons, cuts = self.objects("lepton"), self.preselection
+        is_inside = np.abs(leptons["eta"]) < cuts.max_abs_eta
+        leptons = record.rows(leptons, is_inside & self.could_pass[leptons["event"]])
+        first_of_event = np.searchsorted(leptons["event"], leptons["event"])
+        pair = record.rows(leptons, np.arange(len(first_of_event)) - first_of_event < 2)
+        return pair | {"pt": np.maximum(pair["pt"], cuts.subleading_pt)}
+
+    @cached_property
+    def dileptons(self) -> Dileptons:
+        """The events that could pass, with those pairs."""
+        both = Objects(*(self.pair[part] for part in ("event", "pt", "eta", "phi", "pdg")))
+        detector, is_leading = record.detector(self.events), np.arange(len(both.pt)) % 2 == 0
+        kept = detector[self.could_pass]
+        return Dileptons(both[is_leading], both[~is_leading], kept.jets, kept.met_x, kept.met_y)
+
+    def targets(self, per: Per) -> "Targets":
+        """The rows of one kind in the events that could pass."""
+        if per == "event":
+            event = np.flatnonzero(self.could_pass)
+            return Targets(self, "event", {"event": event, "position": np.arange(len(event))})
+        if per == "jet":
+            jets = self.objects("jet")
+            return Targets(self, "jet", record.rows(jets, self.could_pass[jets["event"]]))
+        leptons = record.rows(self.pair, np.isin(np.abs(self.pair["pdg"]), FLAVOURS[per]))
+        return Targets(self, "lepton", leptons | {"charge": -np.sign(leptons["pdg"])})
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Some events, leptons or jets, and what a formula can ask about them."""
+
+    read: Read
+    kind: str
+    rows: Columns
+
+    def __len__(self) -> int:
+        return len(self.rows["event"])
+
+    def formula(self, text: str) -> Array:
+        """Its value for each row."""
+        return evaluate(text, self._value, len(self))
+
+    def where(self, text: str | None) -> "Targets":
+        """The rows for which a formula is true."""
+        if text is None:
+            return self
+        return replace(self, rows=record.rows(self.rows, np.abs(self.formula(text)) > 0))
+
+    def _value(self, name: str) -> Array:
+        if self.kind == "event" and name in BUILT_IN:
+            return built_in(self.read.dileptons, name)[self.rows["position"]]
+        if name in ("pt", "eta", "phi", "pdg", "charge", "btag", "flavour") and name in self.rows:
+            if name == "flavour" and not self.read.layout.has_jet_flavour:
+                raise HwwbellError("has no true jet flavour")
+            return self.rows[name]
+        batch = self.read.batch
+        column, index = split_index(batch.table, name)
+        if self.kind == "event" or index is not None or batch[column].ndim == 1:
+            return event_values(batch, name)[self.rows["event"]]
+        return self._object_column(column)
+
+    def _object_column(self, column: str) -> Array:
+        references = self.read.layout.collections.get(self.kind, ())
+        collections = np.unique(self.rows["collection"])
+        if not len(collections):
+            return np.zeros(0)
+        if not references or len(collections) > 1:
+            raise HwwbellError(
+                f"column '{column}' cannot be matched to each {self.kind}; use pt, eta and phi, or "
+                "write a correction for each flavour"
+            )
+        batch, reference = self.read.batch, references[collections[0]]
+        return Rows.at(batch, reference, self.rows["row"]).raw(column)
