@@ -48,9 +48,14 @@ def _reading(path: Path | None) -> Any:
 
 
 @app.command()
-def init(folder: Path) -> None:
+def init(
+    folder: Path,
+    files: Annotated[
+        list[str] | None, typer.Argument(help="A file, or a pattern in quotes, for each dataset.")
+    ] = None,
+) -> None:
     """Write a short configuration and fit model for your own samples."""
-    print(*hwwbell.init(folder), sep="\n")
+    print(*hwwbell.init(folder, files or ()), sep="\n")
 
 
 @app.command()

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
-from hwwbell.physics.features import FEATURES, SIGNED, Dileptons
+from hwwbell.physics.features import ELECTRON, FEATURES, MUON, SIGNED, Dileptons
 from hwwbell.physics.own_features import Formulas, with_own
 from hwwbell.settings import Positive, Settings, suggestion
 
@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 MARGIN = 0.9
+CHANNELS = {"emu": (ELECTRON, MUON), "ee": (ELECTRON, ELECTRON), "mumu": (MUON, MUON)}
 MAX_ALTERNATIVES = 20
 
 
@@ -166,7 +167,7 @@ class Preselected:
 
 
 class Preselection(Settings):
-    """Exactly two leptons, an electron and a muon of opposite charge."""
+    """Exactly two leptons; by default an electron and a muon of opposite charge."""
 
     leading_pt: Positive = 22.0
     """Threshold of the harder lepton, in GeV."""
@@ -174,21 +175,34 @@ class Preselection(Settings):
     """Threshold above which leptons are counted, in GeV."""
     max_abs_eta: Positive = 2.5
     """Pseudorapidity within which leptons are counted."""
+    channels: Annotated[tuple[Literal["emu", "ee", "mumu"], ...], pydantic.Field(min_length=1)] = (
+        "emu",
+    )
+    """The flavours of the pair. Regions tell them apart by `n_electrons`."""
+    same_sign: bool = False
+    """Also keep pairs of the same charge. Each region must then cut on `same_sign`."""
+
+    @property
+    def _pairs(self) -> set[tuple[int, int]]:
+        """The PDG ids that the two leptons may have, in either order."""
+        signs = [(1, -1), (-1, 1), *([(1, 1), (-1, -1)] if self.same_sign else [])]
+        flavours = [CHANNELS[name] for name in self.channels]
+        pairs = {(a * first, b * second) for a, b in signs for first, second in flavours}
+        return pairs | {(second, first) for first, second in pairs}
 
     def apply(self, detector: Detector, features: Formulas | None = None) -> Preselected:
         """Select events and their lepton pairs, and work out the user's own `features`."""
         size, leptons = len(detector), self._counted(detector.leptons)
         first, second = leptons.nth(0, size), leptons.nth(1, size)
         two = leptons.count(size) == 2
-        opposite = two & ((first.label > 0) != (second.label > 0))
-        hard = opposite & (first.pt > self.leading_pt)
-        mask = hard & (first.label != -second.label)
-        steps = {
-            "two leptons": two,
-            "opposite charge": opposite,
-            "leading lepton pT": hard,
-            "electron and muon": mask,
-        }
+        steps = {"two leptons": two}
+        charged = two
+        if not self.same_sign:
+            steps["opposite charge"] = charged = two & ((first.label > 0) != (second.label > 0))
+        steps["leading lepton pT"] = hard = charged & (first.pt > self.leading_pt)
+        is_pair = [(first.label == a) & (second.label == b) for a, b in self._pairs]
+        flavours = "electron and muon" if self.channels == ("emu",) else " or ".join(self.channels)
+        steps[flavours] = mask = hard & np.any(is_pair, axis=0)
         events = Dileptons(first, second, detector.jets, detector.met_x, detector.met_y)[mask]
         if features:
             columns = {name: values[mask] for name, values in detector.columns.items()}
@@ -197,11 +211,8 @@ class Preselection(Settings):
 
     def loosened(self) -> "Preselection":
         """The same with thresholds 10% lower, which leaves room to vary the momentum scale."""
-        return Preselection(
-            leading_pt=MARGIN * self.leading_pt,
-            subleading_pt=MARGIN * self.subleading_pt,
-            max_abs_eta=self.max_abs_eta,
-        )
+        thresholds = {"leading_pt": self.leading_pt, "subleading_pt": self.subleading_pt}
+        return self.model_copy(update={name: MARGIN * pt for name, pt in thresholds.items()})
 
     def could_pass(self, leptons: Objects, events: int) -> Array:
         """The mask of the events that might pass with any momentum scale within 10%.
@@ -211,12 +222,13 @@ class Preselection(Settings):
         loose = self.loosened()
         leptons = loose._counted(leptons)
 
-        def any_of(chosen: Array) -> Array:
-            return np.bincount(leptons.event[chosen], minlength=events) > 0
+        def count(chosen: Array) -> Array:
+            return np.bincount(leptons.event[chosen], minlength=events)
 
-        has = {pdg: any_of(leptons.label == pdg) for pdg in (11, -11, 13, -13)}
-        pair = (has[11] & has[-13]) | (has[-11] & has[13])
-        return pair & any_of(leptons.pt > loose.leading_pt)
+        found = {pdg: count(leptons.label == pdg) for pdg in (ELECTRON, -ELECTRON, MUON, -MUON)}
+        # Of two equal leptons, the event needs both.
+        has_pair = [(found[a] > 0) & (found[b] > int(a == b)) for a, b in self._pairs if a <= b]
+        return np.any(has_pair, axis=0) & (count(leptons.pt > loose.leading_pt) > 0)
 
     def has_two(self, leptons: Objects, events: int) -> Array:
         """A looser mask, of the events that might enter the cutflow."""

@@ -14,6 +14,7 @@ from hwwbell.physics.expressions import delta_phi
 
 __all__ = ["FEATURES", "SIGNED", "Dileptons", "delta_phi"]
 
+ELECTRON, MUON = 11, 13
 JET_PT = 30.0
 B_JET_PT = 20.0
 JET_ETA = 4.5
@@ -195,6 +196,16 @@ class Dileptons:
     def mll_over_mt(self) -> Array:
         """Dilepton mass over transverse mass."""
         return self.mll / np.maximum(self.mt, 1e-6)
+
+    @property
+    def n_electrons(self) -> Array:
+        """Electrons in the pair: 2 for ee, 1 for eμ and 0 for μμ."""
+        return np.sum(np.abs([self.leading.label, self.subleading.label]) == ELECTRON, axis=0)
+
+    @property
+    def same_sign(self) -> Array:
+        """1 if the two leptons have the same charge, and else 0."""
+        return ((self.leading.label > 0) == (self.subleading.label > 0)).astype(int)
 
     @cached_property
     def n_jets(self) -> Array:

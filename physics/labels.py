@@ -38,6 +38,8 @@ WITHOUT_UNIT = {
     "pt_asymmetry": "Lepton pT asymmetry",
     "centrality": "Centrality",
     "mll_over_mt": "mℓℓ / mT",
+    "n_electrons": "Electrons",
+    "same_sign": "Same sign",
     "n_jets": "Jets",
     "n_central_jets": "Central jets",
     "n_btags": "b-tags",

@@ -5,7 +5,6 @@ from hwwbell.analysis.config.loading import (
     SHIPPED,
     as_config,
     load_config,
-    write_starter,
 )
 from hwwbell.analysis.config.parts import Bootstrap, Null, Observable, Test
 from hwwbell.analysis.config.variations import Alternative
@@ -24,7 +23,6 @@ __all__ = [
     "Test",
     "as_config",
     "load_config",
-    "write_starter",
 ]
 
 CHUNK_SIZE = 50_000

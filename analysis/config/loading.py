@@ -1,6 +1,5 @@
 """Read a configuration from YAML files that extend one another."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from hwwbell.settings import (
     validate,
 )
 
-__all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "load_config", "write_starter"]
+__all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "load_config"]
 
 SHIPPED = Path(__file__).parents[1] / "configs"
 FIT_MODELS = Path(__file__).parents[2] / "cabinetry_configs"
@@ -101,31 +100,6 @@ def _read(
                 "write 'models: bundled' if they were simulated with Delphes' ATLAS card"
             )
     return _with_changes(base | content, path)
-
-
-def write_starter(folder: Path | str) -> list[Path]:
-    """Write a short configuration and its fit model, for you to edit.
-
-    Args:
-        folder: Where to write them. A file that exists already is an error.
-
-    Returns:
-        The paths of the two files.
-
-    Examples:
-        >>> [path.name for path in hwwbell.init("my_analysis")]
-        ['analysis.yaml', 'fit_model.yaml']
-    """
-    folder = Path(folder)
-    copies = {
-        folder / "analysis.yaml": SHIPPED / "starter.txt",
-        folder / "fit_model.yaml": FIT_MODELS / "default.yaml",
-    }
-    for path in copies:
-        if path.exists():
-            raise HwwbellError(f"{path}: exists already")
-    folder.mkdir(parents=True, exist_ok=True)
-    return [shutil.copyfile(source, path) for path, source in copies.items()]
 
 
 def load_config(name: str | Path = "default", **settings: Any) -> Config:

@@ -29,7 +29,7 @@ from hwwbell.analysis.config.variations import (
 from hwwbell.analysis.plot_settings import Plots, TemplateCleaning
 from hwwbell.models.settings import Reconstruction, Training
 from hwwbell.physics.angular import ANGULAR
-from hwwbell.physics.cuts import Preselection, features_in
+from hwwbell.physics.cuts import Preselection, features_in, overlap
 from hwwbell.physics.expressions import CONSTANTS, Expression
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.own_features import BUILT_IN, columns_in, in_order
@@ -205,6 +205,7 @@ class Config(Settings):
     def _consistent(self) -> Self:
         self._check_samples()
         self._check_features()
+        self._check_charges()
         self._check_periods()
         self._check_variations()
         self._check_corrections()
@@ -249,6 +250,25 @@ class Config(Settings):
                 _require_feature(f"regions.{name}.cuts.{feature}", feature, self.feature_names)
             if region.feature:
                 _require_feature(f"regions.{name}.feature", region.feature, self.feature_names)
+
+    def _check_charges(self) -> None:
+        """Same-sign pairs enter only the regions that ask for them, and no signal region."""
+        for name, region in self.regions.items():
+            key = f"regions.{name}.cuts"
+            takes_opposite = overlap(region.cuts, {"same_sign": (0, 1e-9)})
+            takes_same = overlap(region.cuts, {"same_sign": (1, 1 + 1e-9)})
+            if not self.preselection.same_sign:
+                if not takes_opposite:
+                    raise ValueError(f"{key}: is empty without 'preselection: same_sign: true'")
+            elif "same_sign" not in features_in(region.cuts):
+                raise ValueError(
+                    f"{key}: with same-sign pairs preselected, each region must say which: "
+                    "'same_sign: [0, 1]' for opposite charges, or 'same_sign: [1, 2]'"
+                )
+            elif takes_same and region.role == "signal":
+                raise ValueError(
+                    f"{key}: a signal region needs opposite charges: 'same_sign: [0, 1]'"
+                )
 
     def _check_periods(self) -> None:
         for name, sample in self.samples.items():

@@ -197,6 +197,7 @@ def _check_skim(source: Source, preselection: Preselection) -> None:
         )
     lacks_leptons = wanted.subleading_pt < made.subleading_pt
     lacks_events = wanted.leading_pt < made.leading_pt or wanted.max_abs_eta > made.max_abs_eta
+    lacks_events |= wanted.same_sign or set(wanted.channels) != {"emu"}
     if (skim and lacks_leptons) or (skim == "preselection" and lacks_events):
         raise HwwbellError(f"{source.path}: was skimmed with tighter cuts than 'preselection'")
 

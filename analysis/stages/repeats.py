@@ -37,7 +37,7 @@ MAX_COMPARED = 5_000_000
 
 
 def _measured(table: ak.Array) -> Columns:
-    """What is measured of each selected event, all of which have an electron and a muon."""
+    """What is measured of each selected event. A flavour that it lacks is all zeros."""
     columns = {name: record.flat(table[name]) for name in ("met_pt", "met_phi")}
     for name, pdg in (("electron", 11), ("muon", 13)):
         lepton = hardest_lepton(table, pdg)

@@ -10,6 +10,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, uniform
+from hwwbell.physics.own_features import columns_in
 from hwwbell.physics.spin_weights import COMPONENTS
 from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk
@@ -18,9 +19,9 @@ from hwwbell.samples import record
 __all__ = ["training_events"]
 
 
-def _drawn(chunk: Chunk[RowsContext], share: float) -> ak.Array:
-    """A `share` of a chunk's events, with weights in expected events of the whole."""
-    table = record.read_table(chunk.url, [*record.FIELDS, "spin"])
+def _drawn(chunk: Chunk[RowsContext], share: float, own: list[str]) -> ak.Array:
+    """A `share` of a chunk's events, weighted to stand for the whole, with some `own` fields."""
+    table = record.read_table(chunk.url, [*record.FIELDS, "spin", *own])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     table = record.take(table, table.fields, drawn)
     return ak.with_field(table, table["weight"] * (chunk.context.scale / share), "weight")
@@ -38,22 +39,24 @@ def training_events(client: Client, config: Config, selection: Selection) -> Tra
     if config.samples[config.signal].nulls:
         raise HwwbellError("this needs a signal that can be reweighted, not one with 'nulls'")
     processes = (config.signal, *config.with_role("background"))
+    own = [record.MEASURED] if columns_in(config.features) else []
     tables, spins, process = [], [], []
     for index, name in enumerate(processes):
         chunks = [chunk for chunk in selection.nominal(name) if chunk.rows]
         share = min(config.training.max_events / max(sum(chunk.rows for chunk in chunks), 1), 1)
-        for table in client.gather(client.map(_drawn, chunks, share=share, pure=False)):
+        for table in client.gather(client.map(_drawn, chunks, share=share, own=own, pure=False)):
             spins.append(_spin(table, is_signal=name == config.signal))
-            tables.append(table[list(record.FIELDS)])
+            tables.append(table[[*record.FIELDS, *own]])
             process.append(np.full(len(table), index))
     if not tables:
         raise HwwbellError("no event passes the preselection")
     events = ak.concatenate(tables)
-    selected = config.preselection.apply(record.detector(events))
+    preselection = config.preselection.model_copy(update={"same_sign": False})  # as of two Ws
+    selected = preselection.apply(record.detector(events), config.features)
     events = events[selected.mask]
     return TrainingEvents(
         processes=processes,
-        preselection=config.preselection,
+        preselection=preselection,
         process=np.concatenate(process)[selected.mask],
         events=selected.events,
         event_id=record.flat(events["event_id"]),

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from hwwbell.analysis.commands.coffea_processors import EventProcessor, HistogramProcessor
     from hwwbell.analysis.commands.events import events
     from hwwbell.analysis.commands.export import export_histfactory as export
+    from hwwbell.analysis.commands.init import init
     from hwwbell.analysis.commands.reconstruct import reconstruct
     from hwwbell.analysis.commands.simulate import simulate
     from hwwbell.analysis.commands.study import study
     from hwwbell.analysis.commands.toys import toys
     from hwwbell.analysis.commands.train import train
     from hwwbell.analysis.config import Config, load_config
-    from hwwbell.analysis.config import write_starter as init
     from hwwbell.analysis.results import Results, read_results
     from hwwbell.analysis.run import run
     from hwwbell.analysis.stages.true_state import tomography
@@ -65,7 +65,7 @@ _PLACES = {
     "check": "analysis.commands.check",
     "events": "analysis.commands.events",
     "export": "analysis.commands.export:export_histfactory",
-    "init": "analysis.config:write_starter",
+    "init": "analysis.commands.init",
     "inspect": "samples.inspection",
     "load_config": "analysis.config",
     "open_files": "samples.patterns",

@@ -257,6 +257,8 @@ CASES = [
     Case("preselection.leading_pt", 30),
     Case("preselection.subleading_pt", 20),
     Case("preselection.max_abs_eta", 2),
+    Case("preselection.channels", ["ee"], error="was skimmed"),
+    Case("preselection.same_sign", True, error="each region must say"),
     Case("reconstruction.method", "regression", given=I3),
     Case("reconstruction.tag", "hww", given=I3),
     Case("reconstruction.samples", 2, given=I3),
