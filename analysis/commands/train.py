@@ -27,7 +27,7 @@ from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import Training
 from hwwbell.models.store import read_card
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.cuts import Cuts
+from hwwbell.physics.cuts import Cuts, built_in_part
 from hwwbell.processors.cluster import Cluster, connect
 from hwwbell.processors.placement import check_placement
 from hwwbell.processors.workers import on_gpus
@@ -98,7 +98,7 @@ def _score_regions(config: Config) -> list[Cuts]:
     """The signal regions that histogram the score, or else all signal regions."""
     scored = {name for fit in scored_fits(config) for name in fit.regions}
     regions = [config.regions[name] for name in sorted(scored or config.regions)]
-    return [region.cuts for region in regions if region.role == "signal"]
+    return [built_in_part(region.cuts) for region in regions if region.role == "signal"]
 
 
 def _refuse_strangers(model: Path) -> None:
