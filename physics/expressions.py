@@ -18,7 +18,15 @@ import simpleeval
 from hwwbell.physics.arrays import Array
 from hwwbell.settings import suggestion
 
-__all__ = ["CONSTANTS", "FUNCTIONS", "Expression", "delta_phi", "evaluate", "names_in"]
+__all__ = [
+    "CONSTANTS",
+    "FUNCTIONS",
+    "NUMBER_AS_TEXT",
+    "Expression",
+    "delta_phi",
+    "evaluate",
+    "names_in",
+]
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 60
@@ -145,7 +153,13 @@ def _valid(formula: str) -> str:
     return formula
 
 
-Expression = Annotated[str, pydantic.AfterValidator(_valid)]
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+NUMBER_AS_TEXT = pydantic.BeforeValidator(_as_text)
+"""YAML makes a number of `2018` or `0.4`, also where a name or a formula is meant."""
+Expression = Annotated[str, NUMBER_AS_TEXT, pydantic.AfterValidator(_valid)]
 
 
 class _OnArrays(simpleeval.SimpleEval):

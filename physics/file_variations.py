@@ -8,6 +8,7 @@ import pydantic
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector
+from hwwbell.physics.expressions import NUMBER_AS_TEXT
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.variations import Simulated, Variation
 from hwwbell.settings import Name
@@ -15,15 +16,11 @@ from hwwbell.settings import Name
 __all__ = ["CorrectionInputs", "JetShift", "ObjectShift", "ScaleFactorShift", "StoredShift"]
 
 
-def _as_text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
-
-
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-CorrectionInputs = dict[str, Annotated[str, pydantic.BeforeValidator(_as_text)]]
+CorrectionInputs = dict[str, Annotated[str, NUMBER_AS_TEXT]]
 """By the name that a correction's file gives each input: its text, or a formula for a number."""
 
 

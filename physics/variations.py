@@ -11,6 +11,7 @@ import pydantic
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector, Objects
+from hwwbell.physics.expressions import NUMBER_AS_TEXT
 from hwwbell.physics.features import B_JET_ETA, Dileptons
 from hwwbell.settings import Name, Settings
 
@@ -18,6 +19,7 @@ __all__ = [
     "BTagging",
     "Described",
     "LeptonEfficiency",
+    "PeriodName",
     "Rate",
     "Reweighting",
     "Shift",
@@ -28,6 +30,7 @@ __all__ = [
     "Weights",
 ]
 
+PeriodName = Annotated[Name, NUMBER_AS_TEXT]
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 MAX_LEPTON_SHIFT = 0.1
 REFERENCE_LEPTON_PT = 15.0  # GeV
@@ -84,7 +87,7 @@ class Variation(Described):
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
     """The samples that it applies to; all simulated events by default. Slopes, rates and weights
     also change the data in a data-driven background that is named here."""
-    periods: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
+    periods: Annotated[tuple[PeriodName, ...], pydantic.Field(min_length=1)] | None = None
     """The periods that it applies to; all by default."""
 
     def applies_to(self, sample: str) -> bool:

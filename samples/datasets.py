@@ -9,9 +9,10 @@ import pydantic
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.spin_weights import Decays, Generated
+from hwwbell.physics.variations import PeriodName
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import Source
-from hwwbell.settings import Name, Positive, Settings
+from hwwbell.settings import Positive, Settings
 
 __all__ = [
     "Dataset",
@@ -21,6 +22,7 @@ __all__ = [
     "OpenDataset",
     "Sample",
     "by_generation",
+    "generated_process",
     "settle",
 ]
 
@@ -28,6 +30,8 @@ SKIM_SHARE = 0.95
 """No detector accepts this share of a whole process. With forced decays, it takes about half."""
 ENOUGH_IN_DATASET, ENOUGH_IN_FILE = 10, 50
 """The events that it takes to tell a skim from luck. One file among thousands needs more."""
+FINAL_STATE = {"lepton_parent": 24, "final_state": "e_mu", "conversion": None, "fake_lepton": None}
+"""These keys of a recipe, with their defaults."""
 
 
 def _as_list(value: Any) -> Any:
@@ -52,7 +56,7 @@ class Dataset(Settings):
     """A factor on every weight; -1 subtracts the dataset."""
     reading: Reading = Reading()
     """Replaces single settings of the configuration's `reading`, and of its period's."""
-    period: Name | None = None
+    period: PeriodName | None = None
     """Which of the configuration's `periods` it was recorded in, or simulated for."""
 
     def check_role(self, role: str) -> None:
@@ -205,6 +209,22 @@ def _slice_of(source: Source) -> list[float] | None:
     return source.metadata.get("recipe", {}).get("true_pt")
 
 
+def _final_state(source: Source) -> list[Any]:
+    """What `hwwbell simulate` made of the hard process. Early tables lack the later keys."""
+    recipe = source.metadata.get("recipe", {})
+    return [recipe.get(key, default) for key, default in FINAL_STATE.items()]
+
+
+def generated_process(source: Source) -> str | None:
+    """The same text for all files of `hwwbell simulate` that are samples of one Pythia process."""
+    recipe = source.metadata.get("recipe", {})
+    if not recipe.get("pythia"):
+        return None
+    # The settings of a Higgs sample also say how it decays, which is reweighted.
+    hard = "Higgs" if recipe.get("decays") else sorted(recipe["pythia"])
+    return str([hard, _final_state(source), _slice_of(source), recipe["cross_section"]])
+
+
 def by_generation(dataset: Dataset, sources: Sequence[Source]) -> list[tuple[Source, ...]]:
     """The files in groups that each have their own normalisation.
 
@@ -237,6 +257,16 @@ def _stored(key: str, sources: tuple[Source, ...]) -> Any:
                 "list them as separate datasets"
             )
     return first.metadata.get(key)
+
+
+def _require_one_final_state(sources: tuple[Source, ...]) -> None:
+    made = [source for source in sources if "recipe" in source.metadata]
+    for source in made:
+        if _final_state(source) != _final_state(made[0]):
+            raise HwwbellError(
+                f"{source.path}: is of another process than {made[0].path}; list them as separate "
+                "datasets"
+            )
 
 
 def _check_sum_of_weights(dataset: Dataset, source: Source) -> None:
@@ -301,6 +331,7 @@ def settle(
             )
     if is_data:
         return OpenDataset(sources, None, "unneeded", dataset.scale, None)
+    _require_one_final_state(sources)
     if not has_yield:
         for source in sources:
             _check_sum_of_weights(dataset, source)

@@ -33,6 +33,7 @@ __all__ = [
     "SHIFTED",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
+    "UNCORRECTED",
     "as_lists",
     "as_matrix",
     "assemble",
@@ -79,10 +80,11 @@ DETECTOR_FIELDS = tuple(
     name for name in FIELDS if name not in ("event_id", "weight", "jet_flavour", *TRUTH_FIELDS)
 )
 MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
-EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED)
-"""Records of further columns, which are there only if an analysis asks for them: the numbers that
-the user's features need, the columns that `hwwbell.events` hands on, and the `DETECTOR_FIELDS`
-under each shift that comes from the file."""
+UNCORRECTED = "uncorrected_weight"
+EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED, UNCORRECTED)
+"""Further fields, which are there only if an analysis asks for them: the numbers that
+the user's features need, the columns that `hwwbell.events` hands on, the `DETECTOR_FIELDS`
+under each shift that comes from the file, and the weight before its corrections."""
 
 
 def flat(values: ak.Array) -> Array:

@@ -16,7 +16,7 @@ from hwwbell.analysis.stages.inputs import (
     NOMINAL,
     Listed,
     Part,
-    check_readings,
+    check_together,
     list_inputs,
     settle_parts,
     try_first_files,
@@ -173,7 +173,7 @@ def check(config: Config | Path | str = "default") -> dict[str, Any]:
     listing, parameters = list_inputs(config), list(_parameter_rows(config))
     opened = [_opened(listed, config.skip_bad_files) for listed in listing]
     listing = [listed for listed, _ in opened]
-    check_readings(config, listing, [sources for _, sources in opened])
+    check_together(config, listing, [sources for _, sources in opened])
     parts = [part for listed, sources in opened for part in settle_parts(config, listed, sources)]
     try_first_files(config, listing)
     try:

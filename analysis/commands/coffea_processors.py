@@ -59,7 +59,8 @@ class NanoEventsProcessor(ProcessorABC):
         self.config, self.scores = config, scores
 
     def _period(self, metadata: Metadata) -> str | None:
-        period, known = metadata.get("period"), list(self.config.periods)
+        period = str(metadata["period"]) if "period" in metadata else None
+        known = list(self.config.periods)
         if period not in known and (period or known):
             raise HwwbellError(
                 f"{metadata.get('dataset', 'events')}: the 'period' in its metadata is {period}, "
@@ -71,7 +72,15 @@ class NanoEventsProcessor(ProcessorABC):
         return self.config.reading_of(self._period(metadata))
 
     def _corrections(self, metadata: Metadata) -> dict[str, Correction]:
-        return self.config.corrections_of(metadata.get("dataset", ""), self._period(metadata))
+        config, dataset, period = self.config, metadata.get("dataset", ""), self._period(metadata)
+        in_force = {name for x in config.samples for name in config.corrections_of(x, period)}
+        own = config.corrections_of(dataset, period)
+        if dataset not in config.samples and own.keys() != in_force:
+            raise HwwbellError(
+                f"some corrections are for certain samples, and the dataset '{dataset}' is named "
+                f"as none of {', '.join(config.samples)}"
+            )
+        return own
 
     def _analyse(self, events: ak.Array, metadata: Metadata, ids: KnownIds | None) -> Analysed:
         """Select and reconstruct events that are in memory, or that are read when asked for."""
@@ -88,6 +97,7 @@ class NanoEventsProcessor(ProcessorABC):
             is_data = bool(source.header.is_data or says_data)
             extras = Extras(
                 columns_in(config.features),
+                is_shifted=bool(config.detector and not is_data),
                 corrections=Corrections({} if is_data else self._corrections(metadata)),
                 preselection=config.preselection,
             )
@@ -133,14 +143,15 @@ class NanoEventsProcessor(ProcessorABC):
         """Each partition's delayed `Analysed`, and that of no events, which shows their form."""
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
         empty = ak.Array(events.form.length_zero_array(highlevel=False))
+        ids = KnownIds.joined([])
+        of_none = self._analyse(empty, metadata, ids)
         with naming(metadata.get("dataset", "events")):
-            further = [x for each in self._corrections(metadata).values() for x in each.variables()]
+            corrections = {} if of_none.is_data else self._corrections(metadata)
+            further = [name for each in corrections.values() for name in each.variables()]
             further += columns_in(self.config.features)
             needed = needed_columns(empty, self._reading(metadata), further)
         # Dask then reads these branches and no others.
         columns = ak.zip({name: events[place] for name, place in needed.items()}, depth_limit=1)
-        ids = KnownIds.joined([])
-        of_none = self._analyse(empty, metadata, ids)
         if not of_none.has_stored_ids:
             ids = self._ids_of_sample(metadata.get("dataset"))
         analyse = dask.delayed(self._analyse)

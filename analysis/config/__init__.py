@@ -1,11 +1,6 @@
 """The analysis configuration: its parts, the whole with its checks, and how files are read."""
 
-from hwwbell.analysis.config.loading import (
-    FIT_MODELS,
-    SHIPPED,
-    as_config,
-    load_config,
-)
+from hwwbell.analysis.config.loading import FIT_MODELS, SHIPPED, as_config, load_config
 from hwwbell.analysis.config.parts import Bootstrap, Null, Observable, Test
 from hwwbell.analysis.config.variations import Alternative
 from hwwbell.analysis.config.whole import STATE, Config

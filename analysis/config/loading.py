@@ -7,11 +7,7 @@ from hwwbell.analysis.config.whole import Config
 from hwwbell.errors import HwwbellError
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.samples.patterns import anchored
-from hwwbell.settings import (
-    read_yaml,
-    suggestion,
-    validate,
-)
+from hwwbell.settings import read_yaml, suggestion, validate
 
 __all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "load_config"]
 

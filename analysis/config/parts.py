@@ -6,12 +6,7 @@ import pydantic
 
 from hwwbell.physics.separable_states import MassGrid
 from hwwbell.processors.regions import MAX_BINS, Edges
-from hwwbell.settings import (
-    Luminosity,
-    Name,
-    Positive,
-    Settings,
-)
+from hwwbell.settings import Luminosity, Name, Positive, Settings
 
 __all__ = [
     "Bootstrap",

@@ -33,9 +33,7 @@ from hwwbell.physics.cuts import Preselection, features_in, overlap
 from hwwbell.physics.expressions import CONSTANTS, Expression
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.own_features import BUILT_IN, columns_in, in_order
-from hwwbell.physics.variations import (
-    Variation,
-)
+from hwwbell.physics.variations import PeriodName, Variation
 from hwwbell.processors.regions import Region
 from hwwbell.samples.corrections import AnyCorrection
 from hwwbell.samples.corrections.lookup import Correction
@@ -44,14 +42,7 @@ from hwwbell.samples.extras import is_truth
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.periods import Period, check_periods
 from hwwbell.samples.response import Response
-from hwwbell.settings import (
-    Luminosity,
-    Name,
-    Positive,
-    Seconds,
-    Settings,
-    suggestion,
-)
+from hwwbell.settings import Luminosity, Name, Positive, Seconds, Settings, suggestion
 
 __all__ = ["STATE", "Config"]
 
@@ -82,7 +73,7 @@ class Config(Settings):
         (0.0, 55.0)
     """
 
-    periods: Annotated[dict[Name, Period], pydantic.Field(max_length=50)] = {}
+    periods: Annotated[dict[PeriodName, Period], pydantic.Field(max_length=50)] = {}
     """Periods of data taking. With them, each dataset names its `period`."""
     luminosity: Luminosity = pydantic.Field(None, validate_default=True)
     """Per fb. It is required, unless there are `periods`, whose sum it is."""

@@ -19,7 +19,7 @@ from hwwbell.physics.spin_weights import Generated
 from hwwbell.physics.variations import Survey
 from hwwbell.processors.labels import NOMINAL, SIDES
 from hwwbell.samples import record
-from hwwbell.samples.datasets import Dataset, OpenDataset, by_generation, settle
+from hwwbell.samples.datasets import Dataset, OpenDataset, by_generation, generated_process, settle
 from hwwbell.samples.extras import Extras
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import list_files, open_files
@@ -38,7 +38,7 @@ __all__ = [
     "Inputs",
     "Listed",
     "Part",
-    "check_readings",
+    "check_together",
     "list_inputs",
     "settle_parts",
     "try_first_files",
@@ -224,8 +224,37 @@ def settle_parts(config: Config, listed: Listed, sources: Sequence[Source]) -> l
     return [Part(name, listed.label, each, listed.varied, null, period) for each in datasets]
 
 
-def check_readings(config: Config, listing: list[Listed], sources: list[list[Source]]) -> None:
-    """Fail if a shared key of `reading` applies to no file. `sources` are each dataset's."""
+def _refuse_repeated_processes(listing: list[Listed], sources: list[list[Source]]) -> None:
+    """Each dataset is scaled to its whole cross section, so two of one process double it."""
+    first_with: dict[str, tuple[Listed, Source]] = {}
+    for listed, own in zip(listing, sources, strict=True):
+        dataset = listed.dataset
+        if (
+            listed.is_data
+            or dataset.cross_section
+            or dataset.scale != 1
+            or isinstance(dataset.sum_of_weights, float)
+        ):
+            continue  # the user has said what share it is
+        for source in own:
+            if not (process := generated_process(source)):
+                continue
+            use = digest(listed.sample, listed.label, listed.state, dataset.period, process)
+            other, other_source = first_with.setdefault(use, (listed, source))
+            if other is not listed:
+                raise HwwbellError(
+                    f"{source.path}: is of the same process as {other_source.path}, in another "
+                    f"dataset of '{listed.sample}', so it would count twice; list both under one "
+                    "'files', which pools them"
+                )
+
+
+def check_together(config: Config, listing: list[Listed], sources: list[list[Source]]) -> None:
+    """Fail if a shared key of `reading` applies to no file, or a process would count twice.
+
+    `sources` are each dataset's opened files.
+    """
+    _refuse_repeated_processes(listing, sources)
     if config.reading.given:
         uncut = open_files(config.tomography or (), config.reading)
         require_used(config.reading, [*itertools.chain(*sources), *uncut])

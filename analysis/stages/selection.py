@@ -9,7 +9,7 @@ from distributed import Client
 
 from hwwbell.analysis.config import CHUNK_SIZE, Config
 from hwwbell.analysis.stages.blinding import blind_cuts
-from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, check_readings, settle_parts
+from hwwbell.analysis.stages.inputs import Inputs, Listed, Part, check_together, settle_parts
 from hwwbell.analysis.stages.normalisation import Cutflow, normalise
 from hwwbell.analysis.stages.part_variations import check_flavours, check_jets, check_true_met
 from hwwbell.analysis.stages.repeats import refuse_copies, repeated_entries
@@ -168,7 +168,7 @@ def _select_files(selector: Selector, listing: list[Listed]) -> tuple[list[Part]
     selector.check_tables(all_files)
     sources = selector.describe(all_files)
     sources_of = [[sources[file.stem] for file in files.values()] for files in files_of]
-    check_readings(config, listing, sources_of)
+    check_together(config, listing, sources_of)
 
     parts, pieces, whole_files = list[Part](), list[Piece](), list[FilePart]()
     for listed, files, own_sources in zip(listing, files_of, sources_of, strict=True):

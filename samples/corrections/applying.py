@@ -63,6 +63,7 @@ class Corrections:
         """The corrected record. Its alternative `weights` are corrected too."""
         fields = {name: read.events[name] for name in read.events.fields}
         fields["generator_weight"] = record.generator_weight(read.events)
+        fields[record.UNCORRECTED] = fields["weight"]
         weight, factors = record.flat(fields["weight"]), self._factors(read)
         for name in {"weight", *weights}:
             fields[name] = record.flat(fields[name]) * _product(factors)

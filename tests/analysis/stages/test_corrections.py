@@ -288,3 +288,31 @@ def test_met_filters_apply_by_default(tmp_path):
     events = EVENTS["early"] | {"Flag_BadPFMuonFilter": EVENTS["early"]["HLT_Other"]}
     (source,) = hwwbell.open_files(nano.saved(tmp_path / "flags.root", events))
     assert ak.all((ak.num(source.read(0, nano.EVENTS).lepton_pt) == 2) == events["HLT_Other"])
+
+
+def test_the_same_simulation_cannot_serve_two_periods(client, settings, folder):
+    twice = changed(settings, "backgrounds.1.files", settings["backgrounds"][0]["files"])
+    with pytest.raises(hwwbell.HwwbellError, match="holds the same simulated events"):
+        nano.filled(client, nano.config(**twice), folder, chunk_size=250)
+
+
+def test_files_without_selected_events_add_nothing(client, settings, templates, folder):
+    events = nano.nano_events(2, count=10)
+    untriggered = events | {"HLT_IsoMu24": ~events["HLT_IsoMu24"]}
+    empty = {name: values[:0] for name, values in events.items()}
+    more = [
+        nano.dataset(folder / f"{name}.root", own, period="early")
+        for name, own in {"untriggered": untriggered, "empty": empty}.items()
+    ]
+    config = nano.config(**settings | {"backgrounds": [*settings["backgrounds"], *more]})
+    found = nano.filled(client, config, folder, chunk_size=250)["all-met/ww/nominal"]
+    assert nano.counts(found) == pytest.approx(templates.sums("ww").values)
+
+
+def test_a_period_may_be_a_bare_year():
+    config = hwwbell.load_config(
+        periods={2018: {"luminosity": 60}},
+        samples={"hww": {"role": "signal", "datasets": [{"files": "a", "period": 2018}]}},
+        variations={"a": {"kind": "rate", "size": 0.1, "periods": [2018], "correlated": False}},
+    )
+    assert (config.luminosity, list(config.variations)) == (60, ["a_2018"])

@@ -302,3 +302,16 @@ def test_a_damaged_table_of_the_users_is_an_error(preselected, bundled, tmp_path
     path.write_bytes(damaged)
     with pytest.raises(hwwbell.HwwbellError, match=r"mine\.parquet: .*(CRC|checksum)"):
         preselected({"files": str(path)})
+
+
+def test_two_samples_of_one_process_are_pooled_and_not_added(small):
+    def check(*datasets):
+        return hwwbell.check(small(samples={"ww": {"datasets": datasets}}))["datasets"]
+
+    one, more, tau = (str(BUNDLE_FOLDER / x / "0000.parquet") for x in ("ww", "ww_more", "ww_tau"))
+    with pytest.raises(hwwbell.HwwbellError, match="would count twice; list both under one"):
+        check({"files": one}, {"files": more})
+    with pytest.raises(hwwbell.HwwbellError, match="list them as separate datasets"):
+        check({"files": [one, tau]})
+    assert len(check({"files": [one, more]}, {"files": tau})) == 5
+    assert len(check({"files": one, "scale": 0.5}, {"files": more, "scale": 0.5})) == 5

@@ -79,3 +79,11 @@ def test_a_missing_value_is_in_no_bin(client, datasets, tmp_path):
     config = nano.config(*datasets, observable="x", features={"x": "leading_jet_pt"})
     with pytest.raises(hwwbell.HwwbellError, match=r"features\.x: is not a number"):
         nano.filled(client, config, tmp_path)
+
+
+def test_columns_pass_through_the_detector_response(client, datasets, tmp_path):
+    other = [nano.signal(tmp_path / "other.parquet", 300)]
+    config = nano.config(datasets[0], other, features=FEATURES, detector={})
+    found = hwwbell.events(config, tmp_path / "out", columns=["met_pt"], cluster=client)["ww"]
+    assert found.mine.to_numpy() == pytest.approx(found.met + 10, rel=1e-6)
+    assert ak.std(found.met - found.input.met_pt) > 1
