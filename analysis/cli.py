@@ -184,9 +184,15 @@ def study(
 
 
 @app.command()
-def export(workspace: WorkspaceFile, output: Folder, measurement: Measurement = None) -> None:
-    """Write a workspace as HistFactory XML and ROOT, for hist2workspace."""
-    print(hwwbell.export(workspace, output, measurement=measurement))
+def export(
+    source: Annotated[Path, typer.Argument(help="A pyhf workspace, or the folder of a run.")],
+    output: Folder,
+    measurement: Measurement = None,
+    hepdata: Annotated[bool, typer.Option("--hepdata", help="A run, for HEPData.")] = False,
+    tables: Annotated[bool, typer.Option("--tables", help="A run, as LaTeX and CSV.")] = False,
+) -> None:
+    """Write a workspace as HistFactory XML and ROOT, or a run for HEPData or as tables."""
+    print(hwwbell.export(source, output, measurement=measurement, hepdata=hepdata, tables=tables))
 
 
 @app.command()

@@ -1,21 +1,52 @@
 """What a run will read and write. Planning finds most mistakes, and needs no cluster."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import FitModel, read_fit_model
-from hwwbell.analysis.stages.channels import check_models, fits_of, observable_of
+from hwwbell.analysis.stages.channels import (
+    check_models,
+    control_regions,
+    fits_of,
+    observable_of,
+    plot_channels,
+)
 from hwwbell.analysis.stages.inputs import Listed, list_inputs, try_first_files
 from hwwbell.analysis.storage.output_folder import check_writable
 from hwwbell.analysis.storage.recognition import FIGURES
 from hwwbell.analysis.storage.work_folder import refuse_cached_inputs
+from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version, digest
 from hwwbell.samples.patterns import list_files, open_files
 from hwwbell.samples.sources import fingerprint
 
 __all__ = ["Plan", "make_plan"]
+
+
+def _figure_names(config: Config) -> list[str]:
+    """The figures that a run may draw. Two with the same name are an error."""
+    fitted = {
+        (observable_of(config, fit.name, region), region)
+        for fit in fits_of(config)
+        for region in fit.regions
+    }
+    names = [*FIGURES, *(f"{observable}_{region}" for observable, region in fitted)]
+    names += [f"data_mc_{plot.region}_{plot.observable}" for plot in plot_channels(config)]
+    names += [f"{stage}_{test.key}" for test in config.tests for stage in ("prefit", "postfit")]
+    names += {f"templates_{name}" for name in config.plots.drawn(config.variations)}
+    if control_regions(config):
+        names += [
+            f"validation_{x}" for x in config.regions if config.regions[x].role == "validation"
+        ]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise HwwbellError(
+                f"two figures would both be '{name}.pdf'; rename a region or feature"
+            )
+    return names
 
 
 @dataclass(frozen=True)
@@ -40,11 +71,9 @@ class Plan:
     def _outputs(self) -> Iterator[str]:
         """The paths in the output folder that can be told before the run."""
         yield from ("results.json", "report.html", "histograms.root", "scores.json")
-        yield from (f"figures/{name}.pdf" for name in FIGURES)
+        yield from (f"figures/{name}.pdf" for name in _figure_names(self.config))
         for fit in fits_of(self.config):
             yield from (f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json")
-            for region in fit.regions:
-                yield f"figures/{observable_of(self.config, fit.name, region)}_{region}.pdf"
 
     def refuse_losses(self, output: Path) -> None:
         """Fail if the run would overwrite or delete an input, or a file that is not hwwbell's."""

@@ -9,9 +9,14 @@ from hwwbell.physics.labels import RANGES
 from hwwbell.processors.regions import Edges
 from hwwbell.settings import Name, Positive, Settings, suggestion
 
-__all__ = ["MAIN_FEATURES", "Plots", "TemplateCleaning"]
+__all__ = ["SCORE_INPUTS", "Plots", "TemplateCleaning"]
 
 MAIN_FEATURES = ("mll", "mt")
+SCORE_INPUTS = (
+    *("leading_pt", "subleading_pt", "met", "mll", "ptll", "mt", "pt_total"),
+    *("leading_mt", "subleading_mt", "dphi_ll", "deta_ll", "n_jets", "n_btags"),
+)
+"""The inputs of the score's networks that are features."""
 Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
 
@@ -30,12 +35,13 @@ class Plots(Settings):
     """What is plotted in each of `regions`: features, `score`, `i3` and the other angular
     observables. What a test fits in a region is plotted there in any case."""
     score_inputs: bool = False
-    """Also plot the features that the learned score takes."""
+    """Also plot the 13 features that are among the inputs of the learned score."""
     regions: Annotated[Names, pydantic.Field(min_length=1)] | None = None
     """Where `features` are plotted; in all regions by default."""
     bins: dict[Name, Edges] = {}
-    """Edges, by feature. By default those under `observables`, or else up to 20 equal bins within
-    the region's cuts. Events beyond the edges join the outer bins."""
+    """Edges, by feature. By default a fit's own, or up to 20 equal bins within the region's
+    cuts; for `i3` and your own features, those under `observables`. Events beyond the edges join
+    the outer bins."""
     variations: Literal["all"] | Names = ()
     """The variations whose up and down templates are drawn, for the first test."""
     experiment: Literal["ATLAS", "CMS"] | None = None
@@ -45,9 +51,14 @@ class Plots(Settings):
     energy: Positive | None = None
     """The centre-of-mass energy, in TeV, to write beside the luminosity."""
 
+    @property
+    def requested(self) -> tuple[str, ...]:
+        """What is plotted in each of `regions`."""
+        return tuple(dict.fromkeys(self.features + (SCORE_INPUTS if self.score_inputs else ())))
+
     @pydantic.model_validator(mode="after")
     def _all_keys_apply(self) -> Self:
-        if self.regions and not (self.features or self.score_inputs):
+        if self.regions and not self.requested:
             raise ValueError("'regions' has no effect without 'features'")
         if "score" in self.bins:
             raise ValueError("bins: the score has the bins of its fit")
@@ -70,6 +81,8 @@ class Plots(Settings):
         _require_known("plots.bins", self.bins, features)
         _require_known("plots.regions", self.regions or (), regions)
         _require_known("plots.variations", self.drawn(variations), variations)
+        for name in self.bins.keys() - set(self.requested):
+            raise ValueError(f"plots.bins: '{name}' is not under 'plots.features'")
         if "score" in self.features and not has_score:
             raise ValueError("plots.features: no test has the observable 'score'")
         for name in self.features:

@@ -46,15 +46,17 @@ WITHOUT_UNIT = {
 }
 SYMBOLS = IN_GEV | IN_RADIANS | WITHOUT_UNIT
 
-COUNTED = ("n_jets", "n_btags")
+COUNTED = ("n_jets", "n_central_jets", "n_btags", "n_electrons", "same_sign")
 """The features that are whole numbers."""
 RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("met", "mll", "ptll", "pt_total", "leading_mt", "subleading_mt"), (0, 200)),
-    **dict.fromkeys(("dphi_ll", "leading_dphi_met", "subleading_dphi_met"), (0, pi)),
+    **dict.fromkeys(("dphi_ll", "dphi_ll_met", "leading_dphi_met", "subleading_dphi_met"), (0, pi)),
     **dict.fromkeys(("pt_ratio", "pt_asymmetry", "centrality", "mll_over_mt"), (0, 1)),
     **dict.fromkeys(("leading_eta", "subleading_eta"), (-2.5, 2.5)),
     **dict.fromkeys(("deta_ll", "dr_ll"), (0, 4)),
-    **dict.fromkeys(COUNTED, (0, 6)),
+    **dict.fromkeys(("n_jets", "n_central_jets", "n_btags"), (0, 6)),
+    "n_electrons": (0, 3),
+    "same_sign": (0, 2),
     "mt": (0, 300),
     "ht": (0, 400),
     "leading_pt": (20, 170),

@@ -1,4 +1,4 @@
-"""Signal and control regions."""
+"""Signal, control and validation regions."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -34,9 +34,10 @@ Edges = Annotated[
 class Region(Settings):
     """A part of the preselected events."""
 
-    role: Literal["signal", "control"] = "signal"
+    role: Literal["signal", "control", "validation"] = "signal"
     """A signal region histograms the test's observable. Until `unblind`, the data events that
-    pass the `cuts` of a tested one reach no output."""
+    pass the `cuts` of a tested one reach no output. A validation region is never fitted: the fit
+    of the control regions predicts it."""
     label: str | None = None
     """What figures and tables call it; its name by default."""
     cuts: RegionCuts = {}
@@ -45,7 +46,7 @@ class Region(Settings):
     bdt: bool = False
     """Also require the paper's boosted-tree selection."""
     feature: str | None = None
-    """What a control region histograms. Without it, the region is one bin."""
+    """What a control or validation region histograms. Without it, the region is one bin."""
     bins: Edges | None = None
     """The edges for `feature`. Events beyond them join the outer bins."""
 
@@ -54,7 +55,7 @@ class Region(Settings):
         if (self.feature is None) != (self.bins is None):
             raise ValueError("'feature' and 'bins' go together")
         if self.feature and self.role == "signal":
-            raise ValueError("'feature' and 'bins' are for a region with 'role: control'")
+            raise ValueError("'feature' and 'bins' are for 'role: control' or 'role: validation'")
         return self
 
     def contains(self, events: Dileptons, event_id: Array, models: Path) -> Array:

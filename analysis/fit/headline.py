@@ -6,6 +6,7 @@ from typing import Any
 
 from hwwbell.analysis.fit import model_checks, witness_checks
 from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.varied_templates import varied_templates
 from hwwbell.analysis.records.diagnostics import GroupImpact
 from hwwbell.analysis.records.tests import FractionLimits, TestResult
 from hwwbell.analysis.records.validation import Validation
@@ -14,7 +15,7 @@ from hwwbell.analysis.stats.intervals import alpha_interval, expected_limits, ob
 from hwwbell.analysis.stats.model import Model
 from hwwbell.errors import HwwbellError
 
-__all__ = ["Attempt", "attempt", "completed", "extras"]
+__all__ = ["Attempt", "attempt", "completed", "extras", "tried"]
 
 
 def _best(fit: Fit) -> BestFit:
@@ -50,13 +51,14 @@ EXTRAS: dict[str, Callable[[Fit], Any]] = {
     "alpha_scan": lambda fit: _best(fit).scan(),
     "alpha_interval": lambda fit: alpha_interval(fit.written.model, fit.written.model.observed()),
     "separable_fraction_limit": _fraction_limits,
+    "varied_templates": varied_templates,
 }
 """By their fields in `Validation` and in `TestResult`, the slowest first."""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One of `EXTRAS`: its value, or why there is none."""
+    """A field of the results that a run can do without: its value, or why there is none."""
 
     field: str
     value: Any = None
@@ -73,8 +75,13 @@ def extras(null: str, toys: int) -> list[str]:
 
 def attempt(field: str, fit: Fit) -> Attempt:
     """Compute one of `EXTRAS`."""
+    return tried(field, EXTRAS[field], fit)
+
+
+def tried(field: str, function: Callable[..., Any], *arguments: Any) -> Attempt:
+    """Compute any field."""
     try:
-        return Attempt(field, EXTRAS[field](fit))
+        return Attempt(field, function(*arguments))
     except HwwbellError as error:
         return Attempt(field, failure=str(error))
 

@@ -16,6 +16,7 @@ __all__ = [
     "SHOWS",
     "SIGNAL_RATE",
     "SQUARE",
+    "STANDARD_MODEL",
     "STANDARD_TERM",
     "SUBTRACTED_TERM",
     "Hypothesis",
@@ -86,6 +87,10 @@ class Hypothesis:
     parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
     vanishing: tuple[str, ...] = ()
+
+
+STANDARD_MODEL = Hypothesis((Term(STANDARD_TERM, ENTANGLED, (POI,)),), ENTANGLED)
+"""The signal of a plot, which is tested against nothing."""
 
 
 def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:

@@ -20,10 +20,10 @@ from hwwbell.analysis.fit.hypotheses import (
 )
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Kind
 from hwwbell.analysis.fit.templates import Quarters, Templates
-from hwwbell.analysis.fit.workspaces import Built, build_workspace, sample_name
+from hwwbell.analysis.fit.workspaces import Built, build_workspace, likelihood_of, sample_name
 from hwwbell.analysis.stages.channels import channel_names
 from hwwbell.analysis.stats import surgery
-from hwwbell.analysis.stats.model import Model, Workspace, read_model
+from hwwbell.analysis.stats.model import Model, Workspace
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.storage.histogram_file import read_histograms
 from hwwbell.errors import HwwbellError
@@ -144,8 +144,7 @@ class Fit:
 
     def read(self, workspace: Workspace) -> Model:
         """The likelihood of this fit's workspace, or of an altered copy."""
-        sources = self.built.sources
-        return read_model(workspace, [x for x in sources if sources[x].group == MC_STATISTICS])
+        return likelihood_of(workspace, self.built.sources)
 
     def parameters_of(self, kind: Kind) -> Array:
         """The mask of the parameters from one kind of systematic."""

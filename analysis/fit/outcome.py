@@ -11,6 +11,7 @@ from hwwbell.analysis.fit.likelihood import Fit, Variant, as_written
 from hwwbell.analysis.fit.simulation_limits import is_resolved, limitations, noise_floor
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.tests import (
+    MIN_GOODNESS_OF_FIT,
     ChannelYields,
     EffectiveEvents,
     LuminosityScan,
@@ -24,7 +25,7 @@ from hwwbell.analysis.stats.significance import discovery, exposure_for, null_fi
 from hwwbell.analysis.stats.toys import Tally, toy_goodness_of_fit
 from hwwbell.errors import HwwbellError
 
-__all__ = ["MIN_GOODNESS_OF_FIT", "fit_folder", "observed_result", "summarise"]
+__all__ = ["GOODNESS_TOYS", "MIN_GOODNESS_OF_FIT", "fit_folder", "observed_result", "summarise"]
 
 MAX_LUMINOSITY = 1e6
 """Per fb. A significance that is not reached by then counts as never reached."""
@@ -34,7 +35,6 @@ VARIANTS: dict[str, Variant] = {
     "projected": Model.projected,
     "statistics_only": Model.statistics_only,
 }
-MIN_GOODNESS_OF_FIT = 0.05
 GOODNESS_TOYS = 1000
 
 

@@ -1,13 +1,14 @@
 """What each systematic of a fit model does to each sample."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from hwwbell.analysis.config import Alternative, Config
 from hwwbell.analysis.fit.bootstrap import bootstrap_modes
+from hwwbell.analysis.fit.cleaning import cleaned_sides
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
 from hwwbell.analysis.fit.hypotheses import Term
 from hwwbell.analysis.fit.templates import Sums, Templates
@@ -15,13 +16,14 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.variations import Slope, Weights
 
-__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "Source", "effects"]
+__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "Source", "applies", "effects"]
 
 Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
 Group = Literal["MC statistics", "detector", "theory", "rates"]
 MC_STATISTICS: Group = "MC statistics"
 NEGLIGIBLE = 0.2
 """In Poisson errors: a variation that cabinetry cannot express is left out if it is smaller."""
+ALMOST_NOTHING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,9 @@ def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator
         return nominal.values * (1 + change), nominal.values * (1 - change)
 
     if variation := config.variations.get(name):
-        if sample.process in (variation.samples or [sample.process]):
+        if sides := cleaned_sides(channel, sample.process, template, name):
             is_theory = isinstance(variation, Slope | Weights | Alternative)
             group = variation.group or ("theory" if is_theory else "detector")
-            sides = channel.varied(sample.process, template, name)
             yield Effect(Source(name, "variation", group), sides=sides)
     elif name == UNFOLDING and channel.observable == "i3":
         sides = relative(channel.unfolding_residual(sample.process))
@@ -110,12 +111,38 @@ def _can_be_written(effect: Effect, sample: FitSample, channel: Templates) -> bo
     return False
 
 
-def effects(systematic: Entry, sample: FitSample, channel: Templates) -> list[Effect]:
-    """The parameters that `systematic` stands for in `sample`, each with its templates."""
-    in_region = channel.region in names_in(systematic, "Regions", [channel.region])
-    if not in_region or sample.process not in names_in(systematic, "Samples", [sample.process]):
+def _without_change_of_sign(effect: Effect, sample: FitSample, channel: Templates) -> Effect:
+    """The effect, with a side that would take all of a sample away leaving almost nothing."""
+    assert effect.sides
+    nominal = sample.sums(channel).values
+    up, down = (
+        x if x.sum() * nominal.sum() > 0 else ALMOST_NOTHING * nominal for x in effect.sides
+    )
+    return replace(effect, sides=(up, down))
+
+
+def applies(systematic: Entry, process: str, channel: Templates) -> bool:
+    """Whether the fit model, and the variation if it is one, let it change a sample there."""
+    variation = channel.config.variations.get(systematic["Name"])
+    return (
+        channel.region in names_in(systematic, "Regions", [channel.region])
+        and process in names_in(systematic, "Samples", [process])
+        and process in ((variation and variation.samples) or [process])
+    )
+
+
+def effects(
+    systematic: Entry, sample: FitSample, channel: Templates, *, strict: bool = True
+) -> list[Effect]:
+    """The parameters that `systematic` stands for in `sample`, each with its templates.
+
+    Unless `strict`, a sample with too few events for its variations is no error: it may be plotted.
+    """
+    if not applies(systematic, sample.process, channel):
         return []
     if is_flat(systematic):
         return list(_flat_effects(systematic, sample, channel.config))
     found = _shape_effects(systematic["Name"], sample, channel)
+    if not strict:
+        found = (_without_change_of_sign(effect, sample, channel) for effect in found)
     return [effect for effect in found if _can_be_written(effect, sample, channel)]

@@ -9,16 +9,23 @@ from ruamel.yaml import YAML
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import Entry, FitModel, names_in, parameter_of, unused_name
-from hwwbell.analysis.fit.hypotheses import MINUS_ONE, POI, STANDARD_TERM, Hypothesis, Term
+from hwwbell.analysis.fit.hypotheses import (
+    MINUS_ONE,
+    POI,
+    STANDARD_MODEL,
+    STANDARD_TERM,
+    Hypothesis,
+    Term,
+)
 from hwwbell.analysis.fit.large_bins import Scaling, scaling
-from hwwbell.analysis.fit.systematics import Effect, FitSample, Source, effects
+from hwwbell.analysis.fit.systematics import MC_STATISTICS, Effect, FitSample, Source, effects
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.stats.model import Workspace, read_model
+from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_json
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Built", "build_workspace", "sample_name"]
+__all__ = ["Built", "build_workspace", "likelihood_of", "sample_name", "standard_model"]
 
 TEMPLATE_FOLDER = "histograms"
 """Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
@@ -41,6 +48,11 @@ class Built:
     """By region, the factor on each bin's data and templates."""
     files: dict[str, bytes]
     """`workspace.json`, `cabinetry.yaml` and the templates, by their paths in the fit's folder."""
+
+
+def likelihood_of(workspace: Workspace, sources: dict[str, Source]) -> Model:
+    """A workspace's likelihood, which knows from its `sources` what stands for MC statistics."""
+    return read_model(workspace, [x for x in sources if sources[x].group == MC_STATISTICS])
 
 
 def sample_name(config: Config, term: str) -> str:
@@ -144,12 +156,15 @@ class _Builder:
     def add_channel(self, channel: Templates) -> None:
         """Save the nominal and varied templates of every sample that has events in `channel`."""
         present = [sample for sample in self.samples if sample.sums(channel).values.any()]
+        is_test = self.hypothesis is not STANDARD_MODEL
+        if not is_test and self.samples[0] not in present:
+            present.insert(0, self.samples[0])  # a workspace needs a sample that has alpha
         entries: dict[str, Entry] = {}
         for sample, errors in zip(present, self._mc_errors(channel, present), strict=True):
             self.regions_of.setdefault(sample.name, []).append(channel.region)
             self.save(channel, sample.name, sample.sums(channel).values, errors)
             for given in self.model["Systematics"]:
-                for effect in effects(given, sample, channel):
+                for effect in effects(given, sample, channel, strict=is_test):
                     entry = self._systematic_entry(given, effect, channel.region)
                     entries.setdefault(entry["Name"], entry)["Samples"].append(sample.name)
                     for side, values in zip(SIDES, effect.sides or (), strict=False):
@@ -236,20 +251,24 @@ class _Builder:
             "Systematics": self.systematics + carry_values,
         }
 
-    def workspace(self, configuration: FitModel) -> Workspace:
-        """What cabinetry builds. Until unblinding, its data are its own expectation."""
+    def build(self, configuration: FitModel, data: list[Array]) -> Workspace:
+        """What cabinetry builds, with `data` as the counts of each channel."""
         from cabinetry import templates, workspace  # takes seconds, and only workers need it
 
-        for channel in self.channels:
-            counts = channel.sums(self.data).values if self.config.unblind else channel.total()
+        for channel, counts in zip(self.channels, data, strict=True):
             self.save(channel, self.data, counts)
         general = configuration["General"] | {"HistogramFolder": str(self.templates)}
         located = configuration | {"General": general}
         if any("Smoothing" in systematic for systematic in self.systematics):
             templates.postprocess(located)
-        built = workspace.build(located, with_validation=False)
-        if not self.config.unblind:
-            self._observe_expectation(built)
+        return workspace.build(located, with_validation=False)
+
+    def workspace(self, configuration: FitModel) -> Workspace:
+        """The workspace of a fit. Until unblinding, its data are its own expectation."""
+        if self.config.unblind:
+            return self.build(configuration, [x.sums(self.data).values for x in self.channels])
+        built = self.build(configuration, [channel.total() for channel in self.channels])
+        self._observe_expectation(built)
         return built
 
     def _observe_expectation(self, workspace: Workspace) -> None:
@@ -293,3 +312,14 @@ def build_workspace(
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     scales = {region: scale for region, (scale, _) in builder.scalings.items()}
     return Built(workspace, builder.sources, scales, files)
+
+
+def standard_model(channels: list[Templates], model: FitModel) -> Model:
+    """The Standard Model's expectation in any channels, with the uncertainties that a fit would
+    give them. It has no observations."""
+    with tempfile.TemporaryDirectory() as scratch:
+        builder = _Builder(STANDARD_MODEL, channels, model, Path(scratch), scaled=False)
+        for channel in channels:
+            builder.add_channel(channel)
+        no_data = [np.zeros(len(channel.edges) - 1) for channel in channels]
+        return likelihood_of(builder.build(builder.configuration(), no_data), builder.sources)

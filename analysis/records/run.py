@@ -3,6 +3,7 @@
 from typing import Any
 
 from hwwbell.analysis.records.base import OpenRecord, Record
+from hwwbell.analysis.records.comparisons import Comparison, ControlFit
 from hwwbell.analysis.records.state import StateResult
 from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.records.tests import TestResult
@@ -72,6 +73,12 @@ class StoredRegion(Labelled):
     bdt: bool
 
 
+class StoredPlots(OpenRecord):
+    experiment: str | None = None
+    label: str = ""
+    energy: float | None = None
+
+
 class StoredConfig(OpenRecord):
     """A configuration as any release stored it."""
 
@@ -80,6 +87,7 @@ class StoredConfig(OpenRecord):
     variations: dict[str, Labelled]
     yields: dict[str, Any] | None
     detector: dict[str, Any] | None = None
+    plots: StoredPlots = StoredPlots()
 
 
 class StageTime(Record):
@@ -116,6 +124,10 @@ class Fits(Record):
     """The checks of the headline."""
     state: StateResult | None
     """The measured spin state, if the configuration asks for it."""
+    data_mc: list[Comparison] = []
+    """The distributions that are compared with data, before any fit."""
+    control_fit: ControlFit | None = None
+    """If a test has control regions."""
     failed_fits: list[str] = []
     """The diagnostics and checks that are incomplete because a fit did not converge."""
 

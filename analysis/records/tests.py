@@ -3,9 +3,11 @@
 from typing import Literal
 
 from hwwbell.analysis.records.base import Record
+from hwwbell.analysis.records.comparisons import Cleaning, Comparison, VariedRegion
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
 __all__ = [
+    "MIN_GOODNESS_OF_FIT",
     "ChannelYields",
     "ClosestState",
     "EffectiveEvents",
@@ -15,6 +17,9 @@ __all__ = [
     "Observed",
     "TestResult",
 ]
+
+MIN_GOODNESS_OF_FIT = 0.05
+"""Under this p-value, a model counts as not describing the data."""
 
 
 class EffectiveEvents(Record):
@@ -166,6 +171,12 @@ class TestResult(Record):
     """Z against luminosity."""
     channels: list[ChannelYields]
     """The histograms that are fitted."""
+    prefit: list[Comparison] = []
+    """Each region before the fit, with errors."""
+    postfit: list[Comparison] = []
+    """The same after the fit, which is one of Asimov data until they are unblinded."""
+    cleaning: Cleaning | None = None
+    """If `templates` asks for smoothing or pruning."""
     closest_state: ClosestState | None = None
     """Against `separable`, the state that the workspace has as its null."""
     observed: Observed | None = None
@@ -184,3 +195,5 @@ class TestResult(Record):
     """The 68% profile-likelihood interval. An end beyond alpha's bounds is null."""
     separable_fraction_limit: FractionLimits | None = None
     """Limits on the null's share of the signal."""
+    varied_templates: dict[str, list[VariedRegion]] = {}
+    """By each variation that `plots.variations` names."""

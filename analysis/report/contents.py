@@ -14,6 +14,8 @@ class Planned(NamedTuple):
     function: str
     """Its name in `figures.DRAWERS`."""
     arguments: tuple[Any, ...]
+    experiment: str | None = None
+    """Whose style it is drawn in."""
 
 
 def stacks(results: RunRecord) -> dict[str, tuple[TestResult, ChannelYields]]:
@@ -24,6 +26,24 @@ def stacks(results: RunRecord) -> dict[str, tuple[TestResult, ChannelYields]]:
             if channel.observable != "count":
                 found.setdefault(f"{channel.observable}_{channel.region}", (test, channel))
     return found
+
+
+def _distributions(results: RunRecord) -> dict[str, tuple[Any, ...]]:
+    """The figures that carry the experiment's label: each one's function, and what it shows."""
+    shown = {f"data_mc_{x.region}_{x.observable}": ([x], "Pre-fit") for x in results.data_mc}
+    for test in results.tests:
+        shown[f"prefit_{test.name}"] = test.prefit, "Pre-fit"
+        shown[f"postfit_{test.name}"] = test.postfit, "Post-fit"
+    if fit := results.control_fit:
+        shown["control_fit"] = fit.regions, "Fit of the control regions"
+        shown |= {f"validation_{x.region}": ([x], "Predicted, not fitted") for x in fit.validation}
+    figures: dict[str, tuple[Any, ...]] = {
+        name: ("comparison", regions, stage) for name, (regions, stage) in shown.items() if regions
+    }
+    for name, regions in results.headline.varied_templates.items():
+        if any(region.samples for region in regions):
+            figures[f"templates_{name}"] = "varied_templates", name
+    return figures
 
 
 def figure_plan(results: RunRecord) -> dict[str, Planned]:
@@ -42,4 +62,9 @@ def figure_plan(results: RunRecord) -> dict[str, Planned]:
     }
     plan = {name: Planned(name, (results,)) for name, content in needs.items() if content}
     plan |= {name: Planned("stack", (results, *shown)) for name, shown in stacks(results).items()}
+    experiment = results.provenance.configuration.plots.experiment
+    for name, (function, *arguments) in _distributions(results).items():
+        plan[name] = Planned(function, (results, *arguments), experiment)
+    if results.control_fit and results.control_fit.pulls:
+        plan["control_pulls"] = Planned("control_pulls", (results,))
     return plan | {f"study_{key}": Planned("study", (x,)) for key, x in results.studies.items()}

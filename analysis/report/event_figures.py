@@ -9,33 +9,22 @@ from matplotlib.figure import Figure
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.report.labels import Labels
-from hwwbell.analysis.report.style import COLOURS, step
+from hwwbell.analysis.report.style import COLOURS, SIGNAL_COLOUR, sample_colours, step
 from hwwbell.analysis.report.wording import cutflow_rows
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
 
 __all__ = ["closure", "cutflow", "gell_mann", "stack"]
 
-SIGNAL_COLOUR, TRUTH_COLOUR, BACKGROUND_COLOURS = COLOURS[0], "0.8", COLOURS[2:]
+TRUTH_COLOUR = "0.8"
 SMALLEST_PRINTED = 0.015
 """Smaller elements of the Gell-Mann matrix are noise, and get no number."""
-
-
-def _colours(results: RunRecord) -> dict[str, str]:
-    samples = results.provenance.configuration.samples
-    colours = {
-        name: SIGNAL_COLOUR if x.role == "signal" else "black" for name, x in samples.items()
-    }
-    backgrounds = [name for name, sample in samples.items() if sample.role == "background"]
-    for index, name in enumerate(backgrounds):
-        colours[name] = BACKGROUND_COLOURS[index % len(BACKGROUND_COLOURS)]
-    return colours
 
 
 def cutflow(results: RunRecord) -> Figure:
     """Expected events after each cut, up to the headline's first region."""
     rows = cutflow_rows(results, results.headline.regions[0])
-    figure, colours = Figure((8, 4.8), layout="constrained"), _colours(results)
+    figure, colours = Figure((8, 4.8), layout="constrained"), sample_colours(results)
     axes, edges = figure.subplots(), np.arange(len(rows) + 1)
     for name, label in Labels(results.provenance.configuration).samples.items():
         values = [events.get(name, np.nan) for _, events in rows]
@@ -108,7 +97,7 @@ def closure(results: RunRecord) -> Figure:
 
 def stack(results: RunRecord, test: TestResult, channel: ChannelYields) -> Figure:
     """One channel of a test: the stack with both hypotheses, and their ratio."""
-    labels, colours = Labels(results.provenance.configuration), _colours(results)
+    labels, colours = Labels(results.provenance.configuration), sample_colours(results)
     edges, widths = np.array(channel.edges), np.diff(channel.edges)
     backgrounds = list(channel.backgrounds)[::-1]
     layers = np.cumsum([*(channel.backgrounds[x] for x in backgrounds), channel.entangled], axis=0)

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 import matplotlib
 from matplotlib.figure import Figure
 
-from hwwbell.analysis.report import event_figures, fit_figures, study_figures
+from hwwbell.analysis.report import comparison_figures, event_figures, fit_figures, study_figures
 from hwwbell.analysis.report.contents import Planned
-from hwwbell.analysis.report.style import STYLE
+from hwwbell.analysis.report.style import style_of
 
 __all__ = ["DRAWERS", "as_png_and_pdf", "displayable"]
 
 DRAWERS: dict[str, Callable[..., Figure]] = {
     name: getattr(module, name)
-    for module in (event_figures, fit_figures, study_figures)
+    for module in (comparison_figures, event_figures, fit_figures, study_figures)
     for name in module.__all__
 }
 DRAWING = threading.Lock()
@@ -26,7 +26,7 @@ DRAWING = threading.Lock()
 @contextmanager
 def _drawn(planned: Planned) -> Iterator[Figure]:
     """Yield the figure, with the report's style in force for the block alone."""
-    with DRAWING, matplotlib.rc_context(STYLE):
+    with DRAWING, matplotlib.rc_context(style_of(planned.experiment)):
         yield DRAWERS[planned.function](*planned.arguments)
 
 

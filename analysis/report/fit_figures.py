@@ -12,7 +12,15 @@ from hwwbell.analysis.report.labels import NULLS, Labels
 from hwwbell.analysis.report.style import COLOURS
 from hwwbell.analysis.report.wording import luminosity_text
 
-__all__ = ["alpha_scan", "closest_state", "correlations", "luminosity_scan", "pulls", "ranking"]
+__all__ = [
+    "alpha_scan",
+    "closest_state",
+    "control_pulls",
+    "correlations",
+    "luminosity_scan",
+    "pulls",
+    "ranking",
+]
 
 RANKED = 15
 MAX_CORRELATED = 25
@@ -76,6 +84,25 @@ def pulls(results: RunRecord) -> Figure:
     reach = np.max(1.1 * np.abs([*best, *under_null]), initial=2)
     axes.set(xlabel="Pull [pre-fit standard deviations]", xlim=(-reach, reach))
     figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def control_pulls(results: RunRecord) -> Figure:
+    """The systematics, and the free rates with their values, after the control-region fit."""
+    assert results.control_fit
+    shown = [pull for pull in results.control_fit.pulls if not pull.mc_statistics]
+    shown.sort(key=lambda pull: pull.constrained)
+    figure, axes = _parameter_rows(results, shown)
+    for row, pull in enumerate(shown):
+        if pull.constrained:
+            axes.errorbar(pull.value, row, xerr=pull.error, fmt="ko")
+        else:
+            axes.text(0, row, f"{pull.value:.3f} ± {pull.error:.3f}", ha="center", va="center")
+    axes.axvspan(-1, 1, color="0.9", zorder=0)
+    reach = max([2, *(abs(pull.value) + pull.error for pull in shown if pull.constrained)])
+    axes.set(xlabel="Pull [pre-fit standard deviations]", xlim=(-reach, reach))
+    is_asimov = results.control_fit.regions[0].data_kind == "asimov"
+    axes.set_title(f"Fit of the control regions to {'Asimov data' if is_asimov else 'data'}")
     return figure
 
 

@@ -7,7 +7,7 @@ from hwwbell.analysis.records.run import StoredConfig
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.physics.labels import SYMBOLS, symbol
 
-__all__ = ["NULLS", "QUANTITIES", "Labels"]
+__all__ = ["DATA_LABELS", "NULLS", "QUANTITIES", "Labels"]
 
 NULLS = {
     "separable": "any separable state",
@@ -15,6 +15,7 @@ NULLS = {
     "longitudinal": "two longitudinal Ws",
     "product": "an uncorrelated state",
 }
+DATA_LABELS = {"observed": "Data", "asimov": "Asimov data"}
 QUANTITIES = {
     "longitudinal_fraction": "Longitudinal fraction",
     "i3_xy": "I₃ in the xy plane",

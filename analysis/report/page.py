@@ -8,7 +8,7 @@ from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import RunRecord
-from hwwbell.analysis.report import labels, wording
+from hwwbell.analysis.report import labels, tables, wording
 from hwwbell.analysis.report.contents import figure_plan, stacks
 from hwwbell.files import json_bytes
 from hwwbell.processors.workers import share
@@ -37,6 +37,7 @@ def report_files(client: Client, results: RunRecord) -> dict[str, bytes]:
         figures={name: base64.b64encode(png).decode() for name, (png, _) in drawn.items()},
         stacks=stacks(results),
         wording=wording,
+        tables=tables,
         labels=labels.Labels(results.provenance.configuration),
         nulls=labels.NULLS,
         quantities=labels.QUANTITIES,

@@ -6,13 +6,14 @@ import mplhep
 import numpy as np
 from matplotlib.axes import Axes
 
-__all__ = ["COLOURS", "STYLE", "step"]
+from hwwbell.analysis.records.run import RunRecord
+
+__all__ = ["COLOURS", "SIGNAL_COLOUR", "sample_colours", "step", "style_of"]
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
-STYLE: Any = {
-    **mplhep.style.ATLAS,
-    "font.family": "DejaVu Sans",
+SIGNAL_COLOUR, BACKGROUND_COLOURS = COLOURS[0], COLOURS[2:]
+FOR_THE_PAGE = {
     "font.size": 11,
     "axes.labelsize": 12,
     "axes.titlesize": 12,
@@ -28,6 +29,25 @@ STYLE: Any = {
     "axes.formatter.use_mathtext": False,
     "text.parse_math": False,  # users' labels stay text, dollar signs and all
 }
+
+
+def style_of(experiment: str | None) -> Any:
+    """Matplotlib's settings: mplhep's style of an experiment, at the sizes of the report."""
+    # The experiments' typeface has no script l and no subscripts, which the second one supplies.
+    fonts = ["TeX Gyre Heros", "DejaVu Sans"] if experiment else ["DejaVu Sans"]
+    return getattr(mplhep.style, experiment or "ATLAS") | FOR_THE_PAGE | {"font.family": fonts}
+
+
+def sample_colours(results: RunRecord) -> dict[str, str]:
+    """The colour that each sample has in every figure."""
+    samples = results.provenance.configuration.samples
+    colours = {
+        name: SIGNAL_COLOUR if x.role == "signal" else "black" for name, x in samples.items()
+    }
+    backgrounds = [name for name, sample in samples.items() if sample.role == "background"]
+    for index, name in enumerate(backgrounds):
+        colours[name] = BACKGROUND_COLOURS[index % len(BACKGROUND_COLOURS)]
+    return colours
 
 
 def step(axes: Axes, values: Any, edges: Any, **options: Any) -> None:

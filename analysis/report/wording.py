@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hwwbell.analysis.records.run import RunRecord, StoredConfig
 from hwwbell.analysis.records.study import Rows
-from hwwbell.analysis.records.tests import Limitation, Observed, TestResult
+from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT, Limitation, Observed, TestResult
 from hwwbell.analysis.report.labels import NULLS, Labels
 
 __all__ = [
@@ -210,6 +210,24 @@ def _bundle_limits(config: StoredConfig) -> list[str]:
     return [f"The bundled events are a leading-order fast simulation{without}."]
 
 
+def _control_fit_warnings(results: RunRecord) -> list[str]:
+    p_value = results.control_fit.goodness_of_fit if results.control_fit else None
+    if p_value is None or p_value >= MIN_GOODNESS_OF_FIT:
+        return []
+    return [f"The model does not describe the control regions: their fit has p = {p_value:.3f}."]
+
+
+def _cleaning_effect(results: RunRecord) -> list[str]:
+    test = results.headline
+    if not test.cleaning:
+        return []
+    return [
+        f"Smoothing and pruning changed {len(test.cleaning.changes)} templates of the first test. "
+        f"Without them, its projected Z is {test.cleaning.raw_projected_z:.2f} in place of "
+        f"{test.projected_z:.2f}."
+    ]
+
+
 def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     """What the result rests on, and what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
@@ -217,14 +235,16 @@ def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     if config.yields:
         sentences.append("Yields are those stated in the configuration, not the cross sections'.")
     preselected = list(results.cutflow[""].values())[-1]
+    is_blind = not results.headline.observed  # and then the preselection counts no data
     sentences += [
         f"No event of '{name}' is preselected: check its triggers and identification."
-        for name in config.samples
-        if not preselected.get(name, (0, 0))[0]
+        for name, sample in config.samples.items()
+        if not preselected.get(name, (0, 0))[0] and not (is_blind and sample.role == "data")
     ]
     sentences += [f"Skipped {path}: {cause}." for path, cause in provenance.skipped_files.items()]
     if tight := [pull for pull in results.headline.pulls if pull.is_tight]:
         named = ", ".join(f"{labels.parameter(x.name)} ({x.constraint:.0%})" for x in tight)
         sentences.append(f"The fit constrains these to under half of their priors: {named}.")
+    sentences += _control_fit_warnings(results) + _cleaning_effect(results)
     sentences += [f"Incomplete: {failure}." for failure in results.failed_fits]
     return sentences + provenance.model_warnings + _simulation_advice(results, labelled)

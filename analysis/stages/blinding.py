@@ -24,11 +24,11 @@ def is_whole(config: Config, cuts: Cuts) -> bool:
 def shown_regions(config: Config) -> list[str]:
     """The regions whose data may be shown, and compared with simulation.
 
-    Until `unblind`, these are the control regions that overlap no tested signal region. The
-    configuration is valid only if every fitted control region is among them.
+    Until `unblind`, these are the control and validation regions that overlap no tested signal
+    region. The configuration is valid only if every fitted control region is among them.
     """
     return [
         name
         for name, region in config.regions.items()
-        if config.unblind or (region.role == "control" and is_whole(config, region.cuts))
+        if config.unblind or (region.role != "signal" and is_whole(config, region.cuts))
     ]

@@ -1,14 +1,26 @@
-"""Which observables, in which regions, a configuration's fits need."""
+"""Which observables, in which regions, a configuration's fits and plots need."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 from hwwbell.analysis.config import STATE, Config, Null
+from hwwbell.analysis.stages.plotted import Plotted, requested_plots
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, check_reconstruction
 from hwwbell.physics.angular import ANGULAR
 
-__all__ = ["COUNT", "Fit", "channel_names", "check_models", "fits_of", "needs_of", "observable_of"]
+__all__ = [
+    "COUNT",
+    "Fit",
+    "channel_names",
+    "check_models",
+    "control_regions",
+    "fits_of",
+    "needs_of",
+    "observable_of",
+    "own_channel",
+    "plot_channels",
+]
 
 COUNT = "count"
 """The observable of a region that is one bin."""
@@ -55,13 +67,44 @@ def channel_names(config: Config, fit: str) -> dict[str, str]:
     return names
 
 
+def own_channel(config: Config, region: str) -> str:
+    """The channel of a control or validation region, which is the same in every fit."""
+    return f"{region}-{config.regions[region].feature or COUNT}"
+
+
+def control_regions(config: Config) -> list[str]:
+    """The regions of the control-region fit: those of the first test that has any."""
+    for test in config.tests:
+        if regions := [name for name in test.regions if config.regions[name].role == "control"]:
+            return regions
+    return []
+
+
+def plot_channels(config: Config) -> dict[Plotted, str]:
+    """The channel of each distribution that is compared with data.
+
+    These are what the first fit of each observable has in each region, a region's own `feature`,
+    and what `plots` asks for.
+    """
+    channels: dict[Plotted, str] = {}
+    for fit in fits_of(config):
+        for region, name in channel_names(config, fit.name).items():
+            channels.setdefault(Plotted(region, observable_of(config, fit.name, region)), name)
+    for region, settings in config.regions.items():
+        if settings.feature:
+            channels[Plotted(region, settings.feature)] = own_channel(config, region)
+    for plot in requested_plots(config):
+        if plot not in channels or plot.observable in config.plots.bins:
+            channels[plot] = f"{plot.region}-{plot.observable}-plot"
+    return {plot: name for plot, name in channels.items() if plot.observable != COUNT}
+
+
 def needs_of(config: Config) -> dict[str, tuple[str, ...]]:
     """The regions in which each observable is histogrammed."""
     needs = defaultdict(set)
-    for fit in fits_of(config):
-        for region in fit.regions:
-            needs[observable_of(config, fit.name, region)].add(region)
-    return {name: tuple(sorted(needs[name])) for name in sorted(needs.keys() - {COUNT})}
+    for plot in plot_channels(config):
+        needs[plot.observable].add(plot.region)
+    return {name: tuple(sorted(needs[name])) for name in sorted(needs)}
 
 
 def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:

@@ -16,8 +16,11 @@ from hwwbell.analysis.stages.channels import (
     fits_of,
     needs_of,
     observable_of,
+    own_channel,
+    plot_channels,
 )
 from hwwbell.analysis.stages.inputs import NOMINAL
+from hwwbell.analysis.stages.plotted import edges_to_plot
 from hwwbell.analysis.stages.scores_file import SCORES, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
@@ -37,7 +40,7 @@ from hwwbell.processors.workers import check_access, on_gpus
 __all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct"]
 
 FIT_ONLY = {
-    *("fit_model", "bootstrap", "validation_toys", "min_effective_events"),
+    *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events"),
     *("tomography", "other_signal", "training", "wait_for_gpus"),
 }
 """Settings that no histogram depends on."""
@@ -103,17 +106,26 @@ def reconstruct(
 
 
 def _channels(config: Config, scores: list[BinnedScore]) -> dict[str, Binned]:
-    """Each region's count, and what each fit histograms in each of its regions."""
+    """Each region's count, what each fit histograms in each of its regions, and the plots."""
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
     for score in scores:
         name, edges = channel_names(config, score.fit)[score.region], range(len(score.bins) + 1)
         channels[name] = Binned(score.region, None, tuple(edges), score=score)
+    for region, own in config.regions.items():
+        if own.feature and own.bins:
+            channels[own_channel(config, region)] = Binned(region, own.feature, own.bins)
     for fit in fits_of(config):
         for region, name in channel_names(config, fit.name).items():
             if name not in channels:
                 observable = observable_of(config, fit.name, region)
-                bins = config.regions[region].bins or config.observables[observable].bins
-                channels[name] = Binned(region, observable, bins)
+                channels[name] = Binned(region, observable, config.observables[observable].bins)
+    for plot, name in plot_channels(config).items():
+        if name not in channels and plot.observable == "score":
+            # A region without a score of its own shows that of the first test that has one.
+            first = channels[channel_names(config, scores[0].fit)[scores[0].region]]
+            channels[name] = replace(first, region=plot.region)
+        elif name not in channels:
+            channels[name] = Binned(plot.region, plot.observable, edges_to_plot(config, plot))
     for test in config.tests:
         if test.against == "separable":
             for name in channel_names(config, test.key).values():

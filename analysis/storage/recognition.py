@@ -4,7 +4,7 @@ Folders of format 1 have none, and a copy may have left it behind. In doubt, a f
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ __all__ = ["FIGURES", "recognise"]
 
 FIGURES = (
     *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "ranking"),
-    *("closest_state", "alpha_scan", "correlations"),
+    *("closest_state", "alpha_scan", "correlations", "control_fit", "control_pulls"),
 )
 """The figures that are not named after a region or a study."""
 SECONDS_APART = 2
@@ -81,6 +81,17 @@ def _results(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def _distributions(results: dict[str, Any]) -> Iterator[str]:
+    """The names of the figures that compare the predictions in `results` with data."""
+    for plot in results.get("data_mc", ()):
+        yield f"data_mc_{plot['region']}_{plot['observable']}"
+    for plot in (results.get("control_fit") or {}).get("validation", ()):
+        yield f"validation_{plot['region']}"
+    for test in results.get("tests", ()):
+        yield from (f"{stage}_{test['name']}" for stage in ("prefit", "postfit") if stage in test)
+        yield from (f"templates_{name}" for name in test.get("varied_templates", ()))
+
+
 def recognise(folder: Path) -> Manifest:
     """A manifest of the files in `folder` that are recognisably hwwbell's."""
     results = _results(folder)
@@ -93,6 +104,7 @@ def recognise(folder: Path) -> Manifest:
         with suppress(Exception):  # a user's files can raise anything
             fits.append(_fit(path, path.name in fitted))
     figures = [*FIGURES, *(f"study_{name}" for name in studies)]
+    figures += _distributions(results)
     figures += [name for fit in fits for name in fit.figures]
     tests = RESULTS | {f"figures/{name}.pdf": _is_figure for name in figures}
 

@@ -28,6 +28,9 @@ def test_it_prints_the_answer_with_its_assumptions(default):
     assert figures == {
         *("cutflow", "gell_mann", "closure", "pulls", "ranking", "luminosity_scan"),
         *("closest_state", "alpha_scan", "correlations", "i3_narrow", "score_wide"),
+        *("data_mc_narrow_i3", "data_mc_wide_score", "control_fit", "control_pulls"),
+        *(f"data_mc_{region}_{x}" for region in default.results["yields"] for x in ("mll", "mt")),
+        *(f"{stage}_{test}" for test in default.tests for stage in ("prefit", "postfit")),
     }
     assert page.count('src="data:image/png') == page.count("src=") == len(figures)
 

@@ -1,0 +1,219 @@
+"""A run as a HEPData submission: its tables, and the likelihood of each test."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import hepdata_lib
+from hepdata_lib import Submission, Uncertainty, Variable
+
+from hwwbell.analysis.records.comparisons import Comparison
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.tests import TestResult
+from hwwbell.analysis.report import tables, wording
+from hwwbell.analysis.report.labels import Labels
+from hwwbell.analysis.report.tables import Number, Table
+from hwwbell.analysis.results import Results
+from hwwbell.files import json_bytes
+from hwwbell.physics.labels import axis_label, symbol, unit
+
+__all__ = ["CHECKSUMS", "SUBMISSION", "hepdata_files"]
+
+SUBMISSION = "submission.yaml"
+CHECKSUMS = "hwwbell-export.json"
+"""The export's list of its files. HEPData refuses a file that the submission does not name."""
+MISSING = "-"
+"""HEPData's mark for a cell without a value."""
+MAX_NAME_LENGTH = 64
+DIGITS = 7
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One table of the submission."""
+
+    name: str
+    description: str
+    variables: list[Variable]
+
+
+def _text(text: str) -> str:
+    """HEPData typesets what stands between dollar signs."""
+    return text.replace("$", r"\$")
+
+
+def _rows(name: str, values: Sequence, *, binned: bool = False, units: str = "") -> Variable:
+    """The independent variable: what each row of a table is."""
+    variable = Variable(name, is_binned=binned, units=units, values=list(values))
+    variable.digits = DIGITS
+    return variable
+
+
+def _column(name: str, cells: Sequence[Number | None]) -> Variable:
+    """A dependent variable."""
+    values = [cell.value if cell else MISSING for cell in cells]
+    variable = Variable(
+        _text(name),
+        is_independent=False,
+        is_binned=False,
+        values=values,
+        zero_uncertainties_warning=False,
+    )
+    variable.digits = DIGITS
+    errors = [cell.error or 0 if cell else 0 for cell in cells]
+    if any(errors):
+        uncertainty = Uncertainty("total")
+        uncertainty.values = errors
+        variable.add_uncertainty(uncertainty)
+    return variable
+
+
+def _variables(table: Table) -> list[Variable]:
+    first, *titles = table.header
+    labels = _rows(first, [_text(label) for label, _ in table.rows])
+    columns = zip(*(cells for _, cells in table.rows), strict=True)
+    return [labels, *map(_column, titles, columns)]
+
+
+def _numbers(values: Sequence[float | None]) -> list[Number | None]:
+    return [None if value is None else Number(value) for value in values]
+
+
+def _significances(results: RunRecord) -> Sheet:
+    """As they are quoted: a Z within its noise is a bound, and a withheld one is left out."""
+    tests, labels = results.tests, Labels(results.provenance.configuration)
+    columns = {
+        "Expected Z": _numbers([test.expected_z for test in tests]),
+        "Projected Z": _numbers([None if x.projected_z_bound else x.projected_z for x in tests]),
+        "Upper bound on projected Z": _numbers([test.projected_z_bound for test in tests]),
+        "Luminosity for 3 sigma [1/fb]": _numbers([test.luminosity_3sigma for test in tests]),
+        "Luminosity for 5 sigma [1/fb]": _numbers([test.luminosity_5sigma for test in tests]),
+    }
+    if seen := [test.observed for test in tests if test.observed]:
+        columns["Observed Z"] = _numbers([observed.z for observed in seen])
+        columns["Observed alpha"] = [Number(x.alpha, x.alpha_error) for x in seen]
+        columns["Goodness of fit"] = _numbers([observed.goodness_of_fit for observed in seen])
+    return Sheet(
+        "Significances",
+        "The significance Z with which each test rejects its null. The expected Z has the errors "
+        "from the limited number of simulated events; the projected Z and the luminosities do not.",
+        [
+            _rows("Test", [labels.test(test) for test in tests]),
+            *(_column(name, cells) for name, cells in columns.items() if any(cells)),
+        ],
+    )
+
+
+def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> Sheet:
+    """Asimov data are left out: they are no measurement."""
+    edges, observable = shown.edges, shown.observable
+    if observable == "score":
+        variables = [_rows(axis_label(observable), range(len(edges) - 1))]
+    else:
+        bins = list(pairwise(edges))
+        variables = [_rows(symbol(observable), bins, binned=True, units=unit(observable))]
+    if shown.data and shown.data_kind == "observed":
+        variables.append(_column("Data", _numbers(shown.data)))
+    predictions = [(labels.samples[sample], own) for sample, own in shown.samples.items()]
+    for title, own in [("Total", shown.total), *predictions]:
+        variables.append(_column(title, list(map(Number, own.values, own.errors))))
+    description = (
+        f"{labels.region(shown.region)}: events per bin, {stage}. The outer bins hold the events "
+        "beyond the edges. Errors have the MC statistics and every systematic."
+    )
+    return Sheet(f"{name} {shown.region} {observable}", description, variables)
+
+
+def _fit_sheets(results: RunRecord, test: TestResult) -> Iterator[Sheet]:
+    """A test's yields, and after unblinding its fitted distributions."""
+    labels = Labels(results.provenance.configuration)
+    stages = [("Pre-fit", "before the fit", test.prefit)]
+    if test.observed:
+        stages.append(("Post-fit", "after the fit", test.postfit))
+    for name, stage, regions in stages:
+        if regions:
+            table = tables.yield_table(results, regions, asimov=False)
+            description = f"{labels.test(test)}: events in each region, {stage}."
+            yield Sheet(f"{name} yields {test.name}", description, _variables(table))
+        for region in regions:
+            if region.observable != "count":
+                of_test = f"{stage} of the test {test.name}"
+                yield _distribution(f"{name} {test.name}", of_test, region, labels)
+
+
+def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
+    test, labels = results.headline, Labels(results.provenance.configuration)
+    fitted = f"in the test {test.name}, fitted to {'data' if test.observed else 'Asimov data'}"
+    for name, description, table in (
+        ("Impacts", "The change of alpha with each parameter", tables.impact_table(results)),
+        ("Impacts by group", "The error of alpha by source", tables.group_table(results)),
+    ):
+        if table.rows:
+            yield Sheet(name, f"{description}, {fitted}.", _variables(table))
+    if scan := test.alpha_scan:
+        variables = [_rows("alpha", scan.alpha), _column("-2 Delta ln L", _numbers(scan.deviance))]
+        yield Sheet("Likelihood scan", f"The profile likelihood of alpha, {fitted}.", variables)
+    if correlations := test.correlations:
+        names = [_text(labels.parameter(name)) for name in correlations.names]
+        variables = [
+            _rows("First parameter", [first for first in names for _ in names]),
+            _rows("Second parameter", names * len(names)),
+            _column("Correlation", _numbers([x for row in correlations.matrix for x in row])),
+        ]
+        yield Sheet("Correlations", f"The correlations of the parameters, {fitted}.", variables)
+
+
+def _sheets(results: RunRecord) -> Iterator[Sheet]:
+    labels = Labels(results.provenance.configuration)
+    yield _significances(results)
+    yield from _headline_sheets(results)
+    expected = _variables(tables.region_table(results))
+    yield Sheet("Expected events", "The Standard Model's events in every region.", expected)
+    for test in results.tests:
+        yield from _fit_sheets(results, test)
+    for shown in results.data_mc:
+        yield _distribution("Distribution", "before any fit", shown, labels)
+    if fit := results.control_fit:
+        table = tables.yield_table(results, fit.regions + fit.validation, asimov=False)
+        if fit.regions[0].data_kind == "observed":
+            description = "Events after the fit of the control regions alone."
+            yield Sheet("Control-region fit", description, _variables(table))
+
+
+def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
+    # The number keeps names apart that were cut short, or that differ in case alone.
+    table = hepdata_lib.Table(f"{number} {sheet.name}"[:MAX_NAME_LENGTH])
+    table.description, table.location = _text(sheet.description), "results.json of hwwbell"
+    table.keywords["reactions"] = ["P P --> HIGGS X", "HIGGS --> W+ W-"]
+    if energy := results.provenance.configuration.plots.energy:
+        table.keywords["cmenergies"] = [1000 * energy]
+    for variable in sheet.variables:
+        if not variable.is_independent:
+            variable.add_qualifier("Luminosity", results.luminosity, "1/fb")
+        table.add_variable(variable)
+    return table
+
+
+def hepdata_files(results: Results) -> dict[str, bytes]:
+    """The files of the submission, by their names."""
+    record, submission, files = results.record, Submission(), {}
+    submission.comment = _text(" ".join(wording.headline(record)))
+    for number, sheet in enumerate(_sheets(record), start=1):
+        submission.add_table(_table(number, sheet, record))
+    for test in record.tests:
+        name = f"workspace_{test.name}.json"
+        files[name] = json_bytes(results.read_workspace(test.name))
+        observations = "data" if test.observed else "Asimov data"
+        description = f"The pyhf likelihood of the test {test.name}, with {observations}."
+        if any(min(channel.workspace_scale or [1]) < 1 for channel in test.channels):
+            description += " Its largest bins are scaled down, at the same total error."
+        submission.add_additional_resource(description, name, file_type="HistFactory")
+    submission.add_additional_resource("The checksums of these files.", CHECKSUMS)
+
+    # hepdata_lib also writes an archive into the working directory, where it may replace a user's.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        submission.create_files("tables", validate=False)
+        return files | {path.name: path.read_bytes() for path in Path("tables").iterdir()}

@@ -1,0 +1,94 @@
+"""A run's yield and impact tables as LaTeX and CSV. Users' labels stay text in both."""
+
+import csv
+import io
+import unicodedata
+
+from pylatexenc.latexencode import UnicodeToLatexEncoder
+
+from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.report import tables
+from hwwbell.analysis.report.tables import Number, Table
+
+__all__ = ["as_csv", "as_latex", "table_files"]
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+"""A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
+
+
+def _tables(results: RunRecord) -> dict[str, Table]:
+    """By the stem of their files."""
+    compared = {}
+    for test in results.tests:
+        compared[f"yields_prefit_{test.name}"] = test.prefit
+        compared[f"yields_postfit_{test.name}"] = test.postfit
+    if fit := results.control_fit:
+        compared["yields_control_fit"] = fit.regions + fit.validation
+    found = {name: tables.yield_table(results, x) for name, x in compared.items() if x}
+    found["yields"] = tables.region_table(results)
+    found["impacts"] = tables.impact_table(results)
+    found["impacts_by_group"] = tables.group_table(results)
+    return {name: table for name, table in found.items() if table.rows}
+
+
+def _plainer(character: str) -> str:
+    """For a character that LaTeX has no command for: a subscript's digit, say, or else '?'."""
+    plain = unicodedata.normalize("NFKC", character)
+    return "?" if plain == character else _latex_text(plain)
+
+
+def _latex_text(text: str) -> str:
+    encoder = UnicodeToLatexEncoder(unknown_char_policy=_plainer, unknown_char_warning=False)
+    return encoder.unicode_to_latex(" ".join(text.split()))
+
+
+def _latex_number(cell: Number | None) -> str:
+    return "$" + r" \pm ".join(cell.rounded()) + "$" if cell else "--"
+
+
+def as_latex(table: Table) -> str:
+    """A `tabular` that needs no package."""
+
+    def line(label: str, cells: list[str]) -> str:
+        # Without its braces, a label that starts with [ or * would belong to the \\ before it.
+        return " & ".join([f"{{{_latex_text(label)}}}", *cells]) + r" \\"
+
+    first, *titles = table.header
+    lines = [
+        rf"\begin{{tabular}}{{l{'r' * len(titles)}}}",
+        r"\hline",
+        line(first, [_latex_text(title) for title in titles]),
+        r"\hline",
+        *(line(label, [_latex_number(cell) for cell in cells]) for label, cells in table.rows),
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _csv_text(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def as_csv(table: Table) -> str:
+    """With all digits. A column that has errors is followed by a column of those."""
+    first, *titles = table.header
+    columns: list[list[str | float | None]] = [[first, *(_csv_text(x) for x, _ in table.rows)]]
+    for position, title in enumerate(map(_csv_text, titles)):
+        cells = [row[position] for _, row in table.rows]
+        columns.append([title, *(cell.value if cell else None for cell in cells)])
+        errors = [cell.error if cell else None for cell in cells]
+        if any(error is not None for error in errors):
+            columns.append([f"{title} (error)", *errors])
+    text = io.StringIO()
+    csv.writer(text).writerows(zip(*columns, strict=True))
+    return text.getvalue()
+
+
+def table_files(results: RunRecord) -> dict[str, bytes]:
+    """The content of each table's two files, by their names."""
+    return {
+        f"{name}.{ending}": written(table).encode()
+        for name, table in _tables(results).items()
+        for ending, written in (("tex", as_latex), ("csv", as_csv))
+    }

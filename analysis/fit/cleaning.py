@@ -1,0 +1,83 @@
+"""Smooth and prune the templates of a variation, as the `templates` setting asks.
+
+A variation is split into its change of a sample's total, the rate, and what is left, the shape.
+"""
+
+import numpy as np
+
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, Template
+from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.records.comparisons import TemplateChange
+from hwwbell.physics.arrays import Array
+
+__all__ = ["cleaned_sides", "planned_change"]
+
+FEWEST_SMOOTHED_BINS = 3
+
+
+def _smoothed(varied: Array, nominal: Array) -> Array:
+    """`varied` at the same total, with its ratio to `nominal` smoothed by ROOT's 353QH twice."""
+    from cabinetry.smooth import smooth_353qh_twice  # takes seconds, and only workers need it
+
+    filled, smoothed = nominal > 0, varied.copy()
+    if filled.sum() < FEWEST_SMOOTHED_BINS:
+        return varied
+    shape = nominal[filled] * smooth_353qh_twice(varied[filled] / nominal[filled]).clip(0)
+    if shape.sum() > 0:
+        smoothed[filled] = shape * varied[filled].sum() / shape.sum()
+    return smoothed
+
+
+def _is_smoothed(channel: Templates, variation: str) -> bool:
+    has_order = channel.observable != "score" and len(channel.edges) > FEWEST_SMOOTHED_BINS
+    return has_order and variation in channel.config.templates.smooth
+
+
+def _sides(channel: Templates, sample: str, template: Template, variation: str) -> Array:
+    """The templates up and down, smoothed but not pruned: (side, bin)."""
+    sides = channel.varied(sample, template, variation)
+    if not _is_smoothed(channel, variation):
+        return np.array(sides)
+    return np.array([_smoothed(side, channel.sums(sample, template).values) for side in sides])
+
+
+def planned_change(channel: Templates, sample: str, variation: str) -> TemplateChange | None:
+    """What is done to a sample's variation in a channel; None if nothing is.
+
+    For the signal this follows from the Standard Model's template and holds for every null too,
+    so that pruning makes no difference between the hypotheses.
+    """
+    settings, nominal = channel.config.templates, channel.sums(sample).values
+    if not settings.is_on or nominal.sum() == 0:
+        return None
+    sides = _sides(channel, sample, ENTANGLED, variation)
+    rates = sides.sum(axis=1, keepdims=True) / nominal.sum()
+    shape_changes = np.abs(sides - rates * nominal)
+    is_flat = (shape_changes <= settings.prune_shape * np.abs(rates * nominal)).all()
+    change = TemplateChange(
+        variation=variation,
+        region=channel.region,
+        sample=sample,
+        smoothed=_is_smoothed(channel, variation),
+        shape_dropped=bool(settings.prune_shape and len(nominal) > 1 and is_flat),
+        rate_dropped=bool((np.abs(rates - 1) < settings.prune_rate).all()),
+    )
+    return change if change.smoothed or change.shape_dropped or change.rate_dropped else None
+
+
+def cleaned_sides(
+    channel: Templates, sample: str, template: Template, variation: str
+) -> tuple[Array, Array] | None:
+    """The yields one standard deviation up and down; None if all of the variation is pruned."""
+    change, nominal = planned_change(channel, sample, variation), channel.sums(sample, template)
+    if change is None or nominal.values.sum() == 0:
+        return channel.varied(sample, template, variation)
+    if change.rate_dropped and (change.shape_dropped or len(nominal.values) == 1):
+        return None
+    sides = _sides(channel, sample, template, variation)
+    rates = sides.sum(axis=1, keepdims=True) / nominal.values.sum()
+    if change.shape_dropped:
+        sides = rates * nominal.values
+    elif change.rate_dropped:
+        sides = np.divide(sides, rates, out=sides, where=rates != 0)
+    return sides[0], sides[1]

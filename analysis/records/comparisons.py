@@ -1,0 +1,126 @@
+"""Predictions with their errors, beside the data."""
+
+from typing import Literal
+
+from hwwbell.analysis.records.base import Record
+from hwwbell.analysis.records.diagnostics import Pull
+
+__all__ = [
+    "Cleaning",
+    "Comparison",
+    "ControlFit",
+    "Prediction",
+    "TemplateChange",
+    "VariedRegion",
+    "VariedSample",
+]
+
+
+class Prediction(Record):
+    """Expected events in a region. Errors have the MC statistics and every systematic."""
+
+    values: list[float]
+    """In each bin."""
+    errors: list[float]
+    """Of each bin."""
+    events: float
+    """In the whole region."""
+    error: float
+    """Of `events`, with the correlations between bins."""
+
+
+class Comparison(Record):
+    """One observable in one region, in plain event counts."""
+
+    region: str
+    """Its name."""
+    observable: str
+    """What is histogrammed: `score`, `count`, `i3` or a feature."""
+    edges: list[float]
+    """The bin edges."""
+    samples: dict[str, Prediction]
+    """The signal and each background."""
+    total: Prediction
+    """Their sum."""
+    data_kind: Literal["observed", "asimov", "blind"]
+    """Asimov data are the Standard Model's expectation."""
+    data: list[float] | None
+    """Events in each bin; null where they are blind."""
+
+
+class ControlFit(Record):
+    """The fit of the control regions alone, with the signal held at the Standard Model's."""
+
+    regions: list[Comparison]
+    """The control regions after the fit."""
+    validation: list[Comparison]
+    """What the fit predicts for the validation regions, which it does not use."""
+    pulls: list[Pull]
+    """The null, for `value_under_null`, is that there is no signal."""
+    held: list[str]
+    """The backgrounds' rates that these regions cannot tell from the others. They stay at their
+    nominal values, and add nothing to any error."""
+    degrees_of_freedom: int
+    """The bins, less the free rates."""
+    deviance: float
+    """-2 ln L over that of the saturated model."""
+    goodness_of_fit: float | None
+    """The p-value of the deviance, from toys; null without data or degrees of freedom."""
+
+
+class VariedSample(Record):
+    """A sample's expected events in each bin, with a variation one standard deviation off."""
+
+    nominal: list[float]
+    """Without the variation."""
+    mc_errors: list[float]
+    """Of `nominal`, from the number of simulated events."""
+    up: list[float]
+    """As fitted."""
+    down: list[float]
+    """As fitted."""
+    raw_up: list[float]
+    """Before smoothing and pruning."""
+    raw_down: list[float]
+    """Before smoothing and pruning."""
+
+
+class VariedRegion(Record):
+    """One variation's templates in one region."""
+
+    region: str
+    """Its name."""
+    observable: str
+    """What is histogrammed."""
+    edges: list[float]
+    """The bin edges."""
+    samples: dict[str, VariedSample]
+    """Those that the variation applies to. The signal is the Standard Model's."""
+
+
+class TemplateChange(Record):
+    """What smoothing and pruning did to one variation of one sample in one region."""
+
+    variation: str
+    """Its name."""
+    region: str
+    """Its name."""
+    sample: str
+    """Its name."""
+    smoothed: bool
+    """Whether its shape was smoothed."""
+    shape_dropped: bool
+    """Whether its change of the shape was pruned."""
+    rate_dropped: bool
+    """Whether its change of the total was pruned."""
+
+
+class Cleaning(Record):
+    """The effect of smoothing and pruning on a test."""
+
+    changes: list[TemplateChange]
+    """The templates that were changed."""
+    raw_expected_z: float
+    """What `expected_z` is with neither."""
+    raw_projected_z: float
+    """What `projected_z` is with neither."""

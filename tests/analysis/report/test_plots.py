@@ -1,0 +1,236 @@
+"""The plots of a blind run with data, and what is exported of it."""
+
+import csv
+import io
+import json
+import re
+
+import awkward as ak
+import numpy as np
+import pyhf
+import pytest
+from conftest import LEARNED, REGIONS
+from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from ruamel.yaml import YAML
+
+import hwwbell
+from hwwbell.analysis.commands.table_files import as_csv, as_latex
+from hwwbell.analysis.plan import _figure_names
+from hwwbell.analysis.plot_settings import SCORE_INPUTS
+from hwwbell.analysis.report.tables import Number, Table
+from hwwbell.analysis.stages.plotted import Plotted, edges_to_plot
+from hwwbell.analysis.storage.recognition import recognise
+from hwwbell.models.densities import score_features
+from hwwbell.physics.cuts import Preselection, passes
+from hwwbell.physics.features import FEATURES
+from hwwbell.physics.labels import RANGES
+from hwwbell.samples import record
+
+LABEL = "=High $m$ & <b>"
+VALIDATION = {"role": "validation", "label": LABEL, "cuts": {"mll": [150, 1000]}}
+PLOTS = {"features": ["met"], "regions": ["wide", "top_control", "high"], "variations": ["slope"]}
+PLOTS |= {"experiment": "CMS", "label": "Work in $progress$", "energy": 13.6}
+
+
+@pytest.fixture(scope="module")
+def recorded(bundled):
+    events = ak.with_field(bundled("ttbar", 2)[-3000:], 1.0, "weight")
+    return events, Preselection().apply(record.detector(events)).events
+
+
+@pytest.fixture(scope="module")
+def config(small, recorded, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plots")
+    record.write_table(folder / "data.parquet", recorded[0], {})
+    return small(
+        samples={"data": {"role": "data", "datasets": [{"files": str(folder / "data.parquet")}]}},
+        luminosity=1,
+        regions=hwwbell.load_config().regions | {"high": VALIDATION},
+        variations={"slope": {"kind": "mll_slope", "size": 0.1, "samples": ["ww"]}},
+        plots=PLOTS,
+        templates={"prune_rate": 0.001},
+    )
+
+
+@pytest.fixture(scope="module")
+def blind(analyse, config, tmp_path_factory):
+    return analyse(config, tmp_path_factory.mktemp("blind")).opened()
+
+
+def texts(figure):
+    return {text.get_text() for text in figure.findobj(lambda x: hasattr(x, "get_text"))}
+
+
+def test_data_are_shown_where_they_may_be_and_nowhere_else(blind, config, recorded):
+    events = recorded[1]
+    plots = {(plot.region, plot.observable): plot for plot in blind.record.data_mc}
+    assert set(plots) == {("wide", "mll"), *((region, "met") for region in PLOTS["regions"])}
+    for region in ("top_control", "high"):
+        plot = plots[region, "met"]
+        values = events.met[passes(events, config.regions[region].cuts)]
+        counts, _ = np.histogram(values.clip(plot.edges[0], plot.edges[-1]), plot.edges)
+        assert plot.data == counts.tolist() and counts.sum() > 5
+        for name, prediction in plot.samples.items():
+            assert prediction.events == pytest.approx(blind["yields"][region][name])
+
+    test = blind.record.headline
+    for hidden in (plots["wide", "met"], plots["wide", "mll"], test.prefit[0]):
+        assert (hidden.data_kind, hidden.data) == ("blind", None)
+    assert [region.data_kind for region in test.prefit[1:]] == ["observed"] * 3
+    assert {region.data_kind for region in test.postfit} == {"asimov"}
+    assert "Blind" in texts(blind.figure("data_mc_wide_met"))
+    assert "Asimov data" in texts(blind.figure("postfit_mll_longitudinal"))
+    assert "No event of" not in blind._repr_html_()
+
+
+def test_figures_have_the_users_label_as_text(blind):
+    found = texts(blind.figure("data_mc_high_met"))
+    assert {"CMS", PLOTS["label"], "√s = 13.6 TeV, 1 fb⁻¹", f"{LABEL}\nPre-fit", "Data"} <= found
+
+
+def test_without_data_or_settings_figures_have_asimov_data_and_no_experiment(paper):
+    found = texts(paper.opened().figure("data_mc_signal_mll"))
+    assert "Asimov data" in found and not {"ATLAS", "CMS", "Data"} & found
+
+
+def test_every_figure_is_planned_written_and_in_the_report(blind, config):
+    new = {"prefit_mll_longitudinal", "control_fit", "validation_high", "templates_slope"}
+    assert new < set(blind.figure_names) <= set(_figure_names(config))
+    page, own = (blind.folder / "report.html").read_text(), recognise(blind.folder).files
+    for name in blind.figure_names:
+        assert f"figures/{name}.pdf" in page and f"figures/{name}.pdf" in own
+    assert re.findall('href="#(.*?)"', page) == re.findall('<h2 id="(.*?)"', page) != []
+    assert LABEL not in page and "Without them, its projected Z" in page
+
+
+@pytest.mark.slow
+def test_the_score_and_i3_of_a_control_region_change_no_fit(analyse, small, learned, tmp_path):
+    plots = {"features": ["score", "i3"], "regions": ["ww_control"]}
+    found = analyse(small(**LEARNED, plots=plots), tmp_path).opened().record
+    for ours, theirs in zip(found.tests, learned.opened().record.tests, strict=True):
+        assert ours.expected_z == pytest.approx(theirs.expected_z, rel=1e-3)
+    shown = {x.observable: x.total.events for x in found.data_mc if x.region == "ww_control"}
+    total = sum(found.yields["ww_control"].values())
+    assert shown == pytest.approx({"score": total, "i3": total})
+
+
+def test_the_scores_inputs_are_those_of_its_networks(recorded):
+    assert FEATURES.keys() <= RANGES.keys()
+    inputs = score_features(recorded[1]).keys() - {"n_central_jets"}  # which has softer jets there
+    assert set(SCORE_INPUTS) == inputs & FEATURES.keys()
+
+
+@pytest.mark.parametrize(
+    ("cut", "ends", "width"),
+    [([10, 110], (10, 110), 5), ([110, np.inf], (110, 200), 5), ([300, np.inf], (300, 500), 10)],
+)
+def test_default_bins_are_round_and_within_the_cuts(small, cut, ends, width):
+    config = small(regions=hwwbell.load_config().regions | {"own": {"cuts": {"mll": cut}}})
+    edges = edges_to_plot(config, Plotted("own", "mll"))
+    assert edges == pytest.approx(np.arange(ends[0], ends[1] + 1, width))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"plots": {"features": ["mets"]}}, "did you mean 'met'"),
+        ({"plots": {"features": ["score"]}}, "no test has the observable 'score'"),
+        ({"plots": {"features": ["o_hw"]}}, "give the edges for 'o_hw'"),
+        ({"plots": {"bins": {"met": [0, 1]}}}, "'met' is not under 'plots.features'"),
+        ({"plots": {"features": [], "regions": ["wide"]}}, "no effect"),
+        ({"plots": {"regions": ["wider"]}}, "did you mean 'wide'"),
+        ({"plots": {"variations": ["jets"]}}, "there are none"),
+        ({"templates": {"prune_rate": 0.01}}, "no 'variations' to prune"),
+        ({"regions": dict.fromkeys(REGIONS, VALIDATION)}, "validation region, which is not fitted"),
+    ],
+)
+def test_settings_that_cannot_apply_are_refused(small, settings, message):
+    with pytest.raises(hwwbell.HwwbellError, match=message):
+        small(**settings)
+
+
+def test_two_figures_cannot_share_a_name(small):
+    regions = hwwbell.load_config().regions | {"wide_leading": {}}
+    with pytest.raises(hwwbell.HwwbellError, match=r"data_mc_wide_leading_mt\.pdf"):
+        _figure_names(small(regions=regions, plots={"features": ["mt", "leading_mt"]}))
+
+
+def is_valid(folder):
+    validator = FullSubmissionValidator(autoload_remote_schemas=False)
+    return validator.validate(directory=str(folder)) or pytest.fail(str(validator.get_messages()))
+
+
+def test_hepdata_is_valid_and_has_the_likelihood_and_nothing_blind(blind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    top = hwwbell.export(blind.folder, "hepdata", hepdata=True)
+    assert is_valid(top.parent) and [path.name for path in tmp_path.iterdir()] == ["hepdata"]
+    yaml, columns = YAML(typ="safe"), {}
+    header, *tables = yaml.load_all(top)
+    for table in tables:
+        variables = yaml.load(top.parent / table["data_file"])["dependent_variables"]
+        name = table["name"].partition(" ")[2]
+        columns[name] = {x["header"]["name"]: x["values"] for x in variables}
+
+    plot = next(plot for plot in blind.record.data_mc if plot.region == "top_control")
+    exported = columns["Distribution top_control met"]
+    assert [cell["value"] for cell in exported["Data"]] == plot.data
+    errors = [
+        cell["errors"][0]["symerror"] if "errors" in cell else 0 for cell in exported["Total"]
+    ]
+    assert errors == pytest.approx(plot.total.errors, rel=1e-6)
+    assert not any("Data" in found for name, found in columns.items() if " wide " in name)
+    assert columns["Pre-fit yields mll_longitudinal"]["Signal region"][-1] == {"value": "-"}
+    assert "Observed Z" not in columns["Significances"]
+    (likelihood,) = [x for x in header["additional_resources"] if x.get("type") == "HistFactory"]
+    workspace = pyhf.Workspace(json.loads((top.parent / likelihood["location"]).read_text()))
+    assert workspace == blind.workspace() and "Asimov" in likelihood["description"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("hepdata", "submission.yaml"), ("hepdata", "hwwbell-export.json"), ("tables", "yields.csv")],
+)
+def test_an_export_replaces_its_own_files_and_no_others(blind, tmp_path, kind, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(hwwbell.HwwbellError, match="not written by hwwbell"):
+        hwwbell.export(blind, tmp_path, **{kind: True})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    (tmp_path / name).unlink()
+    for _ in range(2):
+        hwwbell.export(blind, tmp_path, **{kind: True})
+    assert (tmp_path / name).exists()
+
+
+def test_exports_refuse_the_wrong_source(blind, tmp_path):
+    workspace = blind.folder / blind.test()["workspace"]
+    for source, options, message in (
+        (blind.folder, {}, "exported with --hepdata or --tables"),
+        (workspace, {"hepdata": True}, "take the folder of a run"),
+        (tmp_path, {"tables": True}, r"results\.json"),
+        (blind, {"hepdata": True, "tables": True}, "a folder of its own"),
+        (blind, {"hepdata": True, "measurement": "default"}, "is for a workspace"),
+    ):
+        with pytest.raises(hwwbell.HwwbellError, match=message):
+            hwwbell.export(source, tmp_path / "export", **options)
+    assert not (tmp_path / "export").exists()
+
+
+def test_tables_have_the_numbers_of_the_results(blind, tmp_path):
+    hwwbell.export(blind, tmp_path, tables=True)
+    with (tmp_path / "yields_control_fit.csv").open(encoding="utf-8") as file:
+        rows = {row["Sample"]: row for row in csv.DictReader(file)}
+    (predicted,) = blind.record.control_fit.validation
+    assert float(rows["Total"][f"'{LABEL}"]) == predicted.total.events
+    assert float(rows["ww"][f"'{LABEL} (error)"]) == predicted.samples["ww"].error
+    impacts = (tmp_path / "impacts.tex").read_text("ascii")
+    assert impacts.count(r"\\") == 1 + len(blind.test()["ranking"])
+
+
+def test_labels_stay_text_in_latex_and_csv():
+    rows = [(r"[x] \input{a}_50% & Z → ττ I₃", [Number(1234.56, 99.7)]), ("@SUM(A1)", [None])]
+    table = Table(["Sample", "-1+1"], rows)
+    line = as_latex(table).splitlines()[4]
+    assert line.isascii() and line.startswith(r"{[x] {\textbackslash}input\{a\}\_50\% \& Z ")
+    assert line.endswith(r"{_3}} & $1230 \pm 100$ \\")
+    header, _, last = csv.reader(io.StringIO(as_csv(table)))
+    assert header[1] == "'-1+1" and last == ["'@SUM(A1)", "", ""]
