@@ -5,6 +5,7 @@ signal's strength, a jet scale, a muon efficiency and a wrong rate of top pairs.
 """
 
 import json
+import re
 
 import awkward as ak
 import nano_analysis as nano
@@ -107,8 +108,14 @@ def analysis(tmp_path_factory):
     write_corrections(folder / "muon.json", 1)
     write_corrections(folder / "jets.json", JES_SIZE)
     inputs = {"inputs": {"side": "nominal", "x": "pt"}}
+    regions = hwwbell.load_config().model_dump(exclude_unset=True)["regions"]
+    regions["wide"]["cuts"]["met_share"] = [0.1, 1]
+    outside = [{"n_btags": [2, 9]}, {"met_share": [0, 0.1], "mll": [120, 999]}]
+    regions["outside"] = {"role": "validation", "cuts": {"or": outside}}
     content = {
         "extends": "default",
+        "regions": regions,
+        "plots": {"features": ["met_share"], "regions": ["top_control", "outside"]},
         "models": "bundled",
         "samples": samples,
         "periods": {
@@ -141,17 +148,40 @@ def analysis(tmp_path_factory):
     return folder / "analysis.yaml"
 
 
+def assert_recovered(pulls, names):
+    fitted = {pull["name"]: pull for pull in pulls}
+    for name in names:
+        # Seven values in all, each within three errors: right fits miss one time in 50.
+        found = fitted[name]
+        assert found["value"] == pytest.approx(HIDDEN[name], abs=3 * found["error"]), name
+
+
 @pytest.mark.slow
 def test_what_was_hidden_is_recovered(client, command, analysis, tmp_path):
+    assert hwwbell.inspect(analysis.with_name("ttbar_early.root"))["format"] == "nanoaod"
+    starter, _ = hwwbell.init(tmp_path, [analysis.with_name(f"{x}_*.root") for x in SAMPLES])
+    assert starter.read_text().count("cross_section: EDIT") == len(SAMPLES)
     printed = command("check", analysis).stdout
     assert "exposure_late" in printed and "blind" in printed
 
-    blind = hwwbell.run(analysis, tmp_path / "out", cluster=client)
-    assert "observed" not in blind.test()
+    network = {"width": 8, "depth": 1, "optimiser": {"rounds": 1, "steps_per_round": 5}}
+    training = {"score": {"spin": network, "process": network, "signal_examples": 20_000}}
+    tiny = hwwbell.load_config(analysis, training=training)
+    (model,) = hwwbell.train(tiny, tmp_path / "models", only=["score"], cluster=client)
+    assert hwwbell.check(hwwbell.load_config(analysis, models=model.parent))["model_fault"] is None
 
-    config = hwwbell.load_config(analysis, unblind=True)
-    results = hwwbell.run(config, tmp_path / "out", cluster=client)
-    fitted = {pull["name"]: pull for pull in results.test()["pulls"]}
-    for name, hidden in HIDDEN.items():
-        # Five values, each within three errors: a right fit misses one time in 70.
-        assert fitted[name]["value"] == pytest.approx(hidden, abs=3 * fitted[name]["error"]), name
+    output = tmp_path / "out"
+    blind = hwwbell.run(analysis, output, cluster=client)
+    assert "observed" not in blind.test()
+    assert_recovered(blind["control_fit"]["pulls"], ["ttbar_rate", "ww_rate"])
+    assert (output / "figures" / "data_mc_outside_met_share.pdf").exists()
+
+    results = hwwbell.run(hwwbell.load_config(analysis, unblind=True), output, cluster=client)
+    assert_recovered(results.test()["pulls"], HIDDEN)
+
+    workspace, alpha = output / results.test()["workspace"], results.test()["observed"]["alpha"]
+    stock = command("fit", workspace, program="cabinetry", cwd=tmp_path).stderr
+    theirs = float(re.search(r"alpha += +(\S+)", stock)[1])
+    assert theirs == pytest.approx(alpha, abs=0.01)  # a thirtieth of its error
+    command("export", output, "--hepdata", "-o", tmp_path / "hepdata")
+    assert (tmp_path / "hepdata" / "submission.yaml").exists()

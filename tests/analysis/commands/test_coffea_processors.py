@@ -2,11 +2,13 @@
 
 import awkward as ak
 import dask
+import nano_analysis as nano
 import numpy as np
 import pytest
 import uproot
 from coffea import nanoevents, processor
 from conftest import LEARNED
+from correction_files import write_corrections
 
 import hwwbell
 from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
@@ -147,7 +149,9 @@ def test_cut_delphes_events_give_the_rows_of_a_run(drive, schema, delphes, delph
     assert output["sum_of_weights"] == ak.sum(raw["Event.Weight"][raw["MissingET.MET"] > 40])
     assert len(found) > 15 and found.fields == expected.fields
     assert np.array_equal(found.event_id, expected.event_id)
-    for name in found.fields:
+    for name in ("leptons", "jets", "met_vector"):
+        assert ak.array_equal(found[name].pt, expected[name].pt)
+    for name in set(found.fields) - {"leptons", "jets", "met_vector"}:
         scale = 139 / ak.sum(raw["Event.Weight"]) if name.startswith("weight") else 1
         # DelphesSchema drops the true energies, which are then right to single precision only.
         np.testing.assert_allclose(found[name] * scale, expected[name], rtol=1e-3, atol=1e-6)
@@ -190,3 +194,20 @@ def test_the_columns_found_without_events_give_the_whole_record(public_files, na
     expected = hwwbell.open_files(public_files / name, reading)[0].read(0, 200)
     for field in set(record.FIELDS) - {"jet_flavour", "true_met_pt", "true_met_phi"}:  # unused here
         assert ak.array_equal(found[field], expected[field], equal_nan=True), field
+
+
+@DRIVERS
+def test_features_and_scale_factors_get_their_columns(drive, tmp_path):
+    events = nano.nano_events(0)
+    factor = {"kind": "scale_factor", "per": "event", "name": "pileup"}
+    factor["file"] = write_corrections(tmp_path / "factors.json", 1)
+    factor["inputs"] = {"side": "nominal", "x": "Pileup_nTrueInt"}
+    settings = {"features": {"tag": "Jet_btagDeepFlavB[1]"}, "corrections": {"pileup": factor}}
+    config = hwwbell.load_config(reconstruction={"method": "analytic"}, **settings)
+    fileset = {"ww": {"files": {nano.saved(tmp_path / "ww.root", events): "Events"}}}
+    found = drive(hwwbell.EventProcessor(config), fileset, nanoevents.NanoAODSchema, 400)["ww"][
+        "events"
+    ]
+    pileup = np.array([0.8, 1.0, 1.3])[np.digitize(events["Pileup_nTrueInt"], [20, 40])]
+    assert found.weight.to_numpy() == pytest.approx(events["genWeight"] * pileup)
+    assert ak.all(found.tag == events["Jet"].btagDeepFlavB[:, 1])
