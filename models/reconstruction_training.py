@@ -80,7 +80,7 @@ def reconstruction_jobs(
     examples = _examples(data, encoding, tags)
     learned = np.unique(data.process[examples.weight != 0]) if encoding.tag != "none" else ()
     named = {data.processes[i]: tags[i].tolist() for i in learned}
-    if settings.encoding in ("relative", "oriented"):
+    if settings.decays_anew:
         examples = _default_examples(data, encoding, tags, settings.signal_examples, seed)
         named[""] = [0.0] * len(tags)
     else:

@@ -98,13 +98,37 @@ class NetworkSettings(Settings):
     width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 128
     depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
     dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
+    """The share of its units that `ancestral` leaves out in each step of the training."""
     steps: Count = 12
-    """The solver's steps; for `ancestral`, the number T of noise levels."""
+    """The solver's steps in `flow`; in `ancestral`, the number T of noise levels."""
     schedule: Literal["linear", "cosine"] = "linear"
     """The noise schedule of `ancestral`."""
     signal_examples: Examples = 3_000_000
     """With `relative` or `oriented`, the signal is decayed anew until it has this many examples."""
     optimiser: Optimiser = Optimiser(rounds=70)
+
+    @property
+    def decays_anew(self) -> bool:
+        """Whether the training adds new decays of the signal to its events."""
+        return self.encoding in ("relative", "oriented")
+
+    def idle_key(self) -> str | None:
+        """A complaint about a key that was changed, though this network has no use for it.
+
+        A value from the preset or the default is no change, so a full listing of the keys is valid.
+        """
+        needs = {}
+        if self.kind != "ancestral":
+            needs["schedule"] = needs["dropout"] = "'kind' ancestral"
+        if self.kind == "regression":
+            needs["steps"] = "'kind' flow or ancestral"
+        if self.signal_examples and not self.decays_anew:
+            needs["signal_examples"] = "'encoding' relative or oriented"
+        for key, needed in needs.items():
+            default = NetworkSettings.model_fields[key].default
+            if getattr(self, key) not in (default, PRESETS[self.preset].get(key)):
+                return f"'{key}' has no effect without the {needed}"
+        return None
 
     def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
         """A preset that the user names takes the place of this default."""
@@ -185,6 +209,14 @@ class Training(Settings):
             raise ValueError("cddpm: its 'kind' is flow or ancestral")
         if self.regression.kind != "regression":
             raise ValueError("regression: its 'kind' is regression")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _keys_have_an_effect(self) -> Self:
+        # This is checked here and not in `NetworkSettings`, which also reads stored models' cards.
+        for name, network in (("cddpm", self.cddpm), ("regression", self.regression)):
+            if complaint := network.idle_key():
+                raise ValueError(f"{name}: {complaint}")
         return self
 
 
