@@ -1,10 +1,20 @@
 """Measures of how weighted distributions differ."""
 
+from typing import TypedDict
+
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["closure", "correlation", "ks_between", "ks_distance", "ks_noise", "mean_and_error"]
+__all__ = [
+    "Closure",
+    "closure",
+    "correlation",
+    "ks_between",
+    "ks_distance",
+    "ks_noise",
+    "mean_and_error",
+]
 
 
 def mean_and_error(values: Array, weight: Array) -> tuple[Array, Array]:
@@ -21,7 +31,10 @@ def correlation(first: Array, second: Array, weight: Array) -> float:
 
 
 def ks_distance(values: Array, first: Array, second: Array) -> float:
-    """The Kolmogorov-Smirnov distance between two weightings of the same `values`."""
+    """The Kolmogorov-Smirnov distance between two weightings of the same `values`.
+
+    It is the largest difference between their normalised cumulative distributions.
+    """
     difference = (first / first.sum() - second / second.sum())[np.argsort(values, kind="stable")]
     return float(np.abs(np.cumsum(difference)).max())
 
@@ -34,21 +47,41 @@ def ks_between(first: tuple[Array, Array], second: tuple[Array, Array]) -> float
 
 
 def ks_noise(*weights: Array) -> float:
-    """The median distance that the statistical noise of one sample, or of two, would leave."""
-    return float(0.83 * np.linalg.norm([np.linalg.norm(x) / x.sum() for x in weights]))
+    """The median distance that the statistical noise of one sample, or of two, would leave.
+
+    It is 0.83 sqrt(1 / n1 + 1 / n2) for effective sizes n, by Kolmogorov's distribution.
+    """
+    relative_errors = [np.linalg.norm(weight) / weight.sum() for weight in weights]
+    return float(0.83 * np.linalg.norm(relative_errors))
 
 
-def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> dict[str, float]:
-    """How the distribution of `samples`, (samples, events), differs from that of `truth`.
+class Closure(TypedDict):
+    """How a reconstructed distribution differs from the true one, as a table's columns."""
+
+    true_mean: float
+    bias: float
+    """The reconstructed mean minus the true one."""
+    bias_error: float
+    ks: float
+    ks_noise: float
+    rms: float
+    """Of reconstructed / true - 1 over the bins."""
+    rms_noise: float
+
+
+def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> Closure:
+    """Compare `samples`, (samples, events), with `truth`, (events,), in the bins between `edges`.
 
     Each measure comes with what statistical noise alone would leave. That is taken from per-event
     differences, which keep the correlation between an event's true and reconstructed values.
     """
 
     def shares(values: Array) -> Array:
-        cells = np.digitize(values, edges) + (len(edges) + 1) * np.arange(len(truth))
-        counts = np.bincount(cells.ravel(), minlength=(len(edges) + 1) * len(truth))
-        return counts.reshape(len(truth), -1)[:, 1:-1] / len(values)
+        """The share of each event's values in each bin: (event, bin)."""
+        shape = len(truth), len(edges) + 1  # with the under- and overflow
+        cells = np.ravel_multi_index((np.arange(len(truth)), np.digitize(values, edges)), shape)
+        counts = np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape)
+        return counts[:, 1:-1] / len(values)
 
     true = shares(truth[None])
     change, total = shares(samples) - true, weight @ true

@@ -13,10 +13,13 @@ from hwwbell.analysis.stats.significance import null_fit
 __all__ = ["BANDS", "alpha_interval", "binomial_interval", "expected_limits", "observed_limit"]
 
 BANDS = (-2, -1, 0, 1, 2)
+"""The fluctuations of the data, in standard deviations, at which limits are expected."""
 IMPOSSIBLE = 1e9
 
 
 def _profile(model: Model, data: Data) -> Callable[[float], float]:
+    """The least deviance of `data` as a function of alpha."""
+
     def deviance(alpha: float) -> float:
         found = null_fit(model, data, value=alpha)
         # A value that makes a yield negative is excluded, which is no failure of the fit.
@@ -50,7 +53,11 @@ def binomial_interval(passed: int, trials: int) -> tuple[float, float]:
 
 
 def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> list[float | None]:
-    """The asymptotic upper limit on 1 - alpha at each of `BANDS`; None where 1 is not excluded."""
+    """The asymptotic upper limit on 1 - alpha at each of `BANDS`; None where 1 is not excluded.
+
+    At band N, CLs equals `size` where the Asimov deviance is (Phi^-1(1 - size Phi(N)) + N)^2, with
+    Phi the normal distribution (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727).
+    """
     profile = _profile(model, model.asimov(exposure=exposure))
 
     def limit(band: int) -> float | None:
@@ -70,6 +77,7 @@ def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None
     observed, expected = _profile(model, data), _profile(model, asimov)
 
     def shortfall(fraction: float) -> float:
+        """ln(size / CLs), where CLs = Phi(-z) / Phi(sqrt(q_Asimov) - z)."""
         q = max(observed(1 - fraction) - least, 0) if fraction > fitted else 0
         root = np.sqrt(max(expected(1 - fraction), 1e-12))
         z = np.sqrt(q) if q <= root**2 else (q + root**2) / (2 * root)

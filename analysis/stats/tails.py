@@ -4,6 +4,7 @@ Toys are drawn from a mixture of the null and of copies pushed towards the alter
 weighted by its exact likelihood ratio. A few thousand then reach where plain toys need millions.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,18 @@ from scipy.special import logsumexp, ndtri
 
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
-from hwwbell.analysis.stats.toys import Ensemble, toy_q0
+from hwwbell.analysis.stats.toys import Ensemble, Tally, toy_q0
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Tail", "sample_tail"]
+__all__ = ["Tail", "sample_tail", "z_of"]
 
 PUSHES = 7
+"""The number of ensembles in the mixture. The first is the null, so no weight exceeds this."""
+
+
+def z_of(p_value: float) -> float:
+    """The one-sided significance of a p-value; NaN where that is infinite."""
+    return float(-ndtri(p_value)) if 0 < p_value < 1 else np.nan
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,12 @@ class Tail:
 
     significance: Array
     weight: Array
+
+    @classmethod
+    def joined(cls, parts: list["Tail"]) -> "Tail":
+        """The toys of all `parts` together."""
+        significance = np.concatenate([part.significance for part in parts])
+        return cls(significance, np.concatenate([part.weight for part in parts]))
 
     def above(self, z: float) -> tuple[float, float]:
         """The probability of a significance of `z` or more, and its error. Failures count."""
@@ -39,44 +52,59 @@ class Tail:
     def significance_of(self, z: float) -> tuple[float, float]:
         """The true significance of an asymptotic `z`, and its error; NaN if no toy got there."""
         p_value, error = self.above(z)
-        if not 0 < p_value < 1:
-            return np.nan, np.nan
-        true = float(-ndtri(p_value))
+        true = z_of(p_value)
         density = np.exp(-(true**2) / 2) / np.sqrt(2 * np.pi)
         return true, float(error / density)
+
+    def lower_bound(self, z: float) -> float:
+        """The lower end of that significance's 68% interval, also where no toy got there."""
+        p_value, error = self.above(z)
+        if p_value > 0:
+            return z_of(p_value + error)
+        _, most_in_mixture = Tally.of(self.significance, z).interval()
+        return z_of(PUSHES * most_in_mixture)
+
+
+def _pushed(model: Model, null: Ensemble, reach: float) -> list[Ensemble]:
+    """The null, and copies of it whose typical toys have significances up to about `reach`."""
+    alternative = null.parameters.copy()
+    alternative[model.poi] = 1
+    under_null, under_alternative = model.expected(np.array([null.parameters, alternative]))
+    # What the null cannot absorb of the alternative is the cheapest way to a large q0.
+    counts = (null.yields + (under_alternative - under_null)).clip(0)
+    data = Data(counts[None], null.parameters[None], np.ones(1))
+    closest = null_fit(model, data, null.parameters).checked()
+    residual = counts - model.expected(closest.parameters)[0]
+    pulls = (null.parameters - closest.parameters[0]) * (model.constrained & ~model.fixed)
+    significance = max(np.sqrt(closest.deviance[0]), 1e-3)
+    return [
+        Ensemble(
+            np.maximum(null.yields + push * residual, 0.1 * null.yields),
+            null.parameters + push * pulls,
+        )
+        for push in np.linspace(0, reach + 0.5, PUSHES) / significance
+    ]
 
 
 def sample_tail(
     model: Model, null: Ensemble, reach: float, toys: int, seed: tuple[int, ...]
 ) -> Tail:
-    """About `toys` toys of `null` that resolve significances up to `reach`."""
-    measured = model.constrained & ~model.fixed
-    alternative = null.parameters.copy()
-    alternative[model.poi] = 1
-    change = np.diff(model.expected(np.array([null.parameters, alternative])), axis=0)[0]
-    # What the null cannot absorb of the alternative is the cheapest way to a large q0.
-    data = Data((null.yields + change).clip(0)[None], null.parameters[None], np.ones(1))
-    closest = null_fit(model, data, null.parameters).checked()
-    residual = data.counts[0] - model.expected(closest.parameters)[0]
-    pulls = (null.parameters - closest.parameters[0]) * measured
-    steps = np.linspace(0, reach + 0.5, PUSHES) / max(np.sqrt(closest.deviance[0]), 1e-3)
-    sources = [
-        Ensemble(
-            np.maximum(null.yields + x * residual, 0.1 * null.yields), null.parameters + x * pulls
-        )
-        for x in steps
-    ]
-    drawn = [x.draw(model, -(-toys // PUSHES), (*seed, i)) for i, x in enumerate(sources)]
-    counts, auxiliary = (
-        np.concatenate([getattr(x, name) for x in drawn]) for name in ("counts", "auxiliary")
-    )
-    densities = np.array(
-        [
-            counts @ np.log(x.yields)
-            - x.yields.sum()
-            - (((auxiliary - x.parameters) / model.width)[:, measured] ** 2).sum(axis=1) / 2
-            for x in sources
+    """About `toys` toys of `null` that resolve significances up to `reach`.
+
+    A toy's weight is its probability under the null over its mean probability in the ensembles.
+    """
+    ensembles, each = _pushed(model, null, reach), math.ceil(toys / PUSHES)
+    drawn = [ensemble.draw(model, each, (*seed, i)) for i, ensemble in enumerate(ensembles)]
+    counts = np.concatenate([data.counts for data in drawn])
+    auxiliary = np.concatenate([data.auxiliary for data in drawn])
+
+    def log_density(ensemble: Ensemble) -> Array:
+        """Of each toy, up to terms that all ensembles share."""
+        pulls = ((auxiliary - ensemble.parameters) / model.width)[
+            :, model.constrained & ~model.fixed
         ]
-    )
-    q0 = np.concatenate([toy_q0(model, x, null.parameters) for x in drawn])
+        return counts @ np.log(ensemble.yields) - ensemble.yields.sum() - (pulls**2).sum(axis=1) / 2
+
+    densities = np.array([log_density(ensemble) for ensemble in ensembles])
+    q0 = np.concatenate([toy_q0(model, data, null.parameters) for data in drawn])
     return Tail(np.sqrt(q0), PUSHES * np.exp(densities[0] - logsumexp(densities, axis=0)))

@@ -2,10 +2,9 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,166 +12,161 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.simulation_limits import noise_floor
 from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.studies.recipe import NINE_BINS, direct_fit, in_signal_region
+from hwwbell.analysis.studies.columns import rows_of
+from hwwbell.analysis.studies.process_tags import closures, tagged_i3
+from hwwbell.analysis.studies.recipe import direct_fit, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.optimisation import save_pairs
-from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.reconstruction_training import reconstruction_jobs
-from hwwbell.models.settings import NetworkSettings, Reconstruction
+from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.arrays import Array
-from hwwbell.physics.comparisons import closure
 from hwwbell.processors.workers import on_gpus
 
-__all__ = ["UNCONVERGED", "ablations", "sweep", "tagged_i3"]
+__all__ = ["ablations", "caveat", "changes", "sweep"]
 
-Settings = dict[str, Any]
-SAMPLING = ("warm_start", "samples")
-OPTIMISER = ("rounds", "steps_per_round", "batch_size", "learning_rate", "anneal")
-PAPER: Settings = {"preset": "paper_v3", "events": 60_000}
-SMALL = PAPER | {"width": 64, "depth": 3, "rounds": 6, "steps_per_round": 500}
-SMALL |= {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
-TINY = SMALL | {"width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
-UNCONVERGED = "At this size no network has converged, so the rows show which learns fastest."
-PAPER_AXES: dict[str, list[Any]] = {
-    "preset": ["paper_v1", "paper_v2"],
-    "encoding signal_examples": [("relative", 0)],
-    "width depth": [(w, d) for w in (128, 256, 512, 1024) for d in (2, 3, 4, 6)],
-    "schedule": ["cosine"],
-    "steps": [100, 500, 2000],
-    "warm_start": [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7],
-    "samples": [2, 5, 10, 20, 50],
-    "events": [15_000, 30_000, 120_000],
-    "learning_rate": [1e-4, 1e-3],
-    "dropout": [0.0, 0.05, 0.2],
+Keys = Mapping[str, str | float]
+"""Keys of `NetworkSettings`, `Optimiser` and `Reconstruction`, and the training's `events`."""
+Judge = Callable[[Config, TrainingEvents, Reconstruction, Path], Mapping[str, object]]
+"""Makes a table's columns from events, the way to sample them, and a folder with a network."""
+
+
+def changes(**values: Sequence[str | float]) -> list[Keys]:
+    """One change for each of the values. Several keys change together."""
+    return list(rows_of(values))
+
+
+PAPER: Keys = {"preset": "paper_v3", "events": 60_000}
+BRIEF: Keys = {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
+SMALL: Keys = {**PAPER, **BRIEF, "width": 64, "depth": 3, "rounds": 6, "steps_per_round": 500}
+TINY: Keys = {**SMALL, "width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
+PAPER_AXES: dict[str, list[Keys]] = {
+    "variant": changes(preset=["paper_v1", "paper_v2"]),
+    "encoding": changes(encoding=["relative"], signal_examples=[0]),
+    "size": [{"width": w, "depth": d} for w in (128, 256, 512, 1024) for d in (2, 3, 4, 6)],
+    "schedule": changes(schedule=["cosine"]),
+    "steps": changes(steps=[100, 500, 2000]),
+    "warm start": changes(warm_start=[0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7]),
+    "samples": changes(samples=[2, 5, 10, 20, 50]),
+    "events": changes(events=[15_000, 30_000, 120_000]),
+    "learning rate": changes(learning_rate=[1e-4, 1e-3]),
+    "dropout": changes(dropout=[0.0, 0.05, 0.2]),
 }
-SMALL_AXES: dict[str, list[Any]] = PAPER_AXES | {
-    "width depth": [(32, 3), (128, 3), (64, 2), (64, 5)],
-    "warm_start": [0.1, 0.3, 0.7],
-    "samples": [4],
-    "events": [2000, 15_000],
-    "learning_rate": [3e-4, 1e-2],
-    "dropout": [0.0, 0.2],
+SMALL_AXES = PAPER_AXES | {
+    "size": changes(width=[32, 128, 64, 64], depth=[3, 3, 2, 5]),
+    "warm start": changes(warm_start=[0.1, 0.3, 0.7]),
+    "samples": changes(samples=[4]),
+    "events": changes(events=[2000, 15_000]),
+    "learning rate": changes(learning_rate=[3e-4, 1e-2]),
+    "dropout": changes(dropout=[0.0, 0.2]),
 }
-TINY_AXES = {name: values[:1] for name, values in SMALL_AXES.items()} | {"steps": [10]}
+TINY_AXES = {name: axis[:1] for name, axis in SMALL_AXES.items()} | {"steps": changes(steps=[10])}
+
+
+def _among(case: Keys, fields: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in case.items() if key in fields}
 
 
 @dataclass(frozen=True)
 class Network:
-    """What has to be trained for a case."""
+    """What has to be trained for a case. Cases that differ only in their sampling share one."""
 
     settings: NetworkSettings
     events: int
-    """The most of each process."""
+    """The most of each process to train on."""
 
     @classmethod
-    def of(cls, case: Settings) -> "Network":
+    def of(cls, case: Keys) -> "Network":
         """The part of a case that is not about sampling."""
-        own = {k: x for k, x in case.items() if k not in (*SAMPLING, *OPTIMISER, "events")}
-        own["optimiser"] = {name: case[name] for name in OPTIMISER if name in case}
-        return cls(NetworkSettings(**own), case["events"])
+        keys = _among(case, NetworkSettings.model_fields)
+        keys["optimiser"] = _among(case, Optimiser.model_fields)
+        return cls(NetworkSettings.model_validate(keys), int(case["events"]))
 
 
-def tagged_i3(data: TrainingEvents, settings: Reconstruction, models: Path) -> tuple[Array, Array]:
-    """I3 with the signal's tag for all events, and with true tags, which data do not have."""
-    known = store.read_card(models / MODEL_FILES["cddpm"])["tags"]
-
-    def i3(chosen: Array, tag: str) -> Array:
-        told = settings.model_copy(update={"tag": tag if tag in known else None})
-        found = reconstruct_angles(data.events[chosen], data.event_id[chosen], told, models)
-        return found.i3.mean(axis=0)
-
-    for_all = i3(np.ones(len(data), bool), data.processes[0])
-    tagged = for_all.copy()
-    for index, name in enumerate(data.processes):
-        if index and name in known:
-            tagged[data.process == index] = i3(data.process == index, name)
-    return for_all, tagged
+def _sampling(case: Keys) -> Reconstruction:
+    keys = _among(case, Reconstruction.model_fields)
+    return Reconstruction.model_validate({"precision": "fastest", **keys})
 
 
-def _judged(
+def _closure_and_z(
     config: Config, data: TrainingEvents, settings: Reconstruction, models: Path
-) -> Settings:
-    for_all, tagged = tagged_i3(data, settings, models)
-    fit, truth, row = direct_fit(config, data, for_all), data.true_i3, dict[str, Any]()
-    for index, name in enumerate(data.processes):
-        own = data.has_truth(index) & np.isfinite(tagged)
-        if own.any():
-            found = closure(truth[own], tagged[None, own], data.weight[own], NINE_BINS)
-            row |= {f"{name}_{x}": found[x] for x in ("bias", "rms")} if index else found
+) -> dict[str, object]:
+    """The `Judge` of this study: closure with true tags, and the projected Z with one tag."""
+    i3 = tagged_i3(data, settings, models)
+    by_process = closures(data, i3.true_tags)
+    row: dict[str, object] = {**by_process.pop(config.signal, {})}
+    for name, found in by_process.items():
+        row[f"{name}_bias"], row[f"{name}_rms"] = found["bias"], found["rms"]
+    fit = direct_fit(config, data, i3.one_tag)
     if fit.channels[0].background().values.min() <= 0:  # as from a network that has collapsed
-        return row | {"z": None, "noise_floor": None}
-    z = fit.significance(Model.projected)
-    return row | {"z": z, "noise_floor": noise_floor(fit)}
+        return {**row, "z": None, "noise_floor": None}
+    return {**row, "z": fit.significance(Model.projected), "noise_floor": noise_floor(fit)}
 
 
-def _trained_and_judged(
+def _train_and_judge(
     config: Config,
     network: Network,
-    samplings: list[Reconstruction],
+    cases: dict[str, Keys],
+    judge: Judge,
     training: TrainingEvents,
     judged: TrainingEvents,
 ) -> Rows:
+    """Train one network on each fold, and make a row for each of the `cases` that use it."""
     jobs, card = reconstruction_jobs(training.at_most(network.events), network.settings, 0)
     with tempfile.TemporaryDirectory() as scratch:
-        save_pairs(Path(scratch, MODEL_FILES["cddpm"]), {x.name: x.run() for x in jobs}, card)
-        return [_judged(config, judged, sampling, Path(scratch)) for sampling in samplings]
+        save_pairs(Path(scratch, MODEL_FILES["cddpm"]), {job.name: job.run() for job in jobs}, card)
+        return [
+            {"change": name, **judge(config, judged, _sampling(case), Path(scratch))}
+            for name, case in cases.items()
+        ]
 
 
-def sweep(subject: Subject, axes: dict[str, list[Any]]) -> Rows:
-    """The baseline, and a row for each value on each axis. An axis may name several settings."""
+def sweep(subject: Subject, changed: list[Keys], judge: Judge) -> Rows:
+    """A row for the baseline, the paper's v3 at the subject's size, and one for each change."""
     baseline = subject.sized(TINY, SMALL, PAPER)
     cases = {"baseline": baseline}
-    for axis, values in axes.items():
-        for value in values:
-            change = dict(zip(axis.split(), value if " " in axis else [value], strict=True))
-            cases[", ".join(f"{name} {x}" for name, x in change.items())] = baseline | change
-    groups = defaultdict(list)
+    for change in changed:
+        name = ", ".join(f"{key} {value}" for key, value in change.items())
+        cases[name] = {**baseline, **change}
+    by_network: dict[Network, dict[str, Keys]] = defaultdict(dict)
     for name, case in cases.items():
-        groups[Network.of(case)].append(name)
+        by_network[Network.of(case)][name] = case
 
-    def sampling(name: str) -> Reconstruction:
-        chosen = {key: cases[name][key] for key in SAMPLING if key in cases[name]}
-        return Reconstruction(precision="fastest", **chosen)
-
-    most = np.full(len(subject.events.processes), subject.sized(150, 600, 60_000))
-    most[0] = subject.sized(800, 7000, 60_000)
-    data = (
-        subject.share(subject.events),
-        subject.share(in_signal_region(subject.events).at_most(most)),
-    )
-    jobs = [(subject.config, x, list(map(sampling, names)), *data) for x, names in groups.items()]
+    most_judged = np.full(len(subject.events.processes), subject.sized(150, 600, 60_000))
+    most_judged[0] = subject.sized(800, 7000, 60_000)  # of the signal
+    training = subject.share(subject.events)
+    judged = subject.share(in_signal_region(subject.events).at_most(most_judged))
+    jobs = [(subject.config, *group, judge, training, judged) for group in by_network.items()]
     with on_gpus(subject.client):
-        results = subject.map(_trained_and_judged, jobs, "ablations")
-    rows = {
-        name: row
-        for names, found in zip(groups.values(), results, strict=True)
-        for name, row in zip(names, found, strict=True)
-    }
-    return [{"change": name, **rows[name]} for name in cases]
+        results = subject.map(_train_and_judge, jobs, "ablations")
+    row_of = {row["change"]: row for rows in results for row in rows}
+    return [row_of[name] for name in cases]
+
+
+def caveat(subject: Subject) -> str:
+    """The last sentence of a description of networks that `sweep` trained."""
+    unconverged = " At this size no network has converged, so the rows show which learns fastest."
+    return "" if subject.size == "paper" else unconverged
 
 
 def ablations(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
-    rows = sweep(subject, subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES))
+    axes = subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES)
+    rows = sweep(subject, [change for axis in axes.values() for change in axis], _closure_and_z)
     base = Network.of(subject.sized(TINY, SMALL, PAPER)).settings
-    caveat = "" if subject.size == "paper" else f" {UNCONVERGED}"
     yield Table(
         "sweep",
         f"The paper's v3 at {base.width} × {base.depth} and {base.steps} steps, with one change "
         "each. Bias of the mean I3, KS and rms over nine bins are with true tags, and of the "
         "signal unless a background is named. Z is against the product state, with one tag for "
-        "all." + caveat,
+        "all." + caveat(subject),
         rows,
         Plot("change", ("bias",), "Bias of the signal's mean I₃"),
     )
-    shown = ("change", "z", "noise_floor")
     yield Table(
         "significance",
         "Z of each case in the paper's nine bins, with its normalisation priors. Few events are "
         "sampled, so a Z near its noise floor is not established.",
-        [{name: row[name] for name in shown} for row in rows],
-        Plot("change", shown[1:]),
+        [{name: row[name] for name in ("change", "z", "noise_floor")} for row in rows],
+        Plot("change", ("z", "noise_floor")),
     )

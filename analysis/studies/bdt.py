@@ -1,8 +1,12 @@
-"""The choices behind the paper's BDT (its appendix E), in its signal region."""
+"""The choices behind the paper's BDT (its appendix E), in its signal region.
 
-from collections.abc import Iterator
+A *combined* classifier tells the signal from all backgrounds at once, and the *split* ones each
+from one background. A cut on a score must not distort the signal's true I3, which is measured by
+the Kolmogorov-Smirnov (KS) distance between its distributions before and after.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
@@ -10,20 +14,28 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.studies import classifiers
 from hwwbell.analysis.studies.classifiers import Scores, Trees, effect_of, roc
+from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import ks_between
 
-__all__ = ["Trained", "architectures", "bdt", "extended_features", "quality"]
+__all__ = ["Trained", "architectures", "bdt", "extended_features", "quality", "selections"]
 
 ANGULAR = ("leading_eta", "subleading_eta", "dphi_ll", "deta_ll", "dr_ll")
 DIRECTIONS = (*ANGULAR, "leading_dphi_met", "subleading_dphi_met")
 EXTENDED = ("leading_mt", "subleading_mt", "pt_asymmetry", "mll_over_mt", *ANGULAR[2:], "pt_total")
-WEAK = {"max_depth": 6, "eta": 0.1, "min_child_weight": 1, "gamma": 0, "lambda": 1}
+"""The further features that the paper tried."""
+WEAK: dict[str, float | str] = {
+    "max_depth": 6,
+    "eta": 0.1,
+    "min_child_weight": 1,
+    "gamma": 0,
+    "lambda": 1,
+}
 GRID = {
     "trees": [100, 200, 300, 400, 500],
     "max_depth": [3, 4, 5],
@@ -34,74 +46,100 @@ GRID = {
     "lambda": [1.0, 3.0, 5.0],
 }
 CUTS = np.arange(0, 0.91, 0.05).round(2)
+MIN_SIGNAL_KEPT = 0.03
+MIN_BACKGROUND_EVENTS = 20
 SPIKE = 0.95
+UNIT_STEPS = np.linspace(0, 1, 41)
 COMBINED, TUNED, MULTICLASS = "single combined", "split, tuned features", "multiclass"
 
 
 class Trained:
-    """Every classifier of the study, cross-fitted."""
+    """The study's events, and the cross-fitted scores of each classifier, by its name."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, *, with_side_studies: bool = True) -> None:
+        """Without side studies, only those that the paper quotes a number for are trained."""
         settings = subject.config.training.bdt
         self.data = in_signal_region(subject.events).at_most(subject.sized(3000, 10**5, 10**7))
         self.max_ks, self.shared = settings.max_ks, subject.share(self.data)
-        sizes = np.bincount(self.data.process, minlength=len(self.data.processes))
-        self.backgrounds = {x: i for i, x in enumerate(self.data.processes) if i and sizes[i] >= 20}
+        self.backgrounds = {
+            name: index
+            for index, name in enumerate(self.data.processes)
+            if index and np.sum(self.data.process == index) >= MIN_BACKGROUND_EVENTS
+        }
         if not self.backgrounds:
             raise HwwbellError("the study needs background events in the paper's signal region")
+
         count = subject.sized(30, settings.trees, settings.trees)
-        base = Trees(
-            NON_ANGULAR, (*self.backgrounds.values(),), count, {"max_depth": settings.max_depth}
-        )
+        against_all = tuple(self.backgrounds.values())
+        combined = Trees(NON_ANGULAR, against_all, count, {"max_depth": settings.max_depth})
         self.trees = {
-            COMBINED: base,
-            MULTICLASS: replace(base, multiclass=True),
-            "with angles": replace(base, features=NON_ANGULAR + DIRECTIONS),
-            "weakly regularised": replace(base, parameters=WEAK),
+            COMBINED: combined,
+            MULTICLASS: replace(combined, multiclass=True),
+            "with angles": replace(combined, features=NON_ANGULAR + DIRECTIONS),
         }
+        if with_side_studies:
+            self.trees["weakly regularised"] = replace(combined, parameters=WEAK)
         for name, index in self.backgrounds.items():
-            self.trees[f"{name}, nine features"] = own = replace(base, backgrounds=(index,))
-            self.trees[name] = replace(own, features=settings.features.get(name, NON_ANGULAR))
-            self.trees[f"{name}, extended"] = replace(own, features=NON_ANGULAR + EXTENDED)
-        found = subject.map(Trees.cross_fit, [(x, self.shared) for x in self.trees.values()], "bdt")
-        self.scores: dict[str, Scores] = dict(zip(self.trees, found, strict=True))
+            self.trees[f"{name}, nine features"] = split = replace(combined, backgrounds=(index,))
+            self.trees[name] = replace(split, features=settings.features.get(name, NON_ANGULAR))
+            if with_side_studies:
+                self.trees[f"{name}, extended"] = replace(split, features=NON_ANGULAR + EXTENDED)
 
-    def columns(self, names: Any, suffix: str = "") -> Array:
-        """The unseen scores of some classifiers, side by side."""
-        return np.column_stack([self.scores[name + suffix].unseen for name in names])
+        # Where a background's tuned features are the nine, two names share one classifier.
+        wanted = list(self.trees.values())
+        distinct = [trees for i, trees in enumerate(wanted) if trees not in wanted[:i]]
+        found = subject.map(Trees.cross_fit, [(trees, self.shared) for trees in distinct], "bdt")
+        self.scores: dict[str, Scores] = {
+            name: found[distinct.index(trees)] for name, trees in self.trees.items()
+        }
+
+    def columns(self, names: Iterable[str]) -> Array:
+        """The unseen scores of some classifiers: (event, classifier)."""
+        return np.column_stack([self.scores[name].unseen for name in names])
 
 
-def architectures(subject: Subject, trained: Trained) -> tuple[Rows, Array]:
-    """The six designs at their best working points, and the events that the paper's keeps."""
-    data, split = trained.data, trained.columns(trained.backgrounds, ", nine features")
-    yields = np.bincount(data.process, data.weight)[list(trained.backgrounds.values())]
+def selections(subject: Subject, trained: Trained) -> Columns:
+    """The mask of the events that each of the paper's six designs keeps at its best cuts."""
+    data, backgrounds = trained.data, trained.backgrounds
+    split = trained.columns(f"{name}, nine features" for name in backgrounds)
+    yields = np.bincount(data.process, data.weight)[list(backgrounds.values())]
+    largest_two = np.argsort(-yields)[:2]
     designs = {
         COMBINED: trained.columns([COMBINED]),
         "split, one cut": split.min(axis=1, keepdims=True),
-        "split, two largest backgrounds": split[:, np.argsort(-yields)[:2]],
+        "split, two largest backgrounds": split[:, largest_two],
         "split, a cut each": split,
-        TUNED: trained.columns(trained.backgrounds),
+        TUNED: trained.columns(backgrounds),
         MULTICLASS: trained.columns([MULTICLASS]),
     }
     jobs = [(trained.shared, scores, trained.max_ks) for scores in designs.values()]
-    kept = {"no BDT": np.ones(len(data), bool)}
-    kept |= zip(designs, subject.map(classifiers.best_selection, jobs), strict=True)
-    return [{"design": name, **effect_of(data, x)} for name, x in kept.items()], kept[TUNED]
+    kept = subject.map(classifiers.best_selection, jobs)
+    return {"no BDT": np.ones(len(data), bool), **dict(zip(designs, kept, strict=True))}
+
+
+def architectures(data: TrainingEvents, kept_by: Columns) -> Rows:
+    """The effect of each design's selection."""
+    return [{"design": name, **effect_of(data, kept)} for name, kept in kept_by.items()]
 
 
 def quality(trained: Trained) -> Rows:
-    """Each binary classifier's area under the curve, and how its training events differ."""
-    data, rows = trained.data, []
+    """Each classifier's area under the ROC curve, and signs of overtraining.
+
+    Those are the area on its own training events, and the KS distance between the scores of events
+    that it has seen and of events that it has not.
+    """
+    data, weight, rows = trained.data, trained.data.weight, []
     for name, trees in trained.trees.items():
         scores = trained.scores[name]
-        background, signal, area = roc(data, scores.unseen, trees.backgrounds)
-        row = {"classifier": name, "auc": area}
-        row["auc_in_training"] = roc(data, scores.seen, trees.backgrounds)[2]
-        for side, members in (("signal", [0]), ("background", trees.backgrounds)):
-            own = np.isin(data.process, members)
-            pair = [(x[own], data.weight[own]) for x in (scores.seen, scores.unseen)]
-            row[f"overtraining_ks_{side}"] = ks_between(*pair)
-        rows.append(row | {"signal_kept_at_1.5%": np.interp(0.015, background, signal)})
+        curve = roc(data, scores.unseen, trees.backgrounds)
+        row = {"classifier": name, "auc": curve.area}
+        row["auc_in_training"] = roc(data, scores.seen, trees.backgrounds).area
+        for side, processes in (("signal", [0]), ("background", trees.backgrounds)):
+            own = np.isin(data.process, processes)
+            seen, unseen = (scores.seen[own], weight[own]), (scores.unseen[own], weight[own])
+            row[f"overtraining_ks_{side}"] = ks_between(seen, unseen)
+        row["signal_kept_at_1.5%"] = curve.signal_kept_at(0.015)
+        rows.append(row)
     return rows
 
 
@@ -111,121 +149,131 @@ def extended_features(data: TrainingEvents, against: int) -> Rows:
     for name in EXTENDED:
         values, weight = getattr(data.events, name), np.abs(data.weight[is_signal])
         median = np.quantile(values[is_signal], 0.5, weights=weight, method="inverted_cdf")
-        area = roc(data, values, [against])[2]
-        distortion = effect_of(data, (values > median) == (area > 0.5))["ks"]
+        area = roc(data, values, [against]).area
+        signal_like = values > median if area > 0.5 else values <= median
+        distortion = effect_of(data, signal_like)["ks"]
         rows.append({"feature": name, "auc": max(area, 1 - area), "ks": distortion})
     return rows
 
 
-def _curves(trained: Trained) -> Iterator[Table]:
-    data, points, rocs = trained.data, np.linspace(0, 1, 41), []
+def _split_classifiers(trained: Trained) -> Iterator[Table]:
+    """Their ROC curves beside the combined classifier's, and the features that they rely on."""
+    curves, gains = [], []
     for name, index in trained.backgrounds.items():
-        split, single = (roc(data, trained.scores[x].unseen, [index])[:2] for x in (name, COMBINED))
-        rocs += [
-            {"against": name, "background_kept": x, "split": np.interp(x, *split)}
-            | {"combined": np.interp(x, *single)}
-            for x in points
-        ]
+        columns = {"background_kept": UNIT_STEPS}
+        for column, classifier in (("split", name), ("combined", COMBINED)):
+            curve = roc(trained.data, trained.scores[classifier].unseen, [index])
+            columns[column] = curve.signal_kept_at(UNIT_STEPS)
+        curves += rows_of(columns, against=name)
+        features = trained.trees[name].features
+        gains += rows_of({"feature": features, "gain": trained.scores[name].gains}, against=name)
     plot = Plot("background_kept", ("split", "combined"), "Signal kept", panel="against")
-    yield Table("roc", "ROC curves of the split classifiers and the combined one.", rocs, plot)
-    gains = [
-        {"against": name, "feature": feature, "gain": gain}
-        for name in trained.backgrounds
-        for feature, gain in zip(
-            trained.trees[name].features, trained.scores[name].gains, strict=True
-        )
-    ]
+    yield Table("roc", "ROC curves of the split classifiers and the combined one.", curves, plot)
     plot = Plot("feature", ("gain",), "Share of the gain", panel="against")
     yield Table("importance", "The importance of each split classifier's features.", gains, plot)
 
 
-def _scan(data: TrainingEvents, designs: dict[str, Array], shown: tuple[str, ...]) -> Rows:
-    effects = {(name, c): effect_of(data, x >= c) for name, x in designs.items() for c in CUTS}
+def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -> Rows:
+    """Some columns of `effect_of`, for each design's score and each of `CUTS` on it."""
+    effects = {
+        name: {cut: effect_of(data, scores >= cut) for cut in CUTS}
+        for name, scores in designs.items()
+    }
     return [
-        {"quantity": quantity, "design": name, "cut": cut, "value": x[quantity]}
-        for quantity in shown
-        for (name, cut), x in effects.items()
-        if x["signal_kept"] > 0.03
+        {"quantity": quantity, "design": name, "cut": cut, "value": effect[quantity]}
+        for quantity in quantities
+        for name in designs
+        for cut, effect in effects[name].items()
+        if effect["signal_kept"] > MIN_SIGNAL_KEPT
     ]
 
 
-def _scans(trained: Trained, largest: str) -> Iterator[Table]:
+def _scans(trained: Trained, largest_background: str) -> Iterator[Table]:
+    plot = Plot("cut", ("value",), "", "Cut on the score", group="design", panel="quantity")
+    trade_off = ("s_over_root_b", "ks", "max_residual")
+
     designs = {name: trained.scores[name].unseen for name in (COMBINED, MULTICLASS)}
     designs[TUNED] = trained.columns(trained.backgrounds).min(axis=1)
-    shown = ("signal_kept", "s_over_b", "s_over_root_b", "ks", "max_residual", largest)
-    plot = Plot("cut", ("value",), "", "Cut on the score", group="design", panel="quantity")
+    rows = _scan(trained.data, designs, ("signal_kept", "s_over_b", *trade_off, largest_background))
     about = "Yields and the distortion of the signal's true I3, against one cut on all scores."
-    yield Table("working_points", about, _scan(trained.data, designs, shown), plot)
+    yield Table("working_points", about, rows, plot)
+
     designs = {name: trained.scores[name].unseen for name in (COMBINED, "with angles")}
     about = "The combined classifier without and with the seven angular features."
-    yield Table("angular_bias", about, _scan(trained.data, designs, shown[2:5]), plot)
+    yield Table("angular_bias", about, _scan(trained.data, designs, trade_off), plot)
 
 
 def _shapes(data: TrainingEvents, kept: Array) -> Table:
-    cases = {
-        f"signal, {x}": data.weight_if(x) * (data.process == 0) for x in ("entangled", "product")
+    weights = {
+        f"signal, {state}": data.weight_if(state) * (data.process == 0)
+        for state in ("entangled", "product")
     }
-    cases |= {x: data.weight * (data.process == i) for i, x in enumerate(data.processes) if i}
+    for index, name in enumerate(data.processes[1:], start=1):
+        weights[name] = data.weight * (data.process == index)
     truth, rows = data.true_i3, []
-    for name, weight in cases.items():
+    for name, weight in weights.items():
         if (weight * kept)[np.isfinite(truth)].sum() > 0:
             curves = {"before": (truth, weight), "after": (truth, weight * kept)}
             rows += spectra(FULL_RANGE, curves, sample=name)
-    axes = "Density", "True I₃"
-    plot = Plot("i3", ("before", "after"), *axes, panel="sample", kind="spectra")
+    plot = Plot("i3", ("before", "after"), "Density", "True I₃", panel="sample", kind="spectra")
     return Table("shapes", "True I3 before and after the paper's design of selection.", rows, plot)
 
 
 def _grid_search(subject: Subject, trained: Trained) -> Table:
-    count = subject.sized(2, 11, 0)
-    cases: Rows = list(
-        ParameterSampler(GRID, count, random_state=0) if count else ParameterGrid(GRID)
-    )
-    base = trained.trees[COMBINED]
+    """The configured trees beside random points of `GRID`, or all of it at the paper's size."""
+    points = ParameterGrid(GRID)
+    if subject.size != "paper":
+        points = ParameterSampler(GRID, subject.sized(2, 11, 0), random_state=0)
     # The paper tunes on the backgrounds that it finds hard, which are all but top pairs.
-    hard = (
-        tuple(i for name, i in trained.backgrounds.items() if name != "ttbar") or base.backgrounds
-    )
-    trees = [replace(base, backgrounds=hard)]
-    for case in cases:
-        parameters = {name: x for name, x in case.items() if name != "trees"}
-        trees.append(Trees(NON_ANGULAR, hard, case["trees"] // subject.sized(10, 1, 1), parameters))
-    found = subject.map(classifiers.validated_auc, [(x, trained.shared) for x in trees], "grid")
-    rows = [
-        {"case": f"case {i}" if i else "as configured", "auc": area, "auc_error": error, **case}
-        for i, (case, (area, error)) in enumerate(
-            zip([dict[str, Any](), *cases], found, strict=True)
-        )
+    configured = trained.trees[COMBINED]
+    hard = tuple(index for name, index in trained.backgrounds.items() if name != "ttbar")
+    configured = replace(configured, backgrounds=hard or configured.backgrounds)
+
+    cases, jobs = {"as configured": dict[str, float]()}, [(configured, trained.shared)]
+    for number, point in enumerate(points, start=1):
+        cases[f"case {number}"] = point
+        parameters = {key: value for key, value in point.items() if key != "trees"}
+        count = point["trees"] // subject.sized(10, 1, 1)
+        jobs.append((replace(configured, trees=count, parameters=parameters), trained.shared))
+    areas = subject.map(classifiers.validated_auc, jobs, "grid")
+    rows: Rows = [
+        {"case": name, "auc": area, "auc_error": error, **cases[name]}
+        for name, (area, error) in zip(cases, areas, strict=True)
     ]
+    rows.sort(key=lambda row: -row["auc"])
     about = "The area under the ROC curve in three-fold cross-validation, on the paper's grid."
-    return Table(
-        "grid", about, sorted(rows, key=lambda x: -x["auc"]), Plot("case", ("auc",), "AUC")
-    )
+    return Table("grid", about, rows, Plot("case", ("auc",), "AUC"))
 
 
 def _spike(trained: Trained) -> Iterator[Table]:
-    own = trained.data.process == 0
-    weight, mll = trained.data.weight[own], trained.data.events.mll[own]
-    names = (COMBINED, "weakly regularised", *trained.backgrounds)
-    curves = {name: (trained.scores[name].unseen[own], weight) for name in names}
-    rows = []
-    for name, (scores, _) in curves.items():
-        sides = {"mll_above": weight * (scores > SPIKE), "mll_below": weight * (scores <= SPIKE)}
-        means = {key: x @ mll / x.sum() if x.any() else None for key, x in sides.items()}
-        rows.append(
-            {"classifier": name, "share_above": sides["mll_above"].sum() / weight.sum()} | means
-        )
+    """Whether the signal's scores pile up near 1, as the paper's do with weak regularisation."""
+    is_signal = trained.data.process == 0
+    weight, mll = trained.data.weight[is_signal], trained.data.events.mll[is_signal]
+    drawn = (COMBINED, "weakly regularised")
+
+    def mean_mll(weight: Array) -> float | None:
+        return weight @ mll / weight.sum() if weight.any() else None
+
+    curves, rows = {}, []
+    for name in (*drawn, *trained.backgrounds):
+        scores = trained.scores[name].unseen[is_signal]
+        curves[name] = scores, weight
+        above, below = weight * (scores > SPIKE), weight * (scores <= SPIKE)
+        means = {"mll_above": mean_mll(above), "mll_below": mean_mll(below)}
+        rows.append({"classifier": name, "share_above": above.sum() / weight.sum(), **means})
     about = f"The signal with a score above {SPIKE}, and its mean mll in GeV beside the rest's."
     yield Table("spike", about, rows, Plot("classifier", ("share_above",), "Share of the signal"))
-    plot = Plot("score", names[:2], "Density", "Score", kind="spectra")
-    yield Table("scores", "The signal's scores.", spectra(np.linspace(0, 1, 41), curves), plot)
+    plot = Plot("score", drawn, "Density", "Score", kind="spectra")
+    yield Table("scores", "The signal's scores.", spectra(UNIT_STEPS, curves), plot)
 
 
 def bdt(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
     trained = Trained(subject)
-    (rows, kept), data = architectures(subject, trained), trained.data
-    largest = max(trained.backgrounds, key=lambda name: rows[0][name])
+    data, kept_by = trained.data, selections(subject, trained)
+    rows = architectures(data, kept_by)
+    without_bdt = rows[0]
+    largest = max(trained.backgrounds, key=lambda name: without_bdt[name])
     yield Table(
         "architectures",
         f"The six designs, each at the cuts that maximise S/√B with KS under {trained.max_ks:g}. "
@@ -239,9 +287,9 @@ def bdt(subject: Subject) -> Iterator[Table]:
         quality(trained),
         Plot("classifier", ("auc", "auc_in_training"), "AUC"),
     )
-    yield from _curves(trained)
+    yield from _split_classifiers(trained)
     yield from _scans(trained, largest)
-    yield _shapes(data, kept)
+    yield _shapes(data, kept_by[TUNED])
     yield Table(
         "extended",
         f"Further features: their AUC against {largest} alone, and the KS distance that a cut at "

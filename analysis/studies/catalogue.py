@@ -9,7 +9,7 @@ from hwwbell.analysis.records.study import Plot
 from hwwbell.errors import HwwbellError
 from hwwbell.settings import suggestion
 
-__all__ = ["STUDIES", "Study", "study_names"]
+__all__ = ["LUMINOSITY", "STUDIES", "Study", "study_names"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Cross-fitted boosted trees, and what a cut on them does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import roc_curve
@@ -13,7 +14,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.event_random import fold
 
-__all__ = ["SHAPE_EDGES", "Scores", "Trees", "best_selection", "effect_of", "roc", "validated_auc"]
+__all__ = ["Roc", "Scores", "Trees", "best_selection", "effect_of", "roc", "validated_auc"]
 
 SHAPE_EDGES = np.linspace(-5, 10, 13)
 """The bins in which the paper measures the distortion of I3."""
@@ -28,6 +29,19 @@ class Scores:
     seen: Array
     """From the trees that trained on it, for the overtraining check only."""
     gains: Array
+    """Each feature's share of what the trees' splits gain."""
+
+
+class Roc(NamedTuple):
+    """A ROC curve: the shares that pass each cut on a score, and the area under it."""
+
+    background_kept: Array
+    signal_kept: Array
+    area: float
+
+    def signal_kept_at(self, background_kept: Array | float) -> Array:
+        """The signal's share at the cuts that keep so much of the background."""
+        return np.asarray(np.interp(background_kept, self.background_kept, self.signal_kept))[()]
 
 
 @dataclass(frozen=True)
@@ -36,42 +50,46 @@ class Trees:
 
     features: tuple[str, ...]
     backgrounds: tuple[int, ...]
+    """Their indices among the processes. The signal's is 0."""
     trees: int
-    parameters: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, float | str] = field(default_factory=dict)
+    """XGBoost's."""
     multiclass: bool = False
 
     def train(self, data: TrainingEvents, chosen: Array) -> tuple[Array, Array]:
         """The scores of all events and the features' gains, from training on those `chosen`."""
         table, parameters = data.events.table(self.features), self.parameters
-        chosen = chosen & np.isin(data.process, (0, *self.backgrounds))
+        classes = (0, *self.backgrounds)
+        chosen = chosen & np.isin(data.process, classes)
         label = data.process[chosen] == 0
         if self.multiclass:
-            label = np.searchsorted((0, *self.backgrounds), data.process[chosen])
-            classes = 1 + len(self.backgrounds)
-            parameters = parameters | {"objective": "multi:softprob", "num_class": classes}
+            label = np.searchsorted(classes, data.process[chosen])
+            parameters = parameters | {"objective": "multi:softprob", "num_class": len(classes)}
         booster = train_classifier(
             table[chosen], label, data.weight[chosen], parameters, self.trees
         )
-        scores, gains = booster.inplace_predict(table), booster.get_score(importance_type="gain")
-        shares = np.array([gains.get(f"f{i}", 0) for i in range(len(self.features))], float)
-        return scores[:, 0] if self.multiclass else scores, shares / max(shares.sum(), 1e-300)
+        scores, by_name = booster.inplace_predict(table), booster.get_score(importance_type="gain")
+        gains = np.array([by_name.get(f"f{i}", 0) for i in range(len(self.features))], float)
+        return scores[:, 0] if self.multiclass else scores, gains / (gains.sum() or 1)
 
     def cross_fit(self, data: TrainingEvents) -> Scores:
-        """Train on each fold."""
-        folds = fold(data.event_id)
-        (first, gains), (second, others) = (self.train(data, folds == i) for i in (0, 1))
-        unseen, seen = np.where(folds, first, second), np.where(folds, second, first)
-        return Scores(unseen, seen, (gains + others) / 2)
+        """Train on each of the two folds, and score all events with both."""
+        in_fold_1 = fold(data.event_id) == 1
+        scores_0, gains_0 = self.train(data, ~in_fold_1)
+        scores_1, gains_1 = self.train(data, in_fold_1)
+        return Scores(
+            unseen=np.where(in_fold_1, scores_0, scores_1),
+            seen=np.where(in_fold_1, scores_1, scores_0),
+            gains=(gains_0 + gains_1) / 2,
+        )
 
 
-def roc(data: TrainingEvents, scores: Array, against: Any) -> tuple[Array, Array, float]:
-    """The background's and the signal's efficiency at every cut, and the area under that curve."""
+def roc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> Roc:
+    """The ROC curve of the signal `against` some backgrounds, with absolute weights."""
     chosen = np.isin(data.process, (0, *against))
-    weight = np.abs(data.weight[chosen])
-    background, signal, _ = roc_curve(
-        data.process[chosen] == 0, scores[chosen], sample_weight=weight
-    )
-    return background, signal, float(np.trapezoid(signal, background))
+    is_signal, weight = data.process[chosen] == 0, np.abs(data.weight[chosen])
+    background, signal, _ = roc_curve(is_signal, scores[chosen], sample_weight=weight)
+    return Roc(background, signal, float(np.trapezoid(signal, background)))
 
 
 def validated_auc(trees: Trees, data: TrainingEvents) -> tuple[float, float]:
@@ -79,8 +97,9 @@ def validated_auc(trees: Trees, data: TrainingEvents) -> tuple[float, float]:
     areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
     for _, held_out in splits.split(data.process, data.process):
         unseen = np.isin(np.arange(len(data)), held_out)
-        areas.append(roc(data[unseen], trees.train(data, ~unseen)[0][unseen], trees.backgrounds)[2])
-    return float(np.mean(areas)), float(np.std(areas, ddof=1) / 3**0.5)
+        scores, _ = trees.train(data, ~unseen)
+        areas.append(roc(data[unseen], scores[unseen], trees.backgrounds).area)
+    return float(np.mean(areas)), float(np.std(areas, ddof=1) / len(areas) ** 0.5)
 
 
 def best_selection(data: TrainingEvents, scores: Array, max_ks: float) -> Array:
@@ -94,17 +113,23 @@ def best_selection(data: TrainingEvents, scores: Array, max_ks: float) -> Array:
 
 
 def effect_of(data: TrainingEvents, kept: Array) -> dict[str, float]:
-    """The yields after a selection, and how it distorts the signal's true I3."""
-    weight, truth = data.weight, data.true_i3
+    """A table's columns on a selection: the yields after it, and how it distorts the signal.
+
+    `ks` is the Kolmogorov-Smirnov distance between the true I3 before and after, and `max_residual`
+    the largest |after / before - 1| among the bins of the normalised histograms.
+    """
+    weight, known = data.weight, data.has_truth()
     yields = np.bincount(data.process, weight * kept, len(data.processes))
-    known = (data.process == 0) & np.isfinite(truth)
-    truth, before, after = truth[known], weight[known], (weight * kept)[known]
+    signal, background = yields[0], yields[1:].sum()
+    truth, before, after = data.true_i3[known], weight[known], (weight * kept)[known]
     with np.errstate(invalid="ignore", divide="ignore"):
-        shapes = [np.histogram(truth, SHAPE_EDGES, weights=x / x.sum())[0] for x in (before, after)]
+        shape_before, _ = np.histogram(truth, SHAPE_EDGES, weights=before / before.sum())
+        shape_after, _ = np.histogram(truth, SHAPE_EDGES, weights=after / after.sum())
         return {
-            "signal_kept": yields[0] / weight[data.process == 0].sum(),
-            "s_over_b": yields[0] / yields[1:].sum(),
-            "s_over_root_b": yields[0] / np.sqrt(yields[1:].sum()),
+            "signal_kept": signal / weight[data.process == 0].sum(),
+            "s_over_b": signal / background,
+            "s_over_root_b": signal / np.sqrt(background),
             "ks": ks_distance(truth, before, after),
-            "max_residual": np.abs(shapes[1] / shapes[0] - 1).max(),
-        } | dict(zip(data.processes, yields, strict=True))
+            "max_residual": np.abs(shape_after / shape_before - 1).max(),
+            **dict(zip(data.processes, yields, strict=True)),
+        }

@@ -1,8 +1,8 @@
 """Expected intervals on anomalous couplings, through the run's own regions and fit model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE, SQUARE, coupling_h
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.fit.workspaces import sample_name
-from hwwbell.analysis.records.study import Plot, Table
+from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
@@ -20,7 +20,7 @@ from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["coupling_limits", "interval", "profile"]
+__all__ = ["TRIED", "coupling_limits", "interval"]
 
 SYMMETRIC = (-4, -2, -1, -0.4, 0, 0.4, 1, 2, 4)
 BINS = {
@@ -31,110 +31,145 @@ BINS = {
     "signed_dphi_ll": tuple(np.linspace(-np.pi, np.pi, 11)),
 }
 TRIED = {"even": ("o_hw", "mll"), "odd": ("o_cp", "o_odd", "signed_dphi_ll")}
+"""For each coupling, the angular observables and then one feature of the leptons."""
 SYMBOLS = {"even": "a (CP-even)", "odd": "b (CP-odd)"}
-GRID = np.geomspace(0.01, 20, 67)
-SHOWN = 3.0
+SIZES = np.geomspace(0.01, 20, 67)
+SCANNED = np.concatenate([-SIZES[::-1], SIZES])
+LARGEST_SHOWN, DEVIANCE_SHOWN = 3.0, 12
+Z_95 = 1.96
 
 
-def profile(model: Model, values: Array) -> Array:
-    """-2 ln of the profile likelihood ratio at each coupling, on Standard Model Asimov data."""
+class Interval(NamedTuple):
+    """The allowed range of a coupling around 0. An open end is NaN."""
+
+    low: float
+    high: float
+    further_ranges: bool
+    """Whether values beyond it are allowed again."""
+
+
+def _profile(model: Model) -> Array:
+    """-2 ln of the profile likelihood ratio at each of `SCANNED`, on Standard Model Asimov data."""
     model.check_yields(model.initial)
-    starts = np.array([model.at(**{POI: x, SQUARE: x**2}) for x in values])
-    rate, data = model.names.index(SIGNAL_RATE), model.asimov(exposure=np.ones(len(values)))
+    starts = np.array([model.at(**{POI: value, SQUARE: value**2}) for value in SCANNED])
+    rate, data = model.names.index(SIGNAL_RATE), model.asimov(exposure=np.ones(len(SCANNED)))
     # Each fit starts at the rate that keeps the signal's yield.
     background = model.expected(model.at(**{SIGNAL_RATE: 0})[None]).sum()
     signal = model.expected(starts).sum(axis=1) - background
     starts[:, rate] = ((data.counts[0].sum() - background) / signal).clip(0, model.upper[rate])
-    return fit(model, data, starts, np.isin(model.names, (POI, SQUARE))).checked().deviance.clip(0)
+    held = np.isin(model.names, (POI, SQUARE))
+    return fit(model, data, starts, held).checked().deviance.clip(0)
 
 
-def interval(values: Array, deviance: Array, z: float) -> tuple[float, float, bool]:
-    """The ends of the allowed range around 0, NaN if open, and whether there are other ranges."""
-    ends, others = [], False
+def interval(values: Array, deviance: Array, z: float) -> Interval:
+    """Where sqrt(`deviance`) first crosses `z` on each side of 0, by linear interpolation."""
+    ends, further_ranges = [], False
     for side in (values < 0, values > 0):
-        order = np.argsort(np.abs(values[side]))
-        x, root = np.r_[0, values[side][order]], np.r_[0, np.sqrt(deviance[side][order])]
-        first = int(np.argmax(root > z))
-        ends.append(
-            np.interp(z, root[first - 1 : first + 1], x[first - 1 : first + 1]) if first else np.nan
-        )
-        others |= bool(first and (root[first:] <= z).any())
-    return float(ends[0]), float(ends[1]), others
+        outwards = np.argsort(np.abs(values[side]))
+        steps = np.append(0, values[side][outwards])
+        sigmas = np.append(0, np.sqrt(deviance[side][outwards]))
+        excluded = np.flatnonzero(sigmas > z)
+        if not len(excluded):
+            ends.append(np.nan)
+            continue
+        around = [excluded[0] - 1, excluded[0]]
+        ends.append(float(np.interp(z, sigmas[around], steps[around])))
+        further_ranges |= bool((sigmas[excluded[0] :] <= z).any())
+    return Interval(ends[0], ends[1], further_ranges)
 
 
 def _linear_error(model: Model) -> float:
+    """The coupling's projected error from the interference alone, with its square held at 0."""
     model = model.projected().fixing(np.isin(model.names, SQUARE))
-    return float(
-        covariance(model, model.asimov(), model.initial[None])[0, model.poi, model.poi] ** 0.5
-    )
+    (matrix,) = covariance(model, model.asimov(), model.initial[None])
+    return float(matrix[model.poi, model.poi] ** 0.5)
 
 
 def _noise_alone(prepared: Fit, coupling: str) -> Model:
-    """The model whose interference is half the difference of that in two halves of the events."""
-    orders = {sample_name(prepared.config, x): order for x, order in (("up", 1), ("down", -1))}
+    """The model whose interference is half the difference of that in two halves of the events.
+
+    The interference is up - down. The new `up` is the mean of one half's up and the other's down,
+    and the new `down` has the halves swapped, so the true interference cancels.
+    """
+    halves_of = {
+        sample_name(prepared.config, "up"): HALVES,
+        sample_name(prepared.config, "down"): HALVES[::-1],
+    }
     channels = {channel.region: channel for channel in prepared.channels}
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        if sample["name"] not in orders:
+        if sample["name"] not in halves_of:
             return [sample]
-        sides = zip(("up", "down"), HALVES[:: orders[sample["name"]]], strict=True)
-        parts = [channels[region].part(half).signal(f"{coupling}_{x}").values for x, half in sides]
-        return [surgery.reshaped(sample, np.mean(parts, axis=0))]
+        first, second = (channels[region].part(half) for half in halves_of[sample["name"]])
+        up, down = first.signal(f"{coupling}_up"), second.signal(f"{coupling}_down")
+        return [surgery.reshaped(sample, (up.values + down.values) / 2)]
 
     return prepared.read(surgery.with_samples(surgery.projected(prepared.workspace), change))
 
 
-def _scanned(
-    config: Config, test: Test, fit_model: FitModel, stored: bytes, coupling: str
-) -> tuple[dict[str, Any], Array]:
-    prepared = Fit.of(
-        coupling_hypothesis(coupling), read_channels(config, test.key, stored), fit_model
-    )
-    model, values = prepared.model, np.r_[-GRID[::-1], GRID]
-    projected, expected = profile(model.projected(), values), profile(model, values)
-    row: dict[str, Any] = {"coupling": SYMBOLS[coupling], "observable": test.observable}
-    for name, curve, z in (
-        ("68", projected, 1),
-        ("95", projected, 1.96),
-        ("95_mc", expected, 1.96),
-    ):
-        row[f"low_{name}"], row[f"high_{name}"], others = interval(values, curve, z)
-        if name == "95":
-            row["further_ranges"] = others
-    row["linear_error"] = _linear_error(model)
-    row["noise_alone"] = _linear_error(_noise_alone(prepared, coupling))
-    return row, projected
+@dataclass(frozen=True)
+class Scan:
+    """One coupling's likelihood from one observable, as rows of the two tables."""
+
+    intervals: dict[str, object]
+    curve: Rows
+
+    @classmethod
+    def of(
+        cls, config: Config, test: Test, fit_model: FitModel, histogram_file: bytes, coupling: str
+    ) -> "Scan":
+        """Scan `coupling` in the regions of `test`."""
+        channels = read_channels(config, test.key, histogram_file)
+        prepared = Fit.of(coupling_hypothesis(coupling), channels, fit_model)
+        projected, expected = _profile(prepared.model.projected()), _profile(prepared.model)
+        names = {"coupling": SYMBOLS[coupling], "observable": test.observable}
+        row: dict[str, object] = {**names}
+        row["low_68"], row["high_68"], _ = interval(SCANNED, projected, 1)
+        row["low_95"], row["high_95"], row["further_ranges"] = interval(SCANNED, projected, Z_95)
+        row["low_95_mc"], row["high_95_mc"], _ = interval(SCANNED, expected, Z_95)
+        row["linear_error"] = _linear_error(prepared.model)
+        row["noise_alone"] = _linear_error(_noise_alone(prepared, coupling))
+        curve = [
+            {**names, "value": value, "deviance": deviance if deviance <= DEVIANCE_SHOWN else None}
+            for value, deviance in zip(SCANNED, projected, strict=True)
+            if abs(value) <= LARGEST_SHOWN
+        ]
+        return cls(row, curve)
 
 
-def coupling_limits(subject: Subject) -> Iterator[Table]:
-    """Scan each coupling with the other at zero, for several observables."""
+def _with_each_observable(subject: Subject) -> Config:
+    """The subject's simulation, with a test for each of `BINS` in its regions, and its score."""
     given, own = subject.config, subject.test
-    observables = {name: Observable(bins=edges) for name, edges in BINS.items()}
-    tests = {x: Test(observable=x, against="dephased", regions=own.regions) for x in BINS}
-    tests |= {"score": own} if own.observable == "score" else {}
+    tests = [Test(observable=name, against="dephased", regions=own.regions) for name in BINS]
     settings = {
-        "samples": {name: x for name, x in given.samples.items() if x.role != "data"},
+        "samples": {
+            name: sample for name, sample in given.samples.items() if sample.role != "data"
+        },
         "unblind": False,
-        "tests": tuple(tests.values()),
-        "observables": observables,
+        "tests": (*tests, own) if own.observable == "score" else tuple(tests),
+        "observables": {name: Observable(bins=edges) for name, edges in BINS.items()},
         "state": None,
         "reconstruction": subject.sampling,
         "equal_yields": False,
         "min_effective_events": 0,
     }
-    config = given.model_copy(update=settings)
+    return given.model_copy(update=settings)
+
+
+def coupling_limits(subject: Subject) -> Iterator[Table]:
+    """Scan each coupling with the other at zero, for several observables."""
+    config, client = _with_each_observable(subject), subject.client
     selection = replace(subject, config=config).selection
-    tables = histograms.reconstruct(
-        subject.client, config, selection, subject.cache, couplings=True
-    )
-    stored = subject.share(histograms.fill(subject.client, config, tables).histograms)
+    tables = histograms.reconstruct(client, config, selection, subject.cache, couplings=True)
+    histogram_file = subject.share(histograms.fill(client, config, tables).histograms)
     jobs = [
-        (config, tests[name], subject.fit_model, stored, coupling)
-        for coupling, names in TRIED.items()
-        for name in (*names, "score")
-        if name in tests
+        (config, test, subject.fit_model, histogram_file, coupling)
+        for coupling, observables in TRIED.items()
+        for test in config.tests
+        if test.observable in (*observables, "score")
     ]
-    found = subject.map(_scanned, jobs, "scan")
+    scans = subject.map(Scan.of, jobs, "scan")
+    label = "95% interval; open where missing"
     yield Table(
         "intervals",
         f"Expected intervals at {config.luminosity:g} fb⁻¹ on a = c_HW v²/Λ² and its CP-odd "
@@ -142,27 +177,12 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
         "but for those marked mc, and empty where open. linear_error is from the interference "
         "alone, and means nothing unless it is well under noise_alone, which the templates' "
         "noise would give.",
-        [row for row, _ in found],
-        Plot(
-            "observable",
-            ("low_95", "high_95"),
-            "95% interval; open where missing",
-            panel="coupling",
-        ),
+        [scan.intervals for scan in scans],
+        Plot("observable", ("low_95", "high_95"), label, panel="coupling"),
     )
     yield Table(
         "scan",
-        "The projected profile likelihood of each coupling, up to 12.",
-        [
-            {
-                "coupling": row["coupling"],
-                "observable": row["observable"],
-                "value": x,
-                "deviance": q if q <= 12 else None,
-            }
-            for row, curve in found
-            for x, q in zip(np.r_[-GRID[::-1], GRID], curve, strict=True)
-            if abs(x) <= SHOWN
-        ],
+        f"The projected profile likelihood of each coupling, up to {DEVIANCE_SHOWN}.",
+        [row for scan in scans for row in scan.curve],
         Plot("value", ("deviance",), "−2 Δ ln L", "Coupling", group="observable", panel="coupling"),
     )

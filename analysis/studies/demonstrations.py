@@ -4,92 +4,105 @@ This is the one place where true process tags reach a fit. Data have none, so th
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.study import Plot, Table, spectra
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.studies.recipe import FULL_RANGE, NO_SIGNAL, direct_fit
+from hwwbell.analysis.studies.process_tags import TaggedI3
+from hwwbell.analysis.studies.recipe import FULL_RANGE, NO_SIGNAL, Against, Window, direct_fit
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import mean_and_error
 
 __all__ = ["demonstrations"]
 
 ONE_TAG, TRUE_TAGS, TRUTH = "one tag", "true tags", "true I3"
-CASES = {
+
+
+@dataclass(frozen=True)
+class Case:
+    """One way to fit I3."""
+
+    i3: str
+    """`ONE_TAG`, `TRUE_TAGS` or `TRUTH`."""
+    window: Window
+    null: Against = "product"
+
+
+POINTS = {
     "What is tested": [
-        (ONE_TAG, "nine bins", NO_SIGNAL),
-        (TRUE_TAGS, "nine bins", NO_SIGNAL),
-        (ONE_TAG, "nine bins", "product"),
-        (TRUTH, "nine bins", "product"),
-        (ONE_TAG, "full range", "separable"),
+        Case(ONE_TAG, "nine bins", NO_SIGNAL),
+        Case(TRUE_TAGS, "nine bins", NO_SIGNAL),
+        Case(ONE_TAG, "nine bins"),
+        Case(TRUTH, "nine bins"),
+        Case(ONE_TAG, "full range", "separable"),
     ],
-    "The process tag": [(x, "full range", "product") for x in (ONE_TAG, TRUE_TAGS, TRUTH)],
-    "The window": [(ONE_TAG, x, "product") for x in ("nine bins", "full range")],
+    "The process tag": [Case(i3, "full range") for i3 in (ONE_TAG, TRUE_TAGS, TRUTH)],
+    "The window": [Case(ONE_TAG, "nine bins"), Case(ONE_TAG, "full range")],
 }
 
 
-def _significances(config: Config, data: TrainingEvents, i3: Array, *case: Any) -> dict[str, float]:
-    fit = direct_fit(config, data, i3, *case)
+def _fitted(config: Config, data: TrainingEvents, i3: Array, case: Case) -> dict[str, object]:
+    """A case's row of the table."""
+    fit, is_applicable = direct_fit(config, data, i3, case.null, case.window), case.i3 == ONE_TAG
     return {
+        "case": f"{case.i3}, {case.window}, against {case.null}{'' if is_applicable else ' *'}",
         "statistics_only": fit.significance(Model.statistics_only),
         "with_normalisations": fit.significance(Model.projected),
+        "use": "applicable to data" if is_applicable else "* not applicable to data",
     }
 
 
-def demonstrations(
-    subject: Subject, data: TrainingEvents, for_all: Array, tagged: Array
-) -> Iterator[Table]:
-    """The tables, from the signal region's I3 with one tag for all and with true tags."""
-    values, shared = {ONE_TAG: for_all, TRUE_TAGS: tagged, TRUTH: data.true_i3}, subject.share(data)
-    cases = list(dict.fromkeys(case for group in CASES.values() for case in group))
-    jobs = [(subject.config, shared, values[kind], null, window) for kind, window, null in cases]
-    found = dict(zip(cases, subject.map(_significances, jobs), strict=True))
-    yield Table(
+def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
+    cases = list(dict.fromkeys(case for group in POINTS.values() for case in group))
+    shared = subject.share(data)
+    jobs = [(subject.config, shared, values[case.i3], case) for case in cases]
+    row_of = dict(zip(cases, subject.map(_fitted, jobs), strict=True))
+    label = "Significance [σ]; * is not applicable to data"
+    return Table(
         "points",
         "Z at the paper's yields, without MC statistics. The paper quotes 5.97 with statistics "
         "only and 1.33 with normalisations, for nine bins against the product state.",
-        [
-            {"point": point, "case": f"{kind}, {window}, against {null}" + " *" * (kind != ONE_TAG)}
-            | found[kind, window, null]
-            | {"use": "applicable to data" if kind == ONE_TAG else "* not applicable to data"}
-            for point, group in CASES.items()
-            for kind, window, null in group
-        ],
-        Plot(
-            "case",
-            ("statistics_only", "with_normalisations"),
-            "Significance [σ]; * is not applicable to data",
-            panel="point",
-        ),
+        [{"point": point, **row_of[case]} for point, group in POINTS.items() for case in group],
+        Plot("case", ("statistics_only", "with_normalisations"), label, panel="point"),
     )
-    own, rows = data.has_truth(), []
+
+
+def _means(data: TrainingEvents, values: Columns) -> Table:
+    own, rows = data.has_truth(), Rows()
     for state in ("entangled", "dephased", "longitudinal", "product"):
-        row: dict[str, Any] = {"state": state}
-        for name, i3 in (("true", data.true_i3), ("reconstructed", for_all)):
+        row: dict[str, object] = {"state": state}
+        for name, i3 in (("true", values[TRUTH]), ("reconstructed", values[ONE_TAG])):
             row[name], row[f"{name}_error"] = mean_and_error(i3[own], data.weight_if(state)[own])
         rows.append(row)
-    yield Table(
+    return Table(
         "means",
         "The mean I3 in the signal region. All states but the first are separable. Cuts and the "
         "cDDPM's prior move their means, so a mean above 2 shows nothing.",
         rows,
         Plot("state", ("true", "reconstructed"), "Mean I₃"),
     )
-    shapes = []
+
+
+def _shapes(data: TrainingEvents, values: Columns) -> Table:
+    rows = []
     for index, name in enumerate(data.processes):
-        own = data.has_truth(index)
-        if own.any():
-            curves = {
-                kind: (values[kind][own], data.weight[own]) for kind in (TRUTH, TRUE_TAGS, ONE_TAG)
-            }
-            shapes += spectra(FULL_RANGE, curves, sample=name)
-    axes = "Density", "I₃"
-    yield Table(
+        if (own := data.has_truth(index)).any():
+            curves = {kind: (i3[own], data.weight[own]) for kind, i3 in values.items()}
+            rows += spectra(FULL_RANGE, curves, sample=name)
+    return Table(
         "closure",
         "Our version of the paper's figures of true and reconstructed I3, over the whole range.",
-        shapes,
-        Plot("i3", (TRUTH, TRUE_TAGS, ONE_TAG), *axes, panel="sample", kind="spectra"),
+        rows,
+        Plot("i3", tuple(values), "Density", "I₃", panel="sample", kind="spectra"),
     )
+
+
+def demonstrations(subject: Subject, data: TrainingEvents, i3: TaggedI3) -> Iterator[Table]:
+    """The tables, from the events in the paper's signal region and their reconstructed I3."""
+    values = {TRUTH: data.true_i3, TRUE_TAGS: i3.true_tags, ONE_TAG: i3.one_tag}
+    yield _points(subject, data, values)
+    yield _means(data, values)
+    yield _shapes(data, values)

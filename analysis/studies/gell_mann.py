@@ -1,4 +1,9 @@
-"""Truth-level tomography, and what cuts and event mixing do to it (appendix C of the paper)."""
+"""Truth-level tomography, and what cuts and event mixing do to it (appendix C of the paper).
+
+The W pair's density matrix is expanded in products of Gell-Mann matrices, with the coefficients
+c_ij. Each is the mean over the events of a function of the two leptons' directions, and so is I3:
+see `physics.wigner`. The arrays here hold these 64 *quantities* and then I3, on their last axis.
+"""
 
 from collections.abc import Iterator
 
@@ -8,6 +13,7 @@ import numpy as np
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.stages.true_state import uncut_batches, uncut_signal
+from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION
@@ -24,87 +30,122 @@ from hwwbell.physics.states import kappa, mass_spectrum, mean_sm_state, sm_state
 from hwwbell.physics.wigner import coefficients, density_matrix, event_coefficients
 from hwwbell.samples import record
 
-__all__ = ["mixing", "tomography", "uncut_truth"]
+__all__ = ["tomography"]
 
 ELEMENTS = [(i, j) for i in range(1, 9) for j in range(1, 9)]
+I3 = len(ELEMENTS)
+"""The position of I3 among the quantities."""
+INDICES = {"i": [i for i, _ in ELEMENTS], "j": [j for _, j in ELEMENTS]}
 REPLICAS_PER_TASK = 50
-
-
-def uncut_truth(subject: Subject) -> tuple[Array, Array, str]:
-    """The true momenta and Standard Model weights of the signal, and what to call those events."""
-    config = subject.config
-    signal = next(x for x in subject.selection.inputs.parts if x.sample == config.signal)
-    sources, decays = uncut_signal(config, signal)
-    limit = subject.sized(20_000, 100_000, 1_000_000)
-    events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])
-    if len(events) < 100:
-        raise HwwbellError(f"{sources[0].path}: has under 100 events with truth")
-    truth, weight = record.true_momenta(events), record.generator_weight(events)
-    if decays:
-        weight = weight * template_weight(spin_components(_decay(truth), decays), "entangled")
-    return truth, weight, f"{len(weight):,} uncut events"
+MIN_EVENTS = 100
 
 
 def _decay(truth: Array) -> Decay:
-    return decay_of(truth[:, :, 0], truth[:, :, 1])
+    leptons, neutrinos = truth[:, :, 0], truth[:, :, 1]
+    return decay_of(leptons, neutrinos)
+
+
+def _uncut_truth(subject: Subject) -> tuple[Array, Array]:
+    """The signal's true momenta, as `TrainingEvents.truth`, and its Standard Model weights."""
+    config = subject.config
+    signal = next(part for part in subject.selection.inputs.parts if part.sample == config.signal)
+    sources, decays = uncut_signal(config, signal)
+    limit = subject.sized(20_000, 100_000, 1_000_000)
+    events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])
+    if len(events) < MIN_EVENTS:
+        raise HwwbellError(f"{sources[0].path}: has under {MIN_EVENTS} events with truth")
+    truth, weight = record.true_momenta(events), record.generator_weight(events)
+    if decays:
+        weight = weight * template_weight(spin_components(_decay(truth), decays), "entangled")
+    return truth, weight
 
 
 def _per_event(plus: Array, minus: Array) -> Array:
-    """Each event's 64 coefficients, and its I3."""
+    """Each event's estimate of the quantities, from the two leptons' directions."""
     matrix = event_coefficients(plus, minus)[:, 1:, 1:].reshape(-1, len(ELEMENTS))
     return np.column_stack([matrix, event_i3(plus, minus)])
 
 
+def _predicted(expansion: Array) -> Array:
+    """The quantities of a state, from its 9 x 9 coefficients, where index 0 is the unit matrix."""
+    return np.append(expansion[1:, 1:], measures(density_matrix(expansion))["i3_xy"])
+
+
+def _factorised(expansion: Array) -> Array:
+    """The coefficients of the product of each W's own state: 9 c_i0 c_0j."""
+    return 9 * np.outer(expansion[:, 0], expansion[0])
+
+
+def _as_measured(truth: Array) -> Dileptons:
+    """What a perfect detector would see: the leptons by pT, no jets, and the neutrinos' sum."""
+    event, leptons, neutrinos = np.arange(len(truth)), truth[:, :, 0], truth[:, :, 1]
+    harder = np.hypot(leptons[..., 1], leptons[..., 2]).argmax(axis=1)
+    by_pt = [momentum(leptons[event, which]) for which in (harder, 1 - harder)]
+    leading, subleading = (Objects(event, p.pt, p.eta, p.phi, event) for p in by_pt)
+    no_jets = leading[event[:0]]
+    _, met_x, met_y, _ = neutrinos.sum(axis=1).T
+    return Dileptons(leading, subleading, no_jets, met_x, met_y)
+
+
 def _steps(config: Config, truth: Array) -> Columns:
-    """The paper's cuts in turn, on the true leptons and neutrinos."""
-    index, both = np.arange(len(truth)), truth[:, :, 0]
-    harder = np.hypot(both[..., 1], both[..., 2]).argmax(axis=1)
-    leptons = [momentum(both[index, which]) for which in (harder, 1 - harder)]
-    first, second = (Objects(index, x.pt, x.eta, x.phi, index) for x in leptons)
-    events = Dileptons(first, second, first[index[:0]], *truth[:, :, 1, 1:3].sum(axis=1).T)
-    cuts = config.preselection
-    central = (np.abs(first.eta) < cuts.max_abs_eta) & (np.abs(second.eta) < cuts.max_abs_eta)
-    hard = central & (first.pt > cuts.leading_pt) & (second.pt > cuts.subleading_pt)
-    region = {name: hard & x for name, x in cut_steps(events, PAPER_SIGNAL_REGION).items()}
-    return {"no cuts": index >= 0, "lepton |η|": central, "lepton pT": hard} | region
+    """The mask of the events that are left as each of the paper's cuts is added, at truth level."""
+    events, cuts = _as_measured(truth), config.preselection
+    leading, subleading = events.leading, events.subleading
+    central = np.maximum(np.abs(leading.eta), np.abs(subleading.eta)) < cuts.max_abs_eta
+    hard = central & (leading.pt > cuts.leading_pt) & (subleading.pt > cuts.subleading_pt)
+    steps = {"no cuts": np.ones(len(truth), bool), "lepton |η|": central, "lepton pT": hard}
+    for name, passed in cut_steps(events, PAPER_SIGNAL_REGION).items():
+        steps[name] = hard & passed
+    return steps
+
+
+def _means(values: Array, weights: Array) -> Array:
+    """The mean of each quantity with each step's weights: (step, quantity)."""
+    return weights @ values / weights.sum(axis=1, keepdims=True)
 
 
 def _replicas(values: Array, weights: Array, seed: int) -> Array:
-    """The means under each row of `weights` in Poisson bootstraps: (replica, row, value)."""
+    """`_means` in bootstrap replicas, where each event counts a Poisson number of times."""
     random = np.random.default_rng(seed)
-    drawn = (weights * random.poisson(size=len(values)) for _ in range(REPLICAS_PER_TASK))
-    return np.array([x @ values / x.sum(axis=1, keepdims=True) for x in drawn])
+    repeats = (random.poisson(size=len(values)) for _ in range(REPLICAS_PER_TASK))
+    return np.array([_means(values, weights * times) for times in repeats])
 
 
-def _under_cuts(subject: Subject, truth: Array, weight: Array, about: str) -> Iterator[Table]:
-    decay, steps = _decay(truth), _steps(subject.config, truth)
-    values, weights = _per_event(decay.plus, decay.minus), weight * np.array([*steps.values()])
-    means, shared = weights @ values / weights.sum(axis=1, keepdims=True), subject.share(values)
+def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) -> Iterator[Table]:
+    """How each cut moves the quantities. The bootstrap keeps the correlation between the steps."""
+    steps = _steps(subject.config, truth)
+    weights = weight * np.array(list(steps.values()))
+    means, shared = _means(values, weights), subject.share(values)
     jobs = [(shared, weights, seed) for seed in range(subject.sized(1, 8, 20))]
     replicas = np.concatenate(subject.map(_replicas, jobs))
-    shifts, errors = means - means[0], (replicas - replicas[:, :1]).std(axis=0, ddof=1)
-    low, high = np.quantile(replicas[..., -1], [0.16, 0.84], axis=0)
+    shifts, shift_errors = means - means[0], (replicas - replicas[:, :1]).std(axis=0, ddof=1)
+    low, high = np.quantile(replicas[..., I3], [0.16, 0.84], axis=0)
+    columns = {
+        "cut": steps.keys(),
+        "kept": weights.sum(axis=1) / weight.sum(),
+        "i3": means[:, I3],
+        "i3_error": (high - low) / 2,
+        "band_low": low,
+        "band_high": high,
+        "shift": shifts[:, I3],
+        "shift_error": shift_errors[:, I3],
+    }
     yield Table(
         "i3_under_cuts",
-        f"I3 as each cut is added at truth level, with its 68% bootstrap band, from {about}. Cuts "
-        "alone carry it far beyond what any state allows, so its mean is no Bell measurement.",
-        [
-            {"cut": name, "kept": weights[k].sum() / weight.sum(), "i3": means[k, -1]}
-            | {"i3_error": (high[k] - low[k]) / 2, "band_low": low[k], "band_high": high[k]}
-            | {"shift": shifts[k, -1], "shift_error": errors[k, -1]}
-            for k, name in enumerate(steps)
-        ],
+        "I3 as each cut is added at truth level, with its 68% bootstrap band, from "
+        f"{len(weight):,} uncut events. Cuts alone carry it far beyond what any state allows, so "
+        "its mean is no Bell measurement.",
+        rows_of(columns),
         Plot("cut", ("i3",), "Mean I₃"),
     )
+    rows: Rows = []
+    for name, shift, error in list(zip(steps, shifts, shift_errors, strict=True))[1:]:
+        rows += rows_of({**INDICES, "shift": shift[:I3], "shift_error": error[:I3]}, cut=name)
     yield Table(
         "shifts",
         "The shift of each coefficient from its uncut value as each cut is added, with its "
         "bootstrap error.",
-        [
-            {"cut": name, "i": i, "j": j, "shift": shifts[k, n], "shift_error": errors[k, n]}
-            for k, name in list(enumerate(steps))[1:]
-            for n, (i, j) in enumerate(ELEMENTS)
-        ],
+        rows,
         Plot("j", ("shift",), "Shift of cᵢⱼ", group="i", panel="cut", kind="matrix"),
     )
     c44 = values[:, ELEMENTS.index((4, 4))]
@@ -117,64 +158,58 @@ def _under_cuts(subject: Subject, truth: Array, weight: Array, about: str) -> It
     )
 
 
-def _factorised(expansion: Array) -> Array:
-    return 9 * np.outer(expansion[:, 0], expansion[0])
+def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
+    """Some quantities of the Standard Model, and of two ways to make a product state from it.
 
+    Mixing pairs each W+ with the W- of a random other event, which factorises the mean state.
+    Reweighting factorises the state at each pair of W masses.
+    """
+    shown = [(1, 6), (4, 4), (3, 3), (3, 8), (8, 8)]
+    positions, units = [*map(ELEMENTS.index, shown), I3], [1] * len(shown) + [10]
 
-def _flat(expansion: Array) -> Array:
-    return np.r_[expansion[1:, 1:].ravel(), measures(density_matrix(expansion))["i3_xy"]]
+    def columns(name: str, values: Array, weight: Array, expansion: Array) -> Columns:
+        mean, error = mean_and_error(values, weight)
+        whole = {name: mean, f"{name}_error": error, f"{name}_theory": _predicted(expansion)}
+        return {key: quantities[positions] / units for key, quantities in whole.items()}
 
-
-def mixing(truth: Array, weight: Array) -> Rows:
-    """Some coefficients of the Standard Model, of mixed events, and of reweighted ones."""
-    decay, (heavy, light, probability) = _decay(truth), mass_spectrum(24)
+    standard = coefficients(mean_sm_state())
     partner = np.random.default_rng(0).permutation(len(weight))
-    own = _per_event(decay.plus, decay.minus)
+    mixed = _per_event(decay.plus, decay.minus[partner])
     to_product = template_weight(spin_components(decay, "sm"), "product")
-    at_masses = [_factorised(coefficients(x)) for x in sm_state(kappa(heavy, light))]
-    cases = {
-        "entangled": (own, weight, coefficients(mean_sm_state())),
-        "mixed": (
-            _per_event(decay.plus, decay.minus[partner]),
-            weight * weight[partner],
-            _factorised(coefficients(mean_sm_state())),
-        ),
-        "reweighted": (own, weight * to_product, np.tensordot(probability, at_masses, 1)),
-    }
-    shown = {
-        f"c{i}{j}": ELEMENTS.index((i, j)) for i, j in ((1, 6), (4, 4), (3, 3), (3, 8), (8, 8))
-    }
-    rows: Rows = [{"quantity": name} for name in (*shown, "I3 / 10")]
-    for name, (values, weights, expansion) in cases.items():
-        found = np.array([*mean_and_error(values, weights), _flat(expansion)])
-        found[:, -1] /= 10
-        for row, position in zip(rows, (*shown.values(), -1), strict=True):
-            row |= zip((name, f"{name}_error", f"{name}_theory"), found[:, position], strict=True)
-    return rows
+    heavy, light, probability = mass_spectrum(24)
+    at_masses = [_factorised(coefficients(state)) for state in sm_state(kappa(heavy, light))]
+    product = np.tensordot(probability, at_masses, 1)
+    return rows_of(
+        {
+            "quantity": [*(f"c{i}{j}" for i, j in shown), "I3 / 10"],
+            **columns("entangled", values, weight, standard),
+            **columns("mixed", mixed, weight * weight[partner], _factorised(standard)),
+            **columns("reweighted", values, weight * to_product, product),
+        }
+    )
 
 
 def tomography(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
-    truth, weight, about = uncut_truth(subject)
-    decay, theory = _decay(truth), _flat(coefficients(mean_sm_state()))
-    mean, error = mean_and_error(_per_event(decay.plus, decay.minus), weight)
-    pulls = ((mean - theory) / error)[:-1]
+    truth, weight = _uncut_truth(subject)
+    decay = _decay(truth)
+    values = _per_event(decay.plus, decay.minus)
+    mean, error = (quantities[:I3] for quantities in mean_and_error(values, weight))
+    theory = _predicted(coefficients(mean_sm_state()))[:I3]
+    pulls = (mean - theory) / error
+    columns = {"measured": mean, "measured_error": error, "theory": theory, "pull": pulls}
     yield Table(
         "matrix",
-        f"The Gell-Mann matrix of {about} against leading order. The 64 pulls have an rms of "
-        f"{np.sqrt(np.mean(pulls**2)):.2f}.",
-        [
-            {"i": i, "j": j, "measured": mean[n], "measured_error": error[n]}
-            | {"theory": theory[n], "pull": pulls[n]}
-            for n, (i, j) in enumerate(ELEMENTS)
-        ],
+        f"The Gell-Mann matrix of {len(weight):,} uncut events against leading order. The 64 pulls "
+        f"have an rms of {np.sqrt(np.mean(pulls**2)):.2f}.",
+        rows_of({**INDICES, **columns}),
         Plot("j", ("measured", "theory"), "cᵢⱼ", group="i", kind="matrix"),
     )
-    yield from _under_cuts(subject, truth, weight, about)
+    yield from _under_cuts(subject, truth, weight, values)
     yield Table(
         "mixing",
         "Event mixing against reweighting to the product state. Both remove the coherences. Both "
         "leave c33, c38 and c88 non-zero, because each W is polarised.",
-        mixing(truth, weight),
+        _mixing(decay, weight, values),
         Plot("quantity", ("entangled", "mixed", "reweighted"), "Mean"),
     )

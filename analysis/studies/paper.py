@@ -1,40 +1,54 @@
-"""The paper's tables and figures beside ours, from its recipe on the configuration's samples."""
+"""The paper's tables and figures beside ours, from its recipe on the configuration's samples.
+
+`paper_values.yaml` has what the paper prints. Each function here that returns `Values` computes
+one of that file's sections, with the same keys.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hwwbell.analysis.config import load_config
+from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.fit.fit_model import UNFOLDING
+from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.outcome import MAX_LUMINOSITY
 from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.run import run
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import expected_significance
-from hwwbell.analysis.studies import bdt, binning, systematics
-from hwwbell.analysis.studies.ablations import UNCONVERGED, sweep, tagged_i3
+from hwwbell.analysis.stats.significance import expected_significance, exposure_for
+from hwwbell.analysis.studies import ablations, bdt, binning, omnifold, systematics, unfolding
+from hwwbell.analysis.studies.catalogue import LUMINOSITY
+from hwwbell.analysis.studies.columns import lookup, rows_of
 from hwwbell.analysis.studies.demonstrations import demonstrations
-from hwwbell.analysis.studies.recipe import NINE_BINS, in_signal_region
+from hwwbell.analysis.studies.process_tags import TaggedI3, closures, tagged_i3
+from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.analysis.studies.unfolding import discrimination, signal_i3
 from hwwbell.errors import HwwbellError
-from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, PAPER_YIELDS
+from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, PAPER_YIELDS, Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.comparisons import closure
+from hwwbell.physics.comparisons import correlation
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.states import mean_sm_state, sm_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.settings import read_yaml
 
-__all__ = ["paper"]
+__all__ = ["least_luminosities", "paper"]
 
-Values = dict[str, dict[str, Any]]
+Values = dict[str, dict[str, float]]
+"""Our numbers, by quantity and then by what it is of."""
 QUOTED = read_yaml(Path(__file__).with_name("paper_values.yaml"))
-FROM_THE_USER = ("models", "reading", "skip_bad_files", "tomography", "training", "work_folder")
+FROM_THE_USER = (
+    *("models", "reading", "skip_bad_files", "tomography"),
+    *("training", "work_folder", "min_effective_events"),
+    *("periods", "corrections", "detector"),
+)
+WINDOW = 10
+"""The paper fits I3 between minus and plus this."""
 
 
 def _recipe(subject: Subject) -> Subject:
@@ -42,162 +56,244 @@ def _recipe(subject: Subject) -> Subject:
     given = subject.config
     if given.signal != "hww" or {"hww", *given.with_role("background")} != PAPER_YIELDS.keys():
         raise HwwbellError(f"the study needs just the samples {', '.join(PAPER_YIELDS)}, so named")
-    own = {name: getattr(given, name) for name in FROM_THE_USER}
-    own["samples"] = {name: given.samples[name] for name in PAPER_YIELDS}
-    own["min_effective_events"] = given.min_effective_events
-    config = load_config("paper").model_copy(update=own)
+    kept = {name: getattr(given, name) for name in FROM_THE_USER}
+    kept["samples"] = {name: given.samples[name] for name in PAPER_YIELDS}
+    config = load_config("paper").model_copy(update=kept)
     results = run(config, subject.cache / "paper", cluster=subject.client)
     return replace(subject, config=config, test=config.tests[0], results=results)
 
 
-def _beside(name: str, description: str, ours: Values) -> Table:
-    """A row for each of the paper's values, and for any other of a group that it has none in."""
+def _beside(section: str, ours: Values, description: str) -> Table:
+    """A row for each of our values that `paper_values.yaml` lists in `section`."""
+    quoted = QUOTED[section]
     rows = [
-        {"quantity": group, "of": key, "paper": QUOTED[name].get(group, {}).get(key), "ours": value}
-        for group, values in ours.items()
+        {"quantity": quantity, "of": key, "paper": quoted[quantity][key], "ours": value}
+        for quantity, values in ours.items()
         for key, value in values.items()
-        if name == "truth" or key in QUOTED[name][group]
+        if key in quoted[quantity]
     ]
-    return Table(name, description, rows, Plot("of", ("paper", "ours"), "", panel="quantity"))
+    return Table(section, description, rows, Plot("of", ("paper", "ours"), "", panel="quantity"))
+
+
+def _by_process(data: TrainingEvents, values: Array) -> dict[str, float]:
+    return dict(zip(data.processes, values, strict=True))
 
 
 def _truth(data: TrainingEvents) -> Values:
-    values: dict[str, float] = {}
+    """The mean I3 of two states, by the right formula and by the one that the paper prints.
+
+    I3 is 4 (c44 + c55) plus a second term (`physics.cglmp`), whose printed coefficient is sqrt(2)
+    times the right one.
+    """
+    means = {}
     for name, state in (("singlet", sm_state(1.0)), ("Standard Model", mean_sm_state())):
-        right, first = float(measures(state)["i3_xy"]), 4 * np.diag(coefficients(state))[4:6].sum()
-        # The printed coefficient of the second term is sqrt(2) times the right one.
-        values |= {name: right, f"{name} with its coefficient": first + 2**0.5 * (right - first)}
-    own = data.has_truth()
-    beyond = np.average(np.abs(data.true_i3[own]) > 10, weights=data.weight[own])
-    return {"Mean I3": values, "Share beyond ±10": {"signal in its region": beyond}}
+        i3, c = float(measures(state)["i3_xy"]), coefficients(state)
+        first_term = 4 * (c[4, 4] + c[5, 5])
+        means[name] = i3
+        means[f"{name} with its coefficient"] = first_term + 2**0.5 * (i3 - first_term)
+    signal = data[data.has_truth()]
+    beyond = np.average(np.abs(signal.true_i3) > WINDOW, weights=signal.weight)
+    return {"Mean I3": means, f"Share beyond ±{WINDOW}": {"signal in its region": beyond}}
 
 
 def _selection(subject: Subject, recipe: Subject) -> Values:
-    data, kept = subject.events, recipe.results.record.yields
+    """Yields by the subject's cross sections, as the recipe's are scaled to the paper's."""
+    data, yields = subject.events, recipe.results.record.yields
     weight = data.weight * recipe.config.luminosity / subject.config.luminosity
-    before = np.bincount(data.process, weight)
-    after = np.bincount(data.process, weight * passes(data.events, PAPER_SIGNAL_REGION))
-    columns: dict[str, Array] = {"Preselected events": before, "Signal region": after}
-    columns["Signal region over preselection"] = after / before
-    values = {name: dict(zip(data.processes, x, strict=True)) for name, x in columns.items()}
-    return values | {
-        "Kept by the BDT": {x: kept["signal_bdt"][x] / y for x, y in kept["signal"].items()}
+    preselected = np.bincount(data.process, weight)
+    in_region = np.bincount(data.process, weight * passes(data.events, PAPER_SIGNAL_REGION))
+    before_bdt, after_bdt = yields["signal"], yields["signal_bdt"]
+    return {
+        "Preselected events": _by_process(data, preselected),
+        "Signal region": _by_process(data, in_region),
+        "Signal region over preselection": _by_process(data, in_region / preselected),
+        "Kept by the BDT": {name: after_bdt[name] / before_bdt[name] for name in before_bdt},
     }
 
 
 def _features(data: TrainingEvents) -> Values:
-    shares = data.balanced(data.weight)
-    means = {x: np.bincount(data.process, shares * getattr(data.events, x)) for x in NON_ANGULAR}
-    return {name: dict(zip(data.processes, x, strict=True)) for name, x in means.items()}
-
-
-def _reconstruction(recipe: Subject, data: TrainingEvents, tagged: Array) -> Values:
-    signal, measured, solved = signal_i3(recipe)
-    apart, closures = {row["i3"]: row for row in discrimination(signal, measured)}, {}
-    for index, name in enumerate(data.processes):
-        if (own := data.has_truth(index)).any():
-            closures[name] = closure(
-                data.true_i3[own], tagged[None, own], data.weight[own], NINE_BINS
-            )
-    variants = sweep(recipe, {"preset": ["paper_v1", "paper_v2"]})
-    relative = [row["bias"] / abs(row["true_mean"]) for row in (*variants, closures["hww"])]
+    """The weighted mean of each of the BDT's features in each process."""
+    share = data.balanced(data.weight)
     return {
-        "Analytic method": {
-            "solved": solved,
-            "correlation with true I3": apart["analytic"]["correlation"],
-        },
-        "KS of entangled against product": {name: row["ks"] for name, row in apart.items()},
-        "Closure rms with true tags": {name: row["rms"] for name, row in closures.items()},
-        "Signal's closure": {"KS": closures["hww"]["ks"], "relative bias": relative[3]},
-        "Relative bias of the signal by variant": {
-            f"v{(i - 1) % 3 + 1}": relative[i] for i in (1, 2, 0)
-        },
+        name: _by_process(data, np.bincount(data.process, share * getattr(data.events, name)))
+        for name in NON_ANGULAR
     }
 
 
-def _column(rows: Rows, key: str, value: str) -> dict[str, Any]:
-    return {row[key]: row[value] for row in rows}
+def _signal_bias(
+    config: Config, data: TrainingEvents, settings: Reconstruction, models: Path
+) -> dict[str, float]:
+    """The shift of the signal's mean I3 over its true mean. No background needs sampling for it."""
+    signal = data[data.has_truth()]
+    found = closures(signal, tagged_i3(signal, settings, models).one_tag)[config.signal]
+    return {"relative_bias": found["bias"] / abs(found["true_mean"])}
+
+
+def _reconstruction(recipe: Subject, data: TrainingEvents, i3: TaggedI3) -> Values:
+    """The analytic method, the configured cDDPM, and the paper's three variants of it."""
+    signal = data[data.has_truth()]
+    analytic, solved = unfolding.analytic_i3(signal)
+    distances = unfolding.discrimination(signal, {"analytic": analytic})
+    by_process = closures(data, i3.true_tags)
+    of_signal = by_process["hww"]
+    earlier_variants = ablations.changes(preset=["paper_v1", "paper_v2"])
+    v3, v1, v2 = (
+        row["relative_bias"] for row in ablations.sweep(recipe, earlier_variants, _signal_bias)
+    )
+    return {
+        "Analytic method": {
+            "solved": solved,
+            "correlation with true I3": correlation(analytic, signal.true_i3, signal.weight),
+        },
+        "KS of entangled against product": lookup(distances, "ks", by="i3"),
+        "Closure rms with true tags": {name: found["rms"] for name, found in by_process.items()},
+        "Signal's closure": {
+            "KS": of_signal["ks"],
+            "relative bias": of_signal["bias"] / abs(of_signal["true_mean"]),
+        },
+        "Relative bias of the signal by variant": {"v1": v1, "v2": v2, "v3": v3},
+    }
 
 
 def _bdt(recipe: Subject) -> Values:
-    trained = bdt.Trained(recipe)
+    trained = bdt.Trained(recipe, with_side_studies=False)
+    designs = bdt.architectures(trained.data, bdt.selections(recipe, trained))
     extended = bdt.extended_features(trained.data, trained.data.processes.index("ww"))
     return {
-        "AUC": _column(bdt.quality(trained), "classifier", "auc"),
-        "S/√B": _column(bdt.architectures(recipe, trained)[0], "design", "s_over_root_b"),
-        "KS of a cut at the median": _column(extended, "feature", "ks"),
+        "AUC": lookup(bdt.quality(trained), "auc", by="classifier"),
+        "S/√B": lookup(designs, "s_over_root_b", by="design"),
+        "KS of a cut at the median": lookup(extended, "ks", by="feature"),
     }
 
 
 def _fit(recipe: Subject) -> Values:
     """Like the paper's, these leave out the backgrounds' MC statistics."""
-    model, whole = recipe.fit.model.projected(), recipe.results.record.headline.projected_z
-    known = {UNFOLDING: model.fixing(recipe.fit.parameters_of("unfolding"))}
+    model, projected_z = recipe.fit.model.projected(), recipe.results.record.headline.projected_z
+    parameters = {UNFOLDING: recipe.fit.parameters_of("unfolding")}
     for name in (f"{sample}_normalisation" for sample in PAPER_YIELDS):
-        known[name] = model.fixing(np.array(model.names) == name)
-    priors = systematics.priors(recipe)
+        parameters[name] = np.array(model.names) == name
+    sources = lookup(systematics.waterfall(recipe), "z_alone", by="source")
     return {
-        "Z with one source": _column(systematics.waterfall(recipe), "source", "z_alone")
-        | {"all": whole},
-        "Z by binning": _column(binning.binning(recipe), "binning", "projected_z"),
-        "Z by prior": {f"{x['scanned']} {x['prior']:.2g}": x["projected_z"] for x in priors},
-        "Z gained by knowing": {
-            name: expected_significance(x)[0] - whole for name, x in known.items()
+        "Z with one source": {**sources, "all": projected_z},
+        "Z by binning": lookup(binning.binning(recipe), "projected_z", by="binning"),
+        "Z by prior": {
+            f"{row['scanned']} {row['prior']:.2g}": row["projected_z"]
+            for row in systematics.priors(recipe)
         },
-        "Z by template errors": _column(systematics.template_errors(recipe), "treatment", "z"),
+        "Z gained by knowing": {
+            name: expected_significance(model.fixing(known))[0] - projected_z
+            for name, known in parameters.items()
+        },
+        "Z by template errors": lookup(systematics.template_errors(recipe), "z", by="treatment"),
     }
 
 
-def _luminosity(recipe: Subject) -> Table:
-    rows = []
-    for own in recipe.config.tests:
-        test, quoted = own.key, QUOTED["luminosity"][own.key]
+def _luminosity(recipe: Subject, fits: dict[str, Fit]) -> Table:
+    """The projected Z of both tests, at the luminosities of the paper's table."""
+    rows: Rows = []
+    for test, fit in fits.items():
+        quoted = QUOTED["luminosity"][test]
         exposures = np.array(list(quoted)) / recipe.config.luminosity
-        found = replace(recipe, test=own).fit.significances(Model.projected, exposures)
-        rows += [
-            {"test": test, "luminosity": luminosity, "paper": theirs, "ours": ours}
-            for (luminosity, theirs), ours in zip(quoted.items(), found, strict=True)
-        ]
-    plot = Plot(
-        "luminosity", ("paper", "ours"), xlabel="Integrated luminosity [fb⁻¹]", group="test"
-    )
+        ours = fit.significances(Model.projected, exposures)
+        columns = {"luminosity": quoted.keys(), "paper": quoted.values(), "ours": ours}
+        rows += rows_of(columns, test=test)
+    plot = Plot("luminosity", ("paper", "ours"), xlabel=LUMINOSITY, group="test")
     return Table("luminosity", "Z against the product state, without and with the BDT.", rows, plot)
 
 
+def least_luminosities(fit: Fit, z: float, z_bound: float | None) -> list[float | None]:
+    """Where the projected Z reaches 3 and 5, per fb, if all of it is raised by `z_bound` / `z`."""
+    if z_bound is None or z == 0:
+        return [None, None]
+    projected, luminosity = partial(fit.significance, Model.projected), fit.config.luminosity
+    targets = 3 * z / z_bound, 5 * z / z_bound
+    exposures = exposure_for(projected, targets, MAX_LUMINOSITY / luminosity)
+    return [exposure and exposure * luminosity for exposure in exposures]
+
+
+def _crossings(recipe: Subject, fits: dict[str, Fit]) -> Table:
+    rows: Rows = []
+    for test in recipe.results.record.tests:
+        columns = {
+            "significance": ("3σ", "5σ"),
+            "paper": QUOTED["crossings"][test.name],
+            "ours": (test.luminosity_3sigma, test.luminosity_5sigma),
+            "ours_at_least": least_luminosities(
+                fits[test.name], test.projected_z, test.projected_z_bound
+            ),
+        }
+        rows += rows_of(columns, test=test.name)
+    return Table(
+        "crossings",
+        "The luminosity in fb⁻¹ at which the projected Z against the product state reaches 3 and "
+        "5. Where our Z is within the templates' noise, only a lower bound is given: the crossing "
+        "of our curve, scaled up to the test's upper bound on Z.",
+        rows,
+        Plot("significance", ("paper", "ours", "ours_at_least"), LUMINOSITY, panel="test"),
+    )
+
+
 def _stack(recipe: Subject) -> Table:
-    rows = []
+    """Each template's events per unit of I3, in the region of each test."""
+    rows: Rows = []
     for test in recipe.results.record.tests:
         channel = test.channels[0]
         edges = np.array(channel.edges)
-        columns = {"entangled": channel.entangled, "product": channel.null} | channel.backgrounds
-        rows += [
-            {"region": channel.region, "i3": (edges[i] + edges[i + 1]) / 2}
-            | {name: values[i] / width for name, values in columns.items()}
-            for i, width in enumerate(np.diff(edges))
-        ]
-    plot = Plot(
-        "i3", tuple(columns), "Events per unit", "Reconstructed I₃", panel="region", log="y"
-    )
+        templates = {"entangled": channel.entangled, "product": channel.null, **channel.backgrounds}
+        densities = {name: events / np.diff(edges) for name, events in templates.items()}
+        rows += rows_of({"i3": (edges[:-1] + edges[1:]) / 2, **densities}, region=channel.region)
+    axes = "Events per unit", "Reconstructed I₃"
+    plot = Plot("i3", tuple(templates), *axes, panel="region", log="y")
     return Table("templates", "Our version of the paper's stacked distributions.", rows, plot)
+
+
+def _omnifold(subject: Subject) -> Iterator[Table]:
+    """One run of OmniFold, where `study omnifold` averages several."""
+    unfolded = omnifold.unfold(subject, iterations=subject.sized(1, 2, 5), seeds=1)
+    alone, mixed = (
+        unfolded.distances(omnifold.LEPTON_PT, case)
+        for case in ("signal_alone", "with_backgrounds")
+    )
+    plateau = np.flatnonzero(alone <= alone.min() + unfolded.noise)[0]
+    values: Values = {
+        "Events": {"simulation": len(unfolded.simulation), "pseudo-data": len(unfolded.goal)},
+        "Iterations": {"run": len(alone) - 1, "until the KS distance levels off": plateau},
+        "KS of the harder lepton's pT": {
+            "before": alone[0],
+            "signal alone": alone[-1],
+            "with backgrounds": mixed[-1],
+            "statistical noise": unfolded.noise,
+        },
+    }
+    yield _beside(
+        "omnifold",
+        values,
+        "OmniFold. The paper prints no distances: it finds that the signal alone closes, after 3 "
+        "to 4 iterations, and that backgrounds in the data spoil that.",
+    )
+    yield replace(unfolded.closure(), name="omnifold_closure")
 
 
 def paper(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
     recipe = _recipe(subject)
-    data, config = in_signal_region(recipe.events), recipe.config
-    for_all, tagged = tagged_i3(data, config.reconstruction, config.models)
+    data = in_signal_region(recipe.events)
+    i3 = tagged_i3(data, recipe.config.reconstruction, recipe.config.models)
     about = "I3 at leading order with no cuts. No quantum state exceeds 2.915."
-    yield _beside("truth", about, _truth(data))
+    yield _beside("truth", _truth(data), about)
     about = "Events at 139 fb⁻¹, ours as the configuration normalises them, and efficiencies."
-    yield _beside("selection", about, _selection(subject, recipe))
+    yield _beside("selection", _selection(subject, recipe), about)
     about = "The mean of each BDT feature in the signal region; momenta and masses in GeV."
-    yield _beside("features", about, _features(data))
-    about = "The reconstruction. Variants v1 to v3 are trained here."
-    about += "" if subject.size == "paper" else f" {UNCONVERGED}"
-    yield _beside("reconstruction", about, _reconstruction(recipe, data, tagged))
-    yield _beside("bdt", "The BDT, at the paper's yields.", _bdt(recipe))
+    yield _beside("features", _features(data), about)
+    about = "The reconstruction. Variants v1 to v3 are trained here." + ablations.caveat(subject)
+    yield _beside("reconstruction", _reconstruction(recipe, data, i3), about)
+    yield from _omnifold(subject)
+    yield _beside("bdt", _bdt(recipe), "The BDT, at the paper's yields.")
     about = "The fit of I3 against the product state at 139 fb⁻¹, with one tag for all events."
-    yield _beside("fit", about, _fit(recipe))
-    yield _luminosity(recipe)
+    yield _beside("fit", _fit(recipe), about)
+    without_bdt, with_bdt = recipe.config.tests
+    fits = {without_bdt.key: recipe.fit, with_bdt.key: replace(recipe, test=with_bdt).fit}
+    yield _luminosity(recipe, fits)
+    yield _crossings(recipe, fits)
     yield _stack(recipe)
-    yield from demonstrations(recipe, data, for_all, tagged)
+    yield from demonstrations(recipe, data, i3)

@@ -1,6 +1,12 @@
 # Figures that arXiv:2605.19754 prints. They are only ever shown beside ours.
+# A null is a row that the paper has no number for.
 truth:
-  Mean I3: {Standard Model with its coefficient: 2.85}
+  Mean I3:
+    singlet: null
+    singlet with its coefficient: null
+    Standard Model: null
+    Standard Model with its coefficient: 2.85
+  Share beyond ±10: {signal in its region: null}
 
 selection:
   Preselected events: {hww: 4000, ww: 95000, ttbar: 150000, ztautau: 185000}
@@ -26,6 +32,12 @@ reconstruction:
   Closure rms with true tags: {hww: 0.02, ww: 0.10, ttbar: 0.15, ztautau: 0.15}
   Signal's closure: {KS: 0.006, relative bias: 0.033}
   Relative bias of the signal by variant: {v1: 0.78, v2: 0.40, v3: 0.14}
+
+omnifold:
+  Events: {simulation: 100000, pseudo-data: 50000}
+  Iterations: {run: 5, until the KS distance levels off: 4}  # the paper says 3 to 4
+  KS of the harder lepton's pT:
+    {before: null, signal alone: null, with backgrounds: null, statistical noise: null}
 
 bdt:
   AUC: {ww: 0.742, ttbar: 0.989, ztautau: 0.734, single combined: 0.832, with angles: 0.836}
@@ -91,3 +103,7 @@ fit:
 luminosity:
   i3_product: {139: 1.6, 500: 2.0, 1000: 2.6, 2000: 3.4, 3000: 4.0}
   i3_product_bdt: {139: 2.3, 500: 2.9, 1000: 4.0, 2000: 5.5, 3000: 6.7}
+
+crossings:  # the luminosities for 3 and 5 sigma, per fb
+  i3_product: [null, null]
+  i3_product_bdt: [550, 1600]  # the abstract has 555

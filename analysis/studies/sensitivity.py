@@ -6,6 +6,7 @@ from hwwbell.analysis.fit.likelihood import as_written
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.subject import Subject
 
 __all__ = ["limits", "luminosity"]
@@ -20,9 +21,7 @@ def luminosity(subject: Subject) -> Rows:
         "expected_z": fit.significances(as_written, exposures),
         "square_root_z": fit.significance(Model.projected) * np.sqrt(exposures),
     }
-    return [
-        dict(zip(columns, row, strict=True)) for row in np.transpose([*columns.values()]).tolist()
-    ]
+    return rows_of(columns)
 
 
 def limits(subject: Subject) -> Rows:

@@ -1,20 +1,25 @@
-"""Observables for anomalous HWW couplings (appendix H of the paper), and what they can see."""
+"""Observables for anomalous HWW couplings (appendix H of the paper), and what they can see.
+
+The couplings a (CP-even) and b (CP-odd) are those of `physics.couplings`. A small one changes each
+event's weight in proportion to its *interference* with the Standard Model.
+"""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.stages.channels import check_models
-from hwwbell.analysis.studies.coupling_limits import coupling_limits
+from hwwbell.analysis.studies.coupling_limits import TRIED, coupling_limits
 from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.folds import cross_predict
 from hwwbell.models.networks import Regressor
 from hwwbell.models.optimisation import Examples, trained_pair
-from hwwbell.models.reconstruction import network_inputs, reconstruct_angles
+from hwwbell.models.reconstruction import Angles, network_inputs, reconstruct_angles
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.angular import ANGULAR
@@ -33,7 +38,7 @@ __all__ = ["against_pythia", "smeft"]
 EDGES = {
     "o_cp": np.linspace(-9, 9, 19),
     "o_odd": np.linspace(-9, 9, 19),
-    "o_hw": np.r_[-2:1.3:0.25],
+    "o_hw": np.arange(-2, 1.3, 0.25),
 }
 PYTHIA = {
     "Standard Model": ("hww_sm_truth", (1, 0, 0)),
@@ -42,14 +47,17 @@ PYTHIA = {
 }
 """Each bundled sample, and its Standard Model, a and b terms. Pythia's etaParity is 2 b."""
 COPIES = 10
+"""Isotropic decays for each of Pythia's."""
+QUANTILE_BINS = 20
 
 
-def _values(decay: Decay) -> Columns:
-    return {name: function(decay.plus, decay.minus) for name, function in ANGULAR.items()}
+def _observables(angles: Decay | Angles) -> Columns:
+    """Each of `ANGULAR`, from true or sampled lepton directions."""
+    return {name: function(angles.plus, angles.minus) for name, function in ANGULAR.items()}
 
 
-def _true_decay(name: str) -> Decay:
-    (source,) = open_files(f"bundled:{name}")
+def _true_decay(dataset: str) -> Decay:
+    (source,) = open_files(f"bundled:{dataset}")
     return record.true_decay(source.read(0, source.events))
 
 
@@ -61,126 +69,162 @@ def against_pythia() -> Rows:
     """
     rows, random = [], np.random.default_rng(0)
     for name, (dataset, terms) in PYTHIA.items():
-        own = _true_decay(dataset)
-        masses = [np.tile(x, COPIES) for x in (own.mass_plus, own.mass_minus, own.mass)]
-        cosines, turns = random.uniform(-1, 1, (2, 2, len(masses[0])))
-        isotropic = Decay(*direction(cosines, np.pi * turns), *masses)
-        norm = np.linalg.norm(np.tensordot(terms, amplitudes(*masses), 1), axis=1)
-        weight, values = np.abs(terms @ decay_amplitudes(isotropic) / norm) ** 2, _values(isotropic)
-        for key, theirs in _values(own).items():
-            pythia, error = mean_and_error(theirs, np.ones(len(theirs)))
-            ours, our_error = mean_and_error(values[key], weight)
-            rows.append(
-                {"decays": name, "observable": key, "pythia": pythia, "pythia_error": error}
-                | {"reweighted": ours, "reweighted_error": our_error}
-                | {"pull": (ours - pythia) / np.hypot(error, our_error)}
-            )
+        generated = _true_decay(dataset)
+        masses = generated.mass_plus, generated.mass_minus, generated.mass
+        copied = [np.tile(mass, COPIES) for mass in masses]
+        cosines, half_turns = random.uniform(-1, 1, (2, 2, len(copied[0])))
+        isotropic = Decay(*direction(cosines, np.pi * half_turns), *copied)
+        norm = np.linalg.norm(np.tensordot(terms, amplitudes(*copied), 1), axis=1)
+        weight = np.abs(terms @ decay_amplitudes(isotropic) / norm) ** 2
+        reweighted = _observables(isotropic)
+        for observable, values in _observables(generated).items():
+            theirs, their_error = mean_and_error(values, np.ones(len(values)))
+            ours, our_error = mean_and_error(reweighted[observable], weight)
+            row = {
+                "pythia": theirs,
+                "pythia_error": their_error,
+                "reweighted": ours,
+                "reweighted_error": our_error,
+                "pull": (ours - theirs) / np.hypot(their_error, our_error),
+            }
+            rows.append({"decays": name, "observable": observable, **row})
     return rows
 
 
 def _masses() -> Table:
+    """The lighter W's mass. A coupling scales the rate at each pair of masses by its |state|^2."""
     heavy, light, probability = mass_spectrum(400)
     states = amplitudes(heavy, light, HIGGS_MASS)
-    cases = {"Standard Model": (1, 0, 0), "a = 0.5": (1, 0.5, 0), "a = −0.5": (1, -0.5, 0)}
-    cases |= {"b = 1": (1, 0, 1), "CP-odd": (0, 0, 1)}
-    rates = {x: (np.abs(np.tensordot(c, states, 1)) ** 2).sum(axis=1) for x, c in cases.items()}
-    weights = {name: probability * x / rates["Standard Model"] for name, x in rates.items()}
-    edges = np.r_[5:51:5, 65]
-    rows = spectra(edges, {name: (light, weight) for name, weight in weights.items()})
-    rows = [{key: x for key, x in row.items() if not key.endswith("_error")} for row in rows]
-    decay = _true_decay(PYTHIA["Standard Model"][0])
+
+    def rate(terms: tuple[float, float, float]) -> Array:
+        return (np.abs(np.tensordot(terms, states, 1)) ** 2).sum(axis=1)
+
+    standard, couplings = (
+        (1, 0, 0),
+        {"a = 0.5": (1, 0.5, 0), "a = −0.5": (1, -0.5, 0), "b = 1": (1, 0, 1)},
+    )
+    cases = {"Standard Model": standard, **couplings, "CP-odd": (0, 0, 1)}
+    weights = {name: probability * rate(terms) / rate(standard) for name, terms in cases.items()}
+    curves = {name: (light, weight) for name, weight in weights.items()}
+    decay = _true_decay("hww_sm_truth")
     lighter = np.minimum(decay.mass_plus, decay.mass_minus)
-    pythia = spectra(edges, {"Pythia's Standard Model": (lighter, np.ones(len(lighter)))})
-    changes = ", ".join(f"{x.sum():.2f} at {name}" for name, x in list(weights.items())[1:4])
-    names = (*cases, "Pythia's Standard Model")
+    curves["Pythia's Standard Model"] = lighter, np.ones(len(lighter))
+    rows = spectra([*range(5, 51, 5), 65], curves)
+    for row, name in product(rows, cases):
+        del row[f"{name}_error"]  # an integral has no statistical error
+    changes = ", ".join(f"{weights[name].sum():.2f} at {name}" for name in couplings)
     return Table(
         "masses",
         f"The W* mass at leading order. The decay rate over the Standard Model's is {changes}.",
-        [ours | theirs for ours, theirs in zip(rows, pythia, strict=True)],
-        Plot("mass", names, "Density [1/GeV]", "W* mass [GeV]", kind="spectra"),
+        rows,
+        Plot("mass", tuple(curves), "Density [1/GeV]", "W* mass [GeV]", kind="spectra"),
     )
 
 
+def _templates(data: TrainingEvents) -> Array:
+    """Each event's weight in the couplings' templates: (event, coupling, up or down or pure)."""
+    return coupling_weights(data.decay, data.weight).reshape(len(data), len(COUPLINGS), 3)
+
+
 def _interference(data: TrainingEvents) -> Array:
-    """The derivative of each event's weight by each coupling: (events, 2)."""
-    weights = coupling_weights(data.decay, data.weight)
-    return weights[:, 0::3] - weights[:, 1::3]
+    """The derivative of each event's weight by each coupling at zero: (event, coupling)."""
+    up, down, _ = np.moveaxis(_templates(data), -1, 0)
+    return up - down
 
 
-def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Iterator[Table]:
-    is_signal, terms = data.process == 0, coupling_weights(data.decay, data.weight)
-    cases = {"signal": data.weight, "product state": data.weight_if("product")}
-    cases["a = −0.5"] = data.weight + terms[:, :3] @ [-0.5, 0.5, 0.25]
-    cases["b = 1"] = data.weight + terms[:, 3:] @ [1, -1, 1]
-    cases = {name: weight * is_signal for name, weight in cases.items()}
-    cases |= {"backgrounds": data.weight * ~is_signal} if not is_signal.all() else {}
+def _weight_at(data: TrainingEvents, coupling: str, value: float) -> Array:
+    """Each event's weight with one coupling c: Standard Model + c (up - down) + c^2 pure."""
+    return data.weight + _templates(data)[:, COUPLINGS.index(coupling)] @ [value, -value, value**2]
+
+
+def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
+    is_signal = data.process == 0
+    weights = {
+        "signal": data.weight * is_signal,
+        "product state": data.weight_if("product") * is_signal,
+        "a = −0.5": _weight_at(data, "even", -0.5) * is_signal,
+        "b = 1": _weight_at(data, "odd", 1) * is_signal,
+    }
+    if not is_signal.all():
+        weights["backgrounds"] = data.weight * ~is_signal
     rows = []
-    for level, values in levels.items():
-        for name, edges in EDGES.items():
-            known = {k: x for k, x in cases.items() if x[np.isfinite(values[name])].any()}
-            curves = {case: (values[name], weight) for case, weight in known.items()}
-            rows += spectra(edges, curves, observable=f"{level} O_{name[2:].upper()}")
-    yield Table(
+    for level, name in product(levels, EDGES):
+        values = levels[level][name]
+        known = np.isfinite(values)
+        curves = {case: (values, weight) for case, weight in weights.items() if weight[known].any()}
+        rows += spectra(EDGES[name], curves, observable=f"{level} {name.upper()}")
+    return Table(
         "distributions",
         "The per-event observables in the paper's signal region. A CP-odd coupling makes the "
         "true O_ODD asymmetric, and leaves the paper's O_CP symmetric.",
         rows,
-        Plot("", tuple(cases), "Density", panel="observable", kind="spectra"),
+        Plot("", tuple(weights), "Density", panel="observable", kind="spectra"),
     )
-    own, names = is_signal & np.isfinite(data.true_i3), list(ANGULAR)
-    yield Table(
-        "correlations",
-        "The linear correlation of each pair of observables in the Standard Model signal.",
-        [
-            {"pair": f"{a}, {b}"}
-            | {k: correlation(x[a][own], x[b][own], data.weight[own]) for k, x in levels.items()}
-            for i, a in enumerate(names)
-            for b in names[i + 1 :]
-        ],
-        Plot("pair", tuple(levels), "Correlation"),
-    )
+
+
+def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
+    own, rows = data.has_truth(), Rows()
+    for first, second in combinations(ANGULAR, 2):
+        by_level = {
+            level: correlation(values[first][own], values[second][own], data.weight[own])
+            for level, values in levels.items()
+        }
+        rows.append({"pair": f"{first}, {second}", **by_level})
+    about = "The linear correlation of each pair of observables in the Standard Model signal."
+    return Table("correlations", about, rows, Plot("pair", tuple(levels), "Correlation"))
+
+
+def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
+    """The network's inputs, and the sign of each of its targets.
+
+    The inputs cannot tell an event from its mirror image, whose b term is opposite.
+    """
+    frame, unchanged = standard_orientation(data.events), np.ones(len(data))
+    signs = np.column_stack([unchanged, unchanged, frame.flip_y * frame.flip_z])
+    return network_inputs(ENCODINGS["oriented"].features(data.events), np.zeros(0)), signs
 
 
 def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, rounds: int) -> Array:
-    """The best that a network makes of leptons and MET: the interference over the rate."""
+    """The best observable for each coupling that leptons and MET allow: (event, coupling).
 
-    def given(events: TrainingEvents) -> tuple[Array, Array]:
-        # These features cannot tell an event from its mirror image, whose b term is opposite.
-        frame = standard_orientation(events.events)
-        signs = np.ones((len(events), 3))
-        signs[:, 2] = frame.flip_y * frame.flip_z
-        return network_inputs(ENCODINGS["oriented"].features(events.events), np.zeros(0)), signs
-
+    That is the interference over the rate, each averaged over what the detector does not see. A
+    network regresses the rate and the two interferences on `examples` new decays of `training`.
+    """
     parts = []
     for copy in training.signal_copies(examples, 0):
-        (inputs, signs), weight = given(copy), copy.generated_weight
+        (inputs, signs), weight = _inputs_and_signs(copy), copy.generated_weight
         targets = signs * np.column_stack([copy.weight, _interference(copy)]) / weight[:, None]
         parts.append(Examples(copy.event_id, inputs, targets.astype(np.float32), weight))
-    (inputs, signs), optimiser = given(data), Optimiser(rounds=rounds, steps_per_round=500)
-    build = partial(Regressor, inputs.shape[1], 3, 64, 3)
+    inputs, signs = _inputs_and_signs(data)
+    build = partial(Regressor, inputs.shape[1], targets=3, width=64, depth=3)
+    optimiser = Optimiser(rounds=rounds, steps_per_round=500)
     pair = trained_pair(build, Examples.joined(parts), optimiser, 0)
-    found = signs * cross_predict(pair, inputs, data.event_id)
-    return found[:, 1:] / np.maximum(found[:, :1], 0.05)
+    rate, interference = np.hsplit(signs * cross_predict(pair, inputs, data.event_id), [1])
+    return interference / np.maximum(rate, 0.05)
 
 
-def _information(data: TrainingEvents, observables: dict[str, Columns]) -> Rows:
-    """The share of the full decay's Fisher information that each observable keeps, in 20 bins."""
+def _information(data: TrainingEvents, coupling: str, observables: Columns) -> Rows:
+    """The share of the whole decay's Fisher information on a coupling that each observable keeps.
+
+    The information is the sum of slope^2 / rate, where the slope is the rate's derivative by the
+    coupling. For the whole decay the sum is over events, and for an observable over its bins.
+    """
     weight, halves, rows = data.weight, half(data.event_id), []
-    for coupling, slope in zip(COUPLINGS, _interference(data).T, strict=True):
-        slope = slope - weight * slope.sum() / weight.sum()  # the rate is not used
-        whole = np.sum(slope**2 / weight)
-        for name, values in observables[coupling].items():
-            cell = np.digitize(values, np.quantile(values, np.arange(1, 20) / 20))
-            rate = np.bincount(cell, weight, 20).clip(1e-300)
-            # The product of two independent halves has no square of the noise in it.
-            first, second = (2 * np.bincount(cell, slope * (halves == i), 20) for i in (0, 1))
-            variance = np.bincount(cell, slope**2, 20)
-            spread = (first + second) ** 2 * variance + 4 * variance**2
-            rows.append(
-                {"coupling": f"CP-{coupling}", "observable": name}
-                | {"share": np.sum(first * second / rate) / whole}
-                | {"share_error": np.sqrt(np.sum(spread / rate**2)) / whole}
-            )
+    slope = _interference(data)[:, COUPLINGS.index(coupling)]
+    slope = slope - weight * slope.sum() / weight.sum()  # the total rate is not used
+    whole = np.sum(slope**2 / weight)
+    for name, values in observables.items():
+        edges = np.quantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS)
+        in_bins = partial(np.bincount, np.digitize(values, edges), minlength=QUANTILE_BINS)
+        rate, variance = in_bins(weight).clip(1e-300), in_bins(slope**2)
+        # The product of two independent halves has no square of the noise in it.
+        first, second = (2 * in_bins(slope * (halves == index)) for index in (0, 1))
+        product_variance = (first + second) ** 2 * variance + 4 * variance**2
+        share = np.sum(first * second / rate) / whole
+        error = np.sqrt(np.sum(product_variance / rate**2)) / whole
+        rows.append(
+            {"coupling": f"CP-{coupling}", "observable": name, "share": share, "share_error": error}
+        )
     return rows
 
 
@@ -189,16 +233,17 @@ def smeft(subject: Subject) -> Iterator[Table]:
     config, data = subject.config, in_signal_region(subject.events)
     check_models(config, angles=True)
     own = data.has_truth() & (data.weight != 0)
-    sizes = subject.sized((0, 1), (600_000, 12), (4_000_000, 80))
-    given = subject.share(subject.events), subject.share(data[own])
-    learning = subject.client.submit(_learned, *given, *sizes, pure=False)
+    signal = data[own]
+    examples, rounds = subject.sized((0, 1), (600_000, 12), (4_000_000, 80))
+    shared = subject.share(subject.events), subject.share(signal)
+    learning = subject.client.submit(_learned, *shared, examples, rounds, pure=False)
 
+    truth = _observables(data.decay)
     angles = reconstruct_angles(data.events, data.event_id, subject.sampling, config.models)
-    samples = {name: function(angles.plus, angles.minus) for name, function in ANGULAR.items()}
-    truth = _values(data.decay)
-    yield from _distributions(
-        data, {"true": truth, "sampled": {k: x[0] for k, x in samples.items()}}
-    )
+    samples = _observables(angles)
+    levels = {"true": truth, "sampled": {name: draws[0] for name, draws in samples.items()}}
+    yield _distributions(data, levels)
+    yield _correlations(data, levels)
     yield Table(
         "pythia",
         "The reweighting against Pythia's own Standard Model, CP-odd and mixed decays, uncut.",
@@ -207,21 +252,22 @@ def smeft(subject: Subject) -> Iterator[Table]:
     )
     yield _masses()
 
-    tried = {"even": (("o_hw",), "mll"), "odd": (("o_cp", "o_odd"), "signed_dphi_ll")}
-    observables = {
-        coupling: {f"true {x}": truth[x][own] for x in names}
-        | {f"reconstructed {x}": samples[x].mean(axis=0)[own] for x in names}
-        | {feature: getattr(data.events, feature)[own], "network on leptons and MET": learned}
-        for (coupling, (names, feature)), learned in zip(
-            tried.items(), learning.result().T, strict=True
-        )
-    }
+    rows = []
+    for coupling, learned in zip(COUPLINGS, learning.result().T, strict=True):
+        *angular, feature = TRIED[coupling]
+        observables = {
+            **{f"true {name}": truth[name][own] for name in angular},
+            **{f"reconstructed {name}": samples[name].mean(axis=0)[own] for name in angular},
+            feature: getattr(signal.events, feature),
+            "network on leptons and MET": learned,
+        }
+        rows += _information(signal, coupling, observables)
     yield Table(
         "information",
         "The share of the information on each coupling, of all that the true decay holds, that "
         "an observable keeps. It is of the interference's shape, for the signal in the paper's "
         "region. The CP-odd interference needs the two neutrinos apart, which nothing measures.",
-        _information(data[own], observables),
+        rows,
         Plot("observable", ("share",), "Share of the Fisher information", panel="coupling"),
     )
     yield from coupling_limits(subject)

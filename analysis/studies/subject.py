@@ -1,6 +1,6 @@
 """The run that is being studied, and the ways in which studies vary it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,8 +29,6 @@ __all__ = ["SIZES", "Subject", "both_significances"]
 
 SIZES = ("quick", "default", "paper")
 T = TypeVar("T")
-
-
 DEFAULT_TOYS = 2000
 
 
@@ -114,7 +112,7 @@ class Subject:
                 future.result()
         return self.client.gather(futures)
 
-    def refitted(self, variants: Iterable[tuple[dict[str, Any], FitModel]]) -> list[Fit]:
+    def refitted(self, variants: Iterable[tuple[Mapping[str, object], FitModel]]) -> list[Fit]:
         """The test for other settings and fit models, from the run's histograms."""
         stored = self.share(self.histogram_file)
         jobs = [
@@ -123,12 +121,12 @@ class Subject:
         ]
         return self.map(fit_of_test, jobs)
 
-    def rebinned(self, variants: Iterable[dict[str, Any]]) -> list[Fit]:
+    def rebinned(self, variants: Iterable[Mapping[str, object]]) -> list[Fit]:
         """The test for the binnings of other settings, from the run's reconstructed events."""
         futures = []
         for settings in variants:
             alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
-            config = self.config.model_copy(update=alone | settings)
+            config = self.config.model_copy(update={**alone, **settings})
             stored = histograms.fill(self.client, config, self.tables, None).histograms
             job = config, self.test, self.fit_model, stored
             futures.append(self.client.submit(fit_of_test, *job, pure=False))

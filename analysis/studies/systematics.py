@@ -1,18 +1,20 @@
 """Studies of the nuisance parameters."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from hwwbell.analysis.config import Bootstrap
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, FitModel, is_flat, names_in, parameter_of
 from hwwbell.analysis.fit.hypotheses import POI
-from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.likelihood import Fit, as_written
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import null_fit
+from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import paper_priors
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.physics.arrays import Array
@@ -47,7 +49,9 @@ def waterfall(subject: Subject) -> Rows:
     fit = subject.fit
 
     def z(floating: Array) -> float:
-        return fit.significance(lambda model: model.fixing(model.constrained & ~floating))
+        held = fit.model.constrained & ~fit.model.fixed & ~floating
+        # With nothing held, it is the test's own expected Z.
+        return fit.significance((lambda model: model.fixing(held)) if held.any() else as_written)
 
     so_far = np.zeros(len(fit.model.names), bool)
     rows: Rows = [{"source": "statistics only", "z_alone": z(so_far), "z_cumulative": z(so_far)}]
@@ -114,57 +118,67 @@ def alpha_scan(subject: Subject) -> Rows:
         "scenario II": _with_priors(subject, dict.fromkeys(base, 0.01)),
     }
     for name, fit in fits.items():
-        curves = _z_at_each(fit.likelihood(Model.projected), alphas), _z_at_each(fit.model, alphas)
-        rows += [
-            {"priors": name, "alpha": alpha, "projected_z": projected, "expected_z": expected}
-            for alpha, projected, expected in zip(alphas, *curves, strict=True)
-        ]
+        # The test's own expected Z is that of the workspace that the run wrote.
+        with_mc_statistics = fit.model if fit.is_altered else fit.written.model
+        columns = {
+            "alpha": alphas,
+            "projected_z": _z_at_each(fit.likelihood(Model.projected), alphas),
+            "expected_z": _z_at_each(with_mc_statistics, alphas),
+        }
+        rows += rows_of(columns, priors=name)
     return rows
 
 
-def _signal_errors(subject: Subject, *, modes: bool, per_bin: bool) -> FitModel:
+class Treatment(NamedTuple):
+    """How the signal's MC statistics enter the fit."""
+
+    modes: Bootstrap | None
+    """As the principal components of bootstrap replicas."""
+    per_bin: bool = False
+    """As Barlow and Beeston's factor on each bin."""
+
+
+def _signal_errors(subject: Subject, treatment: Treatment) -> FitModel:
     """The fit model with the signal's MC statistics so treated, and the backgrounds' left out."""
     config, model = subject.config, subject.fit_model
     samples = [
-        {"Name": name, "DisableStaterror": name != config.signal or not per_bin}
+        {"Name": name, "DisableStaterror": name != config.signal or not treatment.per_bin}
         for name in config.samples
     ]
-    systematics = [x for x in model["Systematics"] if x["Name"] != BOOTSTRAP]
-    added = [{"Name": BOOTSTRAP, "Type": "NormPlusShape", "Samples": config.signal}] * modes
-    return model | {"Samples": samples, "Systematics": systematics + added}
+    systematics = [entry for entry in model["Systematics"] if entry["Name"] != BOOTSTRAP]
+    if treatment.modes:
+        systematics.append({"Name": BOOTSTRAP, "Type": "NormPlusShape", "Samples": config.signal})
+    return model | {"Samples": samples, "Systematics": systematics}
 
 
-def _template_rows(
-    subject: Subject, key: str, cases: dict[Any, tuple[Bootstrap, bool, bool]]
-) -> Rows:
+def _treated(subject: Subject, treatments: Iterable[Treatment]) -> dict[str, list[float]]:
+    """Two columns of a table: each treatment's number of parameters, and its Z."""
     fits = subject.refitted(
-        ({"bootstrap": settings}, _signal_errors(subject, modes=modes, per_bin=per_bin))
-        for settings, modes, per_bin in cases.values()
+        ({"bootstrap": treatment.modes or Bootstrap()}, _signal_errors(subject, treatment))
+        for treatment in treatments
     )
-    rows = []
-    for name, fit in zip(cases, fits, strict=True):
-        parameters = int((fit.model.mc_statistics & ~fit.model.fixed).sum())
-        rows.append({key: name, "parameters": parameters, "z": fit.significance()})
-    return rows
+    return {
+        "parameters": [int((fit.model.mc_statistics & ~fit.model.fixed).sum()) for fit in fits],
+        "z": [fit.significance() for fit in fits],
+    }
 
 
 def bootstrap_size(subject: Subject) -> Rows:
     """Z against the number of bootstrap replicas, with the signal's MC statistics only."""
     sizes = 100, 250, 500, 1000, 2000, 5000
-    return _template_rows(
-        subject, "replicas", {n: (Bootstrap(replicas=n), True, False) for n in sizes}
-    )
+    treatments = [Treatment(Bootstrap(replicas=size)) for size in sizes]
+    return rows_of({"replicas": sizes, **_treated(subject, treatments)})
 
 
 def template_errors(subject: Subject) -> Rows:
     """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
     signal's MC statistics only."""
-    cases = {
-        "per bin": (Bootstrap(), False, True),
-        "modes for 99% of the variance": (Bootstrap(), True, False),
-        "leading mode": (Bootstrap(max_modes=1), True, False),
-        "three modes": (Bootstrap(max_modes=3), True, False),
-        "modes for 99.9%": (Bootstrap(variance=0.999), True, False),
-        "both, counted twice": (Bootstrap(), True, True),
+    treatments = {
+        "per bin": Treatment(None, per_bin=True),
+        "modes for 99% of the variance": Treatment(Bootstrap()),
+        "leading mode": Treatment(Bootstrap(max_modes=1)),
+        "three modes": Treatment(Bootstrap(max_modes=3)),
+        "modes for 99.9%": Treatment(Bootstrap(variance=0.999)),
+        "both, counted twice": Treatment(Bootstrap(), per_bin=True),
     }
-    return _template_rows(subject, "treatment", cases)
+    return rows_of({"treatment": treatments.keys(), **_treated(subject, treatments.values())})

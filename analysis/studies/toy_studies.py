@@ -1,9 +1,11 @@
-"""Studies that check the asymptotic formulas with toys."""
+"""Studies that check the asymptotic formulas with toys.
 
-from typing import Any
+The Z of toys is the one-sided significance of the share of null toys that reach a threshold.
+"""
+
+import math
 
 import numpy as np
-from scipy.special import ndtri
 
 from hwwbell.analysis.fit.hypotheses import POI
 from hwwbell.analysis.fit.likelihood import Fit
@@ -11,15 +13,16 @@ from hwwbell.analysis.fit.witness_checks import expectation, trial_states
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import expected_significance
-from hwwbell.analysis.stats.tails import Tail, sample_tail
-from hwwbell.analysis.stats.toys import BLOCK, Ensemble, toy_q0
+from hwwbell.analysis.stats.tails import Tail, sample_tail, z_of
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["calibration", "null_states", "statistics", "toy_convergence"]
+__all__ = ["calibration", "null_states", "statistics", "toy_columns", "toy_convergence"]
 
 SIMPLE_STATES = 4
+LARGEST_Z = 8
+"""The calibration follows a headline up to this."""
 
 
 def null_states(fit: Fit) -> dict[str, Array]:
@@ -31,35 +34,47 @@ def null_states(fit: Fit) -> dict[str, Array]:
     return {"closest": own} | {name: expectation(fit, state) for name, state in simple}
 
 
-def _q0(model: Model, alpha: int, block: int) -> Array:
+def _q0_block(model: Model, alpha: int, block: int) -> Array:
     truth = model.at(**{POI: alpha})
     return toy_q0(model, Ensemble.of(model, truth).draw(model, BLOCK, (alpha, block)), truth)
 
 
 def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
-    model = subject.fit.model
-    return np.concatenate(subject.map(_q0, [(model, alpha, i) for i in range(-(-toys // BLOCK))]))[
-        :toys
-    ]
+    """q0 in toys of the null (alpha = 0) or of the Standard Model (1); NaN where a fit failed."""
+    jobs = [(subject.fit.model, alpha, block) for block in range(math.ceil(toys / BLOCK))]
+    return np.concatenate(subject.map(_q0_block, jobs))[:toys]
 
 
-def _toy_z(null: Array, threshold: float, median_of: float = np.inf) -> dict[str, Any]:
-    """Z from the toys at or above `threshold`, failures included; None if none or all are.
+def toy_columns(tally: Tally, median_of: float = np.inf) -> dict[str, float]:
+    """A table's columns on the Z of some toys. What is infinite or undefined ends up empty.
 
-    A threshold that is the median of so many other toys brings its own error.
+    `z_low` and `z_high` are the exact 68% interval at a known threshold. Where no toy got there,
+    there is no Z, and `z_low` is a bound. A threshold that is the median of `median_of` other toys
+    adds the variance of a median, pi / (2 n), to `z_error`.
     """
-    above, toys = int((~(null < threshold)).sum()), len(null)
-    z = float(-ndtri(above / toys)) if 0 < above < toys else None
-    error = (
-        None
-        if z is None
-        else float(np.sqrt(above * (toys - above) / toys**3 * 2 * np.pi) * np.exp(z**2 / 2))
-    )
+    z, (p_low, p_high) = z_of(tally.p_value), tally.interval()
+    above = tally.reached + tally.failed
+    p_variance = above * (tally.toys - above) / tally.toys**3
+    error = np.sqrt(p_variance * 2 * np.pi) * np.exp(z**2 / 2)  # over the normal density at Z
     return {
         "z_from_toys": z,
-        "z_error": error and float(np.sqrt(error**2 + np.pi / 2 / median_of)),
-        "toys": toys,
-        "failed_toys": int(np.isnan(null).sum()),
+        "z_error": np.sqrt(error**2 + np.pi / 2 / median_of),
+        "z_low": z_of(p_high),
+        "z_high": z_of(p_low),
+        "toys": tally.toys,
+        "failed_toys": tally.failed,
+    }
+
+
+def _median_row(name: str, null: Array, entangled: Array, z: float) -> dict[str, object]:
+    """How many of a statistic's `null` toys reach the median of its `entangled` ones."""
+    median = float(np.nanmedian(entangled))
+    return {
+        "statistic": name,
+        "median_under_null": float(np.nanmedian(null)),
+        "median_if_entangled": median,
+        "z_asymptotic": z,
+        **toy_columns(Tally.of(null, median), median_of=len(entangled)),
     }
 
 
@@ -67,53 +82,34 @@ def statistics(subject: Subject) -> Rows:
     """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
     and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
     model, toys = subject.fit.model, subject.toys
-    cases = {
-        "profile": (
-            [_q0_toys(subject, alpha, n) for alpha, n in enumerate((toys, max(toys // 4, 1)))],
-            float(expected_significance(model)[0]),
-        ),
-        "simple": (
-            [simple_ratio.simple_ratio_toys(model, alpha, toys, 0) for alpha in (0, 1)],
-            simple_ratio.asymptotic_significance(model),
-        ),
-    }
+    profile = _q0_toys(subject, 0, toys), _q0_toys(subject, 1, toys // 4)
+    null, entangled = (simple_ratio.simple_ratio_toys(model, alpha, toys, 0) for alpha in (0, 1))
     return [
-        {
-            "statistic": name,
-            "median_under_null": float(np.nanmedian(null)),
-            "median_if_entangled": float(np.nanmedian(entangled)),
-            "z_asymptotic": z,
-            **_toy_z(null, float(np.nanmedian(entangled)), len(entangled)),
-        }
-        for name, ((null, entangled), z) in cases.items()
+        _median_row("profile", *profile, subject.fit.significance()),
+        _median_row("simple", null, entangled, simple_ratio.asymptotic_significance(model)),
     ]
 
 
 def toy_convergence(subject: Subject) -> Rows:
     """The toys' Z of the Asimov q0 against the number of toys."""
-    z = float(expected_significance(subject.fit.model)[0])
-    null = _q0_toys(subject, 0, 2 * subject.toys)
-    counts = np.unique(np.geomspace(max(len(null) // 40, 1), len(null), 8).round().astype(int))
-    return [{**_toy_z(null[:count], z**2), "z_asymptotic": z} for count in counts]
+    z, null = subject.fit.significance(), _q0_toys(subject, 0, 2 * subject.toys)
+    fewest = max(len(null) // 40, 1)
+    counts = np.unique(np.geomspace(fewest, len(null), 8).round().astype(int))
+    return [{**toy_columns(Tally.of(null[:count], z**2)), "z_asymptotic": z} for count in counts]
 
 
 def calibration(subject: Subject) -> Rows:
     """The true significance of each asymptotic Z under several states of the null, from
     importance-sampled toys of the projected model."""
     fit, rows = subject.fit.for_variant(Model.projected), []
-    model = fit.model.projected()
-    headline = float(expected_significance(model)[0])
-    levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, 8), 2)} - {0})
-    for index, (name, yields) in enumerate(null_states(fit).items()):
+    model, headline = fit.model.projected(), subject.fit.significance(Model.projected)
+    levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, LARGEST_Z), 2)} - {0})
+    for index, (state, yields) in enumerate(null_states(fit).items()):
         null = Ensemble(yields, model.at(**{POI: 0}))
         jobs = [(model, null, levels[-1], subject.toys // 2, (index, part)) for part in (0, 1)]
-        parts = subject.map(sample_tail, jobs)
-        tail = Tail(
-            np.concatenate([part.significance for part in parts]),
-            np.concatenate([part.weight for part in parts]),
-        )
+        tail = Tail.joined(subject.map(sample_tail, jobs))
         for level in levels:
             z, error = tail.significance_of(level)
-            found = {"z_from_toys": z, "z_error": error, "failed_toys": tail.failed}
-            rows.append({"state": name, "z_asymptotic": level, **found})
+            row = {"z_from_toys": z, "z_error": error, "z_low": tail.lower_bound(level)}
+            rows.append({"state": state, "z_asymptotic": level, **row, "failed_toys": tail.failed})
     return rows

@@ -1,11 +1,16 @@
-"""The analytic reconstruction's I3, and its classical unfolding (appendix D of the paper)."""
+"""The analytic reconstruction's I3, and its classical unfolding (appendix D of the paper).
+
+A *migration* matrix counts the events in each measured bin (row) and true bin (column). With each
+column scaled to a sum of one it is the *response*: the probability of measuring each bin.
+"""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
+from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.stats.unfolding import METHODS
 from hwwbell.analysis.studies.recipe import in_signal_region
@@ -13,129 +18,171 @@ from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import Reconstruction
+from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import correlation, ks_distance
 
-__all__ = ["discrimination", "signal_i3", "unfolding"]
+__all__ = ["analytic_i3", "discrimination", "unfolding"]
 
 TRUE_EDGES, MEASURED_EDGES = np.linspace(-26, 30, 21), np.linspace(-26, 30, 41)
 STATES = ("entangled", "product")
+UNFOLDED_EVENTS = 165_000
+"""As many as the paper unfolds."""
 
 
-def signal_i3(subject: Subject) -> tuple[TrainingEvents, dict[str, Array], float]:
-    """The signal in the paper's region, its I3 by each method at hand, and the share solved."""
-    data, config = in_signal_region(subject.events), subject.config
-    signal = data[data.has_truth()]
-    methods = [Reconstruction(method="analytic"), Reconstruction(method="regression")]
-    methods += [config.reconstruction] if config.reconstruction.method == "cddpm" else []
-    found = {
-        x.method: reconstruct_angles(signal.events, signal.event_id, x, config.models)
-        for x in methods
-        if x.method == "analytic" or Path(config.models, MODEL_FILES[x.method]).exists()
-    }
-    solved = float(np.average(found["analytic"].solved, weights=signal.weight))  # type: ignore[arg-type]
-    return signal, {name: angles.i3.mean(axis=0) for name, angles in found.items()}, solved
+def analytic_i3(signal: TrainingEvents) -> tuple[Array, float]:
+    """Each event's I3 from the analytic neutrinos, and the share that has a real solution."""
+    method = Reconstruction(method="analytic")
+    angles = reconstruct_angles(signal.events, signal.event_id, method, BUNDLED_MODELS)
+    assert angles.solved is not None
+    return angles.i3.mean(axis=0), float(np.average(angles.solved, weights=signal.weight))
+
+
+def _learned_i3(config: Config, signal: TrainingEvents) -> Columns:
+    """Each event's I3 from the regression and the configured cDDPM, where they are trained."""
+    methods = [Reconstruction(method="regression")]
+    if config.reconstruction.method == "cddpm":
+        methods.append(config.reconstruction)
+    found = {}
+    for method in methods:
+        if (config.models / MODEL_FILES[method.method]).exists():
+            angles = reconstruct_angles(signal.events, signal.event_id, method, config.models)
+            found[str(method.method)] = angles.i3.mean(axis=0)
+    return found
 
 
 def _migration(truth: Array, measured: Array, weight: Array) -> Array:
     return np.histogram2d(measured, truth, (MEASURED_EDGES, TRUE_EDGES), weights=weight)[0].clip(0)
 
 
-def discrimination(signal: TrainingEvents, measured: dict[str, Array]) -> Rows:
-    """The KS distance between the entangled and the product state in each kind of I3."""
-    truth, weights = signal.true_i3, [signal.weight_if(state) for state in STATES]
+def discrimination(signal: TrainingEvents, measured: Columns) -> Rows:
+    """The KS distance between the entangled and the product state, in the true and `measured` I3.
+
+    The last row folds both states' true spectra through the entangled one's analytic response.
+    """
+    truth = signal.true_i3
+    entangled, product = (signal.weight_if(state) for state in STATES)
     rows: Rows = [
         {
             "i3": name,
-            "ks": ks_distance(x, *weights),
-            "correlation": correlation(x, truth, weights[0]),
+            "ks": ks_distance(i3, entangled, product),
+            "correlation": correlation(i3, truth, entangled),
         }
-        for name, x in ({"truth": truth} | measured).items()
+        for name, i3 in {"truth": truth, **measured}.items()
     ]
-    matrix = _migration(truth, measured["analytic"], weights[0])
-    response = matrix / np.maximum(matrix.sum(axis=0), 1e-300)
-    folded = [response @ np.histogram(truth, TRUE_EDGES, weights=x)[0] for x in weights]
-    rows.append(
-        {"i3": "analytic, one response for both", "ks": ks_distance(np.arange(40), *folded)}
-    )
-    return [row | {"share_of_truth": row["ks"] / rows[0]["ks"]} for row in rows]
+    migration = _migration(truth, measured["analytic"], entangled)
+    response = migration / np.maximum(migration.sum(axis=0), 1e-300)
+    folded = [
+        response @ np.histogram(truth, TRUE_EDGES, weights=weight)[0]
+        for weight in (entangled, product)
+    ]
+    distance = ks_distance(MEASURED_EDGES[:-1], *folded)
+    rows.append({"i3": "analytic, one response for both", "ks": distance})
+    return [{**row, "share_of_truth": row["ks"] / rows[0]["ks"]} for row in rows]
 
 
-def _toys(method: str, simulated: Array, actual: Array, toys: int) -> dict[str, Any]:
-    """Unfold Poisson draws of one migration matrix with the response of another."""
-    prior, truth, random = simulated.sum(axis=0), actual.sum(axis=0), np.random.default_rng(0)
-    found = [
-        METHODS[method](simulated / prior, prior, counts)
-        for counts in random.poisson(actual.sum(axis=1), (toys, len(actual))).astype(float)
-    ]
-    estimates, errors = np.array([(x, np.sqrt(np.diag(matrix))) for x, matrix in found]).swapaxes(
-        0, 1
-    )
-    bias, spread = estimates.mean(axis=0) - truth, estimates.std(axis=0, ddof=1)
-    return {
-        "median_bias": np.median(np.abs(bias / truth)),
-        "median_error": np.median(errors / truth),
-        "bias_squared_over_variance": (bias**2).sum() / (spread**2).sum(),
-        "coverage": np.mean(np.abs(estimates - truth) < errors),
-        "mean": estimates.mean(axis=0) / truth.sum(),
-        "spread": spread / truth.sum(),
-    }
+@dataclass(frozen=True)
+class Unfolded:
+    """What one method makes of many toys."""
+
+    truth: Array
+    """The events in each true bin."""
+    estimates: Array
+    """(toy, true bin)"""
+    errors: Array
+    """Those that the method quotes for its estimates."""
+
+    @classmethod
+    def of(cls, method: str, simulated: Array, actual: Array, toys: int) -> "Unfolded":
+        """Unfold Poisson draws of the `actual` migration matrix with the `simulated` one."""
+        prior, random = simulated.sum(axis=0), np.random.default_rng(0)
+        draws = random.poisson(actual.sum(axis=1), (toys, len(actual))).astype(float)
+        results = [METHODS[method](simulated / prior, prior, counts) for counts in draws]
+        estimates = np.array([estimate for estimate, _ in results])
+        errors = np.sqrt([np.diag(covariance) for _, covariance in results])
+        return cls(actual.sum(axis=0), estimates, errors)
+
+    def quality(self) -> dict[str, float]:
+        """A table's columns. The coverage is the share of estimates within one error of truth."""
+        bias = self.estimates.mean(axis=0) - self.truth
+        spread = self.estimates.std(axis=0, ddof=1)
+        return {
+            "median_bias": np.median(np.abs(bias / self.truth)),
+            "median_error": np.median(self.errors / self.truth),
+            "bias_squared_over_variance": (bias**2).sum() / (spread**2).sum(),
+            "coverage": np.mean(np.abs(self.estimates - self.truth) < self.errors),
+        }
 
 
 def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Iterator[Table]:
-    matrices = {x: _migration(signal.true_i3, measured, signal.weight_if(x)) for x in STATES}
-    filled = np.all([x.sum(axis=0) > 0 for x in matrices.values()], axis=0)
-    events = 165_000  # as many as the paper unfolds
+    """Each method on toys of each state, always with the entangled state's response and prior."""
     toys = subject.given_toys or subject.sized(20, 200, 2000)
-    matrices = {name: x[:, filled] * events / x.sum() for name, x in matrices.items()}
-    cases = [(state, method) for state in STATES for method in METHODS]
-    jobs = [(method, matrices["entangled"], matrices[state], toys) for state, method in cases]
-    found = dict(zip(cases, subject.map(_toys, jobs), strict=True))
-    rows = spectra(TRUE_EDGES, {"truth": (signal.true_i3, signal.weight_if("product"))})
-    for (state, method), result in found.items():
-        shape = result.pop("mean"), result.pop("spread")
-        for position, value, spread in zip(np.flatnonzero(filled), *shape, strict=True):
-            if state == "product" and method != "inversion":
-                rows[position] |= {method: value, f"{method}_error": spread}
+    whole = [_migration(signal.true_i3, measured, signal.weight_if(state)) for state in STATES]
+    filled = np.all([matrix.sum(axis=0) > 0 for matrix in whole], axis=0)
+    entangled, product = (matrix[:, filled] * UNFOLDED_EVENTS / matrix.sum() for matrix in whole)
+    found: dict[str, dict[str, Unfolded]] = {}
+    for state, actual in zip(STATES, (entangled, product), strict=True):
+        results = subject.map(Unfolded.of, [(name, entangled, actual, toys) for name in METHODS])
+        found[state] = dict(zip(METHODS, results, strict=True))
     yield Table(
         "methods",
-        f"Bias and coverage of 68% intervals in {toys} toys of {events:,} signal events, unfolded "
-        "with the Standard Model's response and prior. That is right only for the entangled state.",
-        [{"data": f"{state} data", "method": method, **x} for (state, method), x in found.items()],
+        f"Bias and coverage of 68% intervals in {toys} toys of {UNFOLDED_EVENTS:,} signal events, "
+        "unfolded with the Standard Model's response and prior. That is right only for the "
+        "entangled state.",
+        [
+            {"data": f"{state} data", "method": method, **unfolded.quality()}
+            for state in STATES
+            for method, unfolded in found[state].items()
+        ],
         Plot("method", ("coverage",), "Coverage (0.68 is nominal)", panel="data"),
     )
+
+    regularised = [method for method in METHODS if method != "inversion"]
+    rows = spectra(TRUE_EDGES, {"truth": (signal.true_i3, signal.weight_if("product"))})
+    for method in regularised:
+        estimates, total = found["product"][method].estimates, found["product"][method].truth.sum()
+        means, spreads = estimates.mean(axis=0) / total, estimates.std(axis=0, ddof=1) / total
+        for row, mean, spread in zip(compress(rows, filled), means, spreads, strict=True):
+            row[method], row[f"{method}_error"] = mean, spread
     yield Table(
         "spectrum",
         "The product state's I3, unfolded by the regularised methods: mean and spread of the toys.",
         rows,
-        Plot("i3", ("truth", *list(METHODS)[:-1]), "Density", "I₃", kind="spectra"),
+        Plot("i3", ("truth", *regularised), "Density", "I₃", kind="spectra"),
+    )
+
+
+def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
+    migration = _migration(signal.true_i3, analytic, signal.weight)
+    filled = migration.sum(axis=0) > 0
+    response = migration[:, filled] / migration[:, filled].sum(axis=0)
+    pairs_of_true_bins = np.triu_indices(filled.sum(), 1)
+    alike = np.corrcoef(response.T)[pairs_of_true_bins].mean()
+    true, measured = ((edges[1:] + edges[:-1]) / 2 for edges in (TRUE_EDGES, MEASURED_EDGES))
+    return Table(
+        "response",
+        f"The analytic I3 given the true one, for the signal in the paper's region. {solved:.0%} "
+        f"of the events are solved, and the true bins' responses correlate at {alike:.2f}.",
+        [
+            {"true_I₃": true[filled][column], "analytic_I₃": measured[row], "probability": value}
+            for (row, column), value in np.ndenumerate(response)
+        ],
+        Plot("true_I₃", ("probability",), "Probability", group="analytic_I₃", kind="matrix"),
     )
 
 
 def unfolding(subject: Subject) -> Iterator[Table]:
     """All tables of the study."""
-    signal, measured, solved = signal_i3(subject)
-    matrix = _migration(signal.true_i3, measured["analytic"], signal.weight)
-    filled = matrix.sum(axis=0) > 0
-    response = matrix[:, filled] / matrix[:, filled].sum(axis=0)
-    alike = np.corrcoef(response.T)[np.triu_indices(filled.sum(), 1)].mean()
-    true, found = ((edges[1:] + edges[:-1]) / 2 for edges in (TRUE_EDGES, MEASURED_EDGES))
-    yield Table(
-        "response",
-        f"The analytic I3 given the true one, for the signal in the paper's region. {solved:.0%} "
-        f"of the events are solved, and the true bins' responses correlate at {alike:.2f}.",
-        [
-            {"true_I₃": true[filled][j], "analytic_I₃": found[i], "probability": value}
-            for (i, j), value in np.ndenumerate(response)
-        ],
-        Plot("true_I₃", ("probability",), "Probability", group="analytic_I₃", kind="matrix"),
-    )
+    data = in_signal_region(subject.events)
+    signal = data[data.has_truth()]
+    analytic, solved = analytic_i3(signal)
+    yield _response(signal, analytic, solved)
     yield Table(
         "discrimination",
         "How far apart the entangled and the product state are in each kind of I3. Folding both "
         "through one response, as the paper does, ignores that the response depends on the state.",
-        discrimination(signal, measured),
+        discrimination(signal, {"analytic": analytic, **_learned_i3(subject.config, signal)}),
         Plot("i3", ("ks",), "KS distance"),
     )
-    yield from _methods(subject, signal, measured["analytic"])
+    yield from _methods(subject, signal, analytic)

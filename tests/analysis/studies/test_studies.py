@@ -1,6 +1,7 @@
 """The studies of the paper's appendices C, D, E and H, at their quick size."""
 
 import csv
+import re
 
 import awkward as ak
 import numpy as np
@@ -15,7 +16,7 @@ from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
-from hwwbell.analysis.studies import ablations, classifiers, recipe
+from hwwbell.analysis.studies import ablations, classifiers, omnifold, recipe
 from hwwbell.models.settings import NetworkSettings
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
@@ -40,12 +41,14 @@ def study(client, config, tmp_path_factory):
 
     def run(name, settings=config, folder=shared):
         found = hwwbell.study(name, settings, folder, size="quick", cluster=client)
-        page = (folder / "report.html").read_text()
+        page, frames = (folder / "report.html").read_text(), {}
         for key, entry in found.items():
             with (folder / "studies" / f"{key}.csv").open() as file:
                 assert len(list(csv.DictReader(file))) == len(entry["rows"]) > 1
             assert (folder / "figures" / f"study_{key}.pdf").exists() and f"{key}.csv" in page
-        return {entry["table"]: pd.DataFrame(entry["rows"]) for entry in found.values()}
+            frames[entry["table"]] = frame = pd.DataFrame(entry["rows"])
+            frame.attrs["description"] = entry["description"]
+        return frames
 
     return run
 
@@ -87,7 +90,10 @@ def test_omnifold(study, config, other, tmp_path):
     table = study("omnifold", **options)["convergence"]
     ks = table[table.observable.str.startswith("Higgs")].set_index(["data", "iteration"]).ks
     assert ks["signal alone", 2] < 0.6 * ks["signal alone", 0]
-    assert ks["with backgrounds", 2] > 1.5 * ks["signal alone", 2] or not other
+    # The table quotes the median distance that noise leaves. It leaves twice that in 1% of cases.
+    noise = float(re.search(r"KS distance of (\d\.\d+)", table.attrs["description"])[1])
+    ks = table[table.observable == omnifold.LEPTON_PT].set_index(["data", "iteration"]).ks
+    assert ks["with backgrounds", 2] > ks["signal alone", 2] + 2 * noise
 
 
 def test_ablations(study):
@@ -108,7 +114,7 @@ def test_bdt(study, region):
     expected = roc_auc_score(
         region.process[pair] == 0, scores[pair], sample_weight=region.weight[pair]
     )
-    assert classifiers.roc(region, scores, [1])[2] == pytest.approx(expected)
+    assert classifiers.roc(region, scores, [1]).area == pytest.approx(expected)
 
 
 def test_smeft(study):
@@ -175,6 +181,17 @@ def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
     assert truth["Standard Model with its coefficient"] == pytest.approx(2.85, abs=0.01)
     for name in ("selection", "features", "reconstruction", "bdt", "fit", "luminosity"):
         assert tables[name].paper.notna().all() and tables[name].ours.notna().all(), name
+    crossings = tables["crossings"].query("test == 'i3_product_bdt'")
+    own = hwwbell.read_results(tmp_path / "out/cache/paper").record.tests[1]
+    assert crossings.paper.tolist() == [550, 1600]
+    luminosities = np.array([own.luminosity_3sigma, own.luminosity_5sigma], float)
+    assert crossings.ours.to_numpy(float) == pytest.approx(luminosities, nan_ok=True)
+    assert (crossings.ours.isna() | crossings.ours_at_least.isna()).all()
+    distances = tables["omnifold"].set_index("of").ours
+    assert distances["signal alone"] < distances["before"]
+    assert tables["omnifold_closure"].groupby("observable").signal_alone.sum().tolist() == (
+        pytest.approx([1] * 4)
+    )
     points = tables["points"].drop_duplicates("case").set_index("case")
     assert points.statistics_only["one tag, nine bins, against no signal"] > 768 / 17175**0.5 - 0.1
     assert (

@@ -1,0 +1,59 @@
+"""The cDDPM's I3 with and without each event's true process, and how well it matches the truth.
+
+The paper's network is told which process an event comes from: that is its *tag*. Data have no true
+process, so an analysis has to give all events one tag.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hwwbell.analysis.studies.recipe import NINE_BINS
+from hwwbell.models import store
+from hwwbell.models.cards import MODEL_FILES
+from hwwbell.models.reconstruction import reconstruct_angles
+from hwwbell.models.settings import Reconstruction
+from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.comparisons import Closure, closure
+
+__all__ = ["TaggedI3", "closures", "tagged_i3"]
+
+
+@dataclass(frozen=True)
+class TaggedI3:
+    """Each event's reconstructed I3, averaged over its posterior samples."""
+
+    one_tag: Array
+    """With the signal's tag for all events."""
+    true_tags: Array
+    """With the tag of the event's own process, if the network knows that."""
+
+
+def tagged_i3(data: TrainingEvents, settings: Reconstruction, models: Path) -> TaggedI3:
+    """Reconstruct `data` in both ways, with the cDDPM in the folder `models`."""
+    known_tags = store.read_card(models / MODEL_FILES["cddpm"])["tags"]
+
+    def reconstruct(chosen: TrainingEvents, tag: str) -> Array:
+        told = settings.model_copy(update={"tag": tag if tag in known_tags else None})
+        return reconstruct_angles(chosen.events, chosen.event_id, told, models).i3.mean(axis=0)
+
+    signal, *backgrounds = data.processes
+    one_tag = reconstruct(data, signal)
+    true_tags = one_tag.copy()
+    for index, name in enumerate(backgrounds, start=1):
+        own = data.process == index
+        if name in known_tags and own.any():
+            true_tags[own] = reconstruct(data[own], name)
+    return TaggedI3(one_tag, true_tags)
+
+
+def closures(data: TrainingEvents, i3: Array) -> dict[str, Closure]:
+    """How `i3` differs from the true I3 in the paper's nine bins, for each process with truth."""
+    found, truth, weight = {}, data.true_i3, data.weight
+    for index, name in enumerate(data.processes):
+        own = data.has_truth(index) & np.isfinite(i3)
+        if own.any():
+            found[name] = closure(truth[own], i3[None, own], weight[own], NINE_BINS)
+    return found
