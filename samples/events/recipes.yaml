@@ -218,7 +218,7 @@ datasets:
   # 79.2 +- 8 pb (arXiv:2208.00924). There is no interference with top pairs.
   wt:
     seed: 12
-    shards: 2
+    shards: 4
     shard_size: 120000
     cross_section: 1.691
     subleading_pt: 10
@@ -278,7 +278,7 @@ datasets:
 
   ttbar_tau:
     seed: 15
-    shards: 1
+    shards: 2
     shard_size: 120000
     cross_section: 7.516
     final_state: e_mu_via_tau
@@ -349,7 +349,7 @@ datasets:
   # Photons from the W's lepton are missing, and so are pairs from 10 GeV up to the Z peak.
   wgamma_star:
     seed: 19
-    shards: 1
+    shards: 2
     shard_size: 30000
     cross_section: 0.826
     final_state: free
@@ -372,7 +372,7 @@ datasets:
   # ASSUMED, and its probability is set to give the yield of ATLAS's full simulation.
   wjets:
     seed: 20
-    shards: 1
+    shards: 3
     shard_size: 15000
     cross_section: 19200
     final_state: free
@@ -425,7 +425,7 @@ datasets:
 
   ttbar_more:
     seed: 23
-    shards: 1
+    shards: 2
     shard_size: 125000
     cross_section: 19.62
     subleading_pt: 10
@@ -435,7 +435,7 @@ datasets:
 
   ztautau_more:
     seed: 24
-    shards: 1
+    shards: 3
     shard_size: 150000
     cross_section: 125.5
     lepton_parent: 15
@@ -456,7 +456,7 @@ datasets:
 
   ztautau_boosted_more:
     seed: 25
-    shards: 1
+    shards: 2
     shard_size: 200000
     cross_section: 26.08
     lepton_parent: 15
