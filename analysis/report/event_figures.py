@@ -90,7 +90,7 @@ def closure(results: RunRecord) -> Figure:
         top.set(title=labels.samples[name], ylim=(0, 1.1 * top.dataLim.y1))
         bottom.set(xlabel="I₃", ylim=(0.45, 1.55), xlim=edges[[0, -1]])
     grid[0, 0].set_ylabel("Share of events per unit")
-    grid[1, 0].set_ylabel("Over truth")
+    grid[1, 0].set_ylabel("Ratio to truth")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
@@ -133,6 +133,7 @@ def stack(results: RunRecord, test: TestResult, channel: ChannelYields) -> Figur
         top.set(yscale="log", ylim=(0.2 * total.min(), 2 * total.max()))
         top.yaxis.set_major_formatter("{x:,.0f}")
         top.minorticks_off()
-    bottom.set(xlabel=axis_label(channel.observable), ylabel="Over entangled", xlim=edges[[0, -1]])
+    bottom.set(xlabel=axis_label(channel.observable), xlim=edges[[0, -1]])
+    bottom.set_ylabel("Ratio to entangled")
     figure.legend(loc="outside right upper")
     return figure
