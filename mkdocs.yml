@@ -32,7 +32,11 @@ nav:
   - How to:
       - formats.md
       - configuration.md
+      - variables.md
+      - corrections.md
+      - plots.md
       - tools.md
+      - publishing.md
       - python.md
       - clusters.md
       - studies.md
