@@ -30,6 +30,7 @@ nav:
   - Home: README.md
   - Tutorial: tutorial.md
   - How to:
+      - rehearsal.md
       - formats.md
       - configuration.md
       - variables.md

@@ -14,7 +14,7 @@ from hwwbell.analysis.storage.ownership import refuse_strangers, stranger
 from hwwbell.errors import HwwbellError
 from hwwbell.files import checksum, write_bytes
 
-__all__ = ["export_histfactory"]
+__all__ = ["export"]
 
 MANIFEST = ".hwwbell-export.json"
 """The files of the export, with their checksums. A run in the same folder has its own list."""
@@ -98,7 +98,7 @@ def _of_run(run: Workspace | Path | str, hepdata: bool) -> Export:
     return Export(table_files(run.record), manifest=TABLES_MANIFEST)
 
 
-def export_histfactory(
+def export(
     workspace: Workspace | Path | str,
     folder: Path | str,
     *,
@@ -138,11 +138,11 @@ def export_histfactory(
         raise HwwbellError("--measurement is for a workspace, not for --hepdata or --tables")
     folder = Path(folder).resolve()
     if hepdata or tables:
-        export = _of_run(workspace, hepdata)
+        files = _of_run(workspace, hepdata)
     else:
-        export = _for_roofit(workspace, folder, measurement)
+        files = _for_roofit(workspace, folder, measurement)
     try:
-        _replace_export(folder, export)
+        _replace_export(folder, files)
     except OSError as error:
         raise HwwbellError(f"{folder}: cannot be written ({error.strerror})") from error
-    return folder / export.top
+    return folder / files.top

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hwwbell.analysis.commands.check import check
     from hwwbell.analysis.commands.coffea_processors import EventProcessor, HistogramProcessor
     from hwwbell.analysis.commands.events import events
-    from hwwbell.analysis.commands.export import export_histfactory as export
+    from hwwbell.analysis.commands.export import export
     from hwwbell.analysis.commands.init import init
     from hwwbell.analysis.commands.reconstruct import reconstruct
     from hwwbell.analysis.commands.simulate import simulate
@@ -64,7 +64,7 @@ _PLACES = {
     "Results": "analysis.results",
     "check": "analysis.commands.check",
     "events": "analysis.commands.events",
-    "export": "analysis.commands.export:export_histfactory",
+    "export": "analysis.commands.export",
     "init": "analysis.commands.init",
     "inspect": "samples.inspection",
     "load_config": "analysis.config",
@@ -84,8 +84,7 @@ _PLACES = {
 def __getattr__(name: str) -> Any:
     if name not in _PLACES:
         raise AttributeError(f"module 'hwwbell' has no attribute '{name}'")
-    module, _, original = _PLACES[name].partition(":")
-    return getattr(importlib.import_module(f"hwwbell.{module}"), original or name)
+    return getattr(importlib.import_module(f"hwwbell.{_PLACES[name]}"), name)
 
 
 def __dir__() -> list[str]:

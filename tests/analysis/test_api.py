@@ -51,9 +51,9 @@ if __name__ == "__main__":
 
 def test_every_public_name_is_there_and_documented():
     assert dir(hwwbell) == sorted(hwwbell.__all__)
-    manual = (ROOT / "docs" / "python.md").read_text()
+    manual = (ROOT / "docs" / "api.md").read_text()
     for name in hwwbell.__all__:
-        assert getattr(hwwbell, name).__doc__ and f"`{name}" in manual, name
+        assert getattr(hwwbell, name).__doc__ and f"\n## {name}\n" in manual, name
 
 
 def test_results_lead_to_the_fields_own_objects(paper):
