@@ -7,7 +7,12 @@ def write_corrections(path, size):
     def correction(name, edges, values):
         def binned(factor):
             content = [factor * size * value for value in values]
-            node = {"nodetype": "binning", "input": "x", "edges": list(map(float, edges)), "flow": "error"}
+            node = {
+                "nodetype": "binning",
+                "input": "x",
+                "edges": list(map(float, edges)),
+                "flow": "error",
+            }
             return node | {"content": content}
 
         sides = {"nominal": 1, "up": 1.1, "down": 0.8}
