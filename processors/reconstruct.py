@@ -1,6 +1,5 @@
 """The second stage: put every variation of every event through the regions and the models."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,10 +16,10 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import FEATURES, Dileptons
-from hwwbell.physics.file_variations import ObjectShift
 from hwwbell.physics.own_features import Formulas
-from hwwbell.physics.variations import Reweighting, Shift, Simulated
+from hwwbell.physics.variations import Simulated
 from hwwbell.processors.labels import SIDES
+from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.processors.regions import Region, in_any, pack_regions
 from hwwbell.processors.runner import Processor, Writing
 from hwwbell.samples import record
@@ -28,28 +27,10 @@ from hwwbell.samples import record
 if TYPE_CHECKING:
     from hwwbell.models.reconstruction import Angles
 
-__all__ = ["Reconstruct", "ReconstructContext"]
+__all__ = ["Reconstruct"]
 
 COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass", "spin")
 """The columns that each row takes over from its event."""
-
-
-@dataclass(frozen=True)
-class ReconstructContext:
-    """What the reconstruction must know about a chunk.
-
-    All chunks of a sample name the same variations. One that leaves this chunk alone, as a
-    detector shift does the data in a data-driven background, is None.
-    """
-
-    shifts: Mapping[str, Shift | ObjectShift | None]
-    reweightings: Mapping[str, Reweighting | None]
-    weights: tuple[str, ...]
-    """The names of the columns of the table's `weight_ratios`."""
-    true_tag: str | None
-    """The true process, if the cDDPM knows it. Only the closure plot uses it."""
-    couplings: bool
-    """Whether to keep the signal's weights for anomalous couplings."""
 
 
 def _shifted(nominal: Detector, truth: Simulated, context: ReconstructContext) -> list[Detector]:

@@ -14,8 +14,7 @@ from typing import Annotated
 import awkward as ak
 import numpy as np
 import pydantic
-from scipy.special import ndtri
-from scipy.stats import poisson
+import scipy  # its slow submodules load on first use, which most commands never reach
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
@@ -34,6 +33,11 @@ TRACKER_ETA = 2.5
 CALORIMETER_ETA = 4.5
 SOFTEST_JET = 15.0
 ELECTRON, CHARM, BOTTOM = 11, 4, 5
+
+
+def _normal(chance: Array) -> Array:
+    """Standard normal numbers, from uniform ones."""
+    return scipy.special.ndtri(chance)
 
 
 def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
@@ -96,11 +100,12 @@ class Jets(Settings):
         jets["event"] = np.repeat(np.arange(len(events)), record.counts(events["jet_pt"]))
         for_pt, jets["for_tag"] = _draw(event_id, jets["event"], Stream.JET_RESPONSE, 2)
         jets["own_pt"] = jets["pt"] - self.offset
-        jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * ndtri(for_pt)
+        jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * _normal(for_pt)
         return jets
 
     def from_pile_up(self, event_id: Array, chance: Array, crowding: float) -> Columns:
         """The extra jets. `chance` is a uniform number per event, which sets how many it has."""
+        poisson = scipy.stats.poisson
         rate = self.central_rate + self.forward_rate
         most = poisson.isf(1e-9, rate * crowding) if rate * crowding else 0
         count = np.searchsorted(poisson.cdf(np.arange(most), rate * crowding), chance)
@@ -226,7 +231,7 @@ class Response(Settings):
         jets = self._jets(events, event_id, for_pile_up)
 
         met = record.flat(events["met_pt"]) * np.exp(1j * record.flat(events["met_phi"]))
-        noise = self.met.noise * np.sqrt(self.crowding) * (ndtri(for_x) + 1j * ndtri(for_y))
+        noise = self.met.noise * np.sqrt(self.crowding) * (_normal(for_x) + 1j * _normal(for_y))
         met = self.met.rebuilt(met, leptons, jets) + noise
 
         fields = {name: events[name] for name in events.fields} | {

@@ -54,12 +54,19 @@ def test_every_dependency_has_a_lower_bound_that_is_tested():
     assert f"torch=={bounds['torch'][0].version}" in (ROOT / "constraints.txt").read_text().split()
 
 
-def test_importing_is_light():
-    code = "import sys, hwwbell, hwwbell.analysis.cli; print(*sys.modules)"
+@pytest.mark.parametrize(
+    ("module", "slow_imports"),
+    [
+        ("cli", {"numpy", "torch", "dask", "matplotlib"}),
+        ("run", {"torch", "coffea", "distributed", "matplotlib", "pyhf", "scipy.stats"}),
+    ],
+)
+def test_importing_is_light(module, slow_imports):
+    code = f"import sys, hwwbell.analysis.{module}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
-    assert not {"numpy", "torch", "dask", "matplotlib"} & set(loaded.split())
+    assert not slow_imports & set(loaded.split())
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from hwwbell.physics.file_variations import ObjectShift, ScaleFactorShift
 from hwwbell.physics.variations import BTagging, Shift, Survey, Variation, Weights
 from hwwbell.physics.weight_sets import WeightSet
 from hwwbell.processors.labels import NOMINAL
-from hwwbell.processors.reconstruct import ReconstructContext
+from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.samples.corrections.applying import Corrections
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.sources import Source
