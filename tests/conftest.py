@@ -123,6 +123,7 @@ def small():
             "variations": {},
             "state": None,
             "validation_toys": 0,
+            "plots": {"features": []},
         }
         return hwwbell.load_config("default", **(base | settings))
 
@@ -159,6 +160,7 @@ def small_file(small):
             "variations",
             "state",
             "validation_toys",
+            "plots",
         }
         content = small(**settings).model_dump(mode="json", include=keys, exclude_unset=True)
         path.write_text(json.dumps({"extends": "default"} | content))

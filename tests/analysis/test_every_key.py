@@ -185,7 +185,7 @@ CASES = [
     Case("regions.high.bins", [0, 70, 200]),
     Case("tests.0.observable", "i3"),
     Case("tests.0.against", "longitudinal", "results"),
-    Case("tests.0.regions", ["low"]),
+    Case("tests.0.regions", ["low"], "results"),
     Case("tests.0.name", "other", "results"),
     Case("observables.mll.bins", [10, 30, 80]),
     Case("observables.mll.outside", "rescale", "results"),
