@@ -134,8 +134,12 @@ def test_errors_match_the_scatter_of_repeated_samples():
         )
     for name, truth in measures(states.mean_sm_state()).items():
         values, errors = np.array([entry[name] for entry in found]).T
-        assert values.std() == pytest.approx(errors.mean(), rel=0.2), name
-        if name != "negativity":  # which noise can only raise
+        if name == "negativity":
+            # Noise biases it, so it has an interval that must cover, and no standard deviation.
+            binomial_error = np.sqrt(0.68 * 0.32 / len(values))
+            assert np.mean(abs(values - truth) <= errors) > 0.68 - 3 * binomial_error
+        else:
+            assert values.std() == pytest.approx(errors.mean(), rel=0.2), name
             assert abs(values.mean() - truth) < 3.5 * values.std() / len(values) ** 0.5, name
 
 
