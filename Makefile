@@ -5,7 +5,7 @@ CONDA ?= micromamba
 # Further options for pytest, such as --public-files=FOLDER.
 TEST_OPTIONS ?=
 
-.PHONY: install run test test-slow test-lazy test-oldest lint docs site generators clean
+.PHONY: install run test test-slow slow-analysis slow-others test-lazy test-oldest lint docs site generators clean
 
 install: $(VENV)/installed
 
@@ -20,8 +20,15 @@ run: install
 test: install
 	$(BIN)/pytest -m "not slow" $(TEST_OPTIONS)
 
+# Most slow tests use one core, so they run as two halves side by side.
 test-slow: install
-	$(BIN)/pytest -m slow $(TEST_OPTIONS)
+	$(MAKE) --jobs 2 --keep-going slow-analysis slow-others
+
+slow-analysis:
+	$(BIN)/pytest -m slow tests/analysis $(TEST_OPTIONS)
+
+slow-others:
+	$(BIN)/pytest -m slow --ignore tests/analysis $(TEST_OPTIONS)
 
 # dask-awkward needs an older Dask, which goes into a folder of its own.
 $(VENV)/lazy: constraints-lazy.txt
