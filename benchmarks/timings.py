@@ -48,6 +48,7 @@ def prepare(folder, copies, shards):
         name = dataset["files"][0].removeprefix("bundled:")
         repeated(name, folder, copies, shards)
         dataset["files"] = f"{name}/*.parquet"
+    repeated("hww_sm_truth", folder, copies)
     config |= {"extends": "default", "models": "bundled", "training": {"cddpm": BRIEF}}
     (folder / "analysis.yaml").write_text(json.dumps(config))
     recipe = {"seed": 99, "cross_section": 1, "shards": 2, "shard_size": 100 * copies}
@@ -58,8 +59,9 @@ def prepare(folder, copies, shards):
 def cases(toys, generators):
     """A command line, or a call in Python."""
     files, workspace = "hww/*.parquet", "out/fits/score_dephased/workspace.json"
-    opened = f"hwwbell.open_files('{files}')"
-    yield from (["--help"], ["init", "new"], ["inspect", files], ["tomography", files])
+    uncut = "hww_sm_truth/*.parquet"
+    opened, opened_uncut = (f"hwwbell.open_files('{pattern}')" for pattern in (files, uncut))
+    yield from (["--help"], ["init", "new"], ["inspect", files], ["tomography", uncut])
     yield ["reconstruct", files, "-o", "angles.parquet"]
     yield from 2 * [["run", "analysis.yaml", "-o", "out"]]
     yield from (["toys", workspace, "-n", str(toys)], ["export", workspace, "-o", "xml"])
@@ -75,7 +77,8 @@ def cases(toys, generators):
             str(generators.resolve()),
         ]
     yield from ("__name__", "load_config('analysis.yaml')", f"open_files('{files}')")
-    yield from (f"inspect('{files}')", f"tomography({opened})", f"reconstruct({opened}, 'bundled')")
+    yield from (f"inspect('{files}')", f"tomography({opened_uncut})")
+    yield f"reconstruct({opened}, 'bundled')"
     yield from ("run('analysis.yaml', 'out')", "events('analysis.yaml', 'out')")
     yield from ("read_results('out').figure()", "read_histograms('out/histograms.root')")
 
