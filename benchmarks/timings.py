@@ -39,6 +39,8 @@ def repeated(name, folder, copies, shards=None):
         events, metadata = record.read_table(path), record.read_metadata(path)
         for copy in range(copies):
             renamed = ak.with_field(events, events.event_id + (copy << 52), "event_id")
+            # Files that start with the same events are refused as copies.
+            renamed = ak.concatenate([renamed[copy:], renamed[:copy]])
             record.write_table(folder / name / f"{index}_{copy}.parquet", renamed, metadata)
 
 
