@@ -48,7 +48,7 @@ class Plots(Settings):
     """Use mplhep's style of this experiment, and write its name on the distributions."""
     label: Annotated[str, pydantic.Field(max_length=40)] = ""
     """Written on the distributions, after the experiment's name: `Internal`, say."""
-    energy: Positive | None = None
+    energy: Annotated[Positive, pydantic.Field(le=200)] | None = None
     """The centre-of-mass energy, in TeV, to write beside the luminosity."""
 
     @property

@@ -11,6 +11,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay, polar_angles
 
 __all__ = [
+    "HIGGS_MASS",
     "JZ_ZERO",
     "decay_density",
     "decay_kets",

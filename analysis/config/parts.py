@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from hwwbell.physics.separable_states import MassGrid
+from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.processors.regions import MAX_BINS, Edges
 from hwwbell.settings import Luminosity, Name, Positive, Settings
 
@@ -90,6 +91,14 @@ class Separable(Settings):
     """The inner edges, in GeV, for the lighter W. The state's rate is free in each bin."""
     heavy_mass_edges: Annotated[Edges, pydantic.Field(max_length=5)] = (70, 80.4, 83)
     """The inner edges, in GeV, for the heavier W, which keeps its line shape."""
+
+    @pydantic.field_validator("mass_edges", "heavy_mass_edges")
+    @classmethod
+    def _in_gev(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        """Edges in MeV would put all events in one cell, which narrows the null and raises Z."""
+        if any(edge > HIGGS_MASS for edge in edges):
+            raise ValueError(f"must be in GeV, and no W is heavier than {HIGGS_MASS:g} GeV here")
+        return edges
 
     @property
     def grid(self) -> MassGrid:

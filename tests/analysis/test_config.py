@@ -94,3 +94,16 @@ def test_fit_models_are_valid_cabinetry_configurations(path):
     import cabinetry
 
     assert cabinetry.configuration.load(path)["General"]["POI"] == "alpha"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"separable": {"mass_edges": [20_000, 30_000, 40_000]}}, "mass_edges: .*in GeV"),
+        ({"separable": {"heavy_mass_edges": [70_000, 80_000]}}, "heavy_mass_edges: .*in GeV"),
+        ({"plots": {"energy": 13_000}}, "plots.energy"),
+    ],
+)
+def test_settings_in_other_units_are_refused(settings, message):
+    with pytest.raises(hwwbell.HwwbellError, match=message):
+        hwwbell.load_config(**settings)
