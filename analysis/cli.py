@@ -45,9 +45,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tab
 
 
 def _reading(path: Path | None) -> Any:
+    if path is None:
+        return None
     from hwwbell.analysis.commands.reading_file import load_reading
 
-    return load_reading(path) if path else None
+    return load_reading(path)
 
 
 @app.command()

@@ -35,7 +35,7 @@ MAX_OUT_OF_RANGE = 0.02
 def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
     """The file of the configured network, if it can do what is asked of it."""
     path = models / MODEL_FILES[settings.method]
-    card = store.read_card(path)
+    card = store.card_of(path)
     kind = card.get("settings", {}).get("kind")
     if kind not in {"cddpm": ("flow", "ancestral"), "regression": ("regression",)}[settings.method]:
         raise HwwbellError(f"{path}: is not a {settings.method} model")

@@ -19,7 +19,9 @@ __all__ = [
     "best_device",
     "cross_predict",
     "cross_sample",
+    "crossed",
     "load_pair",
+    "predictions",
     "private_random",
     "resolve_precision",
 ]
@@ -77,13 +79,29 @@ def _noise(state: torch.Tensor, size: int, draw: int) -> torch.Tensor:
     return normal_from(state, size, draw * size, torch)
 
 
+def _batches(network: Network, total: int) -> Iterator[tuple[int, int, torch.Tensor]]:
+    """For so many rows, each batch's start and stop, and its rows with any padding.
+
+    On a CPU, batches are padded to one size, which fits the cache. Kernels then add in one order,
+    so an event's result does not depend on the events around it, down to the last bit. A GPU needs
+    batches so large that most would be padding, so there it may depend on them through rounding.
+    """
+    device = network.targets.mean.device
+    size = network.rows_per_call if device.type == "cpu" else GPU_ROWS_PER_CALL
+    for start in range(0, total, size):
+        stop = min(start + size, total)
+        rows = torch.arange(start, start + size if device.type == "cpu" else stop, device=device)
+        yield start, stop, rows.clamp_(max=total - 1)  # padding repeats the last row
+
+
+@torch.inference_mode()
 def _draws(
     network: Network,
-    inputs: Array,
-    event_id: Array,
     samples: int,
-    guess: Array | None,
-    start: float,
+    noised: float,
+    event_id: Array,
+    inputs: Array,
+    guess: Array | None = None,
 ) -> Array:
     """One network's predictions: (event, sample, target). A row of a batch is one such draw."""
     device, size = network.targets.mean.device, len(network.targets.mean)
@@ -91,23 +109,43 @@ def _draws(
     guessed = None if guess is None else network.targets(torch.from_numpy(guess).to(device))
     streams = torch.from_numpy(stream_state(event_id, Stream.DIFFUSION)).to(device)
 
-    total, is_cpu = len(inputs) * samples, device.type == "cpu"
-    batch = network.rows_per_call if is_cpu else GPU_ROWS_PER_CALL
-    outputs = torch.empty((total, size), device=device)
-    for first in range(0, total, batch):
-        count = min(batch, total - first)
-        rows = torch.arange(first, first + (batch if is_cpu else count), device=device)
-        rows = rows.clamp(max=total - 1)  # padding repeats the last row
+    outputs = torch.empty((len(inputs) * samples, size), device=device)
+    for start, stop, rows in _batches(network, len(outputs)):
         event, sample = rows // samples, rows % samples
         state = skipped(streams[event], sample * (DRAWS_PER_SAMPLE * size))
         begin = None if guessed is None else guessed[event]
         noise = partial(_noise, state, size)
-        predicted = network.predict(given.index_select(0, event), noise, begin, start)
-        outputs[first : first + count] = predicted[:count]
+        predicted = network.predict(given.index_select(0, event), noise, begin, noised)
+        outputs[start:stop] = predicted[: stop - start]
     return network.targets.restore(outputs).cpu().numpy().reshape(len(inputs), samples, size)
 
 
 @torch.inference_mode()
+def predictions(networks: Sequence[Network], event_id: Array, inputs: Array) -> Array:
+    """Those of some regressors of the same inputs, side by side: (event, target)."""
+    given = torch.from_numpy(inputs).to(networks[0].targets.mean.device)
+    outputs = given.new_empty((len(given), sum(len(each.targets.mean) for each in networks)))
+    for start, stop, rows in _batches(networks[0], len(given)):
+        batch = given[start:stop] if len(rows) == stop - start else given[rows]
+        found = [each(batch) for each in networks]
+        torch.cat([each[: stop - start] for each in found], dim=1, out=outputs[start:stop])
+    return outputs.cpu().numpy()
+
+
+def crossed(pair: Sequence[Callable[..., Array]], event_id: Array, *arrays: Array) -> Array:
+    """For each event, the row that the other fold's function gives.
+
+    `pair` has those that were trained on fold 0 and on fold 1. Each takes some events' ids and
+    their rows of the `arrays`.
+    """
+    folds, parts, place = fold(event_id), list[Array](), np.empty(len(event_id), np.intp)
+    for trained_on, function in enumerate(pair):
+        members = np.flatnonzero(folds != trained_on)
+        place[members] = sum(map(len, parts)) + np.arange(len(members))
+        parts.append(function(*(each.take(members, axis=0) for each in (event_id, *arrays))))
+    return np.concatenate(parts).take(place, axis=0)
+
+
 def cross_sample(
     pair: Sequence[Network],
     inputs: Array,
@@ -119,19 +157,10 @@ def cross_sample(
 ) -> Array:
     """Each event's `samples` draws from the network of the other fold: (event, sample, target).
 
-    On a CPU, batches are padded to one size, which fits the cache. Kernels then add in one order,
-    so an event's result does not depend on the events around it, down to the last bit. A GPU needs
-    batches so large that most would be padding, so there it may depend on them through rounding.
+    Diffusion begins from `guess`, noised to the fraction `start`.
     """
-    folds = fold(event_id)
-    outputs = np.empty((len(inputs), samples, len(pair[0].targets.mean)), np.float32)
-    for trained_on, network in enumerate(pair):
-        members = np.flatnonzero(folds != trained_on)
-        own_guess = None if guess is None else guess[members]
-        outputs[members] = _draws(
-            network, inputs[members], event_id[members], samples, own_guess, start
-        )
-    return outputs
+    functions = [partial(_draws, network, samples, start) for network in pair]
+    return crossed(functions, event_id, inputs, *([] if guess is None else [guess]))
 
 
 def cross_predict(pair: Sequence[Network], inputs: Array, event_id: Array) -> Array:

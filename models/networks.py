@@ -1,5 +1,6 @@
 """What the networks share, and the plain ones. Needs only torch."""
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -17,6 +18,43 @@ def perceptron(inputs: int, width: int, depth: int, outputs: int) -> nn.Sequenti
     for size in [inputs] + [width] * (depth - 1):
         layers += [nn.Linear(size, width), nn.SiLU()]
     return nn.Sequential(*layers, nn.Linear(width, outputs))
+
+
+class FusedLayer(nn.Module):
+    """A trained linear layer, with its SiLU if it has one, as one kernel of oneDNN.
+
+    Torch's usual matrix product uses AVX-512 only on Intel's processors. This uses it on AMD's too,
+    where it is twice as fast.
+    """
+
+    def __init__(self, linear: nn.Linear, with_silu: bool) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+        self.activation = "swish" if with_silu else "none"
+
+    @staticmethod
+    def suits(device: torch.device) -> bool:
+        """Whether there is such a kernel for the `device`, and it is the faster one."""
+        has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        return has_avx512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+    def forward(self, values: Tensor) -> Tensor:
+        """From (row, input) to (row, output)."""
+        kernel = torch.ops.mkldnn._linear_pointwise.default
+        return kernel(values, self.weight, self.bias, self.activation, [], "")
+
+
+def _fuse(parent: nn.Module) -> None:
+    """Put a `FusedLayer` in the place of each linear layer, at any depth."""
+    children = list(parent.named_children())
+    for (name, child), (next_name, following) in itertools.pairwise([*children, ("", None)]):
+        if isinstance(child, nn.Linear):
+            with_silu = isinstance(parent, nn.Sequential) and isinstance(following, nn.SiLU)
+            setattr(parent, name, FusedLayer(child, with_silu))
+            if with_silu:
+                setattr(parent, next_name, nn.Identity())
+        elif child is not None:
+            _fuse(child)
 
 
 class Standardiser(nn.Module):
@@ -37,11 +75,11 @@ class Standardiser(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """To standard units."""
-        return (values - self.mean) / self.spread
+        return (values - self.mean).div_(self.spread)
 
     def restore(self, values: Tensor) -> Tensor:
         """From standard units."""
-        return values * self.spread + self.mean
+        return torch.addcmul(self.mean, values, self.spread)
 
 
 class Network(nn.Module):
@@ -53,6 +91,8 @@ class Network(nn.Module):
     def __init__(self, inputs: int, targets: int) -> None:
         super().__init__()
         self.inputs, self.targets = Standardiser(inputs), Standardiser(targets)
+        self.dtype = torch.float32
+        """The precision of the layers."""
 
     def fit_units(self, inputs: Tensor, targets: Tensor) -> None:
         """Set the standard units from training examples."""
@@ -60,15 +100,13 @@ class Network(nn.Module):
         self.targets.fit(targets)
 
     def use(self, dtype: torch.dtype) -> None:
-        """Run the layers in `dtype` from now on."""
+        """From now on only predict, on the present device, with the layers in `dtype`."""
+        self.dtype = dtype
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 module.to(dtype)
-
-    @property
-    def dtype(self) -> torch.dtype:
-        """The precision of the layers."""
-        return next(self.parameters()).dtype
+        if FusedLayer.suits(self.targets.mean.device):
+            _fuse(self)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The training loss of each example."""
@@ -84,6 +122,8 @@ class Network(nn.Module):
 class Regressor(Network):
     """The conditional mean of the targets."""
 
+    rows_per_call = 2048
+
     def __init__(self, inputs: int, targets: int, width: int, depth: int) -> None:
         super().__init__(inputs, targets)
         self.layers = perceptron(inputs, width, depth, targets)
@@ -97,6 +137,10 @@ class Regressor(Network):
     ) -> Tensor:
         """The network's output, which takes no noise."""
         return self.layers(inputs.to(self.dtype)).float()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The same from inputs to targets in their own units."""
+        return self.targets.restore(self.layers(self.inputs(inputs).to(self.dtype)).float())
 
 
 class Classifier(Regressor):

@@ -19,7 +19,7 @@ from hwwbell.models.network_calls import Through, here
 from hwwbell.models.networks import Network, Regressor
 from hwwbell.models.settings import NetworkSettings, Reconstruction
 from hwwbell.physics.analytic_neutrinos import solve_neutrinos
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, side_by_side
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import decay_of
@@ -55,17 +55,13 @@ def build_network(settings: NetworkSettings, inputs: int, targets: int) -> Netwo
 
 def network_inputs(columns: dict[str, Array], tags: Array) -> Array:
     """Features and the process tag (one row for all, or one per event) as one matrix."""
-    features = np.stack(list(columns.values()), axis=1, dtype=np.float32)
-    tags = np.broadcast_to(tags, (len(features), tags.shape[-1]))
-    return np.concatenate([features, tags], axis=1, dtype=np.float32)
-
-
-_card = store.loaded_once(store.read_card)
+    events = len(next(iter(columns.values())))
+    return side_by_side([*columns.values(), *np.broadcast_to(tags, (events, tags.shape[-1])).T])
 
 
 @store.loaded_once
 def _load(path: Path, precision: str, is_student: bool) -> list[Network]:
-    card = _card(path)
+    card = store.card_of(path)
     if is_student:
         student = functools.partial(DistilledDiffusion, *card["shape"], **card["student"])
         return load_pair(path, "student.reconstruction", student, precision)
@@ -82,7 +78,7 @@ def _network_outputs(
 ) -> Array:
     """The part that needs the networks, as a `Forward`: (event, sample, target)."""
     path = models / MODEL_FILES[settings.method]
-    pair = _load(path, settings.precision, settings.uses_student(_card(path)))
+    pair = _load(path, settings.precision, settings.uses_student(store.card_of(path)))
     start = settings.warm_start or 1.0
     return cross_sample(pair, inputs, event_id, settings.samples, guess=guess, start=start)
 
@@ -104,7 +100,7 @@ def reconstruct_angles(
             return Angles(decay.plus[None], decay.minus[None], analytic.solved)
 
     path = check_reconstruction(settings, models)
-    card = _card(path)
+    card = store.card_of(path)
     encoding = ENCODINGS[card["settings"]["encoding"]]
     columns = encoding.features(events)
     if list(columns) != card["features"]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from hwwbell.models.score_features import score_features
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import Dileptons
@@ -23,8 +24,6 @@ RENAMED = {"n_central_jets": "n_central_jets_20"}
 
 def inputs_to_plot(events: Dileptons, names: Collection[str] | None = None) -> Columns:
     """The inputs as the networks get them; all, unless some are named."""
-    from hwwbell.models.densities import score_features  # imports torch, which takes seconds
-
     inputs = {RENAMED.get(name, name): values for name, values in score_features(events).items()}
     return {name: inputs[name].astype(np.float32) for name in names or inputs}
 

@@ -19,6 +19,7 @@ from hwwbell.urls import listing, reading
 __all__ = [
     "BUNDLED_MODELS",
     "PILE_UP_MODELS",
+    "card_of",
     "file_hash",
     "loaded_once",
     "local_folder",
@@ -119,6 +120,10 @@ def read_card(path: Path) -> dict[str, Any]:
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise HwwbellError(f"not a complete hwwbell model ({error})") from error
     return card
+
+
+card_of = loaded_once(read_card)
+"""The same for a model in use, which is checked again only if its file changes."""
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, Any]:

@@ -55,14 +55,19 @@ STEP = _signed(int(GOLDEN))
 
 def _high_bits(state: Integers, dropped: int) -> Integers:
     """A shift to the right that fills with zeros, and not with the sign."""
-    return (state >> dropped) & (2 ** (64 - dropped) - 1)
+    shifted = state >> dropped
+    shifted &= 2 ** (64 - dropped) - 1
+    return shifted
 
 
 def _mix(state: Integers) -> Integers:
-    """The output function of SplitMix64."""
-    state = (state ^ _high_bits(state, 30)) * _signed(0xBF58476D1CE4E5B9)
-    state = (state ^ _high_bits(state, 27)) * _signed(0x94D049BB133111EB)
-    return state ^ _high_bits(state, 31)
+    """The output function of SplitMix64. It works in place, on an array that nothing else uses."""
+    state ^= _high_bits(state, 30)
+    state *= _signed(0xBF58476D1CE4E5B9)
+    state ^= _high_bits(state, 27)
+    state *= _signed(0x94D049BB133111EB)
+    state ^= _high_bits(state, 31)
+    return state
 
 
 def stream_state(event_id: Array, stream: Stream) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, side_by_side
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.expressions import delta_phi
 
@@ -50,7 +50,7 @@ class Dileptons:
 
     def table(self, names: tuple[str, ...]) -> Array:
         """The named features side by side, in float32."""
-        return np.stack([getattr(self, name) for name in names], axis=1, dtype=np.float32)
+        return side_by_side(getattr(self, name) for name in names)
 
     def jets_above(self, pt: float, eta: float = JET_ETA) -> Objects:
         """The jets above `pt` and within `eta`."""

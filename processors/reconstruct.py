@@ -224,5 +224,5 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
         for model, gives in ((self.reconstruction.method, ANGULAR), ("score", ["score"])):
             names = [name for name in gives if name in self.needs]
             if names and model != "analytic":
-                beyond = out_of_range(events, store.read_card(self._file(model)))
+                beyond = out_of_range(events, store.card_of(self._file(model)))
                 refuse_if_many(beyond[self._needing(names, regions)], model)

@@ -78,7 +78,7 @@ class Reconstructor:
         """The model's, if that can do what is asked. The analytic method has none."""
         if self.settings.method == "analytic":
             return {}
-        return store.read_card(check_reconstruction(self.settings, self.models))
+        return store.card_of(check_reconstruction(self.settings, self.models))
 
     @property
     def model(self) -> tuple[Reconstruction, Path, dict[str, Any]]:

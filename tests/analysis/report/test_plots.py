@@ -21,7 +21,7 @@ from hwwbell.analysis.plan import _figure_names
 from hwwbell.analysis.report.tables import Number, Table
 from hwwbell.analysis.stages.plotted import Plotted, edges_to_plot
 from hwwbell.analysis.storage.recognition import recognise
-from hwwbell.models.densities import score_features
+from hwwbell.models.score_features import score_features
 from hwwbell.models.score_inputs import inputs_to_plot
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.features import FEATURES

@@ -1,0 +1,98 @@
+"""The training jobs and the card of the score's networks, which `densities.py` describes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hwwbell.models.cards import feature_ranges
+from hwwbell.models.densities import builders
+from hwwbell.models.optimisation import Examples, Job
+from hwwbell.models.score import MASS_NODES, SMALLEST_SHARE, reference_weight
+from hwwbell.models.score_features import score_features
+from hwwbell.models.settings import ScoreSettings
+from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.arrays import Array, side_by_side
+from hwwbell.physics.cuts import Cuts, passes
+from hwwbell.physics.spin_weights import COMPONENTS
+
+__all__ = ["density_jobs", "spin_targets"]
+
+SIGNAL_SHARE = 0.4
+"""Of the classifier's examples. It matters most to tell the signal from everything else."""
+YIELD_POWER = 0.7
+"""The backgrounds share the rest as their yields to this power, so that small ones are learned."""
+
+
+def spin_targets(data: TrainingEvents) -> Array:
+    """The spin components over the reference weight, with the populations split by W* mass."""
+    parts = dict(zip(COMPONENTS, data.spin.T, strict=True))
+    mass = np.nan_to_num(np.minimum(data.decay.mass_plus, data.decay.mass_minus))
+    shares = [np.interp(mass, MASS_NODES, node) for node in np.eye(len(MASS_NODES))]
+    targets = [parts[name] for name in ("single_flip", "double_flip", "product", "longitudinal")]
+    targets += [(parts["plus"] + parts["minus"]) * share for share in shares]
+    targets += [parts["zero"] * share for share in shares]
+    return np.stack(targets, axis=1) / reference_weight(data.spin)[:, None]
+
+
+def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> Examples:
+    weight = data.generated_weight * reference_weight(data.spin)
+    inputs = side_by_side(score_features(data.events).values())
+    examples = Examples(data.event_id, inputs, targets.astype(np.float32), weight)
+    return examples[np.any([passes(data.events, cuts) for cuts in regions], axis=0)]
+
+
+def _class_weights(totals: Array) -> Array:
+    """The share of the classifier's examples that each process gets.
+
+    `totals` has the processes' yields, the signal's first. It gets `SIGNAL_SHARE`, and the
+    backgrounds divide the rest in proportion to yield ** `YIELD_POWER`.
+    """
+    backgrounds = np.abs(totals[1:]) ** YIELD_POWER
+    return np.append(SIGNAL_SHARE, (1 - SIGNAL_SHARE) * backgrounds / backgrounds.sum())
+
+
+def density_jobs(
+    versions: Sequence[TrainingEvents], regions: Sequence[Cuts], settings: ScoreSettings, seed: int
+) -> tuple[list[Job], dict[str, Any]]:
+    """The jobs for the events in `regions`, and the card of the model that they make.
+
+    `versions` are the same events, each time with other random numbers for the detector.
+    """
+    data, one_hot = versions[0], np.eye(len(versions[0].processes))
+    # The classifier must not see new decays, or it would learn what tells them from real events.
+    process = Examples.joined([_examples(x, regions, one_hot[x.process]) for x in versions])
+    totals = process.weight @ process.targets
+    shares = np.maximum(_class_weights(totals), SMALLEST_SHARE)
+    weight = process.weight * (process.targets @ shares) / (process.targets @ totals)
+    copies = (
+        copy
+        for number, version in enumerate(versions)
+        for copy in version.signal_copies(settings.signal_examples // len(versions), seed + number)
+    )
+    examples = {
+        "spin": Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies]),
+        "process": replace(process, weight=weight),
+    }
+    card = {
+        "settings": settings.model_dump(),
+        "features": list(score_features(data.events)),
+        "processes": data.processes,
+        "log_shares": np.log(shares).tolist(),
+        "spin_targets": examples["spin"].targets.shape[1],
+        "ranges": feature_ranges(data.events),
+        "training_events": data.summary(),
+        "seed": seed,
+    }
+    return [
+        Job(
+            f"{name}.{i}",
+            build,
+            examples[name].usable(i),
+            getattr(settings, name).optimiser,
+            seed + i,
+        )
+        for name, build in builders(card).items()
+        for i in (0, 1)
+    ], card
