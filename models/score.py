@@ -9,7 +9,6 @@ powerful: templates are histograms of it, so the fit stays valid.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -21,6 +20,7 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.spin_weights import template_weight
 
 __all__ = [
+    "BLOCK",
     "MASS_NODES",
     "PARTS",
     "SIDEBANDS",
@@ -58,6 +58,8 @@ SMALLEST_SHARE = 1e-6
 MIX_ITERATIONS = 15
 RIDGE = 0.03
 """Keeps the weights small where basis functions are nearly alike, so they suit other events too."""
+BLOCK = 2048
+"""The basis functions of so many events fit the processor's cache."""
 PARTS = 8
 """Each of so many parts of the events is scored with weights that were tuned on all the others."""
 
@@ -104,14 +106,21 @@ def basis(ratios: Array, mix: Array) -> Array:
     spin, sidebands, logits = np.split(by_ratio, [SPIN_RATIOS, FIRST_LOGIT])
     signal = np.maximum(STANDARD_MODEL @ spin, SMALLEST_SIGNAL)
     densities = np.vstack([signal, np.exp(logits) * mix[:, None]])  # (process, event)
-    total = densities.sum(axis=0)
-    spin_shares, process_shares = spin / total, densities / total
-    purity, background_shares = process_shares[0], process_shares[1:]
+    over_total = 1 / densities.sum(axis=0)
+    process_shares = densities * over_total
+    purity = process_shares[0]
 
-    tilted = process_shares[:, None] * sidebands  # (process, sideband, event)
-    tilted = tilted.reshape(len(process_shares) * len(sidebands), -1)
-    bent = [spin_shares[:WHOLE_STATES] * purity, purity**2, purity**2 * purity, np.sqrt(purity)]
-    return np.vstack([spin_shares, background_shares, tilted, *bent]).T
+    # Each group is written straight into its place.
+    ends = np.cumsum([SPIN_RATIOS, len(mix), len(densities) * len(SIDEBANDS), WHOLE_STATES, 3])
+    functions = np.empty((ends[-1], len(ratios)))
+    spin_shares, background_shares, tilted, bent, of_purity = np.split(functions, ends[:-1])
+    np.multiply(spin, over_total, out=spin_shares)
+    background_shares[:] = process_shares[1:]
+    by_process_and_sideband = tilted.reshape(len(densities), len(SIDEBANDS), len(ratios))
+    np.multiply(process_shares[:, None], sidebands, out=by_process_and_sideband)
+    np.multiply(spin_shares[:WHOLE_STATES], purity, out=bent)
+    of_purity[:] = purity**2, purity**2 * purity, np.sqrt(purity)
+    return functions.T
 
 
 def signal_share(size: int) -> Array:
@@ -167,15 +176,6 @@ def part_of(event_id: Array, parts: int = PARTS) -> Array:
     return networks * per_network + within.astype(np.int8)
 
 
-class PartBasis(NamedTuple):
-    """The basis functions of one part of the events."""
-
-    rows: Array
-    """The events' positions."""
-    functions: Array
-    """(event, function)"""
-
-
 @dataclass(frozen=True)
 class Score:
     """The scores of one fit in one region. No event gets weights that were tuned on it."""
@@ -185,23 +185,19 @@ class Score:
     weights: Array
     """(part, basis function, score)"""
 
-    def basis(self, ratios: Array, event_id: Array) -> list[PartBasis]:
-        """Each part's events and their basis functions.
-
-        These are the same for all scores of a region, which have one `mix`.
-        """
-        parts, found = part_of(event_id, len(self.weights)), []
-        for part, mix in enumerate(self.mix.repeat(len(self.weights) // 2, axis=0)):
-            rows = np.flatnonzero(parts == part)
-            found.append(PartBasis(rows, basis(ratios[rows], mix)))
-        return found
-
-    def __call__(self, parts: list[PartBasis]) -> Array:
-        """Each event's scores, from what `basis` gave: (event, score)."""
-        values = np.empty((sum(len(rows) for rows, _ in parts), self.weights.shape[2]))
-        for (rows, functions), weights in zip(parts, self.weights, strict=True):
-            values[rows] = functions @ weights
-        return values
+    def __call__(self, ratios: Array, event_id: Array) -> Array:
+        """Each event's scores, with those of one kind side by side in memory: (event, score)."""
+        parts, values = (
+            part_of(event_id, len(self.weights)),
+            np.empty((self.weights.shape[2], len(ratios))),
+        )
+        mixes = self.mix.repeat(len(self.weights) // 2, axis=0)
+        for part, (mix, weights) in enumerate(zip(mixes, self.weights, strict=True)):
+            members = np.flatnonzero(parts == part)
+            for first in range(0, len(members), BLOCK):
+                rows = members[first : first + BLOCK]
+                values[:, rows] = weights.T @ basis(ratios.take(rows, axis=0), mix).T
+        return values.T
 
 
 @dataclass(frozen=True)
@@ -215,4 +211,4 @@ class BinnedScore:
 
     def bin_of(self, ratios: Array, event_id: Array) -> Array:
         """Each event's bin, counted from 0."""
-        return self.bins(self.score(self.score.basis(ratios, event_id)))
+        return self.bins(self.score(ratios, event_id))

@@ -68,7 +68,7 @@ def score_features(events: Dileptons) -> Columns:
         )
     columns |= {name: np.arcsinh(values / SOFT_SCALE) for name, values in momenta.items()}
     columns["n_jets"] = np.minimum(events.n_jets, 4)
-    columns["n_central_jets"] = np.minimum(events.jets_above(JET_PT, B_JET_ETA).count(size), 4)
+    columns["n_central_jets"] = np.minimum(events.count_jets(JET_PT, B_JET_ETA), 4)
     columns["n_btags"] = np.minimum(events.n_btags, 2)
     # How far the transverse mass is from its edge at the Higgs mass, and from the Z's.
     columns["mt_edge"] = np.tanh((events.mt - 125) / 20)

@@ -122,8 +122,12 @@ def read_card(path: Path) -> dict[str, Any]:
     return card
 
 
-card_of = loaded_once(read_card)
-"""The same for a model in use, which is checked again only if its file changes."""
+_cached_card = loaded_once(read_card)
+
+
+def card_of(path: Path) -> dict[str, Any]:
+    """The same for a model in use, which is checked again only if its file changes."""
+    return _cached_card(path) if path.exists() else read_card(path)
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, Any]:

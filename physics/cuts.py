@@ -116,7 +116,7 @@ def _passes_one(events: Dileptons, name: str, cut: Any) -> Array:
     if name == OR:
         return np.any([passes(events, windows) for windows in cut], axis=0)
     values, (low, high) = events.value(name), cut
-    return (values >= low) & ((values < high) | (high == np.inf))
+    return values >= low if high == np.inf else (values >= low) & (values < high)
 
 
 def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
@@ -130,7 +130,10 @@ def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
 
 def passes(events: Dileptons, cuts: AnyCuts) -> Array:
     """The mask of the events that pass all `cuts`."""
-    return [np.ones(len(events), bool), *cut_steps(events, cuts).values()][-1]
+    passed = np.ones(len(events), bool)
+    for name, cut in cuts.items():
+        passed &= _passes_one(events, name, cut)
+    return passed
 
 
 def _ways_to_pass(cuts: AnyCuts) -> list[list[tuple[str, Window]]]:
@@ -205,22 +208,36 @@ class Preselection(Settings):
         pairs = {(a * first, b * second) for a, b in signs for first, second in flavours}
         return pairs | {(second, first) for first, second in pairs}
 
-    def apply(self, detector: Detector, features: Formulas | None = None) -> Preselected:
-        """Select events and their lepton pairs, and work out the user's own `features`."""
-        size, leptons = len(detector), _electron_first(self._counted(detector.leptons))
-        first, second = leptons.nth(0, size), leptons.nth(1, size)
-        two = leptons.count(size) == 2
-        if not self.loose_leptons:
-            two &= ~(first.is_loose() | second.is_loose())
-        steps = {"two leptons": two}
-        charged = two
+    def _requirements(self, first: Objects, second: Objects) -> Columns:
+        """By their names, the masks of what is asked of the events with exactly two leptons."""
+        is_identified = ~(first.is_loose() | second.is_loose())
+        masks = {
+            "two leptons": np.ones_like(is_identified) if self.loose_leptons else is_identified
+        }
         if not self.same_sign:
-            steps["opposite charge"] = charged = two & ((first.label > 0) != (second.label > 0))
-        steps["leading lepton pT"] = hard = charged & (first.pt > self.leading_pt)
+            masks["opposite charge"] = (first.label > 0) != (second.label > 0)
+        masks["leading lepton pT"] = first.pt > self.leading_pt
         is_pair = [(first.label == a) & (second.label == b) for a, b in self._pairs]
         flavours = "electron and muon" if self.channels == ("emu",) else " or ".join(self.channels)
-        steps[flavours] = mask = hard & np.any(is_pair, axis=0)
-        events = Dileptons(first, second, detector.jets, detector.met_x, detector.met_y)[mask]
+        return masks | {flavours: np.any(is_pair, axis=0)}
+
+    def apply(self, detector: Detector, features: Formulas | None = None) -> Preselected:
+        """Select events and their lepton pairs, and work out the user's own `features`."""
+        leptons = _electron_first(self._counted(detector.leptons))
+        counts = leptons.count(len(detector))
+        entry = np.flatnonzero(counts == 2)
+        ends = np.cumsum(counts).take(entry)
+        first, second = leptons[ends - 2], leptons[ends - 1]
+
+        steps, left = {}, np.ones(len(entry), bool)
+        for name, passed in self._requirements(first, second).items():
+            left &= passed
+            steps[name] = mask = np.zeros(len(detector), bool)
+            mask[entry] = left
+        if not left.all():
+            first, second = first[left], second[left]
+        met = detector.met_x.compress(mask), detector.met_y.compress(mask)
+        events = Dileptons(first, second, detector.jets.of_events(mask), *met)
         if features:
             columns = {name: values[mask] for name, values in detector.columns.items()}
             events = with_own(events, features, columns)
@@ -240,7 +257,7 @@ class Preselection(Settings):
         leptons = loose._counted(leptons)
 
         def count(chosen: Array) -> Array:
-            return np.bincount(leptons.event[chosen], minlength=events)
+            return np.bincount(leptons.event.compress(chosen), minlength=events)
 
         found = {pdg: count(leptons.label == pdg) for pdg in (ELECTRON, -ELECTRON, MUON, -MUON)}
         # Of two equal leptons, the event needs both.
@@ -253,4 +270,4 @@ class Preselection(Settings):
 
     def _counted(self, leptons: Objects) -> Objects:
         inside = (leptons.pt > self.subleading_pt) & (np.abs(leptons.eta) < self.max_abs_eta)
-        return leptons[np.flatnonzero(inside)]
+        return leptons if inside.all() else leptons[inside]

@@ -9,7 +9,16 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 
-__all__ = ["Detector", "Objects"]
+__all__ = ["Detector", "Objects", "falling_pt_order"]
+
+
+def falling_pt_order(event: Array, pt: Array) -> Array:
+    """The positions that sort some objects by event, and then by falling pT.
+
+    One integer key is much faster than `np.lexsort`, above all for runs that are sorted already.
+    """
+    pt_rank = np.asarray(pt, np.float32).view(np.int32)  # rises with a positive float
+    return np.argsort(event.astype(np.int64) * 2**32 - pt_rank, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class Objects:
     def __getitem__(self, index: Array) -> "Objects":
         if index.dtype == bool:  # positions are several times as quick as a mask
             index = np.flatnonzero(index)
-        return Objects(**{name: values[index] for name, values in self._columns().items()})
+        return Objects(**{name: values.take(index) for name, values in self._columns().items()})
 
     def is_loose(self) -> Array:
         """The mask of the leptons that pass only the loose identification."""
@@ -47,19 +56,22 @@ class Objects:
 
     def of_events(self, keep: Array) -> "Objects":
         """The objects of the events in the mask `keep`, with the events renumbered."""
-        kept = self[np.flatnonzero(keep[self.event])]
-        return replace(kept, event=(np.cumsum(keep) - 1)[kept.event])
+        kept = self[keep.take(self.event)]
+        return replace(kept, event=(np.cumsum(keep) - 1).take(kept.event))
+
+    def hardest_first(self) -> "Objects":
+        """The same in their proper order, after a change of their pT."""
+        return self[falling_pt_order(self.event, self.pt)]
 
     def nth(self, rank: int, events: int) -> "Objects":
         """One object per event, the hardest being rank 0; all zeros where there is none."""
-        counts = self.count(events)
-        index = np.where(counts > rank, np.cumsum(counts) - counts + rank, len(self.pt))
-        parts = {
-            name: np.append(values, values.dtype.type(0))[index]
-            for name, values in self._columns().items()
-            if name != "event"
-        }
-        return Objects(np.arange(events), **parts)
+        starts_event = np.diff(self.event, prepend=-1) != 0
+        has_same_event = self.event[rank:] == self.event[: max(len(self.event) - rank, 0)]
+        found = self[rank + np.flatnonzero(starts_event[: len(has_same_event)] & has_same_event)]
+        parts = {name: np.zeros(events, x.dtype) for name, x in found._columns().items()}
+        for name, values in parts.items():
+            values[found.event] = getattr(found, name)
+        return Objects(**parts | {"event": np.arange(events)})
 
 
 @dataclass(frozen=True)
@@ -77,9 +89,13 @@ class Detector:
         return len(self.met_x)
 
     def __getitem__(self, keep: Array) -> "Detector":
+        if keep.all():
+            return self
         leptons, jets = self.leptons.of_events(keep), self.jets.of_events(keep)
-        columns = {name: values[keep] for name, values in self.columns.items()}
-        return Detector(leptons, jets, self.met_x[keep], self.met_y[keep], columns)
+        columns = {name: values.compress(keep) for name, values in self.columns.items()}
+        return Detector(
+            leptons, jets, self.met_x.compress(keep), self.met_y.compress(keep), columns
+        )
 
     @classmethod
     def joined(cls, parts: "list[Detector]") -> "Detector":

@@ -39,10 +39,10 @@ class Dileptons:
         return len(self.met_x)
 
     def __getitem__(self, keep: Array) -> "Dileptons":
-        jets = self.all_jets.of_events(keep)
-        pair = self.leading[keep], self.subleading[keep]
-        own = {name: values[keep] for name, values in self.own.items()}
-        return Dileptons(*pair, jets, self.met_x[keep], self.met_y[keep], own)
+        index, jets = np.flatnonzero(keep), self.all_jets.of_events(keep)
+        pair = self.leading[index], self.subleading[index]
+        own = {name: values.take(index) for name, values in self.own.items()}
+        return Dileptons(*pair, jets, self.met_x.take(index), self.met_y.take(index), own)
 
     def value(self, name: str) -> Array:
         """A feature, built in or the user's own."""
@@ -52,10 +52,19 @@ class Dileptons:
         """The named features side by side, in float32."""
         return side_by_side(getattr(self, name) for name in names)
 
+    def _is_jet_above(self, pt: float, eta: float) -> Array:
+        return (self.all_jets.pt > pt) & (np.abs(self.all_jets.eta) < eta)
+
     def jets_above(self, pt: float, eta: float = JET_ETA) -> Objects:
         """The jets above `pt` and within `eta`."""
-        jets = self.all_jets
-        return jets[np.flatnonzero((jets.pt > pt) & (np.abs(jets.eta) < eta))]
+        return self.all_jets[self._is_jet_above(pt, eta)]
+
+    def count_jets(self, pt: float, eta: float = JET_ETA, *, tagged: bool = False) -> Array:
+        """Each event's number of those, or of the b-`tagged` ones among them."""
+        counted = self._is_jet_above(pt, eta)
+        if tagged:
+            counted &= self.all_jets.label != 0
+        return np.bincount(self.all_jets.event.compress(counted), minlength=len(self))
 
     def leading_is_positive(self) -> Array:
         """Whether the harder lepton has positive charge."""
@@ -220,12 +229,12 @@ class Dileptons:
     @cached_property
     def n_jets(self) -> Array:
         """Jets above 30 GeV within |eta| < 4.5."""
-        return self.jets_above(JET_PT).count(len(self))
+        return self.count_jets(JET_PT)
 
     @cached_property
     def n_central_jets(self) -> Array:
         """Jets above 30 GeV within |eta| < 2.5."""
-        return self.jets_above(JET_PT, B_JET_ETA).count(len(self))
+        return self.count_jets(JET_PT, B_JET_ETA)
 
     @cached_property
     def dphi_ll_met(self) -> Array:
@@ -236,8 +245,7 @@ class Dileptons:
     @cached_property
     def n_btags(self) -> Array:
         """b-tagged jets above 20 GeV within |eta| < 2.5."""
-        jets = self.jets_above(B_JET_PT, B_JET_ETA)
-        return np.bincount(jets.event[jets.label != 0], minlength=len(self))
+        return self.count_jets(B_JET_PT, B_JET_ETA, tagged=True)
 
 
 FEATURES = {

@@ -10,7 +10,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.expressions import NUMBER_AS_TEXT
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.variations import Simulated, Variation
+from hwwbell.physics.variations import Simulated, Variation, rescaled
 from hwwbell.settings import Name
 
 __all__ = [
@@ -37,7 +37,7 @@ def weight_under_shift(name: str, sign: int) -> str:
 
 
 class FromFile(Variation):
-    """A variation whose two sides are stored beside each selected event."""
+    """A variation for which something is stored beside each selected event."""
 
     def field(self, sign: int) -> str:
         """The name under which a side is stored: all that defines it."""
@@ -72,7 +72,7 @@ class ObjectShift(FromFile):
 
     def apply(self, detector: Detector, simulated: Simulated, sign: int) -> Detector:
         """The events shifted up (+1) or down (-1)."""
-        return replace(simulated.shifted[self.field(sign)], columns=detector.columns)
+        raise NotImplementedError
 
 
 class StoredShift(ObjectShift):
@@ -86,6 +86,10 @@ class StoredShift(ObjectShift):
     down: Annotated[dict[str, str], pydantic.Field(min_length=1)]
     """The same downwards."""
 
+    def apply(self, detector: Detector, simulated: Simulated, sign: int) -> Detector:
+        """The events shifted up (+1) or down (-1)."""
+        return replace(simulated.shifted[self.field(sign)], columns=detector.columns)
+
 
 class JetShift(ObjectShift):
     """Each jet's pT moved by its uncertainty, and the missing momentum with it."""
@@ -93,3 +97,9 @@ class JetShift(ObjectShift):
     kind: Literal["jet_uncertainty"]
     correction: Name
     """A name under `corrections`, of the kind `jet_uncertainty`."""
+
+    def apply(self, detector: Detector, simulated: Simulated, sign: int) -> Detector:
+        """The events with pT x (1 + uncertainty) for each jet (+1), or with the minus sign (-1)."""
+        change = sign * simulated.jet_uncertainties[self.correction]
+        jets, met_x, met_y = rescaled(detector.jets, change, detector)
+        return replace(detector, jets=jets.hardest_first(), met_x=met_x, met_y=met_y)

@@ -30,6 +30,7 @@ __all__ = [
     "Survey",
     "Variation",
     "Weights",
+    "rescaled",
 ]
 
 PeriodName = Annotated[Name, NUMBER_AS_TEXT]
@@ -55,15 +56,19 @@ class Simulated:
     """Alternative event weights over the nominal one, by column."""
     shifted: dict[str, Detector] = field(default_factory=dict)
     """The same events under the shifts that were worked out while their file was read."""
+    jet_uncertainties: dict[str, Array] = field(default_factory=dict)
+    """The relative uncertainty of each jet's pT, by the name of its correction."""
 
     def __getitem__(self, keep: Array) -> "Simulated":
+        index, of_jets = np.flatnonzero(keep), keep[self.jets.event]
         return Simulated(
             (self.true_met[0][keep], self.true_met[1][keep]),
             self.true_pt[keep],
             self.jets.of_events(keep),
-            self.jet_flavour[keep[self.jets.event]],
-            {name: values[keep] for name, values in self.weights.items()},
+            self.jet_flavour[of_jets],
+            {name: values.take(index) for name, values in self.weights.items()},
             {name: events[keep] for name, events in self.shifted.items()},
+            {name: values[of_jets] for name, values in self.jet_uncertainties.items()},
         )
 
     def pt_of_process(self, events: Dileptons) -> Array:
@@ -106,7 +111,9 @@ class Variation(Described):
         return self.samples is not None and isinstance(self, Slope | PtShape | Weights | Rate)
 
 
-def _scaled(objects: Objects, change: float, detector: Detector) -> tuple[Objects, Array, Array]:
+def rescaled(
+    objects: Objects, change: float | Array, detector: Detector
+) -> tuple[Objects, Array, Array]:
     """The objects at another momentum scale, and the missing momentum that balances them."""
     gain, size = change * objects.pt, len(detector)
     return (
@@ -139,10 +146,10 @@ class Shift(Variation):
         """The events shifted up (+1) or down (-1)."""
         change = sign * self.size * self.lever
         if self.kind == "lepton_scale":
-            leptons, met_x, met_y = _scaled(detector.leptons, change, detector)
+            leptons, met_x, met_y = rescaled(detector.leptons, change, detector)
             return replace(detector, leptons=leptons, met_x=met_x, met_y=met_y)
         if self.kind == "jet_scale":
-            jets, met_x, met_y = _scaled(detector.jets, change, detector)
+            jets, met_x, met_y = rescaled(detector.jets, change, detector)
             return replace(detector, jets=jets, met_x=met_x, met_y=met_y)
         # A scale stretches the missing momentum, and a resolution its distance from the truth.
         centre_x, centre_y = simulated.true_met if self.kind == "met_resolution" else (0, 0)

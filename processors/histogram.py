@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import awkward as ak
 import hist
 import numpy as np
 
@@ -12,7 +11,9 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
 from hwwbell.physics.migrations import change_label, change_variances
 from hwwbell.physics.separable_states import MassGrid
-from hwwbell.processors.rows import QUARTERS, Rows, RowsContext, blocks, population_names, read_rows
+from hwwbell.processors.regions import in_any
+from hwwbell.processors.rows import QUARTERS, Rows, RowsContext, population_names
+from hwwbell.processors.rows_table import RowsTable
 from hwwbell.processors.runner import Processor
 
 __all__ = ["CLOSURE", "Binned", "Histogram", "Summed", "fill_histogram"]
@@ -85,19 +86,19 @@ class Summed:
 
 
 @dataclass(frozen=True)
-class Histogram(Processor[RowsContext]):
+class Histogram(Processor):
     """Returns the `Summed` content of each histogram, under 'channel/sample/label'."""
 
     regions: tuple[str, ...]
     """All of the configuration's, in order."""
     channels: dict[str, Binned]
 
-    def process(self, events: ak.Array) -> dict[str, Summed]:
+    def process(self, batch: tuple[RowsTable, RowsContext]) -> dict[str, Summed]:
         """Histogram one chunk."""
-        events, context = self.unpack(events)
-        rows, histograms = read_rows(events, context), {}
+        (table, context), histograms = batch, {}
         for position, region in enumerate(self.regions):
-            for name, histogram in self._fill_region(region, rows[rows.is_in(position)]).items():
+            rows = table.chosen(in_any(table.rows["regions"], [position]), context)
+            for name, histogram in self._fill_region(region, rows).items():
                 histograms[f"{name}/{context.sample}/{context.label}"] = histogram
         return histograms
 
@@ -121,11 +122,9 @@ def _score_bins(scores: list[BinnedScore], rows: Rows) -> list[Array]:
         return []
     weights = [each.score.weights for each in scores]
     together = Score(scores[0].score.mix, np.concatenate(weights, axis=2))
-    ratios, event_id = rows.columns["ratios"], rows.columns["event_id"]
-    in_blocks = (together.basis(ratios[x], event_id[x]) for x in blocks(0, len(rows)))
-    values = np.concatenate([together(functions) for functions in in_blocks])
+    values = together(rows.columns["ratios"], rows.columns["event_id"])
     ends = np.cumsum([own.shape[2] for own in weights])
-    parts = np.split(np.asfortranarray(values), ends[:-1], axis=1)
+    parts = np.split(values, ends[:-1], axis=1)
     return [FIRST_BIN + each.bins(own) for each, own in zip(scores, parts, strict=True)]
 
 

@@ -1,6 +1,6 @@
-"""Matrices as columns of a cached table, each row as one string of bytes.
+"""A matrix as a column of a Parquet table, each row as one string of bytes.
 
-Parquet encodes a list number by number, which takes longer than the networks take to compute them.
+Parquet encodes a list number by number, which takes longer than reading them from the event file.
 """
 
 import awkward as ak
@@ -12,10 +12,9 @@ from hwwbell.physics.arrays import Array
 __all__ = ["pack", "unpack"]
 
 
-def pack(matrix: Array, present: Array | None = None) -> ak.Array:
-    """The rows of `matrix`, spread over the entries in the mask `present`; others are empty."""
-    filled = np.ones(len(matrix), bool) if present is None else present
-    offsets = np.concatenate([[0], np.cumsum(filled)]) * (matrix.shape[1] * matrix.itemsize)
+def pack(matrix: Array) -> ak.Array:
+    """The column with an entry for each row of `matrix`."""
+    offsets = np.arange(len(matrix) + 1) * (matrix.shape[1] * matrix.itemsize)
     content = ak.contents.NumpyArray(
         matrix.ravel().view(np.uint8), parameters={"__array__": "byte"}
     )
@@ -27,13 +26,7 @@ def pack(matrix: Array, present: Array | None = None) -> ak.Array:
 
 
 def unpack(column: ak.Array, dtype: DTypeLike) -> Array:
-    """The matrix that `pack` was given, with zeros for the empty entries: (entry, number)."""
+    """The matrix that `pack` was given, which had some rows: (entry, number)."""
     layout = column.layout.to_ListOffsetArray64(True)
-    offsets = np.asarray(layout.offsets)
-    sizes, numbers = np.diff(offsets), np.asarray(layout.content.data)[: offsets[-1]].view(dtype)
-    width = sizes.max(initial=0) // numbers.itemsize
-    if sizes.all():
-        return numbers.reshape(len(sizes), width)
-    matrix = np.zeros((len(sizes), width), dtype)
-    matrix[sizes > 0] = numbers.reshape(np.count_nonzero(sizes), width)
-    return matrix
+    numbers = np.asarray(layout.content.data)[: layout.offsets[-1]].view(dtype)
+    return numbers.reshape(len(column), len(numbers) // len(column))

@@ -22,10 +22,11 @@ from hwwbell.physics.file_variations import weight_under_shift
 from hwwbell.physics.own_features import Formulas
 from hwwbell.physics.variations import Simulated
 from hwwbell.processors.labels import SIDES
-from hwwbell.processors.packed_rows import pack, unpack
+from hwwbell.processors.packed_rows import unpack
 from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.processors.regions import Region, in_any, pack_regions
-from hwwbell.processors.runner import Processor, Writing, write_table
+from hwwbell.processors.rows_table import RowsTable
+from hwwbell.processors.runner import Processor, Writing, announced
 from hwwbell.processors.sharing import with_gpus
 from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record
@@ -36,7 +37,15 @@ if TYPE_CHECKING:
 __all__ = ["Reconstruct"]
 
 COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass")
-"""The numbers that each row takes over from its event, besides the signal's weights."""
+
+
+def _of_events(events: ak.Array, context: ReconstructContext) -> Columns:
+    """What all rows of an event share."""
+    columns = {name: record.flat(events[name]) for name in COPIED}
+    columns["weight"] = columns["weight"].astype(float)
+    for name in ("spin", "couplings") if context.couplings else ("spin",):
+        columns[name] = record.as_matrix(events[name], record.counts(events[name]).max())
+    return columns
 
 
 def _factors(events: Dileptons, truth: Simulated, context: ReconstructContext) -> Array:
@@ -52,10 +61,13 @@ def _factors(events: Dileptons, truth: Simulated, context: ReconstructContext) -
 def _under_shifts(
     weights: Columns, context: ReconstructContext, shift: Array, entry: Array
 ) -> Array:
-    """What each row's scale factors change by under its `shift`, given the events' `weights`."""
-    factors = np.ones(len(entry))
+    """What each row's scale factors change by under its `shift`, given the events' `weights`.
+
+    The rows are in the order of their shifts.
+    """
+    factors = np.ones(len(entry), np.float32)
     sides = [(name, sign) for name in context.shifts for sign in SIDES.values()]
-    ends = np.cumsum(np.bincount(shift, minlength=1 + len(sides)))  # the rows are in that order
+    ends = np.searchsorted(shift, np.arange(1 + len(sides), dtype=shift.dtype), "right")
     for number, side in enumerate(sides, start=1):
         if (ratios := weights.get(weight_under_shift(*side))) is not None:
             rows = slice(ends[number - 1], ends[number])
@@ -74,12 +86,8 @@ def _known_angles(unshifted: Columns, changed: Changed, events: int) -> Columns:
 
 
 @dataclass(frozen=True)
-class Reconstruct(Processor[Writing[ReconstructContext]]):
-    """Writes a row for each event that is in any region, and then for each shift that changes one.
-
-    An unshifted row has `factors`, with which it counts in each variation. For a detector shift
-    that is 1 if the shift leaves the event as it was, and else 0.
-    """
+class Reconstruct(Processor):
+    """Makes the `RowsTable` of each chunk of selected events."""
 
     preselection: Preselection
     regions: dict[str, Region]
@@ -91,16 +99,23 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
     features: Formulas = field(default_factory=dict)
     """The user's own."""
 
-    def process(self, events: ak.Array) -> dict[str, Any]:
+    def process(self, batch: tuple[ak.Array, Writing[ReconstructContext]]) -> dict[str, Any]:
         """Reconstruct one chunk, and write its table."""
-        events, job = self.unpack(events)
-        context, event_id = job.context, record.flat(events["event_id"])
-        nominal = record.detector(events)
-        truth = record.simulated(events)
+        events, job = batch
+        table = self.table(events, job.context)
+        table.write(job.url)
+        return announced(job.url, table.metadata)
+
+    def table(self, events: ak.Array, context: ReconstructContext) -> RowsTable:
+        """The rows of some selected events."""
+        event_id = record.flat(events["event_id"])
+        nominal, truth = record.detector(events), record.simulated(events)
+        ratios = np.ascontiguousarray(unpack(events["weight_ratios"], np.float32).T)
+        weights = dict(zip(context.weights, ratios, strict=True))
 
         # Observe the events as they are, and again wherever a shift changes them.
         unshifted = self.observe(nominal, event_id)
-        blocks = [unshifted | {"shift": np.zeros(len(unshifted["entry"]), np.int32)}]
+        blocks = [unshifted | {"shift": np.zeros(len(unshifted["entry"]), np.int16)}]
         is_unchanged = np.ones((len(SIDES) * len(context.shifts), len(events)), bool)
         for changed in changed_events(nominal, truth, context.shifts.values()):
             is_unchanged[changed.shift - 1, changed.entry] = False
@@ -108,36 +123,23 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
             seen = self.observe(changed.detector, event_id[changed.entry], known)
             row = seen["entry"]
             blocks.append(seen | {"entry": changed.entry[row], "shift": changed.shift[row]})
-        table: dict[str, Any] = {
-            name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])
-        }
-        self._require_numbers(table)
-
-        entry, is_nominal = table.pop("entry"), table["shift"] == 0
-        table["ratios"] = pack(table["ratios"], self._needing(["score"], table["regions"]))
-        table |= {name: record.flat(events[name])[entry] for name in COPIED}
-        for name in ("spin", "couplings") if context.couplings else ("spin",):
-            width = record.counts(events[name]).max()
-            table[name] = pack(record.as_matrix(events[name], width)[entry])
-
-        ratios = np.ascontiguousarray(unpack(events["weight_ratios"], np.float32).T)
-        weights = dict(zip(context.weights, ratios, strict=True))
-        table["weight"] = table["weight"] * _under_shifts(weights, context, table["shift"], entry)
+        rows = {x: np.concatenate([block.pop(x) for block in blocks]) for x in list(blocks[0])}
+        self._require_numbers(rows)
+        scored = {"ratios": rows.pop("ratios")}
+        rows["is_scored"] = self._needing(["score"], rows["regions"])
+        rows["scale_factors"] = _under_shifts(weights, context, rows["shift"], rows["entry"])
+        rows["entry"] = rows["entry"].astype(np.int32)
 
         # Variations of the weight apply to the unshifted rows.
         has_row = np.isin(np.arange(len(events)), unshifted["entry"])
         dileptons = self.preselection.apply(nominal[has_row]).events
-        truth = replace(truth, shifted={}, weights=weights)[has_row]
-        factors = np.vstack([is_unchanged[:, has_row], _factors(dileptons, truth, context)])
-        table["factors"] = pack(factors.T, is_nominal)
-
-        table["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
-        if context.true_tag:
-            tagged = self._tagged_i3(dileptons, event_id[has_row], unshifted, context.true_tag)
-            table["tagged_i3"][is_nominal] = tagged
-
-        versions = len(entry) + np.count_nonzero(is_unchanged[:, has_row])
-        return write_table(job.url, ak.Array(table), {"versions": int(versions)})
+        truth = replace(truth, shifted={}, jet_uncertainties={}, weights=weights)[has_row]
+        of_unshifted = {
+            "unchanged": is_unchanged.compress(has_row, axis=1).T,
+            "factors": _factors(dileptons, truth, context).T,
+            "tagged_i3": self._tagged_i3(dileptons, event_id[has_row], unshifted, context.true_tag),
+        }
+        return RowsTable(_of_events(events, context), rows, of_unshifted, scored)
 
     def observe(self, detector: Detector, event_id: Array, known: Columns | None = None) -> Columns:
         """The function that is applied to data: from what is measured to regions and observables.
@@ -193,8 +195,12 @@ class Reconstruct(Processor[Writing[ReconstructContext]]):
                 columns[name][wanted] = ANGULAR[name](angles.plus, angles.minus).mean(axis=0)
         return columns
 
-    def _tagged_i3(self, events: Dileptons, event_id: Array, seen: Columns, tag: str) -> Array:
+    def _tagged_i3(
+        self, events: Dileptons, event_id: Array, seen: Columns, tag: str | None
+    ) -> Array:
         """For the closure plot: I3 of the rows `seen`, with the cDDPM told the true process."""
+        if tag is None:
+            return np.full(len(events), np.nan, np.float32)
         wanted, i3 = self._needing(["i3"], seen["regions"]), seen["i3"].copy()
         if tag != self.reconstruction.tag:
             settings = self.reconstruction.model_copy(update={"tag": tag})

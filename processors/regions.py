@@ -75,8 +75,10 @@ class Region(Settings):
 
 def pack_regions(masks: Sequence[Array]) -> Array:
     """One integer per event, whose bit i says whether the event is in the i-th of `masks`."""
-    bits = 2 ** np.arange(len(masks), dtype=np.int64)
-    return bits @ np.array(masks)
+    packed = np.zeros(len(masks[0]), np.min_scalar_type(2 ** len(masks) - 1))
+    for position, mask in enumerate(masks):
+        packed |= mask * packed.dtype.type(2**position)
+    return packed
 
 
 def in_any(packed: Array, positions: Iterable[int]) -> Array:

@@ -4,32 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import awkward as ak
 import numpy as np
 from scipy import sparse
 
+from hwwbell.models.score import BLOCK
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.couplings import COUPLING_TEMPLATES
 from hwwbell.physics.event_random import quarter
 from hwwbell.physics.separable_states import POLARISATIONS, MassGrid
-from hwwbell.physics.spin_weights import COMPONENTS, TEMPLATES, template_weight
-from hwwbell.processors.labels import NOMINAL, side_labels
-from hwwbell.processors.packed_rows import unpack
+from hwwbell.physics.spin_weights import TEMPLATES, template_weight
 from hwwbell.processors.regions import in_any
 from hwwbell.samples import record
 
-__all__ = ["ALL", "QUARTERS", "Rows", "RowsContext", "blocks", "population_names", "read_rows"]
+__all__ = ["ALL", "QUARTERS", "Rows", "RowsContext", "population_names"]
 
 ALL = "all"
 """The one template of a sample that is not the signal."""
 QUARTERS = ("quarter_0", "quarter_1", "quarter_2", "quarter_3")
 """Further 'variations': four independent parts of the events, each scaled up to the whole."""
-MATRICES = {"spin": np.float32, "couplings": np.float32, "ratios": np.int16}
-BLOCK = 4096
-"""The score's basis functions of so many rows fit the processor's cache."""
 
 
-def blocks(start: int, stop: int) -> list[slice]:
+def _blocks(start: int, stop: int) -> list[slice]:
     """The rows from `start` to `stop`, a `BLOCK` at a time."""
     return [slice(first, min(first + BLOCK, stop)) for first in range(start, stop, BLOCK)]
 
@@ -56,7 +51,7 @@ class RowsContext:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a table that `Reconstruct` wrote: the events, and then those that a shift changed."""
+    """Some rows of a `RowsTable`: the events, and then those that a shift changed."""
 
     columns: Columns
     """Flat columns, and the matrices `spin` and `ratios`, which is zero where a row has none.
@@ -178,9 +173,9 @@ class Rows:
         `values_in` gives those of a block of rows, (row, value), so they are never all in memory.
         """
         totals = np.zeros((len(self.variations), values_in(slice(1)).shape[1]))
-        for block in blocks(0, self.unshifted):
+        for block in _blocks(0, self.unshifted):
             totals += self._multipliers[block].T @ values_in(block)
-        for block in blocks(self.unshifted, len(self)):
+        for block in _blocks(self.unshifted, len(self)):
             shift = self.columns["shift"][block]
             present = np.flatnonzero(np.bincount(shift))
             totals[present] += (present[:, None] == shift).astype(float) @ values_in(block)
@@ -203,21 +198,3 @@ def _placed(places: Array, values: Array | float, size: int) -> sparse.csc_array
     rows, per_row = places.shape
     entries = np.broadcast_to(values, places.shape).ravel(), places.ravel()
     return sparse.csc_array((*entries, np.arange(rows + 1) * per_row), (size, rows))
-
-
-def read_rows(table: ak.Array, context: RowsContext) -> Rows:
-    """The rows of a table that `Reconstruct` wrote, with weights in expected events."""
-    shifts, factors = [NOMINAL, *side_labels(context.shifts)], side_labels(context.reweightings)
-    columns = {
-        name: unpack(table[name], MATRICES[name]) if name in MATRICES else record.flat(table[name])
-        for name in table.fields
-        if name != "factors"
-    }
-    columns["weight"] = columns["weight"] * context.scale
-
-    # `unpack` cannot tell the width of a matrix that has no rows.
-    shape = np.count_nonzero(columns["shift"] == 0), len(shifts) - 1 + len(factors)
-    columns["factors"] = unpack(table["factors"][: shape[0]], np.float32).reshape(shape)
-    width = len(COMPONENTS) if context.is_signal else 0
-    columns["spin"] = columns["spin"].reshape(len(table), width)
-    return Rows(columns, shifts, factors)

@@ -1,19 +1,17 @@
 """Run a processor over chunks of events, with Coffea's executor on Dask."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-import awkward as ak
 from coffea.processor import DaskExecutor, ProcessorABC, accumulate
 from distributed import Client, KilledWorker
 
 from hwwbell import urls
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.processors.groups import Group, grouped, mapped
-from hwwbell.samples import record
 
 __all__ = [
     "EFFORT_OF_A_TABLE",
@@ -21,14 +19,14 @@ __all__ = [
     "Metadata",
     "Processor",
     "Writing",
+    "announced",
     "made",
     "run",
     "whole",
-    "write_table",
 ]
 
 Metadata = dict[str, Any]
-"""What a table's footer holds, with its number of `rows`."""
+"""What the driver must know of a table, so that it need not open it."""
 
 Context = TypeVar("Context")
 """What a processor must know about a batch besides its events. Each processor has its own kind."""
@@ -50,8 +48,8 @@ class Task(Protocol):
     def effort(self) -> float:
         """How long it takes, roughly, beside the other tasks of its stage."""
 
-    def batches(self) -> Iterator[tuple[ak.Array, Any]]:
-        """Runs of events, each with its context."""
+    def batches(self) -> Iterator[tuple[Any, Any]]:
+        """Runs of events, each with its context: what a processor is given."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,6 @@ class Chunk(Generic[Context]):
 
     url: str
     rows: int
-    """In a reconstructed table, an event counts once for each shift, changed or not."""
     origin: str
     """The user's file that the events came from."""
     part: int
@@ -90,17 +87,9 @@ class Chunk(Generic[Context]):
         """The same table with another context."""
         return Chunk(self.url, self.rows, self.origin, self.part, context)
 
-    def batches(self) -> Iterator[tuple[ak.Array, Context]]:
-        """The one batch that it is."""
-        yield record.read_table(self.url), self.context
 
-
-class Processor(ProcessorABC, Generic[Context]):
-    """A Coffea processor of hwwbell's tables, which come with a context as their `attrs`."""
-
-    def unpack(self, events: ak.Array) -> tuple[ak.Array, Context]:
-        """The bare events, and their context."""
-        return ak.Array(events.layout), events.attrs["context"]
+class Processor(ProcessorABC):
+    """A Coffea processor that is given a `Task`'s batches: some events, and their context."""
 
     def postprocess(self, accumulator: Any) -> Any:
         """Nothing is left to do."""
@@ -113,8 +102,8 @@ def _work(pickled: bytes, group: Group[Task]) -> dict[str, Any]:
     outcome: dict[str, Any] = {"output": {}, "bad_files": [], "errors": []}
     for task in group:
         try:
-            for events, context in task.batches():
-                result = processor.process(ak.Array(events, attrs={"context": context}))
+            for batch in task.batches():
+                result = processor.process(batch)
                 accumulate([result], outcome["output"])
         except BadFilesError as error:
             outcome["bad_files"] += error.causes.items()
@@ -159,32 +148,33 @@ def run(
     return outcome["output"]
 
 
-def write_table(url: str, table: ak.Array, metadata: Metadata) -> dict[str, Any]:
-    """Write a processor's table. Its output is the metadata, so the driver need open no table."""
-    record.write_table(url, table, metadata)
-    return {"tables": [(url, metadata | {"rows": len(table)})]}
+def announced(url: str, metadata: Metadata) -> dict[str, Any]:
+    """The output of a processor that has written a table, as `made` collects it."""
+    return {"tables": [(url, metadata)]}
 
 
 def made(
-    client: Client, processor: Processor[Writing[Any]], tasks: Sequence[Task], label: str
+    client: Client, processor: Processor, tasks: Sequence[Task], label: str
 ) -> dict[str, Metadata]:
     """Have `processor` write its tables, and give their metadata by URL."""
     return dict(run(client, processor, tasks, label, METADATA_AT_ONCE).get("tables", ()))
 
 
-def _metadata_if_whole(url: str) -> Metadata | None:
+def _metadata_if_whole(checked: Callable[[str], Metadata], url: str) -> Metadata | None:
     try:
-        record.read_table(url)
+        return checked(url)
     except BadFilesError:
         urls.remove(url)
         return None
-    return record.read_metadata(url)
 
 
-def whole(client: Client, tables: Sequence[str]) -> dict[str, Metadata]:
+def whole(
+    client: Client, tables: Sequence[str], checked: Callable[[str], Metadata]
+) -> dict[str, Metadata]:
     """The metadata of those cached `tables` that pass their checksums. The others are deleted.
 
-    A table is named by everything that went into it, so one that is whole is up to date.
+    `checked` reads a table through, and gives its metadata. A table is named by everything that
+    went into it, so one that is whole is up to date.
     """
-    found = zip(tables, mapped(client, _metadata_if_whole, tables), strict=True)
+    found = zip(tables, mapped(client, partial(_metadata_if_whole, checked), tables), strict=True)
     return {url: metadata for url, metadata in found if metadata}

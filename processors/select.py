@@ -18,14 +18,14 @@ from hwwbell.physics.spin_weights import Generated, spin_components, template_we
 from hwwbell.physics.variations import Survey
 from hwwbell.processors.packed_rows import pack
 from hwwbell.processors.regions import Region
-from hwwbell.processors.runner import Processor, Writing, write_table
+from hwwbell.processors.runner import Metadata, Processor, Writing, announced
 from hwwbell.samples import record
 from hwwbell.samples.extras import NO_EXTRAS, Extras
 from hwwbell.samples.response import Response
 from hwwbell.samples.reweighting import with_pt_weights
 from hwwbell.samples.sources import Source
 
-__all__ = ["PRESELECTION", "Count", "Select", "SelectContext", "Summary"]
+__all__ = ["PRESELECTION", "Count", "Select", "SelectContext", "Summary", "selected_metadata"]
 
 PRESELECTION = ""
 """What a cutflow calls the preselection. No region can have this name."""
@@ -89,6 +89,12 @@ class Summary(pydantic.BaseModel):
     """In a file's first table, `Source.as_json`."""
 
 
+def selected_metadata(url: str) -> Metadata:
+    """The `Summary` of a stored table, which is checked as a whole."""
+    record.read_table(url)
+    return record.read_metadata(url)
+
+
 def _step_sums(weight: Array, steps: Columns) -> dict[str, Count]:
     squares = weight**2
     return {
@@ -101,9 +107,9 @@ def _weight_ratios(events: ak.Array, names: tuple[str, ...], entry: Array) -> Ar
     """Each alternative weight over the nominal one, or 0 where that is 0: (name, `entry`)."""
     nominal = record.flat(events["weight"])[entry]
     divisor = np.where(nominal == 0, np.inf, nominal)
-    ratios = np.empty((len(names), len(entry)))
+    ratios = np.empty((len(names), len(entry)), np.float32)
     for row, name in enumerate(names):
-        np.divide(record.flat(events[name])[entry], divisor, out=ratios[row])
+        np.divide(record.flat(events[name]).take(entry), divisor, out=ratios[row])
     return ratios
 
 
@@ -123,18 +129,20 @@ def _truth_columns(decay: Decay, spin: Array | None) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Select(Processor[Writing[SelectContext]]):
+class Select(Processor):
     """Writes the record of the kept events, with their spin weights, true I3 and true W masses."""
 
     preselection: Preselection
     regions: dict[str, Region]
     features: Formulas = field(default_factory=dict)
 
-    def process(self, events: ak.Array) -> dict[str, Any]:
+    def process(self, batch: tuple[ak.Array, Writing[SelectContext]]) -> dict[str, Any]:
         """Select one chunk, and write its table."""
-        events, job = self.unpack(events)
+        events, job = batch
         table, summary = self.selected(events, job.context)
-        return write_table(job.url, table, summary.model_dump())
+        metadata = summary.model_dump()
+        record.write_table(job.url, table, metadata)
+        return announced(job.url, metadata)
 
     def selected(self, events: ak.Array, context: SelectContext) -> tuple[ak.Array, Summary]:
         """The kept events, and the sums over all."""
@@ -171,7 +179,7 @@ class Select(Processor[Writing[SelectContext]]):
         passing = weight[selected.mask]
         alternatives = (*context.weights, *context.extras.corrections.weight_fields)
         weight_ratios = _weight_ratios(as_read, alternatives, entry)
-        reweighted = weight_ratios @ np.where(selected.mask, weight, 0)[kept]
+        reweighted = np.einsum("we,e->w", weight_ratios, np.where(selected.mask, weight, 0)[kept])
         survey = replace(
             Survey.of(record.simulated(table), record.flat(table["weight"])),
             preselected=float(passing.sum()),
@@ -186,7 +194,7 @@ class Select(Processor[Writing[SelectContext]]):
             source=context.source.as_json() if context.source else None,
         )
         columns = {name: table[name] for name in table.fields} | truth
-        columns |= {"entry": entry, "weight_ratios": pack(weight_ratios.astype(np.float32).T)}
+        columns |= {"entry": entry, "weight_ratios": pack(weight_ratios.T)}
         if record.SHIFTED in as_read.fields:
             shifted = as_read[record.SHIFTED]
             is_all = len(entry) == len(shifted)

@@ -42,13 +42,14 @@ class Changed:
 
 def _differ(before: Objects, after: Objects, events: int) -> Array:
     """The mask of the events whose objects are not exactly the same."""
+    differs = np.zeros(events, bool)
     if after is before:
-        return np.zeros(events, bool)
-    differs = before.count(events) != after.count(events)
-    if differs.any():
+        return differs
+    if not np.array_equal(before.event, after.event):
+        differs = before.count(events) != after.count(events)
         before, after = before[~differs[before.event]], after[~differs[after.event]]
     moved = (before.pt != after.pt) | (before.eta != after.eta) | (before.phi != after.phi)
-    differs[before.event[moved | (before.label != after.label)]] = True
+    differs[before.event.compress(moved | (before.label != after.label))] = True
     return differs
 
 
@@ -57,8 +58,8 @@ def _changed(nominal: Detector, shifted: Detector, number: int) -> Changed:
     beyond_jets |= (nominal.met_x != shifted.met_x) | (nominal.met_y != shifted.met_y)
     differs = beyond_jets | _differ(nominal.jets, shifted.jets, len(nominal))
     entry = np.flatnonzero(differs)
-    detector = shifted if differs.all() else shifted[differs]
-    return Changed(detector, entry, np.full(len(entry), number, np.int32), ~beyond_jets[entry])
+    detector = shifted[differs]
+    return Changed(detector, entry, np.full(len(entry), number, np.int16), ~beyond_jets[entry])
 
 
 def changed_events(

@@ -35,7 +35,7 @@ class TablePieces:
         rows = chunk.rows * (1 + len(SIDES) * shifts)
         count = math.ceil(rows / MAX_ROWS)
         ends = itertools.pairwise(chunk.rows * piece // count for piece in range(count + 1))
-        entries = {f"{folder}/{digest(chunk.key, version, x)}.parquet": slice(*x) for x in ends}
+        entries = {f"{folder}/{digest(chunk.key, version, x)}.zip": slice(*x) for x in ends}
         return cls(chunk, entries, rows + EFFORT_OF_A_TABLE)
 
     @property

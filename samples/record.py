@@ -20,7 +20,7 @@ import vector
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.detector import Detector, Objects
+from hwwbell.physics.detector import Detector, Objects, falling_pt_order
 from hwwbell.physics.frames import Decay, components, helicity_decay
 from hwwbell.physics.variations import Simulated
 from hwwbell.urls import reading, written
@@ -30,6 +30,7 @@ __all__ = [
     "DETECTOR_FIELDS",
     "EXTRA_FIELDS",
     "FIELDS",
+    "JET_UNCERTAINTIES",
     "LOOSE",
     "MEASURED",
     "SHIFTED",
@@ -86,13 +87,18 @@ DETECTOR_FIELDS = tuple(
     name for name in FIELDS if name not in ("event_id", "weight", "jet_flavour", *TRUTH_FIELDS)
 )
 MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
+JET_UNCERTAINTIES = "jet_uncertainties"
 LOOSE = "lepton_loose"
 UNCORRECTED_COPIES = {name: f"uncorrected_{name}" for name in ("weight", "met_pt", "met_phi")}
-EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED, LOOSE, *UNCORRECTED_COPIES.values())
-"""Further fields, which are there only if an analysis asks for them: the numbers that
-the user's features need, the columns that `hwwbell.events` hands on, those `DETECTOR_FIELDS`
-that each shift from the file changes (with its objects in any order), whether each lepton is only
-loose, and some fields as they were before their corrections."""
+EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED, JET_UNCERTAINTIES, LOOSE, *UNCORRECTED_COPIES.values())
+"""Further fields, which are there only if an analysis asks for them. In order:
+
+- the numbers that the user's features need;
+- the columns that `hwwbell.events` hands on;
+- those `DETECTOR_FIELDS` that each stored shift changes, with its objects in any order;
+- each jet's relative uncertainty, by correction;
+- whether each lepton is only loose;
+- some fields as they were before their corrections."""
 OBJECT_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag", "flavour", "collection", "row")
 
 
@@ -114,7 +120,9 @@ def counts(values: ak.Array) -> Array:
 
 
 def rows(columns: Columns, keep: Array) -> Columns:
-    """The rows of a table that are in the mask `keep`."""
+    """The rows of a table that are in the mask `keep`. If that is all, no array is copied."""
+    if keep.all():
+        return dict(columns)
     index = np.flatnonzero(keep)
     return {name: values.take(index, axis=0) for name, values in columns.items()}
 
@@ -146,14 +154,11 @@ def no_jets() -> Columns:
 
 
 def by_event_and_falling_pt(objects: Columns) -> Columns:
-    """Flat objects, sorted.
-
-    One integer key is much faster than `np.lexsort`, above all for runs that are sorted already.
-    """
-    pt_rank = np.asarray(objects["pt"], np.float32).view(np.int32)  # rises with a positive float
-    event_rank = objects["event"].astype(np.int64) * 2**32
-    order = np.argsort(event_rank - pt_rank, kind="stable")
-    return {part: values[order] for part, values in objects.items()}
+    """Flat objects, sorted."""
+    order = falling_pt_order(objects["event"], objects["pt"])
+    if (order[1:] > order[:-1]).all():
+        return objects
+    return {part: values.take(order) for part, values in objects.items()}
 
 
 def object_fields(kind: str, objects: Columns, events: int) -> dict[str, ak.Array]:
@@ -247,6 +252,7 @@ def _shifted(events: ak.Array) -> dict[str, Detector]:
 def simulated(events: ak.Array) -> Simulated:
     """The part of the record that variations use, and that data lack."""
     met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
+    sources = events[JET_UNCERTAINTIES].fields if JET_UNCERTAINTIES in events.fields else []
     return Simulated(
         true_met=(met * np.cos(phi), met * np.sin(phi)),
         true_pt=flat(events["true_pt"]),
@@ -254,6 +260,7 @@ def simulated(events: ak.Array) -> Simulated:
         jet_flavour=flat(events["jet_flavour"]),
         weights={},
         shifted=_shifted(events),
+        jet_uncertainties={name: flat(events[JET_UNCERTAINTIES][name]) for name in sources},
     )
 
 

@@ -51,9 +51,7 @@ observables:
   i3:
     bins: [-26, -15, -10, -7, -5, -3.5, -2, 2, 3.5, 5, 7, 10, 14, 18, 22, 26, 30]
 
-# One tag for all events. `fastest` is bfloat16 where the processor has it, which moves single
-# events between bins of I3; write float32 for the same histograms everywhere.
-reconstruction: {method: cddpm, tag: hww, precision: fastest}
+reconstruction: {method: cddpm, tag: hww}  # one tag for all events
 
 tests:
   - {observable: score, against: separable, regions: &wide [wide, ww_control, top_control, ztautau_control]}

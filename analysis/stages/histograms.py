@@ -32,8 +32,8 @@ from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.score import BinnedScore
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.reconstruct import Reconstruct
-from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.runner import Chunk, made, run, whole
+from hwwbell.processors.rows_table import RowsChunk, rows_metadata
+from hwwbell.processors.runner import made, run, whole
 from hwwbell.processors.table_pieces import TablePieces
 from hwwbell.processors.workers import check_access
 from hwwbell.urls import listing
@@ -67,7 +67,7 @@ def _known_processes(config: Config) -> list[str]:
 
 def reconstruct(
     client: Client, config: Config, selection: Selection, cache: Path, *, couplings: bool = False
-) -> list[Chunk[RowsContext]]:
+) -> list[RowsChunk]:
     """Run the reconstruction, or reuse it. The tables come back with their normalisation.
 
     Their `rows` count each event once for each detector shift under which it is in a region. With
@@ -99,7 +99,8 @@ def reconstruct(
     ]
 
     present = {f"{folder}/{name}" for name in listing(folder)}
-    stored = whole(client, [url for job in jobs for url in job.entries if url in present])
+    wanted = [url for job in jobs for url in job.entries if url in present]
+    stored = whole(client, wanted, rows_metadata)
     left = [
         replace(job, entries={url: own for url, own in job.entries.items() if url not in stored})
         for job in jobs
@@ -111,7 +112,9 @@ def reconstruct(
         shifts, reweightings = tuple(contexts[part].shifts), tuple(contexts[part].reweightings)
         normalised[part] = replace(own, shifts=shifts, reweightings=reweightings)
     return [
-        Chunk(url, stored[url]["versions"], job.origin, job.chunk.part, normalised[job.chunk.part])
+        RowsChunk(
+            url, stored[url]["versions"], job.origin, job.chunk.part, normalised[job.chunk.part]
+        )
         for job in jobs
         for url in job.entries
     ]
@@ -149,7 +152,7 @@ def _channels(config: Config, scores: list[BinnedScore]) -> dict[str, Binned]:
 def fill(
     client: Client,
     config: Config,
-    tables: list[Chunk[RowsContext]],
+    tables: list[RowsChunk],
     label: str | None = "histogram",
 ) -> Filled:
     """Tune the scores and histogram the tables."""
@@ -168,9 +171,7 @@ def fill(
     return Filled(as_file(histograms), scores_file(scores))
 
 
-def fill_or_reuse(
-    client: Client, config: Config, tables: list[Chunk[RowsContext]], cache: Path
-) -> Filled:
+def fill_or_reuse(client: Client, config: Config, tables: list[RowsChunk], cache: Path) -> Filled:
     """`fill`, unless the cache has its result for these tables and settings."""
     contexts = {table.part: table.context for table in tables}
     names = [(table.key, table.part) for table in tables]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,18 +17,18 @@ from hwwbell.physics.variations import Shift
 from hwwbell.physics.weight_sets import WeightSet
 from hwwbell.processors.labels import NOMINAL, side_labels
 from hwwbell.processors.regions import in_any
-from hwwbell.processors.rows import Rows, RowsContext, read_rows
-from hwwbell.processors.runner import Chunk
-from hwwbell.samples import record
+from hwwbell.processors.rows import Rows
+from hwwbell.processors.rows_table import RowsChunk, RowsTable
 
 __all__ = ["BinningEvents", "Drawn", "Sums", "draw", "mean_of", "sum_fold"]
 
 BACKGROUND_PRIOR = 0.5
 """The relative uncertainty on each background's rate that a score is tuned to withstand."""
-COLUMNS = [
+COLUMNS = {
     *("event_id", "weight", "shift", "regions", "ratios", "factors"),
     *("spin", "true_star_mass", "true_heavy_mass"),
-]
+}
+"""All that is kept of the rows that are drawn."""
 JOINED = 50_000
 """Chunks are joined until they have so many rows, as each has a cost of its own."""
 
@@ -77,35 +77,45 @@ class Sums:
     events: list[BinningEvents]
 
 
-def _drawn_rows(chunk: Chunk[RowsContext], regions: list[int], own_fold: int, share: float) -> Rows:
-    table = record.read_table(chunk.url, COLUMNS)
-    rows = read_rows(table, replace(chunk.context, scale=PARTS * chunk.context.scale / share))
-    event_id = rows.columns["event_id"]
-    drawn = in_any(rows.columns["regions"], regions) & (fold(event_id) == own_fold)
-    if share < 1:
-        drawn &= uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share
-    return rows[drawn]
+def _drawn_rows(
+    chunk: RowsChunk, regions: list[int], folds: Sequence[int], share: float
+) -> list[Rows]:
+    """A `share` of the chunk's events in any of the `regions`, for each of the `folds`."""
+    table = RowsTable.read(chunk.url)
+    context = replace(chunk.context, scale=PARTS * chunk.context.scale / share)
+    event_id, inside = table.events["event_id"], in_any(table.rows["regions"], regions)
+    is_drawn, drawn = uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share, []
+    for own_fold in folds:
+        of_event = is_drawn & (fold(event_id) == own_fold)
+        rows = table.chosen(inside & of_event.take(table.rows["entry"]), context)
+        drawn.append(replace(rows, columns={name: rows.columns[name] for name in COLUMNS}))
+    return drawn
 
 
 def draw(
-    chunks: Iterable[Chunk[RowsContext]],
+    chunks: Iterable[RowsChunk],
     regions: dict[str, int],
-    own_fold: int,
+    folds: Sequence[int],
     shares: dict[str, float],
-) -> list[Drawn]:
-    """Each sample's share of one fold's events, with each part scaled up to the whole luminosity.
+) -> dict[int, list[Drawn]]:
+    """By fold, each sample's share of its events, with each part scaled up to the whole luminosity.
 
     `regions` has the position in the configuration of each region that is wanted.
     """
-    drawn: list[Drawn] = []
+
+    def join(sample: str, waiting: list[list[Rows]]) -> None:
+        for own_fold, parts in zip(folds, zip(*waiting, strict=True), strict=True):
+            drawn[own_fold].append(Drawn(sample, Rows.joined(list(parts))))
+
+    drawn: dict[int, list[Drawn]] = {own_fold: [] for own_fold in folds}
     for sample, own in itertools.groupby(chunks, lambda chunk: chunk.context.sample):
-        waiting: list[Rows] = []
+        waiting: list[list[Rows]] = []
         for chunk in own:
-            if sum(map(len, waiting)) >= JOINED:
-                drawn.append(Drawn(sample, Rows.joined(waiting)))
+            if sum(len(by_fold[0]) for by_fold in waiting) >= JOINED:
+                join(sample, waiting)
                 waiting = []
-            waiting.append(_drawn_rows(chunk, [*regions.values()], own_fold, shares[sample]))
-        drawn.append(Drawn(sample, Rows.joined(waiting)))
+            waiting.append(_drawn_rows(chunk, [*regions.values()], folds, shares[sample]))
+        join(sample, waiting)
     return drawn
 
 
@@ -230,13 +240,13 @@ def mean_of(parts: list[Sums]) -> Sums:
 
 def sum_fold(
     config: Config,
-    whole: Iterable[Chunk[RowsContext]],
+    whole: Iterable[RowsChunk],
     thinned: list[list[Drawn]],
     regions: dict[str, int],
     own_fold: int,
 ) -> dict[str, list[Sums]]:
     """By region, the sums of each part of one fold: of `whole` chunks and of `thinned` ones."""
-    drawn = draw(whole, regions, own_fold, dict.fromkeys(config.samples, 1))
+    drawn = draw(whole, regions, [own_fold], dict.fromkeys(config.samples, 1))[own_fold]
     drawn += itertools.chain(*thinned)
     first = (1 - own_fold) * PARTS // 2
     parts = range(first, first + PARTS // 2)

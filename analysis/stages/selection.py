@@ -27,7 +27,7 @@ from hwwbell.processors.file_parts import FilePart
 from hwwbell.processors.labels import NOMINAL, SIDES
 from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.runner import Chunk, Metadata, made, whole
-from hwwbell.processors.select import Select, SelectContext, Summary
+from hwwbell.processors.select import Select, SelectContext, Summary, selected_metadata
 from hwwbell.processors.workers import check_access
 from hwwbell.samples.sources import Source
 from hwwbell.urls import listing
@@ -116,7 +116,8 @@ class Selector:
         stems = {file.stem for file in files}
         stem_length = len(f"{self.folder}/{digest()}")  # a table without repeats has a longer one
         left = [f"{self.folder}/{name}" for name in listing(self.folder) if TABLE.fullmatch(name)]
-        self.stored.update(whole(self.client, [url for url in left if url[:stem_length] in stems]))
+        wanted = [url for url in left if url[:stem_length] in stems]
+        self.stored.update(whole(self.client, wanted, selected_metadata))
 
     def describe(self, files: Sequence[FilePart]) -> dict[str, Source]:
         """What each file is, by its stem. Its first table says so, and is made while it is open."""

@@ -5,6 +5,7 @@ weights of the basis functions (`models/score.py`), which then score that part's
 are grown on the scores of all (`models/binning.py`).
 """
 
+import operator
 from collections import Counter
 
 import numpy as np
@@ -20,8 +21,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.spin_weights import TEMPLATES
 from hwwbell.processors.groups import Group, grouped
 from hwwbell.processors.labels import SIDES
-from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.runner import Chunk
+from hwwbell.processors.rows_table import RowsChunk
 
 __all__ = ["scored_fits", "sum_folds", "tune_scores", "unbinned_significance"]
 
@@ -136,7 +136,7 @@ def _bins(config: Config, fit: Fit, score: Score, events: list[BinningEvents]) -
     signal = dict(zip(TEMPLATES, weights.T, strict=True))
     null = signal[fit.null if fit.null in TEMPLATES else "dephased"]
 
-    values = score(score.basis(ratios, event_id))
+    values = score(ratios, event_id)
     importance = np.append(np.ones(values.shape[1] - 1), SHARE_IMPORTANCE)
     return grow_bins(
         values,
@@ -163,39 +163,41 @@ def _tune_fit(config: Config, fit: Fit, *folds: dict[str, list[Sums]]) -> list[B
     return tuned
 
 
-def sum_folds(client: Client, config: Config, chunks: list[Chunk[RowsContext]]) -> list[Future]:
-    """What `sum_fold` gives for each fold, in the regions of the fits that histogram a score."""
-    fits, rows_of = scored_fits(config), Counter[str]()
-    used = {region for fit in fits for region in fit.regions}
-    regions = {name: position for position, name in enumerate(config.regions) if name in used}
+def _shares_to_draw(chunks: list[RowsChunk]) -> dict[str, float]:
+    """For each sample that has too many rows to tune on, the share of its events that is drawn."""
+    rows_of = Counter[str]()
     for chunk in chunks:
         versions = 1 + len(SIDES) * len(chunk.context.shifts)
         factors = len(SIDES) * len(chunk.context.reweightings)
-        rows_of[chunk.context.sample] += chunk.rows * max(
-            factors // (FACTORS_PER_ROW * versions), 1
-        )
+        memory_per_row = max(factors // (FACTORS_PER_ROW * versions), 1)
+        rows_of[chunk.context.sample] += chunk.rows * memory_per_row
 
-    # A large sample is thinned by all workers, and a small one is read where it is summed.
     limit = MAX_ROWS
     while sum(min(rows, limit) for rows in rows_of.values()) > MAX_ROWS_IN_ALL:
         limit -= limit // 10
-    shares = {sample: limit / rows for sample, rows in rows_of.items() if rows > limit}
+    return {sample: limit / rows for sample, rows in rows_of.items() if rows > limit}
+
+
+def sum_folds(client: Client, config: Config, chunks: list[RowsChunk]) -> list[Future]:
+    """Start summing the events of each fold, in the regions of the fits that histogram a score.
+
+    A large sample is thinned by all workers, and a small one is read where it is summed. Each
+    future holds what `sum_fold` gives, and they are in the order of their parts.
+    """
+    used = {region for fit in scored_fits(config) for region in fit.regions}
+    regions = {name: position for position, name in enumerate(config.regions) if name in used}
+    shares = _shares_to_draw(chunks)
     small = Group([chunk for chunk in chunks if chunk.context.sample not in shares])
-    large = grouped(
-        client, [chunk for chunk in chunks if chunk.context.sample in shares], light=True
-    )
+    large = grouped(client, [x for x in chunks if x.context.sample in shares], light=True)
+    drawn = client.map(draw, large, regions=regions, folds=(0, 1), shares=shares, pure=False)
     folds = []
-    for own_fold in (1, 0):  # in the order of their parts
-        drawn = client.map(
-            draw, large, regions=regions, own_fold=own_fold, shares=shares, pure=False
-        )
-        folds.append(client.submit(sum_fold, config, small, drawn, regions, own_fold, pure=False))
+    for own_fold in (1, 0):
+        thinned = client.map(operator.itemgetter(own_fold), drawn, pure=False)
+        folds.append(client.submit(sum_fold, config, small, thinned, regions, own_fold, pure=False))
     return folds
 
 
-def tune_scores(
-    client: Client, config: Config, chunks: list[Chunk[RowsContext]]
-) -> list[BinnedScore]:
+def tune_scores(client: Client, config: Config, chunks: list[RowsChunk]) -> list[BinnedScore]:
     """The score and bins of each fit in each of its signal regions, from nominal simulation."""
     if not (fits := scored_fits(config)):
         return []

@@ -12,7 +12,7 @@ from hwwbell.files import checksum, digest, write_bytes
 __all__ = ["refuse_cached_inputs", "remove_unused", "shared_models", "work_folder"]
 
 STAGES = ("select", "reconstruct")
-TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.parquet")
+TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.(?:parquet|zip)")
 """hwwbell names a table by hashes of what went into it. Files of other names are not its own."""
 
 

@@ -4,9 +4,10 @@ The momenta are corrected first. Scale factors are then looked up at the correct
 more under each shift of those.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import awkward as ak
 import numpy as np
@@ -112,28 +113,44 @@ class Corrections:
                 varied = self._factors(read, variation.correction, changes)
                 fields[variation.field(sign)] = weight * self._product(factors | varied)
 
-        shifted_records = {}
+        uncertainties, shifted_records = self._jet_uncertainties(read), {}
         for name, shift in self.shifts.items():
+            if not (self.has_factors or isinstance(shift, StoredShift)):
+                continue
             with _in_setting(f"variations.{name}"):
-                for sign, shifted in zip(
-                    SIGNS, self._sides(shift, events, stored, read), strict=True
-                ):
-                    if isinstance(shift, ObjectShift):
+                sides = self._sides(shift, events, stored, read, uncertainties)
+                for sign, shifted in zip(SIGNS, sides, strict=True):
+                    if isinstance(shift, StoredShift):
                         stored_side = self._as_selected(shifted).changes_from(selected)
                         shifted_records[shift.field(sign)] = stored_side
                     if self.has_factors:
-                        varied = self._factors(shifted, self._outdated(read, shifted))
+                        varied = self._factors(shifted, self._outdated(shift, read, shifted))
                         varied_weight = weight * self._product(factors | varied)
                         fields[weight_under_shift(name, sign)] = varied_weight
         if shifted_records:
             fields[record.SHIFTED] = ak.Array(shifted_records)
+        if uncertainties:
+            jets = record.counts(fields["jet_pt"])
+            by_event = {name: record.lists(each, jets) for name, each in uncertainties.items()}
+            fields[record.JET_UNCERTAINTIES] = ak.zip(by_event, depth_limit=1)
         return ak.Array(fields)
+
+    def _jet_uncertainties(self, read: Read) -> Columns:
+        """Each jet's, by the name of each correction that a shift uses."""
+        found = {}
+        for name, shift in self.shifts.items():
+            if isinstance(shift, JetShift):
+                correction = self.own[shift.correction]
+                assert isinstance(correction, JetUncertainty)
+                with _in_setting(f"variations.{name}"):
+                    found[shift.correction] = correction.of_jets(read)
+        return found
 
     def _with_corrected_momenta(self, read: Read) -> Read:
         for name, correction in self.own.items():
             if correction.moves_momenta():
                 with _in_setting(f"corrections.{name}"):
-                    read = replace(read, measured=correction.moved(read))
+                    read = read.with_measured(correction.moved(read))
         return read
 
     def _as_selected(self, read: Read) -> Measured:
@@ -152,27 +169,37 @@ class Corrections:
         return factors
 
     def _product(self, factors: Columns) -> Array:
-        return np.prod(list(factors.values()), axis=0) * (-1 if self.fake_factors else 1)
+        return math.prod(factors.values(), start=np.array(-1.0 if self.fake_factors else 1.0))
 
-    def _outdated(self, nominal: Read, shifted: Read) -> list[str]:
+    def _outdated(self, shift: ObjectShift | Shift, nominal: Read, shifted: Read) -> list[str]:
         """The corrections whose factors a shift may have changed."""
+        replaced = [*shift.up, *shift.down] if isinstance(shift, StoredShift) else []
         return [
             name
             for name, correction in self.own.items()
             if correction.may_differ(nominal.measured, shifted.measured)
+            or any(map(correction.reads, replaced))
         ]
 
     def _sides(
-        self, shift: ObjectShift | Shift, events: ak.Array, stored: Read, corrected: Read
+        self,
+        shift: ObjectShift | Shift,
+        events: ak.Array,
+        stored: Read,
+        corrected: Read,
+        uncertainties: Columns,
     ) -> list[Read]:
         """The corrected batch, shifted up and down."""
         if isinstance(shift, StoredShift):
             sides = (from_columns(stored, columns) for columns in (shift.up, shift.down))
-            return [self._with_corrected_momenta(side) for side in sides]
+            sides = (self._with_corrected_momenta(side) for side in sides)
+            return [x.with_measured(x.measured.sharing(corrected.measured)) for x in sides]
+        nominal = corrected.measured
         if isinstance(shift, JetShift):
-            uncertainty = self.own[shift.correction]
-            assert isinstance(uncertainty, JetUncertainty)
-            return [replace(corrected, measured=side) for side in uncertainty.shifted(corrected)]
-        nominal, truth = corrected.measured, record.simulated(events)
+            pt, uncertainty = nominal.jets["pt"], uncertainties[shift.correction]
+            chosen = np.flatnonzero(uncertainty)  # a source may act on few jets
+            sides_pt = ((pt + sign * uncertainty * pt)[chosen] for sign in SIGNS)
+            return [corrected.with_measured(nominal.with_jet_pt(chosen, pt)) for pt in sides_pt]
+        truth = record.simulated(events)
         moved = (shift.apply(nominal.detector(), truth, sign) for sign in SIGNS)
-        return [replace(corrected, measured=nominal.with_momenta_of(side)) for side in moved]
+        return [corrected.with_measured(nominal.with_momenta_of(side)) for side in moved]

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from hwwbell.physics.arrays import Array
 from hwwbell.samples.corrections.lookup import Correction
-from hwwbell.samples.corrections.measured import Measured
 from hwwbell.samples.corrections.targets import Read
 
 __all__ = ["JetUncertainty"]
@@ -16,11 +16,10 @@ class JetUncertainty(Correction):
 
     kind: Literal["jet_uncertainty"]
 
-    def shifted(self, read: Read) -> tuple[Measured, Measured]:
-        """What is measured with pT x (1 + uncertainty) for each jet, and with the minus sign."""
-        jets = read.targets("jet")
-        uncertainty, chosen, pt = self.looked_up(jets), jets.rows["position"], jets.rows["pt"]
+    def of_jets(self, read: Read) -> Array:
+        """That of each jet of the batch; 0 in the events that the selection does not keep."""
+        jets, uncertainty = read.targets("jet"), np.zeros(len(read.measured.jets["pt"]), np.float32)
+        uncertainty[jets.rows["position"]] = self.looked_up(jets)
         if (np.abs(uncertainty) >= 1).any():
             raise self._fault("is 1 or more for a jet, so it is no relative uncertainty")
-        up = read.measured.with_jet_pt(chosen, pt * (1 + uncertainty))
-        return up, read.measured.with_jet_pt(chosen, pt * (1 - uncertainty))
+        return uncertainty

@@ -111,6 +111,10 @@ class Correction(Settings):
         formulas = [*self.formulas().values(), *filter(None, self.own_formulas())]
         return [name for formula in formulas for name in names_in(formula)]
 
+    def reads(self, column: str) -> bool:
+        """Whether any of its formulas names that column of the event files, or a place in it."""
+        return any(name.partition("[")[0].lower() == column.lower() for name in self.variables())
+
     def looked_up(self, targets: Targets, changes: CorrectionInputs | None = None) -> Array:
         """Its value for each of the `targets`, with some `changes` to its inputs."""
         correction, path = self._opened()[0], targets.read.path

@@ -31,8 +31,9 @@ def _traced(events: ak.Array, kind: str) -> Columns:
     return places | objects | {"stored_pt": objects["pt"]}
 
 
-def _sum_by_event(event: Array, momenta: Array, events: int) -> Array:
-    return np.bincount(event, momenta.real, events) + 1j * np.bincount(event, momenta.imag, events)
+def _sum_by_event(event: Array, pt: Array, phi: Array, events: int) -> Array:
+    x, y = (np.bincount(event, pt * part(phi), events) for part in (np.cos, np.sin))
+    return x + 1j * y
 
 
 def _ids(objects: Columns) -> Array:
@@ -59,11 +60,16 @@ def _changed_parts(nominal: Columns, shifted: Columns) -> Columns:
 def _gain(nominal: Columns, shifted: Columns, events: int) -> Array:
     """The momentum that each event's objects gain. Only those count that both sets have, as an
     object that crosses a threshold of the identification does not change the balance."""
+    if shifted is nominal:
+        return np.zeros(events)
+
+    def total(objects: Columns, rows: Array) -> Array:
+        event, pt, phi = (objects[part].take(rows) for part in ("event", "pt", "phi"))
+        return _sum_by_event(event, pt, phi, events)
+
     old_ids, new_ids = _ids(nominal), _ids(shifted)
     _, before, after = np.intersect1d(old_ids, new_ids, assume_unique=True, return_indices=True)
-    gain = _transverse(shifted["pt"][after], shifted["phi"][after])
-    gain -= _transverse(nominal["pt"][before], nominal["phi"][before])
-    return _sum_by_event(nominal["event"][before], gain, events)
+    return total(shifted, after) - total(nominal, before)
 
 
 def as_objects(columns: Columns) -> Objects:
@@ -120,17 +126,28 @@ class Measured:
     def with_jet_pt(self, chosen: Array, pt: Array) -> "Measured":
         """With another `pt` for the `chosen` jets. The missing momentum loses what they gain."""
         jets = self.jets | {"pt": self.jets["pt"].copy()}
-        differs = np.flatnonzero(pt != jets["pt"][chosen])  # a source may act on few jets
-        chosen, pt = chosen[differs], pt[differs]
-        gain = _transverse(pt - jets["pt"][chosen], jets["phi"][chosen])
+        gain, event, phi = pt - jets["pt"][chosen], jets["event"][chosen], jets["phi"][chosen]
         jets["pt"][chosen] = pt
-        met = self.met - _sum_by_event(jets["event"][chosen], gain, len(self))
+        met = self.met - _sum_by_event(event, gain, phi, len(self))
         return Measured(self.leptons, record.by_event_and_falling_pt(jets), met)
 
     def balanced(self, nominal: "Measured") -> "Measured":
         """With the missing momentum less what these objects have gained over the `nominal`."""
         gain = _gain(nominal.leptons, self.leptons, len(self))
         return replace(self, met=self.met - gain - _gain(nominal.jets, self.jets, len(self)))
+
+    def sharing(self, other: "Measured") -> "Measured":
+        """The same with the `other`'s very leptons or jets where they are equal.
+
+        Whatever was worked out for those is then not worked out again.
+        """
+
+        def either(own: Columns, theirs: Columns) -> Columns:
+            return theirs if all(np.array_equal(own[x], theirs[x]) for x in own) else own
+
+        return Measured(
+            either(self.leptons, other.leptons), either(self.jets, other.jets), self.met
+        )
 
     def with_momenta_of(self, shifted: Detector) -> "Measured":
         """With the momenta that a shift gave to `detector()`. What it left alone is not copied."""

@@ -51,11 +51,14 @@ def from_columns(read: Read, replacements: dict[str, str]) -> Read:
     events = layout.convert(other)
     check_events(events, batch.start, units=batch.holds_probe)
 
-    measured = Measured.of(events)
-    lost = read.preselection.apply(measured.detector()).mask & ~read.could_pass
-    if lost.any():
-        entry = batch.start + np.argmax(lost)
-        raise HwwbellError(f"a lepton of entry {entry} is shifted by more than the limit of 10%")
+    measured = Measured.of(events).sharing(read.measured)
+    if measured.leptons is not read.measured.leptons:
+        lost = read.preselection.apply(measured.detector()).mask & ~read.could_pass
+        if lost.any():
+            entry = batch.start + np.argmax(lost)
+            raise HwwbellError(
+                f"a lepton of entry {entry} is shifted by more than the limit of 10%"
+            )
     if not any(old.lower() in layout.met_columns for old in swapped):
         measured = measured.balanced(read.measured)
-    return replace(read, batch=other, measured=measured)
+    return read.with_measured(measured, other)

@@ -1,6 +1,6 @@
 """The events, leptons or jets of a batch that a correction is looked up for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -34,6 +34,18 @@ class Read:
     layout: Layout
     measured: Measured
     preselection: Preselection
+    known: dict[str, Columns] = field(default_factory=dict, init=False, compare=False)
+    """The rows of those `targets` that have been asked for."""
+
+    def with_measured(self, measured: Measured, batch: Batch | None = None) -> "Read":
+        """The same with other momenta, and the `batch` that they are from, if it is another.
+
+        If the leptons stay, so does what follows from them.
+        """
+        other = replace(self, measured=measured, batch=self.batch if batch is None else batch)
+        if measured.leptons is self.measured.leptons:
+            vars(other).update(could_pass=self.could_pass, pair=self.pair)
+        return other
 
     @cached_property
     def could_pass(self) -> Array:
@@ -49,8 +61,9 @@ class Read:
         leptons, cuts = self.measured.leptons, self.preselection
         is_inside = np.abs(leptons["eta"]) < cuts.max_abs_eta
         leptons = record.rows(leptons, is_inside & self.could_pass[leptons["event"]])
-        first_of_event = np.searchsorted(leptons["event"], leptons["event"])
-        pair = record.rows(leptons, np.arange(len(first_of_event)) - first_of_event < 2)
+        is_of_first_two = np.ones(len(leptons["event"]), bool)
+        is_of_first_two[2:] = leptons["event"][2:] != leptons["event"][:-2]
+        pair = record.rows(leptons, is_of_first_two)
         none_loose = {"loose": np.zeros(len(pair["pt"]), bool)}
         return none_loose | pair | {"pt": np.maximum(pair["pt"], cuts.subleading_pt)}
 
@@ -63,14 +76,21 @@ class Read:
 
     def targets(self, per: Per) -> "Targets":
         """The rows of one kind in the events that could pass."""
+        if per not in self.known:
+            self.known[per] = self._rows(per)
+        return Targets(self, "lepton" if per in FLAVOURS else per, self.known[per])
+
+    def _rows(self, per: Per) -> Columns:
         if per == "event":
             event = np.flatnonzero(self.could_pass)
-            return Targets(self, "event", {"event": event, "position": np.arange(len(event))})
+            return {"event": event, "position": np.arange(len(event))}
         if per == "jet":
             jets = self.measured.jets | {"position": np.arange(len(self.measured.jets["pt"]))}
-            return Targets(self, "jet", record.rows(jets, self.could_pass[jets["event"]]))
-        leptons = record.rows(self.pair, np.isin(np.abs(self.pair["pdg"]), FLAVOURS[per]))
-        return Targets(self, "lepton", leptons | {"charge": -np.sign(leptons["pdg"])})
+            return record.rows(jets, self.could_pass.take(jets["event"]))
+        leptons = record.rows(
+            self.pair, np.isin(np.abs(self.pair["pdg"]), FLAVOURS[per], kind="sort")
+        )
+        return leptons | {"charge": -np.sign(leptons["pdg"])}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Columns by name from ROOT trees and RNTuples and from Parquet files, local or remote."""
 
+import bisect
 import fnmatch
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ Skim = Callable[[Objects, int], Array]
 """From the leptons, in no order, and the number of events to a mask of events."""
 KNOWN_TREES = ("Delphes", "Events", "mini", "analysis")
 SCAN = 100_000
+BATCHES_AT_ONCE = 4
+"""The most batches that one reading of a column serves. This bounds the memory."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,33 @@ class Table:
         raise NotImplementedError
 
     def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """The batches for rising `ranges`."""
-        for start, stop in ranges:
-            yield Batch(self, start, stop, cache(partial(self._read, start, stop)))
+        """The batches for rising `ranges`.
+
+        A file packs each column in blocks, which may hold many batches. So that they are not
+        unpacked again for each, what the next few batches need of a block is kept.
+        """
+        kept: dict[str, tuple[int, ak.Array]] = {}
+
+        def column(start: int, stop: int, farthest: int, name: str) -> ak.Array:
+            first, values = kept.pop(name, (start, ()))
+            if not first <= start < stop <= first + len(values):
+                end = min(self._block_end(name, stop), farthest)
+                first, values = start, self._read(start, end, name)
+            if stop < first + len(values):
+                kept[name] = first, values
+            return values if len(values) == stop - start else values[start - first : stop - first]
+
+        for number, (start, stop) in enumerate(ranges):
+            _, last_stop = ranges[number : number + BATCHES_AT_ONCE][-1]
+            farthest = min(last_stop, start + BATCHES_AT_ONCE * (stop - start + 1))
+            yield Batch(self, start, stop, cache(partial(column, start, stop, farthest)))
 
     def _read(self, start: int, stop: int, name: str) -> ak.Array:
         raise NotImplementedError
+
+    def _block_end(self, name: str, stop: int) -> int:
+        """Where the block of a column ends that holds the entry before `stop`."""
+        return stop
 
     @cached_property
     def probe(self) -> Batch:
@@ -170,6 +194,10 @@ class Root(Table):
         # Leaves are read one by one: whole branches fail on the files of some Delphes cards.
         return self.tree[self._paths[name]].array(entry_start=start, entry_stop=stop)
 
+    def _block_end(self, name: str, stop: int) -> int:
+        """That of its basket. An RNTuple's pages are small."""
+        return _next_of(getattr(self.tree[self._paths[name]], "entry_offsets", []), stop)
+
 
 class Parquet(Table):
     """A Parquet file, read by row groups. A null becomes NaN."""
@@ -191,6 +219,15 @@ class Parquet(Table):
         column = self.file.read_row_groups(groups, [name], use_threads=False)[name]
         offset = start - self._group_starts[first]
         return _without_nulls(column.slice(offset, stop - start).combine_chunks())
+
+    def _block_end(self, name: str, stop: int) -> int:
+        return _next_of(self._group_starts.tolist(), stop)
+
+
+def _next_of(boundaries: list[int], entry: int) -> int:
+    """The first of some rising `boundaries` that is not below `entry`, or else `entry`."""
+    place = bisect.bisect_left(boundaries, entry)
+    return boundaries[place] if place < len(boundaries) else entry
 
 
 def _without_nulls(column: pa.Array) -> ak.Array:

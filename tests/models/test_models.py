@@ -24,7 +24,7 @@ from hwwbell.models.networks import Regressor
 from hwwbell.models.optimisation import Examples, Job, save_pairs
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.reconstruction_training import reconstruction_jobs
-from hwwbell.models.score import PARTS, Score, efficient_direction, part_of
+from hwwbell.models.score import PARTS, Score, basis, efficient_direction, part_of
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings, Optimiser, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics import frames
@@ -266,12 +266,10 @@ def test_no_event_meets_what_was_trained_or_tuned_on_it(data):
     for trained_on, network in enumerate(pair):
         network.targets.mean, network.targets.spread = torch.tensor([trained_on]), torch.zeros(1)
     assert (cross_predict(pair, np.zeros((1000, 1), np.float32), ids)[:, 0] == 1 - fold(ids)).all()
-    score = Score(np.ones((2, 1)), np.array([[[0.0]], [[1.0]]]))
-    functions = [
-        basis._replace(functions=np.ones((len(basis.rows), 1)))
-        for basis in score.basis(np.zeros((1000, 27), np.int16), ids)
-    ]
-    assert (score(functions)[:, 0] == 1 - fold(ids)).all()
+    ratios = np.zeros((1000, 27), np.int16)
+    functions = basis(ratios, np.ones(1)).shape[1]
+    score = Score(np.ones((2, 1)), np.stack([np.zeros((functions, 1)), np.ones((functions, 1))]))
+    assert ((score(ratios, ids)[:, 0] != 0) == 1 - fold(ids)).all()
     assert (part_of(ids) // (PARTS // 2) == 1 - fold(ids)).all() and len(set(part_of(ids))) == PARTS
 
 

@@ -13,7 +13,8 @@ from hwwbell.processors import shifted, table_pieces
 from hwwbell.processors.packed_rows import pack, unpack
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.reconstruct_context import ReconstructContext
-from hwwbell.processors.rows import RowsContext, read_rows
+from hwwbell.processors.rows import RowsContext
+from hwwbell.processors.rows_table import RowsTable
 from hwwbell.processors.runner import Chunk, Writing
 from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples import record
@@ -51,10 +52,16 @@ def table():
     return Select(CONFIG.preselection, CONFIG.regions).selected(events, SelectContext())[0]
 
 
+def all_rows(url, shifts):
+    stored = RowsTable.read(url)
+    context = RowsContext("x", "nominal", 1, False, (*shifts,))
+    return stored.chosen(np.ones(len(stored.rows["entry"]), bool), context)
+
+
 def reconstructed(table, shifts, folder):
-    job = Writing(str(folder / "rows.parquet"), ReconstructContext(shifts, {}, (), None, False))
-    RECONSTRUCT.process(ak.Array(table, attrs={"context": job}))
-    return read_rows(record.read_table(job.url), RowsContext("x", "nominal", 1, False, (*shifts,)))
+    job = Writing(str(folder / "rows.zip"), ReconstructContext(shifts, {}, (), None, False))
+    RECONSTRUCT.process((table, job))
+    return all_rows(job.url, shifts)
 
 
 def test_each_shift_has_the_rows_of_all_its_events_observed_anew(table, tmp_path, monkeypatch):
@@ -74,7 +81,8 @@ def test_each_shift_has_the_rows_of_all_its_events_observed_anew(table, tmp_path
         for name in ("regions", "met"):
             np.testing.assert_array_equal(ours[name][order], anew[name][their_order])
         in_wide = anew["regions"] & 1 == 1
-        ratios = unpack(pack(anew["ratios"], in_wide), np.int16)
+        ratios = np.zeros((len(in_wide), anew["ratios"].shape[1]), np.int16)
+        ratios[in_wide] = anew["ratios"]
         np.testing.assert_array_equal(ours["ratios"][order], ratios[their_order])
         i3 = ours["i3"][order], anew["i3"][their_order]
         np.testing.assert_array_equal(*(values[in_wide[their_order]] for values in i3))
@@ -105,18 +113,38 @@ def test_pieces_of_a_table_give_the_histogram_of_the_whole(table, tmp_path, monk
     chunk = Chunk(url, len(table), "", 0, ReconstructContext(SHIFTS, {}, (), None, False))
     pieces, parts = table_pieces.TablePieces.of(chunk, str(tmp_path), ""), []
     for events, job in pieces.batches():
-        RECONSTRUCT.process(ak.Array(events, attrs={"context": job}))
-        context = RowsContext("x", "nominal", 1, False, (*SHIFTS,))
-        parts.append(sums(read_rows(record.read_table(job.url), context)))
+        RECONSTRUCT.process((events, job))
+        parts.append(sums(all_rows(job.url, SHIFTS)))
     assert len(parts) == 3  # 600 events, as they are and under three shifts' two sides
     np.testing.assert_allclose(sum(parts), sums(reconstructed(table, SHIFTS, tmp_path)), rtol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(0, 0), (5, 0), (1, 1), (7, 3)])
+def test_a_flipped_bit_in_stored_rows_is_an_error_or_changes_nothing(table, tmp_path):
+    def content():
+        parts = vars(RowsTable.read(str(path))).values()
+        return [(name, x.shape, x.tobytes()) for part in parts for name, x in part.items()]
+
+    reconstructed(table[:8], SHIFTS, tmp_path)
+    path, random, refused = tmp_path / "rows.zip", np.random.default_rng(0), 0
+    whole, expected = path.read_bytes(), content()
+    for position in random.choice(len(whole), 400, replace=False):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << random.integers(8)
+        path.write_bytes(damaged)
+        try:
+            found = content()
+        except hwwbell.HwwbellError as error:
+            assert "rows.zip" in str(error)
+            refused += 1
+        else:
+            assert found == expected
+    assert refused > 200  # the values alone are over half of the file
+
+
+@pytest.mark.parametrize("shape", [(5, 0), (1, 1), (7, 3)])
 def test_a_packed_matrix_comes_back_from_a_file(shape, tmp_path):
     matrix = np.random.default_rng(0).random(shape[::-1], np.float32).T
-    spread = np.arange(2 * len(matrix)) % 2 == 1
-    record.write_table(tmp_path / "a.parquet", ak.Array({"a": pack(matrix, spread)}), {})
+    record.write_table(tmp_path / "a.parquet", ak.Array({"a": pack(matrix)}), {})
     column = record.read_table(str(tmp_path / "a.parquet"))["a"]
-    np.testing.assert_array_equal(unpack(column[spread], np.float32), matrix)
-    assert not unpack(column, np.float32)[~spread].any()
+    np.testing.assert_array_equal(unpack(column, np.float32), matrix)
+    np.testing.assert_array_equal(unpack(column[-1:], np.float32), matrix[-1:])

@@ -285,7 +285,7 @@ def test_keys_that_would_do_nothing_are_refused(configured, sample, variation, m
 def test_damaged_cached_tables_are_redone(varied, tmp_path):
     table = dataset(saved(tmp_path / "a.parquet", dileptons(200)), data=True)
     assert varied([table], {})["nominal"] == 200
-    tables = {path: path.read_bytes() for path in tmp_path.glob("cache/*/*.parquet")}
+    tables = {path: path.read_bytes() for path in tmp_path.glob("cache/[sr]*/*")}
     for path, whole in tables.items():
         damaged = bytearray(whole)
         damaged[len(whole) // 4] ^= 0xFF

@@ -217,7 +217,7 @@ def test_only_what_changed_is_redone(analyse, small, tmp_path):
     def state():
         return {
             x: x.stat().st_mtime_ns
-            for x in (*out.glob("cache/*/*.parquet"), *out.glob("cache/filled-*"))
+            for x in (*out.glob("cache/[sr]*/*"), *out.glob("cache/filled-*"))
         }
 
     out, own = tmp_path / "out", shutil.copy(shard("ww"), tmp_path / "ww.parquet")

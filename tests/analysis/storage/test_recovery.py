@@ -21,8 +21,12 @@ from hwwbell.samples.patterns import BUNDLE_FOLDER
 pytestmark = pytest.mark.slow
 
 
-def tables(folder, stage="*"):
-    return {x: x.stat().st_mtime_ns for x in folder.glob(f"cache/{stage}/*.parquet")}
+def tables(folder, stage="[sr]*"):
+    return {
+        x: x.stat().st_mtime_ns
+        for x in folder.glob(f"cache/{stage}/[0-9a-f]*")
+       
+    }
 
 
 def wait_for_tables(folder, count):

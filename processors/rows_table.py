@@ -1,0 +1,106 @@
+"""What the reconstruction stores of a chunk, and the file that holds it.
+
+With 60 shifts an event has dozens of rows, so what they share is stored once. The parts then differ
+in length, which Parquet does not allow. The file is a zip archive of bare arrays, which is also
+several times as quick to read, and has a checksum for each.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwwbell.errors import naming
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.processors.labels import NOMINAL, side_labels
+from hwwbell.processors.rows import Rows, RowsContext
+from hwwbell.processors.runner import Chunk, Metadata
+from hwwbell.samples import record
+from hwwbell.urls import reading, written
+
+__all__ = ["RowsChunk", "RowsTable", "rows_metadata"]
+
+INDEX = "index.json"
+"""The member of an archive that has each array's part, name, type and shape."""
+
+
+@dataclass(frozen=True)
+class RowsTable:
+    """A row for each event that is in any region, and then for each shift that changes one."""
+
+    events: Columns
+    """For each selected event: its `event_id`, `weight`, truth, and the signal's `spin` weights."""
+    rows: Columns
+    """For each row: its event's `entry`, the number of its `shift`, its packed `regions`, its
+    observables, whether it `is_scored`, and what the shift does to its `scale_factors`."""
+    unshifted: Columns
+    """For the rows without a shift, which come first: whether each shift leaves the event
+    `unchanged`, (row, shift); the `factors` on its weight, (row, variation); and `tagged_i3`."""
+    scored: Columns
+    """For the rows that are scored, the `ratios` that a score is made of: (row, ratio)."""
+
+    @property
+    def metadata(self) -> Metadata:
+        """Its `versions` count each event once for each shift under which it is in a region."""
+        unchanged = np.count_nonzero(self.unshifted["unchanged"])
+        return {"versions": len(self.rows["entry"]) + int(unchanged)}
+
+    def chosen(self, keep: Array, context: RowsContext) -> Rows:
+        """The rows in the mask `keep`, each with all of its columns, and in expected events."""
+        columns = record.rows(self.rows, keep)
+        entry, is_scored = columns.pop("entry").astype(np.intp), columns.pop("is_scored")
+        columns["shift"] = columns["shift"].astype(np.intp)
+        columns |= {name: values.take(entry, axis=0) for name, values in self.events.items()}
+        columns["weight"] = columns["weight"] * columns.pop("scale_factors") * context.scale
+
+        unshifted = record.rows(self.unshifted, keep[: len(self.unshifted["factors"])])
+        columns["factors"] = np.hstack([unshifted["unchanged"], unshifted["factors"]])
+        columns["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
+        columns["tagged_i3"][: len(unshifted["tagged_i3"])] = unshifted["tagged_i3"]
+
+        columns["ratios"] = ratios = self.scored["ratios"].compress(keep[self.rows["is_scored"]], 0)
+        if not is_scored.all():
+            columns["ratios"] = np.zeros((len(entry), ratios.shape[1]), ratios.dtype)
+            columns["ratios"][is_scored] = ratios
+        shifts = [NOMINAL, *side_labels(context.shifts)]
+        return Rows(columns, shifts, side_labels(context.reweightings))
+
+    def write(self, url: str) -> None:
+        """Store it, whole or not at all."""
+        index: list[object] = []
+        content = io.BytesIO()  # an archive must seek, which a remote file cannot
+        with zipfile.ZipFile(content, "w") as archive:
+            for part, columns in vars(self).items():
+                for name, values in columns.items():
+                    member = zipfile.ZipInfo(str(len(index)))  # this has no time in it
+                    archive.writestr(member, values.ravel().view(np.uint8).data)
+                    index.append([part, name, values.dtype.str, values.shape])
+            archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index))
+        with written(url) as file:
+            file.write(content.getbuffer())
+
+    @classmethod
+    def read(cls, url: str) -> "RowsTable":
+        """A table that `write` stored. Any damage to it is an error."""
+        parts: dict[str, Columns] = {}
+        with naming(url), reading(url) as file, zipfile.ZipFile(file) as archive:
+            for number, (part, name, dtype, shape) in enumerate(json.loads(archive.read(INDEX))):
+                values = np.frombuffer(archive.read(str(number)), dtype).reshape(shape)
+                parts.setdefault(part, {})[name] = values
+        return cls(**parts)
+
+
+def rows_metadata(url: str) -> Metadata:
+    """That of a stored table, which is checked as a whole."""
+    return RowsTable.read(url).metadata
+
+
+class RowsChunk(Chunk[RowsContext]):
+    """A stored `RowsTable`. Its `rows` are the table's `versions`."""
+
+    def batches(self) -> Iterator[tuple[RowsTable, RowsContext]]:
+        """The one batch that it is."""
+        yield RowsTable.read(self.url), self.context
