@@ -1,9 +1,10 @@
 """The reconstruction on one worker, alone and beside one that is labelled as having a GPU.
 
-    python benchmarks/mixed_pool.py [--repeats 2]
+    python benchmarks/mixed_pool.py [--repeats 5]
 
 The labelled worker has only a core, so at best it halves the networks' time. The other cases are
-the worst: a GPU that is slow to answer, and one that never does. This needs two idle cores.
+the worst: a GPU that is slow to answer, and one that never does. The cases take turns, and each
+figure is the mean ratio of neighbouring runs, with its error. This needs two idle cores.
 """
 
 import argparse
@@ -11,12 +12,14 @@ import asyncio
 import contextlib
 import io
 import logging
+import os
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from distributed import Client, Nanny, Scheduler, SpecCluster
 
 import hwwbell
@@ -29,16 +32,30 @@ from hwwbell.samples.patterns import list_files
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 SAMPLES = {"hww": "hww", "ww": "ww", "ttbar": "ttbar", "ztautau": "ztautau_boosted"}
-DELAYS = {"alone": None, "with a labelled worker": 0, "that answers 0.2 s late": 0.2}
-DELAYS["that never answers"] = 3600
+DELAYS = {
+    "a labelled worker": 0,
+    "one that answers 0.2 s late": 0.2,
+    "one that never does": None,
+}
+JOBS = {"1 draw an event": {}, "16 draws": {"samples": 16}, "`stepwise`": {"stepwise": True}}
 
 
 def answer_late(delay, dask_worker):
+    """Also answer the requests that still wait, so that the next case can make its own."""
+
     async def late(call, rows):
-        await asyncio.sleep(delay)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(ended.wait(), delay)
         return await server.answer(call, rows)
 
-    server, dask_worker.handlers[gpus.NAME] = gpus.Server(), late
+    getattr(dask_worker, "case_ended", asyncio.Event()).set()
+    server, ended = gpus.Server(), asyncio.Event()
+    dask_worker.handlers[gpus.NAME], dask_worker.case_ended = late, ended
+
+
+def keep_to_core(core):
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, {core})
 
 
 def ignore_gpus(is_ignored, dask_worker):
@@ -46,17 +63,30 @@ def ignore_gpus(is_ignored, dask_worker):
     plugin.servers, plugin.last_look = [], float("inf" if is_ignored else "-inf")
 
 
-def seconds(client, config, selected, cache):
-    """By the clock, and of the plain worker's CPU time, which other programs disturb less."""
-
-    def clocks():
-        cpu = client.submit(time.process_time, workers="plain", pure=False).result()
-        return np.array([time.perf_counter(), cpu])
-
+def seconds(client, job, *, alone, delay=0):
+    config, selected, cache = job
+    client.run(ignore_gpus, alone)
+    client.run(answer_late, delay)
     shutil.rmtree(cache / "reconstruct", ignore_errors=True)
-    start = clocks()
+    time.sleep(0.2)  # for the answers to the case before
+    start = time.perf_counter()
     histograms.reconstruct(client, config, selected, cache)
-    return clocks() - start
+    return time.perf_counter() - start
+
+
+def row(client, job, repeats):
+    """The time alone, and how many times as fast each of the mixed pools is."""
+    seconds(client, job, alone=False)  # both workers load the networks
+    alone, mixed = [], []
+    for _ in range(repeats):
+        alone.append(seconds(client, job, alone=True))
+        mixed.append([seconds(client, job, alone=False, delay=x) for x in DELAYS.values()])
+    ratios = np.array(alone)[:, None] / mixed
+    errors = ratios.std(axis=0, ddof=1) / np.sqrt(repeats)
+    speeds = [
+        f"{x:.2f} ± {error:.2f}" for x, error in zip(ratios.mean(axis=0), errors, strict=True)
+    ]
+    return [f"{np.mean(alone):.1f} s", *speeds]
 
 
 def main(repeats):
@@ -65,13 +95,12 @@ def main(repeats):
         for sample, name in SAMPLES.items()
     }
     samples["hww"]["role"] = "signal"
-    config = hwwbell.load_config("clean", samples=samples)
     options = LOOPBACK | {"nthreads": 1, "silence_logs": logging.CRITICAL}
     workers = {
         name: {"cls": Nanny, "options": options | {"resources": resources}}
         for name, resources in {"plain": {}, "labelled": {gpus.GPU: 1}}.items()
     }
-    scheduler, times = {"cls": Scheduler, "options": LOOPBACK | {"dashboard": False}}, {}
+    scheduler, rows = {"cls": Scheduler, "options": LOOPBACK | {"dashboard": False}}, {}
     with (
         tempfile.TemporaryDirectory() as folder,
         SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
@@ -79,20 +108,22 @@ def main(repeats):
         connect(client),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        job = config, select(client, config, list_inputs(config), Path(folder)), Path(folder)
-        seconds(client, *job)  # both workers load the networks
-        for case, delay in DELAYS.items():
-            client.run(ignore_gpus, delay is None)
-            client.run(answer_late, delay)
-            times[case] = np.min([seconds(client, *job) for _ in range(repeats)], axis=0)
-    print("| one worker | seconds | times as fast as alone | the same in its CPU time |")
-    print("|---|---|---|---|")
-    for case, own in times.items():
-        by_clock, by_cpu = times["alone"] / own
-        print(f"| {case} | {own[0]:.1f} | {by_clock:.2f} | {by_cpu:.2f} |")
+        # The plain worker has a core to itself, as it would on a machine of its own.
+        first, second = sorted(os.sched_getaffinity(0))[:2]
+        client.run(keep_to_core, first, workers=[cluster.workers["plain"].worker_address])
+        client.run(keep_to_core, second, workers=[cluster.workers["labelled"].worker_address])
+        keep_to_core(second)
+        for name, settings in JOBS.items():
+            chosen = {"tag": "hww"} | settings
+            config = hwwbell.load_config("clean", samples=samples, reconstruction=chosen)
+            job = config, select(client, config, list_inputs(config), Path(folder)), Path(folder)
+            rows[name] = row(client, job, repeats)
+    print(f"| cDDPM | alone | times as fast with {' | '.join(DELAYS)} |\n{'|---' * 5}|")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=5)
     main(parser.parse_args().repeats)

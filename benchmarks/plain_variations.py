@@ -8,7 +8,6 @@ import awkward as ak
 import correctionlib
 import hist
 import numpy as np
-import vector
 from coffea import processor
 from coffea.analysis_tools import Weights
 from coffea.nanoevents import NanoAODSchema
@@ -17,7 +16,7 @@ from hwwbell.models.densities import density_ratios
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.frames import helicity_decay
+from hwwbell.physics.frames import from_collider, helicity_decay
 from hwwbell.physics.spin_weights import TEMPLATES, spin_components, template_weight
 from hwwbell.samples.formats.flat import CLEANING_PT, IDS_PER_RUN
 
@@ -46,7 +45,7 @@ def template_weights(events):
     parts["mass"] = 0 * parts["pt"]
     leptons = [{x: own[:, i].astype(float) for x, own in parts.items()} for i in range(1, 5)]
     with np.errstate(invalid="ignore"):
-        decay = helicity_decay(*map(vector.MomentumNumpy4D, leptons))
+        decay = helicity_decay(*(from_collider(**lepton) for lepton in leptons))
     spin = spin_components(decay, "isotropic")
     return np.column_stack([template_weight(spin, name) for name in TEMPLATES])
 

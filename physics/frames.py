@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import vector
 
 from hwwbell.physics.arrays import Array
 
@@ -19,11 +18,13 @@ __all__ = [
     "components",
     "decay_of",
     "direction",
+    "from_collider",
     "helicity_decay",
     "momentum",
     "polar_angles",
 ]
 
+BEAM = np.array([[0.0], [0.0], [1.0]])
 Momentum = Any
 """A `vector` array of four-momenta, whose own types do not survive arithmetic."""
 
@@ -46,6 +47,8 @@ class Decay:
 
 def momentum(parts: Array) -> Momentum:
     """Four-vectors from rows of E, px, py and pz."""
+    import vector  # it imports SymPy, which would delay every command
+
     return vector.MomentumNumpy4D(
         dict(zip(("E", "px", "py", "pz"), parts.astype(float).T, strict=True))
     )
@@ -67,28 +70,59 @@ def polar_angles(unit: Array) -> tuple[Array, Array]:
     return unit[..., 2], np.arctan2(unit[..., 1], unit[..., 0])
 
 
-def _unit(vectors: Momentum) -> Array:
-    spatial = components(vectors)[:, 1:]
-    return spatial / np.linalg.norm(spatial, axis=-1, keepdims=True)
+def from_collider(pt: Array, eta: Array, phi: Array, mass: Array | float) -> Array:
+    """E, px, py and pz along the first axis."""
+    pz = pt * np.sinh(eta)
+    energy = np.sqrt(np.maximum(pt**2 + pz**2 + mass * np.abs(mass), 0))
+    return np.stack([energy, pt * np.cos(phi), pt * np.sin(phi), pz])
+
+
+def _dot(first: Array, second: Array) -> Array:
+    return np.einsum("ie,ie->e", first, second)
+
+
+def _unit(spatial: Array) -> Array:
+    return spatial / np.sqrt(_dot(spatial, spatial))
+
+
+def _mass(system: Array) -> Array:
+    return np.sqrt(system[0] ** 2 - _dot(system[1:], system[1:]))
+
+
+def _seen_from(frame: Array, particle: Array) -> Array:
+    """A `particle` (e, q) in the rest frame of a system (E, p) of mass m:
+
+    e' = (E e - p.q) / m,    q' = q - p (e + e') / (E + m).
+
+    Written out, this is several times as fast as `vector`'s boost.
+    """
+    mass = _mass(frame)
+    energy = (frame[0] * particle[0] - _dot(frame[1:], particle[1:])) / mass
+    boosted = particle - frame * ((particle[0] + energy) / (frame[0] + mass))
+    boosted[0] = energy
+    return boosted
 
 
 def helicity_decay(
-    lepton_plus: Momentum, neutrino_plus: Momentum, lepton_minus: Momentum, neutrino_minus: Momentum
+    lepton_plus: Array, neutrino_plus: Array, lepton_minus: Array, neutrino_minus: Array
 ) -> Decay:
-    """The decay angles and masses, from the four momenta in the laboratory in float64."""
-    leptons = lepton_plus.to_xyzt(), lepton_minus.to_xyzt()
-    parents = leptons[0] + neutrino_plus.to_xyzt(), leptons[1] + neutrino_minus.to_xyzt()
+    """The decay angles and masses, from the four momenta in the laboratory.
+
+    Each is E, px, py and pz in float64: (4, events).
+    """
+    parents = lepton_plus + neutrino_plus, lepton_minus + neutrino_minus
     total = parents[0] + parents[1]
-    boosted = [parent.boostCM_of_p4(total) for parent in parents]
-    k = _unit(boosted[0])
-    r = np.array([0.0, 0.0, 1.0]) - k[:, 2:] * k
-    r /= np.linalg.norm(r, axis=-1, keepdims=True)
-    axes = np.stack([np.cross(r, k), r, k], axis=1)
-    plus, minus = (
-        np.einsum("eij,ej->ei", axes, _unit(lepton.boostCM_of_p4(total).boostCM_of_p4(parent)))
-        for lepton, parent in zip(leptons, boosted, strict=True)
-    )
-    return Decay(plus, minus, *(np.asarray(system.mass) for system in (*parents, total)))
+    boosted = [_seen_from(total, parent) for parent in parents]
+    k = _unit(boosted[0][1:])
+    r = _unit(BEAM - k[2] * k)
+    axes = np.cross(r, k, axis=0), r, k
+
+    def along_axes(lepton: Array, parent: Array) -> Array:
+        unit = _unit(_seen_from(parent, _seen_from(total, lepton))[1:])
+        return np.column_stack([_dot(axis, unit) for axis in axes])
+
+    plus, minus = along_axes(lepton_plus, boosted[0]), along_axes(lepton_minus, boosted[1])
+    return Decay(plus, minus, *map(_mass, (*parents, total)))
 
 
 def decay_of(leptons: Array, neutrinos: Array) -> Decay:
@@ -98,4 +132,5 @@ def decay_of(leptons: Array, neutrinos: Array) -> Decay:
     """
     neutrinos = neutrinos.astype(float)
     neutrinos[..., 0] = np.maximum(neutrinos[..., 0], np.linalg.norm(neutrinos[..., 1:], axis=-1))
-    return helicity_decay(*(momentum(x[:, i]) for i in (0, 1) for x in (leptons, neutrinos)))
+    four = (each[:, parent].T for parent in (0, 1) for each in (leptons, neutrinos))
+    return helicity_decay(*(np.ascontiguousarray(each, float) for each in four))

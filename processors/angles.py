@@ -6,7 +6,6 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-import vector
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models.cards import out_of_range, refuse_if_many
@@ -55,6 +54,8 @@ def event_angles(
 
 def _with_record_fields(events: ak.Array) -> ak.Array:
     """`events` with the vectors in `leptons` and `met` also under the record's names."""
+    import vector  # it imports SymPy, which files do without
+
     leptons, met = vector.Array(events["leptons"]), vector.Array(events["met"])
     labels = [name for name in ("pdg", "pdgId") if name in leptons.fields]
     if not labels:

@@ -31,9 +31,6 @@ __all__ = ["Cluster", "connect", "local_client"]
 Cluster = Client | str | Path | None
 """A Dask client, a scheduler's address, or a YAML file that describes a batch queue."""
 
-# Dask has glibc hand every freed array back to the kernel, which then costs a third of the run in
-# page faults.
-KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
 # Nobody reads the profiles and monitors of a cluster without a dashboard, and each process would
 # spend some percent of a core on them.
 WITHOUT_MONITORS = {
@@ -105,9 +102,8 @@ def local_client(workers: int | None = None) -> Iterator[Client]:
 
     Each GPU gets a further worker.
     """
-    key, environment = "distributed.nanny.pre-spawn-environ", dict(os.environ)
+    environment = dict(os.environ)
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set({key: dask.config.get(key) | KEEP_FREED_MEMORY}))
         stack.enter_context(dask.config.set(WITHOUT_MONITORS))
         with _shielded_from_ctrl_c():
             cluster = LocalCluster(

@@ -1,17 +1,17 @@
 """Share the rows of one call of the networks between this worker and a GPU's.
 
 The worker lends the GPU the last rows, and works on the first. If the answer has not come by then,
-it goes on into the lent ones, a slice at a time. So it is not held up by a GPU that is busy, slow
-or gone.
+it goes on into the lent ones, a slice at a time. It never waits, so it is not held up by a GPU that
+is busy, slow or gone.
 """
 
-import math
+import bisect
 import pickle
 import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,13 +23,17 @@ from hwwbell.physics.event_random import fold
 
 __all__ = ["Pace", "share_rows", "with_gpus"]
 
-SLICE = 4096
-"""In events. It is a whole number of the networks' batches, so no padding is added."""
-DRAWS_PER_SLICE = 8 * SLICE
-"""With several draws of each event, a slice is not; so many keep the padding small."""
-HOPE = 0.6
+SMALLEST_SLICE = 1024
+"""In draws. Slices are this times a power of two, and so whole batches of the networks."""
+SLICE_SECONDS = 0.004
+"""A slice is at least so much work, which hides the cost of starting it."""
 WORTH_ASKING = 0.01
 """Seconds of work. A request costs the asking worker one or two milliseconds."""
+WORTH_SENDING = 1.5e-6
+"""Seconds of work for each event. Sending an event and taking it back costs a quarter of that."""
+MARGIN = 1.15
+"""The GPU is reckoned so much slower than it was, as an answer that is just late is of no use."""
+HOPE = 0.8
 
 
 @dataclass
@@ -37,82 +41,74 @@ class Pace:
     """What a thread has learned of one kind of call."""
 
     here: float | None = None
-    """Seconds for a row on this worker."""
-    there: float | None = None
+    """Seconds for an event on this worker."""
+    there: float = 0.0
     """The same on a GPU, with the way there and back and the wait for other workers' rows."""
     request: Future | None = None
     """The last request. There is one at a time, so none pile up at a GPU that lags."""
 
-    def is_free(self) -> bool:
-        """Whether another request may be sent."""
-        return self.request is None or self.request.done()
+    def events_to_lend(self, events: int, least: int) -> int:
+        """How many of the `events` a GPU finishes while this worker does the rest.
 
-    def own_share(self) -> float:
-        """The share of the rows to keep, for both sides to finish together."""
-        return self.there / (self.here + self.there) if self.here and self.there else 0.5
+        That is 0 unless each side gets at `least` so many, and there is a gain. A GPU that is
+        passed over is thought a little better of: it may have been slow only once, as when it
+        loaded its networks, and would otherwise never be timed again.
+        """
+        is_busy = self.request is not None and not self.request.done()
+        if is_busy or self.here is None or self.here < WORTH_SENDING:
+            return 0
+        lent = min(int(events * self.here / (self.here + MARGIN * self.there)), events - least)
+        if lent >= least and lent * self.here >= WORTH_ASKING:
+            return lent
+        self.there *= HOPE
+        return 0
 
-    def is_worth_asking(self, rows: int) -> bool:
-        """Whether so many rows take much longer here than a request does."""
-        return rows > 0 and (self.here is None or self.here * rows >= WORTH_ASKING)
+    def slice_size(self, draws: int) -> int:
+        """The events in a slice, if each has so many `draws`."""
+        size = SMALLEST_SLICE
+        while size < draws or size / draws * (self.here or SLICE_SECONDS) < SLICE_SECONDS:
+            size *= 2
+        return size // draws
 
-    def timed_here(self, compute: Callable[[], Array]) -> Array:
-        """The result of `compute`, whose time is noted."""
+    def timed_here(self, compute: Callable[[], Array], draws: int) -> Array:
+        """The result of `compute`. Its time is noted, unless that was mostly spent on padding."""
         start, outputs = time.perf_counter(), compute()
-        if len(outputs):
+        if len(outputs) * draws >= SMALLEST_SLICE:
             self.here = (time.perf_counter() - start) / len(outputs)
         return outputs
 
-    def hope(self, *, used_here: bool, used_there: bool) -> None:
-        """Think better of a side that got no rows. It may have been slow only once, as when it
-        loaded its networks, and would otherwise never be timed again."""
-        if self.here and not used_here:
-            self.here *= HOPE
-        if self.there and not used_there:
-            self.there *= HOPE
+    def asked(self, request: Future, events: int) -> Future:
+        """The `request` for so many events, whose time will be noted."""
 
+        def note_time(answer: Future) -> None:
+            self.there = (time.perf_counter() - start) / events
 
-def _lend(ask: Callable[[slice], Future], rows: slice, pace: Pace) -> Future:
-    def note_time(answer: Future) -> None:
-        pace.there = (time.perf_counter() - start) / (rows.stop - rows.start)
-
-    start, pace.request = time.perf_counter(), ask(rows)
-    pace.request.add_done_callback(note_time)
-    return pace.request
+        start, self.request = time.perf_counter(), request
+        request.add_done_callback(note_time)
+        return request
 
 
 def share_rows(
-    slices: list[slice],
-    compute: Callable[[slice], Array],
-    ask: Callable[[slice], Future],
-    pace: Pace,
+    edges: list[int], lent: int, compute: Callable[[slice], Array], ask: Callable[[slice], Future]
 ) -> Array:
-    """The outputs for all `slices`, which follow each other, from `compute` or from `ask`."""
-    starts, end = [each.start for each in slices] + [slices[-1].stop], len(slices)
-    parts: list[Array] = []
+    """The outputs for all rows, up to `lent` of them from `ask` and the others from `compute`.
 
-    def work(first: int, last: int) -> int:
-        parts.append(pace.timed_here(lambda: compute(slice(starts[first], starts[last]))))
-        return last
+    `edges` cut the rows into slices. The first slice is never lent.
+    """
+    last = len(edges) - 1
+    done = first_lent = max(bisect.bisect_left(edges, edges[last] - lent), 1)
+    if first_lent == last:
+        return compute(slice(edges[last]))
 
-    first_lent = math.floor(pace.own_share() * end + 0.5)
-    lent = slice(starts[first_lent], starts[end])
-    if not (pace.is_free() and pace.is_worth_asking(lent.stop - lent.start)):
-        work(0, end)
-        pace.hope(used_here=True, used_there=False)
-        return parts[0]
-
-    answer, done = _lend(ask, lent, pace), 0
-    if first_lent:
-        done = work(0, first_lent)
-    elif pace.there:  # the GPU has been doing all this in less time than half a slice takes here
-        wait([answer], 2 * pace.there * (lent.stop - lent.start))
-    while done < end and not answer.done():
-        done = work(done, done + 1)
-    pace.hope(used_here=done > 0, used_there=True)
-    if done < end and answer.exception():
-        work(done, end)
-    elif done < end:
-        parts.append(answer.result()[starts[done] - lent.start :])
+    answer = ask(slice(edges[first_lent], edges[last]))
+    parts = [compute(slice(edges[first_lent]))]
+    while done < last and not answer.done():
+        parts.append(compute(slice(edges[done], edges[done + 1])))
+        done += 1
+    if done < last and answer.exception():
+        parts.append(compute(slice(edges[done], edges[last])))
+    elif done < last:
+        parts.append(answer.result()[edges[done] - edges[first_lent] :])
     return np.concatenate(parts)
 
 
@@ -139,18 +135,25 @@ def with_gpus(
         return forward(models, *arrays)
     call = pickle.dumps((forward, url or str(models)))
     pace = vars(_threads).setdefault("paces", {}).setdefault(call, Pace())
-    if not (pace.is_free() and pace.is_worth_asking(len(arrays[0]))):
-        return pace.timed_here(lambda: forward(models, *arrays))
+
+    def here(own: Sequence[Array]) -> Array:
+        return pace.timed_here(lambda: forward(models, *own), draws)
+
+    events, step = len(arrays[0]), pace.slice_size(draws)
+    if not (lent := pace.events_to_lend(events, step)):
+        return here(arrays)
+
+    def taken(rows: slice) -> list[Array]:
+        return [each.take(order[rows], axis=0) for each in arrays]
 
     # Each fold has its own network, so a slice that mixed them would be padded twice.
-    folds, step = fold(arrays[0]), SLICE if draws == 1 else math.ceil(DRAWS_PER_SLICE / draws)
+    folds = fold(arrays[0])
     order, second_fold = np.argsort(folds, kind="stable"), np.count_nonzero(folds == 0)
-    starts = [*range(0, second_fold, step), *range(second_fold, len(order), step)]
     by_fold = share_rows(
-        [slice(*ends) for ends in zip(starts, [*starts[1:], len(order)], strict=True)],
-        lambda rows: forward(models, *(each[order[rows]] for each in arrays)),
-        lambda rows: gpus.ask(call, [each[order[rows]] for each in arrays]),
-        pace,
+        [*range(0, second_fold, step), *range(second_fold, events, step), events],
+        lent,
+        compute=lambda rows: here(taken(rows)),
+        ask=lambda rows: pace.asked(gpus.ask(call, taken(rows)), rows.stop - rows.start),
     )
     outputs = np.empty_like(by_fold)
     outputs[order] = by_fold

@@ -17,6 +17,7 @@ from distributed import Client, Future, WorkerPlugin
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
 from hwwbell.processors.gpus import GPU, Gpus, this_process
+from hwwbell.processors.memory import keep_freed_memory
 from hwwbell.urls import exists, remove, written
 
 __all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "on_gpus", "prepared", "share"]
@@ -35,7 +36,7 @@ class Setup(WorkerPlugin):
         self.driver = this_process()
 
     async def setup(self, worker: Any) -> None:
-        """Label a worker without a GPU, and limit its libraries' threads."""
+        """Label a worker without a GPU, limit its libraries' threads, and keep its memory."""
         if not worker.state.total_resources.get(GPU):
             await worker.set_resources(**{CPU: worker.state.nthreads})
         if self.driver == this_process():  # the user's own process stays as it is
@@ -49,6 +50,7 @@ class Setup(WorkerPlugin):
         os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")})
         threadpool_limits(1)
         pyarrow.set_cpu_count(1)
+        keep_freed_memory()
         # Opening a ROOT tree makes a million small objects, and collecting them costs a quarter.
         gc.set_threshold(max(gc.get_threshold()[0], OBJECTS_BETWEEN_COLLECTIONS))
         if "torch" in sys.modules:

@@ -15,13 +15,12 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import vector
 
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects, falling_pt_order
-from hwwbell.physics.frames import Decay, components, helicity_decay
+from hwwbell.physics.frames import Decay, from_collider, helicity_decay
 from hwwbell.physics.variations import Simulated
 from hwwbell.urls import reading, written
 
@@ -264,9 +263,8 @@ def simulated(events: ak.Array) -> Simulated:
     )
 
 
-def _true_momentum(events: ak.Array, name: str) -> vector.MomentumNumpy4D:
-    parts = {x: flat(events[f"true_{name}_{x}"]).astype(np.float64) for x in MOMENTUM}
-    return vector.MomentumNumpy4D(parts)
+def _true_momentum(events: ak.Array, name: str) -> Array:
+    return from_collider(*(flat(events[f"true_{name}_{x}"]).astype(np.float64) for x in MOMENTUM))
 
 
 def true_decay(events: ak.Array) -> Decay:
@@ -277,7 +275,7 @@ def true_decay(events: ak.Array) -> Decay:
 
 def true_momenta(events: ak.Array) -> Array:
     """E, px, py and pz by parent (+, -) and particle (lepton, neutrino): (events, 2, 2, 4)."""
-    momenta = [components(_true_momentum(events, name)) for name in TRUTH_LEPTONS]
+    momenta = [_true_momentum(events, name).T for name in TRUTH_LEPTONS]
     return np.stack(momenta, axis=1).reshape(-1, 2, 2, 4)
 
 

@@ -22,6 +22,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.processors.angles import as_record, event_angles
+from hwwbell.processors.memory import keep_freed_memory
 from hwwbell.processors.placement import check_placement
 from hwwbell.samples.checks import check_events
 from hwwbell.samples.formats.settings import Reading
@@ -50,8 +51,8 @@ class Effort:
 
 
 STEPWISE, IN_ONE_STEP = Effort(100_000, 400_000), Effort(500_000, 20_000_000)
-EVENTS_PER_CLUSTER = 2_000_000
-"""Beyond this, the one thread that reads the files holds the others up."""
+EVENTS_PER_CLUSTER = 5_000_000
+"""Threads wait for each other as they read. Beyond this, that costs more than starting workers."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class Reconstructor:
         """Give each of torch's cores whole batches. Sharing one small matrix product gains less."""
         import torch
 
+        keep_freed_memory()
         cores = torch.get_num_threads()
         with ExitStack() as stack:
             stack.callback(torch.set_num_threads, cores)
@@ -174,8 +176,11 @@ def _angles(batch: Batch, settings: Reconstruction, models: Path, card: dict[str
 
 
 def _file_batches(source: Source, ranges: Ranges, is_here: bool) -> Iterator[Batch]:
-    """Text can only be read from its start, so it is read here once, and sent to the workers."""
-    if is_here or source.is_sequential:
+    """The batches, which are read here if that spares opening the file for each.
+
+    Text can only be read from its start, so it is always read here, and sent to the workers.
+    """
+    if source.is_sequential or (is_here and len(ranges) > 1):
         for entries, events in zip(ranges, _read(source, ranges), strict=True):
             yield Batch(source, entries, events)
     else:

@@ -43,7 +43,7 @@ def decays(rho, tries, seed, higgs_pt=30.0):
     drawn = random.choice(len(heavy), tries, p=probability)
     bosons = two_bodies(higgs, *random.permuted([heavy[drawn], light[drawn]], axis=0), random)
     four = [lepton for boson in bosons for lepton in two_bodies(boson, 0, 0, random)]
-    decay = frames.helicity_decay(*four)
+    decay = frames.helicity_decay(*(frames.components(each).T for each in four))
     density = states.decay_density(rho, decay)
     kept = random.uniform(0, density.max(), tries) < density
     momenta = np.stack([frames.components(lepton) for lepton in four], axis=1)

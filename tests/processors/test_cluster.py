@@ -40,7 +40,10 @@ def cluster_of(**workers):
 
 def test_the_gpu_worker_gets_rows_for_the_networks_and_no_task(small, learned, tmp_path):
     def count_rows():
-        from hwwbell.processors import gpus
+        from hwwbell.processors import gpus, sharing
+
+        # So little work would otherwise not be worth lending.
+        sharing.WORTH_ASKING = sharing.WORTH_SENDING = sharing.SLICE_SECONDS = 0
 
         def counting(call, requests):
             answers = together(call, requests)

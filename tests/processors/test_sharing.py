@@ -1,7 +1,6 @@
 """Rows for the networks are shared with a GPU's worker, which joins those of many chunks."""
 
 import asyncio
-import itertools
 import pickle
 import threading
 import time
@@ -16,7 +15,7 @@ from hwwbell.processors.gpus import Gpus, Server
 from hwwbell.processors.sharing import Pace, share_rows, with_gpus
 
 ROWS = np.arange(103)
-SLICES = [slice(*ends) for ends in itertools.pairwise([*range(0, 100, 5), len(ROWS)])]
+EDGES = [*range(0, 100, 5), len(ROWS)]
 
 
 class Both:
@@ -40,49 +39,53 @@ class Both:
 
     def ask(self, rows):
         assert not self.due, "one request at a time"
-        self.due, self.requests = [self.delay(), rows, answer := Future()], self.requests + 1
+        self.due, self.requests = [self.delay, rows, answer := Future()], self.requests + 1
         self._answer()
         return answer
 
-    def share(self, pace):
-        np.testing.assert_array_equal(share_rows(SLICES, self.compute, self.ask, pace), -ROWS)
+    def share(self, lent):
+        np.testing.assert_array_equal(share_rows(EDGES, lent, self.compute, self.ask), -ROWS)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_every_row_comes_back_in_place_whenever_the_gpu_answers(seed):
     random = np.random.default_rng(seed)
-    both = Both(lambda: random.choice([0, 1, 3, 12, 30]), fails=seed % 5 == 0)
-    pace = Pace()
-    for call in range(1, 6):
-        pace.here, pace.there = 1e-3, 10 ** random.uniform(-5, -2)
-        both.share(pace)
-        assert both.rows_here <= call * len(ROWS)
+    both = Both(random.choice([0, 1, 3, 12, np.inf]), fails=seed % 5 == 0)
+    both.share(random.integers(len(ROWS) + 1))
+    assert both.rows_here <= len(ROWS)
 
 
 def test_a_gpu_that_never_answers_is_asked_once_and_not_waited_for():
-    both, pace = Both(lambda: np.inf), Pace()
-    both.share(pace)
-    both.share(pace)
-    assert (both.requests, both.rows_here) == (1, 2 * len(ROWS))
+    both, pace = Both(np.inf), Pace(here=1)
+    both.share(pace.events_to_lend(len(ROWS), 5))
+    assert (both.requests, both.rows_here) == (1, len(ROWS))
+    pace.asked(both.due[-1], 50)
+    assert pace.events_to_lend(len(ROWS), 5) == 0
 
 
-def test_a_fast_gpu_gets_all_rows_and_one_that_was_slow_gets_another_try():
-    both = Both(lambda: 0)
-    both.share(Pace(here=1, there=1e-3))
-    assert (both.requests, both.rows_here) == (1, 0)
+def test_a_fast_gpu_gets_all_but_a_slice_and_one_that_was_slow_gets_another_try():
+    both = Both(0)
+    both.share(Pace(here=1, there=1e-3).events_to_lend(len(ROWS), 5))
+    assert (both.requests, both.rows_here) == (1, 5)
 
-    pace, requests = Pace(there=1000), []
-    for _ in range(20):
-        pace.here = 1
-        both.share(pace)
-        requests.append(both.requests)
-    assert requests[0] == 1 < requests[-1]
+    pace = Pace(here=1, there=1000)
+    lent = [pace.events_to_lend(len(ROWS), 5) for _ in range(30)]
+    assert lent[0] == 0 < lent[-1]
+
+
+def test_a_gpu_of_the_workers_own_speed_gets_a_little_under_half():
+    assert 400 < Pace(here=1e-3, there=1e-3).events_to_lend(1000, 5) < 500
 
 
 def test_little_work_is_not_lent():
-    both = Both(lambda: 0)
-    both.share(Pace(here=1e-6, there=1e-9))
-    assert both.requests == 0
+    assert Pace(here=1e-5).events_to_lend(500, 5) == 0  # 5 ms in all
+    assert Pace(here=1e-7).events_to_lend(10**7, 5) == 0  # less than sending the rows takes
+
+
+def test_a_call_that_is_mostly_padding_does_not_make_the_worker_seem_slow():
+    pace = Pace(here=1e-6)
+    pace.timed_here(lambda: time.sleep(0.001) or np.zeros(3), draws=1)
+    assert pace.here == 1e-6
 
 
 def scaled(models, event_id, values):
@@ -125,7 +128,9 @@ def doubled(fails_on_gpu, models, event_id):
 
 def test_on_a_cluster_the_gpu_helps_until_it_fails_and_is_named(monkeypatch):
     def task(fails_on_gpu):
-        return with_gpus(partial(doubled, fails_on_gpu), "models", np.arange(20_000))
+        call = partial(with_gpus, partial(doubled, fails_on_gpu), "models", np.arange(20_000))
+        call()  # this tells the worker how slow it is
+        return call()
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}

@@ -22,11 +22,7 @@ pytestmark = pytest.mark.slow
 
 
 def tables(folder, stage="[sr]*"):
-    return {
-        x: x.stat().st_mtime_ns
-        for x in folder.glob(f"cache/{stage}/[0-9a-f]*")
-       
-    }
+    return {x: x.stat().st_mtime_ns for x in folder.glob(f"cache/{stage}/[0-9a-f]*")}
 
 
 def wait_for_tables(folder, count):
