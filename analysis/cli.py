@@ -109,7 +109,9 @@ def reconstruct(
     output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
     reading: ReadingFile = None,
     method: Annotated[str, typer.Option(help="cddpm, regression or analytic.")] = "cddpm",
-    model: Annotated[str | None, typer.Option(help="A folder from `train`, or bundled.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A folder from `train`, bundled or bundled_with_pile_up.")
+    ] = None,
     process: Annotated[str | None, typer.Option(help="A true process tag, for closure.")] = None,
     samples: Annotated[int, typer.Option(help="Posterior samples per event.")] = 1,
     precision: Annotated[str, typer.Option(help="float32, bfloat16 or fastest.")] = "float32",

@@ -1,6 +1,7 @@
 """Model files: tensors in safetensors, with a JSON card that says what they are."""
 
 import atexit
+import difflib
 import functools
 import json
 import shutil
@@ -18,6 +19,7 @@ from hwwbell.urls import listing, reading
 
 __all__ = [
     "BUNDLED_MODELS",
+    "BUNDLED_NAMES",
     "PILE_UP_MODELS",
     "card_of",
     "file_hash",
@@ -35,6 +37,8 @@ BUNDLED_MODELS = Path(__file__).parent / "trained"
 """For Delphes' ATLAS card as it is."""
 PILE_UP_MODELS = Path(__file__).parent / "trained_with_pile_up"
 """For the samples and the detector of the configuration `default`."""
+BUNDLED_NAMES = {"bundled": BUNDLED_MODELS, "bundled_with_pile_up": PILE_UP_MODELS}
+"""What users write for those folders."""
 BLANK_CHECKSUM = "?" * 64
 """A file cannot hold its own checksum, so that is taken with this in its place."""
 
@@ -107,7 +111,9 @@ def read_card(path: Path) -> dict[str, Any]:
     """The card of a model that is whole. This needs no torch. A JSON model is all card."""
     with naming(path):
         if not path.exists():
-            raise HwwbellError("no such file; `hwwbell train` makes it")
+            meant = difflib.get_close_matches(path.parent.name.lower(), BUNDLED_NAMES, 1, 0.8)
+            hint = f". Or did you mean the models '{meant[0]}'?" if meant else ""
+            raise HwwbellError(f"no such file; `hwwbell train` makes it{hint}")
         content = path.read_bytes()
         try:
             if path.suffix == ".json":

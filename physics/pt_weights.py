@@ -12,6 +12,9 @@ __all__ = ["PtWeights"]
 
 Momentum = Annotated[float, pydantic.Field(ge=0, le=10_000)]
 Factor = Annotated[float, pydantic.Field(gt=0, le=100)]
+LOWEST_LAST_POINT, HIGHEST_FIRST_POINT = 5.0, 2000.0
+"""In GeV. Points outside these would leave nearly all events with one and the same factor."""
+HIGHEST_LEAST_FACTOR = 5.0
 
 
 class PtWeights(Settings):
@@ -31,6 +34,22 @@ class PtWeights(Settings):
             raise ValueError("needs one 'factor' for each 'true_pt'")
         if np.any(np.diff(self.true_pt) <= 0):
             raise ValueError("'true_pt' must rise")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _has_plausible_units(self) -> Self:
+        first_above_zero, last = min(pt for pt in self.true_pt if pt > 0), self.true_pt[-1]
+        if last < LOWEST_LAST_POINT:
+            raise ValueError(f"'true_pt' ends at {last:g} GeV: is it in TeV?")
+        if first_above_zero >= HIGHEST_FIRST_POINT:
+            raise ValueError(
+                f"'true_pt' has no point before {first_above_zero:g} GeV: is it in MeV?"
+            )
+        if min(self.factor) > HIGHEST_LEAST_FACTOR:
+            raise ValueError(
+                f"every 'factor' is above {HIGHEST_LEAST_FACTOR:g}: are they in percent? "
+                "A change of the rate alone belongs in the dataset's 'scale'"
+            )
         return self
 
     def at(self, pt: Array) -> Array:

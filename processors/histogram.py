@@ -97,23 +97,25 @@ class Histogram(Processor):
         """Histogram one chunk."""
         (table, context), histograms = batch, {}
         for position, region in enumerate(self.regions):
-            rows = table.chosen(in_any(table.rows["regions"], [position]), context)
-            for name, histogram in self._fill_region(region, rows).items():
-                histograms[f"{name}/{context.sample}/{context.label}"] = histogram
+            channels = {name: own for name, own in self.channels.items() if own.region == region}
+            inside = in_any(table.rows["regions"], [position])
+            if inside.any():
+                is_scored = any(own.score for own in channels.values())
+                rows = table.chosen(inside, context, with_ratios=is_scored)
+                for name, histogram in _filled(channels, rows).items():
+                    histograms[f"{name}/{context.sample}/{context.label}"] = histogram
         return histograms
 
-    def _fill_region(self, region: str, rows: Rows) -> dict[str, Summed]:
-        """The histogram of each of a region's channels."""
-        if not len(rows):
-            return {}
-        channels = {name: own for name, own in self.channels.items() if own.region == region}
-        scores = {name: own.score for name, own in channels.items() if own.score}
-        bins = dict(zip(scores, _score_bins(list(scores.values()), rows), strict=True))
-        weights = rows.templates()
-        return {
-            name: _summed(own, rows, bins[name] if own.score else own.cells(rows), weights)
-            for name, own in channels.items()
-        }
+
+def _filled(channels: dict[str, Binned], rows: Rows) -> dict[str, Summed]:
+    """The histogram of each of one region's `channels`."""
+    scores = {name: own.score for name, own in channels.items() if own.score}
+    bins = dict(zip(scores, _score_bins(list(scores.values()), rows), strict=True))
+    weights = rows.templates()
+    return {
+        name: _summed(own, rows, bins[name] if own.score else own.cells(rows), weights)
+        for name, own in channels.items()
+    }
 
 
 def _score_bins(scores: list[BinnedScore], rows: Rows) -> list[Array]:

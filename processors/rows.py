@@ -12,7 +12,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.couplings import COUPLING_TEMPLATES
 from hwwbell.physics.event_random import quarter
 from hwwbell.physics.separable_states import POLARISATIONS, MassGrid
-from hwwbell.physics.spin_weights import TEMPLATES, template_weight
+from hwwbell.physics.spin_weights import COMPONENTS, TEMPLATES, template_weight
 from hwwbell.processors.regions import in_any
 from hwwbell.samples import record
 
@@ -22,6 +22,8 @@ ALL = "all"
 """The one template of a sample that is not the signal."""
 QUARTERS = ("quarter_0", "quarter_1", "quarter_2", "quarter_3")
 """Further 'variations': four independent parts of the events, each scaled up to the whole."""
+IN_TEMPLATE = np.column_stack([template_weight(np.eye(len(COMPONENTS)), x) for x in TEMPLATES])
+"""What each spin component counts in each of the signal's templates."""
 
 
 def _blocks(start: int, stop: int) -> list[slice]:
@@ -66,8 +68,13 @@ class Rows:
 
     def __getitem__(self, keep: Array) -> "Rows":
         columns = dict(self.columns)
-        factors = columns.pop("factors")[keep[: self.unshifted]]
+        factors = columns.pop("factors").compress(keep[: self.unshifted], axis=0)
         return replace(self, columns=record.rows(columns, keep) | {"factors": factors})
+
+    def unvaried(self) -> "Rows":
+        """The rows without a detector shift, and with no other variation than the quarters."""
+        columns = {name: values[: self.unshifted] for name, values in self.columns.items()}
+        return Rows(columns | {"factors": columns["factors"][:, :0]}, self.shifts[:1], [])
 
     @classmethod
     def joined(cls, parts: "list[Rows]") -> "Rows":
@@ -120,10 +127,10 @@ class Rows:
         weight = self.columns["weight"][:, None]
         if not self.is_signal:
             return weight
-        shares = [template_weight(self.columns["spin"], name) for name in TEMPLATES]
+        shares = self.columns["spin"] @ IN_TEMPLATE
         if "couplings" in self.columns:
-            shares.append(self.columns["couplings"])
-        return weight * np.column_stack(shares)
+            shares = np.hstack([shares, self.columns["couplings"]])
+        return weight * shares
 
     def populations(self, grid: MassGrid) -> tuple[Array, Array]:
         """Each row's cell of the true W masses, and its expected events in each polarisation."""

@@ -5,11 +5,12 @@ in length, which Parquet does not allow. The file is a zip archive of bare array
 several times as quick to read, and has a checksum for each.
 """
 
-import io
 import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class RowsTable:
         unchanged = np.count_nonzero(self.unshifted["unchanged"])
         return {"versions": len(self.rows["entry"]) + int(unchanged)}
 
-    def chosen(self, keep: Array, context: RowsContext) -> Rows:
+    def chosen(self, keep: Array, context: RowsContext, *, with_ratios: bool = True) -> Rows:
         """The rows in the mask `keep`, each with all of its columns, and in expected events."""
         columns = record.rows(self.rows, keep)
         entry, is_scored = columns.pop("entry").astype(np.intp), columns.pop("is_scored")
@@ -60,27 +61,33 @@ class RowsTable:
         columns["factors"] = np.hstack([unshifted["unchanged"], unshifted["factors"]])
         columns["tagged_i3"] = np.full(len(entry), np.nan, np.float32)
         columns["tagged_i3"][: len(unshifted["tagged_i3"])] = unshifted["tagged_i3"]
-
-        columns["ratios"] = ratios = self.scored["ratios"].compress(keep[self.rows["is_scored"]], 0)
-        if not is_scored.all():
-            columns["ratios"] = np.zeros((len(entry), ratios.shape[1]), ratios.dtype)
-            columns["ratios"][is_scored] = ratios
+        if with_ratios:
+            columns["ratios"] = self._ratios(keep, is_scored)
         shifts = [NOMINAL, *side_labels(context.shifts)]
         return Rows(columns, shifts, side_labels(context.reweightings))
+
+    def _ratios(self, keep: Array, is_scored: Array) -> Array:
+        """Those of the rows in the mask `keep`, with zeros where a row is not scored."""
+        stored = record.rows(self.scored, keep.compress(self.rows["is_scored"]))["ratios"]
+        if is_scored.all():
+            return stored
+        ratios = np.zeros((len(is_scored), stored.shape[1]), stored.dtype)
+        ratios[is_scored] = stored
+        return ratios
 
     def write(self, url: str) -> None:
         """Store it, whole or not at all."""
         index: list[object] = []
-        content = io.BytesIO()  # an archive must seek, which a remote file cannot
-        with zipfile.ZipFile(content, "w") as archive:
-            for part, columns in vars(self).items():
-                for name, values in columns.items():
-                    member = zipfile.ZipInfo(str(len(index)))  # this has no time in it
-                    archive.writestr(member, values.ravel().view(np.uint8).data)
-                    index.append([part, name, values.dtype.str, values.shape])
-            archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index))
         with written(url) as file:
-            file.write(content.getbuffer())
+            # A remote file cannot seek. `zipfile` does not try if it is given no such method.
+            stream: Any = SimpleNamespace(write=file.write, flush=lambda: None)
+            with zipfile.ZipFile(stream, "w") as archive:
+                for part, columns in vars(self).items():
+                    for name, values in columns.items():
+                        member = zipfile.ZipInfo(str(len(index)))  # this has no time in it
+                        archive.writestr(member, values.ravel().view(np.uint8).data)
+                        index.append([part, name, values.dtype.str, values.shape])
+                archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index))
 
     @classmethod
     def read(cls, url: str) -> "RowsTable":

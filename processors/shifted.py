@@ -13,8 +13,8 @@ from hwwbell.processors.labels import SIDES
 
 __all__ = ["Changed", "changed_events"]
 
-BLOCK = 30_000
-"""So many events fill the networks' batches, and still fit the processor's cache."""
+BLOCK = 100_000
+"""With so many events little of the networks' batches is padding, and they still fit the cache."""
 
 
 @dataclass(frozen=True)

@@ -235,7 +235,7 @@ def _of_array(events: ak.Array, job: Reconstructor) -> Generator[Columns, None, 
 
 
 def _model_folder(models: Path | str) -> Path:
-    return store.BUNDLED_MODELS if models == "bundled" else Path(models).resolve()
+    return store.BUNDLED_NAMES[models] if models in store.BUNDLED_NAMES else Path(models).resolve()
 
 
 def reconstruct(
@@ -253,7 +253,7 @@ def reconstruct(
         events: Paths, patterns or `bundled:NAME`; files from `open_files`; or an array. That has
             the event record's `lepton_*` and `met_*` fields, or else vectors in `leptons` (with
             `pdgId`) and `met`.
-        models: A folder that `train` wrote, or `bundled`.
+        models: A folder that `train` wrote, `bundled` or `bundled_with_pile_up`.
         reading: How to read files that are given by path.
         cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
         workers: Without a `cluster`, the number of local workers. By default, only many events in

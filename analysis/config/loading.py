@@ -5,7 +5,7 @@ from typing import Any
 
 from hwwbell.analysis.config.whole import Config
 from hwwbell.errors import HwwbellError
-from hwwbell.models.store import BUNDLED_MODELS, PILE_UP_MODELS
+from hwwbell.models.store import BUNDLED_MODELS, BUNDLED_NAMES
 from hwwbell.samples.patterns import anchored
 from hwwbell.settings import read_yaml, suggestion, validate
 
@@ -44,7 +44,7 @@ def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> A
     if not isinstance(content, str | Path) or not _is_path(keys):
         return content
     words: dict[Any, dict[Any, Any]] = {
-        "models": {"bundled": BUNDLED_MODELS, "bundled_with_pile_up": PILE_UP_MODELS},
+        "models": BUNDLED_NAMES,
         "fit_model": {path.stem: path for path in FIT_MODELS.glob("*.yaml")},
         "luminosity_mask": {"none": "none"},
     }

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from hwwbell.analysis.fit.hypotheses import POI, STANDARD_TERM
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.outcome import MIN_GOODNESS_OF_FIT
-from hwwbell.analysis.fit.workspaces import signal_samples
+from hwwbell.analysis.fit.workspaces import sample_name, signal_samples
 from hwwbell.analysis.records.validation import HiggsRate, Mismodelling
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import BestFit
@@ -61,13 +61,24 @@ def _inflated(model: Model, factor: float) -> Model:
 
 
 def _rate_model(fit: Fit) -> Model:
-    """The model whose only signal is alpha x Standard Model, so that alpha is the Higgs rate."""
+    """The model whose only signal is alpha x Standard Model, so that alpha is the Higgs rate.
+
+    A further signal keeps the rate that it has on top of the first one's.
+    """
     terms = {x.name: x.term.name for x in signal_samples(fit.config, fit.hypothesis)}
+    first_signal = sample_name(fit.config, fit.config.signal, STANDARD_TERM)
+    common_rates = {
+        modifier["name"]
+        for channel in fit.workspace["channels"]
+        for sample in channel["samples"]
+        for modifier in sample["modifiers"]
+        if sample["name"] == first_signal and modifier["type"] == "normfactor"
+    } - {POI}
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
         if terms.get(sample["name"]) != STANDARD_TERM:
             return [] if sample["name"] in terms else [sample]
-        kept = [x for x in sample["modifiers"] if x["type"] != "normfactor" or x["name"] == POI]
+        kept = [x for x in sample["modifiers"] if x["name"] not in common_rates]
         return [sample | {"modifiers": kept}]
 
     return fit.read(surgery.with_samples(surgery.projected(fit.workspace), change))

@@ -53,7 +53,11 @@ def is_resolved(projected_z: float, floor: float) -> bool:
 
 
 def upper_bound(projected_z: float, floor: float) -> float:
-    """The whole sample's noise is half of that between its halves, and moves Z by no more."""
+    """What is quoted for a Z that is not resolved: Z + floor / 2.
+
+    The `floor` is the noise between two halves of the signal's events. The whole sample has half
+    that noise, which can have moved Z by at most so much.
+    """
     return projected_z + floor / 2
 
 

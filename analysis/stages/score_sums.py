@@ -169,7 +169,7 @@ def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array)
     templates = {name: np.zeros(size) for name in TEMPLATES}
     rate_changes: dict[str, Array] = defaultdict(lambda: np.zeros(size))
     for chunk in chunks:
-        if not len(rows := chunk.rows[chunk.rows.is_nominal]):
+        if not len(rows := chunk.rows.unvaried()):
             continue
         functions, weights = functions_at(rows.columns["ratios"]), rows.templates()
         weighted = functions * weights[:, :1]
@@ -202,7 +202,7 @@ def _sum_region(
     chunks = [chunk for chunk in chunks if chunk.rows.is_in(position).any()]
     mix, no_ratios = np.zeros(0), np.zeros((0, 0))
     if config.regions[region].role == "signal":
-        nominal = [x.rows[x.rows.is_in(position) & x.rows.is_nominal] for x in chunks]
+        nominal = [rows[rows.is_in(position)] for rows in (x.rows.unvaried() for x in chunks)]
         mix = _mix([rows for rows in nominal if len(rows)], region)
         no_ratios = chunks[0].rows.columns["ratios"][:0]
 

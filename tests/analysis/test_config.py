@@ -30,6 +30,7 @@ MISTAKES = {
     "variations: {x: {kind: met_scale, size: 0.1, samples: [top]}}": "variations.x.samples",
     "reconstruction: {tag: higgs}": "knows no process 'higgs'",
     "models: nowhere": "nowhere/cddpm.safetensors: no such file",
+    "models: bundled_with_pileup": "did you mean the models 'bundled_with_pile_up'",
     "fit_model: nowhere.yaml": "nowhere.yaml: No such file",
     "unblind: true": "no sample has 'role: data'",
     "samples: {hww: {role: signal, datasets: [{files: a.root}]}}": "models: with your own samples",

@@ -52,17 +52,17 @@ def test_the_command_line_diagnoses_a_copy_of_the_headline(default, command, tmp
     z = re.search(r"observed significance: ([\d.]+)", stock("significance", "workspace.json"))
     assert float(z[1]) == pytest.approx(test["expected_z"], rel=1e-3)
     stock("scan", "workspace.json", "alpha")
-    stock("limit", "workspace.json")
     stock("data-mc", "workspace.json")
     drawn = {path.stem for path in folder.glob("figures/*.pdf")}
-    assert {"pulls", "scan_alpha", "limit", "wide_prefit"} <= drawn
+    assert {"pulls", "scan_alpha", "wide_prefit"} <= drawn
 
 
-def test_the_command_line_ranks_a_smaller_headline(analyse, small, command, tmp_path):
-    """A ranking takes four fits for each parameter, and so minutes for the default's."""
+def test_the_command_line_ranks_and_limits_a_smaller_headline(analyse, small, command, tmp_path):
+    """Each takes some hundred fits, and so seven to nine minutes for the default's."""
     test = {"observable": "score", "against": "separable", "regions": REGIONS}
     variations = {"met": {"kind": "met_scale", "size": 0.02}}
     config = small(tests=[test], variations=variations, min_effective_events=1)
     folder = analyse(config, tmp_path).folder / "fits" / HEADLINE
-    command("ranking", "workspace.json", program="cabinetry", cwd=folder)
-    assert (folder / "figures" / "ranking.pdf").exists()
+    for name in ("ranking", "limit"):
+        command(name, "workspace.json", program="cabinetry", cwd=folder)
+        assert (folder / "figures" / f"{name}.pdf").exists()

@@ -13,10 +13,10 @@ from hwwbell.models.distillation import I3_SPREAD, DistillingJob, _scaled_i3
 from hwwbell.models.distilled_diffusion import DistilledDiffusion, energy_distance
 from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.flow_diffusion import FlowDiffusion
-from hwwbell.models.networks import Network
+from hwwbell.models.networks import FusedLayer, Network, Regressor
 from hwwbell.models.optimisation import Examples
-from hwwbell.models.reconstruction import reconstruct_angles
-from hwwbell.models.settings import Optimiser, Reconstruction
+from hwwbell.models.reconstruction import build_network, reconstruct_angles
+from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.event_random import Stream, normal, normal_from, stream_state, uniform
@@ -62,6 +62,36 @@ def test_each_draw_has_its_own_event_and_place_in_the_stream(events, samples):
     for sample in (0, samples - 1):
         start = 2 * (sample * folds.DRAWS_PER_SAMPLE + 1)
         assert (found[:, sample] == inputs + normal(ids, Stream.DIFFUSION, 2, start=start)).all()
+
+
+@pytest.mark.parametrize("kind", ["flow", "ancestral", "regression"])
+def test_a_network_in_use_predicts_as_it_did_in_training(kind):
+    """Its layers may be fused then. The limit is float32's rounding, for outputs of order one."""
+    steps = {} if kind == "regression" else {"steps": 3}
+    preset = {"flow": "default", "ancestral": "paper_v3"}.get(kind, kind)
+    settings = NetworkSettings(preset=preset, width=24, depth=3, **steps)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = build_network(settings, 5, 6).eval()
+    inputs = np.random.default_rng(0).normal(size=(len(IDS), 5)).astype(np.float32)
+    plain = folds.cross_predict([network] * 2, inputs, IDS)
+    network.use(torch.float32)
+    assert folds.cross_predict([network] * 2, inputs, IDS) == pytest.approx(plain, abs=1e-5)
+    is_fused = any(isinstance(each, FusedLayer) for each in network.modules())
+    assert is_fused == FusedLayer.suits(torch.device("cpu")) and plain.std() > 0.01
+
+
+def test_regressors_side_by_side_give_each_ones_predictions():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        pairs = [[Regressor(3, size, 8, 2).eval() for _ in range(2)] for size in (4, 1)]
+    inputs = np.random.default_rng(0).normal(5, 2, (5000, 3)).astype(np.float32)
+    for network in (*pairs[0], *pairs[1]):
+        network.fit_units(torch.tensor(inputs), torch.rand(9, len(network.targets.mean)))
+    ids, by_fold = np.arange(len(inputs)), zip(*pairs, strict=True)
+    together = folds.crossed([partial(folds.predictions, both) for both in by_fold], ids, inputs)
+    apart = np.hstack([folds.cross_predict(pair, inputs, ids) for pair in pairs])
+    assert together == pytest.approx(apart, abs=1e-6)
 
 
 @pytest.mark.parametrize("width", [1.0, 0.5])

@@ -131,7 +131,7 @@ def test_workers_need_only_a_work_folder_at_a_url(ftp, small, learned, tmp_path)
             hwwbell.run(config, tmp_path / "out", cluster=client)
         results = hwwbell.run(small(work_folder=url, **LEARNED), tmp_path / "out", cluster=client)
     assert z_values(results) == pytest.approx(z_values(learned.results), abs=1e-5)
-    for tables in ("**/*.parquet", "**/*.zip"):
+    for tables in ("**/select/*.parquet", "**/reconstruct/*.zip"):
         assert len(list(served.glob(tables))) == 4 and not list((tmp_path / "out").glob(tables))
     assert "pass@" not in (tmp_path / "out" / "results.json").read_text()
 

@@ -41,3 +41,16 @@ def test_without_truth_the_measured_pt_stands_in(bundled):
 def test_weights_that_are_no_function_are_refused(true_pt, factor):
     with pytest.raises(pydantic.ValidationError):
         PtWeights(true_pt=true_pt, factor=factor)
+
+
+@pytest.mark.parametrize(
+    ("true_pt", "factor", "unit"),
+    [
+        ((0.005, 0.035, 0.26), (1.2, 1, 0.4), "TeV"),
+        ((0, 5000, 10_000), (1.2, 1, 0.9), "MeV"),
+        ((5, 35, 260), (99, 83, 34), "percent"),
+    ],
+)
+def test_weights_in_other_units_are_refused(true_pt, factor, unit):
+    with pytest.raises(pydantic.ValidationError, match=f"in {unit}"):
+        PtWeights(true_pt=true_pt, factor=factor)

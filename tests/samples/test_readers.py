@@ -11,6 +11,7 @@ import hwwbell
 from hwwbell.samples import record
 from hwwbell.samples.checks import check_events
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
+from hwwbell.samples.formats.opening import open_table
 
 
 def open_source(path):
@@ -116,3 +117,26 @@ def test_public_delphes_files(public_files):
         truth_only.require_detector()
     with pytest.raises(hwwbell.HwwbellError, match="no tree"):
         open_source(public_files / "delphes/bad_delphes.root")
+
+
+@pytest.mark.parametrize("suffix", ["root", "parquet"])
+def test_a_block_that_holds_several_batches_is_read_once(suffix, tmp_path, monkeypatch):
+    def counting(table, start, stop, name):
+        reads.append((start, stop))
+        return read(table, start, stop, name)
+
+    path, lists = tmp_path / f"a.{suffix}", ak.unflatten(np.arange(150.0), np.arange(100) % 4)
+    if suffix == "parquet":
+        ak.to_parquet(ak.Array({"x": lists}), path, row_group_size=50)
+    else:
+        with uproot.recreate(path) as file:
+            tree = file.mktree("Events", {"x": lists.type.content})
+            for half in (lists[:50], lists[50:]):
+                tree.extend({"x": half})
+    ranges, reads = [(0, 10), (10, 20), (25, 35), (35, 45), (45, 55), (55, 55), (90, 100)], []
+    with open_table(str(path), hwwbell.Reading()) as table:
+        read = type(table)._read
+        monkeypatch.setattr(type(table), "_read", counting)
+        for (start, stop), batch in zip(ranges, table.batches(ranges), strict=True):
+            assert batch["x"].tolist() == lists[start:stop].tolist()
+    assert reads[:2] == [(0, 44), (35, 50)] and max(stop - start for start, stop in reads) <= 44

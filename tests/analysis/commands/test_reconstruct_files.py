@@ -10,6 +10,7 @@ from distributed import get_task_stream
 
 import hwwbell
 from hwwbell.analysis.commands.reconstruct import reconstruct_to_file
+from hwwbell.models.store import PILE_UP_MODELS
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 
@@ -60,3 +61,12 @@ def test_only_an_earlier_file_of_angles_is_overwritten(delphes_file, tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
     first, again = write("a::b.parquet"), write("a::b.parquet")
     assert first.rows == again.rows == pq.read_metadata(tmp_path / "a::b.parquet").num_rows > 0
+
+
+def test_the_networks_for_pile_up_go_by_their_name(bundled):
+    events = bundled("hww_sm", 1)[:50]
+    by_name, by_path, other = (
+        hwwbell.reconstruct(events, models).i3.tolist()
+        for models in ("bundled_with_pile_up", PILE_UP_MODELS, "bundled")
+    )
+    assert by_name == by_path != other

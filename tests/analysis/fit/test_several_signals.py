@@ -7,6 +7,7 @@ from made_up import SHAPES, SIGNAL, configuration, fit_model, histogram, made_up
 from hwwbell.analysis.fit.comparisons import prefit
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.model_checks import higgs_rate
 from hwwbell.analysis.fit.simulation_limits import noise_floor
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Model
@@ -55,6 +56,13 @@ def test_a_further_signal_gets_a_free_rate_on_top_of_the_common_one(tmp_path):
     assert expected == pytest.approx(SHAPES[0] + mixed * (1 - SHARE + 3 * SHARE))
     (shown,) = prefit(fit)
     assert shown.samples["vbf"].values == pytest.approx(SHARE * SIGNAL["entangled"])
+
+
+def test_the_error_on_the_higgs_rate_includes_a_further_signals_free_rate(tmp_path):
+    whole = higgs_rate(made_up_fit(configuration(fit_model(tmp_path)))).error
+    held = higgs_rate(split_fit(fit_model(tmp_path, hold_the_rate))).error
+    assert held == pytest.approx(whole, rel=1e-4)
+    assert higgs_rate(split_fit(fit_model(tmp_path))).error > 1.05 * held
 
 
 def test_a_signal_that_is_not_reweighted_must_be_the_only_one(tmp_path):

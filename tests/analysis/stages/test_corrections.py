@@ -169,6 +169,24 @@ def test_shifted_jets_move_the_missing_momentum_and_the_scale_factors(templates,
     assert_sides(templates, "jet_met", shifted(up, "Pileup_nTrueInt"), shifted(down, "MET_pt"))
 
 
+def test_a_scale_factor_follows_a_shifted_column_that_moves_no_lepton_or_jet(client, tmp_path):
+    file, events = write_corrections(tmp_path / "factors.json", 1), EVENTS["early"]
+    shift = {"kind": "stored_shift", "samples": ["ww"]}
+    config = nano.config(
+        signals=[nano.signal(tmp_path / "hww.parquet")],
+        backgrounds=[nano.dataset(tmp_path / "ww.root", events)],
+        corrections={"by_met": entry(file, "pt", "MET_pt", per="event")},
+        variations={"met": shift | {"up": {"MET_pt": "2 * MET_pt"}, "down": {"MET_pt": "MET_pt"}}},
+    )
+    templates = Templates.of(config, "all-met", nano.filled(client, config, tmp_path))
+    factor = correctionlib.CorrectionSet.from_file(str(file))["pt"]
+    sides = [
+        nano.expected(met, events["genWeight"] * factor.evaluate("nominal", met))
+        for met in (2 * events["MET_pt"], events["MET_pt"])
+    ]
+    assert_sides(templates, "met", *sides)
+
+
 def test_scale_factors_follow_a_plain_shift_of_the_leptons(templates, folder):
     for side, scale in {"up": 1.09, "down": 0.91}.items():
         expected = total(lambda x, scale=scale: weights(folder, x, lepton_scale=scale)).sum()
