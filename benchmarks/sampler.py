@@ -25,28 +25,32 @@ from timings import COMMAND, repeated
 
 import hwwbell
 from hwwbell.models.ancestral_diffusion import AncestralDiffusion
+from hwwbell.processors.memory import keep_freed_memory
 
 CORES, PAPER_STEPS = 2, 1000
 BATCHES = (64, 256, 512, 1024, 2048, 8192)
 TIMED_ROWS = 16_384
 """All of the paper's steps cost the same, so only so many events times steps are timed."""
+REPEATS = 2
 DELPHES = Path(__file__).parents[1] / "tests/data/hww_delphes.root"
 
 
-def seconds(function, repeats=2):
+def seconds(function):
     """The result, and the shortest time."""
     times = []
-    for _ in range(repeats):
+    for _ in range(REPEATS):
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
     return result, min(times)
 
 
-def paper_rate(batch, side_by_side):
+def paper_rate(batch, side_by_side, *, fused=False):
     """Draws per second, with so many batches at once, which share the cores."""
     steps = TIMED_ROWS // batch
     network = AncestralDiffusion(16, 6, 512, 4, steps).eval()
+    if fused:
+        network.use(torch.float32)
 
     @torch.inference_mode()
     def sample(inputs):
@@ -98,13 +102,17 @@ def main():
     generators = parser.parse_args().generators
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     os.environ.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS=str(CORES))
+    keep_freed_memory()  # as hwwbell does for its own sampler
     paper, batch = max((paper_rate(n, ways), n) for n in BATCHES for ways in (1, CORES))
     print("| call | input | draws per event | time | draws/s | × the paper's |")
     print("|---|---|---|---|---|---|")
     print(f"| the paper's network, 1000 steps | batches of {batch} | 1 | | {paper:.0f} | |")
+    fused, batch = max((paper_rate(n, CORES, fused=True), n) for n in BATCHES)
+    figures = f"{fused:.0f} | {fused / paper:.1f}"
+    print(f"| the same, on hwwbell's kernels | batches of {batch} | 1 | | {figures} |")
     with tempfile.TemporaryDirectory() as folder:
         for call, name, samples, run in cases(Path(folder), generators):
-            draws, took = seconds(run, 1 if call == "command" else 2)
+            draws, took = seconds(run)
             figures = f"{took:.1f} s | {round(draws / took, -3):,.0f} | {draws / took / paper:,.0f}"
             print(f"| {call} | {name} | {samples} | {figures} |", flush=True)
 

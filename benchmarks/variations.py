@@ -26,6 +26,7 @@ from hwwbell.analysis.stages.selection import select
 from hwwbell.processors.cluster import connect
 
 SHIFTS, WEIGHTS = 60, 150
+TURNS = 3
 
 
 def timed(client, function, *arguments):
@@ -73,7 +74,9 @@ def measure(size, with_peer):
             for shifts, weights in ((False, False), (False, True), (True, True))
         )
         chain(client, nominal)  # this loads the libraries and the networks
-        bare, with_weights = (timed(client, chain, config)[0] for config in (nominal, weighted))
+        # The difference of these two is small, so they take turns and the medians count.
+        turns = [[timed(client, chain, x)[0] for x in (nominal, weighted)] for _ in range(TURNS)]
+        bare, with_weights = np.median(turns, axis=0)
         seconds, (selected, filled) = timed(client, chain, whole)
         usage = client.submit(resource.getrusage, resource.RUSAGE_SELF, pure=False).result()
         cells = [
@@ -86,7 +89,7 @@ def measure(size, with_peer):
         ]
         if not with_peer:
             return [*cells, "", ""]
-        client.upload_file(plain_variations.__file__)
+        client.upload_file(str(Path(__file__).with_name("plain_variations.py")))
         plain, theirs = timed(client, peer, whole, selected, filled)
         share = disagreement(hwwbell.read_histograms(filled.histograms), theirs)
         return [*cells, f"{plain / seconds:.1f}", f"{share:.0e}"]
@@ -94,7 +97,7 @@ def measure(size, with_peer):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--no-peer", action="store_true")
     given = parser.parse_args()
     with contextlib.redirect_stdout(io.StringIO()):  # the progress bars
