@@ -102,19 +102,20 @@ def main():
     generators = parser.parse_args().generators
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     os.environ.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS=str(CORES))
-    keep_freed_memory()  # as hwwbell does for its own sampler
+    with tempfile.TemporaryDirectory() as folder:
+        ours = [(*case, *seconds(run)) for *case, run in cases(Path(folder), generators)]
+    keep_freed_memory()  # as the command does
     paper, batch = max((paper_rate(n, ways), n) for n in BATCHES for ways in (1, CORES))
+    fused, its_batch = max((paper_rate(n, CORES, fused=True), n) for n in BATCHES)
+
     print("| call | input | draws per event | time | draws/s | × the paper's |")
     print("|---|---|---|---|---|---|")
     print(f"| the paper's network, 1000 steps | batches of {batch} | 1 | | {paper:.0f} | |")
-    fused, batch = max((paper_rate(n, CORES, fused=True), n) for n in BATCHES)
     figures = f"{fused:.0f} | {fused / paper:.1f}"
-    print(f"| the same, on hwwbell's kernels | batches of {batch} | 1 | | {figures} |")
-    with tempfile.TemporaryDirectory() as folder:
-        for call, name, samples, run in cases(Path(folder), generators):
-            draws, took = seconds(run)
-            figures = f"{took:.1f} s | {round(draws / took, -3):,.0f} | {draws / took / paper:,.0f}"
-            print(f"| {call} | {name} | {samples} | {figures} |", flush=True)
+    print(f"| the same, on hwwbell's kernels | batches of {its_batch} | 1 | | {figures} |")
+    for call, name, samples, draws, took in ours:
+        figures = f"{took:.1f} s | {round(draws / took, -3):,.0f} | {draws / took / paper:,.0f}"
+        print(f"| {call} | {name} | {samples} | {figures} |")
 
 
 if __name__ == "__main__":

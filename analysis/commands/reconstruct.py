@@ -121,7 +121,6 @@ class Reconstructor:
         """Give each of torch's cores whole batches. Sharing one small matrix product gains less."""
         import torch
 
-        keep_freed_memory()
         cores = torch.get_num_threads()
         with ExitStack() as stack:
             stack.callback(torch.set_num_threads, cores)
@@ -314,6 +313,7 @@ def reconstruct_to_file(
     **settings: Any,
 ) -> Written:
     """The command: as `reconstruct`, with the rows streamed into one Parquet file."""
+    keep_freed_memory()  # the function leaves its caller's process as it is
     chosen = validate(Reconstruction, settings, "options")
     models = _chosen_models(model, chosen, sources)
     job = Reconstructor(chosen, models, cluster, check_placement(cluster, workers))

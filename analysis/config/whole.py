@@ -52,7 +52,7 @@ STATE = "state"
 RESERVED = (
     *("score", "count", "event_id", "entry", "weight", "regions", "shift", "factors", "ratios"),
     *("spin", "couplings", "true_i3", "tagged_i3", "true_star_mass", "true_heavy_mass"),
-    *("leptons", "jets", "met_vector", "input"),
+    *("is_scored", "scale_factors", "leptons", "jets", "met_vector", "input"),
     *("weight_dephased", "weight_longitudinal", "weight_product"),
 )
 """The columns that stand beside the features in the tables of events."""

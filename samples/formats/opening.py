@@ -83,11 +83,6 @@ def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
     return [key for key in reading.given if key in usable]
 
 
-def _is_local(path: str, stream: Any) -> bool:
-    """Whether a library can read the file by itself, which is quicker than through Python."""
-    return "://" not in path and not isinstance(stream, gzip.GzipFile)
-
-
 def _open_root(path: str, stream: Any) -> Any:
     """By its name where that is quicker: uproot maps a local file, and batches remote requests."""
     if isinstance(stream, gzip.GzipFile) or "::" in path:
@@ -115,9 +110,9 @@ def open_table(path: str, reading: Reading) -> Iterator[Table]:
                 raise HwwbellError("the file is truncated")
             yield Root(file, choose_tree(file, reading))
         elif head.startswith(PARQUET_START):
-            yield Parquet(
-                stack.enter_context(pa.OSFile(path)) if _is_local(path, stream) else stream
-            )
+            if "://" not in path and not isinstance(stream, gzip.GzipFile):
+                stream = stack.enter_context(pa.OSFile(path))  # quicker than through Python
+            yield Parquet(stream)
         elif lhe.OPENING_TAG in head:
             yield lhe.Lhe(stream)
         else:
