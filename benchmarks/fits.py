@@ -6,8 +6,8 @@
 
 The workspace has 300 parameters, 200 bins and an MC-statistics parameter for each bin. hwwbell
 ranks them all. A peer's ranking is one of its refits, times four for each parameter that it ranks.
-cabinetry needs minutes to get started on that model, so it gets a smaller one. With `--patience`
-it also gets the large one, and each of its two fits is stopped after so many seconds.
+cabinetry needs many minutes for one fit of that model, so each is stopped after `--patience`
+seconds. Its answers are compared on a smaller model.
 Times are CPU seconds, and leave out reading the model and compiling it.
 """
 
@@ -122,17 +122,21 @@ class Theirs:
     answers: tuple | None
 
 
+class OutOfPatience(BaseException):
+    """Not an `Exception`, which a fitter may catch and pass over."""
+
+
 def within(seconds, function, *arguments, **options):
     """As `timed`, but the result is None if so much CPU time does not suffice. 0 is no limit."""
 
     def stop(*_):
-        raise TimeoutError
+        raise OutOfPatience
 
     signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 1)
     try:
         return timed(function, *arguments, **options)
-    except TimeoutError:
+    except OutOfPatience:
         return None, seconds
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -242,7 +246,7 @@ def main():
     peers = {"rabbit": with_rabbit, "roofit": with_roofit, "cabinetry": with_cabinetry}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peers", nargs="*", choices=peers, default=list(peers))
-    parser.add_argument("--patience", type=float, default=0, help="for cabinetry's large fits")
+    parser.add_argument("--patience", type=float, default=30, help="seconds; 0 is no limit")
     parser.add_argument("--generators", type=Path, help="an environment with ROOT, to time RooFit")
     parser.add_argument("--scaling", action="store_true", help="time and memory against size")
     parser.add_argument("--parameters", type=int, default=300)
@@ -262,8 +266,7 @@ def main():
     chosen = [peers[name] for name in options.peers if found[name]]
     print("| parameters, bins | fitter | fit and errors | ranking | signal strength | top impact |")
     print("|---|---|---|---|---|---|")
-    on_large = [peer for peer in chosen if peer is not with_cabinetry or options.patience]
-    compare(options.parameters, options.bins, on_large, options)
+    compare(options.parameters, options.bins, chosen, options)
     if with_cabinetry in chosen:
         compare(*SMALL, [with_cabinetry], options)
     if missing := [name for name in options.peers if not found[name]]:
