@@ -53,7 +53,7 @@ def _run_stages(client: "Client", plan: Plan, cache: Path) -> dict[str, bytes]:
         studies={},
         provenance=provenance.provenance(config, selected.inputs, plan.model_hashes, clock.stages),
     )
-    report = page.report_files(client, results)
+    report = page.report_files(client, results, cache)
 
     remove_unused(config, cache, selected.used + [table.url for table in tables])
     return filled.files() | workspaces | report

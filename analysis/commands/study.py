@@ -119,5 +119,5 @@ def study(
             with_tables = results.record.model_copy(
                 update={"studies": results.record.studies | tables}
             )
-            write_files(stage, report_files(client, with_tables))
+            write_files(stage, report_files(client, with_tables, folder / "cache"))
     return StudyTables({table_name: table.as_json() for table_name, table in tables.items()})

@@ -34,7 +34,11 @@ def test_studies_of_the_witness_give_its_own_numbers(client, small, tmp_path):
     test = {"observable": "score", "against": "separable", "regions": REGIONS}
     variations = {"met": {"kind": "met_scale", "size": 0.02}}
     config = small(tests=[test], variations=variations, min_effective_events=1)
+    hwwbell.run(config, tmp_path, cluster=client)
+    (drawn,) = tmp_path.glob("cache/figures-*")
+    stamp = drawn.stat().st_mtime_ns
     found = hwwbell.study("all", config, tmp_path, toys=40, cluster=client)
+    assert drawn.stat().st_mtime_ns == stamp, "the run's own figures are drawn once"
     rows = {entry["study"]: entry["rows"] for entry in found.values()}
     own = hwwbell.read_results(tmp_path)["tests"][0]
     assert min(own["channels"][0]["workspace_scale"]) < 1
