@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 CONDA ?= micromamba
 # Further options for pytest, such as --public-files=FOLDER.
 TEST_OPTIONS ?=
+# Most tests use one core, so two processes take the files in turn.
+SIDE_BY_SIDE := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install run test test-slow slow-analysis slow-others test-lazy test-oldest lint docs site generators clean
+.PHONY: install run test test-slow test-lazy test-oldest lint docs site generators clean
 
 install: $(VENV)/installed
 
@@ -18,17 +20,10 @@ run: install
 	$(BIN)/hwwbell run -o out
 
 test: install
-	$(BIN)/pytest -m "not slow" $(TEST_OPTIONS)
+	$(BIN)/pytest -m "not slow" $(SIDE_BY_SIDE) $(TEST_OPTIONS)
 
-# Most slow tests use one core, so they run as two halves side by side.
 test-slow: install
-	$(MAKE) --jobs 2 --keep-going slow-analysis slow-others
-
-slow-analysis:
-	$(BIN)/pytest -m slow tests/analysis $(TEST_OPTIONS)
-
-slow-others:
-	$(BIN)/pytest -m slow --ignore tests/analysis $(TEST_OPTIONS)
+	$(BIN)/pytest -m slow $(SIDE_BY_SIDE) $(TEST_OPTIONS)
 
 # dask-awkward needs an older Dask, which goes into a folder of its own.
 $(VENV)/lazy: constraints-lazy.txt

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import awkward as ak
 import pytest
+from filelock import FileLock
 
 import hwwbell
 from hwwbell.processors.cluster import local_client
@@ -103,9 +104,15 @@ def paper(analyse, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def default(command, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("default")
-    return Run(folder, command("run", "-o", folder).stdout)
+def default(command, request, tmp_path_factory):
+    """The run of the README. Test processes that work side by side share it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
+    folder, printed = shared / "default", shared / "default.txt"
+    with FileLock(shared / "default.lock"):
+        if not printed.exists():
+            printed.write_text(command("run", "-o", folder).stdout, "utf-8")
+    return Run(folder, printed.read_text("utf-8"))
 
 
 @pytest.fixture(scope="session")

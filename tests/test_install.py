@@ -70,8 +70,8 @@ def test_importing_is_light(module, slow_imports):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_installed_outside_the_checkout(way, default, tmp_path):
+@pytest.mark.parametrize(("way", "analysis"), [("wheel", "default"), ("git", "paper")])
+def test_installed_outside_the_checkout(way, analysis, request, tmp_path):
     def python(*arguments, **options):
         return subprocess.run(
             [sys.executable, *map(str, arguments)],
@@ -95,6 +95,7 @@ def test_installed_outside_the_checkout(way, default, tmp_path):
     python(
         tmp_path / "site/bin/hwwbell",
         "run",
+        analysis,
         "-o",
         "out",
         env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
@@ -102,5 +103,5 @@ def test_installed_outside_the_checkout(way, default, tmp_path):
     results = json.loads((tmp_path / "out/results.json").read_text())
     assert results["provenance"]["inputs"][0]["path"].startswith(str(tmp_path / "site"))
     assert results["tests"][0]["projected_z"] == pytest.approx(
-        default.results["tests"][0]["projected_z"]
+        request.getfixturevalue(analysis).results["tests"][0]["projected_z"]
     )
