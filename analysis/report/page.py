@@ -25,10 +25,11 @@ def _draw(results: RunRecord, name: str) -> tuple[bytes, bytes]:
 
 def _figure_files(client: Client, results: RunRecord, names: list[str]) -> dict[str, bytes]:
     """NAME.png and NAME.pdf of each of these figures."""
-    shared, files = share(client, results), {}
+    shared = share(client, results)
     futures = {name: client.submit(_draw, shared, name, pure=False) for name in names}
     for future in progress(as_completed(futures.values(), loop=client.loop), "report", len(names)):
         future.result()
+    files: dict[str, bytes] = {}
     for name, (png, pdf) in client.gather(futures).items():
         files |= {f"{name}.png": png, f"{name}.pdf": pdf}
     return files
