@@ -1,6 +1,6 @@
 """The reconstruction on one worker, alone and beside one that is labelled as having a GPU.
 
-    python benchmarks/mixed_pool.py [--repeats 5]
+    python benchmarks/mixed_pool.py [--repeats 4]
 
 The labelled worker has only a core, so at best it halves the networks' time. The other cases are
 the worst: a GPU that is slow to answer, and one that never does. The cases take turns, and each
@@ -37,7 +37,13 @@ DELAYS = {
     "one that answers 0.2 s late": 0.2,
     "one that never does": None,
 }
-JOBS = {"1 draw an event": {}, "16 draws": {"samples": 16}, "`stepwise`": {"stepwise": True}}
+JOBS = {
+    "1 draw an event": (16, {}),
+    "16 draws": (3, {"samples": 16}),
+    "`stepwise`": (3, {"stepwise": True}),
+}
+"""The most files of a sample, and the settings. Each job has to take seconds, as Coffea looks for
+finished tasks only ten times a second."""
 
 
 def answer_late(delay, dask_worker):
@@ -77,11 +83,13 @@ def seconds(client, job, *, alone, delay=0):
 def row(client, job, repeats):
     """The time alone, and how many times as fast each of the mixed pools is."""
     seconds(client, job, alone=False)  # both workers load the networks
-    alone, mixed = [], []
-    for _ in range(repeats):
-        alone.append(seconds(client, job, alone=True))
-        mixed.append([seconds(client, job, alone=False, delay=x) for x in DELAYS.values()])
-    ratios = np.array(alone)[:, None] / mixed
+    cases = [{"alone": True}, *({"alone": False, "delay": x} for x in DELAYS.values())]
+    times = np.empty((repeats, len(cases)))
+    for repeat in range(repeats):
+        for case in np.roll(range(len(cases)), repeat):  # so that no case is always the first
+            times[repeat, case] = seconds(client, job, **cases[case])
+    alone = times[:, :1]
+    ratios = alone / times[:, 1:]
     errors = ratios.std(axis=0, ddof=1) / np.sqrt(repeats)
     speeds = [
         f"{x:.2f} ± {error:.2f}" for x, error in zip(ratios.mean(axis=0), errors, strict=True)
@@ -89,12 +97,16 @@ def row(client, job, repeats):
     return [f"{np.mean(alone):.1f} s", *speeds]
 
 
-def main(repeats):
+def configuration(files, settings):
     samples = {
-        sample: {"datasets": [{"files": list_files([f"bundled:{name}"])[:3]}]}
+        sample: {"datasets": [{"files": list_files([f"bundled:{name}"])[:files]}]}
         for sample, name in SAMPLES.items()
     }
     samples["hww"]["role"] = "signal"
+    return hwwbell.load_config("clean", samples=samples, reconstruction={"tag": "hww"} | settings)
+
+
+def main(repeats):
     options = LOOPBACK | {"nthreads": 1, "silence_logs": logging.CRITICAL}
     workers = {
         name: {"cls": Nanny, "options": options | {"resources": resources}}
@@ -113,9 +125,8 @@ def main(repeats):
         client.run(keep_to_core, first, workers=[cluster.workers["plain"].worker_address])
         client.run(keep_to_core, second, workers=[cluster.workers["labelled"].worker_address])
         keep_to_core(second)
-        for name, settings in JOBS.items():
-            chosen = {"tag": "hww"} | settings
-            config = hwwbell.load_config("clean", samples=samples, reconstruction=chosen)
+        for name, (files, settings) in JOBS.items():
+            config = configuration(files, settings)
             job = config, select(client, config, list_inputs(config), Path(folder)), Path(folder)
             rows[name] = row(client, job, repeats)
     print(f"| cDDPM | alone | times as fast with {' | '.join(DELAYS)} |\n{'|---' * 5}|")
@@ -125,5 +136,5 @@ def main(repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=4)
     main(parser.parse_args().repeats)

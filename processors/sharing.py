@@ -27,8 +27,8 @@ SMALLEST_SLICE = 1024
 """In draws. Slices are this times a power of two, and so whole batches of the networks."""
 SLICE_SECONDS = 0.004
 """A slice is at least so much work, which hides the cost of starting it."""
-WORTH_ASKING = 0.01
-"""Seconds of work. A request costs the asking worker one or two milliseconds."""
+WORTH_ASKING = 0.03
+"""Seconds of work. A request, and cutting the rows into slices, cost a few milliseconds."""
 WORTH_SENDING = 1.5e-6
 """Seconds of work for each event. Sending an event and taking it back costs a quarter of that."""
 MARGIN = 1.15
