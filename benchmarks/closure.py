@@ -103,7 +103,7 @@ if __name__ == "__main__":
     parser.add_argument("--config", default="clean")
     parser.add_argument("--extra", type=Path)
     parser.add_argument("--method", default="cddpm")
-    parser.add_argument("--precision", default="fastest")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--stepwise", action="store_true", help="the teacher, not its student")
     parser.add_argument("--new-decays", type=int, default=0)
     given = parser.parse_args()

@@ -76,13 +76,14 @@ def function(events, samples, **settings):
 
 def cases(folder, generators):
     """What is called, its input, the draws per event, and a function that gives all its draws."""
-    repeated("hww", folder, 10)
+    repeated("hww", folder, 30)
     files = [("`bundled:hww`", "bundled:hww", 21)]
     if generators:
         line = [generators / "bin/hadd", folder / "delphes.root", *150 * [DELPHES]]
         subprocess.run(line, check=True, capture_output=True)
         files.append(("Delphes, 24,000 events", folder / "delphes.root", 301))
-    files.append(("160 files, 1.3 million events", folder / "hww/*.parquet", 1))
+    files.append(("480 files, 3.9 million events", folder / "hww/*.parquet", 1))
+    files.append(("160 files, 1.3 million events", folder / "hww/*_?.parquet", 1))
     files.append(("`bundled:hww`", "bundled:hww", 1))
     for name, path, samples in files:
         yield "command", name, samples, partial(command, folder, path, samples)
