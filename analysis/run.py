@@ -10,13 +10,13 @@ from hwwbell.analysis.results import Results, read_results
 from hwwbell.analysis.storage.output_folder import is_current, output_folder, staged, write_files
 from hwwbell.analysis.storage.work_folder import remove_unused
 from hwwbell.files import FORMAT_VERSION
-from hwwbell.processors.placement import check_placement
+from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from hwwbell.processors.cluster import Cluster
+    from hwwbell.processors.scheduling.cluster import Cluster
 
 __all__ = ["run"]
 
@@ -95,7 +95,7 @@ def run(
     plan = make_plan(config, output, chunk_size)
     if not is_current(output, plan.key):
         plan.refuse_losses(output)
-        from hwwbell.processors.cluster import connect
+        from hwwbell.processors.scheduling.cluster import connect
 
         with (
             output_folder(output, unblinded=config.unblind) as folder,

@@ -25,7 +25,7 @@ from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.comparisons import closure, correlation
 from hwwbell.physics.cuts import passes
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 
 
 def shapes(truth, samples, weight):

@@ -26,8 +26,8 @@ import hwwbell
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
-from hwwbell.processors import gpus
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.scheduling import gpus
+from hwwbell.processors.scheduling.cluster import connect
 from hwwbell.samples.patterns import list_files
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

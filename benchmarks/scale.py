@@ -23,7 +23,7 @@ from hwwbell.analysis.stages import histograms, repeats
 from hwwbell.analysis.stages import selection as selection_stage
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.scheduling.cluster import connect
 
 READING = hwwbell.Reading().unselected()
 

@@ -28,8 +28,8 @@ import hwwbell
 from hwwbell.analysis.stages import histograms, tuning
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
-from hwwbell.processors import watchdog
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.scheduling import watchdog
+from hwwbell.processors.scheduling.cluster import connect
 from hwwbell.samples import record
 from hwwbell.samples.patterns import list_files
 

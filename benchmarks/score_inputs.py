@@ -24,7 +24,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 
 if __name__ == "__main__":
     config = hwwbell.load_config("default")

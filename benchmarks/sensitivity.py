@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import hwwbell
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 
 if __name__ == "__main__":
     paper, default = (hwwbell.load_config(name).model_dump() for name in ("paper", "default"))

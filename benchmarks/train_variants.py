@@ -10,7 +10,7 @@ import tempfile
 
 import hwwbell
 from hwwbell.analysis.studies import ablations, variants
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 
 if __name__ == "__main__":
     with local_client() as client, tempfile.TemporaryDirectory() as scratch:

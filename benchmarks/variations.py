@@ -23,7 +23,7 @@ from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.scores_file import SCORES, read_scores
 from hwwbell.analysis.stages.selection import select
-from hwwbell.processors.cluster import connect
+from hwwbell.processors.scheduling.cluster import connect
 
 SHIFTS, WEIGHTS = 60, 150
 TURNS = 3

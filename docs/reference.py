@@ -22,7 +22,7 @@ from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.studies.catalogue import STUDIES
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.tomography import Tomography
-from hwwbell.processors.queues import Queue
+from hwwbell.processors.scheduling.queues import Queue
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.sources import Source
 

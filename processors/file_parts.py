@@ -9,7 +9,7 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Objects
-from hwwbell.processors.runner import Writing
+from hwwbell.processors.scheduling.runner import Writing
 from hwwbell.processors.select import SelectContext
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import PROBE, has_truth, opened

@@ -14,7 +14,7 @@ from hwwbell.physics.separable_states import MassGrid
 from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import QUARTERS, Rows, RowsContext, population_names
 from hwwbell.processors.rows_table import RowsTable
-from hwwbell.processors.runner import Processor
+from hwwbell.processors.scheduling.runner import Processor
 
 __all__ = ["CLOSURE", "Binned", "Histogram", "Summed", "fill_histogram"]
 

@@ -26,7 +26,7 @@ from hwwbell.processors.packed_rows import unpack
 from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.processors.regions import Region, in_any, pack_regions
 from hwwbell.processors.rows_table import RowsTable
-from hwwbell.processors.runner import Processor, Writing, announced
+from hwwbell.processors.scheduling.runner import Processor, Writing, announced
 from hwwbell.processors.sharing import with_gpus
 from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record

@@ -18,7 +18,7 @@ from hwwbell.errors import naming
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.processors.labels import NOMINAL, side_labels
 from hwwbell.processors.rows import Rows, RowsContext
-from hwwbell.processors.runner import Chunk, Metadata
+from hwwbell.processors.scheduling.runner import Chunk, Metadata
 from hwwbell.samples import record
 from hwwbell.urls import reading, written
 

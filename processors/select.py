@@ -18,7 +18,7 @@ from hwwbell.physics.spin_weights import Generated, spin_components, template_we
 from hwwbell.physics.variations import Survey
 from hwwbell.processors.packed_rows import pack
 from hwwbell.processors.regions import Region
-from hwwbell.processors.runner import Metadata, Processor, Writing, announced
+from hwwbell.processors.scheduling.runner import Metadata, Processor, Writing, announced
 from hwwbell.samples import record
 from hwwbell.samples.extras import NO_EXTRAS, Extras
 from hwwbell.samples.response import Response

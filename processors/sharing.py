@@ -127,9 +127,11 @@ def with_gpus(
         url: Where other workers find the models, if not at `models`.
         draws: The number of posterior samples of each event.
     """
-    if "hwwbell.processors.gpus" not in sys.modules:  # no worker, and spared importing Dask
+    if (
+        "hwwbell.processors.scheduling.gpus" not in sys.modules
+    ):  # no worker, and spared importing Dask
         return forward(models, *arrays)
-    from hwwbell.processors.gpus import helpers
+    from hwwbell.processors.scheduling.gpus import helpers
 
     if not (gpus := helpers()):
         return forward(models, *arrays)

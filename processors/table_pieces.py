@@ -10,7 +10,7 @@ import awkward as ak
 from hwwbell.files import digest
 from hwwbell.processors.labels import SIDES
 from hwwbell.processors.reconstruct_context import ReconstructContext
-from hwwbell.processors.runner import EFFORT_OF_A_TABLE, Chunk, Writing
+from hwwbell.processors.scheduling.runner import EFFORT_OF_A_TABLE, Chunk, Writing
 from hwwbell.samples import record
 
 __all__ = ["TablePieces"]

@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock
 
 import hwwbell
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 ROOT = Path(__file__).parents[1]

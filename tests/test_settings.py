@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 import hwwbell
 from hwwbell.analysis.config import SHIPPED, Config
 from hwwbell.models.settings import Training
-from hwwbell.processors.placement import check_placement
-from hwwbell.processors.queues import Queue
+from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.queues import Queue
 from hwwbell.settings import checked, read_yaml, validate
 
 

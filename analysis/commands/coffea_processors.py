@@ -26,8 +26,8 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
 from hwwbell.physics.own_features import columns_in
 from hwwbell.processors.event_ids import KnownIds, ids_in_file
-from hwwbell.processors.gpus import Gpus
 from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
+from hwwbell.processors.scheduling.gpus import Gpus
 from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples.corrections.applying import Corrections, for_events
 from hwwbell.samples.corrections.lookup import Correction

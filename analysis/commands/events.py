@@ -20,10 +20,10 @@ from hwwbell.analysis.storage.output_folder import output_folder
 from hwwbell.analysis.storage.work_folder import shared_models
 from hwwbell.errors import HwwbellError
 from hwwbell.models.score import BinnedScore
-from hwwbell.processors.cluster import Cluster, connect
 from hwwbell.processors.labels import NOMINAL
 from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.runner import Chunk
+from hwwbell.processors.scheduling.cluster import Cluster, connect
+from hwwbell.processors.scheduling.runner import Chunk
 from hwwbell.samples import record
 from hwwbell.settings import suggestion
 

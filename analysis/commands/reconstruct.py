@@ -22,8 +22,8 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.processors.angles import as_record, event_angles
-from hwwbell.processors.memory import keep_freed_memory
-from hwwbell.processors.placement import check_placement
+from hwwbell.processors.scheduling.memory import keep_freed_memory
+from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.samples.checks import check_events
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import open_files
@@ -31,7 +31,7 @@ from hwwbell.samples.sources import Source
 from hwwbell.settings import validate
 
 if TYPE_CHECKING:
-    from hwwbell.processors.cluster import Cluster
+    from hwwbell.processors.scheduling.cluster import Cluster
 
 __all__ = ["reconstruct", "reconstruct_to_file"]
 
@@ -130,8 +130,8 @@ class Reconstructor:
             yield from _in_order(futures, cores)
 
     def _on_cluster(self, batches: Iterator[Batch]) -> Generator[Outcome, None, None]:
-        from hwwbell.processors.cluster import connect
-        from hwwbell.processors.workers import share
+        from hwwbell.processors.scheduling.cluster import connect
+        from hwwbell.processors.scheduling.workers import share
 
         with connect(self.cluster, self.workers) as client:
 

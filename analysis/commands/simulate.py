@@ -7,7 +7,7 @@ from distributed import as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.cluster import Cluster, connect
+from hwwbell.processors.scheduling.cluster import Cluster, connect
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import Shard, plan_shards

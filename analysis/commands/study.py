@@ -18,7 +18,7 @@ from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
-from hwwbell.processors.cluster import Cluster, connect
+from hwwbell.processors.scheduling.cluster import Cluster, connect
 from hwwbell.settings import checked, suggestion
 
 __all__ = ["study"]

@@ -11,13 +11,13 @@ from scipy.special import ndtr, ndtri
 from hwwbell.analysis.commands.workspace_file import observed_discovery, opened
 from hwwbell.analysis.stats.model import Data, Model, Workspace
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
-from hwwbell.processors.placement import check_placement
+from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from hwwbell.processors.cluster import Cluster
+    from hwwbell.processors.scheduling.cluster import Cluster
 
 __all__ = ["ToyResult", "run_toys", "toys"]
 
@@ -179,7 +179,7 @@ def toys(
         experiment = _Experiment.of(loaded.model, count, seed)
     if cluster is None and (workers == 1 or (workers is None and count <= WITHOUT_CLUSTER)):
         return asdict(experiment.run(None))
-    from hwwbell.processors.cluster import connect
+    from hwwbell.processors.scheduling.cluster import connect
 
     with connect(cluster, workers) as client:
         return asdict(experiment.run(client))

@@ -18,7 +18,7 @@ from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import Fits
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.stages.channels import plot_channels
-from hwwbell.processors.workers import share
+from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["fit_of_test", "run_fits"]
 

@@ -12,7 +12,7 @@ from hwwbell.analysis.report import labels, tables, wording
 from hwwbell.analysis.report.contents import figure_plan, stacks
 from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.files import code_version, digest, json_bytes
-from hwwbell.processors.workers import share
+from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["report_files"]
 

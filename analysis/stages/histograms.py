@@ -33,9 +33,9 @@ from hwwbell.models.score import BinnedScore
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.rows_table import RowsChunk, rows_metadata
-from hwwbell.processors.runner import made, run, whole
+from hwwbell.processors.scheduling.runner import made, run, whole
+from hwwbell.processors.scheduling.workers import check_access
 from hwwbell.processors.table_pieces import TablePieces
-from hwwbell.processors.workers import check_access
 from hwwbell.urls import listing
 
 __all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct"]

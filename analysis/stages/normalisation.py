@@ -16,7 +16,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.stages.blinding import is_whole, shown_regions
 from hwwbell.analysis.stages.inputs import NOMINAL, Part
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.runner import Chunk
+from hwwbell.processors.scheduling.runner import Chunk
 from hwwbell.processors.select import PRESELECTION, Count, Summary
 from hwwbell.samples.datasets import FileSums, OpenDataset
 

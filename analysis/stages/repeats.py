@@ -18,8 +18,8 @@ from hwwbell.analysis.stages.inputs import Part
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import delta_phi
-from hwwbell.processors.groups import Group, grouped
-from hwwbell.processors.runner import Chunk
+from hwwbell.processors.scheduling.groups import Group, grouped
+from hwwbell.processors.scheduling.runner import Chunk
 from hwwbell.samples import record
 from hwwbell.samples.identity import hardest_lepton, has_stored_ids, row_hashes
 from hwwbell.samples.sources import Source

@@ -26,9 +26,9 @@ from hwwbell.physics.variations import Shift, Survey
 from hwwbell.processors.file_parts import FilePart
 from hwwbell.processors.labels import NOMINAL, SIDES
 from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.runner import Chunk, Metadata, made, whole
+from hwwbell.processors.scheduling.runner import Chunk, Metadata, made, whole
+from hwwbell.processors.scheduling.workers import check_access
 from hwwbell.processors.select import Select, SelectContext, Summary, selected_metadata
-from hwwbell.processors.workers import check_access
 from hwwbell.samples.sources import Source
 from hwwbell.urls import listing
 

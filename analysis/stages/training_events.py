@@ -13,7 +13,7 @@ from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.own_features import columns_in
 from hwwbell.physics.spin_weights import COMPONENTS
 from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.runner import Chunk
+from hwwbell.processors.scheduling.runner import Chunk
 from hwwbell.samples import record
 
 __all__ = ["training_events"]

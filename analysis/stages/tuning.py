@@ -19,9 +19,9 @@ from hwwbell.models.binning import Bins, grow_bins
 from hwwbell.models.score import PARTS, BinnedScore, Score, efficient_direction, signal_share
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.spin_weights import TEMPLATES
-from hwwbell.processors.groups import Group, grouped
 from hwwbell.processors.labels import SIDES
 from hwwbell.processors.rows_table import RowsChunk
+from hwwbell.processors.scheduling.groups import Group, grouped
 
 __all__ = ["scored_fits", "sum_folds", "tune_scores", "unbinned_significance"]
 

@@ -23,7 +23,7 @@ from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.rows_table import RowsChunk
-from hwwbell.processors.workers import share
+from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["SIZES", "Subject", "both_significances"]
 

@@ -19,7 +19,7 @@ from slurm import one_node_slurm
 from threadpoolctl import threadpool_info
 
 import hwwbell
-from hwwbell.processors import cluster
+from hwwbell.processors.scheduling import cluster
 
 pytestmark = pytest.mark.slow
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -40,7 +40,8 @@ def cluster_of(**workers):
 
 def test_the_gpu_worker_gets_rows_for_the_networks_and_no_task(small, learned, tmp_path):
     def count_rows():
-        from hwwbell.processors import gpus, sharing
+        from hwwbell.processors import sharing
+        from hwwbell.processors.scheduling import gpus
 
         # So little work would otherwise not be worth lending.
         sharing.WORTH_ASKING = sharing.WORTH_SENDING = sharing.SLICE_SECONDS = 0
@@ -54,7 +55,7 @@ def test_the_gpu_worker_gets_rows_for_the_networks_and_no_task(small, learned, t
         importlib.import_module("hwwbell.models.densities")  # or it would miss so short a run
 
     def counted(dask_worker):
-        return dask_worker.name, sys.modules["hwwbell.processors.gpus"].rows
+        return dask_worker.name, sys.modules["hwwbell.processors.scheduling.gpus"].rows
 
     with cluster_of(cpu={}, gpu={"resources": {"GPU": 1}}) as client:
         client.run(count_rows)

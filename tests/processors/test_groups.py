@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hwwbell.processors.groups import group_ends, grouped, mapped
+from hwwbell.processors.scheduling.groups import group_ends, grouped, mapped
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from distributed import Client, Scheduler, SpecCluster, Worker
 
-from hwwbell.processors.gpus import Gpus, Server
+from hwwbell.processors.scheduling.gpus import Gpus, Server
 from hwwbell.processors.sharing import Pace, share_rows, with_gpus
 
 ROWS = np.arange(103)

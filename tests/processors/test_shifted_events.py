@@ -15,7 +15,7 @@ from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.processors.rows import RowsContext
 from hwwbell.processors.rows_table import RowsTable
-from hwwbell.processors.runner import Chunk, Writing
+from hwwbell.processors.scheduling.runner import Chunk, Writing
 from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples import record
 

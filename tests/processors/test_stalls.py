@@ -11,7 +11,7 @@ from conftest import BIN
 from distributed import Client, LocalCluster, Status
 
 import hwwbell
-from hwwbell.processors import cluster, watchdog
+from hwwbell.processors.scheduling import cluster, watchdog
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ from conftest import BIN, LEARNED, z_values
 import hwwbell
 from hwwbell.analysis.config import FIT_MODELS
 from hwwbell.models import store
-from hwwbell.processors.cluster import local_client
+from hwwbell.processors.scheduling.cluster import local_client
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 pytestmark = pytest.mark.slow

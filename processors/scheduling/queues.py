@@ -10,7 +10,7 @@ import pydantic
 from distributed import Client, Status
 
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.gpus import GPU
+from hwwbell.processors.scheduling.gpus import GPU
 from hwwbell.settings import Seconds, Settings, read_yaml, suggestion, validate
 
 __all__ = ["Queue", "queue_client", "read_queue"]

@@ -16,8 +16,8 @@ from distributed import Client, Future, WorkerPlugin
 
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
-from hwwbell.processors.gpus import GPU, Gpus, this_process
-from hwwbell.processors.memory import keep_freed_memory
+from hwwbell.processors.scheduling.gpus import GPU, Gpus, this_process
+from hwwbell.processors.scheduling.memory import keep_freed_memory
 from hwwbell.urls import exists, remove, written
 
 __all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "on_gpus", "prepared", "share"]

@@ -20,11 +20,11 @@ from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hwwbell.errors import HwwbellError
 from hwwbell.interrupts import uninterrupted
-from hwwbell.processors.gpus import GPU
-from hwwbell.processors.placement import check_placement
-from hwwbell.processors.queues import queue_client, read_queue
-from hwwbell.processors.watchdog import WAIT_FOR_WORKERS, watched
-from hwwbell.processors.workers import OBJECTS_BETWEEN_COLLECTIONS, prepared
+from hwwbell.processors.scheduling.gpus import GPU
+from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.queues import queue_client, read_queue
+from hwwbell.processors.scheduling.watchdog import WAIT_FOR_WORKERS, watched
+from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepared
 
 __all__ = ["Cluster", "connect", "local_client"]
 

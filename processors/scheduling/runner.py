@@ -11,7 +11,7 @@ from distributed import Client, KilledWorker
 
 from hwwbell import urls
 from hwwbell.errors import BadFilesError, HwwbellError
-from hwwbell.processors.groups import Group, grouped, mapped
+from hwwbell.processors.scheduling.groups import Group, grouped, mapped
 
 __all__ = [
     "EFFORT_OF_A_TABLE",
