@@ -1,5 +1,6 @@
 """Check models against the settings and the events, from their cards and without torch."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from hwwbell.models import store
 from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
+from hwwbell.samples.response import Response
 from hwwbell.settings import suggestion
 
 __all__ = [
@@ -19,6 +21,8 @@ __all__ = [
     "foreign_energy",
     "out_of_range",
     "refuse_if_many",
+    "require_detector",
+    "trained_detectors",
 ]
 
 MODEL_FILES = {
@@ -30,6 +34,12 @@ MODEL_FILES = {
 RANGE_FEATURES = ("leading_pt", "met", "mll")
 RANGE_MARGIN = 2.0
 MAX_OUT_OF_RANGE = 0.02
+BUNDLED_DETECTORS = {
+    **dict.fromkeys(("acb27a2b", "d2258502", "ec9ec268", "393ee4e3"), None),  # trained
+    **dict.fromkeys(("d7fe9e7c", "9824a6b5", "eec10494"), None),  # trained_variants
+    **dict.fromkeys(("e9beb815", "bff3a4a7", "df252ead", "365a60c8"), Response(pile_up=23)),
+}
+"""The detector of each bundled model whose card names none, by the start of its checksum."""
 
 
 def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
@@ -79,3 +89,42 @@ def refuse_if_many(beyond: Array, model: str) -> Array:
             "trained on; check the units, or train it on these samples"
         )
     return beyond
+
+
+def trained_detectors(path: Path) -> list[Response | None] | None:
+    """Return the detector responses of the samples that the model in `path` was trained on.
+
+    A `None` in the list stands for events as their files hold them. The result itself is `None` for
+    a model that does not say, as those that users trained with release 0.1 do not.
+    """
+    card = store.card_of(path)
+    if "detectors" in card:
+        return [None if each is None else Response(**each) for each in card["detectors"]]
+    key = card.get("checksum", "")[:8]
+    return [BUNDLED_DETECTORS[key]] if key in BUNDLED_DETECTORS else None
+
+
+def _described(detector: Response | None) -> str:
+    """Name a detector response by its pile-up and by all else that is not the default."""
+    if detector is None:
+        return "no 'detector'"
+    changes = detector.model_dump(exclude={"seed"}, exclude_defaults=True)
+    return f"the 'detector' { {'pile_up': detector.pile_up} | changes }"
+
+
+def require_detector(path: Path, detectors: Iterable[Response | None]) -> None:
+    """Refuse the model in `path` if it was not trained for the simulated samples' `detectors`.
+
+    A response's seed does not count. Samples without a response may stand beside those with one,
+    because that is how fully simulated samples join the bundled ones.
+    """
+    trained, used = trained_detectors(path), set(detectors)
+    if trained is None:
+        return
+    known = sorted({_described(each) for each in trained})
+    if foreign := {_described(each) for each in used - {None} or used}.difference(known):
+        raise HwwbellError(
+            f"{path}: was trained on samples with {' and '.join(known)}, but these have "
+            f"{min(foreign)}; run `hwwbell train` on them, or set "
+            "'reconstruction: {allow_other_detector: true}' to use the model all the same"
+        )

@@ -243,6 +243,8 @@ class Reconstruction(Settings):
     """Start from the analytic solution, noised to this fraction of the way (paper: 0.3)."""
     stepwise: bool = False
     """Integrate the diffusion step by step, though the model has a one-step student."""
+    allow_other_detector: bool = False
+    """Use models that were trained for another `detector`. Fits stay valid, but lose power."""
 
     def uses_student(self, card: dict[str, Any]) -> bool:
         """Whether the model with this card draws in one step. A warm start needs the steps."""
