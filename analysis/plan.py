@@ -16,7 +16,6 @@ from hwwbell.analysis.stages.channels import (
 )
 from hwwbell.analysis.stages.inputs import Listed, list_inputs, try_first_files
 from hwwbell.analysis.storage.output_folder import check_writable
-from hwwbell.analysis.storage.recognition import FIGURES
 from hwwbell.analysis.storage.work_folder import refuse_cached_inputs
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version, digest
@@ -24,6 +23,12 @@ from hwwbell.samples.patterns import list_files, open_files
 from hwwbell.samples.sources import fingerprint
 
 __all__ = ["Plan", "make_plan"]
+
+FIGURES = (
+    *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "ranking"),
+    *("closest_state", "alpha_scan", "correlations", "control_fit", "control_pulls"),
+)
+"""The names of the figures that are not named after a region or a study."""
 
 
 def _figure_names(config: Config) -> list[str]:

@@ -1,6 +1,5 @@
 """Helicity angles and I3 for events in memory, apart from any fit."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.frames import polar_angles
-from hwwbell.processors.sharing import with_gpus
 from hwwbell.samples import record
 
 __all__ = ["as_record", "event_angles"]
@@ -39,8 +37,7 @@ def event_angles(
     }
     if settings.method != "analytic":
         columns["out_of_range"] = refuse_if_many(out_of_range(dileptons, card), settings.method)
-    through = partial(with_gpus, draws=settings.samples)
-    angles = reconstruct_angles(dileptons, columns["event_id"], settings, models, through)
+    angles = reconstruct_angles(dileptons, columns["event_id"], settings, models)
     for charge, unit in (("plus", angles.plus[0]), ("minus", angles.minus[0])):
         columns[f"cos_theta_{charge}"], columns[f"phi_{charge}"] = polar_angles(unit)
     i3, truth = angles.i3, record.true_decay(events)

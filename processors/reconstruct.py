@@ -1,7 +1,6 @@
 """The second stage: put every variation of every event through the regions and the models."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,6 @@ from hwwbell.processors.reconstruct_context import ReconstructContext
 from hwwbell.processors.regions import Region, in_any, pack_regions
 from hwwbell.processors.rows_table import RowsTable
 from hwwbell.processors.scheduling.runner import Processor, Writing, announced
-from hwwbell.processors.sharing import with_gpus
 from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record
 
@@ -211,16 +209,14 @@ class Reconstruct(Processor):
         from hwwbell.models.reconstruction import reconstruct_angles  # a driver needs no torch
 
         folder = store.local_folder(self.models)
-        through = partial(with_gpus, url=self.models, draws=settings.samples)
-        return reconstruct_angles(events, event_id, settings, folder, through)
+        return reconstruct_angles(events, event_id, settings, folder)
 
     def _ratios(self, events: Dileptons, event_id: Array) -> Array:
         if "score" not in self.needs:
             return np.zeros((0, 0), np.int16)
         from hwwbell.models.densities import density_ratios
 
-        through = partial(with_gpus, url=self.models)
-        return density_ratios(events, event_id, self._file("score"), through)
+        return density_ratios(events, event_id, self._file("score"))
 
     def _file(self, model: str) -> Path:
         return store.local_folder(self.models) / MODEL_FILES[model]

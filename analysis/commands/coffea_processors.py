@@ -1,7 +1,6 @@
 """Processors that users run themselves, under Coffea's `Runner` or `apply_to_fileset`."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import dask
 import hist
 import numpy as np
 from coffea.processor import ProcessorABC, accumulate
-from distributed import default_client
 
 from hwwbell.analysis.commands.event_rows import NULLS, EventRows, differences_from_run
 from hwwbell.analysis.commands.events import dask_awkward
@@ -27,7 +25,6 @@ from hwwbell.physics.labels import axis_label
 from hwwbell.physics.own_features import columns_in
 from hwwbell.processors.event_ids import KnownIds, ids_in_file
 from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
-from hwwbell.processors.scheduling.gpus import Gpus
 from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples.corrections.applying import Corrections, for_events
 from hwwbell.samples.corrections.lookup import Correction
@@ -154,8 +151,6 @@ class NanoEventsProcessor(ProcessorABC):
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
         empty = ak.Array(events.form.length_zero_array(highlevel=False))
         ids = KnownIds.joined([])
-        with suppress(ValueError):  # there is no cluster
-            default_client().register_plugin(Gpus())
         of_none = self._analyse(empty, metadata, ids)
         with naming(metadata.get("dataset", "events")):
             corrections = self._corrections(metadata, of_none.is_data)

@@ -29,8 +29,8 @@ from hwwbell.models.store import read_card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts, built_in_part
 from hwwbell.processors.scheduling.cluster import Cluster, connect
+from hwwbell.processors.scheduling.gpus import on_gpus
 from hwwbell.processors.scheduling.placement import check_placement
-from hwwbell.processors.scheduling.workers import on_gpus
 from hwwbell.settings import suggestion
 
 __all__ = ["train"]

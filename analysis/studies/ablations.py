@@ -23,7 +23,7 @@ from hwwbell.models.optimisation import Trained, save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.processors.scheduling.workers import on_gpus
+from hwwbell.processors.scheduling.gpus import on_gpus
 
 __all__ = ["ablations", "caveat", "changes", "judged_events", "sweep"]
 

@@ -20,7 +20,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import ks_between, ks_noise
 from hwwbell.physics.event_random import half
 from hwwbell.physics.orientation import standard_orientation
-from hwwbell.processors.scheduling.workers import on_gpus
+from hwwbell.processors.scheduling.gpus import on_gpus
 from hwwbell.samples.datasets import Dataset, Sample
 
 __all__ = ["LEPTON_PT", "Unfolded", "omnifold", "unfold"]

@@ -1,7 +1,6 @@
-"""Draw a study's helicity angles on the cluster's workers, with the help of any GPUs."""
+"""Draw a study's helicity angles on the cluster's workers, preferring any with a GPU."""
 
 import math
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
-from hwwbell.processors.sharing import with_gpus
+from hwwbell.processors.scheduling.gpus import preferring_gpus
 
 __all__ = ["angles_here", "angles_on_workers"]
 
@@ -28,8 +27,7 @@ def angles_here(models: Path, data: TrainingEvents, settings: Reconstruction) ->
 
 
 def _angles(events: Dileptons, event_id: Array, settings: Reconstruction, models: str) -> Angles:
-    through = partial(with_gpus, url=models, draws=settings.samples)
-    return reconstruct_angles(events, event_id, settings, store.local_folder(models), through)
+    return reconstruct_angles(events, event_id, settings, store.local_folder(models))
 
 
 def angles_on_workers(subject: Subject, data: TrainingEvents, settings: Reconstruction) -> Angles:
@@ -44,6 +42,7 @@ def angles_on_workers(subject: Subject, data: TrainingEvents, settings: Reconstr
         (subject.share(data.events[own]), data.event_id[own], settings, models)
         for own in (task_of == task for task in range(tasks))
     ]
-    parts = subject.map(_angles, jobs)
+    with preferring_gpus(subject.client, tasks):
+        parts = subject.map(_angles, jobs)
     plus, minus = [part.plus for part in parts], [part.minus for part in parts]
     return Angles(np.concatenate(plus, axis=1), np.concatenate(minus, axis=1))

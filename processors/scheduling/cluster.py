@@ -20,11 +20,11 @@ from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hwwbell.errors import HwwbellError
 from hwwbell.interrupts import uninterrupted
-from hwwbell.processors.scheduling.gpus import GPU
+from hwwbell.processors.scheduling.gpus import GPU, wait_for_gpu
 from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.processors.scheduling.queues import queue_client, read_queue
 from hwwbell.processors.scheduling.watchdog import WAIT_FOR_WORKERS, watched
-from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepared
+from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepare
 
 __all__ = ["Cluster", "connect", "local_client"]
 
@@ -177,5 +177,7 @@ def connect(
             client = stack.enter_context(queue_client(queue, Path(cluster)))
             wait_for_workers = queue.wait
             wait_for_gpus = max(wait_for_gpus, queue.wait if queue.gpus else 0)
-        with _explained(), watched(client, wait_for_workers), prepared(client, wait_for_gpus):
+        with _explained(), watched(client, wait_for_workers):
+            wait_for_gpu(client, wait_for_gpus)
+            prepare(client)
             yield client

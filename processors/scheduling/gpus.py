@@ -1,39 +1,22 @@
-"""How workers with a GPU serve the others.
+"""Workers with a GPU. Such a worker takes any task, and its networks run on its device."""
 
-Tasks stay on the workers without one. Those send rows for the networks straight to a GPU's worker,
-which joins the requests of many chunks into one batch. The scheduler only says who has a GPU.
-"""
-
-import asyncio
 import os
 import pickle
-import random
 import time
-import uuid
-from collections import Counter, defaultdict
-from concurrent.futures import Future, wait
+from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
-from distributed import WorkerPlugin, get_worker
+import dask
+from distributed import Client
 
-from hwwbell.models import store
-from hwwbell.physics.arrays import Array
+from hwwbell.errors import HwwbellError
 
-__all__ = ["GPU", "Gpus", "helpers", "this_process"]
+__all__ = ["GPU", "VISIBLE", "device_for", "on_gpus", "preferring_gpus", "wait_for_gpu"]
 
 GPU = "GPU"
-"""The resource by which a worker says that it has one."""
-NAME = "hwwbell-gpus"
+"""The name of the Dask resource by which a worker says that it has a GPU."""
 VISIBLE = "CUDA_VISIBLE_DEVICES"
-SECONDS_BETWEEN_LOOKS = 10.0
-WAIT_FOR_SCHEDULER = 0.1
-"""Seconds. A task goes on without the answer of a busy scheduler."""
-
-
-def this_process() -> tuple[int, int]:
-    """Tells this process from all others, on any machine."""
-    return os.getpid(), uuid.getnode()
 
 
 def _visible_devices() -> list[str]:
@@ -45,113 +28,57 @@ def _visible_devices() -> list[str]:
 
 
 def _choose_device(address: str, visible: list[str], dask_scheduler: Any) -> str | None:
-    """On the scheduler: what a worker is to see of the devices, or None to leave it as it is.
+    """Decide, on the scheduler, which device a worker is to see. None leaves the worker as it is.
 
-    One with a GPU gets the least used device of its machine. Its neighbours without get none.
+    A GPU worker gets the least used device of its machine, and the other workers there get none.
     """
     workers, labelled = dask_scheduler.workers, dask_scheduler.resources.get(GPU, {})
     neighbours = [x for x in labelled if labelled[x] and workers[x].host == workers[address].host]
     if address not in neighbours:
         return "" if neighbours else None
-    devices = dask_scheduler.task_metadata.setdefault(NAME, {})
+    devices = dask_scheduler.task_metadata.setdefault("hwwbell-gpus", {})
     users = Counter(devices.get(other) for other in neighbours)
     devices[address] = min(visible, key=users.__getitem__, default=None)
     return devices[address]
 
 
-def _forward_together(call: bytes, requests: list[bytes]) -> list[bytes]:
-    """The answer to each of the `requests`, from one `call` of the networks for them all."""
-    forward, models = pickle.loads(call)
-    rows = [pickle.loads(request) for request in requests]
-    arrays = [np.concatenate(parts) for parts in zip(*rows, strict=True)]
-    outputs = forward(store.local_folder(models), *arrays)
-    ends = np.cumsum([len(event_id) for event_id, *_ in rows])
-    return [pickle.dumps(part) for part in np.split(outputs, ends[:-1])]
+async def device_for(worker: Any) -> str | None:
+    """Ask the scheduler what a starting worker's `CUDA_VISIBLE_DEVICES` is to be, if anything."""
+    visible = _visible_devices() if worker.state.total_resources.get(GPU) else []
+    reply = await worker.scheduler.run_function(
+        function=pickle.dumps(_choose_device), args=pickle.dumps((worker.address, visible))
+    )
+    return reply["result"]
 
 
-class Server:
-    """Runs the networks on a GPU's worker. What arrives during one batch makes up the next."""
-
-    def __init__(self) -> None:
-        self.waiting: dict[bytes, list[tuple[bytes, asyncio.Future]]] = defaultdict(list)
-        self.device = asyncio.Lock()
-
-    async def answer(self, call: bytes, rows: bytes) -> bytes:
-        """The networks' outputs for some `rows`."""
-        own = asyncio.get_running_loop().create_future()
-        self.waiting[call].append((rows, own))
-        async with self.device:
-            if not own.done():
-                requests, promises = zip(*self.waiting.pop(call), strict=True)
-                try:
-                    answers = await asyncio.to_thread(_forward_together, call, list(requests))
-                    for promise, answer in zip(promises, answers, strict=True):
-                        promise.set_result(answer)
-                except Exception as error:
-                    for promise in promises:
-                        promise.set_exception(error)
-        return await own
+def _gpu_workers(client: Client) -> list[str]:
+    """Return the addresses of the workers that have a GPU."""
+    found = client.run(lambda dask_worker: dask_worker.state.total_resources, on_error="ignore")
+    return [address for address, resources in found.items() if resources.get(GPU)]
 
 
-class Gpus(WorkerPlugin):
-    """Gives each worker its device. One with a GPU then serves, and the others can ask it."""
-
-    name, idempotent = NAME, True
-
-    def __init__(self) -> None:
-        self.driver = this_process()
-
-    async def setup(self, worker: Any) -> None:
-        """This comes before any task, and so before CUDA is started."""
-        self.worker, self.has_gpu = worker, bool(worker.state.total_resources.get(GPU))
-        self.servers: list[str] = []
-        self.failed: set[str] = set()
-        self.last_look = -np.inf
-        if self.has_gpu:
-            worker.handlers[NAME] = Server().answer
-        arguments = worker.address, _visible_devices() if self.has_gpu else []
-        reply = await worker.scheduler.run_function(
-            function=pickle.dumps(_choose_device), args=pickle.dumps(arguments)
-        )
-        if reply["result"] is not None and self.driver != this_process():
-            os.environ[VISIBLE] = reply["result"]
-
-    def _started(self, coroutine: Any) -> Future:
-        """Run it in the worker's event loop, beside the task."""
-        return asyncio.run_coroutine_threadsafe(coroutine, self.worker.loop.asyncio_loop)
-
-    async def _look(self) -> None:
-        found = await self.worker.scheduler.get_metadata(keys=[NAME], default={})
-        self.servers = list(found.keys() - self.failed)
-
-    def can_help(self) -> bool:
-        """Whether this worker has no GPU, and knows of another that has."""
-        if not self.has_gpu and time.monotonic() - self.last_look > SECONDS_BETWEEN_LOOKS:
-            self.last_look = time.monotonic()
-            wait([self._started(self._look())], WAIT_FOR_SCHEDULER)
-        return bool(self.servers)
-
-    async def _ask(self, call: bytes, rows: bytes) -> Array:
-        address = random.choice(self.servers)
-        try:
-            return pickle.loads(await getattr(self.worker.rpc(address), NAME)(call=call, rows=rows))
-        except Exception as error:
-            self.failed.add(address)
-            self.servers = [other for other in self.servers if other != address]
-            if not isinstance(error, OSError):  # a worker that has left is no news
-                message = f"the networks run without the GPU worker {address}: {error}"
-                self.worker.log_event("warn", {"message": pickle.dumps(message)})
-            raise
-
-    def ask(self, call: bytes, arrays: list[Array]) -> Future:
-        """Have a GPU work on some rows. `call` is a pickled `Forward` with its models' folder."""
-        return self._started(self._ask(call, pickle.dumps(arrays)))
+def wait_for_gpu(client: Client, seconds: float) -> None:
+    """Wait until the cluster has a GPU worker, and fail if none appears in so many `seconds`."""
+    deadline = time.monotonic() + seconds
+    while seconds and not _gpu_workers(client):
+        if time.monotonic() > deadline:
+            raise HwwbellError(f"no worker with the resource {GPU}=1 appeared within {seconds:g} s")
+        time.sleep(0.2)
 
 
-def helpers() -> Gpus | None:
-    """The way to the cluster's GPUs, if this is a task on a worker that they can help."""
-    try:
-        gpus = get_worker().plugins.get(NAME)
-    except ValueError:
-        return None
-    return gpus if isinstance(gpus, Gpus) and gpus.can_help() else None
+def on_gpus(client: Client) -> AbstractContextManager[object]:
+    """Send the tasks of a `with` block to the GPU workers alone, if there are any.
+
+    Training uses this: it has a few long tasks, and a CPU that took one would hold up the rest.
+    """
+    return dask.annotate(resources={GPU: 1}) if _gpu_workers(client) else nullcontext()
+
+
+def preferring_gpus(client: Client, tasks: int) -> AbstractContextManager[object]:
+    """Offer the `tasks` of a `with` block to the GPU workers first. Idle workers steal from them.
+
+    With more tasks than threads no preference is needed: every worker is busy, and a faster one
+    takes more tasks.
+    """
+    workers = _gpu_workers(client) if tasks <= sum(client.nthreads().values()) else []
+    return dask.annotate(workers=workers, allow_other_workers=True) if workers else nullcontext()

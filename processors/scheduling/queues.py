@@ -19,7 +19,7 @@ Jobs = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 
 
 class GpuPool(Settings):
-    """Further jobs with one GPU each, which run the networks and nothing else."""
+    """Further jobs with one GPU each, on which their workers run the networks."""
 
     jobs: Jobs
     options: dict[str, Any] = {}

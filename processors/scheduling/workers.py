@@ -1,30 +1,30 @@
-"""What workers need, how many threads they use, and which of them get the networks."""
+"""Set up the workers of a cluster, and check that they have what a run needs."""
 
 import gc
 import os
 import pickle
 import sys
-import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
 from distributed import Client, Future, WorkerPlugin
 
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
-from hwwbell.processors.scheduling.gpus import GPU, Gpus, this_process
+from hwwbell.processors.scheduling.gpus import VISIBLE, device_for
 from hwwbell.processors.scheduling.memory import keep_freed_memory
 from hwwbell.urls import exists, remove, written
 
-__all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "on_gpus", "prepared", "share"]
+__all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "prepare", "share"]
 
-CPU = "hwwbell-cpu"
-"""Dask cannot ask for the absence of a resource, so workers without a GPU are given this one."""
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def _this_process() -> tuple[int, int]:
+    """Return a pair of numbers that tells this process from all others, on any machine."""
+    return os.getpid(), uuid.getnode()
 
 
 class Setup(WorkerPlugin):
@@ -33,14 +33,14 @@ class Setup(WorkerPlugin):
     name, idempotent = "hwwbell", True
 
     def __init__(self) -> None:
-        self.driver = this_process()
+        self.driver = _this_process()
 
     async def setup(self, worker: Any) -> None:
-        """Label a worker without a GPU, limit its libraries' threads, and keep its memory."""
-        if not worker.state.total_resources.get(GPU):
-            await worker.set_resources(**{CPU: worker.state.nthreads})
-        if self.driver == this_process():  # the user's own process stays as it is
+        """Give a worker its device, limit its libraries' threads, and have it keep its memory."""
+        if self.driver == _this_process():  # the user's own process stays as it is
             return
+        if (device := await device_for(worker)) is not None:  # before any task starts CUDA
+            os.environ[VISIBLE] = device
         import pyarrow
         from threadpoolctl import threadpool_limits
 
@@ -101,38 +101,10 @@ def check_access(client: Client, folder: str, files: Sequence[str]) -> None:
         remove(token)
 
 
-def _have_gpus(client: Client) -> set[bool]:
-    """The answers of all workers to whether they have a GPU."""
-    found = client.run(lambda dask_worker: dask_worker.state.total_resources, on_error="ignore")
-    return {bool(resources.get(GPU)) for resources in found.values()}
-
-
-@contextmanager
-def prepared(client: Client, wait_for_gpus: float = 0) -> Iterator[None]:
-    """Check and set up the workers. In a mixed cluster, the block's tasks keep off the GPUs.
-
-    With `wait_for_gpus` in seconds, a worker with a GPU has to appear by then.
-    """
-    deadline = time.monotonic() + wait_for_gpus
-    while wait_for_gpus and True not in _have_gpus(client):
-        if time.monotonic() > deadline:
-            raise HwwbellError(
-                f"no worker with the resource {GPU}=1 appeared within {wait_for_gpus:g} s"
-            )
-        time.sleep(0.2)
+def prepare(client: Client) -> None:
+    """Check that the workers run this version of hwwbell, and set them up."""
     _check_version(client)
     client.register_plugin(Setup())
-    client.register_plugin(Gpus())
-    is_mixed = _have_gpus(client) == {True, False}
-    with dask.annotate(resources={CPU: 1}) if is_mixed else nullcontext():
-        yield
-
-
-@contextmanager
-def on_gpus(client: Client) -> Iterator[None]:
-    """For training: send the block's tasks to the workers with a `GPU` resource, if any."""
-    with dask.annotate(resources={GPU: 1}) if True in _have_gpus(client) else nullcontext():
-        yield
 
 
 def share(client: Client, value: Any) -> Future:

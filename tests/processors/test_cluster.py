@@ -1,9 +1,7 @@
 """Other clusters than the default one: the numbers stay the same."""
 
-import importlib
 import json
 import os
-import pickle
 import sys
 import threading
 from contextlib import contextmanager
@@ -11,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from conftest import LEARNED, z_values
-from distributed import Client, Nanny, Scheduler, SpecCluster, get_task_stream
+from distributed import Client, Nanny, Scheduler, SpecCluster, get_task_stream, get_worker
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.handlers import FTPHandler
 from pyftpdlib.servers import ThreadedFTPServer
@@ -20,6 +18,7 @@ from threadpoolctl import threadpool_info
 
 import hwwbell
 from hwwbell.processors.scheduling import cluster
+from hwwbell.processors.scheduling.gpus import preferring_gpus
 
 pytestmark = pytest.mark.slow
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -38,35 +37,18 @@ def cluster_of(**workers):
         yield client
 
 
-def test_the_gpu_worker_gets_rows_for_the_networks_and_no_task(small, learned, tmp_path):
-    def count_rows():
-        from hwwbell.processors import sharing
-        from hwwbell.processors.scheduling import gpus
-
-        # So little work would otherwise not be worth lending.
-        sharing.WORTH_ASKING = sharing.WORTH_SENDING = sharing.SLICE_SECONDS = 0
-
-        def counting(call, requests):
-            answers = together(call, requests)
-            gpus.rows += sum(len(pickle.loads(answer)) for answer in answers)
-            return answers
-
-        together, gpus._forward_together, gpus.rows = gpus._forward_together, counting, 0
-        importlib.import_module("hwwbell.models.densities")  # or it would miss so short a run
-
-    def counted(dask_worker):
-        return dask_worker.name, sys.modules["hwwbell.processors.scheduling.gpus"].rows
-
+def test_a_mixed_pool_shares_the_chunks_and_gives_the_same_histograms(small, learned, tmp_path):
     with cluster_of(cpu={}, gpu={"resources": {"GPU": 1}}) as client:
-        client.run(count_rows)
+        names = client.run(lambda dask_worker: dask_worker.name)
         with get_task_stream(client) as stream:
             results = hwwbell.run(
                 small(wait_for_gpus=30, **LEARNED), tmp_path, cluster=client.scheduler.address
             )
-        workers = client.run(counted)
-    assert {workers[task["worker"]][0] for task in stream.data} == {"cpu"}
-    rows = dict(workers.values())
-    assert rows["cpu"] == 0 < rows["gpu"]
+        with preferring_gpus(client, tasks=1):
+            lone = client.submit(lambda: get_worker().name, pure=False)
+        assert lone.result() == "gpu"
+    networks = [task for task in stream.data if "Reconstruct" in str(task["key"])]
+    assert {names[task["worker"]] for task in networks} == {"cpu", "gpu"}
     ours = results.histograms()
     for name, theirs in hwwbell.read_results(learned.folder).histograms().items():
         np.testing.assert_allclose(ours[name].values(), theirs.values(), rtol=1e-9, atol=1e-9)
