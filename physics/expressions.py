@@ -8,6 +8,7 @@ true is 1 and false is 0.
 import ast
 import functools
 import itertools
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -30,6 +31,8 @@ __all__ = [
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 60
+TEXT_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#[^\r\n]*""")
+"""Matches a quoted column name, which may hold a #, or a comment up to the end of its line."""
 
 
 def delta_phi(first: Array, second: Array) -> Array:
@@ -135,8 +138,9 @@ def _names_below(node: ast.AST, depth: int = 0) -> list[str]:
 def _parsed(formula: str) -> ast.expr:
     if len(formula) > MAX_LENGTH:
         raise ValueError(f"a formula has at most {MAX_LENGTH} characters")
+    one_line = " ".join(TEXT_OR_COMMENT.sub(r"\1", formula).split())
     try:
-        return _ColumnNames().visit(ast.parse(" ".join(formula.split()), mode="eval").body)
+        return _ColumnNames().visit(ast.parse(one_line, mode="eval").body)
     except SyntaxError as error:
         raise ValueError(f"cannot read the formula '{formula}': {error.msg}") from error
     except RecursionError:

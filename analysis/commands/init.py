@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import yaml
 
 from hwwbell.analysis.commands.file_names import (
     DATA,
@@ -65,10 +66,15 @@ def _with_guessed_map(path: str, fault: BadFilesError) -> tuple[Source, str | No
     raise fault
 
 
-def _look_at(pattern: str, paths: list[str], parts: list[str], folder: Path) -> Found:
+def _look_at(
+    pattern: str, paths: list[str], parts: list[str], folder: Path, reading: Reading
+) -> Found:
     """`paths` are what the pattern matches, and `parts` the `own_parts` of the first."""
     try:
-        source, tagger = open_source(paths[0], Reading(luminosity_mask="none")), None
+        source, tagger = (
+            open_source(paths[0], reading.shared().over(Reading(luminosity_mask="none"))),
+            None,
+        )
     except BadFilesError as fault:
         source, tagger = _with_guessed_map(paths[0], fault)
     if source.header.unusable:
@@ -91,13 +97,15 @@ def _look_at(pattern: str, paths: list[str], parts: list[str], folder: Path) -> 
     )
 
 
-def _samples(patterns: Sequence[str], folder: Path) -> dict[str, list[Found]]:
+def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[str, list[Found]]:
     """The datasets of each sample. Unless a name tells the signal, its truth does."""
     paths = [list_files([pattern]) for pattern in patterns]
     firsts = [
         x if x.startswith(BUNDLED) else own[0] for x, own in zip(patterns, paths, strict=True)
     ]
-    datasets = list(map(partial(_look_at, folder=folder), patterns, paths, own_parts(firsts)))
+    datasets = list(
+        map(partial(_look_at, folder=folder, reading=reading), patterns, paths, own_parts(firsts))
+    )
     is_named = any(found.sample == SIGNAL for found in datasets)
     samples: dict[str, list[Found]] = {}
     for found in datasets:
@@ -138,9 +146,9 @@ def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str,
     return changed
 
 
-def _for_files(patterns: Sequence[str], folder: Path) -> tuple[str, str]:
+def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple[str, str]:
     """The configuration and the fit model."""
-    samples = _samples(patterns, folder)
+    samples = _samples(patterns, folder, reading)
     if SIGNAL not in samples:
         raise HwwbellError(
             f"cannot tell which of {', '.join(samples)} is the signal; put 'hww' or 'signal' in "
@@ -152,6 +160,8 @@ def _for_files(patterns: Sequence[str], folder: Path) -> tuple[str, str]:
     configuration = template.render(
         samples=samples, periods=_periods(samples), changed=_changed_variations(samples)
     )
+    if stated := reading.model_dump(mode="json", exclude_none=True):
+        configuration += yaml.safe_dump({"reading": stated})
 
     absent = "|".join(USUAL_NAMES.keys() - samples.keys() - {DATA}) or "$^"
     lines = (FIT_MODELS / "default.yaml").read_text(encoding="utf-8").splitlines(keepends=True)
@@ -159,7 +169,12 @@ def _for_files(patterns: Sequence[str], folder: Path) -> tuple[str, str]:
     return configuration, "".join(line for line in lines if not of_absent.search(line))
 
 
-def init(folder: Path | str, files: Sequence[str | Path] | str | Path = ()) -> list[Path]:
+def init(
+    folder: Path | str,
+    files: Sequence[str | Path] | str | Path = (),
+    *,
+    reading: Reading | None = None,
+) -> list[Path]:
     """Write a short configuration and its fit model, for you to edit.
 
     Args:
@@ -168,6 +183,7 @@ def init(folder: Path | str, files: Sequence[str | Path] | str | Path = ()) -> l
             configuration is written for them, with `EDIT` wherever they do not tell what it needs.
             Samples are named after the files, and years in their paths become periods. A table of
             no known format gets a column map that is guessed from its columns' names.
+        reading: How to read the files. It becomes the configuration's `reading`.
 
     Returns:
         The paths of the two files.
@@ -186,7 +202,9 @@ def init(folder: Path | str, files: Sequence[str | Path] | str | Path = ()) -> l
     patterns = [str(files)] if isinstance(files, str | Path) else list(map(str, files))
     general = SHIPPED / "starter.txt", FIT_MODELS / "default.yaml"
     texts = (
-        _for_files(patterns, Path(folder)) if patterns else [x.read_text("utf-8") for x in general]
+        _for_files(patterns, Path(folder), reading or Reading())
+        if patterns
+        else [x.read_text("utf-8") for x in general]
     )
     Path(folder).mkdir(parents=True, exist_ok=True)
     for path, text in zip(paths, texts, strict=True):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -40,6 +41,7 @@ FORMATS = (
 )
 HEAD_BYTES = 2**12
 GZIP_START, PARQUET_START = b"\x1f\x8b", b"PAR1"
+HEPMC_START = re.compile(rb"HepMC::((?P<third>Asciiv3)|IO_\w+)-START_EVENT_LISTING")
 ROOT_STARTS = (b"root\0", b"root\xff")  # older releases of uproot.update left a negative version
 
 
@@ -115,5 +117,10 @@ def open_table(path: str, reading: Reading) -> Iterator[Table]:
             yield Parquet(stream)
         elif lhe.OPENING_TAG in head:
             yield lhe.Lhe(stream)
+        elif hepmc := HEPMC_START.search(head):
+            raise HwwbellError(
+                f"is a HepMC {3 if hepmc['third'] else 2} file, which has no detector simulation; "
+                "give it as `hepmc` in a recipe for `hwwbell simulate`, and read what that writes"
+            )
         else:
             yield Csv(stream, reading.delimiter)

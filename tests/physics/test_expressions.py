@@ -21,11 +21,14 @@ A, B = np.random.default_rng(0).normal(size=(2, 200))
         ("a > 0 and b > 0 and a > b", (B > 0) & (A > B)),
         ("where(a > 0, log(a), max(a, b))", np.where(A > 0, np.log(abs(A)), np.maximum(A, B))),
         ("delta_phi(4 * a, b)", np.angle(np.exp(1j * (4 * A - B)))),
+        ("a > 0  # it's a's sign\n# and b's\nand column('#b') > 0  # too\n", (A > 0) & (B > 0)),
         ("9**9**9**9", np.full(200, np.inf)),
     ],
 )
 def test_a_formula_is_its_arithmetic(formula, expected):
-    np.testing.assert_allclose(evaluate(formula, {"a": A, "b": B}.get, 200), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        evaluate(formula, {"a": A, "b": B, "#b": B}.get, 200), expected, atol=1e-12
+    )
 
 
 def test_columns_may_have_any_name():

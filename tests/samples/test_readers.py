@@ -82,6 +82,8 @@ def test_a_w_that_decays_to_a_tau_gives_no_truth():
     [
         (lambda content: b"", "empty"),
         (lambda content: b"pt,eta\n1,2\n", "no known format"),
+        (lambda content: b"HepMC::Asciiv3-START_EVENT_LISTING\nE 0 0 1\n", "HepMC 3.*simulate"),
+        (lambda content: b"\nHepMC::IO_GenEvent-START_EVENT_LISTING\n", "HepMC 2.*simulate"),
         (lambda content: content[: len(content) // 2], "truncated"),
         (lambda content: b"PAR1" + content[:100], "truncated or damaged"),
     ],
