@@ -1,8 +1,8 @@
 """Automatic binning of several scores at once, under a floor on the simulated events per bin.
 
 Bins are the leaves of a tree. Each split is the one that recovers the most of the scores' variance,
-which is their Fisher information. It is judged from the scores' own values and not from the
-templates, so it cannot chase the templates' noise.
+which is their Fisher information. A split is judged from the scores' own values and not from the
+templates, so the binning cannot overfit the templates' statistical noise.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from hwwbell.physics.arrays import Array
 __all__ = ["Bins", "Split", "grow_bins"]
 
 LEVELS = 128
-"""The cuts that are tried divide each score into at most so many parts."""
+"""The candidate cuts divide each score into at most this many intervals."""
 FOR_LARGE_BINS = 0.2
-"""The share of the splits that may go to bins which are too large."""
+"""The share of the splits that may be spent on halving bins with too many events."""
 TINY = 1e-300
 
 
@@ -32,18 +32,18 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Bins:
-    """A tree of bins."""
+    """A binning of one or more scores, as the leaves of a tree of cuts."""
 
     splits: tuple[Split, ...]
-    """In the order in which they were made, starting from one bin of all events."""
+    """The splits in the order in which they were made, starting from one bin of all events."""
     order: tuple[int, ...]
-    """The number that each bin is shown under; the first score rises with it."""
+    """The bin number of each leaf. The mean of the first score rises with that number."""
 
     def __len__(self) -> int:
         return len(self.order)
 
     def __call__(self, scores: Array) -> Array:
-        """The bin of each event, from its scores: (event, score)."""
+        """Return each event's bin number, (event,), from its `scores`, (event, score)."""
         members = [np.arange(len(scores))]
         for split in self.splits:
             _divide(members, split, scores)
@@ -62,22 +62,13 @@ def _divide(members: list[Array], split: Split, scores: Array) -> None:
 
 
 def _candidate_cuts(values: Array, weight: Array) -> Array:
-    """Quantiles that are dense both where the events are and where the information is."""
+    """Return cuts on a score that are dense where the events are, and where the information is."""
     order = np.argsort(values)
     values, weight = values[order], weight[order]
     events, information = np.cumsum(weight), np.cumsum(weight * values**2)
     blend = (events / events[-1] + information / max(information[-1], TINY)) / 2
     positions = np.searchsorted(blend, np.arange(1, LEVELS) / LEVELS).clip(max=len(values) - 1)
     return np.unique([float(f"{cut:.3g}") for cut in values[positions]])
-
-
-class Option(NamedTuple):
-    """The best way to split one bin."""
-
-    gain: float
-    """The information that it adds; minus infinity if no cut keeps the floor."""
-    axis: int
-    cut: float
 
 
 def grow_bins(
@@ -115,13 +106,21 @@ def grow_bins(
     starts = np.cumsum([1, scores.shape[1], samples.shape[1]])
 
     def information(sums: Array) -> Array:
-        """That of each of some bins, from their sums: (quantity, bin)."""
+        """Return the information of each bin from its sums, (quantity, bin).
+
+        A bin that is below the floor gets minus infinity.
+        """
         (events,), score_sums, sample_sums, sample_squares = np.split(sums, starts)
         keeps_floor = (sample_sums > 0) & (sample_sums**2 >= floor * sample_squares)
         is_allowed = keeps_floor.all(axis=0) & (events > 0)
         return np.where(is_allowed, (score_sums**2).sum(axis=0) / np.maximum(events, TINY), -np.inf)
 
-    def best_option(rows: Array) -> Option:
+    def best_option(leaf: int) -> tuple[float, Split]:
+        """Return the most information that a split adds to a bin, and that split.
+
+        The information is minus infinity if no cut keeps the floor.
+        """
+        rows = members[leaf]
         options, inside = [], quantities.take(rows, axis=0)
         ones, one_per_event = np.ones(len(rows)), np.arange(len(rows) + 1)
         for axis, own_cuts in enumerate(cuts):
@@ -133,33 +132,34 @@ def grow_bins(
             (unsplit,) = information(up_to_level[:, -1:])
             at_each_cut = information(up_to_level[:, :-1]) + information(from_level[:, 1:])
             gain = at_each_cut.max() - unsplit if np.isfinite(unsplit) else -np.inf
-            options.append(Option(gain, axis, float(own_cuts[at_each_cut.argmax()])))
+            options.append((gain, Split(leaf, axis, float(own_cuts[at_each_cut.argmax()]))))
         return max(options)
 
     def precision(rows: Array) -> float:
-        """The number of plain events that have the bin's relative error."""
+        """Return the number of unweighted events that have the same relative error as a bin."""
         events = size[rows].sum()
         return events**2 / (events + size[rows] @ size[rows])
 
-    def halving(rows: Array) -> Option | None:
-        """The split at the median of the last score, if both halves keep the floor."""
+    def halving(leaf: int) -> Split | None:
+        """Return the split at the median of the last score, if both halves keep the floor."""
+        rows = members[leaf]
         cut = float(f"{np.quantile(scores[rows, -1], 0.5):.3g}")
         is_above = scores[rows, -1] >= cut
         halves = np.column_stack([quantities[rows[x]].sum(axis=0) for x in (is_above, ~is_above)])
-        return Option(np.inf, scores.shape[1] - 1, cut) if information(halves).min() >= 0 else None
+        return Split(leaf, scores.shape[1] - 1, cut) if information(halves).min() >= 0 else None
 
     members, splits = [np.arange(len(scores))], []
-    options = [best_option(members[0])]
-    while len(members) < bins and (best := max(options)).gain > 0:
-        leaf = options.index(best)
+    options = [best_option(0)]
+    while len(members) < bins and max(options)[0] > 0:
+        _, split = max(options)
         if len(members) >= (1 - FOR_LARGE_BINS) * bins:
             large = int(np.argmax([precision(rows) for rows in members]))
-            if precision(members[large]) > largest and (halves := halving(members[large])):
-                leaf, best = large, halves
-        splits.append(Split(leaf, best.axis, best.cut))
-        _divide(members, splits[-1], scores)
-        options[leaf] = best_option(members[leaf])
-        options.append(best_option(members[-1]))
+            if precision(members[large]) > largest:
+                split = halving(large) or split
+        splits.append(split)
+        _divide(members, split, scores)
+        options[split.leaf] = best_option(split.leaf)
+        options.append(best_option(len(members) - 1))
     means = [np.average(scores[rows, 0], weights=size[rows]) for rows in members]
     ranks = np.argsort(np.argsort(means))
     return Bins(tuple(splits), tuple(ranks.tolist()))

@@ -1,7 +1,7 @@
 """The paper's split XGBoost selection: one classifier and one cut against each background."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +35,21 @@ THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
 MAX_STEP = 0.21
 MIN_BACKGROUND_KEPT = 0.05
 HELD_OUT = 0.3
-"""The share of a fold that the trees do not see, and that the cuts are chosen on."""
+"""The share of a fold's events that is kept from the trees, and used to choose the cuts."""
+Classifiers = dict[str, Any]
+"""One fold's JSON: for each background, its `features`, its `cut` and XGBoost's own `booster`."""
 
 
 def working_point(
     scores: Array, weight: Array, is_signal: Array, i3: Array, max_ks: float
 ) -> Array:
-    """The cuts that maximise S / sqrt(B) while the signal's true I3 moves by less than `max_ks`.
+    """Return the cuts that maximise S / sqrt(B) without distorting the signal's true I3.
 
-    `scores` has the shape (events, classifiers), and there is one cut for each classifier. From no
-    cuts, the one nearby change of one cut that gains most is made, until none gains. Cuts that
-    leave under 5% of the background are passed over, because its estimate there is a few events.
+    `scores` has the shape (event, classifier), and there is one cut for each classifier. The search
+    starts from no cuts, and makes the best small change of one cut until none gains. The
+    Kolmogorov-Smirnov distance between the signal's I3 before and after the cuts must stay below
+    `max_ks`. At least 5% of the background must remain, because a smaller estimate would rest on a
+    few events.
     """
     known = np.flatnonzero(is_signal & np.isfinite(i3))
     known = known[np.argsort(i3[known])]
@@ -58,31 +62,32 @@ def working_point(
         distorted = ks_distance(i3[known], kept[known], weight[known]) >= max_ks
         return -1.0 if distorted else signal / np.sqrt(background)
 
-    def neighbours(cuts: Array) -> Iterator[Array]:
-        for classifier, cut in enumerate(cuts):
-            for threshold in THRESHOLDS[np.abs(THRESHOLDS - cut) < MAX_STEP]:
-                moved = cuts.copy()
-                moved[classifier] = threshold
-                yield moved
-
     cuts = np.zeros(scores.shape[1])
     while True:
-        best = max(neighbours(cuts), key=merit)
+        neighbours = (
+            np.where(np.arange(len(cuts)) == classifier, threshold, cuts)
+            for classifier, cut in enumerate(cuts)
+            for threshold in THRESHOLDS[np.abs(THRESHOLDS - cut) < MAX_STEP]
+        )
+        best = max(neighbours, key=merit)
         if merit(best) <= merit(cuts):
             return cuts
         cuts = best
 
 
 def train_classifier(
-    table: Array, label: Array, weight: Array, parameters: dict[str, Any], trees: int
+    table: Array, label: Array, weight: Array, parameters: Mapping[str, object], trees: int
 ) -> xgboost.Booster:
-    """Trees for classes of equal total weight, with `parameters` over the paper's."""
+    """Train boosted trees on `table`, (event, feature), with the same total weight for each class.
+
+    `parameters` are XGBoost's, and replace the paper's of the same names.
+    """
     # XGBoost takes no negative weights. They count with their sign in the working point.
     size, label = np.abs(weight), label.astype(int)
     totals = np.bincount(label, size)
     size = size * (len(size) / len(totals) / totals)[label]
     examples = xgboost.DMatrix(table, label, weight=size, nthread=1)
-    return xgboost.train(PAPER_PARAMETERS | parameters, examples, trees)
+    return xgboost.train({**PAPER_PARAMETERS, **parameters}, examples, trees)
 
 
 def _check_names(settings: BoostingSettings, samples: Sequence[str], used: Sequence[str]) -> None:
@@ -103,8 +108,8 @@ def _check_names(settings: BoostingSettings, samples: Sequence[str], used: Seque
 
 def train_bdt(
     data: TrainingEvents, settings: BoostingSettings, trained_on: int, seed: int
-) -> dict[str, Any]:
-    """The classifiers and cuts of one fold, from its events in the paper's signal region."""
+) -> Classifiers:
+    """Train one fold's classifiers and choose their cuts, in the paper's signal region."""
     chosen = passes(data.events, PAPER_SIGNAL_REGION) & (fold(data.event_id) == trained_on)
     events, process, weight = data.events[chosen], data.process[chosen], data.weight[chosen]
     is_signal = process == 0
@@ -144,15 +149,14 @@ def train_bdt(
     return classifiers
 
 
-def save_bdt(path: Path, folds: list[dict[str, Any]], card: dict[str, Any]) -> None:
-    """Write both folds, with XGBoost's own JSON for the trees."""
-    content = store.new_card(card) | {"folds": folds}
-    store.write_sealed(path, json.dumps(content, separators=(",", ":")).encode())
+def save_bdt(path: Path, folds: list[Classifiers], card: store.Card) -> None:
+    """Write the classifiers of both folds as one JSON file."""
+    store.write_sealed(path, card | {"folds": folds}, str.encode)
 
 
 @store.loaded_once
-def load_bdt(path: Path) -> list[dict[str, Any]]:
-    """The classifiers of both folds."""
+def load_bdt(path: Path) -> list[Classifiers]:
+    """Return the classifiers of both folds, with their trees as XGBoost boosters."""
     with naming(path):
         folds = store.read_card(path)["folds"]
         for classifiers in folds:
@@ -163,7 +167,7 @@ def load_bdt(path: Path) -> list[dict[str, Any]]:
 
 
 def passes_bdt(events: Dileptons, event_id: Array, path: Path) -> Array:
-    """The mask of the events that pass every cut of the other fold's classifiers."""
+    """Return the mask of the events that pass every cut of the other fold's classifiers."""
     passed, folds = np.ones(len(events), bool), fold(event_id)
     for trained_on, classifiers in enumerate(load_bdt(path)):
         for entry in classifiers.values():

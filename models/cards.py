@@ -1,24 +1,24 @@
-"""Check models against the settings and the events, from their cards and without torch."""
+"""Check a model's card against the settings and the events. This does not import torch."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
 from hwwbell.models.settings import Reconstruction
+from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
 from hwwbell.samples.response import Response
-from hwwbell.settings import suggestion
+from hwwbell.settings import Settings, suggestion
 
 __all__ = [
     "MODEL_FILES",
     "check_reconstruction",
-    "feature_ranges",
     "foreign_energy",
+    "new_card",
     "out_of_range",
     "refuse_if_many",
     "require_detector",
@@ -43,10 +43,10 @@ BUNDLED_DETECTORS = {
 
 
 def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
-    """The file of the configured network, if it can do what is asked of it."""
+    """Return the file of the configured network, or refuse a wrong kind of model or process tag."""
     path = models / MODEL_FILES[settings.method]
     card = store.card_of(path)
-    kind = card.get("settings", {}).get("kind")
+    kind = card["settings"].get("kind") if "settings" in card else None
     if kind not in {"cddpm": ("flow", "ancestral"), "regression": ("regression",)}[settings.method]:
         raise HwwbellError(f"{path}: is not a {settings.method} model")
     known = [name for name in card["tags"] if name]
@@ -59,19 +59,24 @@ def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
     return path
 
 
-def feature_ranges(events: Dileptons) -> dict[str, float]:
-    """The largest momenta in a training set."""
-    return {name: float(getattr(events, name).max()) for name in RANGE_FEATURES}
+def new_card(data: TrainingEvents, settings: Settings, seed: int) -> store.Card:
+    """Return what the card of any network says about its training."""
+    return {
+        "settings": settings.model_dump(),
+        "ranges": {name: float(data.events.value(name).max()) for name in RANGE_FEATURES},
+        "training_events": data.summary(),
+        "seed": seed,
+    }
 
 
-def out_of_range(events: Dileptons, card: dict[str, Any]) -> Array:
-    """The mask of the events that are far beyond anything that a model was trained on."""
+def out_of_range(events: Dileptons, card: store.Card) -> Array:
+    """Return the mask of the events with a momentum over twice the largest in the training."""
     inside = [getattr(events, name) <= RANGE_MARGIN * top for name, top in card["ranges"].items()]
     return ~np.all(inside, axis=0)
 
 
-def foreign_energy(card: dict[str, Any], energy: float | None) -> str | None:
-    """A warning if a file's collision energy, in GeV, is not one that a model was trained at."""
+def foreign_energy(card: store.Card, energy: float | None) -> str | None:
+    """Return a warning if a model was not trained at the collision `energy`, in GeV."""
     known = card.get("collision_energies")
     if not energy or not known or np.isclose(known, energy, rtol=0.01).any():
         return None
@@ -82,7 +87,10 @@ def foreign_energy(card: dict[str, Any], energy: float | None) -> str | None:
 
 
 def refuse_if_many(beyond: Array, model: str) -> Array:
-    """The mask of `out_of_range`, unless it is too full to be the tail of the right spectrum."""
+    """Return the mask of `out_of_range`, unless it holds more than 2% of the events.
+
+    So many events cannot be the tail of the spectrum that the model was trained on.
+    """
     if beyond.sum() > 2 + MAX_OUT_OF_RANGE * len(beyond):
         raise HwwbellError(
             f"{beyond.sum()} of {len(beyond)} events are far outside what the {model} model was "

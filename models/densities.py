@@ -7,6 +7,7 @@ targets. Neither network depends on yields or on a null: `score` combines them f
 """
 
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,8 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
-from hwwbell.models.folds import crossed, load_pair, predictions
-from hwwbell.models.network_calls import Through, here
-from hwwbell.models.networks import Classifier, Network, Regressor
+from hwwbell.models.folds import cross_predict, load_pair
+from hwwbell.models.networks import Classifier, NeuralNetwork, Regressor
 from hwwbell.models.score import SIDEBANDS, quantise
 from hwwbell.models.score_features import score_features
 from hwwbell.physics.arrays import Array, side_by_side
@@ -25,44 +25,35 @@ from hwwbell.physics.features import Dileptons
 __all__ = ["builders", "density_ratios"]
 
 
-def builders(card: dict[str, Any]) -> dict[str, partial[Any]]:
-    """What makes the untrained regression, `spin`, and classifier, `process`, of a model's card."""
-
-    def shape(name: str) -> tuple[int, int]:
-        return card["settings"][name]["width"], card["settings"][name]["depth"]
-
+def builders(card: store.Card) -> dict[str, partial[Any]]:
+    """Return what builds the untrained regression, `spin`, and classifier, `process`, of a card."""
+    spin, process = (itemgetter("width", "depth")(card["settings"][x]) for x in ("spin", "process"))
     inputs = len(card["features"])
     return {
-        "spin": partial(Regressor, inputs, card["spin_targets"], *shape("spin")),
-        "process": partial(Classifier, inputs, len(card["processes"]), *shape("process")),
+        "spin": partial(Regressor, inputs, card["spin_targets"], *spin),
+        "process": partial(Classifier, inputs, len(card["processes"]), *process),
     }
 
 
 @store.loaded_once
-def _load(path: Path) -> list[tuple[Network, ...]]:
-    """For each fold, its regression and its classifier."""
-    named = builders(store.card_of(path)).items()
-    return list(zip(*(load_pair(path, x, build, "float32") for x, build in named), strict=True))
+def _load(path: Path) -> list[list[NeuralNetwork]]:
+    """Return the pair of regressions and the pair of classifiers in a model file."""
+    named = builders(store.card_of(path))
+    return [load_pair(path, name, build, "float32") for name, build in named.items()]
 
 
-def _outputs(file: str, models: Path, event_id: Array, inputs: Array) -> Array:
-    """Those of both networks side by side. This is a `Forward`."""
-    pair = [partial(predictions, networks) for networks in _load(models / file)]
-    return crossed(pair, event_id, inputs)
+def density_ratios(events: Dileptons, event_id: Array, path: Path) -> Array:
+    """Return each event's ratios, as `score.py` lists them, in 16-bit integers: (event, ratio).
 
-
-def density_ratios(
-    events: Dileptons, event_id: Array, path: Path, through: Through = here
-) -> Array:
-    """What `score` works from: the spin ratios, then each background's log ratio, quantised."""
+    A background's logit is log(p_background / p_signal), with both densities normalised to one.
+    """
     card = store.card_of(path)
     columns = score_features(events)
     if not columns.keys() >= set(card["features"]):
         raise HwwbellError(f"{path}: was trained on other features; train it again")
     inputs = side_by_side(columns[name] for name in card["features"])
-    outputs = through(partial(_outputs, path.name), path.parent, event_id, inputs)
-    spin, logits = np.split(outputs, [card["spin_targets"]], axis=1)
+    spin, logits = (cross_predict(pair, inputs, event_id) for pair in _load(path))
     # A model of release 0.1.0 was trained on equal shares, and does not list them.
-    logits = logits - np.float32(card.get("log_shares", 0))
+    logits = logits - np.array(card.get("log_shares", 0), np.float32)
     sidebands = side_by_side(columns[name] for name in SIDEBANDS) - 1
     return quantise(spin, sidebands, logits[:, 1:] - logits[:, :1])

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from hwwbell.models.cards import feature_ranges
+from hwwbell.models.cards import new_card
 from hwwbell.models.densities import builders
-from hwwbell.models.optimisation import Examples, Job
+from hwwbell.models.optimisation import Examples, TrainingJob
 from hwwbell.models.score import MASS_NODES, SMALLEST_SHARE, reference_weight
 from hwwbell.models.score_features import score_features
 from hwwbell.models.settings import ScoreSettings
+from hwwbell.models.store import Card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, side_by_side
 from hwwbell.physics.cuts import Cuts, passes
@@ -20,13 +20,17 @@ from hwwbell.physics.spin_weights import COMPONENTS
 __all__ = ["density_jobs", "spin_targets"]
 
 SIGNAL_SHARE = 0.4
-"""Of the classifier's examples. It matters most to tell the signal from everything else."""
+"""The signal's share of the classifier's examples. Telling it from the rest matters most."""
 YIELD_POWER = 0.7
-"""The backgrounds share the rest as their yields to this power, so that small ones are learned."""
+"""A background's share goes as its yield to this power, so that small ones are learned too."""
 
 
 def spin_targets(data: TrainingEvents) -> Array:
-    """The spin components over the reference weight, with the populations split by W* mass."""
+    """Return what the spin network regresses, in the order of `score.py`: (event, target).
+
+    Each target is a spin component's weight over `reference_weight`. The two populations are split
+    among the `MASS_NODES` by the true mass of the lighter W.
+    """
     parts = dict(zip(COMPONENTS, data.spin.T, strict=True))
     mass = np.nan_to_num(np.minimum(data.decay.mass_plus, data.decay.mass_minus))
     shares = [np.interp(mass, MASS_NODES, node) for node in np.eye(len(MASS_NODES))]
@@ -37,6 +41,7 @@ def spin_targets(data: TrainingEvents) -> Array:
 
 
 def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> Examples:
+    """Return the events in any of the `regions`, with the signal in its reference state."""
     weight = data.generated_weight * reference_weight(data.spin)
     inputs = side_by_side(score_features(data.events).values())
     examples = Examples(data.event_id, inputs, targets.astype(np.float32), weight)
@@ -44,10 +49,10 @@ def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> 
 
 
 def _class_weights(totals: Array) -> Array:
-    """The share of the classifier's examples that each process gets.
+    """Return the share of the classifier's examples that each process gets.
 
-    `totals` has the processes' yields, the signal's first. It gets `SIGNAL_SHARE`, and the
-    backgrounds divide the rest in proportion to yield ** `YIELD_POWER`.
+    `totals` holds the processes' yields, with the signal first. The signal gets `SIGNAL_SHARE`, and
+    the backgrounds divide the rest in proportion to yield ** `YIELD_POWER`.
     """
     backgrounds = np.abs(totals[1:]) ** YIELD_POWER
     return np.append(SIGNAL_SHARE, (1 - SIGNAL_SHARE) * backgrounds / backgrounds.sum())
@@ -55,10 +60,10 @@ def _class_weights(totals: Array) -> Array:
 
 def density_jobs(
     versions: Sequence[TrainingEvents], regions: Sequence[Cuts], settings: ScoreSettings, seed: int
-) -> tuple[list[Job], dict[str, Any]]:
-    """The jobs for the events in `regions`, and the card of the model that they make.
+) -> tuple[list[TrainingJob], Card]:
+    """Return the four jobs that train the score's networks in the `regions`, and the model's card.
 
-    `versions` are the same events, each time with other random numbers for the detector.
+    `versions` hold the same events, each time with other random numbers for the detector response.
     """
     data, one_hot = versions[0], np.eye(len(versions[0].processes))
     # The classifier must not see new decays, or it would learn what tells them from real events.
@@ -71,28 +76,14 @@ def density_jobs(
         for number, version in enumerate(versions)
         for copy in version.signal_copies(settings.signal_examples // len(versions), seed + number)
     )
-    examples = {
-        "spin": Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies]),
-        "process": replace(process, weight=weight),
-    }
-    card = {
-        "settings": settings.model_dump(),
+    spin = Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies])
+    card = new_card(data, settings, seed) | {
         "features": list(score_features(data.events)),
-        "processes": data.processes,
+        "processes": list(data.processes),
         "log_shares": np.log(shares).tolist(),
-        "spin_targets": examples["spin"].targets.shape[1],
-        "ranges": feature_ranges(data.events),
-        "training_events": data.summary(),
-        "seed": seed,
+        "spin_targets": spin.targets.shape[1],
     }
-    return [
-        Job(
-            f"{name}.{i}",
-            build,
-            examples[name].usable(i),
-            getattr(settings, name).optimiser,
-            seed + i,
-        )
-        for name, build in builders(card).items()
-        for i in (0, 1)
-    ], card
+    build, process = builders(card), replace(process, weight=weight)
+    jobs = TrainingJob.pair("spin", build["spin"], spin, settings.spin.optimiser, seed)
+    jobs += TrainingJob.pair("process", build["process"], process, settings.process.optimiser, seed)
+    return jobs, card

@@ -1,4 +1,4 @@
-"""Train a cDDPM, and then teach its samples to a network that draws them in one call."""
+"""Train a cDDPM, the teacher, and then a student that draws its samples in one network call."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hwwbell.models.distilled_diffusion import DRAWS_PER_LESSON, Student
+from hwwbell.models.distilled_diffusion import DistilledDiffusion
 from hwwbell.models.encodings import Encoding
-from hwwbell.models.folds import best_device, private_random, resolve_precision
-from hwwbell.models.networks import Network
-from hwwbell.models.optimisation import Examples, Job, Trained
+from hwwbell.models.folds import best_device, built, resolve_precision
+from hwwbell.models.networks import NeuralNetwork
+from hwwbell.models.optimisation import Examples, TrainedNetwork, TrainingJob
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cglmp import event_i3
@@ -23,20 +23,21 @@ __all__ = ["DistillingJob"]
 
 MAX_LESSONS, MIN_LESSONS = 600_000, 2500
 REPEATS = 10
-"""How often the student sees each of the teacher's samples, which cost more than learning them."""
+"""The student sees each lesson this often, because a lesson costs more to make than to learn."""
 FINER_STEPS = 2
 """The student's cost does not depend on the teacher's steps, so the teacher takes more of them."""
-LESSONS_PER_CALL = 256
-DISTRIBUTION_WEIGHT = 10.0
+DRAWS_PER_LESSON = 4
+LESSONS_PER_CALL = {"cpu": 256, "cuda": 16_384}
 I3_SPREAD = 10.0
 SOFT_LENGTH = 0.03
-"""Keeps the gradient finite where a predicted sine and cosine are both near zero."""
+"""A floor on the length of a predicted (sine, cosine), which keeps the gradient finite."""
 
 
-def _scaled_i3(teacher: Network, is_relative: bool, samples: Tensor) -> Tensor:
-    """I3 over its spread, with gradients, of angular targets in the `teacher`'s standard units.
+def _scaled_i3(teacher: NeuralNetwork, is_relative: bool, samples: Tensor) -> Tensor:
+    """Return I3 / `I3_SPREAD`, (..., 1), in a form that torch can differentiate.
 
-    The standard orientation does not change I3, so it need not be undone.
+    `samples`, (..., 6), are angular targets in the `teacher`'s standard units. The standard
+    orientation does not change I3, so it need not be undone.
     """
     height, sine, cosine = teacher.targets.restore(samples).unflatten(-1, (2, 3)).unbind(-1)
     across = (sine**2 + cosine**2 + SOFT_LENGTH**2).rsqrt() / height.cosh()
@@ -44,105 +45,94 @@ def _scaled_i3(teacher: Network, is_relative: bool, samples: Tensor) -> Tensor:
     if is_relative:  # the second azimuth is measured from the first
         along_z = first[..., 2]
         first = torch.stack([1 / height[..., 0].cosh(), torch.zeros_like(along_z), along_z], -1)
-    return event_i3(first, second) / I3_SPREAD  # type: ignore[arg-type, return-value]
+    return event_i3(first, second)[..., None] / I3_SPREAD  # type: ignore[arg-type, return-value]
 
 
 @dataclass(frozen=True)
-class DistillingJob(Job):
+class DistillingJob(TrainingJob):
     """The training of a `FlowDiffusion` on one fold, and of its student on the same events."""
 
-    student_width: int
-    student_depth: int
+    student: partial[DistilledDiffusion]
+    """What builds the untrained student."""
     encoding: Encoding
     tags: Array
-    """Those that the teacher knows: (tag, the last columns of the inputs)."""
+    """The process tags that the teacher knows: (tag, the last columns of the inputs)."""
 
     @property
     def imitating(self) -> Optimiser:
-        """First the student copies samples, for half the teacher's rounds and at a higher rate."""
+        """The optimiser of the student's first stage, in which it copies the teacher's samples."""
         return Optimiser(
             rounds=math.ceil(self.optimiser.rounds / 2),
             steps_per_round=self.optimiser.steps_per_round,
             batch_size=math.ceil(self.optimiser.batch_size / DRAWS_PER_LESSON),
-            learning_rate=min(1 / self.student_width, 0.01),
+            learning_rate=min(1 / self.student.keywords["width"], 0.01),
             weight_decay=0.0,
         )
 
     @property
     def matching(self) -> Optimiser:
-        """Then it also matches their distribution. That loss is too noisy to start from."""
+        """The optimiser of the second stage, in which the student also matches distributions.
+
+        The loss of this stage is too noisy to train a new network with.
+        """
         first = self.imitating
         gentle = {"rounds": math.ceil(first.rounds / 5), "learning_rate": first.learning_rate / 8}
         return first.model_copy(update=gentle)
 
     @property
     def rounds(self) -> int:
-        """The teacher's and the student's together."""
+        """The number of rounds of the teacher and of the student together."""
         return self.optimiser.rounds + self.imitating.rounds + self.matching.rounds
 
     def run(
         self, checkpoint: Path | None = None, report: Callable[[int], None] = lambda _: None
-    ) -> Trained:
-        """Train both. Each stage has a checkpoint of its own."""
+    ) -> TrainedNetwork:
+        """Train the teacher and then its student. Each stage has a checkpoint of its own."""
         trained = super().run(checkpoint, report)
-        with private_random():
-            teacher = self.build()
-        teacher.load_state_dict(trained.tensors)
+        teacher = built(self.build, trained.tensors, self.name)
         teacher.steps *= FINER_STEPS
-        imitation, match = self._student_jobs(teacher)
-
-        def stage(job: Job, name: str, rounds_before: int) -> Trained:
+        lessons, losses, tensors = self._lessons(teacher), list[list[float]](), None
+        i3 = [partial(_scaled_i3, teacher, self.encoding.relative)] if self.encoding.angles else []
+        for name, optimiser, matched in (
+            ("imitating", self.imitating, []),
+            ("matching", self.matching, [torch.nn.Identity(), *i3]),
+        ):
+            build = partial(self.student, matched=matched)
+            job = TrainingJob(
+                f"student.{self.name}", build, lessons, optimiser, self.seed, start=tensors
+            )
             own = checkpoint.with_suffix(f".{name}{checkpoint.suffix}") if checkpoint else None
-            return job.run(own, lambda done: report(rounds_before + done))
-
-        first = stage(imitation, "imitating", self.optimiser.rounds)
-        last = stage(replace(match, start=first.tensors), "matching", self.rounds - match.rounds)
-        units = {
-            name: tensor.clone()
-            for name, tensor in trained.tensors.items()
-            if name.startswith(("inputs.", "targets."))
-        }
-        return replace(trained, student=Trained(last.tensors | units, first.losses + last.losses))
-
-    def _student_jobs(self, teacher: Network) -> tuple[Job, Job]:
-        """The two stages of the student's training, on the same lessons."""
-        shape = self.examples.inputs.shape[1], self.examples.targets.shape[1]
-        build = partial(Student, *shape, self.student_width, self.student_depth)
-        first = Job(
-            f"student.{self.name}", build, self._lessons(teacher), self.imitating, self.seed
-        )
-        i3 = partial(_scaled_i3, teacher, self.encoding.relative) if self.encoding.angles else None
-        build = partial(build, observable=i3, distribution_weight=DISTRIBUTION_WEIGHT)
-        return first, replace(first, build=build, optimiser=self.matching)
-
-    def _asked_about(self, count: int, random: np.random.Generator) -> Examples:
-        """Events drawn by weight, half of them under a random tag.
-
-        In use, any event can have any tag. This also gives the small backgrounds' tags more events.
-        """
-        drawn = self.examples[self.examples.drawn(count, random)]
-        first_tag_column = drawn.inputs.shape[1] - self.tags.shape[1]
-        drawn.inputs[: count // 2, first_tag_column:] = random.choice(self.tags, count // 2)
-        return drawn
+            stage = job.run(own, lambda done: report(self.optimiser.rounds + len(losses) + done))
+            tensors = stage.tensors
+            losses.extend(stage.losses)
+        units = ("inputs.mean", "inputs.spread", "targets.mean", "targets.spread")
+        tensors = stage.tensors | {name: trained.tensors[name].clone() for name in units}
+        return replace(trained, student=TrainedNetwork(tensors, losses))
 
     @torch.no_grad()
-    def _lessons(self, teacher: Network) -> Examples:
-        """Events with new noise and the teacher's samples for that noise, as `Student` says."""
+    def _lessons(self, teacher: NeuralNetwork) -> Examples:
+        """Return the student's examples: events, noise, and the teacher's samples for that noise.
+
+        Events are drawn by weight. Half of them get a random process tag, because in use any event
+        can have any tag. That also gives the tags of small backgrounds more events.
+        """
         plan, device = self.imitating, best_device()
         seen = plan.rounds * plan.steps_per_round * plan.batch_size
         count = min(max(seen // REPEATS, MIN_LESSONS), MAX_LESSONS)
         random = np.random.default_rng(self.seed)
-        events = self._asked_about(count, random)
-        given = teacher.inputs(torch.from_numpy(events.inputs))
+        events = self.examples[self.examples.drawn(count, random)]
+        first_tag_column = events.inputs.shape[1] - self.tags.shape[1]
+        events.inputs[: count // 2, first_tag_column:] = random.choice(self.tags, count // 2)
         shape = count, DRAWS_PER_LESSON, events.targets.shape[1]
-        noise = torch.from_numpy(random.standard_normal(shape, np.float32))
+        noise = torch.from_numpy(random.standard_normal(shape, np.float32)).to(device)
+        given = teacher.inputs(torch.from_numpy(events.inputs).to(device))
 
         def answers(inputs: Tensor, start: Tensor) -> Tensor:
-            repeated = inputs.repeat_interleave(DRAWS_PER_LESSON, dim=0).to(device)
-            samples = teacher.predict(repeated, lambda _: start.flatten(0, 1).to(device))
-            return samples.reshape(len(inputs), -1).cpu()
+            repeated = inputs.repeat_interleave(DRAWS_PER_LESSON, dim=0)
+            return teacher.predict(repeated, lambda _: start.flatten(0, 1)).view_as(start)
 
-        teacher.to(device).eval().use(resolve_precision("fastest", device))
-        samples = list(map(answers, given.split(LESSONS_PER_CALL), noise.split(LESSONS_PER_CALL)))
-        inputs, targets = torch.cat([given, noise.flatten(1)], dim=1), torch.cat(samples)
-        return Examples(events.event_id, inputs.numpy(), targets.numpy(), np.ones(count))
+        teacher.use(resolve_precision("fastest", device))
+        size = LESSONS_PER_CALL[device.type]
+        samples = torch.cat(list(map(answers, given.split(size), noise.split(size))))
+        targets = torch.stack([noise, samples], dim=1).cpu().numpy()
+        return Examples(events.event_id, given.cpu().numpy(), targets, np.ones(count))

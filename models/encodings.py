@@ -19,7 +19,7 @@ DECODED_AT_ONCE = 50_000  # draws, whose arrays then fit the cache
 
 
 def laboratory_features(events: Dileptons) -> Columns:
-    """The paper's: both lepton four-momenta, and the missing momentum as (pT, px, py, 0)."""
+    """Return the paper's inputs in GeV: both lepton four-momenta, and MET as (pT, px, py, 0)."""
     momenta = events.lepton_momenta()
     columns = {
         f"{charge}_{part}": momenta[:, i, j]
@@ -31,7 +31,10 @@ def laboratory_features(events: Dileptons) -> Columns:
 
 
 def oriented_features(events: Dileptons) -> Columns:
-    """The leptons and missing momentum in the standard orientation, blind to the charges."""
+    """Return features of the leptons and MET in the standard orientation, without the charges.
+
+    A momentum or mass x enters as arsinh(x / 30 GeV), and angles are in radians.
+    """
     frame, first, second = standard_orientation(events), events.leading, events.subleading
     met_x, met_y = frame.transverse(events.met_x, events.met_y)
     momenta = {
@@ -65,7 +68,10 @@ def _as_they_are(events: Dileptons, plus: Array, minus: Array) -> tuple[Array, A
 
 
 def _harder_first(events: Dileptons, plus: Array, minus: Array) -> tuple[Array, Array]:
-    """To or from the standard orientation, with k along the harder lepton's parent."""
+    """Convert helicity directions to or from the standard orientation: each is (..., event, 3).
+
+    In that orientation, k points along the harder lepton's W. The function is its own inverse.
+    """
     frame, keep = standard_orientation(events), events.leading_is_positive()[:, None]
     plus, minus = frame.helicity(plus), frame.helicity(minus)
     turn = np.array([-1, 1, -1], np.float32)
@@ -74,19 +80,24 @@ def _harder_first(events: Dileptons, plus: Array, minus: Array) -> tuple[Array, 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Inputs and targets."""
+    """A choice of a reconstruction network's inputs and targets."""
 
     features: Callable[[Dileptons], Columns]
     tag: Literal["one_hot", "moments", "none"]
-    """How the process is named to the network."""
+    """How the inputs name the event's process."""
     angles: Callable[[Dileptons, Array, Array], tuple[Array, Array]] | None
     """The frame of the six angular targets; None if the targets are the neutrinos' momenta."""
     signal_only: bool = False
+    """Whether the network is trained on the signal alone."""
     relative: bool = False
     """Whether one azimuth is measured from the other. I3 depends on their difference alone."""
 
     def encode(self, events: Dileptons, decay: Decay, neutrinos: Array) -> Array:
-        """artanh(cos theta), sin phi and cos phi of each lepton; or the eight momenta."""
+        """Return the network's targets for a known decay: (event, target).
+
+        The six angular targets are artanh(cos theta), sin phi and cos phi of each lepton. Without
+        `angles`, the eight targets are the `neutrinos`' four-momenta in GeV.
+        """
         if self.angles is None:
             return neutrinos.reshape(-1, 8).astype(np.float32)
         columns, origin = [], np.zeros(len(events))
@@ -98,9 +109,10 @@ class Encoding:
         return np.stack(columns, axis=1, dtype=np.float32)
 
     def decode(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
-        """The directions of the positive and the negative lepton.
+        """Return the helicity directions of the positive and the negative lepton, each (..., 3).
 
-        `targets` is (event, target), or for angles also (sample, event, target).
+        `targets` has the shape (event, target). Angular targets may also be (sample, event,
+        target).
         """
         if self.angles is None:
             decay = decay_of(events.lepton_momenta(), targets.reshape(-1, 2, 4))
@@ -114,7 +126,7 @@ class Encoding:
         return self.angles(events, plus, minus)
 
     def decode_samples(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
-        """The same from (event, sample, target), each as (sample, event, 3)."""
+        """Decode `targets`, (event, sample, target), into two arrays (sample, event, 3)."""
         by_sample = targets.swapaxes(0, 1)
         if self.angles is None:
             plus, minus = zip(*(self.decode(events, one) for one in by_sample), strict=True)

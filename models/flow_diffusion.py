@@ -1,8 +1,8 @@
-"""The default cDDPM: a small velocity-predicting network with a few-step solver. Needs only torch.
+"""The default cDDPM: a small network that is trained by flow matching. It needs only torch.
 
-Noise is mixed in by an angle, x(t) = cos(t) x + sin(t) noise for t in [0, pi/2], and the network
-predicts dx/dt. Sampling integrates that from pi/2 to 0, by the Adams-Bashforth method, which
-reaches third order with one network call per step.
+A target x is mixed with noise as x(t) = cos(t) x + sin(t) noise, for t from 0 to pi/2. The network
+predicts the velocity dx/dt. Sampling integrates the velocity from pi/2 to 0 by the Adams-Bashforth
+method, which reaches third order with one network call per step.
 """
 
 import functools
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from hwwbell.models.networks import Network, Noise, perceptron
+from hwwbell.models.networks import NeuralNetwork, Noise, WarmStart, perceptron
 
 __all__ = ["FlowDiffusion"]
 
@@ -22,7 +22,10 @@ ORDER = 3
 
 @functools.cache
 def solver_plan(start: float, steps: int) -> list[tuple[float, list[float]]]:
-    """Each step's time, and the weights of the latest velocities, newest first."""
+    """Return the time of each solver step, and its weights of the latest velocities, newest first.
+
+    The weights integrate the polynomial through those velocities over the step.
+    """
     times = torch.linspace(start, 0, steps + 1, dtype=torch.float64)
     plan = []
     for step in range(steps):
@@ -34,8 +37,11 @@ def solver_plan(start: float, steps: int) -> list[tuple[float, list[float]]]:
     return plan
 
 
-class FlowDiffusion(Network):
-    """The event enters each layer as a bias, which is computed once and not at every step."""
+class FlowDiffusion(NeuralNetwork):
+    """A perceptron that predicts the velocity of a noised target, given the event and the time.
+
+    The event enters each layer as a bias, which is computed once and not at every solver step.
+    """
 
     def __init__(self, inputs: int, targets: int, width: int, depth: int, steps: int) -> None:
         super().__init__(inputs, targets)
@@ -64,17 +70,16 @@ class FlowDiffusion(Network):
         return biases.unflatten(1, (self.depth, -1)).transpose(0, 1).contiguous()
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The squared error of the velocity at a random time."""
+        """Return each example's mean squared error of the velocity, at a random time."""
         time = torch.rand_like(targets[:, :1]) * (math.pi / 2)
         noise, cos, sin = torch.randn_like(targets), time.cos(), time.sin()
         state = cos * targets + sin * noise
         velocity = self._velocity(state, self._time_bias(time), self._biases(inputs))
         return (velocity - (cos * noise - sin * targets)).square().mean(dim=1)
 
-    def predict(
-        self, inputs: Tensor, noise: Noise, guess: Tensor | None = None, start: float = 1.0
-    ) -> Tensor:
-        """One sample of the posterior."""
+    def predict(self, inputs: Tensor, noise: Noise, warm: WarmStart = None) -> Tensor:
+        """Draw one posterior sample for each event, by integrating the velocity in `steps`."""
+        guess, start = warm or (None, 1.0)
         angle, state = start * math.pi / 2, noise(0)
         if guess is not None:
             state = math.cos(angle) * guess + math.sin(angle) * state

@@ -1,4 +1,4 @@
-"""What the networks share, and the plain ones. Needs only torch."""
+"""The base class of all networks, and the plain regressor and classifier. This needs only torch."""
 
 import itertools
 from collections.abc import Callable
@@ -6,14 +6,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-__all__ = ["Classifier", "Network", "Noise", "Regressor", "perceptron"]
+__all__ = ["Classifier", "NeuralNetwork", "Noise", "Regressor", "WarmStart", "perceptron"]
 
 Noise = Callable[[int], Tensor]
-"""Gives draw number i of each event's standard normal noise, in the shape of the targets."""
+"""A function from i to the i-th standard normal noise vector of each event: (event, target)."""
+WarmStart = tuple[Tensor, float] | None
+"""A guess of the targets, (event, target), and how far it is noised, from 0 to 1."""
 
 
 def perceptron(inputs: int, width: int, depth: int, outputs: int) -> nn.Sequential:
-    """`depth` hidden layers with SiLU."""
+    """Return a multilayer perceptron with `depth` hidden layers of `width` units and SiLU."""
     layers: list[nn.Module] = []
     for size in [inputs] + [width] * (depth - 1):
         layers += [nn.Linear(size, width), nn.SiLU()]
@@ -34,12 +36,12 @@ class FusedLayer(nn.Module):
 
     @staticmethod
     def suits(device: torch.device) -> bool:
-        """Whether there is such a kernel for the `device`, and it is the faster one."""
+        """Return whether oneDNN's kernel exists for the `device`, and is the faster one there."""
         has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
         return has_avx512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
     def forward(self, values: Tensor) -> Tensor:
-        """From (row, input) to (row, output)."""
+        """Apply the layer to `values`, (row, input), which gives (row, output)."""
         kernel = torch.ops.mkldnn._linear_pointwise.default
         return kernel(values, self.weight, self.bias, self.activation, [], "")
 
@@ -58,7 +60,7 @@ def _fuse(parent: nn.Module) -> None:
 
 
 class Standardiser(nn.Module):
-    """Shifts and scales columns to zero mean and unit variance, in float32."""
+    """A shift and scale that give each column zero mean and unit variance: its standard units."""
 
     mean: Tensor
     spread: Tensor
@@ -74,19 +76,19 @@ class Standardiser(nn.Module):
         self.mean, self.spread = values.mean(dim=0), torch.where(spread > 1e-6, spread, 1.0)
 
     def forward(self, values: Tensor) -> Tensor:
-        """To standard units."""
+        """Convert `values` to standard units: (values - mean) / spread."""
         return (values - self.mean).div_(self.spread)
 
     def restore(self, values: Tensor) -> Tensor:
-        """From standard units."""
+        """Convert `values` back from standard units: mean + spread * values."""
         return torch.addcmul(self.mean, values, self.spread)
 
 
-class Network(nn.Module):
-    """A model of targets given inputs. Its methods work in standard units."""
+class NeuralNetwork(nn.Module):
+    """A model of targets, (event, target), given inputs, (event, input), both in standard units."""
 
     rows_per_call = 512
-    """On a CPU: so many that Python's time does not count, and few enough for the cache."""
+    """The batch size on a CPU. It hides Python's overhead, and fits the processor's cache."""
 
     def __init__(self, inputs: int, targets: int) -> None:
         super().__init__()
@@ -100,7 +102,10 @@ class Network(nn.Module):
         self.targets.fit(targets)
 
     def use(self, dtype: torch.dtype) -> None:
-        """From now on only predict, on the present device, with the layers in `dtype`."""
+        """Prepare the network to predict on its present device, with its layers in `dtype`.
+
+        The network cannot be trained afterwards.
+        """
         self.dtype = dtype
         for module in self.modules():
             if isinstance(module, nn.Linear):
@@ -109,18 +114,16 @@ class Network(nn.Module):
             _fuse(self)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The training loss of each example."""
+        """Return the training loss of each example: (example,)."""
         raise NotImplementedError
 
-    def predict(
-        self, inputs: Tensor, noise: Noise, guess: Tensor | None = None, start: float = 1.0
-    ) -> Tensor:
-        """Targets for `inputs`. Diffusion begins from `guess`, noised to the fraction `start`."""
+    def predict(self, inputs: Tensor, noise: Noise, warm: WarmStart = None) -> Tensor:
+        """Return targets for `inputs`. Diffusion starts from `noise`, or from a `warm` start."""
         raise NotImplementedError
 
 
-class Regressor(Network):
-    """The conditional mean of the targets."""
+class Regressor(NeuralNetwork):
+    """A perceptron that predicts the mean of the targets, given the inputs."""
 
     rows_per_call = 2048
 
@@ -129,27 +132,21 @@ class Regressor(Network):
         self.layers = perceptron(inputs, width, depth, targets)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The mean squared error."""
+        """Return each example's mean squared error."""
         return (self.layers(inputs) - targets).square().mean(dim=1)
 
-    def predict(
-        self, inputs: Tensor, noise: Noise, guess: Tensor | None = None, start: float = 1.0
-    ) -> Tensor:
-        """The network's output, which takes no noise."""
+    def predict(self, inputs: Tensor, noise: Noise, warm: WarmStart = None) -> Tensor:
+        """Return the perceptron's output. A regression uses neither noise nor a warm start."""
         return self.layers(inputs.to(self.dtype)).float()
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        """The same from inputs to targets in their own units."""
-        return self.targets.restore(self.layers(self.inputs(inputs).to(self.dtype)).float())
 
 
 class Classifier(Regressor):
-    """The logits of one-hot targets."""
+    """A perceptron that predicts the logit of each class, from one-hot targets."""
 
     def fit_units(self, inputs: Tensor, targets: Tensor) -> None:
         """Standardise the inputs only."""
         self.inputs.fit(inputs)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The cross entropy."""
+        """Return each example's cross entropy."""
         return nn.functional.cross_entropy(self.layers(inputs), targets, reduction="none")

@@ -3,10 +3,11 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,13 +15,22 @@ import torch
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.models import store
-from hwwbell.models.folds import best_device, private_random, resolve_precision
-from hwwbell.models.networks import Network
+from hwwbell.models.folds import best_device, built, private_random, resolve_precision
+from hwwbell.models.networks import NeuralNetwork
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 
-__all__ = ["Examples", "Job", "Trained", "save_pairs", "trained_pair", "with_students"]
+__all__ = [
+    "Examples",
+    "Job",
+    "Trained",
+    "TrainedNetwork",
+    "TrainingJob",
+    "save_pairs",
+    "trained_pair",
+    "with_students",
+]
 
 VALIDATION_SHARE = 0.1
 VALIDATION_DRAWS = 32_768
@@ -29,7 +39,7 @@ MIN_EXAMPLES = 50
 
 @dataclass(frozen=True)
 class Examples:
-    """What a network is trained on."""
+    """Weighted training examples, each with the id of the event that it comes from."""
 
     event_id: Array
     inputs: Array
@@ -37,47 +47,44 @@ class Examples:
     weight: Array
 
     def __getitem__(self, keep: Array) -> "Examples":
-        return Examples(
-            self.event_id[keep], self.inputs[keep], self.targets[keep], self.weight[keep]
-        )
+        return Examples(*(column[keep] for column in vars(self).values()))
 
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
-        """All of `parts` together."""
-        names = [column.name for column in fields(cls)]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        """Return the examples of all `parts` as one set."""
+        return cls(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
 
     def usable(self, trained_on: int) -> "Examples":
-        """Those of one fold that have a weight and their targets."""
+        """Return the examples of one fold that have finite targets and a weight other than zero."""
         known = np.isfinite(self.targets).all(axis=1)
         return self[(fold(self.event_id) == trained_on) & (self.weight != 0) & known]
 
     def drawn(self, count: int, random: np.random.Generator) -> Array:
-        """The rows of `count` examples, drawn in proportion to |weight|."""
+        """Return the row numbers of `count` examples, drawn in proportion to |weight|."""
         total = np.cumsum(np.abs(self.weight))
         # Evenly spaced draws cover the weights with less noise than independent ones.
         points = (np.arange(count) + random.random()) * (total[-1] / count)
         return random.permutation(np.minimum(np.searchsorted(total, points), len(total) - 1))
 
     def draws(self, count: int, random: np.random.Generator) -> list[torch.Tensor]:
-        """The inputs, targets and signs of the weights of such examples."""
+        """Draw `count` examples, and return their inputs, targets and signs as tensors."""
         index = self.drawn(count, random)
         parts = self.inputs[index], self.targets[index], np.sign(self.weight[index])
         return [torch.as_tensor(part, dtype=torch.float32, device=best_device()) for part in parts]
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     """A network's tensors, and its training and validation loss in each round."""
 
     tensors: dict[str, torch.Tensor]
     losses: list[list[float]]
-    student: "Trained | None" = None
-    """The network that this one was distilled into."""
+    student: "TrainedNetwork | None" = None
+    """The network that this one was distilled into, if there is one."""
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """The training of one network on one fold."""
 
     name: str
@@ -86,23 +93,39 @@ class Job:
     optimiser: Optimiser
     seed: int
     start: dict[str, torch.Tensor] | None = field(default=None, kw_only=True)
-    """The tensors to begin with, in place of random ones."""
+    """The tensors that the training starts from, in place of random ones."""
+
+    @classmethod
+    def pair(
+        cls,
+        name: str,
+        build: partial[Any],
+        examples: Examples,
+        optimiser: Optimiser,
+        seed: int,
+        *more: Any,
+    ) -> list[Self]:
+        """Return the jobs `NAME.0` and `NAME.1`, each of which has the examples of its own fold."""
+        return [
+            cls(f"{name}.{i}", build, examples.usable(i), optimiser, seed + i, *more)
+            for i in (0, 1)
+        ]
 
     @property
     def rounds(self) -> int:
-        """The most rounds that `run` reports."""
+        """The largest number of rounds that `run` can report."""
         return self.optimiser.rounds
 
+    @private_random()
     def run(
         self, checkpoint: Path | None = None, report: Callable[[int], None] = lambda _: None
-    ) -> Trained:
-        """Train, continuing from `checkpoint` if that is from this very job."""
+    ) -> TrainedNetwork:
+        """Train the network, and call `report` with the number of finished rounds after each.
+
+        The training continues from the file `checkpoint` if this very job wrote it.
+        """
         if len(self.examples.weight) < MIN_EXAMPLES:
             raise HwwbellError(f"too few events with truth to train '{self.name}' on")
-        with private_random():
-            return self._run(checkpoint, report)
-
-    def _run(self, checkpoint: Path | None, report: Callable[[int], None]) -> Trained:
         settings, examples, device = self.optimiser, self.examples, best_device()
         held_out = uniform(examples.event_id, Stream.VALIDATION)[:, 0] < VALIDATION_SHARE
         training, random = examples[~held_out], np.random.default_rng(self.seed)
@@ -149,21 +172,24 @@ class Job:
             torch.manual_seed(self.seed)  # the same validation noise in every round
             network.eval()
             with torch.no_grad():
-                losses.append(
-                    [running.item() / settings.steps_per_round, mean_loss(*validation).item()]
-                )
+                validation_loss = mean_loss(*validation).item()
+            losses.append([running.item() / settings.steps_per_round, validation_loss])
             if not np.isfinite(losses[-1]).all():
                 raise HwwbellError(f"the training of '{self.name}' diverged; lower 'learning_rate'")
             if not settings.patience or _best(losses) == done:
                 best = {name: x.detach().cpu().clone() for name, x in network.state_dict().items()}
             if checkpoint:
-                _suspend(checkpoint, identity, network, adam, Trained(best, losses))
+                _suspend(checkpoint, identity, network, adam, TrainedNetwork(best, losses))
             report(len(losses))
-        return Trained(best, losses)
+        return TrainedNetwork(best, losses)
+
+
+Job = TrainingJob
+Trained = TrainedNetwork
 
 
 def _learning_rate(settings: Optimiser, step: int) -> float:
-    """The rate at one step: a linear rise over the first 2%, then half a cosine down to zero."""
+    """Return the learning rate at a step: it rises for 2% of all, and then falls as a cosine."""
     if not settings.anneal:
         return settings.learning_rate
     share_done = (step + 0.5) / (settings.rounds * settings.steps_per_round)
@@ -172,11 +198,13 @@ def _learning_rate(settings: Optimiser, step: int) -> float:
 
 
 def _best(losses: list[list[float]]) -> int:
-    """The round with the lowest validation loss."""
+    """Return the index of the round with the lowest validation loss."""
     return int(np.argmin([validation for _, validation in losses]))
 
 
-def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Trained) -> None:
+def _suspend(
+    path: Path, identity: str, network: NeuralNetwork, adam: Any, so_far: TrainedNetwork
+) -> None:
     """Write a checkpoint: the network as it is and at its best, and Adam's state."""
     groups = {"now": network.state_dict(), "best": so_far.tensors}
     groups |= {f"adam{index}": state for index, state in adam.state_dict()["state"].items()}
@@ -185,13 +213,12 @@ def _suspend(path: Path, identity: str, network: Network, adam: Any, so_far: Tra
 
 
 def _resume(
-    path: Path | None, identity: str, network: Network, adam: Any
+    path: Path | None, identity: str, network: NeuralNetwork, adam: Any
 ) -> tuple[list[list[float]], dict[str, torch.Tensor]]:
-    """Load the checkpoint, and give its losses and best tensors. Without one, start afresh."""
-    try:
+    """Load the job's checkpoint if there is one, and return its losses and its best tensors."""
+    card: store.Card = {}
+    with suppress(HwwbellError):  # the checkpoint is missing or damaged
         card = store.read_card(path) if path else {}
-    except HwwbellError:  # missing or damaged
-        card = {}
     if not path or card.get("identity") != identity:
         return [], {}
     network.load_state_dict(store.read_tensors(path, "now."))
@@ -203,26 +230,19 @@ def _resume(
 
 def trained_pair(
     build: partial[Any], examples: Examples, optimiser: Optimiser, seed: int
-) -> list[Network]:
-    """A network for each fold, trained here and now, for `folds.cross_predict`."""
-    pair = []
-    for i in (0, 1):
-        tensors = (
-            Job(build.func.__name__, build, examples.usable(i), optimiser, seed + i).run().tensors
-        )
-        with private_random():
-            pair.append(build().to(best_device()).eval())
-        pair[i].load_state_dict(tensors)
-    return pair
+) -> list[NeuralNetwork]:
+    """Train a network on each fold in this process, and return both for `folds.cross_predict`."""
+    jobs = TrainingJob.pair("network", build, examples, optimiser, seed)
+    return [built(build, job.run().tensors, job.name) for job in jobs]
 
 
-def with_students(trained: dict[str, Trained]) -> dict[str, Trained]:
-    """The networks by the names of their jobs, and their students as `student.NAME`."""
+def with_students(trained: dict[str, TrainedNetwork]) -> dict[str, TrainedNetwork]:
+    """Return the networks by the names of their jobs, and their students as `student.NAME`."""
     return trained | {f"student.{job}": x.student for job, x in trained.items() if x.student}
 
 
-def save_pairs(path: Path, trained: dict[str, Trained], card: dict[str, Any]) -> None:
-    """Write networks, by the names of their jobs, into one model file."""
+def save_pairs(path: Path, trained: dict[str, TrainedNetwork], card: store.Card) -> None:
+    """Write trained networks, by the names of their jobs, and their card into one model file."""
     trained = with_students(trained)
     tensors = {
         f"{job}.{name}": tensor for job in trained for name, tensor in trained[job].tensors.items()

@@ -1,7 +1,7 @@
-"""From leptons and missing momentum to helicity angles: every method behind one interface."""
+"""Reconstruct helicity angles from the leptons and the missing momentum, by any method."""
 
-import functools
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,12 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
 from hwwbell.models.ancestral_diffusion import AncestralDiffusion
-from hwwbell.models.cards import MODEL_FILES, check_reconstruction
+from hwwbell.models.cards import check_reconstruction
 from hwwbell.models.distilled_diffusion import DistilledDiffusion
 from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.flow_diffusion import FlowDiffusion
 from hwwbell.models.folds import cross_sample, load_pair
-from hwwbell.models.network_calls import Through, here
-from hwwbell.models.networks import Network, Regressor
+from hwwbell.models.networks import NeuralNetwork, Regressor
 from hwwbell.models.settings import NetworkSettings, Reconstruction
 from hwwbell.physics.analytic_neutrinos import solve_neutrinos
 from hwwbell.physics.arrays import Array, side_by_side
@@ -24,80 +23,71 @@ from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import decay_of
 
-__all__ = ["Angles", "build_network", "network_inputs", "reconstruct_angles"]
+__all__ = ["Angles", "build_network", "network_inputs", "reconstruct_angles", "student_builder"]
 
 
 @dataclass(frozen=True)
 class Angles:
-    """Lepton directions in their parents' rest frames: (samples, events, 3)."""
+    """The reconstructed direction of each lepton in its parent's rest frame: (sample, event, 3)."""
 
     plus: Array
     minus: Array
     solved: Array | None = None
-    """For the analytic method, whether its equation has a real solution."""
+    """For the analytic method, the mask of the events whose equation has a real solution."""
 
     @property
     def i3(self) -> Array:
-        """I3 of each sample of each event."""
+        """The Bell quantity I3 of each reconstructed decay: (sample, event)."""
         return event_i3(self.plus, self.minus)
 
 
-def build_network(settings: NetworkSettings, inputs: int, targets: int) -> Network:
-    """An untrained network."""
+def build_network(settings: NetworkSettings, inputs: int, targets: int) -> NeuralNetwork:
+    """Return an untrained reconstruction network with so many `inputs` and `targets`."""
     shape = inputs, targets, settings.width, settings.depth
     if settings.kind == "flow":
         return FlowDiffusion(*shape, settings.steps)
     if settings.kind == "ancestral":
-        options: dict[str, Any] = {"schedule": settings.schedule, "dropout": settings.dropout}
-        return AncestralDiffusion(*shape, settings.steps, **options)
+        return AncestralDiffusion(*shape, settings.steps, settings.schedule, settings.dropout)
     return Regressor(*shape)
 
 
 def network_inputs(columns: dict[str, Array], tags: Array) -> Array:
-    """Features and the process tag (one row for all, or one per event) as one matrix."""
+    """Return the features and the process tag as one matrix: (event, input).
+
+    `tags` is one vector for all events, or has the shape (event, component).
+    """
     events = len(next(iter(columns.values())))
     return side_by_side([*columns.values(), *np.broadcast_to(tags, (events, tags.shape[-1])).T])
 
 
+def student_builder(card: store.Card) -> partial[Any]:
+    """Return what builds the untrained student of the cDDPM with this card."""
+    return partial(DistilledDiffusion, *card["shape"], **card["student"])
+
+
 @store.loaded_once
-def _load(path: Path, precision: str, is_student: bool) -> list[Network]:
+def _load(path: Path, precision: str, is_student: bool) -> list[NeuralNetwork]:
+    """Return the pair of networks in a model file, or the pair of their students."""
     card = store.card_of(path)
     if is_student:
-        student = functools.partial(DistilledDiffusion, *card["shape"], **card["student"])
-        return load_pair(path, "student.reconstruction", student, precision)
-    build = functools.partial(build_network, NetworkSettings(**card["settings"]), *card["shape"])
+        return load_pair(path, "student.reconstruction", student_builder(card), precision)
+    build = partial(build_network, NetworkSettings(**card["settings"]), *card["shape"])
     return load_pair(path, "reconstruction", build, precision)
 
 
-def _network_outputs(
-    settings: Reconstruction,
-    models: Path,
-    event_id: Array,
-    inputs: Array,
-    guess: Array | None = None,
-) -> Array:
-    """The part that needs the networks, as a `Forward`: (event, sample, target)."""
-    path = models / MODEL_FILES[settings.method]
-    pair = _load(path, settings.precision, settings.uses_student(store.card_of(path)))
-    start = settings.warm_start or 1.0
-    return cross_sample(pair, inputs, event_id, settings.samples, guess=guess, start=start)
-
-
 def reconstruct_angles(
-    events: Dileptons,
-    event_id: Array,
-    settings: Reconstruction,
-    models: Path,
-    through: Through = here,
+    events: Dileptons, event_id: Array, settings: Reconstruction, models: Path
 ) -> Angles:
-    """Apply one and the same function of the leptons and the missing momentum to every event."""
-    analytic = (
-        solve_neutrinos(events) if settings.method == "analytic" or settings.warm_start else None
-    )
-    if analytic is not None:
-        decay = decay_of(events.lepton_momenta(), analytic.neutrinos)
+    """Return the helicity angles that the configured method gives for each event.
+
+    Every event passes through the same function of its leptons and missing momentum. The event id
+    only picks the fold and the random numbers. `models` is the folder of the model files.
+    """
+    if settings.method == "analytic" or settings.warm_start:
+        neutrinos, solved = solve_neutrinos(events)
+        decay = decay_of(events.lepton_momenta(), neutrinos)
         if settings.method == "analytic":
-            return Angles(decay.plus[None], decay.minus[None], analytic.solved)
+            return Angles(decay.plus[None], decay.minus[None], solved)
 
     path = check_reconstruction(settings, models)
     card = store.card_of(path)
@@ -105,8 +95,9 @@ def reconstruct_angles(
     columns = encoding.features(events)
     if list(columns) != card["features"]:
         raise HwwbellError(f"{path}: was trained on other features; train it again")
-    arrays = [network_inputs(columns, np.array(card["tags"][settings.tag or ""]))]
-    if analytic is not None:
-        arrays.append(encoding.encode(events, decay, analytic.neutrinos))
-    targets = through(functools.partial(_network_outputs, settings), models, event_id, *arrays)
+    inputs = network_inputs(columns, np.array(card["tags"][settings.tag or ""]))
+    start = settings.warm_start
+    warm = (encoding.encode(events, decay, neutrinos), start) if start else None
+    pair = _load(path, settings.precision, settings.uses_student(card))
+    targets = cross_sample(pair, inputs, event_id, settings.samples, warm)
     return Angles(*encoding.decode_samples(events, targets))

@@ -1,18 +1,17 @@
 """The training jobs and the card of a reconstruction network."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from hwwbell.models.cards import feature_ranges
+from hwwbell.models.cards import new_card
 from hwwbell.models.distillation import DistillingJob
 from hwwbell.models.encodings import ENCODINGS, Encoding
-from hwwbell.models.optimisation import Examples, Job
-from hwwbell.models.reconstruction import build_network, network_inputs
+from hwwbell.models.optimisation import Examples, TrainingJob
+from hwwbell.models.reconstruction import build_network, network_inputs, student_builder
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings
+from hwwbell.models.store import Card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import passes
@@ -21,11 +20,11 @@ __all__ = ["reconstruction_jobs"]
 
 MOMENTS = 6
 SIGNAL_EMPHASIS = 2.0
-"""The tagged signal over all other examples. With its new decays it cannot be memorised."""
+"""The tagged signal's weight over that of all other examples. New decays prevent overfitting."""
 
 
 def _tags(data: TrainingEvents, kind: str) -> Array:
-    """The vector that names each process."""
+    """Return the input vector that names each process to the network: (process, component)."""
     count = len(data.processes)
     if kind != "moments":
         return np.eye(count)[:, : count if kind == "one_hot" else 0]
@@ -36,10 +35,10 @@ def _tags(data: TrainingEvents, kind: str) -> Array:
 
 
 def _by_effective_size(examples: Examples, cell: Array) -> Examples:
-    """Weights scaled so that each `cell` is drawn in proportion to its effective events.
+    """Scale the weights so that each `cell` is drawn in proportion to its effective events.
 
-    No cell is then repeated until it is memorised. A cell is a function of the network's inputs, so
-    the posterior stays as it is.
+    That keeps the network from overfitting a cell of few events. A cell is a function of the
+    network's inputs, so the posterior stays as it is.
     """
     weight = examples.weight
     first, second = np.bincount(cell, np.abs(weight)), np.bincount(cell, weight**2)
@@ -47,7 +46,7 @@ def _by_effective_size(examples: Examples, cell: Array) -> Examples:
 
 
 def _examples(data: TrainingEvents, encoding: Encoding, tags: Array) -> Examples:
-    """The events with their Standard Model weights, which are zero where there is no truth."""
+    """Return the events as examples with their Standard Model weights, or zero without truth."""
     targets = encoding.encode(data.events, data.decay, data.truth[:, :, 1])
     inputs = network_inputs(encoding.features(data.events), tags[data.process])
     used = np.isfinite(targets).all(axis=1) & ((data.process == 0) | (not encoding.signal_only))
@@ -57,9 +56,9 @@ def _examples(data: TrainingEvents, encoding: Encoding, tags: Array) -> Examples
 def _default_examples(
     data: TrainingEvents, encoding: Encoding, tags: Array, copies: int, seed: int
 ) -> Examples:
-    """Tagged new decays of the signal, the tagged backgrounds, and all events once more untagged.
+    """Return tagged new decays of the signal, the tagged backgrounds, and all events untagged.
 
-    The untagged ones are in the proportions of the data, so that without a tag the network gives
+    The untagged events are in the proportions of the data, so that without a tag the network gives
     the posterior summed over the processes.
     """
     inside = passes(data.events, PAPER_SIGNAL_REGION)
@@ -75,8 +74,8 @@ def _default_examples(
 
 def reconstruction_jobs(
     data: TrainingEvents, settings: NetworkSettings, seed: int
-) -> tuple[list[Job], dict[str, Any]]:
-    """One job per fold, and the card of the model that they make."""
+) -> tuple[list[TrainingJob], Card]:
+    """Return the job that trains a reconstruction network on each fold, and the model's card."""
     encoding = ENCODINGS[settings.encoding]
     tags = _tags(data, encoding.tag)
     examples = _examples(data, encoding, tags)
@@ -90,28 +89,14 @@ def reconstruction_jobs(
     if encoding.signal_only:
         named[""] = tags[0].tolist()
 
-    shape = examples.inputs.shape[1], examples.targets.shape[1]
+    shape = [examples.inputs.shape[1], examples.targets.shape[1]]
+    features = list(encoding.features(data.events))
+    card = new_card(data, settings, seed) | {"shape": shape, "features": features, "tags": named}
     build = partial(build_network, settings, *shape)
-    job: Callable[..., Job] = Job
-    student = {}
-    if settings.has_student:
-        # One more layer than the teacher, which also has layers for the event alone.
-        width, depth = settings.width, settings.depth + 1
-        known = np.array(list(named.values()))
-        job = partial(
-            DistillingJob, student_width=width, student_depth=depth, encoding=encoding, tags=known
-        )
-        student = {"student": {"width": width, "depth": depth}}
-    jobs = [
-        job(f"reconstruction.{fold}", build, examples.usable(fold), settings.optimiser, seed + fold)
-        for fold in (0, 1)
-    ]
-    return jobs, student | {
-        "settings": settings.model_dump(),
-        "shape": shape,
-        "features": list(encoding.features(data.events)),
-        "tags": named,
-        "ranges": feature_ranges(data.events),
-        "training_events": data.summary(),
-        "seed": seed,
-    }
+    job = "reconstruction", build, examples, settings.optimiser, seed
+    if not settings.has_student:
+        return TrainingJob.pair(*job), card
+    # The student has one more layer than the teacher, which also has layers for the event alone.
+    card["student"] = {"width": settings.width, "depth": settings.depth + 1}
+    known = np.array(list(named.values()))
+    return [*DistillingJob.pair(*job, student_builder(card), encoding, known)], card

@@ -51,34 +51,38 @@ FIRST_LOGIT = SPIN_RATIOS + len(SIDEBANDS)
 STANDARD_MODEL = np.array([1.0, 1.0, 0.0, 0.0] + [1.0] * 2 * len(MASS_NODES))
 """The spin ratios that add up to the Standard Model's: the flips and all populations."""
 UNIT = 2.0**-11
-"""Ratios are stored as 16-bit multiples of this."""
+"""Ratios are stored as 16-bit integer multiples of this unit."""
 SMALLEST_SIGNAL = 0.02
-"""The networks' errors can take the sum of the spin ratios to zero or below."""
+"""A floor on the signal's density ratio, which the networks' errors can take below zero."""
 SMALLEST_SHARE = 1e-6
 MIX_ITERATIONS = 15
 RIDGE = 0.03
-"""Keeps the weights small where basis functions are nearly alike, so they suit other events too."""
+"""The regularisation that prevents overfitting where basis functions are nearly alike."""
 BLOCK = 2048
-"""The basis functions of so many events fit the processor's cache."""
+"""The basis functions of this many events fit the processor's cache."""
 PARTS = 8
-"""Each of so many parts of the events is scored with weights that were tuned on all the others."""
+"""The events are split in this many parts. Each is scored with weights tuned on the others."""
 
 
 def reference_weight(components: Array) -> Array:
-    """The signal state that ratios refer to. No hypothesis exceeds it by much anywhere."""
+    """Return each event's weight in the signal state that all density ratios refer to: (event,).
+
+    That state is the mean of the entangled, dephased and product states, so that no hypothesis
+    exceeds it by much anywhere. `components` has the shape (event, component).
+    """
     weights = [template_weight(components, name) for name in ("entangled", "dephased", "product")]
     return np.mean(weights, axis=0)
 
 
 def quantise(spin: Array, sidebands: Array, logits: Array) -> Array:
-    """The events' ratios as they are stored: (event, ratio)."""
+    """Return the events' ratios side by side, as 16-bit multiples of `UNIT`: (event, ratio)."""
     units, largest = np.hstack([spin, sidebands, logits]), np.iinfo(np.int16).max
     units /= UNIT
     return np.rint(units, out=units).clip(-largest, largest, out=units).astype(np.int16)
 
 
 def background_mix(ratios: Array, weight: Array) -> Array:
-    """The share of each of the classifier's backgrounds in these events, without their labels.
+    """Estimate the share of each of the classifier's backgrounds in unlabelled events.
 
     This is expectation maximisation: a background's next share is the weighted mean, over events,
     of the probability that the event is of that background, given the present shares.
@@ -93,7 +97,7 @@ def background_mix(ratios: Array, weight: Array) -> Array:
 
 
 def basis(ratios: Array, mix: Array) -> Array:
-    """The basis functions at each event: (event, function).
+    """Return the basis functions at each event, (event, function), from `ratios`, (event, ratio).
 
     `mix` holds each background's yield over the reference signal's. With s + b the expected density
     at the event, the functions are, in order:
@@ -124,7 +128,7 @@ def basis(ratios: Array, mix: Array) -> Array:
 
 
 def signal_share(size: int) -> Array:
-    """The combination of `size` basis functions that is s / (s + b)."""
+    """Return the coefficients of the `size` basis functions whose sum is s / (s + b)."""
     return np.pad(STANDARD_MODEL, (0, size - SPIN_RATIOS))
 
 
@@ -137,7 +141,7 @@ def efficient_direction(
     positive: bool,
     ridge: float = RIDGE,
 ) -> Array:
-    """The combination of basis functions that is most sensitive to `target` after profiling.
+    """Return the weights of the basis functions that are most sensitive to `target`: (function,).
 
     The sums of the functions over events have the Poisson covariance G. A fit imitates the change
     t of those sums as well as it can, with free rates r and nuisance parameters n, by minimising
@@ -170,7 +174,7 @@ def efficient_direction(
 
 
 def part_of(event_id: Array, parts: int = PARTS) -> Array:
-    """Each event's part, from 0. The first half of the parts meets the networks of fold 0."""
+    """Return each event's part, from 0. The lower half of the parts uses fold 0's networks."""
     networks, per_network = 1 - fold(event_id), parts // 2
     within = uniform(event_id, Stream.FOLD, start=1)[:, 0] * per_network
     return networks * per_network + within.astype(np.int8)
@@ -181,16 +185,14 @@ class Score:
     """The scores of one fit in one region. No event gets weights that were tuned on it."""
 
     mix: Array
-    """(the fold that the event's networks were trained on, background)"""
+    """Each background's yield over the signal's: (fold of the event's networks, background)."""
     weights: Array
-    """(part, basis function, score)"""
+    """The coefficients of the basis functions: (part, basis function, score)."""
 
     def __call__(self, ratios: Array, event_id: Array) -> Array:
-        """Each event's scores, with those of one kind side by side in memory: (event, score)."""
-        parts, values = (
-            part_of(event_id, len(self.weights)),
-            np.empty((self.weights.shape[2], len(ratios))),
-        )
+        """Return each event's scores, (event, score), from its `ratios`, (event, ratio)."""
+        parts = part_of(event_id, len(self.weights))
+        values = np.empty((self.weights.shape[2], len(ratios)))
         mixes = self.mix.repeat(len(self.weights) // 2, axis=0)
         for part, (mix, weights) in enumerate(zip(mixes, self.weights, strict=True)):
             members = np.flatnonzero(parts == part)
@@ -210,5 +212,5 @@ class BinnedScore:
     bins: Bins
 
     def bin_of(self, ratios: Array, event_id: Array) -> Array:
-        """Each event's bin, counted from 0."""
+        """Return each event's bin, counted from 0, from its `ratios`, (event, ratio)."""
         return self.bins(self.score(ratios, event_id))

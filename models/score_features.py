@@ -15,7 +15,7 @@ SMALLEST_SINE = 1e-3
 
 
 def _as_taus(events: Dileptons) -> Columns:
-    """What the event would be if each lepton came from a tau, with neutrinos along it.
+    """Return features that suppose each lepton to come from a tau, with the neutrinos along it.
 
     The missing momentum is then the sum of each lepton's pT times its `neutrino_share` n, and the
     squared mass of the taus is mll^2 (1 + n1) (1 + n2), which peaks at the Z's.
@@ -36,13 +36,20 @@ def _as_taus(events: Dileptons) -> Columns:
 
 
 def _squared_mass(first: Objects, second: Objects) -> Array:
-    """That of each pair of massless objects, in GeV^2."""
+    """Return the squared mass of each pair of massless objects, in GeV^2.
+
+    m^2 = 2 pT1 pT2 (cosh(eta1 - eta2) - cos(phi1 - phi2))
+    """
     opening = np.cosh(first.eta - second.eta) - np.cos(first.phi - second.phi)
     return np.maximum(2 * first.pt * second.pt * opening, 0)
 
 
 def score_features(events: Dileptons) -> Columns:
-    """Leptons, missing momentum and jets. No charges: the Standard Model state has CP symmetry."""
+    """Return the inputs of the score's networks by name, from the leptons, MET and jets.
+
+    A momentum or mass x enters as arsinh(x / 30 GeV). The charges are left out, because the
+    Standard Model's state has CP symmetry.
+    """
     frame, size, jets = standard_orientation(events), len(events), events.jets_above(JET_PT)
     columns = oriented_features(events)
     centre = (events.leading.eta + events.subleading.eta) / 2

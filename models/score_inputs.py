@@ -1,4 +1,4 @@
-"""The inputs of the learned score, as plots need them: their names, and where their values lie."""
+"""The names and the ranges of the learned score's inputs, which plots of those inputs need."""
 
 import functools
 from collections.abc import Collection
@@ -15,15 +15,15 @@ from hwwbell.samples.patterns import BUNDLE_FOLDER
 __all__ = ["edges_of_input", "inputs_to_plot", "score_input_names"]
 
 EXAMPLE = BUNDLE_FOLDER / "ttbar" / "0000.parquet"
-"""Top pairs have the widest range of momenta and of jets."""
+"""The events that set the ranges. Top pairs have the widest range of momenta and of jets."""
 TAIL = 0.002
 BINS = 20
 RENAMED = {"n_central_jets": "n_central_jets_20"}
-"""The inputs that are not the built-in feature of the same name. This one counts from 20 GeV."""
+"""The plotted name of an input that differs from the built-in feature of the same name."""
 
 
 def inputs_to_plot(events: Dileptons, names: Collection[str] | None = None) -> Columns:
-    """The inputs as the networks get them; all, unless some are named."""
+    """Return the score's inputs as its networks get them: those in `names`, or else all."""
     inputs = {RENAMED.get(name, name): values for name, values in score_features(events).items()}
     return {name: inputs[name].astype(np.float32) for name in names or inputs}
 
@@ -35,12 +35,12 @@ def _example_inputs() -> Columns:
 
 
 def score_input_names() -> tuple[str, ...]:
-    """All of them. One that has the name of a built-in feature is that feature, rescaled."""
+    """Return the inputs' names. One named like a built-in feature is that feature, rescaled."""
     return tuple(_example_inputs())
 
 
 def edges_of_input(name: str) -> tuple[float, ...]:
-    """Equal bins that hold nearly all events, or one for each value if those are whole numbers."""
+    """Return equal bins that hold nearly all of an input's values, or one per whole number."""
     values = _example_inputs()[name].astype(float)
     if (values == np.rint(values)).all() and np.ptp(values) <= BINS:
         return tuple(np.arange(values.min(), values.max() + 2) - 0.5)

@@ -1,9 +1,11 @@
 """The settings of the models and their training. Importing this does not import torch."""
 
+from math import inf
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from hwwbell.models.store import Card
 from hwwbell.physics.cuts import Cuts, Feature
 from hwwbell.settings import Name, Positive, Settings
 
@@ -18,31 +20,30 @@ __all__ = [
     "Training",
 ]
 
-INFINITY = float("inf")
-PAPER_SIGNAL_REGION: Cuts = {
-    "met": (20, INFINITY),
-    "mll": (0, 55),
-    "dphi_ll": (0, 1.8),
-    "mt": (60, 130),
-}
+PAPER_SIGNAL_REGION: Cuts = {"met": (20, inf), "mll": (0, 55), "dphi_ll": (0, 1.8), "mt": (60, 130)}
 PAPER_YIELDS = {"hww": 768.0, "ww": 8265.0, "ttbar": 7800.0, "ztautau": 1110.0}
-"""In its signal region, at 139/fb."""
+"""The paper's expected events in its signal region, at 139/fb."""
 Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
-Examples = Annotated[int, pydantic.Field(ge=0, le=1_000_000_000)]
+ExampleCount = Annotated[int, pydantic.Field(ge=0, le=1_000_000_000)]
 MAX_DRAWS_PER_ROUND = 200_000_000
-"""A round's examples are drawn at once, and take some hundred bytes each."""
+"""A limit on memory: a round's examples are drawn at once, and take some hundred bytes each."""
 
 
 class Optimiser(Settings):
-    """Adam, in rounds of `steps_per_round` weighted random batches."""
+    """The settings of the AdamW optimiser, which trains in rounds of weighted random batches."""
 
     rounds: Count = 40
+    """The number of rounds. Each ends with a validation and a checkpoint."""
     steps_per_round: Count = 1000
+    """The number of batches in a round."""
     batch_size: Count = 1024
+    """The number of examples in a batch."""
     learning_rate: Positive = 3e-3
+    """The learning rate; with `anneal`, its highest value."""
     anneal: bool = True
     """Warm the learning rate up, then lower it to zero along a cosine."""
     weight_decay: Annotated[float, pydantic.Field(ge=0, le=1000)] = 0.05
+    """AdamW's weight decay, which counters overfitting."""
     patience: Count | None = None
     """Stop after so many rounds without a better validation loss, and keep the best round."""
 
@@ -87,25 +88,28 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 class NetworkSettings(Settings):
-    """A network that reconstructs the decay."""
+    """The settings of a network that reconstructs the decay."""
 
     preset: Literal["default", "paper_v1", "paper_v2", "paper_v3", "regression"] = "default"
-    """Supplies every setting that is not given."""
+    """The named network that supplies every setting that is not given."""
     kind: Literal["flow", "ancestral", "regression"] = "flow"
-    """Diffusion with a few-step solver, diffusion as in the paper, or plain regression."""
+    """The model: diffusion by flow matching, diffusion as in the paper, or plain regression."""
     encoding: Literal["relative", "oriented", "v1", "v2", "v3", "momenta"] = "relative"
-    """The inputs and targets."""
+    """The network's inputs and targets. `v1` to `v3` are the paper's."""
     width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 128
+    """The number of units in each hidden layer."""
     depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    """The number of hidden layers."""
     dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
-    """The share of its units that `ancestral` leaves out in each step of the training."""
+    """The share of units that an `ancestral` network leaves out in each training step."""
     steps: Count = 12
-    """The solver's steps in `flow`; in `ancestral`, the number T of noise levels."""
+    """The number of solver steps of a `flow` network, or of noise levels of an `ancestral` one."""
     schedule: Literal["linear", "cosine"] = "linear"
-    """The noise schedule of `ancestral`."""
-    signal_examples: Examples = 3_000_000
+    """The noise schedule of an `ancestral` network."""
+    signal_examples: ExampleCount = 3_000_000
     """With `relative` or `oriented`, the signal is decayed anew until it has this many examples."""
     optimiser: Optimiser = Optimiser(rounds=70)
+    """How the network is trained."""
     distil: bool | None = None
     """Also train a network that draws the samples of `flow` in one step. By default, yes."""
 
@@ -120,7 +124,7 @@ class NetworkSettings(Settings):
         return self.encoding in ("relative", "oriented")
 
     def idle_key(self) -> str | None:
-        """A complaint about a key that was changed, though this network has no use for it.
+        """Return a complaint about a key that was changed, though this network does not use it.
 
         A value from the preset or the default is no change, so a full listing of the keys is valid.
         """
@@ -140,7 +144,7 @@ class NetworkSettings(Settings):
         return None
 
     def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """A preset that the user names takes the place of this default."""
+        """Apply a user's `changes` to this default. A preset among them replaces the default."""
         return changes if "preset" in changes else super().changed_by(changes)
 
     @pydantic.model_validator(mode="before")
@@ -156,25 +160,28 @@ class NetworkSettings(Settings):
 
 
 class Perceptron(Settings):
-    """A plain network and its training."""
+    """The size and the training of a multilayer perceptron."""
 
     width: Annotated[int, pydantic.Field(ge=4, le=4096)]
+    """The number of units in each hidden layer."""
     depth: Annotated[int, pydantic.Field(ge=1, le=16)]
+    """The number of hidden layers."""
     optimiser: Optimiser
+    """How the network is trained."""
 
 
 class ScoreSettings(Settings):
     """The two networks behind the learned score."""
 
     spin: Perceptron = Perceptron(width=64, depth=3, optimiser=Optimiser(rounds=20))
-    """Regresses the spin weights."""
+    """The network that regresses the signal's spin weights."""
     process: Perceptron = Perceptron(
         width=48,
         depth=2,
         optimiser=Optimiser(rounds=12, steps_per_round=250, learning_rate=5e-3, weight_decay=0.3),
     )
-    """Tells the processes apart."""
-    signal_examples: Examples = 2_000_000
+    """The network that tells the signal and the backgrounds apart."""
+    signal_examples: ExampleCount = 2_000_000
     """The signal is decayed anew until the spin regression has this many examples."""
 
 
@@ -192,25 +199,32 @@ class BoostingSettings(Settings):
         "ttbar": ("mll", "mt", "met", "pt_ratio"),
         "ztautau": ("met", "mll", "mt", "ptll", "ht"),
     }
-    """By background. One that is not named here gets the paper's nine non-angular features."""
+    """The inputs against each background. One not named gets the nine non-angular features."""
     yields: dict[Name, Positive] = {x: PAPER_YIELDS[x] for x in ("ww", "ttbar", "ztautau")}
     """The background yields that the working point is chosen for; `{}` for those simulated."""
     trees: Count = 300
+    """The number of trees in each classifier."""
     max_depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    """The largest depth of a tree."""
     max_ks: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
     """The largest Kolmogorov-Smirnov distance that the cuts may put on the signal's true I3."""
 
 
 class Training(Settings):
-    """What `hwwbell train` builds."""
+    """The settings of the models that `hwwbell train` builds."""
 
     max_events: Annotated[int, pydantic.Field(ge=100)] = 400_000
-    """The most events drawn from each sample."""
+    """The largest number of events that is drawn from each sample."""
     seed: Annotated[int, pydantic.Field(ge=0, le=2**62)] = 0
+    """The seed of all random numbers in the training."""
     cddpm: NetworkSettings = NetworkSettings()
+    """The diffusion model that draws helicity angles."""
     regression: NetworkSettings = NetworkSettings(preset="regression")
+    """The plain network that estimates the neutrinos' momenta."""
     bdt: BoostingSettings = BoostingSettings()
+    """The paper's boosted decision trees."""
     score: ScoreSettings = ScoreSettings()
+    """The networks behind the learned score."""
 
     @pydantic.model_validator(mode="after")
     def _kinds_match_their_files(self) -> Self:
@@ -233,12 +247,16 @@ class Reconstruction(Settings):
     """How events get their helicity angles."""
 
     method: Literal["cddpm", "regression", "analytic"] = "cddpm"
+    """A draw from the diffusion model, a regression of the neutrinos, or mass constraints."""
     tag: Name | None = None
     """The one process that the cDDPM assumes for every event. By default it marginalises."""
     samples: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
-    """Posterior samples per event."""
+    """The number of posterior samples that are drawn for each event."""
     precision: Literal["float32", "bfloat16", "fastest"] = "float32"
-    """`fastest` is bfloat16 where the processor has it, so results then depend on the processor."""
+    """The networks' number type. `fastest` is bfloat16 on a processor that has it.
+
+    With `fastest`, results depend on the processor.
+    """
     warm_start: Annotated[float, pydantic.Field(gt=0, le=1)] | None = None
     """Start from the analytic solution, noised to this fraction of the way (paper: 0.3)."""
     stepwise: bool = False
@@ -246,8 +264,8 @@ class Reconstruction(Settings):
     allow_other_detector: bool = False
     """Use models that were trained for another `detector`. Fits stay valid, but lose power."""
 
-    def uses_student(self, card: dict[str, Any]) -> bool:
-        """Whether the model with this card draws in one step. A warm start needs the steps."""
+    def uses_student(self, card: Card) -> bool:
+        """Return whether the model with this card draws in one step, which a warm start cannot."""
         return "student" in card and not (self.stepwise or self.warm_start)
 
     @pydantic.model_validator(mode="after")

@@ -21,11 +21,11 @@ __all__ = [
     "BUNDLED_MODELS",
     "BUNDLED_NAMES",
     "PILE_UP_MODELS",
+    "Card",
     "card_of",
     "file_hash",
     "loaded_once",
     "local_folder",
-    "new_card",
     "read_card",
     "read_tensors",
     "save",
@@ -34,17 +34,19 @@ __all__ = [
 
 T = TypeVar("T")
 BUNDLED_MODELS = Path(__file__).parent / "trained"
-"""For Delphes' ATLAS card as it is."""
+"""The folder of the models that were trained for Delphes' ATLAS card as it is."""
 PILE_UP_MODELS = Path(__file__).parent / "trained_with_pile_up"
-"""For the samples and the detector of the configuration `default`."""
+"""The folder of the models for the samples and the `detector` of the configuration `default`."""
 BUNDLED_NAMES = {"bundled": BUNDLED_MODELS, "bundled_with_pile_up": PILE_UP_MODELS}
-"""What users write for those folders."""
+"""The names that users write for the folders of the bundled models."""
 BLANK_CHECKSUM = "?" * 64
-"""A file cannot hold its own checksum, so that is taken with this in its place."""
+"""What stands in a card while the file's checksum is taken, as a file cannot hold its own."""
+Card = dict[str, Any]
+"""The JSON in a model file that says what the model is, and how it was trained."""
 
 
 def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
-    """Make a process load from a path once, however many threads ask, and again if it changes."""
+    """Cache a function that loads from a path, across threads, until the file there changes."""
     lock = threading.Lock()
 
     @functools.lru_cache(4)
@@ -63,7 +65,7 @@ def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
 
 @loaded_once
 def local_folder(url: str) -> Path:
-    """A folder of models on this machine. One at a URL is fetched."""
+    """Return a folder of models on this machine. A folder at a URL is first copied here."""
     if "://" not in url:
         return Path(url)
     folder = Path(tempfile.mkdtemp(prefix="hwwbell-models-"))
@@ -75,30 +77,30 @@ def local_folder(url: str) -> Path:
 
 
 def file_hash(path: Path) -> str:
-    """The SHA-256 of a model file, which must be whole."""
+    """Return the SHA-256 checksum of a model file, and refuse a damaged file."""
     read_card(path)
     return checksum(path.read_bytes())
 
 
-def new_card(card: dict[str, Any]) -> dict[str, Any]:
-    """`card` with the format version, and with a blank for `write_sealed` to fill in."""
-    return card | {"format_version": FORMAT_VERSION, "checksum": BLANK_CHECKSUM}
+def write_sealed(path: Path, card: Card, content_with: Callable[[str], bytes]) -> None:
+    """Write a model file whose card holds the format version and the whole file's checksum.
 
-
-def write_sealed(path: Path, content: bytes) -> None:
-    """Write a model file, with the checksum of all its `content` in place of the card's blank."""
+    `content_with` makes the file's bytes from the card as JSON.
+    """
+    stamped = card | {"format_version": FORMAT_VERSION, "checksum": BLANK_CHECKSUM}
+    content = content_with(json.dumps(stamped, separators=(",", ":")))
     write_bytes(path, content.replace(BLANK_CHECKSUM.encode(), checksum(content).encode(), 1))
 
 
-def save(path: Path, tensors: dict[str, Any], card: dict[str, Any]) -> None:
-    """Write torch tensors and their card."""
+def save(path: Path, tensors: dict[str, Any], card: Card) -> None:
+    """Write torch tensors and their card as a safetensors file."""
     import safetensors.torch
 
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_sealed(path, safetensors.torch.save(on_host, {"hwwbell": json.dumps(new_card(card))}))
+    write_sealed(path, card, lambda text: safetensors.torch.save(on_host, {"hwwbell": text}))
 
 
-def _check_seal(card: dict[str, Any], content: bytes) -> None:
+def _check_seal(card: Card, content: bytes) -> None:
     if card["format_version"] == 1 and "checksum" not in card:
         return  # that format had none
     stated = card["checksum"]
@@ -107,8 +109,8 @@ def _check_seal(card: dict[str, Any], content: bytes) -> None:
         raise HwwbellError("is damaged: its checksum does not match; copy or train it again")
 
 
-def read_card(path: Path) -> dict[str, Any]:
-    """The card of a model that is whole. This needs no torch. A JSON model is all card."""
+def read_card(path: Path) -> Card:
+    """Return the card of a model file, and refuse a damaged file. A JSON model is all card."""
     with naming(path):
         if not path.exists():
             meant = difflib.get_close_matches(path.parent.name.lower(), BUNDLED_NAMES, 1, 0.8)
@@ -131,13 +133,13 @@ def read_card(path: Path) -> dict[str, Any]:
 _cached_card = loaded_once(read_card)
 
 
-def card_of(path: Path) -> dict[str, Any]:
-    """The same for a model in use, which is checked again only if its file changes."""
+def card_of(path: Path) -> Card:
+    """Return the card of a model in use. The file is read and checked again only if it changes."""
     return _cached_card(path) if path.exists() else read_card(path)
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, Any]:
-    """The torch tensors whose names start with `prefix`, named without it."""
+    """Return a file's torch tensors whose names start with `prefix`, named without it."""
     with safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

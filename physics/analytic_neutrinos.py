@@ -10,36 +10,33 @@
 Of two roots, the one with the smaller sum of W masses before step 2's replacement is taken.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.states import HIGGS_MASS, W_MASS, W_WIDTH
 
-__all__ = ["Solution", "solve_neutrinos"]
+__all__ = ["solve_neutrinos"]
 
 PAIR_MASS = 30.0
-"""In GeV: near the mean mass of the neutrino pair in Higgs decays. The paper gives no value."""
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The two neutrinos of each event."""
-
-    neutrinos: Array
-    """E, px, py and pz in GeV, from the positive and the negative parent: (events, 2, 4)."""
-    solved: Array
-    """Whether the Higgs mass constraint has a real solution."""
+"""The neutrino pair's assumed mass in GeV, near its mean in Higgs decays. The paper has none."""
 
 
 def _mass(momentum: Array) -> Array:
     return np.sqrt(np.maximum(momentum[..., 0] ** 2 - (momentum[..., 1:] ** 2).sum(axis=-1), 0))
 
 
-def solve_neutrinos(events: Dileptons) -> Solution:
-    """Solve all events at once."""
+def solve_neutrinos(events: Dileptons) -> tuple[Array, Array]:
+    """Return each event's two neutrinos, and whether the Higgs mass constraint has a real root.
+
+    With the leptons' total momentum (E, p), the neutrino pair's mass m and its transverse momentum
+    q = MET, the constraint gives the pair the longitudinal momentum
+
+        pz = (A p_z +- E sqrt(A^2 - (E^2 - p_z^2) (q^2 + m^2))) / (E^2 - p_z^2),
+
+    where A = (mH^2 - mll^2 - m^2) / 2 + pT.q. The neutrinos are E, px, py and pz in GeV, with the
+    positive parent's first: (event, 2, 4).
+    """
     leptons = events.lepton_momenta()
     visible = leptons.sum(axis=1)
     energy, x, y, z = visible.T
@@ -64,4 +61,4 @@ def solve_neutrinos(events: Dileptons) -> Solution:
     masses = np.where(np.abs(masses - W_MASS) < 3 * W_WIDTH, masses, W_MASS)
     bosons[..., 0] = np.sqrt(masses**2 + (bosons[..., 1:] ** 2).sum(axis=-1))
     first = (pair + leptons[:, 1] - leptons[:, 0] - bosons[:, 1] + bosons[:, 0]) / 2
-    return Solution(np.stack([first, pair - first], axis=1), solved)
+    return np.stack([first, pair - first], axis=1), solved

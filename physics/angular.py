@@ -21,7 +21,7 @@ __all__ = ["ANGULAR"]
 
 
 def _antisymmetric(elements: list[tuple[int, int]], plus: Array, minus: Array) -> Array:
-    """The sum of c_ij - c_ji."""
+    """Return each event's sum of c_ij - c_ji over the `elements`, with c_ij = P+_i P-_j / 4."""
     first, second = np.moveaxis(wigner_p(plus, 1), -1, 0), np.moveaxis(wigner_p(minus, -1), -1, 0)
     terms = [first[i - 1] * second[j - 1] - first[j - 1] * second[i - 1] for i, j in elements]
     return np.sum(terms, axis=0) / 4
@@ -38,4 +38,4 @@ ANGULAR: dict[str, Callable[[Array, Array], Array]] = {
     "o_cp": partial(_antisymmetric, [(2, 5), (5, 7), (2, 7)]),
     "o_odd": partial(_antisymmetric, [(2, 6), (7, 1), (4, 5)]),
 }
-"""Each takes the directions of the positive and the negative lepton."""
+"""The observables by name. Each takes the directions of l+ and of l-, (..., 3)."""

@@ -10,9 +10,9 @@ __all__ = ["Array", "Columns", "side_by_side"]
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
-"""A table: arrays of one length, by name."""
+"""A table, as arrays of one length by name."""
 
 
 def side_by_side(columns: Iterable[Array]) -> Array:
-    """Some columns as one matrix in float32: (row, column)."""
+    """Return some columns as one matrix in float32: (row, column)."""
     return np.stack(list(columns), dtype=np.float32).T.copy()  # quicker than stacking on axis 1

@@ -17,13 +17,18 @@ PLANES = ("xy", "yz", "zx")
 
 
 def event_i3(plus: Array, minus: Array) -> Array:
-    """Per-event I3 in the xy plane from the two lepton directions. It lies in [-25.1, 29.7]."""
+    """Return each event's I3 in the xy plane, which lies between -25.1 and 29.7.
+
+    With the leptons' helicity directions a = `plus` and b = `minus`, each (..., 3),
+
+        I3 = 8 / sqrt(3) u + 25 (2 u^2 - (1 - az^2) (1 - bz^2)),    u = ax bx + ay by.
+    """
     u = plus[..., 0] * minus[..., 0] + plus[..., 1] * minus[..., 1]
     return 8 / 3**0.5 * u + 25 * (2 * u**2 - (1 - plus[..., 2] ** 2) * (1 - minus[..., 2] ** 2))
 
 
 def bell_operator(plane: str = "xy") -> Array:
-    """The 9 x 9 operator whose expectation value is I3, for measurements in `plane`."""
+    """Return the 9 x 9 operator whose expectation value is I3, for measurements in `plane`."""
     weights = np.zeros((9, 9))
     weights[4, 4] = weights[5, 5] = 4
     for pair in ([1, 6], [2, 7]):

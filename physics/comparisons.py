@@ -8,6 +8,7 @@ from hwwbell.physics.arrays import Array
 
 __all__ = [
     "Closure",
+    "ClosureRow",
     "closure",
     "correlation",
     "ks_between",
@@ -18,44 +19,47 @@ __all__ = [
 
 
 def mean_and_error(values: Array, weight: Array) -> tuple[Array, Array]:
-    """The weighted mean along the first axis, and its statistical error."""
+    """Return the weighted mean of `values` along the first axis, and its statistical error.
+
+    The mean is m = sum(w x) / sum(w), and its error is sqrt(sum(w^2 (x - m)^2)) / sum(w).
+    """
     share = weight / weight.sum()
     mean = share @ values
     return mean, np.sqrt(share**2 @ (values - mean) ** 2)
 
 
 def correlation(first: Array, second: Array, weight: Array) -> float:
-    """Pearson's coefficient."""
+    """Return Pearson's correlation coefficient of two quantities of weighted events."""
     x, y = (values - np.average(values, weights=weight) for values in (first, second))
     return float(weight @ (x * y) / np.sqrt((weight @ x**2) * (weight @ y**2)))
 
 
 def ks_distance(values: Array, first: Array, second: Array) -> float:
-    """The Kolmogorov-Smirnov distance between two weightings of the same `values`.
+    """Return the Kolmogorov-Smirnov distance between two weightings of the same `values`.
 
-    It is the largest difference between their normalised cumulative distributions.
+    The distance is the largest difference between the normalised cumulative distributions.
     """
     difference = (first / first.sum() - second / second.sum())[np.argsort(values, kind="stable")]
     return float(np.abs(np.cumsum(difference)).max())
 
 
 def ks_between(first: tuple[Array, Array], second: tuple[Array, Array]) -> float:
-    """The same between two samples, each of values and weights."""
+    """Return the Kolmogorov-Smirnov distance between two samples, each of values and weights."""
     values, weights = (np.concatenate(parts) for parts in zip(first, second, strict=True))
     is_first = np.arange(len(values)) < len(first[0])
     return ks_distance(values, weights * is_first, weights * ~is_first)
 
 
 def ks_noise(*weights: Array) -> float:
-    """The median distance that the statistical noise of one sample, or of two, would leave.
+    """Return the median Kolmogorov-Smirnov distance that the noise of one or two samples leaves.
 
-    It is 0.83 sqrt(1 / n1 + 1 / n2) for effective sizes n, by Kolmogorov's distribution.
+    By Kolmogorov's distribution it is 0.83 sqrt(1 / n1 + 1 / n2), with n = sum(w)^2 / sum(w^2).
     """
     relative_errors = [np.linalg.norm(weight) / weight.sum() for weight in weights]
     return float(0.83 * np.linalg.norm(relative_errors))
 
 
-class Closure(TypedDict):
+class ClosureRow(TypedDict):
     """How a reconstructed distribution differs from the true one, as a table's columns."""
 
     true_mean: float
@@ -63,13 +67,17 @@ class Closure(TypedDict):
     """The reconstructed mean minus the true one."""
     bias_error: float
     ks: float
+    """The Kolmogorov-Smirnov distance between the two distributions."""
     ks_noise: float
     rms: float
-    """Of reconstructed / true - 1 over the bins."""
+    """The root mean square of reconstructed / true - 1 over the bins."""
     rms_noise: float
 
 
-def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> Closure:
+Closure = ClosureRow
+
+
+def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> ClosureRow:
     """Compare `samples`, (samples, events), with `truth`, (events,), in the bins between `edges`.
 
     Each measure comes with what statistical noise alone would leave. That is taken from per-event
@@ -77,7 +85,7 @@ def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> Closur
     """
 
     def shares(values: Array) -> Array:
-        """The share of each event's values in each bin: (event, bin)."""
+        """Return the share of each event's values that lies in each bin: (event, bin)."""
         shape = len(truth), len(edges) + 1  # with the under- and overflow
         cells = np.ravel_multi_index((np.arange(len(truth)), np.digitize(values, edges)), shape)
         counts = np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape)

@@ -22,11 +22,19 @@ __all__ = ["COUPLINGS", "COUPLING_TEMPLATES", "amplitudes", "coupling_weights", 
 
 COUPLINGS = ("even", "odd")
 COUPLING_TEMPLATES = tuple(f"{x}_{part}" for x in COUPLINGS for part in ("up", "down", "pure"))
-"""|SM + X|^2 / 2, |SM - X|^2 / 2 and |X|^2. A coupling c adds c (up - down) + c^2 pure."""
+"""The templates |SM + X|^2 / 2, |SM - X|^2 / 2 and |X|^2 of each coupling's amplitude X.
+
+A coupling of the size c adds c (up - down) + c^2 pure to the Standard Model's template.
+"""
 
 
 def amplitudes(mass_plus: Array, mass_minus: Array, mass: Array | float) -> Array:
-    """The Standard Model's state and the terms of a and b, on `JZ_ZERO`: (3, events, 3)."""
+    """Return the amplitudes of |+,->, |0,0> and |-,+>: (term, event, state). Masses are in GeV.
+
+    The three terms are the Standard Model's and the coefficients of a and of b:
+
+        (1, -kappa, 1),    x (-kappa, 1, -kappa),    i x sqrt(kappa^2 - 1) (1, 0, -1).
+    """
     ratio, x = kappa(mass_plus, mass_minus, mass), 2 * mass_plus * mass_minus / W_MASS**2
     one, odd = np.ones_like(x), 1j * x * np.sqrt(np.maximum(ratio**2 - 1, 0))
     terms = [[one, -ratio, one], [-x * ratio, x, -x * ratio], [odd, 0 * one, -odd]]
@@ -34,13 +42,16 @@ def amplitudes(mass_plus: Array, mass_minus: Array, mass: Array | float) -> Arra
 
 
 def decay_amplitudes(decay: Decay) -> Array:
-    """The same three for each event's lepton directions: (3, events)."""
+    """Return each term of `amplitudes`, projected on the leptons' directions: (term, event)."""
     states = amplitudes(decay.mass_plus, decay.mass_minus, decay.mass)
     return (states * decay_kets(decay)[:, JZ_ZERO].conj()).sum(axis=-1)
 
 
 def coupling_weights(decay: Decay, standard: Array) -> Array:
-    """Each event's weight in `COUPLING_TEMPLATES`, from its `standard` one; 0 without truth."""
+    """Return each event's weight in the `COUPLING_TEMPLATES`: (event, template).
+
+    `standard` is the event's weight in the Standard Model. An event without truth gets 0.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
         model, *terms = decay_amplitudes(decay)
         parts = [

@@ -1,4 +1,4 @@
-"""Measures of a density matrix of two qutrits, (..., 9, 9). All work over any leading axes."""
+"""Measures of entanglement of two qutrits. A density matrix has the shape (..., 9, 9)."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from hwwbell.physics.cglmp import PLANES, bell_operator
 __all__ = ["concurrence_bound", "expectation", "measures", "negativity", "negativity_witness"]
 
 BOTH_LONGITUDINAL = 4
-"""The position of |0,0>."""
+"""The index of |0,0> among the nine states."""
 
 
 def _indices_apart(rho: Array) -> Array:
-    """rho[a, b, c, d] = <a,b| rho |c,d>."""
+    """Return rho with an index for each W: rho[a, b, c, d] = <a,b| rho |c,d>."""
     return rho.reshape(*rho.shape[:-2], 3, 3, 3, 3)
 
 
@@ -21,19 +21,22 @@ def _partial_transpose(rho: Array) -> Array:
 
 
 def expectation(rho: Array, operator: Array) -> Array:
-    """Tr(rho O)."""
+    """Return the expectation value Tr(rho O) of an `operator` O."""
     return np.einsum("...ab,...ba->...", rho, operator).real
 
 
 def negativity(rho: Array) -> Array:
-    """Minus the sum of the negative eigenvalues of the partial transpose: 0 if separable."""
+    """Return minus the sum of the negative eigenvalues of rho's partial transpose.
+
+    The negativity of a separable state is 0.
+    """
     return np.maximum(-np.linalg.eigvalsh(_partial_transpose(rho)), 0).sum(axis=-1)
 
 
 def negativity_witness(rho: Array) -> Array:
-    """The operator whose expectation is the negativity of `rho`, and at most that of any state.
+    """Return an operator whose expectation is the negativity of `rho`, and at most any state's.
 
-    It is minus the partial transpose of the projector on the negative eigenvalues.
+    The operator is minus the partial transpose of the projector on the negative eigenvalues.
     """
     values, vectors = np.linalg.eigh(_partial_transpose(rho))
     negative = vectors * (values < 0)[..., None, :]
@@ -41,9 +44,11 @@ def negativity_witness(rho: Array) -> Array:
 
 
 def concurrence_bound(rho: Array) -> Array:
-    """Mintert and Buchleitner's lower bound on the squared concurrence; positive only if entangled.
+    """Return Mintert and Buchleitner's lower bound on the squared concurrence.
 
-    c2_MB = 2 Tr(rho^2) - Tr(rho_A^2) - Tr(rho_B^2)
+        c2_MB = 2 Tr(rho^2) - Tr(rho_A^2) - Tr(rho_B^2)
+
+    rho_A and rho_B are the states of each W alone. The bound is positive only if rho is entangled.
     """
 
     def purity(matrix: Array) -> Array:
@@ -55,7 +60,7 @@ def concurrence_bound(rho: Array) -> Array:
 
 
 def measures(rho: Array) -> Columns:
-    """I3 in each plane, the longitudinal fraction, the negativity and the concurrence bound."""
+    """Return I3 in each plane, the longitudinal fraction, and both measures of entanglement."""
     return {
         **{f"i3_{plane}": expectation(rho, bell_operator(plane)) for plane in PLANES},
         "longitudinal_fraction": rho[..., BOTH_LONGITUDINAL, BOTH_LONGITUDINAL].real,

@@ -1,6 +1,7 @@
 """Random numbers that are a function of the event id alone.
 
-They therefore do not depend on the process, the file, the chunk, the worker or the variation.
+An event's numbers therefore do not depend on its process, file, chunk, worker or variation. The
+generator is SplitMix64.
 """
 
 import math
@@ -16,7 +17,6 @@ __all__ = [
     "Stream",
     "fold",
     "half",
-    "normal",
     "normal_from",
     "quarter",
     "skipped",
@@ -30,7 +30,7 @@ Integers = Any
 
 
 class Stream(IntEnum):
-    """One independent sequence per use. Stored events and models depend on these values."""
+    """An independent random sequence for each use. Stored events and models rely on the values."""
 
     FOLD = 1
     THINNING = 2
@@ -46,7 +46,7 @@ class Stream(IntEnum):
 
 
 def _signed(bits: int) -> int:
-    """The int64 with these 64 bits. Torch has no arithmetic for uint64, and both wrap alike."""
+    """Return the int64 with these 64 bits, because torch has no arithmetic for uint64."""
     return (bits + 2**63) % 2**64 - 2**63
 
 
@@ -54,14 +54,14 @@ STEP = _signed(int(GOLDEN))
 
 
 def _high_bits(state: Integers, dropped: int) -> Integers:
-    """A shift to the right that fills with zeros, and not with the sign."""
+    """Shift the bits of `state` to the right, and fill with zeros and not with the sign."""
     shifted = state >> dropped
     shifted &= 2 ** (64 - dropped) - 1
     return shifted
 
 
 def _mix(state: Integers) -> Integers:
-    """The output function of SplitMix64. It works in place, on an array that nothing else uses."""
+    """Apply the output function of SplitMix64. This overwrites `state`."""
     state ^= _high_bits(state, 30)
     state *= _signed(0xBF58476D1CE4E5B9)
     state ^= _high_bits(state, 27)
@@ -71,12 +71,12 @@ def _mix(state: Integers) -> Integers:
 
 
 def stream_state(event_id: Array, stream: Stream) -> Array:
-    """Where each event's stream starts, as an int64."""
+    """Return the state at which each event's random `stream` starts, as an int64: (event,)."""
     return _mix(_mix(event_id.astype(np.int64) + STEP) + int(stream))
 
 
 def skipped(state: Integers, count: Integers) -> Integers:
-    """The state of streams after `count` further numbers of each."""
+    """Return the state of random streams after `count` further numbers of each."""
     return state + count * STEP
 
 
@@ -87,12 +87,19 @@ def _uniform_from(state: Integers, count: int, start: int, library: ModuleType) 
 
 
 def uniform(event_id: Array, stream: Stream, count: int = 1, *, start: int = 0) -> Array:
-    """Numbers `start` to `start + count` of each event's stream, in (0, 1): (events, count)."""
+    """Return the numbers `start` to `start + count` of each event's stream: (event, count).
+
+    The numbers are uniform between 0 and 1, and never equal to either.
+    """
     return _uniform_from(stream_state(event_id, stream), count, start, np)
 
 
 def normal_from(state: Integers, count: int, start: int, library: ModuleType) -> Any:
-    """`normal` for streams in this `state`, computed by NumPy, or by torch on any device."""
+    """Return standard normal numbers from the streams in this `state`, in float32: (event, count).
+
+    By Box and Muller, two uniform numbers u and v give sqrt(-2 log u) times the cosine and the sine
+    of 2 pi v. So `count` and `start` must be even. The `library` is NumPy, or torch on any device.
+    """
     numbers = library.asarray(_uniform_from(state, count, start, library), dtype=library.float32)
     radius = library.sqrt(-2 * library.log(numbers[:, 0::2]))
     angle = 2 * math.pi * numbers[:, 1::2]
@@ -100,22 +107,17 @@ def normal_from(state: Integers, count: int, start: int, library: ModuleType) ->
     return pairs.reshape(numbers.shape)
 
 
-def normal(event_id: Array, stream: Stream, count: int, *, start: int = 0) -> Array:
-    """Standard normal numbers in float32, by Box and Muller; `count` and `start` are even."""
-    return normal_from(stream_state(event_id, stream), count, start, np)
-
-
 def fold(event_id: Array) -> Array:
-    """0 or 1. A model trained on one fold is applied to the other only."""
+    """Return each event's fold, 0 or 1. A model is applied only to the fold that it never saw."""
     return (uniform(event_id, Stream.FOLD)[:, 0] < 0.5).astype(np.int8)
 
 
 def half(event_id: Array) -> Array:
-    """0 or 1, independent of the fold: splits a sample into two independent ones."""
+    """Return each event's half of its sample, 0 or 1, which is independent of its fold."""
     return (uniform(event_id, Stream.HALF)[:, 0] < 0.5).astype(np.int8)
 
 
 def quarter(event_id: Array) -> Array:
-    """0 to 3: splits each `half` in two again. Quarters 0 and 1 are half 0."""
+    """Return each event's quarter of its sample, 0 to 3. Quarters 0 and 1 make up `half` 0."""
     is_upper = uniform(event_id, Stream.HALF, start=1)[:, 0] < 0.5
     return 2 * half(event_id) + is_upper

@@ -33,7 +33,7 @@ class Dileptons:
     met_x: Array
     met_y: Array
     own: Columns = field(default_factory=dict)
-    """The values of the user's own features."""
+    """The values of the user's own features, by name."""
 
     def __len__(self) -> int:
         return len(self.met_x)
@@ -45,33 +45,33 @@ class Dileptons:
         return Dileptons(*pair, jets, self.met_x.take(index), self.met_y.take(index), own)
 
     def value(self, name: str) -> Array:
-        """A feature, built in or the user's own."""
+        """Return a feature's value in each event, whether it is built in or the user's own."""
         return self.own[name] if name in self.own else getattr(self, name)
 
     def table(self, names: tuple[str, ...]) -> Array:
-        """The named features side by side, in float32."""
+        """Return the named features side by side, in float32: (event, feature)."""
         return side_by_side(getattr(self, name) for name in names)
 
     def _is_jet_above(self, pt: float, eta: float) -> Array:
         return (self.all_jets.pt > pt) & (np.abs(self.all_jets.eta) < eta)
 
     def jets_above(self, pt: float, eta: float = JET_ETA) -> Objects:
-        """The jets above `pt` and within `eta`."""
+        """Return the jets with a pT above `pt` GeV and an |eta| below `eta`."""
         return self.all_jets[self._is_jet_above(pt, eta)]
 
     def count_jets(self, pt: float, eta: float = JET_ETA, *, tagged: bool = False) -> Array:
-        """Each event's number of those, or of the b-`tagged` ones among them."""
+        """Count each event's jets above `pt` GeV and within `eta`; if `tagged`, only b-tags."""
         counted = self._is_jet_above(pt, eta)
         if tagged:
             counted &= self.all_jets.label != 0
         return np.bincount(self.all_jets.event.compress(counted), minlength=len(self))
 
     def leading_is_positive(self) -> Array:
-        """Whether the harder lepton has positive charge."""
+        """Return the mask of the events whose harder lepton has positive charge."""
         return self.leading.label < 0
 
     def lepton_momenta(self) -> Array:
-        """E, px, py and pz of the positive and the negative lepton, in float64: (events, 2, 4)."""
+        """Return E, px, py and pz of the positive and the negative lepton in GeV: (event, 2, 4)."""
         pt, eta, phi = (
             np.stack([getattr(self.leading, x), getattr(self.subleading, x)], axis=1, dtype=float)
             for x in ("pt", "eta", "phi")
@@ -80,42 +80,42 @@ class Dileptons:
         return np.where(self.leading_is_positive()[:, None, None], by_pt, by_pt[:, ::-1])
 
     def pair_xy(self) -> tuple[Array, Array]:
-        """px and py of the lepton pair."""
+        """Return px and py of the lepton pair, in GeV."""
         return self._pair_xy
 
     @property
     def leading_pt(self) -> Array:
-        """pT of the harder lepton."""
+        """The pT of the harder lepton, in GeV."""
         return self.leading.pt
 
     @property
     def subleading_pt(self) -> Array:
-        """pT of the softer lepton."""
+        """The pT of the softer lepton, in GeV."""
         return self.subleading.pt
 
     @property
     def pt_ratio(self) -> Array:
-        """Softer over harder lepton pT."""
+        """The softer lepton's pT over the harder lepton's."""
         return self.subleading.pt / self.leading.pt
 
     @cached_property
     def met(self) -> Array:
-        """Missing transverse momentum."""
+        """The missing transverse momentum (MET), in GeV."""
         return np.sqrt(self.met_x**2 + self.met_y**2)
 
     @cached_property
     def dphi_ll(self) -> Array:
-        """Azimuthal angle between the leptons, in [0, pi]."""
+        """The azimuthal angle between the two leptons, from 0 to pi."""
         return np.abs(delta_phi(self.leading.phi, self.subleading.phi))
 
     @cached_property
     def deta_ll(self) -> Array:
-        """Absolute difference of the leptons' pseudorapidities."""
+        """The absolute difference of the two leptons' pseudorapidities."""
         return np.abs(self.leading.eta - self.subleading.eta)
 
     @cached_property
     def mll(self) -> Array:
-        """Dilepton mass."""
+        """The mass of the lepton pair in GeV: sqrt(2 pT1 pT2 (cosh deta - cos dphi))."""
         opening = np.sinh(self.deta_ll / 2) ** 2 + np.sin(self.dphi_ll / 2) ** 2
         return 2 * np.sqrt(self.leading.pt * self.subleading.pt * opening)
 
@@ -129,86 +129,86 @@ class Dileptons:
 
     @cached_property
     def ptll(self) -> Array:
-        """Dilepton pT."""
+        """The pT of the lepton pair, in GeV."""
         x, y = self._pair_xy
         return np.sqrt(x**2 + y**2)
 
     @cached_property
     def pt_total(self) -> Array:
-        """pT of the leptons and the missing momentum together."""
+        """The pT of the lepton pair and the MET together, in GeV."""
         x, y = self._pair_xy
         return np.sqrt((x + self.met_x) ** 2 + (y + self.met_y) ** 2)
 
     @cached_property
     def mt(self) -> Array:
-        """Transverse mass of the dilepton system and the missing momentum."""
+        """The transverse mass in GeV: sqrt((sqrt(mll^2 + ptll^2) + met)^2 - pt_total^2)."""
         energy = np.sqrt(self.mll**2 + self.ptll**2) + self.met
         return np.sqrt(np.maximum(energy**2 - self.pt_total**2, 0))
 
     @property
     def ht(self) -> Array:
-        """Scalar sum of the lepton pTs and the missing momentum."""
+        """The scalar sum of the two leptons' pT and the MET, in GeV."""
         return self.leading.pt + self.subleading.pt + self.met
 
     @property
     def centrality(self) -> Array:
-        """Dilepton pT over the scalar sum of the lepton pTs."""
+        """The pT of the lepton pair over the scalar sum of the two leptons' pT."""
         return self.ptll / (self.leading.pt + self.subleading.pt)
 
     @property
     def pt_asymmetry(self) -> Array:
-        """Difference over sum of the lepton pTs."""
+        """The asymmetry of the two leptons' pT: (pT1 - pT2) / (pT1 + pT2)."""
         return (1 - self.pt_ratio) / (1 + self.pt_ratio)
 
     @property
     def leading_eta(self) -> Array:
-        """Pseudorapidity of the harder lepton."""
+        """The pseudorapidity of the harder lepton."""
         return self.leading.eta
 
     @property
     def subleading_eta(self) -> Array:
-        """Pseudorapidity of the softer lepton."""
+        """The pseudorapidity of the softer lepton."""
         return self.subleading.eta
 
     @property
     def dr_ll(self) -> Array:
-        """Distance of the leptons in pseudorapidity and azimuth."""
+        """The distance between the two leptons: sqrt(deta_ll^2 + dphi_ll^2)."""
         return np.hypot(self.deta_ll, self.dphi_ll)
 
     @property
     def signed_dphi_ll(self) -> Array:
-        """Azimuth of the lepton at larger pseudorapidity from the other's."""
+        """The azimuth of the lepton at larger pseudorapidity minus the other's, from -pi to pi."""
         turn = delta_phi(self.leading.phi, self.subleading.phi)
         return turn * np.sign(self.leading.eta - self.subleading.eta)
 
     @cached_property
     def leading_dphi_met(self) -> Array:
-        """Azimuthal angle between the harder lepton and the missing momentum."""
+        """The azimuthal angle between the harder lepton and the MET, from 0 to pi."""
         return np.abs(delta_phi(self.leading.phi, np.arctan2(self.met_y, self.met_x)))
 
     @cached_property
     def subleading_dphi_met(self) -> Array:
-        """Azimuthal angle between the softer lepton and the missing momentum."""
+        """The azimuthal angle between the softer lepton and the MET, from 0 to pi."""
         return np.abs(delta_phi(self.subleading.phi, np.arctan2(self.met_y, self.met_x)))
 
     @property
     def leading_mt(self) -> Array:
-        """Transverse mass of the harder lepton and the missing momentum."""
+        """The transverse mass of the harder lepton and MET: sqrt(2 pT met (1 - cos dphi))."""
         return 2 * np.sqrt(self.leading.pt * self.met) * np.sin(self.leading_dphi_met / 2)
 
     @property
     def subleading_mt(self) -> Array:
-        """Transverse mass of the softer lepton and the missing momentum."""
+        """The transverse mass of the softer lepton and MET: sqrt(2 pT met (1 - cos dphi))."""
         return 2 * np.sqrt(self.subleading.pt * self.met) * np.sin(self.subleading_dphi_met / 2)
 
     @property
     def mll_over_mt(self) -> Array:
-        """Dilepton mass over transverse mass."""
+        """The mass of the lepton pair over the transverse mass."""
         return self.mll / np.maximum(self.mt, 1e-6)
 
     @property
     def n_electrons(self) -> Array:
-        """Electrons in the pair: 2 for ee, 1 for eμ and 0 for μμ."""
+        """The number of electrons in the pair: 2 for ee, 1 for eμ and 0 for μμ."""
         return np.sum(np.abs([self.leading.label, self.subleading.label]) == ELECTRON, axis=0)
 
     @property
@@ -223,28 +223,28 @@ class Dileptons:
 
     @property
     def n_loose(self) -> Array:
-        """Leptons of the pair that pass only the loose identification."""
+        """The number of the pair's leptons that pass only the loose identification."""
         return self.leading.is_loose().astype(int) + self.subleading.is_loose()
 
     @cached_property
     def n_jets(self) -> Array:
-        """Jets above 30 GeV within |eta| < 4.5."""
+        """The number of jets above 30 GeV within |eta| < 4.5."""
         return self.count_jets(JET_PT)
 
     @cached_property
     def n_central_jets(self) -> Array:
-        """Jets above 30 GeV within |eta| < 2.5."""
+        """The number of jets above 30 GeV within |eta| < 2.5."""
         return self.count_jets(JET_PT, B_JET_ETA)
 
     @cached_property
     def dphi_ll_met(self) -> Array:
-        """Azimuth between the dilepton system and the missing momentum, from 0 to pi."""
+        """The azimuthal angle between the lepton pair and the MET, from 0 to pi."""
         x, y = self._pair_xy
         return np.abs(delta_phi(np.arctan2(y, x), np.arctan2(self.met_y, self.met_x)))
 
     @cached_property
     def n_btags(self) -> Array:
-        """b-tagged jets above 20 GeV within |eta| < 2.5."""
+        """The number of b-tagged jets above 20 GeV within |eta| < 2.5."""
         return self.count_jets(B_JET_PT, B_JET_ETA, tagged=True)
 
 

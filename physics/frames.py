@@ -19,9 +19,11 @@ __all__ = [
     "decay_of",
     "direction",
     "from_collider",
+    "helicity_axes",
     "helicity_decay",
     "momentum",
     "polar_angles",
+    "seen_from",
 ]
 
 BEAM = np.array([[0.0], [0.0], [1.0]])
@@ -36,6 +38,7 @@ class Decay:
     plus: Array
     """The direction of the positive lepton in its parent's rest frame: (events, 3)."""
     minus: Array
+    """The direction of the negative lepton in its parent's rest frame: (events, 3)."""
     mass_plus: Array
     mass_minus: Array
     mass: Array
@@ -46,7 +49,7 @@ class Decay:
 
 
 def momentum(parts: Array) -> Momentum:
-    """Four-vectors from rows of E, px, py and pz."""
+    """Return `vector` four-momenta from rows of E, px, py and pz: (event, 4)."""
     import vector  # it imports SymPy, which would delay every command
 
     return vector.MomentumNumpy4D(
@@ -55,30 +58,30 @@ def momentum(parts: Array) -> Momentum:
 
 
 def components(vectors: Momentum) -> Array:
-    """The inverse of `momentum`."""
+    """Return E, px, py and pz of `vector` four-momenta: (event, 4)."""
     return np.stack([vectors.E, vectors.px, vectors.py, vectors.pz], axis=-1)
 
 
 def direction(cos_theta: Array, phi: Array) -> Array:
-    """Unit vectors, with the components on the last axis."""
+    """Return the unit vectors (sin theta cos phi, sin theta sin phi, cos theta): (..., 3)."""
     sin_theta = np.sqrt(np.maximum(1 - cos_theta**2, 0))
     return np.stack([sin_theta * np.cos(phi), sin_theta * np.sin(phi), cos_theta], axis=-1)
 
 
 def polar_angles(unit: Array) -> tuple[Array, Array]:
-    """cos(theta) and phi of unit vectors."""
+    """Return cos(theta) and the azimuth phi, in radians, of unit vectors, (..., 3)."""
     return unit[..., 2], np.arctan2(unit[..., 1], unit[..., 0])
 
 
 def from_collider(pt: Array, eta: Array, phi: Array, mass: Array | float) -> Array:
-    """E, px, py and pz along the first axis."""
+    """Return E, px, py and pz in GeV, (4, event), from pT, pseudorapidity, azimuth and mass."""
     pz = pt * np.sinh(eta)
     energy = np.sqrt(np.maximum(pt**2 + pz**2 + mass * np.abs(mass), 0))
     return np.stack([energy, pt * np.cos(phi), pt * np.sin(phi), pz])
 
 
 def _dot(first: Array, second: Array) -> Array:
-    return np.einsum("ie,ie->e", first, second)
+    return np.einsum("i...,i...->...", first, second)
 
 
 def _unit(spatial: Array) -> Array:
@@ -89,12 +92,12 @@ def _mass(system: Array) -> Array:
     return np.sqrt(system[0] ** 2 - _dot(system[1:], system[1:]))
 
 
-def _seen_from(frame: Array, particle: Array) -> Array:
-    """A `particle` (e, q) in the rest frame of a system (E, p) of mass m:
+def seen_from(frame: Array, particle: Array) -> Array:
+    """Boost a `particle` (e, q) into the rest frame of a system (E, p) of the mass m.
 
-    e' = (E e - p.q) / m,    q' = q - p (e + e') / (E + m).
+        e' = (E e - p.q) / m,    q' = q - p (e + e') / (E + m)
 
-    Written out, this is several times as fast as `vector`'s boost.
+    Each four-momentum has the shape (4, ...). This is several times as fast as `vector`'s boost.
     """
     mass = _mass(frame)
     energy = (frame[0] * particle[0] - _dot(frame[1:], particle[1:])) / mass
@@ -103,22 +106,27 @@ def _seen_from(frame: Array, particle: Array) -> Array:
     return boosted
 
 
+def helicity_axes(w_plus: Array) -> tuple[Array, Array, Array]:
+    """Return the unit vectors n, r and k for the W+ momentum `w_plus`. Each is (3, event)."""
+    k = _unit(w_plus)
+    r = _unit(BEAM - k[2] * k)
+    return np.cross(r, k, axis=0), r, k
+
+
 def helicity_decay(
     lepton_plus: Array, neutrino_plus: Array, lepton_minus: Array, neutrino_minus: Array
 ) -> Decay:
-    """The decay angles and masses, from the four momenta in the laboratory.
+    """Return the helicity angles and the masses of a decay, from its four leptons.
 
-    Each is E, px, py and pz in float64: (4, events).
+    Each lepton is E, px, py and pz in the laboratory, in GeV and float64: (4, event).
     """
     parents = lepton_plus + neutrino_plus, lepton_minus + neutrino_minus
     total = parents[0] + parents[1]
-    boosted = [_seen_from(total, parent) for parent in parents]
-    k = _unit(boosted[0][1:])
-    r = _unit(BEAM - k[2] * k)
-    axes = np.cross(r, k, axis=0), r, k
+    boosted = [seen_from(total, parent) for parent in parents]
+    axes = helicity_axes(boosted[0][1:])
 
     def along_axes(lepton: Array, parent: Array) -> Array:
-        unit = _unit(_seen_from(parent, _seen_from(total, lepton))[1:])
+        unit = _unit(seen_from(parent, seen_from(total, lepton))[1:])
         return np.column_stack([_dot(axis, unit) for axis in axes])
 
     plus, minus = along_axes(lepton_plus, boosted[0]), along_axes(lepton_minus, boosted[1])
@@ -126,9 +134,10 @@ def helicity_decay(
 
 
 def decay_of(leptons: Array, neutrinos: Array) -> Decay:
-    """The same from (events, 2, 4) arrays of E, px, py and pz, the positive parent's first.
+    """Return the helicity angles and the masses of a decay, from its `leptons` and `neutrinos`.
 
-    An estimated neutrino can have less energy than momentum, and is then made massless.
+    Each argument is E, px, py and pz in GeV, with the positive parent's first: (event, 2, 4). An
+    estimated neutrino can have less energy than momentum, and is then made massless.
     """
     neutrinos = neutrinos.astype(float)
     neutrinos[..., 0] = np.maximum(neutrinos[..., 0], np.linalg.norm(neutrinos[..., 1:], axis=-1))

@@ -17,15 +17,16 @@ __all__ = ["change_label", "change_variances"]
 
 
 def change_label(side: str) -> str:
-    """The label of a copy of a varied histogram, whose variances are those of its change."""
+    """Return the label of a varied histogram's copy whose variances are those of its change."""
     return f"{side}_change"
 
 
 def change_variances(spread: sparse.sparray, weight: Array, event_id: Array, bins: int) -> Array:
-    """That variance, as (variation, bin).
+    """Return the statistical variance of each variation's change of each bin: (variation, bin).
 
-    `spread` has what each row counts in each bin of each variation, the nominal one first, as
-    (variation and bin, row). A row has a `weight`, and is some version of the event `event_id`.
+    The variance is the sum over events of (varied weight in the bin - nominal weight in the bin)^2.
+    A row is one version of the event `event_id`, and has a `weight`. `spread` says what each row
+    counts in each bin of each variation, with the nominal first: (variation and bin, row).
     """
     ids, event = np.unique(event_id, return_inverse=True)
     of_event = sparse.csr_array((weight, (np.arange(len(event)), event)), (len(event), len(ids)))

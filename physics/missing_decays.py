@@ -1,11 +1,11 @@
 """Tell from a sample of H -> WW* decays alone whether cuts have removed some of them.
 
-Tomography averages over all directions of the leptons, so any cut on them biases the state. None
-of the tests here assumes a state, or a distribution of the Higgs boson's momentum.
+Tomography averages over all directions of the leptons, so any cut on them biases the state. None of
+the tests here assumes a state, or a distribution of the Higgs boson's momentum.
 
-- A Higgs boson has no spin. A decay that is turned in its rest frame is therefore as likely as the
-  decay itself, and the turned copies show where in the laboratory leptons should be.
-- Turning leaves the mass of the two leptons as it is, so its two ends are tested apart.
+A Higgs boson has no spin. A decay that is rotated in its rest frame is therefore as likely as the
+decay itself, and the rotated copies show where in the laboratory leptons should be. A rotation
+leaves the dilepton mass as it is, so the two ends of that spectrum have tests of their own.
 """
 
 from collections.abc import Mapping
@@ -15,18 +15,19 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import delta_phi
-from hwwbell.physics.frames import Decay, direction
+from hwwbell.physics.frames import Decay, direction, helicity_axes, seen_from
+from hwwbell.physics.states import kappa
 
 __all__ = ["find_cuts"]
 
 SIGMAS = 5.5
-"""A deficit of so many standard deviations has a chance under 1e-6 among all that are tried."""
+"""A deficit of this many standard deviations has a chance under 1e-6 among all that are tried."""
 DEFICIT, DEFICIT_WITH_SPIN = 0.9, 0.1
 """A tail counts as cut only if it holds less than this share of what it should. Ws that come from
 no resonance have preferred directions of their own, so their tail must be nearly empty."""
 TAILS = (0.003, 0.01, 0.03, 0.1, 0.3)
 CONFIRMING = 8
-"""So many turned copies beyond a stated cut, and no event, show that it was applied."""
+"""A stated cut counts as applied if this many rotated copies fail it, and no event does."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Variable:
 
     values: Array
     lost: str
-    """What a cut removes, with a place for its threshold."""
+    """A description of the events that a cut removes, with a place for its threshold."""
     sign: int = 1
-    """1 if a cut removes the low values, and -1 if it removes the high ones."""
+    """The side that a cut removes: 1 for the low values, and -1 for the high ones."""
     card_name: str = ""
     """The cut's name in MadGraph's run card."""
 
@@ -60,47 +61,27 @@ def _variables(momenta: Array) -> list[Variable]:
     ]
 
 
-def _boosted(momenta: Array, frame: Array, sign: int) -> Array:
-    """`momenta` out of (sign 1) or into (sign -1) the rest frame of the four-momenta `frame`.
-
-    With the frame's u = p / m and g = E / m: E' = g E + u.p and p' = p + u (E + E') / (g + 1).
-    """
-    mass = np.sqrt(frame[..., :1] ** 2 - np.sum(frame[..., 1:] ** 2, axis=-1, keepdims=True))
-    gamma, velocity = frame[..., :1] / mass, sign * frame[..., 1:] / mass
-    energy, spatial = momenta[..., :1], momenta[..., 1:]
-    new_energy = gamma * energy + np.einsum("...i,...i", velocity, spatial)[..., None]
-    return np.concatenate(
-        [new_energy, spatial + velocity * (energy + new_energy) / (gamma + 1)], -1
-    )
-
-
-def _helicity_axes(k: Array) -> Array:
-    """The unit vectors n, r and k of `frames`, as rows: (events, 3, 3)."""
-    r = np.array([0.0, 0.0, 1.0]) - k[:, 2:] * k
-    r /= np.linalg.norm(r, axis=-1, keepdims=True)
-    return np.stack([np.cross(r, k), r, k], axis=1)
-
-
 def _turned(momenta: Array) -> Array:
-    """Each decay with the same helicity angles, and another direction of the Ws in its rest frame.
+    """Return each decay with the same helicity angles, and another direction of the Ws.
 
-    That direction gets half a turn, which swaps x and z. Doing so again gives the decay back, so
-    without cuts the two are exchangeable.
+    In the Higgs boson's rest frame, that direction gets the half turn that swaps x and z. Doing so
+    again gives the decay back, so without cuts the two are exchangeable. The shape of `momenta` and
+    of the result is (event, 2, 2, 4).
     """
-    higgs = momenta.sum(axis=(1, 2), keepdims=True)
-    at_rest = _boosted(momenta, higgs, -1)
-    w_plus = at_rest[:, 0, 0, 1:] + at_rest[:, 0, 1, 1:]
-    x, y, z = (w_plus / np.linalg.norm(w_plus, axis=-1, keepdims=True)).T
-    old, new = (_helicity_axes(np.column_stack(k)) for k in ((x, y, z), (z, -y, x)))
-    rotation = old.swapaxes(1, 2) @ new
-    at_rest[..., 1:] = (at_rest[..., 1:].reshape(-1, 4, 3) @ rotation).reshape(-1, 2, 2, 3)
-    return _boosted(at_rest, higgs, 1)
+    particles = momenta.reshape(-1, 4, 4).T  # (component, particle, event)
+    higgs = particles.sum(axis=1, keepdims=True)
+    at_rest = seen_from(higgs, particles)
+    x, y, z = at_rest[1:, 0] + at_rest[1:, 1]
+    old, new = (np.stack(helicity_axes(np.stack(k))) for k in ((x, y, z), (z, -y, x)))
+    at_rest[1:] = np.einsum("aje,ape->jpe", new, np.einsum("aie,ipe->ape", old, at_rest[1:]))
+    higgs[1:] *= -1  # the laboratory, as the Higgs boson sees it
+    return seen_from(higgs, at_rest).T.reshape(momenta.shape)
 
 
 def _missing_tail(
     real: Variable, turned: Variable, weight: Array, stated: float | None, deficit: float
 ) -> float | None:
-    """The threshold beyond which the sample has too few events, if there is one."""
+    """Return the threshold beyond which the sample has too few events, if there is one."""
     values, expected = real.sign * real.values, real.sign * turned.values
     edge = values.min()
     if stated is not None:
@@ -118,21 +99,20 @@ def _missing_tail(
 
 
 def _dilepton_mass(decay: Decay, plus: Array, minus: Array) -> Array:
-    """The mass of two leptons with the directions `plus` and `minus` in their Ws' frames.
+    """Return the mass in GeV of two leptons with the helicity directions a = `plus`, b = `minus`.
 
     m^2 = m+ m- / 2 (k (1 - az bz) + sqrt(k^2 - 1) (az - bz) - ax bx - ay by), where k is the
     Lorentz factor of one W seen from the other.
     """
     product = decay.mass_plus * decay.mass_minus
-    gamma = np.maximum(
-        (decay.mass**2 - decay.mass_plus**2 - decay.mass_minus**2) / (2 * product), 1
-    )
+    gamma = np.maximum(kappa(decay.mass_plus, decay.mass_minus, decay.mass), 1)
     (ax, ay, az), (bx, by, bz) = plus.T, minus.T
     angular = gamma * (1 - az * bz) + np.sqrt(gamma**2 - 1) * (az - bz) - ax * bx - ay * by
     return np.sqrt(np.maximum(product / 2 * angular, 0))
 
 
 def _missing_dilepton_masses(decay: Decay) -> str | None:
+    """Describe the end of the dilepton mass spectrum that a cut has removed, if there is one."""
     masses = np.sort(_dilepton_mass(decay, decay.plus, decay.minus))
     # Uncut masses reach down to zero, with a count that rises no faster than m^6 in any state. The
     # chance that the lowest of the n lowest is as high as it is, is then (1 - (m_1 / m_n)^6)^(n-1).
@@ -152,7 +132,7 @@ def _missing_dilepton_masses(decay: Decay) -> str | None:
 def find_cuts(
     momenta: Array, decay: Decay, weight: Array, stated: Mapping[str, float]
 ) -> list[str]:
-    """The kinds of event that a sample lacks, in words; none if it shows no sign of cuts.
+    """Describe in words each kind of event that a sample lacks. An uncut sample gives none.
 
     `momenta` is E, px, py and pz in GeV by parent (+, -) and particle (lepton, neutrino):
     (events, 2, 2, 4), and `decay` has their angles. `stated` are the cuts of a run card, by their

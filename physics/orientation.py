@@ -17,7 +17,7 @@ __all__ = ["Orientation", "standard_orientation"]
 
 @dataclass(frozen=True)
 class Orientation:
-    """Per event, a rotation about the beam and then reflections of y and z."""
+    """For each event, a rotation about the beam and then reflections of y and z, by +1 or -1."""
 
     cos: Array
     sin: Array
@@ -25,22 +25,26 @@ class Orientation:
     flip_z: Array
 
     def transverse(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """A transverse vector in the standard orientation."""
+        """Return the x and y of a transverse vector in the standard orientation."""
         return self.cos * x + self.sin * y, self.flip_y * (self.cos * y - self.sin * x)
 
     def momentum(self, objects: Objects) -> tuple[Array, Array, Array, Array]:
-        """E, px, py and pz of one massless object per event, in the standard orientation."""
+        """Return E, px, py and pz in GeV of one massless object per event, in this orientation."""
         pt, eta = objects.pt, objects.eta
         x, y = self.transverse(pt * np.cos(objects.phi), pt * np.sin(objects.phi))
         return pt * np.cosh(eta), x, y, self.flip_z * pt * np.sinh(eta)
 
     def helicity(self, unit: Array) -> Array:
-        """Helicity-frame directions to or from the standard orientation: it is its own inverse."""
+        """Convert helicity directions, (..., event, 3), to or from the standard orientation."""
         return unit * np.stack([self.flip_y, self.flip_z, np.ones_like(self.flip_y)], axis=-1)
 
 
 def standard_orientation(events: Dileptons) -> Orientation:
-    """The lepton pair along x, the harder lepton at positive y and the larger pseudorapidity."""
+    """Return the rotation and the reflections that put each event in the standard orientation.
+
+    There the lepton pair's pT points along x, and the harder lepton has positive py and the larger
+    pseudorapidity.
+    """
     first, second = events.leading, events.subleading
     x, y = events.pair_xy()
     angle, one = np.arctan2(y, x), np.ones_like(x)

@@ -27,7 +27,7 @@ Generated = Literal[Decays, "entangled", "dephased", "longitudinal", "product"]
 """How a signal sample was made: to be reweighted, or as one hypothesis and for that alone."""
 
 POPULATIONS = ("plus", "zero", "minus")
-"""|+,->, |0,0> and |-,+>, each with its Standard Model share at the event's W masses."""
+"""The states |+,->, |0,0> and |-,+>, each with its Standard Model share at the event's masses."""
 COMPONENTS = (
     *POPULATIONS,
     "single_flip",  # the Standard Model coherences between |0,0> and the other two
@@ -52,17 +52,17 @@ ONLY = {
     "longitudinal": {"longitudinal": 1.0},
     "product": {"product": 1.0},
 }
-"""Components that give an event the weight 1 in one hypothesis and 0 in the others."""
+"""For a sample of one hypothesis, components that give it the weight 1 there and 0 elsewhere."""
 
 
 def template_weight(components: Array, template: str) -> Array:
-    """The weight of each event in one of `TEMPLATES`, from its `components`: (event, component)."""
+    """Return each event's weight in one of `TEMPLATES`, from `components`, (event, component)."""
     columns = (components[:, COMPONENTS.index(name)] for name in TEMPLATES[template])
     return sum(columns, np.zeros(()))
 
 
 def _over_isotropic(decay: Decay) -> Array:
-    """Each component's density of the two leptons' directions, over that of isotropic decays.
+    """Return each component's density of the leptons' directions, over that of isotropic decays.
 
     The state is (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), as in `states.sm_state`. With
     theta and phi of each lepton in its W's rest frame, the three terms decay with the amplitudes
@@ -84,7 +84,7 @@ def _over_isotropic(decay: Decay) -> Array:
     sines_squared_cos_2phi = 2 * sines_cos_phi**2 - sines_squared
 
     def one_w_alone(cos: Array) -> Array:
-        """The density of one lepton, whatever the other does."""
+        """Return the density of one lepton's direction, averaged over the other's."""
         return normalisation * ((1 + cos**2) + amplitude_ratio**2 * (1 - cos**2)) / 2
 
     densities = {
@@ -101,7 +101,11 @@ def _over_isotropic(decay: Decay) -> Array:
 
 
 def spin_components(decay: Decay, decays: Generated) -> Array:
-    """Each event's `COMPONENTS`, relative to the `decays` that its sample was generated with."""
+    """Return each event's weight in each of the `COMPONENTS`: (event, component).
+
+    The weight is the component's decay density over that of the `decays` that the sample was
+    generated with.
+    """
     if decays in ONLY:
         fixed = [ONLY[decays].get(name, 0.0) for name in COMPONENTS]
         return np.tile(fixed, (len(decay.mass), 1))

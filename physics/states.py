@@ -23,16 +23,22 @@ __all__ = [
 
 HIGGS_MASS, W_MASS, W_WIDTH = 125.0, 80.385, 2.085
 JZ_ZERO = [2, 4, 6]
-"""The positions of |+,->, |0,0> and |-,+>."""
+"""The indices of |+,->, |0,0> and |-,+> among the nine states."""
 
 
 def kappa(mass_plus: Array, mass_minus: Array, mass: Array | float = HIGGS_MASS) -> Array:
-    """The longitudinal over the transverse amplitude in the Standard Model: 1 at threshold."""
+    """Return the Standard Model's longitudinal over its transverse amplitude: 1 at threshold.
+
+    kappa = (m^2 - m+^2 - m-^2) / (2 m+ m-), with the masses of the parent and of the Ws in GeV.
+    """
     return (mass**2 - mass_plus**2 - mass_minus**2) / (2 * mass_plus * mass_minus)
 
 
 def sm_state(ratio: Array | float) -> Array:
-    """The pure state (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), for each `kappa`."""
+    """Return the density matrix, (..., 9, 9), of the Standard Model's state at kappa = `ratio`.
+
+    The state is (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2).
+    """
     psi = np.zeros((*np.shape(ratio), 9))
     psi[..., JZ_ZERO] = 1
     psi[..., 4] = -ratio
@@ -42,7 +48,11 @@ def sm_state(ratio: Array | float) -> Array:
 
 @functools.cache
 def mass_spectrum(nodes: int = 120) -> tuple[Array, Array, Array]:
-    """The heavier and the lighter W mass on a grid, and each point's leading-order probability."""
+    """Return a grid of the heavier and the lighter W mass in GeV, and each point's probability.
+
+    At leading order, the rate per dm1^2 dm2^2 goes as p m1^2 m2^2 (2 + kappa^2) times each W's
+    Breit-Wigner factor, where p is a W's momentum. Each array has the shape (nodes^2,).
+    """
     points, weights = np.polynomial.legendre.leggauss(nodes)
     points = (points + 1) / 2
     # The heavier mass is mapped so that its Breit-Wigner peak is flat.
@@ -61,12 +71,13 @@ def mass_spectrum(nodes: int = 120) -> tuple[Array, Array, Array]:
 
 
 def mean_sm_state() -> Array:
-    """The Standard Model state averaged over the two W masses, with no cuts."""
+    """Return the Standard Model's density matrix averaged over the W masses, without cuts."""
     heavy, light, probability = mass_spectrum()
     return np.tensordot(probability, sm_state(kappa(heavy, light)), axes=1)
 
 
 def _spin_up_along(unit: Array) -> Array:
+    """Return the spin-1 state with the projection +1 along each `unit` vector: (..., 3)."""
     cos_theta, phi = polar_angles(unit)
     zero = np.sqrt(np.maximum(1 - cos_theta**2, 0) / 2)
     up, down = (1 + cos_theta) / 2 * np.exp(-1j * phi), (1 - cos_theta) / 2 * np.exp(1j * phi)
@@ -74,15 +85,18 @@ def _spin_up_along(unit: Array) -> Array:
 
 
 def decay_kets(decay: Decay) -> Array:
-    """|a,-b> of each event: a W+ sends its lepton along its spin, and a W- against it."""
+    """Return the state |a,-b> for each event's lepton directions a and b: (event, 9).
+
+    A W+ emits its lepton along its spin, and a W- against it.
+    """
     ket = _spin_up_along(decay.plus)[:, :, None] * _spin_up_along(-decay.minus)[:, None, :]
     return ket.reshape(-1, 9)
 
 
 def decay_density(rho: Array, decay: Decay) -> Array:
-    """9 <a,-b| rho |a,-b>: the weight that takes isotropic decays to the state `rho`.
+    """Return 9 <a,-b| rho |a,-b>, the weight that takes isotropic decays to the state `rho`.
 
-    `rho` is one matrix, or one per event.
+    a and b are the leptons' helicity directions. `rho` is (9, 9) or (event, 9, 9).
     """
     ket = decay_kets(decay)
     return 9 * np.einsum("...a,...ab,...b->...", ket.conj(), rho, ket).real

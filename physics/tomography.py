@@ -20,7 +20,11 @@ NOISE_DRAWS = 100
 
 @dataclass(frozen=True)
 class Tomography:
-    """An estimate of the expansion C of `wigner`, (9, 9), with its covariance, (81, 81)."""
+    """A measured spin state of the W pair, with its statistical errors.
+
+    `expansion`, (9, 9), holds the state's coefficients C in the Gell-Mann matrices, as `wigner`
+    defines them, and `covariance` is theirs: (81, 81).
+    """
 
     events: int
     expansion: Array
@@ -33,7 +37,7 @@ class Tomography:
         return density_matrix((axes * np.sqrt(np.maximum(variances, 0))).T.reshape(-1, 9, 9))
 
     def negativity_interval(self) -> tuple[float, float]:
-        """An interval that holds the true negativity in at least 68% of samples, for any state.
+        """Return an interval that holds the true negativity in at least 68% of samples.
 
         Noise raises the negativity of the estimate, most of all near a separable state, so that
         gives the upper end. The lower end comes from a witness, which no state can raise above its
@@ -50,7 +54,7 @@ class Tomography:
         return max(float(low - error), 0.0), float(negativity(rho) + error)
 
     def measures(self) -> dict[str, tuple[float, float]]:
-        """The value and the error of each of `entanglement.measures`.
+        """Return the value and the error of I3 and of each measure of entanglement, by name.
 
         Errors are propagated from the covariance. The negativity is given as the middle and the
         half width of `negativity_interval`.
@@ -72,7 +76,7 @@ class Tomography:
         return f"<table><tr><th>Measure</th><th>{self.events:,} events</th></tr>{rows}</table>"
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain numbers: `a`, `b`, `c`, `i3` and the measures, each with its `_error`."""
+        """Return the coefficients `a`, `b` and `c` and all measures, each with its `_error`."""
         content: dict[str, Any] = {"events": self.events}
         errors = np.sqrt(np.maximum(np.diag(self.covariance), 0)).reshape(9, 9)
         for suffix, matrix in (("", self.expansion), ("_error", errors)):
@@ -87,7 +91,7 @@ class Tomography:
 
 
 def estimate_state(batches: Iterable[tuple[Decay, Array]]) -> Tomography | None:
-    """The weighted mean over batches of decays and weights; None if too few have their truth.
+    """Measure the spin state from batches of decays and weights. Too few events give None.
 
     With each event's estimate c and weight w, C = sum(w c) / sum(w), and its covariance is
     sum(w^2 (c - C) (c - C)^T) / sum(w)^2.

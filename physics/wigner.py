@@ -29,7 +29,10 @@ SQUARED_NORMS = np.array([3.0] + [2.0] * 8)
 
 
 def wigner_p(unit: Array, charge: int) -> Array:
-    """The eight P symbols of a lepton of `charge` +1 or -1 emitted along `unit`: (events, 8)."""
+    """Return the eight P symbols, (..., 8), of a lepton emitted along `unit`, (..., 3).
+
+    The `charge` is +1 or -1. The mean of P_i over a W's decays is Tr(rho L_i).
+    """
     x, y, z = np.moveaxis(unit, -1, 0)
     quadrupole = 15 * (2 * z**2 - 1) + 5
     symbols = [
@@ -46,7 +49,10 @@ def wigner_p(unit: Array, charge: int) -> Array:
 
 
 def event_coefficients(plus: Array, minus: Array) -> Array:
-    """Per-event estimates of C, whose mean is the state's: (events, 9, 9)."""
+    """Return each event's estimate of C, whose mean over events is the state's: (event, 9, 9).
+
+    The estimate is C[i, j] = P+_i P-_j / (n_i n_j), with P_0 = 1 and n_i = Tr(L_i^2).
+    """
     first, second = (
         np.insert(wigner_p(unit, charge), 0, 1.0, axis=1) / SQUARED_NORMS
         for unit, charge in ((plus, 1), (minus, -1))
@@ -55,10 +61,10 @@ def event_coefficients(plus: Array, minus: Array) -> Array:
 
 
 def density_matrix(expansion: Array) -> Array:
-    """rho from C, over any leading axes."""
+    """Return rho = sum of C[i, j] L_i (x) L_j from the `expansion` C. Both are (..., 9, 9)."""
     return np.tensordot(expansion, PRODUCTS, axes=2)
 
 
 def coefficients(rho: Array) -> Array:
-    """C from rho."""
+    """Return C[i, j] = Tr(rho L_i (x) L_j) / (Tr(L_i^2) Tr(L_j^2)) from `rho`. Both are (9, 9)."""
     return np.einsum("ijab,ba->ij", PRODUCTS, rho).real / np.outer(SQUARED_NORMS, SQUARED_NORMS)

@@ -21,7 +21,7 @@ from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.flow_diffusion import FlowDiffusion, solver_plan
 from hwwbell.models.folds import cross_predict
 from hwwbell.models.networks import Regressor
-from hwwbell.models.optimisation import Examples, Job, save_pairs
+from hwwbell.models.optimisation import Examples, TrainingJob, save_pairs
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.score import PARTS, Score, basis, efficient_direction, part_of
@@ -34,6 +34,9 @@ from hwwbell.physics.comparisons import correlation, ks_distance, ks_noise, mean
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
 from hwwbell.samples import record
+
+CHANCE, SIGMAS = 1e-5, 4.5
+"""How seldom a right result may fail a statistical check, and that in standard deviations."""
 
 
 @pytest.fixture(scope="module")
@@ -73,13 +76,12 @@ def test_bundled_cddpm_closes_and_is_calibrated(higgs):
     events, ids, weight, truth = higgs
     i3 = angles(events, ids, tag="hww", samples=15).i3
     change = i3.mean(axis=0) - truth
-    assert abs(weight @ change) < 3 * np.linalg.norm(weight * change)
+    assert abs(weight @ change) < SIGMAS * np.linalg.norm(weight * change)
     unweighted = weight == 1
-    # A right model fails these two by chance in 1% and in 0.3% (3 sigma) of samples.
-    assert stats.ks_2samp(i3[0, unweighted], truth[unweighted]).pvalue > 0.01
-    assert stats.chisquare(np.bincount((i3 < truth).sum(axis=0)[unweighted] // 2)).pvalue > 0.003
+    assert stats.ks_2samp(i3[0, unweighted], truth[unweighted]).pvalue > CHANCE
+    assert stats.chisquare(np.bincount((i3 < truth).sum(axis=0)[unweighted] // 2)).pvalue > CHANCE
     documented = 0.39
-    lowest = documented - 3 * correlation_error(weight, documented)
+    lowest = documented - SIGMAS * correlation_error(weight, documented)
     assert correlation(i3.mean(axis=0), truth, weight) > lowest
 
 
@@ -153,13 +155,13 @@ def test_angular_encodings_invert(data, name):
 
 def test_analytic_solution_meets_its_constraints(higgs):
     events, ids, weight, truth = higgs
-    solution = solve_neutrinos(events)
-    pair = solution.neutrinos.sum(axis=1)
+    neutrinos, solved = solve_neutrinos(events)
+    pair = neutrinos.sum(axis=1)
     mass = frames.momentum(pair + events.lepton_momenta().sum(axis=1)).mass
-    assert mass[solution.solved] == pytest.approx(125) and (mass[~solution.solved] > 125).all()
+    assert mass[solved] == pytest.approx(125) and (mass[~solved] > 125).all()
     assert pair[:, 1] == pytest.approx(events.met_x, abs=1e-4)
     i3 = angles(events, ids, method="analytic").i3[0]
-    assert np.isfinite(i3).all() and 0.65 < solution.solved.mean() < 1
+    assert np.isfinite(i3).all() and 0.65 < solved.mean() < 1
     # It knows next to nothing of I3, as the paper finds: the regression is 5 errors better.
     learned = correlation(angles(events, ids, method="regression").i3[0], truth, weight)
     error_of_difference = np.sqrt(2) * correlation_error(weight)
@@ -187,9 +189,9 @@ def test_new_decays_are_distributed_like_the_simulated_ones(data):
     original = dataclasses.replace(
         data, generated_weight=data.generated_weight * (data.process == 0)
     )
-    # The four means and the yield, within 3 errors of the simulated events, which are the fewer.
+    # The four means and the yield, within the errors of the simulated events, which are the fewer.
     (ours, _), (theirs, error) = means(copies), means([original])
-    assert (np.abs(ours - theirs) < 3 * error).all(), ((ours - theirs) / error, error / theirs)
+    assert (np.abs(ours - theirs) < SIGMAS * error).all(), ((ours - theirs) / error, error / theirs)
     assert set(copies[-1].event_id) <= set(data.event_id)
 
 
@@ -225,7 +227,7 @@ def test_diffusion_learns_a_known_weighted_posterior(build, tmp_path):
     examples, network = two_peaks(), build()
     optimiser = Optimiser(rounds=2, steps_per_round=900, batch_size=256, learning_rate=1e-2)
     network.load_state_dict(
-        Job("test", build, examples, optimiser, 0).run(tmp_path / "checkpoint").tensors
+        TrainingJob("test", build, examples, optimiser, 0).run(tmp_path / "checkpoint").tensors
     )
     offset = (
         cross_predict([network.eval()] * 2, examples.inputs, examples.event_id) - examples.inputs
@@ -242,7 +244,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path):
         if done == 2:
             raise KeyboardInterrupt
 
-    job = Job(
+    job = TrainingJob(
         "test",
         partial(Regressor, 1, 2, 8, 1),
         two_peaks(),

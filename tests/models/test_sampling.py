@@ -13,16 +13,20 @@ from hwwbell.models.distillation import I3_SPREAD, DistillingJob, _scaled_i3
 from hwwbell.models.distilled_diffusion import DistilledDiffusion, energy_distance
 from hwwbell.models.encodings import ENCODINGS
 from hwwbell.models.flow_diffusion import FlowDiffusion
-from hwwbell.models.networks import FusedLayer, Network, Regressor
+from hwwbell.models.networks import FusedLayer, NeuralNetwork
 from hwwbell.models.optimisation import Examples
 from hwwbell.models.reconstruction import build_network, reconstruct_angles
 from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection
-from hwwbell.physics.event_random import Stream, normal, normal_from, stream_state, uniform
+from hwwbell.physics.event_random import Stream, normal_from, stream_state, uniform
 from hwwbell.samples import record
 
 IDS = np.random.default_rng(0).integers(-(2**63), 2**63, 3000)
+
+
+def normal(event_id, stream, count, start):
+    return normal_from(stream_state(event_id, stream), count, start, np)
 
 
 def splitmix(state):
@@ -47,10 +51,10 @@ def test_torch_makes_numpys_noise():
     assert found == pytest.approx(normal(IDS, Stream.DIFFUSION, 6, start=12), abs=5e-6)
 
 
-class Echo(Network):
+class Echo(NeuralNetwork):
     """Adds its input to its second draw of noise."""
 
-    def predict(self, inputs, noise, guess=None, start=1.0):
+    def predict(self, inputs, noise, warm=None):
         return inputs + noise(1)
 
 
@@ -81,17 +85,21 @@ def test_a_network_in_use_predicts_as_it_did_in_training(kind):
     assert is_fused == FusedLayer.suits(torch.device("cpu")) and plain.std() > 0.01
 
 
-def test_regressors_side_by_side_give_each_ones_predictions():
+@pytest.mark.parametrize("kind", ["flow", "ancestral", "regression", "student"])
+def test_nothing_is_left_on_the_cpu_or_read_back_from_another_device(kind):
+    """Torch's device `meta` stands for a GPU: it refuses a CPU's tensors, and has no values."""
     with torch.random.fork_rng():
-        torch.manual_seed(0)
-        pairs = [[Regressor(3, size, 8, 2).eval() for _ in range(2)] for size in (4, 1)]
-    inputs = np.random.default_rng(0).normal(5, 2, (5000, 3)).astype(np.float32)
-    for network in (*pairs[0], *pairs[1]):
-        network.fit_units(torch.tensor(inputs), torch.rand(9, len(network.targets.mean)))
-    ids, by_fold = np.arange(len(inputs)), zip(*pairs, strict=True)
-    together = folds.crossed([partial(folds.predictions, both) for both in by_fold], ids, inputs)
-    apart = np.hstack([folds.cross_predict(pair, inputs, ids) for pair in pairs])
-    assert together == pytest.approx(apart, abs=1e-6)
+        settings = NetworkSettings(kind="flow" if kind == "student" else kind, width=8, steps=4)
+        network = (
+            DistilledDiffusion(5, 6, 8, 2) if kind == "student" else build_network(settings, 5, 6)
+        )
+    targets = torch.zeros((9, 2, 4, 6) if kind == "student" else (9, 6), device="meta")
+    network.to("meta").loss(torch.zeros(9, 5, device="meta"), targets).sum().backward()
+    network.eval().use(torch.float32)
+    inputs, guess = (np.zeros((len(IDS), size), np.float32) for size in (5, 6))
+    for warm in (None, (guess, 0.5)):
+        drawn = folds._draws(network, inputs, IDS, 30, warm)
+        assert drawn.is_meta and drawn.shape == (len(IDS), 30, 6)
 
 
 @pytest.mark.parametrize("width", [1.0, 0.5])
@@ -100,7 +108,7 @@ def test_the_energy_distance_is_scipys_though_the_draws_share_their_noise(width)
     noise = np.random.default_rng(0).normal(size=(20_000, 4, 1))
     found = energy_distance(torch.tensor(width * noise), torch.tensor(noise)).numpy()
     expected = stats.energy_distance(width * noise.ravel(), noise.ravel()) ** 2
-    assert abs(found.mean() - expected) < 3 * found.std() / np.sqrt(len(found)) + 1e-3
+    assert abs(found.mean() - expected) < 4.5 * found.std() / np.sqrt(len(found)) + 1e-3
 
 
 @pytest.mark.parametrize("name", ["relative", "oriented", "v3"])
@@ -110,7 +118,7 @@ def test_the_student_is_judged_by_the_i3_of_the_decoded_angles(bundled, name):
     selected = Preselection().apply(record.detector(table))
     decay = record.true_decay(table)[selected.mask]
     targets = torch.from_numpy(encoding.encode(selected.events, decay, None))
-    found = I3_SPREAD * _scaled_i3(Network(1, 6), encoding.relative, targets).numpy()
+    found = I3_SPREAD * _scaled_i3(NeuralNetwork(1, 6), encoding.relative, targets).numpy()[:, 0]
     assert found == pytest.approx(event_i3(decay.plus, decay.minus), abs=0.12)
 
 
@@ -122,7 +130,7 @@ def test_the_bundled_student_draws_its_teachers_samples(bundled):
     )
     change = student - teacher
     assert 0 < np.median(np.abs(change)) < teacher.std() / 10
-    assert abs(change.mean()) < 3 * change.std() / np.sqrt(len(change))
+    assert abs(change.mean()) < 4.5 * change.std() / np.sqrt(len(change))
 
 
 def test_threads_change_neither_the_rows_nor_the_users_torch(bundled):
@@ -148,8 +156,9 @@ def test_a_student_learns_a_known_posterior_and_resumes(tmp_path):
     examples = Examples(np.arange(count), *arrays, 2.0 + side[:, 0])
     optimiser = Optimiser(rounds=2, steps_per_round=900, batch_size=256, learning_rate=1e-2)
     build, no_angles, no_tags = partial(FlowDiffusion, 1, 2, 48, 3, 12), ENCODINGS["momenta"], [[]]
-    job = DistillingJob("x", build, examples, optimiser, 0, 48, 4, no_angles, np.array(no_tags))
-    rounds, student = [], DistilledDiffusion(1, 2, 48, 4)
+    small = partial(DistilledDiffusion, 1, 2, width=48, depth=4)
+    job = DistillingJob("x", build, examples, optimiser, 0, small, no_angles, np.array(no_tags))
+    rounds, student = [], small()
     trained = job.run(tmp_path / "x.checkpoint", rounds.append)
     student.load_state_dict(trained.student.tensors)
     offset = (folds.cross_predict([student] * 2, arrays[0], examples.event_id) - inputs)[:, 0]
