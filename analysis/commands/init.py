@@ -1,39 +1,38 @@
 """A first configuration: a general one, or one that is written for the user's files."""
 
-import contextlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 import jinja2
 import numpy as np
 import yaml
 
-from hwwbell.analysis.commands.file_names import (
-    DATA,
-    SIGNAL,
-    USUAL_NAMES,
-    own_parts,
-    sample_name,
-    year_of,
-)
+from hwwbell.analysis.commands import file_names
+from hwwbell.analysis.commands.file_names import DATA, HIGGS, SIGNAL, USUAL_NAMES
 from hwwbell.analysis.config import FIT_MODELS, SHIPPED, load_config
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.physics.states import HIGGS_MASS
-from hwwbell.physics.variations import BTagging
 from hwwbell.samples import record
-from hwwbell.samples.formats.guessed_map import guess_column_map, guess_tagger
-from hwwbell.samples.formats.opening import open_table
+from hwwbell.samples.checks import PROBE
+from hwwbell.samples.extras import is_truth
+from hwwbell.samples.formats.columns import Table
+from hwwbell.samples.formats.guessed_map import guess_column_map, guess_tagger, left_out
+from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import BUNDLED, anchored, list_files
-from hwwbell.samples.sources import PROBE, Source, open_source
+from hwwbell.samples.sources import Source, open_source, require_used
+from hwwbell.settings import validate
 
 __all__ = ["init"]
 
+EDIT = "EDIT"
+BY_TRUTH = "its truth is that of the signal"
 HIGGS_WINDOW = 5.0  # GeV
 
 
@@ -42,92 +41,166 @@ class Found:
     """The files of one pattern, as their first one shows them."""
 
     files: str
-    """As the configuration is to name them."""
-    sample: str
-    year: str | None
+    """The pattern, as the configuration is to write it."""
     count: int
     first: Source
+    reading: dict[str, Any]
+    """The YAML of the dataset's own `reading`, with EDIT for what the file does not tell."""
+    era: str | None
     has_true_met: bool
-    is_higgs: bool
-    """Whether its four true leptons have the Higgs boson's mass."""
-    tagger: str | None
-    """With a guessed column map, the column that looks like the jets' b-tag."""
+    sample: str
+    doubt: str | None
+    """Why the dataset may belong to another sample, if it may."""
 
 
-def _with_guessed_map(path: str, fault: BadFilesError) -> tuple[Source, str | None]:
-    """A table of no known format and the column of its b-tags; or else the `fault` that it has."""
-    with naming(path), open_table(path, Reading()) as table:
-        columns, tagger = guess_column_map(table.names), guess_tagger(table.names)
-    for units in ("GeV", "MeV") if columns else ():
-        with contextlib.suppress(HwwbellError):
-            return open_source(
-                path, Reading.model_validate({"columns": columns | {"units": units}})
-            ), tagger
-    raise fault
+def _is_known(table: Table, reading: Reading) -> bool:
+    """Whether a table is of a known format, and has that format's leptons."""
+    try:
+        return all(
+            name in table for name in recognise(table, reading).collections.get("lepton", ())
+        )
+    except HwwbellError:
+        return False
+
+
+def _with_guessed_map(
+    path: str, names: list[str], reading: Reading
+) -> tuple[Source, dict[str, Any]]:
+    """Open a table with the columns `names` through a guessed map, and return that map too."""
+
+    def opened_in(units: str) -> Source:
+        columns = guess_column_map(names, threshold=1) | {"units": units}
+        return open_source(path, validate(Reading, {"columns": columns}, path).over(reading))
+
+    try:
+        source = opened_in("GeV")
+    except BadFilesError as fault:
+        if "in MeV?" not in str(fault):
+            raise
+        source = opened_in("MeV")
+    columns = {"units": source.header.units} | guess_column_map(names, threshold=EDIT)
+    lacking = [x for x in left_out(names, columns) if "weight" in x.lower() or not is_truth(x)]
+    untagged = [jets for jets in columns.get("jets", ()) if not (reading.btag or "btag" in jets)]
+    if lacking := lacking + ["the jets' b-tags"] * bool(untagged):
+        columns[EDIT] = f"map what you need of {', '.join(lacking)}; then delete this key"
+    return source, {"columns": columns}
+
+
+def _opened(path: str, stated: Reading) -> tuple[Source, dict[str, Any]]:
+    """Open a file, and return it with the keys of `reading` that it needs beyond the `stated`."""
+    reading = stated.over(Reading(luminosity_mask="none")).shared()
+    with naming(path), open_table(path, reading) as table:
+        names, is_known = table.names, _is_known(table, reading)
+    if not (is_known or stated.columns) and guess_column_map(names, threshold=1):
+        return _with_guessed_map(path, names, reading)
+    source, needed = open_source(path, reading), dict[str, Any]()
+    if "'reading: btag'" in (source.header.emptied or ""):
+        needed["btag"] = {"column": guess_tagger(names) or EDIT, "threshold": EDIT}
+    if source.header.format == "nanoaod" and source.header.is_data and not stated.luminosity_mask:
+        needed["luminosity_mask"] = EDIT
+    return source, needed
+
+
+def _decays_to_ww(events: ak.Array) -> bool | None:
+    """Return whether the true leptons are those of H → WW*, or None without any.
+
+    Those of H → ττ have the Higgs boson's mass too, but come with pairs of neutrinos.
+    """
+    offset = np.abs(record.true_decay(events).mass - HIGGS_MASS)
+    is_ww = (offset < HIGGS_WINDOW) & (record.flat(events["true_neutrino_plus_mass"]) < 1e-3)
+    return bool(2 * is_ww.sum() > known) if (known := np.isfinite(offset).sum()) else None
+
+
+def _sample(
+    process: str | None, own: str, source: Source, events: ak.Array
+) -> tuple[str, str | None]:
+    """Return the sample that a file's name and truth put it in, and any doubt about that."""
+    is_ww = _decays_to_ww(events)
+    if source.header.is_data or (process == DATA and source.header.is_data is None):
+        is_weighted = np.any(record.generator_weight(events) != 1) or source.has_truth
+        return DATA, "it has weights or truth, as simulation does" if is_weighted else None
+    if process == SIGNAL:
+        return SIGNAL, "its truth is not that of the signal" if is_ww is False else None
+    if process == HIGGS and is_ww:
+        return SIGNAL, None
+    if is_ww:
+        return own, f"{BY_TRUTH}, unlike its name" if process else BY_TRUTH
+    if process == HIGGS and is_ww is None:
+        return own, "its name tells no decay of the Higgs boson"
+    return process if process in USUAL_NAMES else own, None
 
 
 def _look_at(
-    pattern: str, paths: list[str], parts: list[str], folder: Path, reading: Reading
+    pattern: str, paths: list[str], firsts: list[str], folder: Path, reading: Reading
 ) -> Found:
-    """`paths` are what the pattern matches, and `parts` the `own_parts` of the first."""
-    try:
-        source, tagger = (
-            open_source(paths[0], reading.shared().over(Reading(luminosity_mask="none"))),
-            None,
-        )
-    except BadFilesError as fault:
-        source, tagger = _with_guessed_map(paths[0], fault)
+    """Describe the `paths` that a pattern matches. `firsts` has one path of each dataset."""
+    source, needed = _opened(paths[0], reading)
     if source.header.unusable:
         raise BadFilesError({source.path: source.header.unusable})
     events = source.unselected().read(0, PROBE)
-    masses = record.true_decay(events).mass
-    masses = masses[np.isfinite(masses)]
     files = anchored(pattern, Path.cwd())
-    if not files.startswith(BUNDLED) and Path(files).is_relative_to(folder.absolute()):
+    parts = [
+        file_names.own_parts(x, firsts) for x in ([files] if files.startswith(BUNDLED) else paths)
+    ]
+    eras = set(map(file_names.era_of, parts))
+    if Path(files).is_relative_to(folder.absolute()):
         files = str(Path(files).relative_to(folder.absolute()))
     return Found(
-        files=files,
-        sample=sample_name(parts, pattern, source.header.is_data),
-        year=year_of(parts),
-        count=len(paths),
-        first=source,
-        has_true_met=bool(np.isfinite(record.flat(events["true_met_pt"])).all()),
-        is_higgs=len(masses) > 0 and bool(np.median(np.abs(masses - HIGGS_MASS)) < HIGGS_WINDOW),
-        tagger=tagger,
+        files,
+        len(paths),
+        source,
+        needed,
+        eras.pop() if len(eras) == 1 else None,
+        bool(np.isfinite(record.flat(events["true_met_pt"])).all()),
+        *_sample(file_names.process_of(parts[0]), file_names.own_name(pattern), source, events),
     )
+
+
+def _with_periods(datasets: list[Found]) -> list[Found]:
+    """Leave the datasets their eras only as finely as the simulation tells them apart."""
+    simulated = {found.era for found in datasets if found.sample != DATA}
+
+    def period(era: str | None) -> str | None:
+        containing = (
+            each
+            for each in simulated
+            if era and each and (era[:4] == each or each in era.split("_"))
+        )
+        return era if era in simulated else next(containing, era)
+
+    periods = [period(found.era) for found in datasets]
+    are_several = any(simulated) and len(set(periods) - {None}) > 1
+    return [
+        replace(found, era=era if are_several else None)
+        for found, era in zip(datasets, periods, strict=True)
+    ]
 
 
 def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[str, list[Found]]:
-    """The datasets of each sample. Unless a name tells the signal, its truth does."""
-    paths = [list_files([pattern]) for pattern in patterns]
-    firsts = [
-        x if x.startswith(BUNDLED) else own[0] for x, own in zip(patterns, paths, strict=True)
-    ]
-    datasets = list(
-        map(partial(_look_at, folder=folder, reading=reading), patterns, paths, own_parts(firsts))
-    )
-    is_named = any(found.sample == SIGNAL for found in datasets)
+    """Return the datasets of each sample. Unless a name tells the signal, its truth does."""
+    paths = {pattern: list_files([pattern]) for pattern in patterns}
+    firsts = [x if x.startswith(BUNDLED) else own[0] for x, own in paths.items()]
+    datasets = [_look_at(*each, firsts, folder, reading) for each in paths.items()]
+    require_used(reading, [found.first for found in datasets])
+    has_signal = any(found.sample == SIGNAL for found in datasets)
     samples: dict[str, list[Found]] = {}
-    for found in datasets:
-        name = SIGNAL if found.is_higgs and not is_named else found.sample
-        samples.setdefault(name, []).append(found)
+    for found in _with_periods(datasets):
+        if found.doubt and found.sample != DATA and not has_signal:
+            found = replace(
+                found, sample=SIGNAL, doubt=None if found.doubt == BY_TRUTH else found.doubt
+            )
+        samples.setdefault(found.sample, []).append(found)
     return samples
 
 
-def _periods(samples: dict[str, list[Found]]) -> list[str]:
-    """The years, if there are several and every dataset is of one."""
-    years = {found.year for datasets in samples.values() for found in datasets}
-    return sorted(filter(None, years)) if len(years) > 1 and None not in years else []
-
-
 def _inherited_variations() -> dict[str, Any]:
-    """What `default` hands on to a configuration that has its own samples."""
-    samples = {name: {"datasets": [{"files": name}]} for name in USUAL_NAMES if name != DATA}
+    """Return the variations that `default` hands on to a configuration with its own samples."""
+    samples = {name: {"datasets": [{"files": name}]} for name in (SIGNAL, *USUAL_NAMES)}
     return load_config(samples=samples | {SIGNAL: samples[SIGNAL] | {"role": "signal"}}).variations
 
 
 def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str, str]]:
-    """For each default variation that some simulation cannot serve: its new value, and why."""
+    """Return the new value of each default variation that some files cannot serve, and why."""
     simulated = {name: found for name, found in samples.items() if name != DATA}
     changed = {}
     for name, variation in _inherited_variations().items():
@@ -137,7 +210,7 @@ def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str,
         elif variation.kind == "met_resolution":
             able = [x for x in able if all(found.has_true_met for found in simulated[x])]
             lack = "some files have no true MET"
-        elif isinstance(variation, BTagging):
+        elif variation.kind in ("b_tagging", "mistagging"):
             able = [x for x in able if all(y.first.header.has_jet_flavour for y in simulated[x])]
             lack = "some files have no true jet flavour"
         if able != list(simulated):
@@ -147,7 +220,7 @@ def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str,
 
 
 def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple[str, str]:
-    """The configuration and the fit model."""
+    """Return the texts of the configuration and of the fit model."""
     samples = _samples(patterns, folder, reading)
     if SIGNAL not in samples:
         raise HwwbellError(
@@ -156,14 +229,19 @@ def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple
         )
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    template = environment.from_string((SHIPPED / "starter.jinja").read_text(encoding="utf-8"))
-    configuration = template.render(
-        samples=samples, periods=_periods(samples), changed=_changed_variations(samples)
+    environment.filters["yaml"] = partial(
+        yaml.safe_dump, default_flow_style=None, sort_keys=False, width=1000
     )
-    if stated := reading.model_dump(mode="json", exclude_none=True):
-        configuration += yaml.safe_dump({"reading": stated})
-
-    absent = "|".join(USUAL_NAMES.keys() - samples.keys() - {DATA}) or "$^"
+    template = environment.from_string((SHIPPED / "starter.jinja").read_text(encoding="utf-8"))
+    if isinstance(mask := reading.luminosity_mask, Path):
+        reading = reading.model_copy(update={"luminosity_mask": mask.absolute()})
+    configuration = template.render(
+        samples=samples,
+        periods=sorted({found.era for each in samples.values() for found in each if found.era}),
+        changed=_changed_variations(samples),
+        reading=reading.model_dump(mode="json", exclude_defaults=True),
+    )
+    absent = "|".join(USUAL_NAMES.keys() - samples.keys()) or "$^"
     lines = (FIT_MODELS / "default.yaml").read_text(encoding="utf-8").splitlines(keepends=True)
     of_absent = re.compile(rf"(Name|Samples): ({absent})[,\n]")
     return configuration, "".join(line for line in lines if not of_absent.search(line))
@@ -181,9 +259,10 @@ def init(
         folder: Where to write them. A file that exists already is an error.
         files: A path, glob or URL for each dataset. The first file of each is looked at, and the
             configuration is written for them, with `EDIT` wherever they do not tell what it needs.
-            Samples are named after the files, and years in their paths become periods. A table of
+            Samples are named after the files, and eras in their paths become periods. A table of
             no known format gets a column map that is guessed from its columns' names.
-        reading: How to read the files. It becomes the configuration's `reading`.
+        reading: How to read the files. It becomes the configuration's `reading`, so each of its
+            keys must apply to some file.
 
     Returns:
         The paths of the two files.
@@ -200,6 +279,8 @@ def init(
         if path.exists():
             raise HwwbellError(f"{path}: exists already")
     patterns = [str(files)] if isinstance(files, str | Path) else list(map(str, files))
+    if reading and not patterns:
+        raise HwwbellError("a 'reading' is for the files to start from; name them too")
     general = SHIPPED / "starter.txt", FIT_MODELS / "default.yaml"
     texts = (
         _for_files(patterns, Path(folder), reading or Reading())

@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.mapped import Mapped
+from hwwbell.samples.formats.mapped import mapped_layout
 from hwwbell.samples.formats.settings import (
     BTag,
     ColumnMap,
@@ -90,7 +90,7 @@ def _column_map(table: Table, release: Release, is_data: bool | None) -> ColumnM
     return ColumnMap(
         units=release.units,
         leptons=(leptons,),
-        jets=Jets(pt="jet_pt", eta="jet_eta", phi="jet_phi", btag=release.btag, flavour=flavour),
+        jets=(Jets(pt="jet_pt", eta="jet_eta", phi="jet_phi", btag=release.btag, flavour=flavour),),
         met=Momentum(pt=release.met, phi="met_phi"),
         true_met=Momentum(pt="truth_met", phi="truth_met_phi") if has_true_met else None,
         weight=None if is_data else "mcWeight",
@@ -113,11 +113,11 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         jets=release.jets,
         triggers=("trigE", "trigM"),
         scale_factors=() if is_data else release.scale_factors,
+        luminosity_mask="none",
     )
 
     def header() -> Header:
         metadata = _normalisation(table, release) if is_data is False else {}
         return Header(release.name, is_data=is_data, metadata=metadata)
 
-    columns = _column_map(table, release, is_data)
-    return Mapped(table, columns, reading, defaults, takes_mask=False).layout(header)
+    return mapped_layout(table, _column_map(table, release, is_data), reading, header, defaults)

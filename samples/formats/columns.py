@@ -56,11 +56,11 @@ class Batch:
 
     @property
     def holds_probe(self) -> bool:
-        """Whether it has all of the file's first events, on which the units are checked."""
+        """Whether the batch has all of the file's first events."""
         return self.start == 0 and self.table.covers_probe(self.stop)
 
     def wanted(self, leptons: Columns) -> Array:
-        """The mask of the events that `skim` keeps, and of the file's first events."""
+        """Return the mask of the events that `skim` keeps, and of the file's first events."""
         if self.skim is None:
             return np.ones(len(self), bool)
         objects = Objects(*(leptons[name] for name in ("event", "pt", "eta", "phi", "pdg")))
@@ -112,6 +112,10 @@ class Table:
 
     def _read(self, start: int, stop: int, name: str) -> ak.Array:
         raise NotImplementedError
+
+    def title(self, name: str) -> str:
+        """Return the description that the file stores with a column, if any."""
+        return ""
 
     def _block_end(self, name: str, stop: int) -> int:
         """Where the block of a column ends that holds the entry before `stop`."""
@@ -194,8 +198,12 @@ class Root(Table):
         # Leaves are read one by one: whole branches fail on the files of some Delphes cards.
         return self.tree[self._paths[name]].array(entry_start=start, entry_stop=stop)
 
+    def title(self, name: str) -> str:
+        """Return the title of a column's branch."""
+        return getattr(self.tree[self._paths[self.column(name)]], "title", "")
+
     def _block_end(self, name: str, stop: int) -> int:
-        """That of its basket. An RNTuple's pages are small."""
+        """Return where the entry's basket ends. An RNTuple's pages are too small to matter."""
         return _next_of(getattr(self.tree[self._paths[name]], "entry_offsets", []), stop)
 
 

@@ -3,8 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -25,28 +24,23 @@ SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
 """R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
 
 
-@dataclass(frozen=True)
-class Line:
-    """One of a file's first lines, split in one way."""
-
-    number: int
-    delimiter: str
-    cells: list[str]
-
-    def words(self) -> int:
-        """The number of cells that could be a column's name."""
-        return sum(cell.strip()[:1].isalpha() for cell in self.cells)
+def _words(cells: list[str]) -> int:
+    """Return the number of cells that could be a column's name."""
+    return sum(cell.strip()[:1].isalpha() for cell in cells)
 
 
-def _header(head: bytes, delimiters: str) -> Line:
-    """The first line with the most names in it. A title, a comment or a row has fewer."""
+def _header(head: bytes, delimiters: str) -> tuple[list[str], int, str]:
+    """Return the header's names, its line number and its delimiter.
+
+    The header is the first line with the most names in it. A title, a comment or a row has fewer.
+    """
     lines = re.split(r"\r\n?|\n", head.decode("utf-8-sig", "replace"))[:HEADER_LINES]
     splits = (
-        Line(number, delimiter, next(csv.reader([line.lstrip("# ")], delimiter=delimiter)))
+        (next(csv.reader([line.lstrip("# ")], delimiter=delimiter)), number, delimiter)
         for number, line in enumerate(lines, start=1)  # NumPy writes its header as a comment
         for delimiter in delimiters
     )
-    return max(splits, key=Line.words)
+    return max(splits, key=lambda split: _words(split[0]))
 
 
 class Csv(Table):
@@ -54,11 +48,10 @@ class Csv(Table):
 
     is_sequential = True
 
-    def __init__(self, stream: Any, delimiter: str | None) -> None:
-        header = _header(stream.read(HEADER_BYTES), delimiter or USUAL_DELIMITERS)
-        self.stream, self.names = stream, header.cells
-        self.header_line, self.delimiter = header.number, header.delimiter
-        if header.words() < 2 or "\0" in "".join(self.names):
+    def __init__(self, from_start: Callable[[], Any], delimiter: str | None) -> None:
+        self.from_start, head = from_start, from_start().read(HEADER_BYTES)
+        self.names, self.header_line, self.delimiter = _header(head, delimiter or USUAL_DELIMITERS)
+        if _words(self.names) < 2 or "\0" in "".join(self.names):
             split = f"'{delimiter}'" if delimiter else "commas, semicolons or tabs"
             raise HwwbellError(
                 "is not ROOT, Parquet or LHE, and does not start with a UTF-8 header of names "
@@ -70,10 +63,9 @@ class Csv(Table):
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         """All cells as text, so that a column that is not used may hold anything."""
-        self.stream.seek(0)
         labels = [str(place) for place in range(len(self.names))]
         reader = pyarrow.csv.open_csv(
-            self.stream,
+            self.from_start(),
             pyarrow.csv.ReadOptions(
                 column_names=labels, skip_rows=self.header_line, use_threads=False
             ),

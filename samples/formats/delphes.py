@@ -1,7 +1,5 @@
 """Delphes trees, from any card."""
 
-from dataclasses import dataclass
-
 import awkward as ak
 import numpy as np
 
@@ -12,6 +10,7 @@ from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Branches, Reading
+from hwwbell.samples.formats.units import check_units, hardest
 
 __all__ = ["recognise"]
 
@@ -26,22 +25,8 @@ FIRST_WORKING_POINT = 0b1
 """`Jet.BTag` has one bit for each of the card's working points."""
 IDS_PER_FILE = 2**31
 """Event numbers repeat between files, so an event id is file_id * IDS_PER_FILE + entry."""
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The branches that are read."""
-
-    electrons: str
-    muons: str
-    jets: str
-    met: str
-
-    def missing(self, table: Table) -> list[str]:
-        """The leaves that an analysis needs and the card did not write."""
-        needed = {self.electrons: LEPTON, self.muons: LEPTON, self.jets: JET, self.met: MET}
-        leaves = [f"{branch}.{leaf}" for branch in needed for leaf in needed[branch].values()]
-        return [leaf for leaf in leaves if leaf not in table]
+BRANCHES = {"electrons": LEPTON, "muons": LEPTON, "jets": JET, "met": MET}
+"""The leaves that an analysis needs of each branch."""
 
 
 def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
@@ -54,19 +39,22 @@ def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
     return stated or (preferred or (forms if len(forms) == 1 else [usual]))[0]
 
 
-def _choose(table: Table, stated: Branches) -> Chosen:
-    return Chosen(
-        electrons=_branch(table, stated.electrons, "Electron", "Charge"),
-        muons=_branch(table, stated.muons, "Muon", "Charge"),
-        jets=_branch(table, stated.jets, "Jet", "BTag"),
-        met=_branch(table, stated.met, "MissingET", "MET"),
-    )
+def _choose(table: Table, stated: Branches) -> dict[str, str]:
+    """Return the name of the branch that is read for each of the `BRANCHES`."""
+    return {
+        "electrons": _branch(table, stated.electrons, "Electron", "Charge"),
+        "muons": _branch(table, stated.muons, "Muon", "Charge"),
+        "jets": _branch(table, stated.jets, "Jet", "BTag"),
+        "met": _branch(table, stated.met, "MissingET", "MET"),
+    }
 
 
 def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
     """Flat columns with each object's `event`; empty if the card did not write the branch."""
     if any(f"{branch}.{leaf}" not in batch.table for leaf in leaves.values()):
         return {"event": np.zeros(0, int)} | {name: np.zeros(0, np.float32) for name in leaves}
+    if "PT" in leaves.values():
+        check_units(batch, f"'{branch}.PT'", lambda part: hardest(part[f"{branch}.PT"]))
     arrays = {name: batch[f"{branch}.{leaf}"] for name, leaf in leaves.items()}
     event = np.repeat(np.arange(len(batch)), record.counts(next(iter(arrays.values()))))
     return {"event": event} | {name: record.flat(array) for name, array in arrays.items()}
@@ -80,8 +68,8 @@ def _single(batch: Batch, branch: str, leaf: str, missing: float = np.nan) -> Ar
     return values
 
 
-def _leptons(batch: Batch, chosen: Chosen) -> Columns:
-    electrons, muons = (_objects(batch, x, LEPTON) for x in (chosen.electrons, chosen.muons))
+def _leptons(batch: Batch, chosen: dict[str, str]) -> Columns:
+    electrons, muons = (_objects(batch, x, LEPTON) for x in (chosen["electrons"], chosen["muons"]))
     for leptons, positive_id in ((electrons, -11), (muons, -13)):
         leptons["pdg"] = (positive_id * leptons["pdg"]).astype(np.int8)
     return {name: np.concatenate([electrons[name], muons[name]]) for name in electrons}
@@ -114,16 +102,16 @@ def _collision_energy(table: Table) -> dict[str, float]:
     return {}
 
 
-def _convert(batch: Batch, chosen: Chosen) -> ak.Array:
+def _convert(batch: Batch, chosen: dict[str, str]) -> ak.Array:
     leptons = _leptons(batch, chosen)
     wanted = batch.wanted(leptons)
     fields = _truth(batch, wanted) | {
         "event_id": batch.table.file_id * IDS_PER_FILE + batch.entries,
         "weight": _single(batch, "Event", "Weight", 1.0).astype(np.float64),
     }
-    for name, branch in (("met", chosen.met), ("true_met", "GenMissingET")):
+    for name, branch in (("met", chosen["met"]), ("true_met", "GenMissingET")):
         fields |= {f"{name}_{part}": _single(batch, branch, leaf) for part, leaf in MET.items()}
-    return record.assemble(leptons, _jets(batch, chosen.jets, wanted), fields)
+    return record.assemble(leptons, _jets(batch, chosen["jets"], wanted), fields)
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
@@ -131,17 +119,16 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     if table.tree_name != "Delphes":
         return None
     chosen = _choose(table, reading.branches or Branches())
-    missing = ", ".join(chosen.missing(table))
-
-    momenta = [f"{branch}.PT" for branch in (chosen.electrons, chosen.muons, chosen.jets)]
-    momenta += [f"{chosen.met}.{leaf}" for leaf in MET.values()]
+    needed = [f"{chosen[kind]}.{leaf}" for kind in BRANCHES for leaf in BRANCHES[kind].values()]
+    missing = ", ".join(leaf for leaf in needed if leaf not in table)
+    momenta = [leaf for leaf in needed if leaf.endswith(".PT") or leaf.startswith(chosen["met"])]
 
     def header() -> Header:
         hint = "if its card has other names, give them as 'reading: branches'"
         return Header(
             "delphes",
             unusable=f"lacks {missing}; {hint}" if missing else None,
-            has_jet_flavour=f"{chosen.jets}.Flavor" in table,
+            has_jet_flavour=f"{chosen['jets']}.Flavor" in table,
             metadata=_collision_energy(table),
         )
 
@@ -149,8 +136,8 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         header,
         lambda batch: _convert(batch, chosen),
         ["branches"],
-        has_met=f"{chosen.met}.MET" in table,
+        has_met=f"{chosen['met']}.MET" in table,
         is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,
         momentum_columns=[leaf.lower() for leaf in momenta],
-        has_jet_flavour=f"{chosen.jets}.Flavor" in table,
+        has_jet_flavour=f"{chosen['jets']}.Flavor" in table,
     )

@@ -9,7 +9,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Parquet, Table
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.mapped import Mapped
+from hwwbell.samples.formats.mapped import mapped_layout
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import Rows
 
@@ -71,11 +71,13 @@ def recognise_users(table: Table, reading: Reading) -> Layout | None:
     columns = ColumnMap(
         units="GeV",
         leptons=(Leptons(pt="lepton_pt", eta="lepton_eta", phi="lepton_phi", pdg="lepton_pdg"),),
-        jets=jets if "jet_pt" in table else None,
+        jets=(jets,) if "jet_pt" in table else (),
         met=Momentum(pt="met_pt", phi="met_phi"),
         weight=if_present("weight"),
         event=if_present("event_id"),
     )
-    already_cleaned = Reading(jet_lepton_distance=0)
-    mapped = Mapped(table, columns, reading, already_cleaned, _truth, takes_mask=False)
-    return mapped.layout(lambda: Header("record", numbered=False))
+    cleaned, header = (
+        Reading(jet_lepton_distance=0, luminosity_mask="none"),
+        Header("record", numbered=False),
+    )
+    return mapped_layout(table, columns, reading, lambda: header, cleaned, _truth)

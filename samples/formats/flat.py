@@ -1,6 +1,6 @@
 """The event record from any table of columns. The experiments' formats are maps for this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import awkward as ak
@@ -14,14 +14,7 @@ from hwwbell.samples import record
 from hwwbell.samples.checks import WEIGHT, Rule
 from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.formats.luminosity_mask import certified
-from hwwbell.samples.formats.settings import (
-    ColumnMap,
-    Jets,
-    Leptons,
-    Momentum,
-    Reading,
-    Requirements,
-)
+from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
 from hwwbell.samples.formats.values import Rows
 
 __all__ = [
@@ -69,16 +62,29 @@ def lepton_ids(rows: Rows, columns: Leptons) -> Array:
     return pdg
 
 
-def _meeting(
-    rows: Rows, columns: Leptons, pdg: Array, by_flavour: dict[int, Requirements | None]
+def _meets(
+    rows: Rows, requirements: Requirements, own: Momentum, all_of_kind: Sequence[Momentum]
 ) -> Array:
-    """The mask of the leptons that meet the requirements of their flavour, if it has any."""
-    passed = np.zeros(len(rows), bool)
-    for flavour, requirements in by_flavour.items():
-        if columns.may_hold(flavour) and requirements is not None:
-            own = np.abs(pdg) == flavour
-            passed[own] = rows.where(own).meets(requirements)
-    return passed
+    """Return the mask of the rows of the collection `own` that meet the requirements.
+
+    A requirement on another collection's column, such as `jet2_jvt`, does not hold for `jet1_*`.
+    """
+    others = [name for name in requirements if any(each.owns(name) for each in all_of_kind)]
+    return rows.meets(
+        {x: window for x, window in requirements.items() if own.owns(x) or x not in others}
+    )
+
+
+def _joined(collections: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in collections]) for name in collections[0]}
+
+
+def _objects(rows: Rows, columns: Momentum, scale: float, number: int) -> Columns:
+    """Return the momenta in the collection `number`, with their places if they are asked for."""
+    objects = rows.momenta(columns, scale)
+    if rows.batch.with_places:
+        objects |= {"collection": np.full(len(rows), number), "row": rows.places}
+    return objects
 
 
 def _triggered(batch: Batch, patterns: tuple[str, ...]) -> Array:
@@ -104,21 +110,24 @@ def accepted_events(batch: Batch, reading: Reading) -> Array:
 
 def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
     """The electrons and muons of all collections that meet their requirements, or the loose."""
-    tight: dict[int, Requirements | None] = {11: reading.electrons or {}, 13: reading.muons or {}}
+    tight = {11: reading.electrons, 13: reading.muons}
     loose = {11: reading.loose_electrons, 13: reading.loose_muons}
     collections = []
     for number, collection in enumerate(columns.leptons):
         rows = Rows.of_objects(batch, collection)
-        leptons = rows.momenta(collection, TO_GEV[columns.units])
+        leptons = _objects(rows, collection, TO_GEV[columns.units], number)
         leptons["pdg"] = lepton_ids(rows, collection)
-        if batch.with_places:
-            leptons |= {"collection": np.full(len(rows), number), "row": rows.places}
-        keep = _meeting(rows, collection, leptons["pdg"], tight)
+        is_tight, is_loose = np.zeros((2, len(rows)), bool)
+        for flavour in filter(collection.may_hold, tight):
+            own = np.abs(leptons["pdg"]) == flavour
+            of_flavour = [each for each in columns.leptons if each.may_hold(flavour)]
+            is_tight[own] = _meets(rows.where(own), tight[flavour] or {}, collection, of_flavour)
+            if (requirements := loose[flavour]) is not None:
+                is_loose[own] = _meets(rows.where(own), requirements, collection, of_flavour)
         if reading.has_loose_leptons:
-            leptons["loose"] = ~keep
-            keep |= _meeting(rows, collection, leptons["pdg"], loose)
-        collections.append(record.rows(leptons, keep))
-    return {name: np.concatenate([part[name] for part in collections]) for name in collections[0]}
+            leptons["loose"] = ~is_tight
+        collections.append(record.rows(leptons, is_tight | is_loose))
+    return _joined(collections)
 
 
 def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
@@ -137,20 +146,21 @@ def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) ->
     return is_near
 
 
-def _jets(batch: Batch, columns: Jets, reading: Reading, scale: float, wanted: Array) -> Columns:
-    """The jets of the `wanted` events that meet the requirements."""
-    rows = Rows.of_objects(batch, columns, wanted)
-    rows = rows.where(rows.meets(reading.jets))
-    jets, tag = rows.momenta(columns, scale), reading.btag or columns.btag
-    jets["btag"], jets["flavour"] = np.zeros((2, len(rows)), np.int8)
-    if batch.with_places:
-        jets["row"] = rows.places
-    if tag:
-        jets["btag"][:] = rows.values(tag.column) >= tag.threshold
-    if columns.flavour:
-        flavour = np.abs(rows.values(columns.flavour))
-        jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched jets have -99 or -999
-    return jets
+def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> Columns:
+    """Return the jets of all collections that are in `wanted` events and meet the requirements."""
+    collections = []
+    for number, collection in enumerate(columns.jets):
+        rows = Rows.of_objects(batch, collection, wanted)
+        rows = rows.where(_meets(rows, reading.jets or {}, collection, columns.jets))
+        jets = _objects(rows, collection, TO_GEV[columns.units], number)
+        jets["btag"], jets["flavour"] = np.zeros((2, len(rows)), np.int8)
+        if tag := reading.btag or collection.btag:
+            jets["btag"][:] = rows.values(tag.column) >= tag.threshold
+        if collection.flavour:
+            flavour = np.abs(rows.values(collection.flavour))
+            jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched: -99 or -999
+        collections.append(jets)
+    return _joined(collections or [record.no_jets()])
 
 
 def per_event(
@@ -221,12 +231,10 @@ def convert(
     """The record. An event that fails the trigger loses its leptons and keeps its weight."""
     scale, leptons = TO_GEV[columns.units], identified_leptons(batch, columns, reading)
     leptons = record.rows(leptons, accepted_events(batch, reading)[leptons["event"]])
-    wanted, jets = batch.wanted(leptons), record.no_jets()
-    if columns.jets and (wanted.any() or batch.skim is None):
-        jets = _jets(batch, columns.jets, reading, scale, wanted)
-        distance = reading.jet_lepton_distance
-        distance = JET_LEPTON_DISTANCE if distance is None else distance
-        jets = record.rows(jets, ~_is_lepton(jets, leptons, len(batch), distance))
+    wanted, distance = batch.wanted(leptons), reading.jet_lepton_distance
+    jets = _jets(batch, columns, reading, wanted)
+    distance = JET_LEPTON_DISTANCE if distance is None else distance
+    jets = record.rows(jets, ~_is_lepton(jets, leptons, len(batch), distance))
     fields = truth(batch, wanted) if truth and batch.with_truth else {}
     if columns.truth and batch.with_truth:
         fields |= true_leptons(batch, {str(name): x for name, x in columns.truth.items()}, scale)

@@ -64,9 +64,8 @@ class Lhe(Table):
 
     def scan(self) -> Iterator[tuple[int, bytes]]:
         """The offset and the numbers of each event, and last the offset of the closing tag."""
-        self.stream.seek(0)
         held, offset, in_header = b"", 0, True
-        while block := self.stream.read(BLOCK):
+        while block := self._block(offset + len(held)):
             held += block
             start = held.find(b"</init>") if in_header else 0
             if start < 0:
@@ -79,25 +78,29 @@ class Lhe(Table):
             for event in EVENT.finditer(held, start, stop):
                 yield offset + event.start(), event[1]
             if closing >= 0:
-                self._refuse_more_events(held[closing:])
+                self._refuse_more_events(held[closing:], offset + len(held))
                 yield offset + closing, b""
                 return
             held, offset, in_header = held[stop:], offset + stop, False
         raise HwwbellError("the file is truncated: it has no closing tag")
 
-    def _refuse_more_events(self, rest: bytes) -> None:
-        """Text may follow the closing tag, as POWHEG's does, but no events."""
+    def _block(self, offset: int, size: int = BLOCK) -> bytes:
+        """Return the bytes from `offset` on. Another pass may have moved the stream."""
+        self.stream.seek(offset)
+        return self.stream.read(size)
+
+    def _refuse_more_events(self, rest: bytes, offset: int) -> None:
+        """Fail if the file has events after its closing tag. POWHEG's text may follow it."""
         while rest:
             if OPENING_TAG in rest or b"</event>" in rest:
                 raise HwwbellError(JOINED)
-            rest = self.stream.read(BLOCK)
+            rest, offset = self._block(offset), offset + BLOCK
 
     @cached_property
     def preamble(self) -> bytes:
         """Everything before the first event: the header and the <init> block."""
         first_event, _ = next(self.scan())
-        self.stream.seek(0)
-        return self.stream.read(first_event)
+        return self._block(0, first_event)
 
     def run_card(self) -> dict[str, str]:
         """MadGraph's settings in lower case, from the header's lines of the form 'value = name'."""

@@ -1,12 +1,12 @@
 """Tables that are read through a column map: the user's own, or that of an experiment's format."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from hwwbell.physics.arrays import Array
+from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.layout import Header, Layout
@@ -14,160 +14,158 @@ from hwwbell.samples.formats.luminosity_mask import certified
 from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
 from hwwbell.samples.formats.values import Rows
 
-__all__ = ["Mapped", "recognise"]
+__all__ = ["mapped_layout", "recognise"]
 
 HARD_PT = 15.0  # GeV: an object that the analysis counts
 TRIGGER_PT = 30.0  # GeV: an identified lepton above this fires a trigger more often than not
 FEW, MANY = 20, 1000
-"""So many hard objects that all fail are no accident, if a column is not filled, and otherwise."""
+"""It is no accident if FEW hard objects all fail on an unfilled column, or MANY fail otherwise."""
+NO_DEFAULTS = Reading()
+PARTS = ("pt", "px", "py", "pz", "eta", "phi")
 FLAVOURS = {"electrons": 11, "muons": 13}
 
 
-@dataclass(frozen=True)
-class Mapped:
-    """A table with its column map, and with its format's `defaults` for the user's `reading`."""
+def _lost_objects(
+    table: Table, columns: ColumnMap, key: str, requirements: Requirements
+) -> str | None:
+    """Say how the default requirements remove all electrons, muons or jets, if they do.
 
-    table: Table
-    columns: ColumnMap
-    reading: Reading
-    defaults: Reading = field(default_factory=Reading)
-    truth: flat.Truth | None = None
-    takes_mask: bool = True
-    """Whether a luminosity mask applies."""
-    lowest_tag: float = -90.0
-    """A b-tagging discriminant below this is a placeholder."""
-
-    @property
-    def settings(self) -> Reading:
-        """What is applied."""
-        settings = self.reading.over(self.defaults)
-        return settings if self.takes_mask else Reading(luminosity_mask="none").over(settings)
-
-    def layout(self, header: Callable[[], Header]) -> Layout:
-        """How to read the table. `header` gives what is particular to its format."""
-        columns, settings = self.columns, self.settings
-        keys = ["events", "triggers", "met", "scale_factors"]
-        for key, flavour in FLAVOURS.items():
-            if any(collection.may_hold(flavour) for collection in columns.leptons):
-                keys += [key, f"loose_{key}"]
-        if columns.jets:
-            keys += ["jets", "btag", "jet_lepton_distance"]
-        if self.takes_mask:
-            keys.append("luminosity_mask")
-        if columns is self.reading.columns:
-            keys.append("columns")
-        met_columns = [name.lower() for _, name in settings.met or columns.met if name]
-        return Layout(
-            lambda: self._completed(header()),
-            lambda batch: flat.convert(batch, columns, settings, self.truth),
-            keys,
-            weight_factors=[*filter(None, [columns.weight]), *(settings.scale_factors or ())],
-            momentum_columns=[*self._object_columns(), *met_columns],
-            met_columns=met_columns,
-            collections={
-                "lepton": [collection.first_column for collection in columns.leptons],
-                "jet": [columns.jets.first_column] if columns.jets else [],
-            },
-            has_jet_flavour=not columns.jets or bool(columns.jets.flavour),
-            truth_columns=self._truth_columns(),
-        )
-
-    def _object_columns(self) -> list[str]:
-        objects = [*self.columns.leptons, *filter(None, [self.columns.jets])]
-        names = [getattr(each, part) for each in objects for part in ("pt", "px", "py", "pz")]
-        return [name.lower() for name in names if name]
-
-    def _truth_columns(self) -> list[str]:
-        columns = self.columns
-        momenta = [*columns.truth.values(), *filter(None, [columns.true_met])]
-        names = [name for momentum in momenta for _, name in momentum]
-        names.append(columns.jets and columns.jets.flavour)
-        return [name.lower() for name in names if name]
-
-    def _completed(self, header: Header) -> Header:
-        mask, jets = self.settings.luminosity_mask, self.columns.jets
-        if isinstance(mask, Path) and self.table.rows:
-            is_kept = any(certified(batch, mask).any() for batch in self.table.search())
-            header = replace(header, certified=is_kept)
-        lost_objects = filter(None, map(self._lost_objects, ("electrons", "muons", "jets")))
-        return replace(
-            header,
-            units=self.columns.units,
-            emptied=next(lost_objects, None) or self._lost_events() or self._lost_tags(),
-            has_event_numbers=self.columns.event is not None,
-            has_jet_flavour=bool(jets and jets.flavour),
-        )
-
-    def _default(self, key: str) -> Requirements | None:
-        """The format's requirements on one kind of object, if the user has not replaced them."""
-        return getattr(self.defaults, key) if getattr(self.reading, key) is None else None
-
-    def _pt(self, rows: Rows, columns: Momentum) -> Array:
-        return rows.raw(columns.first_column) * flat.TO_GEV[self.columns.units]
-
-    def _lost_objects(self, key: str) -> str | None:
-        """How the default requirements remove all electrons, muons or jets, if they do.
-
-        A file may have only fake leptons of one flavour, all of which rightly fail. So it takes
-        many of them, unless a column has the same failing value for all.
-        """
-        if not (requirements := self._default(key)):
+    A file may have only fake leptons of one flavour, all of which rightly fail. So it takes
+    many of them, unless a column has the same failing value for all.
+    """
+    collections: Sequence[Momentum] = columns.jets
+    if key in FLAVOURS:
+        collections = [each for each in columns.leptons if each.may_hold(FLAVOURS[key])]
+    hard, seen = 0, {name: set[float]() for name in requirements}
+    for batch, collection in ((batch, each) for batch in table.search() for each in collections):
+        rows = Rows.of_objects(batch, collection)
+        if isinstance(collection, Leptons):
+            rows = rows.where(np.abs(flat.lepton_ids(rows, collection)) == FLAVOURS[key])
+        if rows.meets(requirements).any():
             return None
-        collections: list[Momentum] = [*filter(None, [self.columns.jets])]
-        if key in FLAVOURS:
-            collections = [x for x in self.columns.leptons if x.may_hold(FLAVOURS[key])]
-        hard, seen = 0, {name: set[float]() for name in requirements}
-        for batch in self.table.search():
-            for collection in collections:
-                rows = Rows.of_objects(batch, collection)
-                if isinstance(collection, Leptons):
-                    rows = rows.where(np.abs(flat.lepton_ids(rows, collection)) == FLAVOURS[key])
-                if rows.meets(requirements).any():
-                    return None
-                hard += int(np.sum(self._pt(rows, collection) > HARD_PT))
-                for name, values in seen.items():
-                    values.update(np.unique(rows.raw(name))[:2].tolist())
-        unfilled = [
-            f"column '{name}' is always {min(seen[name]):g}"
-            for name, (low, high) in requirements.items()
-            if len(seen[name]) == 1 and not low <= min(seen[name]) < high
-        ]
-        if hard < (FEW if unfilled else MANY):
-            return None
-        cause = ", ".join(unfilled) or f"none passes {', '.join(requirements)}"
-        return f"the default selection removes all of its {key} ({cause}); set 'reading: {key}'"
-
-    def _lost_events(self) -> str | None:
-        """How the default triggers or quality flags remove all events with hard leptons."""
-        defaults = {key: self._default(key) for key in ("triggers", "events")}
-        for key in filter(defaults.get, defaults):
-            only_this, hard = Reading.model_validate({key: defaults[key]}), 0
-            for batch in self.table.search():
-                if flat.accepted_events(batch, only_this).any():
-                    break
-                leptons = flat.identified_leptons(batch, self.columns, self.settings)
-                hard += int(np.sum(leptons["pt"] > TRIGGER_PT))
-            else:
-                if hard >= FEW:
-                    return (
-                        f"the default selection removes all of its events (none passes "
-                        f"{', '.join(defaults[key] or ())}); set 'reading: {key}'"
-                    )
+        pt = rows.raw(collection.first_column) * flat.TO_GEV[columns.units]
+        hard += int(np.sum(pt > HARD_PT))
+        for name, values in seen.items():
+            values.update(np.unique(rows.raw(name))[:2].tolist())
+    unfilled = [
+        f"column '{name}' is always {min(seen[name]):g}"
+        for name, (low, high) in requirements.items()
+        if len(seen[name]) == 1 and not low <= min(seen[name]) < high
+    ]
+    if hard < (FEW if unfilled else MANY):
         return None
+    return ", ".join(unfilled) or f"none passes {', '.join(requirements)}"
 
-    def _lost_tags(self) -> str | None:
-        """Whether the b-tagging discriminant is a placeholder for every jet."""
-        jets = self.columns.jets
-        if not jets or not (tag := self.settings.btag or jets.btag):
+
+def _lost_events(table: Table, columns: ColumnMap, only: Reading, settings: Reading) -> str | None:
+    """Say how the triggers or flags in `only` remove all events with hard leptons, if they do."""
+    hard = 0
+    for batch in table.search():
+        if flat.accepted_events(batch, only).any():
             return None
-        count = 0
-        for batch in self.table.search():
-            values = Rows.of_objects(batch, jets).raw(tag.column)
-            if not (values < self.lowest_tag).all():
-                return None
-            count += len(values)
-        cause = f"no jet can be b-tagged, as column '{tag.column}' is not filled"
-        return f"{cause}; set 'reading: btag'" if count >= FEW else None
+        hard += int(np.sum(flat.identified_leptons(batch, columns, settings)["pt"] > TRIGGER_PT))
+    return f"none passes {', '.join(only.triggers or only.events or ())}" if hard >= FEW else None
+
+
+def _emptied(table: Table, columns: ColumnMap, settings: Reading, defaults: Reading) -> str | None:
+    """Say which of the format's `defaults` that are still in force leaves nothing, if one does."""
+    for key in ("electrons", "muons", "jets", "triggers", "events"):
+        if not (default := getattr(defaults, key)) or default is not getattr(settings, key):
+            continue
+        if key in ("triggers", "events"):
+            lost, cause = (
+                "events",
+                _lost_events(table, columns, Reading(**{key: default}), settings),
+            )
+        else:
+            lost, cause = key, _lost_objects(table, columns, key, default)
+        if cause:
+            return (
+                f"the default selection removes all of its {lost} ({cause}); set 'reading: {key}'"
+            )
+    return None
+
+
+def _lost_tags(table: Table, jets: Momentum, column: str, lowest_tag: float) -> str | None:
+    """Say so if the b-tagging discriminant in `column` is below `lowest_tag` for every jet."""
+    count = 0
+    for batch in table.search():
+        values = Rows.of_objects(batch, jets).raw(column)
+        if not (values < lowest_tag).all():
+            return None
+        count += len(values)
+    cause = f"no jet can be b-tagged, as column '{column}' is not filled"
+    return f"{cause}; set 'reading: btag'" if count >= FEW else None
+
+
+def _names(momenta: Sequence[Momentum | None], parts: Sequence[str]) -> list[str]:
+    """Return in lower case the columns that the `momenta` have for any of these `parts`."""
+    return [name.lower() for each in momenta for part in parts if (name := getattr(each, part, ""))]
+
+
+def mapped_layout(
+    table: Table,
+    columns: ColumnMap,
+    reading: Reading,
+    header: Callable[[], Header],
+    defaults: Reading = NO_DEFAULTS,
+    truth: flat.Truth | None = None,
+    lowest_tag: float = -90.0,
+) -> Layout:
+    """Return how to read a table through its column map.
+
+    `header` gives what is particular to the format, and `defaults` fill in the user's `reading`.
+    A format whose default `luminosity_mask` is `none` takes no mask. A b-tagging discriminant
+    below `lowest_tag` is a placeholder.
+    """
+    settings, keys = reading.over(defaults), ["events", "triggers", "met", "scale_factors"]
+    if defaults.luminosity_mask:
+        settings = Reading(luminosity_mask="none").over(settings)
+    else:
+        keys.append("luminosity_mask")
+    for key, flavour in FLAVOURS.items():
+        if any(collection.may_hold(flavour) for collection in columns.leptons):
+            keys += [key, f"loose_{key}"]
+    if columns.jets:
+        keys += ["jets", "btag", "jet_lepton_distance"]
+    if columns is reading.columns:
+        keys.append("columns")
+    if settings.btag and len(columns.jets) > 1:
+        raise HwwbellError(
+            "has several collections of jets, so give each its own 'btag' in the map"
+        )
+    has_jet_flavour = all(jets.flavour for jets in columns.jets)
+
+    def completed() -> Header:
+        own, mask = header(), settings.luminosity_mask
+        if isinstance(mask, Path) and table.rows:
+            own = replace(own, certified=any(certified(x, mask).any() for x in table.search()))
+        emptied = own.emptied or _emptied(table, columns, settings, defaults)
+        for jets in columns.jets:
+            if tag := settings.btag or jets.btag:
+                emptied = emptied or _lost_tags(table, jets, tag.column, lowest_tag)
+        return replace(
+            own,
+            units=columns.units,
+            emptied=emptied,
+            has_event_numbers=columns.event is not None,
+            has_jet_flavour=has_jet_flavour and bool(columns.jets),
+        )
+
+    met_columns = _names([settings.met or columns.met], PARTS)
+    objects = {"lepton": columns.leptons, "jet": columns.jets}
+    true_momenta = _names([*columns.truth.values(), columns.true_met], PARTS)
+    return Layout(
+        completed,
+        lambda batch: flat.convert(batch, columns, settings, truth),
+        keys,
+        weight_factors=[*filter(None, [columns.weight]), *(settings.scale_factors or ())],
+        momentum_columns=_names([*columns.leptons, *columns.jets], PARTS[:4]) + met_columns,
+        met_columns=met_columns,
+        collections={kind: [each.first_column for each in objects[kind]] for kind in objects},
+        has_jet_flavour=has_jet_flavour,
+        truth_columns=true_momenta + _names(columns.jets, ["flavour"]),
+    )
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
@@ -178,4 +176,4 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
     if not has_leptons and "columns" not in reading.binding:
         return None
     header = Header("flat", numbered=columns.run is not None)
-    return Mapped(table, columns, reading).layout(lambda: header)
+    return mapped_layout(table, columns, reading, lambda: header)

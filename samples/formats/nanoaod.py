@@ -10,7 +10,7 @@ from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Root, Table
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.mapped import Mapped
+from hwwbell.samples.formats.mapped import mapped_layout
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import FAR_FORWARD
 
@@ -34,17 +34,19 @@ MET_FILTERS = (
     "Flag_BadPFMuonDzFilter",
     "Flag_eeBadScFilter",
 )
-"""Those that CMS recommends for all years of Run 2. A file is held to the ones that it has."""
+"""The filters that CMS recommends for all of Run 2. An event must pass those that its file has."""
 # From the newest to the oldest, each near its loose working point.
 TAGGERS = {"Jet_btagDeepFlavB": 0.05, "Jet_btagDeepB": 0.15, "Jet_btagCSVV2": 0.54}
 
 
-def _tagger(table: Table) -> BTag:
-    """The newest that is filled. CMS's open data of 2015 have the newer ones, all negative."""
-    present = [name for name in TAGGERS if name in table] or list(TAGGERS)
-    filled = (name for name in present if name in table and ak.any(table.probe[name] >= 0))
-    column = next(filled, present[0])
-    return BTag(column=column, threshold=TAGGERS[column])
+def _tagger(table: Table) -> BTag | None:
+    """Return the first of the `TAGGERS` that is filled, or None if the file has none of them.
+
+    CMS's open data of 2015 have the later ones, but all negative.
+    """
+    present = [name for name in TAGGERS if name in table]
+    filled = [name for name in present if ak.any(table.probe[name] >= 0)]
+    return next((BTag(column=name, threshold=TAGGERS[name]) for name in filled or present), None)
 
 
 def _leptons(name: str, flavour: Literal[11, 13]) -> Leptons:
@@ -56,10 +58,11 @@ def _column_map(table: Table, is_data: bool) -> ColumnMap:
     met = "PFMET" if "PFMET_pt" in table else "MET"
     flavour = "Jet_hadronFlavour" if "Jet_hadronFlavour" in table else None
     has_true_met = not is_data and "GenMET_pt" in table
+    jets = Jets(pt="Jet_pt", eta="Jet_eta", phi="Jet_phi", btag=_tagger(table), flavour=flavour)
     return ColumnMap(
         units="GeV",
         leptons=(_leptons("Electron", 11), _leptons("Muon", 13)),
-        jets=Jets(pt="Jet_pt", eta="Jet_eta", phi="Jet_phi", btag=_tagger(table), flavour=flavour),
+        jets=(jets,),
         met=Momentum(pt=f"{met}_pt", phi=f"{met}_phi"),
         true_met=Momentum(pt="GenMET_pt", phi="GenMET_phi") if has_true_met else None,
         weight=None if is_data else "genWeight",
@@ -118,15 +121,18 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         jets={"Jet_jetId": (2, np.inf)} if "Jet_jetId" in table else {},
         events={flag: SET for flag in MET_FILTERS if flag in table},
         triggers=TRIGGERS,
+        luminosity_mask=None if is_data else "none",
     )
     unusable = None
     if is_data and reading.luminosity_mask is None:
         unusable = "CMS data need 'reading: luminosity_mask': the certification JSON, or none"
 
+    columns, emptied = _column_map(table, is_data), None
+    if not (reading.btag or columns.jets[0].btag):
+        emptied = f"has none of the taggers {', '.join(TAGGERS)}; set 'reading: btag'"
+
     def header() -> Header:
         metadata = _stored_sum(table) | _collision_energy(table)
-        return Header("nanoaod", is_data=is_data, unusable=unusable, metadata=metadata)
+        return Header("nanoaod", "GeV", is_data, unusable, emptied, metadata=metadata)
 
-    columns = _column_map(table, is_data)
-    mapped = Mapped(table, columns, reading, defaults, _truth, takes_mask=is_data, lowest_tag=0)
-    return mapped.layout(header)
+    return mapped_layout(table, columns, reading, header, defaults, _truth, lowest_tag=0)

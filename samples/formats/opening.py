@@ -3,14 +3,19 @@
 import gzip
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import awkward as ak
 import pyarrow as pa
 import uproot
 
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array
+from hwwbell.samples import record
 from hwwbell.samples.formats import (
     atlas_open_data,
     delphes,
@@ -20,11 +25,12 @@ from hwwbell.samples.formats import (
     nanoaod,
     paper_csv,
 )
-from hwwbell.samples.formats.columns import Parquet, Root, Table, choose_tree
+from hwwbell.samples.formats.columns import Batch, Parquet, Root, Table, choose_tree
 from hwwbell.samples.formats.csv_columns import Csv
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.weights import weight_column
+from hwwbell.samples.formats.units import check_units, hardest
+from hwwbell.samples.formats.weights import defined_meaning, weight_column
 from hwwbell.samples.locations import open_bytes
 
 __all__ = ["applied_keys", "open_table", "recognise"]
@@ -45,11 +51,24 @@ HEPMC_START = re.compile(rb"HepMC::((?P<third>Asciiv3)|IO_\w+)-START_EVENT_LISTI
 ROOT_STARTS = (b"root\0", b"root\xff")  # older releases of uproot.update left a negative version
 
 
+def _in_gev(convert: Callable[[Batch], ak.Array], batch: Batch) -> ak.Array:
+    """Return the record of a batch of any format, if each of its momenta is in GeV."""
+
+    def pt_of(name: str, part: Batch) -> Array:
+        return hardest((events if part is batch else convert(replace(part, skim=batch.skim)))[name])
+
+    events = convert(batch)
+    for name in filter(lambda name: name.endswith("_pt"), record.FIELDS):
+        may_be_soft = name in ("true_met_pt", "true_pt")
+        check_units(batch, f"'{name}'", partial(pt_of, name), may_be_soft=may_be_soft)
+    return events
+
+
 def recognise(table: Table, reading: Reading) -> Layout:
-    """How to read `table`."""
+    """Return how to read `table`, or fail if it is of no known format."""
     for recognise_format in FORMATS:
         if layout := recognise_format(table, reading):
-            return layout
+            return replace(layout, convert=partial(_in_gev, layout.convert))
     if reading.columns:
         table.column(reading.columns.leptons[0].first_column)  # names what the map lacks
     if any(name.startswith("AnalysisElectrons") for name in table.names):
@@ -75,6 +94,8 @@ def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
         if column in table or "weight_columns" in reading.binding:
             table.column(column)
             usable.append("weight_columns")
+    if "weight_columns" in usable or any(defined_meaning(name, layout) for name in table.names):
+        usable.append("empty_weight_lists")
     for key in reading.binding:
         if key not in usable:
             header = layout.header()
@@ -97,13 +118,18 @@ def _open_root(path: str, stream: Any) -> Any:
 def open_table(path: str, reading: Reading) -> Iterator[Table]:
     """Open a file as what its content shows it to be."""
     with ExitStack() as stack:
-        stream = stack.enter_context(open_bytes(path))
-        head, size = stream.read(HEAD_BYTES), stream.seek(0, io.SEEK_END)
-        stream.seek(0)
-        if head.startswith(GZIP_START):
-            stream = stack.enter_context(gzip.open(stream))
-            head = stream.read(HEAD_BYTES)
+
+        def from_start() -> Any:
+            """Open the file once more, so that several passes over a text can go on at once."""
+            stream = stack.enter_context(open_bytes(path))
+            is_zipped = stream.read(len(GZIP_START)) == GZIP_START
             stream.seek(0)
+            return stack.enter_context(gzip.open(stream)) if is_zipped else stream
+
+        stream = from_start()
+        head = stream.read(HEAD_BYTES)
+        size = stream.seek(0, io.SEEK_END) if head.startswith(ROOT_STARTS) else None
+        stream.seek(0)
         if not head:
             raise HwwbellError("the file is empty")
         if head.startswith(ROOT_STARTS):
@@ -123,4 +149,4 @@ def open_table(path: str, reading: Reading) -> Iterator[Table]:
                 "give it as `hepmc` in a recipe for `hwwbell simulate`, and read what that writes"
             )
         else:
-            yield Csv(stream, reading.delimiter)
+            yield Csv(from_start, reading.delimiter)

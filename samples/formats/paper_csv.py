@@ -4,6 +4,8 @@ Leptons are numbered by pT, separately at truth and detector level. The files ha
 usable flavours: lepton 1 is taken as the electron.
 """
 
+from functools import partial
+
 import awkward as ak
 import numpy as np
 
@@ -81,4 +83,6 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         has_event_numbers=False,
         metadata={"charges_known": charges_known},
     )
-    return Layout(lambda: header, lambda batch: _convert(batch, reading), ["first_lepton_positive"])
+    momenta = ["mpx", "mpy", *(f"p_l_{n}_{axis}" for n in (1, 2) for axis in "exyz")]
+    convert = partial(_convert, reading=reading)
+    return Layout(lambda: header, convert, ["first_lepton_positive"], momentum_columns=momenta)

@@ -1,5 +1,6 @@
 """How files are read: object selection, and the column map of a flat table."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -51,6 +52,11 @@ class Momentum(Settings):
         """`pt` or `px`, whose lists say how many objects each event has."""
         return self.pt or self.px or ""
 
+    def owns(self, column: str) -> bool:
+        """Whether a column is named like this momentum's own, as `jet2_jvt` is like `jet2_pt`."""
+        before, *after = re.split(r"p[tx](?!on)", self.first_column.lower(), maxsplit=1)
+        return column.lower().startswith(before) and column.lower().endswith("".join(after))
+
 
 class Leptons(Momentum):
     """A collection of leptons, with `charge` and `flavour`, or with `pdg`.
@@ -97,7 +103,8 @@ class ColumnMap(Settings):
     units: Literal["GeV", "MeV"]
     leptons: Annotated[tuple[Leptons, ...], pydantic.Field(min_length=1)]
     met: Momentum
-    jets: Jets | None = None
+    jets: tuple[Jets, ...] = ()
+    """One collection, or a list of them, such as one for `jet1_*` and one for `jet2_*`."""
     weight: str | None = None
     """The generator weight; 1 by default."""
     event: str | None = None
@@ -115,13 +122,18 @@ class ColumnMap(Settings):
     def _in_any_case(cls, units: object) -> object:
         return {"gev": "GeV", "mev": "MeV"}.get(str(units).lower(), units)
 
+    @pydantic.field_validator("jets", mode="before")
+    @classmethod
+    def _one_or_several(cls, jets: object) -> object:
+        return [jets] if isinstance(jets, dict | Jets) else jets or ()
+
     @pydantic.model_validator(mode="after")
     def _whole_momenta(self) -> Self:
         if len(self.truth) not in (0, 4):
             raise ValueError("'truth' needs all four leptons")
         if self.run and not self.event:
             raise ValueError("'run' needs 'event'")
-        for part in (*self.leptons, *self.truth.values(), *filter(None, [self.jets])):
+        for part in (*self.leptons, *self.truth.values(), *self.jets):
             if not (part.eta if part.pt else part.pz):
                 raise ValueError("leptons and jets need 'eta' beside 'pt', or 'pz' beside 'px'")
         return self
@@ -176,7 +188,7 @@ class Reading(Settings):
     """Electrons that fail `electrons` and pass these are read too, as loose ones; `{}` takes all.
     They veto events as a third lepton, and serve regions and estimates of fake leptons."""
     loose_muons: Requirements | None = None
-    """The same for muons."""
+    """Muons that fail `muons` and pass these are read too, as loose ones; `{}` takes all."""
     jets: Requirements | None = None
     events: Requirements | None = None
     """Event quality flags."""
@@ -191,6 +203,9 @@ class Reading(Settings):
     weight_columns: dict[str, Literal["whole", "ratio"] | Replaces] | None = None
     """What the columns of weight variations hold: the `whole` weight with its scale factors, a
     `ratio` to the nominal weight, or `{replaces: COLUMN}`. NanoAOD's and Delphes' own are known."""
+    empty_weight_lists: Literal["nominal"] | None = None
+    """With `nominal`, an event whose list of alternative weights is empty keeps its nominal weight
+    in those variations. By default such an event is an error."""
     luminosity_mask: Literal["none"] | Path | None = None
     """The JSON of certified luminosity blocks, which CMS data need; or `none`."""
     first_lepton_positive: tuple[float, ...] | None = None
@@ -214,11 +229,11 @@ class Reading(Settings):
         return [key for key in self.given if key not in self._shared]
 
     def shared(self) -> "Reading":
-        """The same settings for files of mixed formats: each file takes those that apply to it."""
+        """Return a copy for files of mixed formats, of which each takes the keys that suit it."""
         return Reading().over(self)
 
     def over(self, defaults: "Reading") -> "Reading":
-        """These settings where they are set, and elsewhere `defaults`, which are not binding."""
+        """Return a copy whose unset keys are taken from `defaults`; those are not binding."""
         merged = defaults.model_copy(
             update={key: value for key, value in self if value is not None}
         )
@@ -226,7 +241,7 @@ class Reading(Settings):
         return merged
 
     def unselected(self) -> "Reading":
-        """The same with every stored object and event."""
+        """Return a copy that keeps every stored object and event."""
         return NO_SELECTION.over(self)
 
 

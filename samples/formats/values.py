@@ -9,18 +9,10 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.checks import (
-    ETA,
-    FINITE,
-    PHI,
-    PROBE,
-    PT,
-    Rule,
-    check_units,
-    is_placeholder,
-)
+from hwwbell.samples.checks import ETA, FINITE, PHI, PT, Rule, is_placeholder
 from hwwbell.samples.formats.columns import Batch, Table
 from hwwbell.samples.formats.settings import Momentum, Requirements
+from hwwbell.samples.formats.units import check_units, hardest
 
 __all__ = ["FAR_FORWARD", "Rows", "event_values", "polar", "split_index"]
 
@@ -56,14 +48,13 @@ class Rows:
     @classmethod
     def of_objects(cls, batch: Batch, columns: Momentum, wanted: Array | None = None) -> "Rows":
         """A row for each object in the `wanted` events, but for those that only pad the table."""
-        name = columns.first_column
-        rows = cls(batch, name, _counts(batch, name), slice(None))
+        rows = cls.at(batch, columns.first_column)
         if wanted is not None and not wanted.all():
             rows = rows.where(np.repeat(wanted, rows.counts))
         return rows.where(~rows.is_padding(columns))
 
     @classmethod
-    def at(cls, batch: Batch, reference: str, places: Array | slice) -> "Rows":
+    def at(cls, batch: Batch, reference: str, places: Array | slice = slice(None)) -> "Rows":
         """The objects at these `places` among all that the column `reference` has in the batch."""
         return cls(batch, reference, _counts(batch, reference), places)
 
@@ -153,12 +144,12 @@ class Rows:
             parts = (columns.px, columns.py, columns.pz)
             px, py, pz = (in_gev(name, COMPONENT) if name else np.zeros(1) for name in parts)
             pt, eta, phi = polar(px, py, pz)
-        event = self.event
-        if self.batch.holds_probe:
-            label = f"the momentum in column '{columns.first_column}'"
-            check_units(label, pt[event < PROBE], may_be_soft=may_be_soft)
+        label = f"the momentum in column '{columns.first_column}'"
+        check_units(
+            self.batch, label, lambda x: scale * _hardest(x, columns), may_be_soft=may_be_soft
+        )
         momenta = {"pt": pt, "eta": eta, "phi": phi}
-        return {"event": event} | {name: x.astype(np.float32) for name, x in momenta.items()}
+        return {"event": self.event} | {name: x.astype(np.float32) for name, x in momenta.items()}
 
     def whole_numbers(self, name: str) -> Array:
         """A column of event, run or block numbers in int64, if it holds each one exactly."""
@@ -180,6 +171,13 @@ def _counts(batch: Batch, name: str) -> Array:
     return np.ones(len(batch), int) if column.ndim == 1 else record.counts(column)
 
 
+def _hardest(batch: Batch, columns: Momentum) -> Array:
+    """Return each event's largest stored pT, in the file's units and before any requirement."""
+    rows = Rows.at(batch, columns.first_column)
+    pt = np.hypot(rows.raw(columns.first_column), rows.raw(columns.py) if columns.py else 0.0)
+    return hardest(record.lists(np.where(rows.is_padding(columns), 0, pt), rows.counts))
+
+
 def split_index(table: Table, name: str) -> tuple[str, int | None]:
     """The column that `name` means, and the place in its lists if `name` is `column[i]`."""
     match = None if name in table else INDEXED.fullmatch(name)
@@ -196,8 +194,7 @@ def event_values(batch: Batch, name: str) -> Array:
         return Rows.of_events(batch).raw(column)
     if not is_jagged:
         raise HwwbellError(f"column '{column}' holds no lists, so it has no '{name}'")
-    rows = Rows(batch, column, _counts(batch, column), slice(None))
-    rows = rows.where(record.flat(ak.local_index(batch[column])) == index)
+    rows = Rows.at(batch, column).where(record.flat(ak.local_index(batch[column])) == index)
     values = np.full(len(batch), np.nan)
     values[rows.event] = rows.raw(column)
     return values

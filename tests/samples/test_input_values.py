@@ -1,5 +1,6 @@
 """Values are checked where they enter, and what is valid is read."""
 
+import contextlib
 import functools
 import gzip
 import http.server
@@ -55,23 +56,66 @@ def test_one_impossible_value_is_named_for_any_chunk_size(tmp_path, column, valu
             read(tmp_path / "a.csv", size=size, columns=COLUMN_MAP)
 
 
-@pytest.mark.parametrize("factor", [1000, 0.001])
-@pytest.mark.parametrize("column", ["l1_pt", "l2_pt", "j_pt", "met"])
-def test_one_column_in_other_units_is_named_even_by_a_chunk_of_one(tmp_path, column, factor):
-    path = csv_file(tmp_path / "a.csv", **{column: 40 * factor})
-    with (
-        refused(f"'{column}' has a median"),
-        opened(str(path), hwwbell.Reading(columns=COLUMN_MAP)) as file,
-    ):
-        next(file.stream([(0, 1)]))
+def scaled(rows, factor, events=260):
+    factors = np.ones(events)
+    factors[rows] = factor
+    return factors
 
 
-def test_one_wrong_track_is_no_wrong_unit_but_later_rows_in_mev_are(tmp_path):
-    last = np.where(np.arange(260) == 259, 1000, 1)
-    path = csv_file(tmp_path / "a.csv", 260, l1_pt=40 * last, met=40 * last)
+@pytest.mark.parametrize(("factor", "length", "unit"), [(1000, 3, "MeV"), (0.001, 5, "TeV")])
+@pytest.mark.parametrize("column", ["l2_pt", "j_pt", "met"])
+def test_a_few_rows_in_other_units_are_found_in_any_chunks(tmp_path, column, factor, length, unit):
+    def read_with(rows, ranges):
+        path = csv_file(tmp_path / "a.csv", 260, **{column: 40 * scaled(rows, factor)})
+        with opened(str(path), hwwbell.Reading(columns=COLUMN_MAP)) as file:
+            return sum(map(len, file.stream(ranges)))
+
+    for first in (0, 230, 260 - length):
+        for ranges in ([(0, 260)], [(0, first + 1), (first + 1, 260)], [(first, first + 1)]):
+            with refused(f"'{column}' is .* in entry {first}, .*is it in {unit}"):
+                read_with(slice(first, first + length), ranges)
+    by_chance = np.arange(260) % length > 0  # each row of them is one too short
+    assert read_with(by_chance, [(0, 101), (101, 104), (104, 260)]) == 260
+
+
+def test_one_wrong_track_is_no_wrong_unit_but_two_are(tmp_path):
+    last = scaled(259, 1000)
+    path = csv_file(tmp_path / "a.csv", 260, l1_pt=40 * last, j_pt=40 * last, met=40 * last)
     assert len(read(path, size=259, columns=COLUMN_MAP)) == 260
-    with refused("entry 259: is it in MeV"):
+    with refused("entry 259.* in MeV"):
         read(csv_file(path, 260, l1_pt=40 * last, l2_pt=25 * last), columns=COLUMN_MAP)
+
+
+@pytest.mark.parametrize(
+    ("field", "factor", "rows"),
+    [
+        ("met_pt", 1000, slice(300, 310)),
+        ("jet_pt", 0.001, slice(380, None)),
+        ("true_neutrino_plus_pt", 0.001, slice(395, None)),
+        ("true_met_pt", 1000, slice(300, 301)),
+    ],
+)
+def test_late_rows_of_our_own_tables_in_other_units(bundled, tmp_path, field, factor, rows):
+    events = bundled("hww", 1)[:400]
+    events[field] = events[field] * scaled(rows, factor, 400)
+    record.write_table(tmp_path / "a.parquet", events, {})
+    for size in (99, 400):
+        with refused(f"'{field}' is .* in entry 3.*is it in .eV"):
+            read(tmp_path / "a.parquet", size=size)
+
+
+def test_late_rows_of_delphes_and_lhe_in_other_units(tmp_path):
+    muons = objects(PT=25.0, Eta=0.3, Phi=1.1, Charge=-1)
+    muons["PT"] = muons.PT * scaled(slice(25, None), 0.001, EVENTS)
+    with refused("'Muon.PT' is 0.025 GeV in entry 25"):
+        read(small.delphes_tree(tmp_path / "a.root", Muon=muons), size=13)
+    soft = [(pdg, 1, 0, tuple(np.divide(momentum, 1000))) for pdg, *_, momentum in small.DRELL_YAN]
+    for count, outcome in ((4, contextlib.nullcontext()), (5, refused("entry 3, .*TeV"))):
+        text = small.lhe_text([small.DRELL_YAN] * 3 + [soft] * count + [small.DRELL_YAN] * 4)
+        (tmp_path / "a.lhe").write_bytes(gzip.compress(text.encode()))
+        with opened(str(tmp_path / "a.lhe"), hwwbell.Reading()) as file, outcome:
+            batches = file.table.batches([(0, 4), (4, 6), (6, 11)])
+            assert sum(len(file.layout.convert(batch)) for batch in batches) == 11
 
 
 @pytest.mark.parametrize("filler", [0, -1, -99, -999, -999.9, 9999, np.nan])

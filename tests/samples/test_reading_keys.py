@@ -1,18 +1,20 @@
 """A key of `reading` is applied or refused, never ignored."""
 
+import dataclasses
 import json
 
 import awkward as ak
 import numpy as np
 import pytest
 import small_files as small
+import uproot
 from small_files import COLUMN_MAP, each, objects, read, root_file, same
 
 import hwwbell
 from hwwbell.analysis.commands.reading_file import load_reading
 from hwwbell.samples import record
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.sources import fingerprint, require_used
+from hwwbell.samples.sources import fingerprint, opened, require_used
 
 NOWHERE = {"nowhere": [1, 2]}
 WRONG = {
@@ -64,7 +66,8 @@ def files(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("key", Reading.model_fields)
+# No value of `empty_weight_lists` is wrong, so it has a test of its own.
+@pytest.mark.parametrize("key", [x for x in Reading.model_fields if x != "empty_weight_lists"])
 def test_a_wrong_key_changes_the_events_or_raises_in_every_format(files, key):
     for name, (path, needed) in files.items():
         try:
@@ -164,7 +167,7 @@ def test_a_scale_factor_of_zero_can_be_replaced(tmp_path):
 
 
 def test_the_formats_own_weights(tmp_path):
-    ratios = objects(ratio=[1.0, 1.22]).ratio
+    ratios = objects(ratio=[1.0, 1.22, *[1.0] * 7]).ratio
     lists = ("LHEScaleWeight", "LHEPdfWeight", "LHEReweightingWeight", "PSWeight")
     columns = small.nanoaod(**dict.fromkeys(lists, ratios), LHEWeight_cHW=each(1.22))
     nano = root_file(tmp_path / "nano.root", Events=columns)
@@ -172,6 +175,87 @@ def test_the_formats_own_weights(tmp_path):
         assert varied(nano, name) == pytest.approx(1.22)
     delphes = small.delphes_tree(tmp_path / "delphes.root", Weight=objects(Weight=[2.0, 2.44]))
     assert varied(delphes, "weight[1]") == pytest.approx(1.22)
-    for name in ("PSWeight", "PSWeight[2]"):
+    for name in ("PSWeight", "PSWeight[9]"):
         with pytest.raises(hwwbell.HwwbellError, match="has no weight"):
             varied(nano, name)
+
+
+MU_R, MU_F = np.repeat([1.10, 1, 0.92], 3), np.tile([0.96, 1, 1.05], 3)
+GRID = MU_R * MU_F
+
+
+def with_scale_weights(path, lists, **columns):
+    return root_file(path, Events=small.nanoaod(LHEScaleWeight=ak.Array(lists), **columns))
+
+
+def test_scale_weights_are_found_by_their_meaning_in_lists_of_8_and_9(tmp_path):
+    path = with_scale_weights(tmp_path / "a.root", [GRID, np.delete(GRID, 4)] * 15)
+    names = [f"LHEScaleWeight[{index}]" for index in range(9)]
+    events = read(path, names)
+    for name, ratio in zip(names, GRID, strict=True):
+        assert np.allclose(events[name] / events.weight, ratio)
+    with pytest.raises(hwwbell.HwwbellError, match="cannot tell which of an event's 8"):
+        varied(path, "LHEScaleWeight[9]")
+
+
+def test_other_lists_of_scale_weights_need_the_users_word(tmp_path):
+    path = with_scale_weights(tmp_path / "a.root", [GRID[:7]] * 30)
+    with pytest.raises(hwwbell.HwwbellError, match=r"event's 7 scale.*'LHEScaleWeight: ratio'"):
+        varied(path, "LHEScaleWeight[5]")
+    stated = {"LHEScaleWeight": "ratio"}
+    assert varied(path, "LHEScaleWeight[5]", weight_columns=stated) == pytest.approx(1.05)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ['MUF="{1}" MUR="{0}"', "muR={0:.5E} muF={1:.5E} ", "renscfact={0:g}d0 facscfact={1:g}d0 "],
+)
+def test_a_title_gives_the_order_of_the_scale_weights(tmp_path, monkeypatch, entry):
+    order, scales = [4, 5, 3, 7, 8, 1, 0], (0.5, 1.0, 2.0)
+    entries = [
+        f"[{n}] is " + entry.format(scales[i // 3], scales[i % 3]) for n, i in enumerate(order)
+    ]
+    path = with_scale_weights(tmp_path / "a.root", [GRID[order]] * 30)
+    title = "; ".join(["LHE scale variation weights (w_var / w_nominal)", *entries])
+    monkeypatch.setattr(uproot.TBranch, "title", title)  # uproot cannot write one
+    for index in order:
+        assert varied(path, f"LHEScaleWeight[{index}]") == pytest.approx(GRID[index])
+    with pytest.raises(hwwbell.HwwbellError, match="cannot tell"):
+        varied(path, "LHEScaleWeight[2]")
+
+
+def test_events_with_empty_lists_keep_their_weight_if_the_user_says_so(tmp_path, files):
+    lists = [[], [1.1] * 9, [1.1] * 9] * 10
+    path = with_scale_weights(tmp_path / "a.root", lists, PSWeight=ak.Array(lists))
+    for name in ("LHEScaleWeight[7]", "PSWeight[0]"):
+        with pytest.raises(hwwbell.HwwbellError, match="'reading: empty_weight_lists: nominal'"):
+            varied(path, name)
+        assert varied(path, name, empty_weight_lists="nominal") == pytest.approx(3.2 / 3)
+    whole = {"empty_weight_lists": "nominal", "weight_columns": {"PSWeight": "whole"}}
+    assert read(path, ["PSWeight[0]"], **whole)["PSWeight[0]"][:2].tolist() == [2, 1.1]
+    with pytest.raises(hwwbell.HwwbellError, match="does not apply"):
+        read(files["atlas"][0], empty_weight_lists="nominal")
+
+
+def test_each_of_several_collections_has_its_own_tag_and_requirements(tmp_path):
+    second = {"k_pt": 50.0, "k_eta": -2.0, "k_phi": -1.0, "k_tag": 0.2}
+    path = small.csv_file(
+        tmp_path / "a.csv", 3, **second, j_ok=[1, 0, 1], k_ok=[1, 1, 0], l1_ok=[1, 0, 1], l2_ok=1
+    )
+    jets = [COLUMN_MAP["jets"], json.loads(json.dumps(COLUMN_MAP["jets"]).replace("j_", "k_"))]
+    columns, is_set = COLUMN_MAP | {"jets": jets}, [1, 2]
+    events = read(
+        path,
+        columns=columns,
+        jets={"j_ok": is_set, "k_ok": is_set},
+        muons={"l1_ok": is_set, "l2_ok": is_set},
+    )
+    assert events.jet_pt.tolist() == [[50, 35.5], [50], [35.5]]
+    assert events.jet_btag.tolist() == [[0, 1], [0], [1]]
+    assert ak.all(ak.num(events.lepton_pt) == 2)  # the muon is the second, and always passes
+    with opened(str(path), Reading(columns=columns)) as file:
+        traced = file.layout.convert(dataclasses.replace(file.table.probe, with_places=True))
+        assert file.layout.collections["jet"] == ["j_pt", "k_pt"]
+    assert (traced.jet_collection[2].tolist(), traced.jet_row[2].tolist()) == ([1, 0], [2, 2])
+    with pytest.raises(hwwbell.HwwbellError, match="give each its own 'btag'"):
+        read(path, columns=columns, btag={"column": "j_tag", "threshold": 0.5})
