@@ -36,13 +36,13 @@ TEXT_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#[^\r\n]*""")
 
 
 def delta_phi(first: Array, second: Array) -> Array:
-    """The signed difference of two azimuths, in [-pi, pi]."""
+    """Return the signed difference of two azimuths, in [-pi, pi]."""
     difference = first - second
     return difference - 2 * np.pi * np.rint(difference / (2 * np.pi))
 
 
 def _is_true(values: Array) -> Array:
-    """NaN, the value of an object that is not there, is false."""
+    """Return the mask of the true values. NaN, which stands for a missing object, is false."""
     return np.abs(values) > 0
 
 
@@ -62,7 +62,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Array], int]] = {
     "delta_phi": (delta_phi, 2),
     "where": (_where, 3),
 }
-"""Each with the number of its arguments."""
+"""The functions that a formula may call, each with the number of its arguments."""
 OPERATORS: dict[type, Callable[..., Array]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -112,7 +112,7 @@ class _ColumnNames(ast.NodeTransformer):
 
 
 def _names_below(node: ast.AST, depth: int = 0) -> list[str]:
-    """The variables in a part of a formula. Fails on whatever is not arithmetic."""
+    """Return the variables in a part of a formula. Fails on whatever is not arithmetic."""
     if depth > MAX_DEPTH:
         raise ValueError(f"the formula is nested more deeply than {MAX_DEPTH} levels")
     parts = list(ast.iter_child_nodes(node))
@@ -148,7 +148,7 @@ def _parsed(formula: str) -> ast.expr:
 
 
 def names_in(formula: str) -> list[str]:
-    """The variables that a formula uses, each once."""
+    """Return the variables that a formula uses, each once."""
     return list(dict.fromkeys(_names_below(_parsed(formula))))
 
 
@@ -167,7 +167,7 @@ Expression = Annotated[str, NUMBER_AS_TEXT, pydantic.AfterValidator(_valid)]
 
 
 class _OnArrays(simpleeval.SimpleEval):
-    """Python's `and`, `or` and `a < b < c` ask for one truth value, and an array has many."""
+    """Evaluates `and`, `or` and `a < b < c` element by element, which Python does not."""
 
     def _eval(self, node: ast.AST) -> Array:
         return np.asarray(super()._eval(node), float)
@@ -183,7 +183,10 @@ class _OnArrays(simpleeval.SimpleEval):
 
 
 def evaluate(formula: str, value_of: Callable[[str], Array], rows: int) -> Array:
-    """The formula's value in each of `rows` rows. `value_of` gives a variable by its name."""
+    """Return the formula's value in each of `rows` rows.
+
+    `value_of` gives a variable by its name.
+    """
     names: dict[str, Any] = {name: value_of(name) for name in names_in(formula)} | CONSTANTS
     functions = {name: function for name, (function, _) in FUNCTIONS.items()}
     with np.errstate(all="ignore"):  # where(x > 0, log(x), 0) works out both sides

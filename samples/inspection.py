@@ -1,6 +1,7 @@
 """What a file is, what it holds, and what it can be used for."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +22,17 @@ __all__ = ["inspect"]
 BATCH = 50_000
 
 
-@dataclass
-class Counts:
-    """Sums over events."""
-
-    sum_of_weights: float = 0.0
-    negative_weights: int = 0
-    with_truth: int = 0
-    dilepton: int = 0
-    emu: int = 0
-
-    def add(self, events: ak.Array) -> None:
-        """Count the record `events` too."""
-        steps = Preselection().apply(record.detector(events)).steps
-        weight = record.generator_weight(events)
-        self.sum_of_weights += float(weight.sum())
-        self.negative_weights += int((weight < 0).sum())
-        self.with_truth += int(np.isfinite(record.flat(events["true_lepton_plus_pt"])).sum())
-        self.dilepton += int(steps["leading lepton pT"].sum())
-        self.emu += int(steps["electron and muon"].sum())
+def _counts(events: ak.Array) -> dict[str, Any]:
+    """Return the sums over the record `events` that `inspect` reports."""
+    steps = Preselection().apply(record.detector(events)).steps
+    weight = record.generator_weight(events)
+    return {
+        "sum_of_weights": float(weight.sum()),
+        "negative_weights": int((weight < 0).sum()),
+        "with_truth": int(np.isfinite(record.flat(events["true_lepton_plus_pt"])).sum()),
+        "dilepton": int(steps["leading lepton pT"].sum()),
+        "emu": int(steps["electron and muon"].sum()),
+    }
 
 
 def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
@@ -47,7 +40,10 @@ def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
 
 
 def _described(file: OpenFile) -> Source:
-    """A fault in what the user asks for is an error. One in the format's defaults is a limit."""
+    """Describe a file.
+
+    A fault in the user's settings is an error, and one in the defaults a limit.
+    """
     as_asked = _read_as(file, file.reading.over(NO_SELECTION))
     source = as_asked.source()
     as_asked.checked(file.table.probe)
@@ -58,14 +54,14 @@ def _described(file: OpenFile) -> Source:
         return replace(source, header=replace(source.header, emptied=str(error)))
 
 
-def _uses(header: Header, counts: Counts, is_measured: bool) -> list[str]:
+def _uses(header: Header, with_truth: int, is_measured: bool) -> list[str]:
     is_skim = header.metadata.get("skim") == "preselection"
     possible = {
-        "tomography": counts.with_truth > 1 and not is_skim,
+        "tomography": with_truth > 1 and not is_skim,
         "reconstruct": is_measured,
         "data": is_measured and header.is_data is not False,
         "background": is_measured and not header.is_data,
-        "signal": is_measured and counts.with_truth > 0,
+        "signal": is_measured and with_truth > 0,
     }
     return [use for use, is_possible in possible.items() if is_possible]
 
@@ -85,13 +81,13 @@ def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, An
     >>> found["events"], found["usable_for"]
     (20000, ['tomography'])
     """
-    sources, counts = [], Counts()
+    sources, counts = [], Counter[str]()
     for path in list_files([pattern]):
         with opened(path, reading or Reading()) as file:
             sources.append(_described(file))
             everything = _read_as(file, file.reading.unselected())
             for events in everything.stream(sources[-1].ranges(BATCH)):
-                counts.add(events)
+                counts.update(_counts(events))
     require_certified(sources)
     header = sources[0].header
     limits = (source.header.unusable or source.header.emptied for source in sources)
@@ -102,15 +98,15 @@ def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, An
     return {
         "format": header.format,
         "events": sum(source.events for source in sources),
-        "sum_of_weights": None if header.is_data else counts.sum_of_weights,
-        "dilepton": counts.dilepton if has_leptons else None,
-        "emu": counts.emu if has_leptons else None,
+        "sum_of_weights": None if header.is_data else float(counts["sum_of_weights"]),
+        "dilepton": counts["dilepton"] if has_leptons else None,
+        "emu": counts["emu"] if has_leptons else None,
         "is_data": header.is_data,
         "units": header.units,
-        "negative_weights": counts.negative_weights,
-        "events_with_truth": counts.with_truth,
+        "negative_weights": counts["negative_weights"],
+        "events_with_truth": counts["with_truth"],
         "stored_cross_section": header.metadata.get("cross_section"),
         "stored_sum_of_weights": stored_sum,
-        "usable_for": _uses(header, counts, is_measured),
+        "usable_for": _uses(header, counts["with_truth"], is_measured),
         "limit": next(filter(None, limits), None),
     }

@@ -19,12 +19,12 @@ CONTENT_HEADERS = ("ETag", "Content-MD5", "Digest")
 
 
 def _origin(path: str) -> str:
-    """The last link of a chain of URLs, such as simplecache::https://host/file."""
+    """Return the last link of a chain of URLs, such as simplecache::https://host/file."""
     return path.rpartition("::")[2] if "://" in path.rpartition("::")[2] else path
 
 
 def file_system(path: str) -> tuple[Any, str]:
-    """The fsspec file system of a path or a URL, and the file's name there."""
+    """Return the fsspec file system of a path or a URL, and the file's name there."""
     needs_xrootd = _origin(path).startswith(XROOTD_PROTOCOLS)
     if needs_xrootd and not all(map(importlib.util.find_spec, XROOTD_MODULES)):
         raise HwwbellError("needs fsspec-xrootd and xrootd: pip install 'hwwbell[xrootd]'")
@@ -35,7 +35,7 @@ def file_system(path: str) -> tuple[Any, str]:
 
 
 def version(path: str) -> str:
-    """Changes when the file does.
+    """Return a text that changes whenever the file does.
 
     A web server that gives no tag of the content costs a download. Its size and time will not do,
     as the time is in whole seconds.
@@ -47,15 +47,12 @@ def version(path: str) -> str:
     facts = system.info(name)
     if any(header in facts for header in CONTENT_HEADERS):
         return str([facts.get(key) for key in ("size", "Last-Modified", *CONTENT_HEADERS)])
-    checksum = hashlib.sha256()
     with system.open(name, block_size=0) as download:
-        while block := download.read(2**20):
-            checksum.update(block)
-    return checksum.hexdigest()
+        return hashlib.file_digest(download, "sha256").hexdigest()
 
 
 def open_bytes(path: str) -> Any:
-    """The file, open for reading."""
+    """Open a local or remote file for reading its bytes."""
     system, name = file_system(path)
     first_link = path.partition("::")[0]
     if first_link in COPYING_PROTOCOLS and "://" in path:

@@ -20,13 +20,13 @@ FILESET = re.compile(r"(?P<file>.+?\.json)(:(?P<dataset>.*))?")
 
 
 def anchored(pattern: str, folder: Path) -> str:
-    """`pattern` with a relative path taken from `folder`."""
+    """Return `pattern` with a relative path taken from `folder`."""
     is_local = not pattern.startswith(BUNDLED) and "://" not in pattern
     return str(folder / Path(pattern).expanduser()) if is_local else pattern
 
 
 def _fileset(path: Path, name: str) -> list[str]:
-    """The files of one dataset in a Coffea fileset."""
+    """Return the files of one dataset in a Coffea fileset."""
     with naming(path):
         datasets = json.loads(path.read_bytes())
         if name not in datasets and (name or len(datasets) != 1):
@@ -53,7 +53,7 @@ def _remote(url: str) -> list[str]:
 
 
 def _local(path: Path) -> list[str]:
-    """What a path or a glob matches; with no match, the path, which then fails to open."""
+    """Return the files that a path or a glob matches, or else the path, which will not open."""
     if path.is_dir():
         raise HwwbellError(f"{path}: is a folder; name its files, as in {path / '*.root'}")
     # Only the part that does not exist is a pattern: real folders may have brackets in their names.
@@ -75,7 +75,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 def list_files(patterns: Sequence[str | Path]) -> list[str]:
-    """The paths that `patterns` name. One named twice is an error."""
+    """Return the paths that `patterns` name. One named twice is an error."""
     paths = Counter(path for pattern in patterns for path in _expand(str(pattern)))
     for path, count in paths.items():
         if count > 1:

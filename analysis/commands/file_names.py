@@ -14,6 +14,7 @@ __all__ = [
     "era_of",
     "own_name",
     "own_parts",
+    "period_of",
     "process_of",
 ]
 
@@ -97,3 +98,9 @@ def era_of(parts: list[str]) -> str | None:
         return era or None
     years = next(filter(None, (set(re.findall(year, path)) for year in YEARS)), set())
     return f"20{years.pop()}" if len(years) == 1 else None
+
+
+def period_of(era: str | None, periods: set[str]) -> str | None:
+    """Return the one of `periods` that is an `era` or contains it, or else the era itself."""
+    containing = (each for each in periods if era and era[:4] in each.split("_"))
+    return era if era in periods else next(containing, era)

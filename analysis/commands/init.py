@@ -56,11 +56,10 @@ class Found:
 def _is_known(table: Table, reading: Reading) -> bool:
     """Whether a table is of a known format, and has that format's leptons."""
     try:
-        return all(
-            name in table for name in recognise(table, reading).collections.get("lepton", ())
-        )
+        collections = recognise(table, reading).collections
     except HwwbellError:
         return False
+    return all(name in table for name in collections.get("lepton", ()))
 
 
 def _with_guessed_map(
@@ -139,9 +138,8 @@ def _look_at(
         raise BadFilesError({source.path: source.header.unusable})
     events = source.unselected().read(0, PROBE)
     files = anchored(pattern, Path.cwd())
-    parts = [
-        file_names.own_parts(x, firsts) for x in ([files] if files.startswith(BUNDLED) else paths)
-    ]
+    names = [files] if files.startswith(BUNDLED) else paths
+    parts = [file_names.own_parts(name, firsts) for name in names]
     eras = set(map(file_names.era_of, parts))
     if Path(files).is_relative_to(folder.absolute()):
         files = str(Path(files).relative_to(folder.absolute()))
@@ -158,22 +156,11 @@ def _look_at(
 
 def _with_periods(datasets: list[Found]) -> list[Found]:
     """Leave the datasets their eras only as finely as the simulation tells them apart."""
-    simulated = {found.era for found in datasets if found.sample != DATA}
-
-    def period(era: str | None) -> str | None:
-        containing = (
-            each
-            for each in simulated
-            if era and each and (era[:4] == each or each in era.split("_"))
-        )
-        return era if era in simulated else next(containing, era)
-
-    periods = [period(found.era) for found in datasets]
-    are_several = any(simulated) and len(set(periods) - {None}) > 1
-    return [
-        replace(found, era=era if are_several else None)
-        for found, era in zip(datasets, periods, strict=True)
-    ]
+    simulated = {found.era for found in datasets if found.sample != DATA and found.era}
+    periods = [file_names.period_of(found.era, simulated) for found in datasets]
+    if not simulated or len(set(periods) - {None}) < 2:
+        periods = [None] * len(datasets)
+    return [replace(found, era=era) for found, era in zip(datasets, periods, strict=True)]
 
 
 def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[str, list[Found]]:
@@ -186,9 +173,8 @@ def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[st
     samples: dict[str, list[Found]] = {}
     for found in _with_periods(datasets):
         if found.doubt and found.sample != DATA and not has_signal:
-            found = replace(
-                found, sample=SIGNAL, doubt=None if found.doubt == BY_TRUTH else found.doubt
-            )
+            doubt = None if found.doubt == BY_TRUTH else found.doubt
+            found = replace(found, sample=SIGNAL, doubt=doubt)
         samples.setdefault(found.sample, []).append(found)
     return samples
 
@@ -219,7 +205,7 @@ def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str,
     return changed
 
 
-def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple[str, str]:
+def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> list[str]:
     """Return the texts of the configuration and of the fit model."""
     samples = _samples(patterns, folder, reading)
     if SIGNAL not in samples:
@@ -229,9 +215,7 @@ def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple
         )
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    environment.filters["yaml"] = partial(
-        yaml.safe_dump, default_flow_style=None, sort_keys=False, width=1000
-    )
+    environment.filters["yaml"] = partial(yaml.safe_dump, default_flow_style=None, sort_keys=False)
     template = environment.from_string((SHIPPED / "starter.jinja").read_text(encoding="utf-8"))
     if isinstance(mask := reading.luminosity_mask, Path):
         reading = reading.model_copy(update={"luminosity_mask": mask.absolute()})
@@ -244,7 +228,7 @@ def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> tuple
     absent = "|".join(USUAL_NAMES.keys() - samples.keys()) or "$^"
     lines = (FIT_MODELS / "default.yaml").read_text(encoding="utf-8").splitlines(keepends=True)
     of_absent = re.compile(rf"(Name|Samples): ({absent})[,\n]")
-    return configuration, "".join(line for line in lines if not of_absent.search(line))
+    return [configuration, "".join(line for line in lines if not of_absent.search(line))]
 
 
 def init(
@@ -281,12 +265,9 @@ def init(
     patterns = [str(files)] if isinstance(files, str | Path) else list(map(str, files))
     if reading and not patterns:
         raise HwwbellError("a 'reading' is for the files to start from; name them too")
-    general = SHIPPED / "starter.txt", FIT_MODELS / "default.yaml"
-    texts = (
-        _for_files(patterns, Path(folder), reading or Reading())
-        if patterns
-        else [x.read_text("utf-8") for x in general]
-    )
+    texts = [x.read_text("utf-8") for x in (SHIPPED / "starter.txt", FIT_MODELS / "default.yaml")]
+    if patterns:
+        texts = _for_files(patterns, Path(folder), reading or Reading())
     Path(folder).mkdir(parents=True, exist_ok=True)
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text, encoding="utf-8")

@@ -12,7 +12,7 @@ __all__ = ["load_reading"]
 
 
 def load_reading(path: Path, extended_by: tuple[Path, ...] = ()) -> Reading:
-    """The `reading` of a YAML file, which may be a whole configuration, or that key's content.
+    """Read the `reading` of a YAML file, which is a whole configuration or that key's content.
 
     As in a configuration, `extends` names a file whose `reading` holds unless this one has its own.
     """

@@ -28,13 +28,13 @@ COMMON_FACTORS = ("ELE", "MUON", "LepTRIGGER", "PILEUP")
 
 @dataclass(frozen=True)
 class Release:
-    """What differs between the two."""
+    """The columns and the defaults of one release of ATLAS Open Data."""
 
     name: str
     units: Literal["GeV", "MeV"]
     met: str
     btag: BTag
-    """At 85% efficiency."""
+    """The b-tagging working point with an efficiency of 85%."""
     leptons: Requirements
     jets: Requirements
     scale_factors: tuple[str, ...]
@@ -69,7 +69,10 @@ RELEASES = (
 
 
 def _normalisation(table: Table, release: Release) -> dict[str, Any]:
-    """Every row repeats the numbers of its whole dataset. Ones are placeholders."""
+    """Return the dataset's cross section and sum of weights, which every row repeats.
+
+    A sum of 1 is a placeholder.
+    """
     names = (*release.cross_section, release.sum_of_weights, "channelNumber")
     *factors, total, channel = columns = [np.unique(table.whole(name)) for name in names]
     if any(len(column) > 1 for column in columns):
@@ -100,7 +103,7 @@ def _column_map(table: Table, release: Release, is_data: bool | None) -> ColumnM
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A table with one release's lepton and normalisation columns."""
+    """Recognise a table by one release's lepton and normalisation columns."""
     release = next((known for known in RELEASES if known.sum_of_weights in table), None)
     if release is None or "lep_type" not in table:
         return None

@@ -25,7 +25,7 @@ __all__ = ["Batch", "Parquet", "Ranges", "Root", "Skim", "Table", "choose_tree"]
 Ranges = Sequence[tuple[int, int]]
 """Runs of entries, each as its start and its stop."""
 Skim = Callable[[Objects, int], Array]
-"""From the leptons, in no order, and the number of events to a mask of events."""
+"""A function from the unsorted leptons and the number of events to a mask of events."""
 KNOWN_TREES = ("Delphes", "Events", "mini", "analysis")
 SCAN = 100_000
 BATCHES_AT_ONCE = 4
@@ -41,13 +41,13 @@ class Batch:
     stop: int
     read: Callable[[str], ak.Array]
     skim: Skim | None = None
-    """The events that need their jets and truth."""
+    """Selects the events that need their jets and truth. Without it, all do."""
     read_whole_numbers: Callable[[str], ak.Array] | None = None
-    """For text, whose long integers `read` would round."""
+    """Reads a column of a text file as exact integers, which `read` would round."""
     with_places: bool = False
     """Whether the record is to say which `collection` and `row` each lepton and jet came from."""
     with_truth: bool = True
-    """If not, a reader may leave out the true leptons."""
+    """Whether the true leptons are needed. If not, a reader may leave them out."""
 
     @property
     def entries(self) -> Array:
@@ -74,7 +74,7 @@ class Batch:
 
 
 class Table:
-    """Named columns of one length."""
+    """A file's named columns, which all have the same number of entries."""
 
     names: list[str]
     is_sequential = False
@@ -89,7 +89,7 @@ class Table:
         raise NotImplementedError
 
     def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """The batches for rising `ranges`.
+        """Yield a batch for each of the rising `ranges`.
 
         A file packs each column in blocks, which may hold many batches. So that they are not
         unpacked again for each, what the next few batches need of a block is kept.
@@ -118,7 +118,7 @@ class Table:
         return ""
 
     def _block_end(self, name: str, stop: int) -> int:
-        """Where the block of a column ends that holds the entry before `stop`."""
+        """Return the end of the column's block that holds the entry before `stop`."""
         return stop
 
     @cached_property
@@ -131,7 +131,7 @@ class Table:
         return entries >= PROBE or entries == self.rows
 
     def search(self) -> Iterator[Batch]:
-        """All entries, the first few apart, for a search that usually ends with those."""
+        """Yield all entries in batches. The first is small, as a search usually ends there."""
         yield self.probe
         starts = range(len(self.probe), self.rows, SCAN)
         yield from self.batches([(start, min(start + SCAN, self.rows)) for start in starts])
@@ -145,7 +145,7 @@ class Table:
         return name in self._spellings or name.lower() in self._spellings
 
     def column(self, name: str) -> str:
-        """`name` as the table spells it, which may differ in letter case."""
+        """Return `name` as the table spells it, which may differ in letter case."""
         if name not in self:
             hint = suggestion(name, [known.lower() for known in self.names])
             is_close = hint.endswith("?")  # or else it lists all columns, which may be thousands
@@ -153,17 +153,17 @@ class Table:
         return self._spellings.get(name) or self._spellings[name.lower()]
 
     def matching(self, pattern: str) -> list[str]:
-        """The columns that match a pattern such as 'HLT_Mu*', in any letter case."""
+        """Return the columns that match a pattern such as 'HLT_Mu*', in any letter case."""
         spellings = fnmatch.filter(self._spellings, pattern.lower())
         return sorted({self._spellings[spelling] for spelling in spellings})
 
     def whole(self, name: str) -> Array:
-        """All of a column that has one number per entry."""
+        """Return all entries of a column that has one number per entry."""
         return ak.to_numpy(next(self.batches([(0, self.rows)]))[name])
 
 
 def choose_tree(file: Any, reading: Reading) -> str:
-    """The tree that `reading` names, or else that of a known format, or else the only one."""
+    """Return the tree that `reading` names, or else a known format's, or else the only one."""
     kinds = file.classnames(cycle=False)
     trees = [name for name, kind in kinds.items() if "Tree" in kind or "tuple" in kind.lower()]
     known = [name for name in KNOWN_TREES if name in trees]
@@ -233,7 +233,7 @@ class Parquet(Table):
 
 
 def _next_of(boundaries: list[int], entry: int) -> int:
-    """The first of some rising `boundaries` that is not below `entry`, or else `entry`."""
+    """Return the first of some rising `boundaries` that is not below `entry`, or else `entry`."""
     place = bisect.bisect_left(boundaries, entry)
     return boundaries[place] if place < len(boundaries) else entry
 

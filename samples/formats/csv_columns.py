@@ -20,6 +20,7 @@ __all__ = ["Csv"]
 
 HEADER_BYTES, HEADER_LINES = 2**16, 100
 USUAL_DELIMITERS = ",;\t"
+NULLS = pa.array(pyarrow.csv.ConvertOptions().null_values)
 SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
 """R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
 
@@ -44,7 +45,7 @@ def _header(head: bytes, delimiters: str) -> tuple[list[str], int, str]:
 
 
 class Csv(Table):
-    """Text with a header line. It streams, and rows with no content are skipped."""
+    """A text table with a header line. It is streamed, and rows with no content are skipped."""
 
     is_sequential = True
 
@@ -62,7 +63,7 @@ class Csv(Table):
                 raise HwwbellError(f"has two columns named '{name}'")
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
-        """All cells as text, so that a column that is not used may hold anything."""
+        """Yield blocks of rows as text, so that an unused column may hold anything."""
         labels = [str(place) for place in range(len(self.names))]
         reader = pyarrow.csv.open_csv(
             self.from_start(),
@@ -91,7 +92,7 @@ class Csv(Table):
         return sum(len(block) for block in self._blocks())
 
     def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """One pass over the file serves all of `ranges`."""
+        """Yield a batch for each of the rising `ranges`, in one pass over the file."""
         blocks, held, first_held = self._blocks(), list[pa.RecordBatch](), 0
         for start, stop in ranges:
             while first_held + sum(map(len, held)) < stop:
@@ -112,10 +113,11 @@ class Csv(Table):
     def _text(self, cells: pa.Table | None, name: str) -> pa.Array:
         if cells is None:
             return pa.array([], pa.string())
-        return pc.utf8_trim_whitespace(cells[self.names.index(name)]).combine_chunks()
+        text = pc.utf8_trim_whitespace(cells[self.names.index(name)]).combine_chunks()
+        return pc.if_else(pc.is_in(text, NULLS), None, text)
 
     def _numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
-        """An empty cell is NaN. Flags may be written as True and False."""
+        """Return a column's numbers. An empty cell is NaN, and flags may be True and False."""
         text = self._text(cells, name)
         try:
             if len(text) and str(text[0]).lower() in ("true", "false"):
@@ -127,7 +129,7 @@ class Csv(Table):
             ) from error
 
     def _whole_numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
-        """Plain digits exactly, and other forms unless digits were lost in saving them."""
+        """Return a column of whole numbers exactly, or fail if digits were lost in saving it."""
         text = self._text(cells, name)
         if not text.null_count and pc.all(pc.ascii_is_decimal(text)).as_py():
             return ak.Array(text.cast(pa.uint64()).to_numpy())

@@ -30,7 +30,7 @@ BRANCHES = {"electrons": LEPTON, "muons": LEPTON, "jets": JET, "met": MET}
 
 
 def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
-    """The `stated` branch, or the `usual` one, or its tight form, or its only other form."""
+    """Return the `stated` branch, else the `usual` one, else its tight or only other form."""
     present = [name.removesuffix(f".{leaf}") for name in table.names if name.endswith(f".{leaf}")]
     if stated and f"{stated}.{leaf}" not in table:
         raise HwwbellError(f"has no branch '{stated}'; choose from {', '.join(present)}")
@@ -50,7 +50,7 @@ def _choose(table: Table, stated: Branches) -> dict[str, str]:
 
 
 def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
-    """Flat columns with each object's `event`; empty if the card did not write the branch."""
+    """Return a branch's leaves as flat columns, with each object's `event`; empty if absent."""
     if any(f"{branch}.{leaf}" not in batch.table for leaf in leaves.values()):
         return {"event": np.zeros(0, int)} | {name: np.zeros(0, np.float32) for name in leaves}
     if "PT" in leaves.values():
@@ -61,7 +61,7 @@ def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
 
 
 def _single(batch: Batch, branch: str, leaf: str, missing: float = np.nan) -> Array:
-    """Each event's first value of a leaf. Delphes stores even single numbers as lists."""
+    """Return each event's first value of a leaf. Delphes stores even single numbers as lists."""
     found = _objects(batch, branch, {"value": leaf})
     values = np.full(len(batch), missing, np.float32)
     values[found["event"][::-1]] = found["value"][::-1]  # backwards, so that the first one stays
@@ -94,7 +94,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
 
 
 def _collision_energy(table: Table) -> dict[str, float]:
-    """From the two beam protons, with which an unfiltered list of particles starts."""
+    """Return the energy of the two beam protons, which start an unfiltered list of particles."""
     if table.rows and "Particle.PID" in table and "Particle.E" in table:
         first = next(table.batches([(0, 1)]))
         if first["Particle.PID"][0, :2].tolist() == [PROTON, PROTON]:
@@ -115,7 +115,7 @@ def _convert(batch: Batch, chosen: dict[str, str]) -> ak.Array:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A tree named Delphes."""
+    """Recognise a tree by the name Delphes."""
     if table.tree_name != "Delphes":
         return None
     chosen = _choose(table, reading.branches or Branches())

@@ -21,7 +21,7 @@ def _as_it_is(batch: Batch) -> ak.Array:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A Parquet file with hwwbell's metadata. Any further column of weights holds whole ones."""
+    """Recognise a Parquet file by hwwbell's metadata. Its further weights are whole weights."""
     if not isinstance(table, Parquet) or b"hwwbell" not in (table.file.metadata.metadata or {}):
         return None
     metadata: dict[str, Any] = record.stored_metadata(table.file.metadata) | {"sum_is": "file"}
@@ -43,7 +43,7 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
 
 
 def _truth(batch: Batch, wanted: Array) -> Columns:
-    """The truth that the table has. A lepton needs all four, and a mass is 0 by default."""
+    """Return the table's truth. It needs all four leptons or none, and masses default to 0."""
     events, table = Rows.of_events(batch), batch.table
     has_leptons = any(f"true_{name}_pt" in table for name in record.TRUTH_LEPTONS)
     truth = {}
@@ -57,7 +57,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
 
 
 def recognise_users(table: Table, reading: Reading) -> Layout | None:
-    """A table with the record's leptons and missing momentum, and any of its other fields."""
+    """Recognise a user's table by the record's lepton fields. Most others are optional."""
     if "lepton_pt" not in table or "lepton_pdg" not in table:
         return None
 

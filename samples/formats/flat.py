@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 Truth = Callable[[Batch, Array], Columns]
-"""From a batch and the mask of its wanted events to the truth fields of the record."""
+"""A function from a batch and the mask of its wanted events to the record's truth fields."""
 
 TO_GEV = {"GeV": 1.0, "MeV": 1e-3}
 JET_LEPTON_DISTANCE = 0.4
@@ -49,7 +49,7 @@ FLAVOUR = Rule(
 
 
 def lepton_ids(rows: Rows, columns: Leptons) -> Array:
-    """The PDG id of each row, or 0 if it is neither an electron nor a muon."""
+    """Return the PDG id of each row, or 0 if it is neither an electron nor a muon."""
     source = columns.pdg or columns.flavour
     kind = rows.values(source, FLAVOUR) if isinstance(source, str) else np.full(len(rows), source)
     is_lepton = (np.abs(kind) == 11) | (np.abs(kind) == 13)
@@ -88,7 +88,7 @@ def _objects(rows: Rows, columns: Momentum, scale: float, number: int) -> Column
 
 
 def _triggered(batch: Batch, patterns: tuple[str, ...]) -> Array:
-    """The mask of the events in which any column that matches a pattern is set."""
+    """Return the mask of the events in which any column that matches a pattern is set."""
     names = [name for pattern in patterns for name in batch.table.matching(pattern)]
     if not names:
         raise HwwbellError(
@@ -99,7 +99,7 @@ def _triggered(batch: Batch, patterns: tuple[str, ...]) -> Array:
 
 
 def accepted_events(batch: Batch, reading: Reading) -> Array:
-    """The events that pass the quality flags, the trigger and the luminosity mask."""
+    """Return the events that pass the quality flags, the trigger and the luminosity mask."""
     accepted = Rows.of_events(batch).meets(reading.events)
     if reading.triggers:
         accepted &= _triggered(batch, reading.triggers)
@@ -109,7 +109,7 @@ def accepted_events(batch: Batch, reading: Reading) -> Array:
 
 
 def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
-    """The electrons and muons of all collections that meet their requirements, or the loose."""
+    """Return the electrons and muons of all collections that are identified, or loose."""
     tight = {11: reading.electrons, 13: reading.muons}
     loose = {11: reading.loose_electrons, 13: reading.loose_muons}
     collections = []
@@ -131,7 +131,7 @@ def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Co
 
 
 def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
-    """The mask of the jets that are nearer than `distance`, in delta R, to a hard lepton."""
+    """Return the mask of the jets that are nearer than `distance`, in delta R, to a hard lepton."""
     hard = np.flatnonzero(leptons["pt"] > CLEANING_PT)
     hard = hard[np.argsort(leptons["event"][hard], kind="stable")]
     per_event = np.bincount(leptons["event"][hard], minlength=events)
@@ -166,7 +166,7 @@ def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> 
 def per_event(
     batch: Batch, columns: Momentum, scale: float, *, may_be_soft: bool = False
 ) -> Columns:
-    """The `pt`, `eta` and `phi` of an object that an event has once or not at all, which is NaN."""
+    """Return the `pt`, `eta` and `phi` of each event's one object; NaN if the event has none."""
     rows = Rows.of_objects(batch, columns)
     if rows.counts.max(initial=0) > 1:
         raise HwwbellError(f"column '{columns.first_column}' has several values in one event")
@@ -178,7 +178,7 @@ def per_event(
 
 
 def true_leptons(batch: Batch, columns: dict[str, Momentum], scale: float) -> Columns:
-    """The record's truth from the four decay leptons' columns; NaN where any is absent."""
+    """Return the record's truth from the four decay leptons' columns; NaN where any is absent."""
     leptons = {name: per_event(batch, momentum, scale) for name, momentum in columns.items()}
     total = sum(lepton["pt"] * np.exp(1j * lepton["phi"]) for lepton in leptons.values())
     known, truth = np.isfinite(total), {"true_pt": np.abs(total).astype(np.float32)}
@@ -190,7 +190,7 @@ def true_leptons(batch: Batch, columns: dict[str, Momentum], scale: float) -> Co
 
 
 def _missing_momenta(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
-    """The measured one, which every event must have, and the true one, which it may lack."""
+    """Return the measured MET, which every event needs, and the true MET, which is optional."""
     events, scale = Rows.of_events(batch), TO_GEV[columns.units]
     met = events.momenta(reading.met or columns.met, scale)
     fields = {"met_pt": met["pt"], "met_phi": met["phi"]}
@@ -202,7 +202,7 @@ def _missing_momenta(batch: Batch, columns: ColumnMap, reading: Reading) -> Colu
 
 
 def _event_ids(batch: Batch, columns: ColumnMap) -> Array:
-    """One number for each pair of run and event; the entry if the table has no numbers."""
+    """Return one id for each pair of run and event, or the entry if the table has no numbers."""
     if columns.event is None:
         return batch.entries
     events = Rows.of_events(batch)
@@ -228,7 +228,7 @@ def _weights(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
 def convert(
     batch: Batch, columns: ColumnMap, reading: Reading, truth: Truth | None = None
 ) -> ak.Array:
-    """The record. An event that fails the trigger loses its leptons and keeps its weight."""
+    """Return the event record. An event that fails the trigger loses only its leptons."""
     scale, leptons = TO_GEV[columns.units], identified_leptons(batch, columns, reading)
     leptons = record.rows(leptons, accepted_events(batch, reading)[leptons["event"]])
     wanted, distance = batch.wanted(leptons), reading.jet_lepton_distance

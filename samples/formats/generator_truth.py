@@ -22,7 +22,7 @@ __all__ = ["Particles", "decay_truth"]
 TOP, TAU, TAU_NEUTRINO, W = 6, 15, 16, 24
 HIGGS_BOSONS = (25, 35, 36)
 NONE = -1
-"""In the place of an index."""
+"""The index of a particle that is not there."""
 HEAVIEST_HADRON_DECAY = 5.0  # GeV: a lighter pair with no W as its mother is from a b or c hadron
 MASS_WINDOW = (-10.0, 2.0)  # GeV around the Higgs boson's mass; radiation only lowers the leptons'
 LONGEST_CHAIN = 100
@@ -37,7 +37,7 @@ class Particles:
     mother: Array
     """The index of the first mother within the event."""
     momenta: Callable[[Array], Array]
-    """E, px, py and pz in GeV, one row each, of the particles at some indices."""
+    """Gives E, px, py and pz in GeV for the particles at some indices: shape (4, particles)."""
 
     @cached_property
     def starts(self) -> Array:
@@ -49,21 +49,21 @@ class Particles:
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
     def event(self, index: Array) -> Array:
-        """The events of some particles."""
+        """Return the events of some particles."""
         return self._events[index].astype(np.int64)
 
     def mothers(self, index: Array) -> Array:
-        """The mothers of some particles; NONE where the index points outside the event."""
+        """Return the mothers of some particles; NONE where the index points outside the event."""
         event, within = self.event(index), self.mother[index]
         is_listed = (within >= 0) & (within < self.counts[event])
         return np.where(is_listed, self.starts[event] + within, NONE)
 
     def kind(self, index: Array) -> Array:
-        """The PDG ids of some particles without their signs; 0 for NONE."""
+        """Return the PDG ids of some particles without their signs; 0 for NONE."""
         return np.where(index == NONE, 0, np.abs(self.pdg[index]))
 
     def first(self, index: Array) -> Array:
-        """For each event, the first of the particles `index` that is in it, or NONE."""
+        """Return for each event the first of the particles `index` that is in it, or NONE."""
         first = np.full(len(self.counts), NONE)
         first[self.event(index)[::-1]] = index[::-1]  # backwards, so that the first one stays
         return first
@@ -79,7 +79,7 @@ class Decays:
     visible: Array
     """The lepton's E, px, py and pz: (4, decays)."""
     invisible: Array
-    """The same of the neutrino, or of a tau's two."""
+    """The neutrino's E, px, py and pz, or the sum over a tau's two neutrinos: (4, decays)."""
 
     def __getitem__(self, index: Array) -> "Decays":
         return Decays(*(values[..., index] for values in vars(self).values()))
@@ -91,7 +91,7 @@ def _mass(parts: Array) -> Array:
 
 
 def _matches(left: Array, right: Array) -> tuple[Array, Array]:
-    """All pairs of places i and j with left[i] == right[j], ordered by i and then by j."""
+    """Return all pairs of places i and j with left[i] == right[j], ordered by i and then by j."""
     order = np.argsort(right, kind="stable")
     ordered = np.append(right[order], np.iinfo(np.int64).max)
     first = np.searchsorted(ordered, left)
@@ -103,10 +103,10 @@ def _matches(left: Array, right: Array) -> tuple[Array, Array]:
 
 
 def _decays(particles: Particles, leptons: Array, neutrinos: Array) -> Decays:
-    """Every lepton with every sibling that is its neutrino."""
+    """Pair every charged lepton with every sibling that is its neutrino."""
 
     def family(index: Array, pdg: Array) -> Array:
-        """One number for an event, a mother and the PDG id of a neutrino."""
+        """Return one number for an event, a mother and the PDG id of a neutrino."""
         mothers_per_event, ids_per_mother = 2**26, 2**6
         mother = particles.event(index) * mothers_per_event + particles.mother[index]
         return mother * ids_per_mother + pdg
@@ -140,7 +140,7 @@ def _is_from_higgs(particles: Particles, leptons: Array) -> Array:
 
 
 def _candidates(particles: Particles, decays: Decays, has_hadrons: bool) -> Decays:
-    """The Ws' decays to an electron or a muon; in an event with no W decay at all, the taus'."""
+    """Return the W decays to an electron or a muon, or the tau decays of an event without any W."""
     has_w_mother = particles.kind(particles.mothers(decays.lepton)) == W
     is_heavy = _mass(decays.visible + decays.invisible) > HEAVIEST_HADRON_DECAY
     from_w = ~decays.from_tau & (has_w_mother | is_heavy | (not has_hadrons))
@@ -152,7 +152,7 @@ def _candidates(particles: Particles, decays: Decays, has_hadrons: bool) -> Deca
 def _choose(
     particles: Particles, decays: Decays, higgs: Array, is_stale: Array
 ) -> tuple[Decays, Decays]:
-    """The positive and the negative decay of each event that has a fitting pair.
+    """Return the positive and the negative decay of each event that has a fitting pair.
 
     `higgs` is each event's Higgs boson or NONE, and `is_stale` says that its mothers are wrong.
     Where a Higgs boson is listed, only its own decays will do. Elsewhere any pair does, and one
@@ -196,7 +196,7 @@ def _fill(truth: Columns, charge: str, decays: Decays) -> None:
 def decay_truth(
     particles: Particles, wanted: Array | None = None, *, has_hadrons: bool = True
 ) -> Columns:
-    """The record's truth fields, but for the missing momentum, of all events or those `wanted`.
+    """Return the record's truth fields, but for the MET, of all events or of those `wanted`.
 
     They are NaN unless two Ws decay straight to an electron or a muon, or there is no W decay at
     all and two taus do. If the event has a Higgs boson, they must be its own.

@@ -31,7 +31,7 @@ JOINED = (
     "list them as separate files"
 )
 GENERATOR_CUTS = ("ptl", "etal", "drll", "misset")
-"""Of MadGraph's run card: the leptons' pT, |eta| and distance, and the missing momentum."""
+"""MadGraph's names for the cuts on the leptons' pT, |eta| and distance, and on the MET."""
 
 FORTRAN_LETTERS = bytes.maketrans(b"dDqQ,", b"EEEE ")
 TOUCHING_NUMBERS = re.compile(rb"(?<=[\d.])(?=[+-]\d*\.)")
@@ -39,7 +39,7 @@ BARE_EXPONENT = re.compile(rb"(?<=[\d.])(?=[+-]\d)")
 
 
 def _numbers(lines: list[bytes], columns: int) -> Array:
-    """The first numbers of each line: (lines, columns).
+    """Return the first numbers of each line: (lines, columns).
 
     Fortran writes an exponent with D, drops the letter if the exponent has three digits (0.1-100),
     and leaves no space before a number that fills its field.
@@ -55,7 +55,7 @@ def _numbers(lines: list[bytes], columns: int) -> Array:
 
 
 class Lhe(Table):
-    """The events as columns. A file that is truncated, or is several joined, is an error."""
+    """A Les Houches file's events as columns. A truncated or a joined file is an error."""
 
     is_sequential = True
 
@@ -63,7 +63,7 @@ class Lhe(Table):
         self.stream, self.names = stream, ["weight", *PARTICLE]
 
     def scan(self) -> Iterator[tuple[int, bytes]]:
-        """The offset and the numbers of each event, and last the offset of the closing tag."""
+        """Yield the offset and the text of each event, and last the offset of the closing tag."""
         held, offset, in_header = b"", 0, True
         while block := self._block(offset + len(held)):
             held += block
@@ -103,12 +103,12 @@ class Lhe(Table):
         return self._block(0, first_event)
 
     def run_card(self) -> dict[str, str]:
-        """MadGraph's settings in lower case, from the header's lines of the form 'value = name'."""
+        """Return MadGraph's settings in lower case, from the header's lines 'value = name'."""
         lines = RUN_CARD_LINE.findall(self.preamble.decode("utf-8", "replace").lower())
         return {name: value for value, name in lines}
 
     def collision_energy(self) -> float:
-        """In GeV, from the beams in the first line of the <init> block."""
+        """Return the collision energy in GeV, from the beams in the <init> block."""
         first_line = INIT.split(self.preamble)[-1].strip().splitlines()[0]
         beam_energies = _numbers([first_line], 4)[0, 2:]
         return 2 * float(np.sqrt(beam_energies.prod()))
@@ -119,7 +119,7 @@ class Lhe(Table):
         return sum(1 for _ in self.scan()) - 1
 
     def batches(self, ranges: Ranges) -> Iterator[Batch]:
-        """One pass over the file serves all of `ranges`."""
+        """Yield a batch for each of the rising `ranges`, in one pass over the file."""
         events, position = self.scan(), 0
         for start, stop in ranges:
             first_lines, particle_lines, counts = [], [], []
@@ -140,7 +140,7 @@ class Lhe(Table):
 
 
 def _convert(batch: Batch) -> ak.Array:
-    """The final electrons and muons stand in the leptons' place, so that they can be counted."""
+    """Return the event record, with the final electrons and muons as its measured leptons."""
     pdg, status, mother = (record.flat(batch[x]).astype(int) for x in ("pdg", "status", "mother"))
     momenta = np.stack([record.flat(batch[part]) for part in ("e", "px", "py", "pz")])
     counts = record.counts(batch["pdg"])
@@ -158,7 +158,7 @@ def _convert(batch: Batch) -> ak.Array:
 
 
 def _generator_cuts(table: Lhe) -> dict[str, float]:
-    """The cuts on leptons that a run card states. MadGraph may not have applied them to decays."""
+    """Return the run card's cuts on leptons. MadGraph may not have applied them to decays."""
     card = table.run_card()
     stated = [
         name for name in GENERATOR_CUTS if re.fullmatch(r"[\d.]+([de].+)?", card.get(name, ""))
@@ -168,7 +168,7 @@ def _generator_cuts(table: Lhe) -> dict[str, float]:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A Les Houches file."""
+    """Recognise a Les Houches file."""
     if not isinstance(table, Lhe):
         return None
 

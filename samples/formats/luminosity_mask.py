@@ -13,11 +13,11 @@ from hwwbell.samples.formats.values import Rows
 __all__ = ["certified"]
 
 BLOCKS_PER_RUN = 2**32
-"""More than any run has, so that run * BLOCKS_PER_RUN + block orders all blocks in one line."""
+"""No run has so many blocks, so run * BLOCKS_PER_RUN + block puts all blocks in one order."""
 
 
 def _ranges(mask: Path) -> Array:
-    """The first and the last block of each range, in order: (ranges, 2)."""
+    """Return the first and the last block of each range, in order: (ranges, 2)."""
     try:
         ranges = [
             [int(run) * BLOCKS_PER_RUN + int(block) for block in (first, last)]

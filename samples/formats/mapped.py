@@ -169,7 +169,7 @@ def mapped_layout(
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """Any table, given a column map. A map for a whole analysis passes over other files."""
+    """Recognise any table by the user's column map. A shared map passes over other files."""
     if (columns := reading.columns) is None:
         return None
     has_leptons = any(collection.first_column in table for collection in columns.leptons)

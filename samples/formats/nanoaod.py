@@ -77,7 +77,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
     polar = [record.flat(batch[f"GenPart_{x}"]) for x in ("pt", "eta", "phi")]
 
     def momenta(index: Array) -> Array:
-        """As if massless: NanoAOD keeps too few digits of a mass for it to help."""
+        """Return massless four-momenta. NanoAOD keeps too few digits of a mass for it to help."""
         pt, eta, phi = (values[index].astype(np.float64) for values in polar)
         eta = eta.clip(-FAR_FORWARD, FAR_FORWARD)  # along the beam it is 20000
         return pt * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)])
@@ -87,7 +87,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
 
 
 def _collision_energy(table: Table) -> dict[str, object]:
-    """From the incoming partons' momenta and their shares of the beams'."""
+    """Return the collision energy, from the incoming partons' momenta and momentum fractions."""
     if not table.rows or "LHEPart_incomingpz" not in table or "Generator_x1" not in table:
         return {}
     first = table.probe
@@ -98,7 +98,7 @@ def _collision_energy(table: Table) -> dict[str, object]:
 
 
 def _stored_sum(table: Table) -> dict[str, object]:
-    """The `Runs` tree describes the file before any skim, and also before any slice of it."""
+    """Return the sum of weights in the `Runs` tree, which is that before any skim or slice."""
     if not isinstance(table, Root) or "Runs" not in table.file:
         return {}
     runs = Root(table.file, "Runs")
@@ -111,7 +111,7 @@ def _stored_sum(table: Table) -> dict[str, object]:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A table with NanoAOD's event numbers."""
+    """Recognise a table by NanoAOD's run, block and event numbers."""
     if not all(name in table for name in ("run", "luminosityBlock", "event")):
         return None
     is_data = "genWeight" not in table

@@ -3,19 +3,16 @@
 import gzip
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import awkward as ak
 import pyarrow as pa
 import uproot
 
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.arrays import Array
-from hwwbell.samples import record
 from hwwbell.samples.formats import (
     atlas_open_data,
     delphes,
@@ -25,11 +22,11 @@ from hwwbell.samples.formats import (
     nanoaod,
     paper_csv,
 )
-from hwwbell.samples.formats.columns import Batch, Parquet, Root, Table, choose_tree
+from hwwbell.samples.formats.columns import Parquet, Root, Table, choose_tree
 from hwwbell.samples.formats.csv_columns import Csv
 from hwwbell.samples.formats.layout import Layout
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.units import check_units, hardest
+from hwwbell.samples.formats.units import checked_units
 from hwwbell.samples.formats.weights import defined_meaning, weight_column
 from hwwbell.samples.locations import open_bytes
 
@@ -51,24 +48,11 @@ HEPMC_START = re.compile(rb"HepMC::((?P<third>Asciiv3)|IO_\w+)-START_EVENT_LISTI
 ROOT_STARTS = (b"root\0", b"root\xff")  # older releases of uproot.update left a negative version
 
 
-def _in_gev(convert: Callable[[Batch], ak.Array], batch: Batch) -> ak.Array:
-    """Return the record of a batch of any format, if each of its momenta is in GeV."""
-
-    def pt_of(name: str, part: Batch) -> Array:
-        return hardest((events if part is batch else convert(replace(part, skim=batch.skim)))[name])
-
-    events = convert(batch)
-    for name in filter(lambda name: name.endswith("_pt"), record.FIELDS):
-        may_be_soft = name in ("true_met_pt", "true_pt")
-        check_units(batch, f"'{name}'", partial(pt_of, name), may_be_soft=may_be_soft)
-    return events
-
-
 def recognise(table: Table, reading: Reading) -> Layout:
     """Return how to read `table`, or fail if it is of no known format."""
     for recognise_format in FORMATS:
         if layout := recognise_format(table, reading):
-            return replace(layout, convert=partial(_in_gev, layout.convert))
+            return replace(layout, convert=partial(checked_units, layout.convert))
     if reading.columns:
         table.column(reading.columns.leptons[0].first_column)  # names what the map lacks
     if any(name.startswith("AnalysisElectrons") for name in table.names):
@@ -83,7 +67,7 @@ def recognise(table: Table, reading: Reading) -> Layout:
 
 
 def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
-    """The given keys of `reading` that apply to a file. Fails if a binding one does not."""
+    """Return the given keys of `reading` that apply to a file. Fail if a binding one does not."""
     usable = list(layout.keys)
     if table.tree_name == reading.tree:
         usable.append("tree")
@@ -107,7 +91,7 @@ def applied_keys(table: Table, layout: Layout, reading: Reading) -> list[str]:
 
 
 def _open_root(path: str, stream: Any) -> Any:
-    """By its name where that is quicker: uproot maps a local file, and batches remote requests."""
+    """Open a ROOT file, by name if possible: uproot then maps it, or batches remote requests."""
     if isinstance(stream, gzip.GzipFile) or "::" in path:
         return uproot.open(stream, array_cache=None)
     handler = None if "://" in path else uproot.MemmapSource

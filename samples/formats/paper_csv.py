@@ -26,7 +26,7 @@ def _columns(name: str, suffix: str = "") -> Momentum:
 
 
 def _mismatch(measured: list[Columns], true: list[Columns]) -> Array:
-    """The sum of the distances in delta R from each measured lepton to its partner in `true`."""
+    """Return the sum of the distances in delta R between measured leptons and `true` partners."""
     distances = [
         np.hypot(seen["eta"] - partner["eta"], delta_phi(seen["phi"], partner["phi"]))
         for seen, partner in zip(measured, true, strict=True)
@@ -71,7 +71,7 @@ def _convert(batch: Batch, reading: Reading) -> ak.Array:
 
 
 def recognise(table: Table, reading: Reading) -> Layout | None:
-    """A table with their lepton columns."""
+    """Recognise a table by the authors' lepton columns."""
     if "p_l_1_x" not in table:
         return None
     charges_known = reading.first_lepton_positive is not None

@@ -49,7 +49,7 @@ class Momentum(Settings):
 
     @property
     def first_column(self) -> str:
-        """`pt` or `px`, whose lists say how many objects each event has."""
+        """The column of `pt` or `px`, whose lists say how many objects each event has."""
         return self.pt or self.px or ""
 
     def owns(self, column: str) -> bool:
@@ -143,13 +143,13 @@ class Branches(Settings):
     """The branches of a Delphes tree, for cards that write several of a kind."""
 
     electrons: str | None = None
-    """`Electron` by default, or else `ElectronTight`, or else the only one that starts so."""
+    """The electrons' branch: by default `Electron`, `ElectronTight` or the only `Electron*`."""
     muons: str | None = None
-    """`Muon` by default, or else `MuonTight`, or else the only one that starts so."""
+    """The muons' branch: by default `Muon`, `MuonTight` or the only `Muon*`."""
     jets: str | None = None
-    """`Jet` by default."""
+    """The jets' branch; `Jet` by default."""
     met: str | None = None
-    """`MissingET` by default."""
+    """The missing momentum's branch; `MissingET` by default."""
 
 
 class Replaces(Settings):
@@ -174,15 +174,15 @@ class Reading(Settings):
     """
 
     columns: ColumnMap | None = None
-    """For a table of no known format."""
+    """The column map of a table of no known format."""
     tree: str | None = None
     """The tree of a ROOT file that has several."""
     branches: Branches | None = None
-    """For a Delphes file."""
+    """The branches to read from a Delphes file."""
     delimiter: str | None = pydantic.Field(None, pattern=r"^[\t -~]$")
-    """Of a CSV file; by default a comma, a semicolon or a tab, as its header has."""
+    """The delimiter of a CSV file; by default the comma, semicolon or tab of its header."""
     electrons: Requirements | None = None
-    """Identification and isolation."""
+    """The windows that an electron's columns must lie in: its identification and isolation."""
     muons: Requirements | None = None
     loose_electrons: Requirements | None = None
     """Electrons that fail `electrons` and pass these are read too, as loose ones; `{}` takes all.
@@ -191,7 +191,7 @@ class Reading(Settings):
     """Muons that fail `muons` and pass these are read too, as loose ones; `{}` takes all."""
     jets: Requirements | None = None
     events: Requirements | None = None
-    """Event quality flags."""
+    """The windows that an event's columns must lie in, such as its quality flags."""
     triggers: tuple[str, ...] | None = None
     """Patterns of columns, of which one must be set; `[]` for no trigger."""
     jet_lepton_distance: Annotated[float, pydantic.Field(ge=0, le=2)] | None = None

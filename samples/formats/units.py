@@ -6,6 +6,8 @@ the next entries, which makes the verdict the same for every size of the batches
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import awkward as ak
 import numpy as np
@@ -16,14 +18,17 @@ from hwwbell.samples import record
 from hwwbell.samples.checks import IMPOSSIBLE_PT
 from hwwbell.samples.formats.columns import Batch
 
-__all__ = ["check_units", "hardest"]
+__all__ = ["check_units", "checked_units", "hardest"]
 
 SOFTEST_PT = 0.5  # GeV: about 2 in 1,000 events have less missing momentum
 ROUNDING = 1e-4  # GeV: a missing momentum of zero comes out as less than this
 TOO_HARD, TOO_SOFT = 3, 5
-"""The events in a row that it takes. At 2 in 1,000, five are one chance in 3e13."""
+"""The successive events that show a wrong unit. At 2 in 1,000, five are one chance in 3e13."""
 REACH = 200
-"""The entries that such a row of events must lie within. Events without the object do not count."""
+"""Those successive events must lie within so many entries.
+
+Events without the object are skipped.
+"""
 
 
 def hardest(pt: ak.Array) -> Array:
@@ -57,10 +62,8 @@ def check_units(
     pt, softest = pt_of(batch), 0 if may_be_soft else SOFTEST_PT
     last = pt[pt > ROUNDING][-1:]
     if ((last > IMPOSSIBLE_PT) | (last < softest)).any() and batch.stop < batch.table.rows:
-        (following,) = batch.table.batches(
-            [(batch.stop, min(batch.stop + REACH, batch.table.rows))]
-        )
-        pt = np.concatenate([pt, pt_of(following)])
+        following = [(batch.stop, min(batch.stop + REACH, batch.table.rows))]
+        pt = np.concatenate([pt, pt_of(next(batch.table.batches(following)))])
     too_hard = TOO_HARD if batch.start else np.clip(len(pt), 1, TOO_HARD)  # a file may be shorter
     for is_odd, length, question in (
         (pt > IMPOSSIBLE_PT, too_hard, "is it in MeV?"),
@@ -71,3 +74,16 @@ def check_units(
                 f"{label} is {pt[first]:.3g} GeV in entry {batch.start + first}, and alike in the "
                 f"next events: {question}"
             )
+
+
+def checked_units(convert: Callable[[Batch], ak.Array], batch: Batch) -> ak.Array:
+    """Return the record that `convert` makes of a batch, if each of its momenta is in GeV."""
+
+    def pt_of(name: str, part: Batch) -> Array:
+        return hardest((events if part is batch else convert(replace(part, skim=batch.skim)))[name])
+
+    events = convert(batch)
+    for name in filter(lambda name: name.endswith("_pt"), record.FIELDS):
+        may_be_soft = name in ("true_met_pt", "true_pt")
+        check_units(batch, f"'{name}'", partial(pt_of, name), may_be_soft=may_be_soft)
+    return events

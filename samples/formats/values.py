@@ -23,7 +23,7 @@ COMPONENT = Rule(lambda part: ~is_placeholder(part), "that is a placeholder")
 
 
 def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]:
-    """pT, eta and phi."""
+    """Return pT, eta and phi of a momentum in Cartesian components."""
     pt = np.hypot(px, py)
     eta = np.arcsinh(pz / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
     return pt, eta, np.arctan2(py, px)
@@ -42,12 +42,12 @@ class Rows:
 
     @classmethod
     def of_events(cls, batch: Batch) -> "Rows":
-        """One row for each event."""
+        """Return one row for each event of a batch."""
         return cls(batch, None, np.ones(len(batch), int), slice(None))
 
     @classmethod
     def of_objects(cls, batch: Batch, columns: Momentum, wanted: Array | None = None) -> "Rows":
-        """A row for each object in the `wanted` events, but for those that only pad the table."""
+        """Return a row for each object in the `wanted` events, without the table's padding."""
         rows = cls.at(batch, columns.first_column)
         if wanted is not None and not wanted.all():
             rows = rows.where(np.repeat(wanted, rows.counts))
@@ -55,16 +55,16 @@ class Rows:
 
     @classmethod
     def at(cls, batch: Batch, reference: str, places: Array | slice = slice(None)) -> "Rows":
-        """The objects at these `places` among all that the column `reference` has in the batch."""
+        """Return the objects at these `places` among all that the column `reference` has."""
         return cls(batch, reference, _counts(batch, reference), places)
 
     @property
     def places(self) -> Array:
-        """Where each row is among all objects of the batch."""
+        """The index of each row among all objects of the batch."""
         return np.arange(self.counts.sum())[self.chosen]
 
     def where(self, keep: Array) -> "Rows":
-        """The rows in the mask `keep`."""
+        """Return the rows in the mask `keep`."""
         if keep.all():
             return self
         index = np.flatnonzero(keep)
@@ -79,7 +79,7 @@ class Rows:
         return np.repeat(np.arange(len(self.batch)), self.counts)[self.chosen]
 
     def raw(self, name: str) -> Array:
-        """A column, or a ratio 'a/b' of two, with no check of its values."""
+        """Return a column, or a ratio 'a/b' of two, with no check of its values."""
         if "/" in name and name not in self.batch.table:
             top, bottom = name.split("/", 1)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -93,16 +93,19 @@ class Rows:
         return values[self.chosen]
 
     def check(self, name: str, values: Array, rule: Rule) -> Array:
-        """`values` of column `name`, if they follow `rule`."""
+        """Return the `values` of the column `name`, or fail if one breaks the `rule`."""
         rule.check(f"column '{name}'", values, lambda: self.batch.start + self.event)
         return values
 
     def values(self, name: str, rule: Rule = FINITE) -> Array:
-        """A column that follows `rule`."""
+        """Return a column's values, or fail if one breaks the `rule`."""
         return self.check(name, self.raw(name), rule)
 
     def meets(self, requirements: Requirements | None) -> Array:
-        """The mask of the rows that lie in all windows. An empty value counts where it decides."""
+        """Return the mask of the rows that lie in all windows.
+
+        A NaN that would decide is an error.
+        """
         columns = {name: self.raw(name) for name in requirements or {}}
         passed = np.ones(len(self), bool)
         for name, (low, high) in (requirements or {}).items():
@@ -113,7 +116,7 @@ class Rows:
         return passed
 
     def is_padding(self, columns: Momentum) -> Array:
-        """The mask of the rows that stand for no object.
+        """Return the mask of the rows that stand for no object.
 
         Tables with a fixed number of objects fill the spare ones with zeros, with nothing (NaN),
         or with a placeholder such as -1 or -999. A gap in one part of a real momentum is a fault.
@@ -132,7 +135,10 @@ class Rows:
         return (pt == 0) | is_empty | is_repeated | ((pt < 0) & np.all(is_filler, axis=0))
 
     def momenta(self, columns: Momentum, scale: float, *, may_be_soft: bool = False) -> Columns:
-        """Each row's `event`, `pt`, `eta` and `phi`. `scale` turns the file's units into GeV."""
+        """Return each row's `event`, `pt`, `eta` and `phi`.
+
+        `scale` turns the file's units into GeV.
+        """
 
         def in_gev(name: str, rule: Rule) -> Array:
             return self.check(name, scale * self.raw(name).astype(np.float64), rule)
@@ -152,7 +158,7 @@ class Rows:
         return {"event": self.event} | {name: x.astype(np.float32) for name, x in momenta.items()}
 
     def whole_numbers(self, name: str) -> Array:
-        """A column of event, run or block numbers in int64, if it holds each one exactly."""
+        """Return a column of event, run or block numbers in int64, if it holds each one exactly."""
         exact = self.batch.read_whole_numbers
         values = record.flat(exact(self.batch.table.column(name))) if exact else self.raw(name)
         if values.dtype.kind == "f":
@@ -166,7 +172,7 @@ class Rows:
 
 
 def _counts(batch: Batch, name: str) -> Array:
-    """The number of values in each event of a column."""
+    """Return the number of values in each event of a column."""
     column = batch[name]
     return np.ones(len(batch), int) if column.ndim == 1 else record.counts(column)
 
@@ -179,13 +185,13 @@ def _hardest(batch: Batch, columns: Momentum) -> Array:
 
 
 def split_index(table: Table, name: str) -> tuple[str, int | None]:
-    """The column that `name` means, and the place in its lists if `name` is `column[i]`."""
+    """Split `column[i]` into the column and the index, which is None for a plain name."""
     match = None if name in table else INDEXED.fullmatch(name)
     return (match["column"], int(match["index"])) if match else (name, None)
 
 
 def event_values(batch: Batch, name: str) -> Array:
-    """Each event's number in a column, or at `column[i]`, which is NaN if its list is too short."""
+    """Return each event's number in a column or at `column[i]`; NaN if its list is too short."""
     column, index = split_index(batch.table, name)
     is_jagged = batch[column].ndim > 1
     if is_jagged and index is None:

@@ -32,7 +32,7 @@ NOMINAL = -1
 
 
 def weight_column(table: Table, name: str) -> tuple[str, int | None]:
-    """The column of a weight `name`, and its place in that column's lists if it is `column[i]`."""
+    """Return the column of the weight `name`, and its index there if it is `column[i]`."""
     column, index = split_index(table, name)
     if f"{column}.Weight" in table:  # a Delphes branch
         column = f"{column}.Weight"

@@ -346,3 +346,11 @@ def test_csv_with_other_separators_and_lines_above_its_header(tmp_path, delimite
     (tmp_path / "a.csv").write_text(above + table.to_csv(sep=delimiter, index=False))
     clean = read(csv_file(tmp_path / "clean.csv"), columns=COLUMN_MAP)
     assert same(read(tmp_path / "a.csv", columns=COLUMN_MAP, triggers=["FIRED"]), clean)
+
+
+def test_csv_with_spaces_after_its_commas_and_empty_cells(tmp_path):
+    table = small.flat_table()
+    table.loc[::2, ["j_pt", "j_eta", "j_phi", "j_tag"]] = np.nan
+    (tmp_path / "a.csv").write_text(table.to_csv(index=False).replace(",", ", "))
+    events = read(tmp_path / "a.csv", columns=COLUMN_MAP)
+    assert events.jet_pt.tolist() == [[], [35.5]] * (EVENTS // 2)
