@@ -19,7 +19,7 @@ __all__ = ["mapped_layout", "recognise"]
 HARD_PT = 15.0  # GeV: an object that the analysis counts
 TRIGGER_PT = 30.0  # GeV: an identified lepton above this fires a trigger more often than not
 FEW, MANY = 20, 1000
-"""It is no accident if FEW hard objects all fail on an unfilled column, or MANY fail otherwise."""
+"""A default is wrong if FEW hard objects all fail on an unfilled column, or MANY fail at all."""
 NO_DEFAULTS = Reading()
 PARTS = ("pt", "px", "py", "pz", "eta", "phi")
 FLAVOURS = {"electrons": 11, "muons": 13}

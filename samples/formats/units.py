@@ -1,8 +1,8 @@
 """Refuse momenta that are not in GeV, wherever in a file they are.
 
 One value proves nothing: a wrong track may have any pT, and the missing momentum may be tiny. So
-it takes several events in a row. A row of them that reaches the end of a batch is followed into
-the next entries, which makes the verdict the same for every size of the batches.
+it takes several successive events. A stretch of them that reaches the end of a batch is followed
+into the next entries, which makes the verdict the same for every size of the batches.
 """
 
 from collections.abc import Callable
@@ -25,10 +25,7 @@ ROUNDING = 1e-4  # GeV: a missing momentum of zero comes out as less than this
 TOO_HARD, TOO_SOFT = 3, 5
 """The successive events that show a wrong unit. At 2 in 1,000, five are one chance in 3e13."""
 REACH = 200
-"""Those successive events must lie within so many entries.
-
-Events without the object are skipped.
-"""
+"""The most entries that the successive events may span. Events without the object are skipped."""
 
 
 def hardest(pt: ak.Array) -> Array:
@@ -41,7 +38,7 @@ def hardest(pt: ak.Array) -> Array:
     return largest
 
 
-def _first_row(pt: Array, is_odd: Array, length: int) -> int | None:
+def _first_stretch(pt: Array, is_odd: Array, length: int) -> int | None:
     """Return the first of `length` successive events with a momentum that are all odd, if any."""
     if np.count_nonzero(is_odd) < length:
         return None
@@ -69,7 +66,7 @@ def check_units(
         (pt > IMPOSSIBLE_PT, too_hard, "is it in MeV?"),
         ((pt > ROUNDING) & (pt < softest), TOO_SOFT, "is it in TeV, or in GeV but read as MeV?"),
     ):
-        if (first := _first_row(pt, is_odd, length)) is not None:
+        if (first := _first_stretch(pt, is_odd, length)) is not None:
             raise HwwbellError(
                 f"{label} is {pt[first]:.3g} GeV in entry {batch.start + first}, and alike in the "
                 f"next events: {question}"
