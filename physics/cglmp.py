@@ -6,6 +6,8 @@ arXiv:2605.19754 prints 4 sqrt(2/3) as the second factor, which would put the si
 above the quantum maximum of 2.915.
 """
 
+import functools
+
 import numpy as np
 
 from hwwbell.physics.arrays import Array
@@ -27,6 +29,7 @@ def event_i3(plus: Array, minus: Array) -> Array:
     return 8 / 3**0.5 * u + 25 * (2 * u**2 - (1 - plus[..., 2] ** 2) * (1 - minus[..., 2] ** 2))
 
 
+@functools.cache
 def bell_operator(plane: str = "xy") -> Array:
     """Return the 9 x 9 operator whose expectation value is I3, for measurements in `plane`."""
     weights = np.zeros((9, 9))

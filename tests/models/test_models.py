@@ -318,14 +318,15 @@ def test_bundled_bdt_keeps_the_signals_shape(higgs):
 
 def test_working_point_respects_the_ks_limit():
     random = np.random.default_rng(0)
-    is_signal = np.arange(20_000) < 10_000
-    scores = np.where(is_signal, random.beta(3, 1, 20_000), random.random(20_000))[:, None]
+    is_signal = np.arange(400_000) < 200_000
+    scores = np.where(is_signal, random.beta(3, 1, 400_000), random.random(400_000))[:, None]
     # S / sqrt(B) = (1 - c^3) / sqrt(1 - c) peaks at c = 0.56; with I3 = score, KS = c^3.
     free, limited = (
-        boosted_trees.working_point(scores, np.ones(20_000), is_signal, scores[:, 0], x)[0]
+        boosted_trees.working_point(scores, np.ones(400_000), is_signal, scores[:, 0], x)[0]
         for x in (1, 0.05)
     )
-    # Within 0.06 of its peak it falls by 0.7%, which is its statistical error there.
+    # At 0.06 from its peak it is 0.7% lower, which is over 6 errors of that change. The KS
+    # distance of the next cut, 0.375, is 5.5 errors above the limit.
     assert free == pytest.approx(0.56, abs=0.06) and limited == pytest.approx(0.35)
 
 
@@ -353,8 +354,10 @@ def test_bins_keep_their_floor_and_most_of_the_information():
     index = bins(scores)
     totals = np.bincount(index, weight)
     assert 20 < len(bins) <= 30 and (totals**2 / np.bincount(index, weight**2)).min() >= 150
-    for column in scores.T:
-        assert np.sum(np.bincount(index, weight * column) ** 2 / totals) > 0.88 * weight.sum()
+    for column in scores.T:  # the share that is kept is 0.93, and scatters by under 0.01
+        assert np.sum(np.bincount(index, weight * column) ** 2 / totals) > 0.88 * (
+            weight @ column**2
+        )
 
 
 def test_the_last_splits_halve_the_bins_that_are_too_large():
@@ -424,7 +427,7 @@ def test_the_sampler_imports_on_a_bare_node():
 
 
 @pytest.mark.slow
-def test_train_command_makes_models_that_a_run_can_use(command, small, analyse, tmp_path):
+def test_training_makes_models_that_a_run_can_use(client, small, analyse, tmp_path):
     brief = {"rounds": 2, "steps_per_round": 150}
     network = {"width": 32, "depth": 2, "optimiser": brief}
     training = {
@@ -437,14 +440,18 @@ def test_train_command_makes_models_that_a_run_can_use(command, small, analyse, 
     (tmp_path / "mine.yaml").write_text(
         json.dumps({"extends": "paper", "samples": samples, "training": training})
     )
-    command("train", tmp_path / "mine.yaml", "-o", tmp_path / "models")
+    hwwbell.train(tmp_path / "mine.yaml", tmp_path / "models", cluster=client)
     assert (tmp_path / "models" / "cddpm_losses.csv").read_text().count("\n") == 1 + 2 * (2 + 1 + 1)
     tests = [
         {"observable": x, "against": "longitudinal", "regions": ["signal_bdt"]}
         for x in ("score", "i3")
     ]
     config = hwwbell.load_config(
-        tmp_path / "mine.yaml", models=str(tmp_path / "models"), tests=tests
+        tmp_path / "mine.yaml",
+        models=str(tmp_path / "models"),
+        tests=tests,
+        validation_toys=0,
+        plots={"features": []},
     )
     score, i3 = (
         test["statistics_only_z"] for test in analyse(config, tmp_path / "out").results["tests"]

@@ -63,7 +63,8 @@ def test_standard_model_reference_values():
 
 
 def test_per_event_distribution():
-    decay = isotropic(400_000, 1)
+    """The limits of the mean, the spread and the tail's share are at least 4.5 of their errors."""
+    decay = isotropic(1_000_000, 1)
     weight = template_weight(spin_components(decay, "isotropic"), "entangled")
     i3 = event_i3(decay.plus, decay.minus)
     assert np.average(i3, weights=weight) == pytest.approx(2.247, abs=0.07)
@@ -124,7 +125,7 @@ def test_events_without_truth_are_the_same_in_every_hypothesis():
 @pytest.mark.slow
 def test_errors_match_the_scatter_of_repeated_samples():
     found = []
-    for seed in range(120):
+    for seed in range(300):
         decay = isotropic(4000, seed)
         weight = template_weight(spin_components(decay, "isotropic"), "entangled")
         found.append(
@@ -137,10 +138,11 @@ def test_errors_match_the_scatter_of_repeated_samples():
         if name == "negativity":
             # Noise biases it, so it has an interval that must cover, and no standard deviation.
             binomial_error = np.sqrt(0.68 * 0.32 / len(values))
-            assert np.mean(abs(values - truth) <= errors) > 0.68 - 3 * binomial_error
+            assert np.mean(abs(values - truth) <= errors) > 0.68 - 4.5 * binomial_error
         else:
+            # The spread of 300 values has an error of 4.1%.
             assert values.std() == pytest.approx(errors.mean(), rel=0.2), name
-            assert abs(values.mean() - truth) < 3.5 * values.std() / len(values) ** 0.5, name
+            assert abs(values.mean() - truth) < 4.5 * values.std() / len(values) ** 0.5, name
 
 
 def boosted(momenta, velocity):

@@ -55,11 +55,11 @@ def lacking(momenta, decay, keep=slice(None), weight=None, **stated):
     return find_cuts(momenta[keep], decay[keep], weight[keep], stated)
 
 
-@pytest.mark.parametrize("events", [1000, 100_000])
+@pytest.mark.parametrize("events", [1000, pytest.param(100_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", STATES)
 def test_intervals_cover(name, events):
     """Estimates are means of many events, so they are drawn from their normal distribution."""
-    rho, samples = STATES[name], 40
+    rho, samples = STATES[name], 80
     _, decay = decays(rho, 8000, seed=1)
     found = estimate_state([(decay, np.ones(len(decay.mass)))])
     covariance = found.covariance * found.events / events
@@ -71,10 +71,11 @@ def test_intervals_cover(name, events):
         value, error = np.array([result[measure] for result in results]).T
         distance = np.abs(value - measures(rho)[measure]) - 1e-9
         for sigmas, coverage in ((1, 0.683), (2, 0.954)):
-            # The count that true coverage falls below once in 1000, as there are 64 such checks.
-            assert np.sum(distance <= sigmas * error) >= stats.binom.ppf(1e-3, samples, coverage)
+            # True coverage falls below this count less than once in 100,000 trials.
+            assert np.sum(distance <= sigmas * error) >= stats.binom.ppf(1e-5, samples, coverage)
         if name == "standard model" and events > 1000:  # and is no wider than it need be
-            assert error.mean() < 1.5 * value.std()
+            spread = value.std() / np.sqrt(stats.chi2.ppf(1e-5, samples - 1) / samples)
+            assert error.mean() < 1.1 * spread
 
 
 @pytest.mark.parametrize("name", STATES)
