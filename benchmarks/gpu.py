@@ -132,9 +132,9 @@ def training(small):
     optimiser, tags = Optimiser(rounds=2, steps_per_round=steps), np.eye(4)
     job = DistillingJob("toy", teacher, examples, optimiser, 0, student, ENCODINGS["v3"], tags)
     trained, seconds = timed(job.run)
-    # The devices draw other random numbers, which moves the loss by about 1%.
+    # The devices draw other random numbers, which moves the loss by about 0.1%.
     loss = np.array(trained.losses[-1][1:])
-    yield "training, with the student", Measured(job.rounds * steps, "steps", seconds, loss, 0.06)
+    yield "training, with the student", Measured(job.rounds * steps, "steps", seconds, loss, 0.02)
 
 
 def whole_run(small):
