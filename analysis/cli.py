@@ -8,13 +8,16 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import hwwbell
 from hwwbell.analysis.printing import print_fields, print_table
 from hwwbell.errors import HwwbellError
+
+if TYPE_CHECKING:
+    from hwwbell.samples.formats.settings import Reading
 
 __all__ = ["app", "main"]
 
@@ -30,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Config = Annotated[
+ConfigName = Annotated[
     str,
     typer.Argument(help="A YAML file, or default, open_data, clean, paper or paper_yields."),
 ]
@@ -44,7 +47,7 @@ Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a q
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
-def _reading(path: Path | None) -> Any:
+def _reading(path: Path | None) -> "Reading | None":
     if path is None:
         return None
     from hwwbell.analysis.commands.reading_file import load_reading
@@ -58,9 +61,10 @@ def init(
     files: Annotated[
         list[str] | None, typer.Argument(help="A file, or a pattern in quotes, for each dataset.")
     ] = None,
+    reading: ReadingFile = None,
 ) -> None:
     """Write a short configuration and fit model for your own samples."""
-    print(*hwwbell.init(folder, files or ()), sep="\n")
+    print(*hwwbell.init(folder, files or (), reading=_reading(reading)), sep="\n")
 
 
 @app.command()
@@ -70,7 +74,7 @@ def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> 
 
 
 @app.command()
-def check(config: Config = "default", as_json: AsJson = False) -> None:
+def check(config: ConfigName = "default", as_json: AsJson = False) -> None:
     """List the samples, normalisations, regions and nuisance parameters, without a run."""
     from hwwbell.analysis.commands.check import print_check
 
@@ -80,7 +84,7 @@ def check(config: Config = "default", as_json: AsJson = False) -> None:
 @app.command()
 def run(
     output: Folder,
-    config: Config = "default",
+    config: ConfigName = "default",
     workers: Workers = None,
     cluster: Cluster = None,
     chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
@@ -165,7 +169,9 @@ def toys(
 @app.command()
 def study(
     name: Annotated[str | None, typer.Argument(help="A study; all runs those of the fit.")] = None,
-    config: Config = "default",
+    config: Annotated[
+        str | None, typer.Argument(help="As for run. Studies paper and open_data take their own.")
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder.")] = None,
     test: Annotated[str | None, typer.Option(help="The headline by default.")] = None,
     count: Annotated[int | None, typer.Option("--toys", help="In studies with toys.")] = None,
@@ -176,7 +182,7 @@ def study(
 ) -> None:
     """Run a study, and add its tables and figures to the report."""
     from hwwbell.analysis.report.wording import study_table
-    from hwwbell.analysis.studies.catalogue import STUDIES
+    from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 
     if list_them:
         for key, entry in STUDIES.items():
@@ -184,6 +190,7 @@ def study(
         return
     if name is None or output is None:
         raise HwwbellError("give a study and -o FOLDER; --list shows the studies")
+    config = config or STUDIES[study_names(name)[0]].config
     found = hwwbell.study(
         name, config, output, test=test, toys=count, size=size, cluster=cluster, workers=workers
     )
@@ -231,7 +238,7 @@ def simulate(
 @app.command()
 def train(
     output: Folder,
-    config: Config = "default",
+    config: ConfigName = "default",
     only: Annotated[list[str] | None, typer.Option(help="cddpm, regression, score or bdt.")] = None,
     workers: Workers = None,
     cluster: Cluster = None,

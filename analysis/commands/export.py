@@ -1,88 +1,48 @@
 """Export a workspace for RooFit, or a run for HEPData or for a paper's tables."""
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from hwwbell.analysis.commands.histfactory import TOP, histfactory_files
-from hwwbell.analysis.commands.roofit_limits import require_roofit_to_agree
+from hwwbell.analysis.commands.roofit_limits import adapt_to_roofit
 from hwwbell.analysis.commands.workspace_file import opened
 from hwwbell.analysis.results import Results, read_results
 from hwwbell.analysis.stats.model import Workspace
-from hwwbell.analysis.storage.manifest import Manifest
-from hwwbell.analysis.storage.ownership import refuse_strangers, stranger
+from hwwbell.analysis.storage.manifest import Manifest, checksums, read_manifest
+from hwwbell.analysis.storage.output_folder import write_files
+from hwwbell.analysis.storage.ownership import refuse_strangers, replace_files, stranger
 from hwwbell.errors import HwwbellError
-from hwwbell.files import checksum, write_bytes
 
 __all__ = ["export"]
 
-MANIFEST = ".hwwbell-export.json"
-"""The files of the export, with their checksums. A run in the same folder has its own list."""
-TABLES_MANIFEST = ".hwwbell-tables.json"
+ROOFIT_MANIFEST, TABLES_MANIFEST = ".hwwbell-export.json", ".hwwbell-tables.json"
+"""Each kind of export has its own list of its files, so that none removes those of another."""
 
 
-@dataclass(frozen=True)
-class Export:
-    """The files of one export."""
-
-    contents: dict[str, bytes]
-    """By their paths in the folder."""
-    top: str = ""
-    """The file that names the others, if there is one."""
-    manifest: str = MANIFEST
-    """Each kind of export has its own, so that none removes the files of another."""
-
-
-def _earlier_export(manifest: Path) -> Manifest:
-    try:
-        return Manifest.model_validate_json(manifest.read_bytes())
-    except (OSError, ValueError) as error:
-        if manifest.exists() and not manifest.name.startswith("."):  # a name that users may have
-            raise stranger(manifest) from error
-        return Manifest(files={})
-
-
-def _replace_export(folder: Path, export: Export) -> None:
-    """Put the files in the place of an earlier export, and of nothing else.
+def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -> Path:
+    """Write files beside their `manifest` in place of an earlier export, and return the `top` one.
 
     They are written aside and then moved, so a full disk leaves the earlier export whole. The top
     file goes first and comes back last, so an interrupted export cannot be taken for a whole one.
     """
-    contents, manifest = export.contents, folder / export.manifest
-    earlier = _earlier_export(manifest)
-    refuse_strangers(folder, earlier, contents)
-    outdated = [name for name in earlier.files if earlier.vouches_for(folder, name)]
-    new = {name: [checksum(content)] for name, content in contents.items()}
-    either = {name: earlier.files.get(name, []) + new.get(name, []) for name in earlier.files | new}
-    in_order = sorted(contents, key=lambda name: name == export.top)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        for name, content in contents.items():
-            write_bytes(Path(scratch, name), content)
-        write_bytes(manifest, Manifest(files=either).model_dump_json().encode())
-        for name in sorted(outdated, key=lambda name: name != export.top):
-            (folder / name).unlink()
-        for name in in_order:
-            (folder / name).parent.mkdir(exist_ok=True)
-            Path(scratch, name).replace(folder / name)
-    write_bytes(manifest, Manifest(files=new).model_dump_json().encode())
+    folder, old = manifest.parent, read_manifest(manifest)
+    if old is None and manifest.exists() and not manifest.name.startswith("."):
+        raise stranger(manifest)  # a name that users may have
+    old = old or Manifest(files={})
+    refuse_strangers(folder, old, contents)
+    removed = sorted((x for x in old.files if old.vouches_for(folder, x)), key=lambda x: x != top)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            write_files(stage := Path(scratch), contents)
+            files = checksums(stage, (stage / x for x in sorted(contents, key=lambda x: x == top)))
+            replace_files(stage, manifest, old, Manifest(files=files), removed)
+    except OSError as error:
+        raise HwwbellError(f"{folder}: cannot be written ({error.strerror})") from error
+    return folder / top
 
 
-def _for_roofit(workspace: Workspace | Path | str, folder: Path, measurement: str | None) -> Export:
-    if isinstance(workspace, Results) or (
-        isinstance(workspace, Path | str) and Path(workspace, "results.json").exists()
-    ):
-        raise HwwbellError(
-            "a run is exported with --hepdata or --tables; for RooFit, name one of its "
-            "fits/TEST/workspace.json"
-        )
-    with opened(workspace, measurement) as loaded:
-        require_roofit_to_agree(loaded.specification, loaded.model)
-        return Export(histfactory_files(loaded.specification, loaded.model, folder), TOP)
-
-
-def _of_run(run: Workspace | Path | str, hepdata: bool) -> Export:
+def _export_run(run: Workspace | Path | str, folder: Path, hepdata: bool) -> Path:
     if isinstance(run, Path | str) and not Path(run).is_file():
         run = read_results(run)
     if not isinstance(run, Results):
@@ -92,10 +52,10 @@ def _of_run(run: Workspace | Path | str, hepdata: bool) -> Export:
     if hepdata:
         from hwwbell.analysis.commands.hepdata import CHECKSUMS, SUBMISSION, hepdata_files
 
-        return Export(hepdata_files(run), SUBMISSION, CHECKSUMS)
+        return _replace_export(folder / CHECKSUMS, hepdata_files(run), SUBMISSION)
     from hwwbell.analysis.commands.table_files import table_files
 
-    return Export(table_files(run.record), manifest=TABLES_MANIFEST)
+    return _replace_export(folder / TABLES_MANIFEST, table_files(run.record))
 
 
 def export(
@@ -108,9 +68,9 @@ def export(
 ) -> Path:
     """Write a pyhf workspace for ROOT's `hist2workspace`, or a run for HEPData or as tables.
 
-    A workspace that RooFit would read as another likelihood is refused, with the cause. In its
-    names, anything but letters and digits becomes an underscore. Of a blind run, no data of a
-    signal region are written.
+    A `lumi` that only some samples have is rewritten as a `normsys`. Any other workspace that
+    RooFit would read as another likelihood is refused, with the cause. In names, anything but
+    letters and digits becomes an underscore. Of a blind run, no signal region's data are written.
 
     Args:
         workspace: A pyhf workspace, or the path of its JSON file. With `hepdata` or `tables`, the
@@ -138,11 +98,15 @@ def export(
         raise HwwbellError("--measurement is for a workspace, not for --hepdata or --tables")
     folder = Path(folder).resolve()
     if hepdata or tables:
-        files = _of_run(workspace, hepdata)
-    else:
-        files = _for_roofit(workspace, folder, measurement)
-    try:
-        _replace_export(folder, files)
-    except OSError as error:
-        raise HwwbellError(f"{folder}: cannot be written ({error.strerror})") from error
-    return folder / files.top
+        return _export_run(workspace, folder, hepdata)
+    if isinstance(workspace, Results) or (
+        isinstance(workspace, Path | str) and Path(workspace, "results.json").exists()
+    ):
+        raise HwwbellError(
+            "a run is exported with --hepdata or --tables; for RooFit, name one of its "
+            "fits/TEST/workspace.json"
+        )
+    with opened(workspace, measurement) as specification:
+        model = adapt_to_roofit(specification)
+        contents = histfactory_files(specification, model, folder)
+    return _replace_export(folder / ROOFIT_MANIFEST, contents, TOP)

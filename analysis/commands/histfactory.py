@@ -17,8 +17,7 @@ import uproot
 from numpy.typing import ArrayLike
 
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.parameters import parameter_sets
-from hwwbell.analysis.stats.specification import ChannelSpec, Modifier, SampleSpec, Specification
+from hwwbell.analysis.stats.specification import ChannelSpec, Specification, Use
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
@@ -30,11 +29,11 @@ SCHEMA = "HistFactorySchema.dtd"
 RESERVED = {"data", "Lumi", "nominalLumi", "weightVar", "channelCat", "simPdf", "obsData"}
 """Names that `hist2workspace` gives to objects of its own."""
 WIDEST = 1e6
-"""What stands for an infinite bound, which the format cannot hold."""
+"""The number that stands for an infinite bound, which the format cannot hold."""
 
 
 def _plain(name: str) -> str:
-    """A name that RooFit's parser of expressions accepts, and that is safe in a file's name."""
+    """Return a name that RooFit's parser accepts, and that is safe in a file's name."""
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
     return plain if plain.isidentifier() and plain not in RESERVED else f"_{plain}"
 
@@ -53,15 +52,13 @@ def _document(root: Element, schema: str) -> bytes:
 
 
 class _Writer:
-    """Builds the XML of a workspace, and collects the histograms that the XML refers to."""
+    """A builder of a workspace's XML, which collects the histograms that the XML refers to."""
 
     def __init__(self, specification: Specification, model: Model, folder: Path) -> None:
         self.specification, self.model, self.folder = specification, model, folder
-        self.sets = parameter_sets(specification)
         self.histograms: dict[str, Array] = {}
         self.roofit_names: dict[int, str] = {}
-        """What RooFit calls the parameter at each position of the model."""
-        self.lumi: int | None = None
+        """RooFit's name for the parameter at each position of the model."""
 
     def histogram(self, values: ArrayLike, *labels: str) -> str:
         """Store a histogram, and return its name. The number keeps any two names apart."""
@@ -69,36 +66,30 @@ class _Writer:
         self.histograms[name] = np.asarray(values, float)
         return name
 
-    def positions(self, channel: ChannelSpec, modifier: Modifier, prefix: str) -> Array:
-        """Where a per-bin modifier's parameters are in the model. Their names are noted too."""
-        positions = self.sets[modifier.name].first[channel.name] + np.arange(channel.bins)
+    def bin_errors(self, use: Use, prefix: str) -> Array:
+        """Name the parameters of a per-bin modifier, and return their relative errors.
+
+        RooFit fixes a parameter whose error is 0.
+        """
+        positions = self.model.position(use) + np.arange(use.channel.bins)
         for number, position in enumerate(positions.tolist()):
             self.roofit_names[position] = f"{prefix}_bin_{number}"
-        return positions
-
-    def widths(self, positions: Array) -> Array:
-        """The relative errors of per-bin parameters; RooFit fixes those that have none."""
         return np.where(self.model.fixed[positions], 0, self.model.width[positions])
 
-    def stat_errors(self, channel: ChannelSpec, modifier: Modifier) -> Array:
-        """The one relative error for all samples with a `staterror` that gives it its width."""
-        positions = self.positions(channel, modifier, f"gamma_stat_{_plain(channel.name)}")
-        covered = np.array(
-            [x.data for x in channel.samples if any(m.type == "staterror" for m in x.modifiers)]
-        )
-        error = self.widths(positions) * covered.sum(axis=0)
+    def stat_errors(self, use: Use) -> Array:
+        """Return the relative error which, on each sample of a `staterror`, gives it its width."""
+        samples = use.channel.samples
+        covered = [x.data for x in samples if any(m.type == "staterror" for m in x.modifiers)]
+        error = self.bin_errors(use, f"gamma_stat_{_plain(use.channel.name)}") * np.sum(covered, 0)
         quadrature = np.linalg.norm(covered, axis=0)
         return np.divide(error, quadrature, out=np.zeros_like(error), where=quadrature > 0)
 
-    def add_modifier(
-        self, parent: Element, channel: ChannelSpec, sample: SampleSpec, modifier: Modifier
-    ) -> None:
+    def add_modifier(self, parent: Element, use: Use) -> None:
         """Add a modifier to its sample's element."""
-        name, model = _plain(modifier.name), self.model
-        position = self.sets[modifier.name].first[channel.name]
-        labels = channel.name, sample.name, name
+        modifier, name, model = use.modifier, _plain(use.modifier.name), self.model
+        position, labels = model.position(use), (use.channel.name, use.sample.name, name)
+        self.roofit_names[position] = name if modifier.type == "normfactor" else f"alpha_{name}"
         if modifier.type == "normfactor":
-            self.roofit_names[position] = name
             value = model.initial[position]
             low, high = min(model.lower[position], value), max(model.upper[position], value)
             low, high = np.nan_to_num([low, high], neginf=-WIDEST, posinf=WIDEST)
@@ -108,30 +99,27 @@ class _Writer:
                 parent, "NormFactor", Name=name, Val=str(value), Low=str(low), High=str(high)
             )
         elif modifier.type == "lumi":
-            self.roofit_names[position], self.lumi = "Lumi", position
+            self.roofit_names[position] = "Lumi"
             parent.set("NormalizeByTheory", "True")
         elif modifier.type == "normsys":
-            self.roofit_names[position] = f"alpha_{name}"
-            sides = modifier.data
-            SubElement(parent, "OverallSys", Name=name, High=str(sides.hi), Low=str(sides.lo))
+            up, down = map(str, modifier.data)
+            SubElement(parent, "OverallSys", Name=name, High=up, Low=down)
         elif modifier.type == "histosys":
-            self.roofit_names[position] = f"alpha_{name}"
             element = SubElement(parent, "HistoSys", Name=name)
-            element.set("HistoNameHigh", self.histogram(modifier.data.hi_data, *labels, "high"))
-            element.set("HistoNameLow", self.histogram(modifier.data.lo_data, *labels, "low"))
+            for side, template in zip(("High", "Low"), modifier.data, strict=True):
+                element.set(f"HistoName{side}", self.histogram(template, *labels, side.lower()))
         elif modifier.type == "staterror":
-            errors = self.histogram(self.stat_errors(channel, modifier), *labels)
+            errors = self.histogram(self.stat_errors(use), *labels)
             SubElement(parent, "StatError", Activate="True", HistoName=errors)
         elif modifier.type == "shapesys":
-            widths = self.widths(self.positions(channel, modifier, f"gamma_{name}"))
-            errors = self.histogram(widths, *labels)
+            errors = self.histogram(self.bin_errors(use, f"gamma_{name}"), *labels)
             SubElement(parent, "ShapeSys", Name=name, HistoName=errors, ConstraintType="Poisson")
         else:
-            self.positions(channel, modifier, f"gamma_{name}")
+            self.bin_errors(use, f"gamma_{name}")
             SubElement(parent, "ShapeFactor", Name=name)
 
-    def channel(self, channel: ChannelSpec) -> Element:
-        """The element of a channel's file."""
+    def channel(self, channel: ChannelSpec, number: int) -> Element:
+        """Return the root element of the file of the channel with this `number`."""
         _require_distinct(sample.name for sample in channel.samples)
         root = Element(
             "Channel", Name=_plain(channel.name), InputFile=str(self.folder / HISTOGRAMS)
@@ -140,30 +128,29 @@ class _Writer:
         SubElement(root, "Data", HistoName=counts)
         # RooFit drops MC statistical errors under 5% unless it is told not to.
         SubElement(root, "StatErrorConfig", RelErrorThreshold="0", ConstraintType="Gaussian")
-        for sample in channel.samples:
-            element = SubElement(
-                root, "Sample", Name=_plain(sample.name), NormalizeByTheory="False"
-            )
+        for row, sample in enumerate(channel.samples):
+            element = SubElement(root, "Sample", Name=_plain(sample.name))
+            element.set("NormalizeByTheory", "False")
             element.set("HistoName", self.histogram(sample.data, channel.name, sample.name))
-            for modifier in sample.distinct_modifiers():
-                self.add_modifier(element, channel, sample, modifier)
+            for modifier in sample.modifiers:
+                self.add_modifier(element, Use(modifier, sample, channel, row, number))
         return root
 
     def measurement(self) -> Element:
-        """The measurement's element. The channels must have been built."""
+        """Return the measurement's element. The channels must have been built."""
         model, owners = self.model, dict[str, int]()
         for position, name in self.roofit_names.items():
             if owners.setdefault(name, position) != position:
                 both = f"'{model.names[owners[name]]}' and '{model.names[position]}'"
                 raise HwwbellError(f"RooFit would call both {both} '{name}'; rename one")
-        error = 0 if self.lumi is None else model.width[self.lumi]
+        error = model.width[owners["Lumi"]] if "Lumi" in owners else 0
         name = _plain(self.specification.measurement.name)
         root = Element("Measurement", Name=name, Lumi="1", LumiRelErr=str(error))
         SubElement(root, "POI").text = self.roofit_names[model.poi]
-        if self.lumi is None:
+        if "Lumi" not in owners:
             SubElement(root, "ParamSetting", Const="True").text = "Lumi"
         # A per-bin parameter with no error is at 1 already, and pyhf could not read its setting.
-        has_no_error = model.layout.is_local & (model.initial == 1)
+        has_no_error = np.isin(model.types, ["staterror", "shapesys"]) & (model.initial == 1)
         for position in np.flatnonzero(model.fixed & ~has_no_error).tolist():
             setting = SubElement(root, "ParamSetting", Const="True")
             setting.set("Val", str(model.initial[position]))
@@ -171,7 +158,7 @@ class _Writer:
         return root
 
     def root_file(self) -> bytes:
-        """The histograms collected so far, as a ROOT file."""
+        """Return the histograms collected so far, as a ROOT file."""
         content = io.BytesIO()
         with uproot.recreate(content) as file:
             file.update({name: (x, np.arange(len(x) + 1)) for name, x in self.histograms.items()})
@@ -179,15 +166,15 @@ class _Writer:
 
 
 def histfactory_files(specification: Specification, model: Model, folder: Path) -> dict[str, bytes]:
-    """The content of each file, by its path in `folder`, which the files name each other by."""
+    """Return the content of each file by its path in `folder`, where the files seek each other."""
     writer = _Writer(specification, model, folder)
-    _require_distinct(writer.sets)
+    _require_distinct(name for name, _ in model.first)
     _require_distinct(channel.name for channel in specification.channels)
     contents = {SCHEMA: (files("pyhf") / "schemas" / SCHEMA).read_bytes()}
     top = Element("Combination", OutputFilePrefix=str(folder / "config" / "model"))
-    for channel in specification.channels:
+    for number, channel in enumerate(specification.channels):
         name = f"config/model_{_plain(channel.name)}.xml"
-        contents[name] = _document(writer.channel(channel), f"../{SCHEMA}")
+        contents[name] = _document(writer.channel(channel, number), f"../{SCHEMA}")
         SubElement(top, "Input").text = str(folder / name)
     top.append(writer.measurement())
     return contents | {HISTOGRAMS: writer.root_file(), TOP: _document(top, SCHEMA)}

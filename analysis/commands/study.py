@@ -5,15 +5,14 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
-from hwwbell.analysis.config import CHUNK_SIZE, Config, as_config, load_config
-from hwwbell.analysis.plan import make_plan
+from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.study import StoredTable, Table, as_rows
 from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
-from hwwbell.analysis.storage.output_folder import is_current, output_folder, staged, write_files
-from hwwbell.analysis.storage.ownership import own_files, refuse_strangers
+from hwwbell.analysis.storage.output_folder import output_folder, own_files, staged, write_files
+from hwwbell.analysis.storage.ownership import refuse_strangers
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
@@ -47,19 +46,6 @@ def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
         )
 
 
-def _for_the_paper(config: Config, output: Path) -> Config:
-    """`paper` in place of `default`, unless `output` holds another run.
-
-    The study of the paper takes nothing from the default analysis, so nobody should wait for that.
-    """
-    paper = load_config("paper")
-    if config != load_config("default"):
-        return config
-    is_new = not (output / "results.json").exists()
-    is_its_own = is_new or is_current(output, make_plan(paper, output, CHUNK_SIZE).key)
-    return paper if is_its_own else config
-
-
 def study(
     name: str,
     config: Config | Path | str,
@@ -73,14 +59,14 @@ def study(
 ) -> StudyTables:
     """Run a study. Its tables go to `studies/` and `results.json`, and its figures to the report.
 
-    The analysis runs first, unless `output` is up to date. In a new folder, the study `paper` runs
-    the analysis `paper` in place of `default`.
+    The analysis runs first, unless `output` is up to date. It is an error to give `test`, `toys`
+    or `size` to a study that does not use it. With `all`, each goes to the studies that do.
 
     Args:
         name: A study from `hwwbell study --list`, its letter, or `all` for those of the fit.
         config: A `Config`, a YAML file, or the name of a shipped one, such as `default`.
         output: The run's folder.
-        test: The test to study; the headline by default.
+        test: The test, in a study of one test; the headline by default.
         toys: The number of toys, in a study that uses any.
         size: quick, default or paper: how large a study of the events is.
         cluster: A Dask client, a scheduler's address, or a YAML file that describes a batch queue.
@@ -95,9 +81,17 @@ def study(
         ['luminosity', 'projected_z', 'expected_z', 'square_root_z']
     """
     config, names = as_config(config), study_names(name)
-    if names == ["paper"] and test is None:
-        config = _for_the_paper(config, Path(output))
-    tests, key = {entry.key: entry for entry in config.tests}, test or config.tests[0].key
+    given = {"test": test is not None, "toys": toys is not None, "size": size != "default"}
+    for option, is_given in given.items():
+        users = [key for key, entry in STUDIES.items() if option in entry.options]
+        if is_given and set(users).isdisjoint(names):
+            raise HwwbellError(
+                f"study '{name}' does not use --{option}, which is for {', '.join(users)}"
+            )
+    tests, key = (
+        {entry.key: entry for entry in config.tests},
+        config.tests[0].key if test is None else test,
+    )
     if key not in tests:
         raise HwwbellError(f"no test '{key}' in the configuration; {suggestion(key, tests)}")
     if size not in SIZES:

@@ -2,38 +2,35 @@
 
 import math
 import time
-from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from scipy.special import ndtr, ndtri
 
 from hwwbell.analysis.commands.workspace_file import observed_discovery, opened
-from hwwbell.analysis.stats.model import Data, Model, Workspace
+from hwwbell.analysis.stats.model import Data, Model, Workspace, read_model
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
 from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:
-    from distributed import Client
-
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["ToyResult", "run_toys", "toys"]
+__all__ = ["ToyResult", "toys"]
 
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4
 BLOCKS_AT_ONCE = 4
-"""Fitted together, so that the last steps of the slowest few toys cost little."""
+"""The blocks that are fitted together, so that the slowest few toys' last steps cost little."""
 WITHOUT_CLUSTER = 10_000
-"""So many toys are done before a cluster would have started."""
+"""The number of toys that one process finishes before a cluster would have started."""
 TIE = 1e-5
 """A toy with the observed counts has the observed q0, up to the fitter's tolerance."""
 
 
-@dataclass(frozen=True)
-class ToyResult:
-    """What `toys` reports; its docstring explains the fields."""
+class ToyResult(TypedDict):
+    """The result of `toys`, whose docstring explains the keys."""
 
     toys: int
     failed: int
@@ -48,80 +45,40 @@ class ToyResult:
     q0: float
     asymptotic_p_value: float
 
-    @classmethod
-    def of(cls, tally: Tally, q0: float, seconds: float) -> "ToyResult":
-        """The result of the toys that were compared with an observed `q0`."""
-        low, high = tally.interval()
-        return cls(
-            toys=tally.toys,
-            failed=tally.failed,
-            seconds=seconds,
-            p_value=tally.p_value,
-            p_value_error=max(high - tally.p_value, tally.p_value - low),
-            p_value_low=low,
-            p_value_high=high,
-            z=_significance(tally.p_value),
-            z_low=_significance(high),
-            z_high=_significance(low),
-            q0=q0,
-            asymptotic_p_value=float(ndtr(-math.sqrt(q0))) if q0 else 1.0,
-        )
-
 
 def _significance(p_value: float) -> float | None:
-    """The one-sided Z of a p-value; None where it is infinite."""
+    """Return the one-sided Z of a p-value, or None where it is infinite."""
     return float(-ndtri(p_value)) if 0 < p_value < 1 else None
 
 
-@dataclass(frozen=True)
-class _Experiment:
-    """Toys of the best null fit, to be compared with the observed q0."""
-
-    model: Model
-    null: Ensemble
-    observed_q0: float
-    toys: int
-    seed: int
-
-    @classmethod
-    def of(cls, model: Model, toys: int, seed: int) -> "_Experiment":
-        observed = observed_discovery(model)
-        null = Ensemble.of(model, observed.null.parameters[0])
-        return cls(model, null, float(observed.q0[0]), toys, seed)
-
-    def draw(self, block: int) -> Data:
-        """The toys of one block. The last block may be short."""
-        return self.null.draw(self.model, BLOCK, (self.seed, block))[: self.toys - block * BLOCK]
-
-    def tally(self, blocks: range) -> Tally:
-        """Draw and fit the toys of some blocks."""
-        total = Tally()
-        for first in range(0, len(blocks), BLOCKS_AT_ONCE):
-            data = Data.joined([self.draw(x) for x in blocks[first : first + BLOCKS_AT_ONCE]])
-            q0 = toy_q0(self.model, data, self.null.parameters)
-            total += Tally.of(q0, self.observed_q0 - TIE)
-        return total
-
-    def run(self, client: "Client | None") -> ToyResult:
-        """Do all the blocks, here or on the workers."""
-        blocks = range(math.ceil(self.toys / BLOCK))
-        if client is not None:
-            client.run(_Experiment.tally, self, range(0))  # imports are not part of the timing
-        start = time.perf_counter()
-        if client is None:
-            total = self.tally(blocks)
-        else:
-            tasks = TASKS_PER_WORKER * max(len(client.nthreads()), 1)
-            shares = [blocks[first::tasks] for first in range(tasks)]
-            total = sum(client.gather(client.map(self.tally, shares, pure=False)), Tally())
-        return ToyResult.of(total, self.observed_q0, time.perf_counter() - start)
+def _result(tally: Tally, q0: float, seconds: float) -> ToyResult:
+    low, high = tally.interval()
+    return ToyResult(
+        toys=tally.toys,
+        failed=tally.failed,
+        seconds=seconds,
+        p_value=tally.p_value,
+        p_value_error=max(high - tally.p_value, tally.p_value - low),
+        p_value_low=low,
+        p_value_high=high,
+        z=_significance(tally.p_value),
+        z_low=_significance(high),
+        z_high=_significance(low),
+        q0=q0,
+        asymptotic_p_value=float(ndtr(-math.sqrt(q0))) if q0 else 1.0,
+    )
 
 
-def run_toys(
-    model: Model, toys: int, *, seed: int = 0, client: "Client | None" = None
-) -> ToyResult:
-    """The p-value of a model's observations among `toys` toys from their best null fit."""
-    return _Experiment.of(model, toys, seed).run(client)
+def _tally(model: Model, null: Ensemble, q0: float, count: int, seed: int, blocks: range) -> Tally:
+    """Draw and fit some `blocks` of the `count` toys, and count those that reach `q0`."""
+    total = Tally()
+    for first in range(0, len(blocks), BLOCKS_AT_ONCE):
+        drawn = [
+            null.draw(model, BLOCK, (seed, block))[: count - block * BLOCK]
+            for block in blocks[first : first + BLOCKS_AT_ONCE]
+        ]
+        total += Tally.of(toy_q0(model, Data.joined(drawn), null.parameters), q0 - TIE)
+    return total
 
 
 def toys(
@@ -132,8 +89,8 @@ def toys(
     measurement: str | None = None,
     cluster: "Cluster" = None,
     workers: int | None = None,
-) -> dict[str, Any]:
-    """The p-value of a pyhf workspace's observations, from pseudo-experiments of the null.
+) -> ToyResult:
+    """Return the p-value of a pyhf workspace's observations, from pseudo-experiments of the null.
 
     The null has the parameter of interest at 0, and the test statistic is the profile likelihood
     ratio q0 of Cowan, Cranmer, Gross and Vitells (arXiv:1007.1727). Each toy draws the counts and
@@ -142,10 +99,10 @@ def toys(
     Args:
         workspace: A pyhf workspace, or the path of its JSON file.
         count: The number of toys.
-        seed: Of the random numbers. The result depends on it, and not on the workers.
+        seed: The seed of the random numbers. The result does not depend on the workers.
         measurement: The name of the measurement, if the workspace has several.
         cluster: Where the toys run, as for `run`.
-        workers: How many workers do them.
+        workers: The number of workers.
 
     Returns:
         A dictionary. `p_value` is the share of the `toys` that reached the observed `q0`, counting
@@ -175,11 +132,18 @@ def toys(
     """
     count, seed = checked("count", count, 1, MAX_TOYS), checked("seed", seed, 0)
     workers = check_placement(cluster, workers)
-    with opened(workspace, measurement) as loaded:
-        experiment = _Experiment.of(loaded.model, count, seed)
+    with opened(workspace, measurement) as specification:
+        model = read_model(specification)
+        observed = observed_discovery(model)
+    q0, null = float(observed.q0[0]), Ensemble.of(model, observed.null.parameters[0])
+    tally, blocks = partial(_tally, model, null, q0, count, seed), range(math.ceil(count / BLOCK))
     if cluster is None and (workers == 1 or (workers is None and count <= WITHOUT_CLUSTER)):
-        return asdict(experiment.run(None))
+        start = time.perf_counter()
+        return _result(tally(blocks), q0, time.perf_counter() - start)
     from hwwbell.processors.scheduling.cluster import connect
 
     with connect(cluster, workers) as client:
-        return asdict(experiment.run(client))
+        client.run(tally, range(0))  # imports are not part of the timing
+        start, tasks = time.perf_counter(), TASKS_PER_WORKER * max(len(client.nthreads()), 1)
+        futures = client.map(tally, [blocks[first::tasks] for first in range(tasks)], pure=False)
+        return _result(sum(client.gather(futures), Tally()), q0, time.perf_counter() - start)

@@ -4,31 +4,22 @@ import difflib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from hwwbell.analysis.stats.model import Model, Workspace, read_model
-from hwwbell.analysis.stats.significance import RESOLUTION, Discovery, discovery
-from hwwbell.analysis.stats.specification import Specification, parse
+from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import Discovery, discovery
+from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Loaded", "observed_discovery", "opened"]
+__all__ = ["observed_discovery", "opened"]
 
 STARTS = 16
-"""How many starting points the fits to the observations are tried from."""
+"""The number of starting points that the fits to the observations are tried from."""
 LIKE_A_TYPO = 0.8
 """The similarity, by `difflib`, above which one name is taken for a misspelling of another."""
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """A checked workspace, with one measurement chosen, and its likelihood."""
-
-    specification: Specification
-    model: Model
 
 
 def _read_json(path: Path) -> Workspace:
@@ -54,8 +45,7 @@ def _check_setting_names(specification: Specification) -> None:
 
     Other settings of absent parameters change nothing. Pruned and converted workspaces have them.
     """
-    samples = [sample for channel in specification.channels for sample in channel.samples]
-    used = {modifier.name for sample in samples for modifier in sample.modifiers}
+    used = {use.modifier.name for use in specification.uses()}
     named = {setting.name for setting in specification.measurement.config.parameters}
     unset = {name.lower(): name for name in sorted(used - named)}
     for name in sorted(named - used):
@@ -67,23 +57,21 @@ def _check_setting_names(specification: Specification) -> None:
 
 
 @contextmanager
-def opened(workspace: Workspace | Path | str, measurement: str | None = None) -> Iterator[Loaded]:
+def opened(workspace: Workspace | Path | str, measurement: str | None) -> Iterator[Specification]:
     """Read a workspace or its file. An `HwwbellError` inside the block is given the file's name."""
     name = "the workspace" if isinstance(workspace, dict) else workspace
     try:
         content = workspace if isinstance(workspace, dict) else _read_json(Path(workspace))
-        specification = parse(content)
-        if measurement is not None:
-            specification = specification.chosen(measurement)
+        specification = parse(content, measurement)
         _check_observations(specification)
         _check_setting_names(specification)
-        yield Loaded(specification, read_model(specification))
+        yield specification
     except HwwbellError as error:
         raise HwwbellError(f"{name}: {error}") from error
 
 
 def _starting_points(model: Model) -> Array:
-    """The initial parameters, and seeded points around them: (starts, parameters)."""
+    """Return the initial parameters and seeded points around them, as (starts, parameters)."""
     draws = np.random.default_rng(0).normal(size=(STARTS, len(model.names)))
     draws[0] = 0
     spread = np.where(model.constrained, model.width, np.abs(model.initial) / 2)
@@ -92,7 +80,7 @@ def _starting_points(model: Model) -> Array:
 
 
 def observed_discovery(model: Model) -> Discovery:
-    """The test of the observations, as a batch of one.
+    """Test the observations against the null, as a batch of one.
 
     An arbitrary workspace can have several minima, so each fit is the best of many starts.
     """
@@ -101,8 +89,4 @@ def observed_discovery(model: Model) -> Discovery:
     tried = discovery(model, model.observed()[np.zeros(STARTS, int)], _starting_points(model))
     if not np.isfinite(tried.null.deviance).any():
         model.check_yields(tried.null.parameters[0], model.observed_counts)
-    null = tried.null.best().checked()
-    free = tried.free.best().checked()
-    is_excess = free.parameters[:, model.poi] > 0
-    gain = null.deviance - free.deviance
-    return Discovery(null, free, np.where(is_excess & (gain > RESOLUTION), gain, 0))
+    return Discovery(tried.null.best().checked(), tried.free.best().checked(), model.poi)

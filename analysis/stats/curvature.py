@@ -20,25 +20,17 @@ from hwwbell.physics.arrays import Array
 __all__ = ["covariance"]
 
 EXACT_FIT = 1e-9
-"""Counts within this share of their yields are Asimov data."""
+"""Counts that are within this share of their yields are taken for Asimov data."""
 ON_THE_EDGE = 1e-4
 """An empty bin's yield is at zero if it is within so many of its own errors of it."""
 
 
-def _bending(model: Model, parameters: Array, pull: Array) -> Array:
-    """The sum over bins of `pull` times the yield's second derivatives, by each two parameters."""
-    bending = np.zeros((len(parameters), len(parameters)))
-    for channel, span in zip(model.layout.channels, model.layout.spans, strict=True):
-        channel.add_bending(bending, parameters, pull[span])
-    return bending
-
-
 def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bool) -> Array:
-    """The covariance of the floating parameters, for a batch of one dataset."""
+    """Return the covariance of the floating parameters, for a batch of one dataset."""
     floating = np.ix_(~model.fixed, ~model.fixed)
-    (expected,), jacobian = model.layout.linearise(parameters[None], data.exposure)
+    (expected,), jacobian = model.predictor.linearise(parameters[None], data.exposure)
     (slopes,), (counts,) = jacobian.dense(), data.counts
-    prior = np.diag(model.constraints(parameters[None], data).curvature[0])
+    prior = np.diag(model.constraints(parameters[None], data)[2][0])
     expected = np.where(expected > 0, expected, 1)
 
     def regular(hessian: Array) -> Array:
@@ -48,7 +40,7 @@ def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bo
     at_zero = (counts == 0) & (expected < ON_THE_EDGE * np.abs(slopes[:, ~model.fixed]).sum(axis=1))
     if observed and np.abs(pull).max() > EXACT_FIT and not at_zero.any():
         hessian = (slopes.T * counts / expected**2) @ slopes + prior
-        hessian += _bending(model, parameters, pull * data.exposure)
+        hessian += model.predictor.bending(parameters, pull * data.exposure)
         with suppress(LinAlgError):  # raised unless the likelihood rises in every direction
             factor = cho_factor(regular(hessian))
             return cho_solve(factor, np.eye(np.sum(~model.fixed)))
@@ -56,17 +48,14 @@ def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bo
 
 
 def covariance(model: Model, data: Data, parameters: Array, *, observed: bool = True) -> Array:
-    """The covariance of each fit's `parameters`, as (fits, parameters, parameters).
+    """Return the covariance of each fit's `parameters`, as (fits, parameters, parameters).
 
     It is the inverse of the Hessian of -ln L, as MINUIT's HESSE gives it. It ignores bounds, and is
     zero for fixed parameters. A fit that ends on a bound or at a yield of zero need not be in a
     bowl of the likelihood. If it is not, or without `observed`, the Fisher information is used.
     """
-    size = len(model.names)
-    full = np.zeros((len(data), size, size))
+    full = np.zeros((len(data), len(model.names), len(model.names)))
+    floating = np.ix_(~model.fixed, ~model.fixed)
     for position, best in enumerate(parameters):
-        one = data[position : position + 1]
-        full[position][np.ix_(~model.fixed, ~model.fixed)] = _covariance_of_one(
-            model, one, best, observed
-        )
+        full[position][floating] = _covariance_of_one(model, data[[position]], best, observed)
     return full

@@ -33,7 +33,7 @@ class BestFit:
 
     @cached_property
     def fits(self) -> Fits:
-        """The fit itself."""
+        """The converged fit, as a batch of one."""
         return fit(self.model, self.data).checked()
 
     @property
@@ -43,12 +43,12 @@ class BestFit:
 
     @cached_property
     def covariance(self) -> Array:
-        """Of all parameters; zero for the fixed ones."""
+        """The covariance matrix of all parameters, which is zero for the fixed ones."""
         return covariance(self.model, self.data, self.fits.parameters)[0]
 
     @property
     def errors(self) -> Array:
-        """Of each parameter."""
+        """The standard error of each parameter."""
         return np.sqrt(np.diag(self.covariance))
 
     @property
@@ -57,7 +57,7 @@ class BestFit:
         return np.flatnonzero(~self.model.fixed)
 
     def pulls(self) -> list[Pull]:
-        """Each floating parameter's best fit and error, and its best fit under the null."""
+        """Return each floating parameter's best fit and error, and its best fit under the null."""
         model, errors = self.model, self.errors
         under_null = null_fit(model, self.data).checked().parameters[0]
         return [
@@ -74,7 +74,7 @@ class BestFit:
         ]
 
     def _alpha_shifts(self, held: Array, shifts: Array) -> Array:
-        """How far alpha moves when, in each fit, one parameter is `held` at a shift from its best.
+        """Return how far alpha moves when, in each fit, one parameter is `held` off its best value.
 
         A shift stops at the parameter's bound. The result is NaN where a fit fails.
         """
@@ -85,17 +85,17 @@ class BestFit:
         return np.where(moved.converged, change, np.nan)
 
     def _z_gains(self, held: Array) -> Array:
-        """What the Asimov Z gains when each row of parameters is `held` at its nominal value."""
+        """Return the gain in the Asimov Z when each row of parameters is `held` at nominal."""
         model = self.model
         null = null_fit(model, model.asimov()).checked()
-        known = held | (np.arange(len(model.names)) == model.poi)
+        known = held | model.is_poi
         starts = np.where(held, model.initial, null.parameters)
         fits = fit(model, model.asimov(exposure=np.ones(len(held))), starts, known)
         gains = np.sqrt(fits.deviance.clip(0)) - np.sqrt(null.deviance.clip(0))
         return np.where(fits.converged, gains, np.nan)
 
     def ranking(self) -> list[Impact]:
-        """The impact of each nuisance parameter on alpha, the largest first.
+        """Return the impact of each nuisance parameter on alpha, the largest first.
 
         An entry whose fit fails is marked, and the others stand.
         """
@@ -120,39 +120,39 @@ class BestFit:
         return sorted(impacts, key=lambda impact: (not impact.failed, -impact.size))
 
     def _explained_variance(self, group: Array) -> float:
-        """What alpha's variance loses if the parameters in the mask `group` are known."""
+        """Return what alpha's variance loses if the parameters in the mask `group` are known."""
         members = np.flatnonzero(group & ~self.model.fixed)
         with_alpha = self.covariance[members, self.model.poi]
         among = self.covariance[np.ix_(members, members)]
         return float(with_alpha @ np.linalg.solve(among, with_alpha))
 
     def impacts_by_group(self, groups: Mapping[str, Array]) -> list[GroupImpact]:
-        """What each mask of parameters adds to alpha's error; then the data's share and the total.
+        """Return each group's part of alpha's error, then the data's part and the whole error.
 
         Groups are correlated, so their impacts need not add up in quadrature.
         """
         total = self.covariance[self.model.poi, self.model.poi]
-        others = np.arange(len(self.model.names)) != self.model.poi
         variances = {
             name: self._explained_variance(group)
             for name, group in groups.items()
             if (group & ~self.model.fixed).any()
         }
-        variances |= {"data statistics": total - self._explained_variance(others), "total": total}
+        from_data = total - self._explained_variance(~self.model.is_poi)
+        variances |= {"data statistics": from_data, "total": total}
         return [
             GroupImpact(group=name, impact=np.sqrt(max(variance, 0)))
             for name, variance in variances.items()
         ]
 
     def correlations(self) -> Correlations:
-        """Of the floating parameters, to four decimals."""
+        """Return the correlation matrix of the floating parameters, to four decimals."""
         errors = self.errors[self.floating]
         matrix = self.covariance[np.ix_(self.floating, self.floating)] / np.outer(errors, errors)
         names = [self.model.names[i] for i in self.floating]
         return Correlations(names=names, matrix=matrix.round(4).tolist())
 
     def scan(self) -> Profile:
-        """The profile likelihood of alpha."""
+        """Return the profile likelihood of alpha."""
         model, poi = self.model, self.model.poi
         best, reach = self.parameters[poi], SCAN_REACH * self.errors[poi]
         ends = np.clip(

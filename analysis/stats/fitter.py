@@ -24,7 +24,7 @@ __all__ = ["Fits", "covariance", "fit"]
 TOLERANCE = 1e-7
 """A fit has converged when a step would lower -2 ln L by less than this."""
 STALLED_TOLERANCE = 1e-4
-"""The same for a fit in which no step, however short, goes downhill any more."""
+"""The looser tolerance of a fit in which no step, however short, goes downhill any more."""
 ROUNDING = 1e-14
 """The relative precision of a sum over bins. No smaller gain can be told from noise."""
 MAX_STEPS = 100
@@ -42,21 +42,21 @@ class Fits:
     """The results of a batch of fits."""
 
     parameters: Array
-    """(fits, parameters)"""
+    """The best parameters, with the shape (fits, parameters)."""
     deviance: Array
-    """-2 ln L over the saturated model's; infinite where no parameters allow the data: (fits,)."""
+    """Each fit's -2 ln L over the saturated model's; infinite if no parameters allow the data."""
     converged: Array
-    """(fits,)"""
+    """The mask of the fits that converged."""
 
     def __getitem__(self, fits: Array | slice) -> "Fits":
         return Fits(self.parameters[fits], self.deviance[fits], self.converged[fits])
 
     def best(self) -> "Fits":
-        """Of fits to one dataset, the lowest that converged, as a batch of one."""
+        """Return the lowest converged fit among several to one dataset, as a batch of one."""
         return self[np.argmin(np.where(self.converged, self.deviance, np.inf), keepdims=True)]
 
     def checked(self) -> Self:
-        """These results, unless one of them cannot be trusted."""
+        """Return the fits unchanged, or fail if one of them did not converge."""
         if not self.converged.all():
             raise HwwbellError("a fit did not converge, so no result is reported")
         return self
@@ -123,7 +123,7 @@ def _interior_point(problem: Problem, start: Array) -> Fits:
 
 
 def _quasi_newton(problem: Problem, start: Array) -> Array:
-    """Where SLSQP ends for a batch of one fit, with no yield allowed to be negative.
+    """Return the point where SLSQP ends for a batch of one fit, with no negative yield allowed.
 
     It is slow, but copes with a model that fits so badly that the curvature of the yields matters.
     """
@@ -135,7 +135,7 @@ def _quasi_newton(problem: Problem, start: Array) -> Array:
         return deviance[0] / scale, 2 * quadratic.gradient[0] / scale
 
     def slopes(point: Array) -> Array:
-        return problem.model.layout.linearise(point[None], problem.data.exposure)[1].dense()[0]
+        return problem.model.slopes(point) * problem.data.exposure
 
     positive = {"type": "ineq", "fun": lambda x: problem.expected(x[None])[0], "jac": slopes}
     found = minimize(
@@ -151,7 +151,7 @@ def _quasi_newton(problem: Problem, start: Array) -> Array:
 
 
 def _minimise(problem: Problem, start: Array) -> Fits:
-    """Fisher scoring, and then ever slower methods for the fits that are still in doubt."""
+    """Fit by Fisher scoring, and then by ever slower methods where a fit is still in doubt."""
     found = _descend(problem, start, TOLERANCE)
     settled = found.converged & ~problem.near_zero_yield(found.parameters)
 

@@ -18,7 +18,7 @@ IMPOSSIBLE = 1e9
 
 
 def _profile(model: Model, data: Data) -> Callable[[float], float]:
-    """The least deviance of `data` as a function of alpha."""
+    """Return the least deviance of `data` as a function of alpha."""
 
     def deviance(alpha: float) -> float:
         found = null_fit(model, data, value=alpha)
@@ -29,12 +29,12 @@ def _profile(model: Model, data: Data) -> Callable[[float], float]:
 
 
 def _root(function: Callable[[float], float], inside: float, outside: float) -> float | None:
-    """Where a function that is negative at `inside` crosses zero; None if not before `outside`."""
+    """Return the zero of a function that is negative `inside`, or None if not before `outside`."""
     return float(brentq(function, inside, outside, xtol=5e-4)) if function(outside) > 0 else None
 
 
 def alpha_interval(model: Model, data: Data, z: float = 1.0) -> tuple[float | None, float | None]:
-    """The profile-likelihood interval at `z` standard deviations. An end beyond a bound is None."""
+    """Return the profile-likelihood interval at `z` sigma. An end beyond a bound is None."""
     best, profile = fit(model, data).checked(), _profile(model, data)
 
     def excess(alpha: float) -> float:
@@ -45,7 +45,7 @@ def alpha_interval(model: Model, data: Data, z: float = 1.0) -> tuple[float | No
 
 
 def binomial_interval(passed: int, trials: int) -> tuple[float, float]:
-    """Clopper and Pearson's 68% interval of a probability, such as a p-value from toys."""
+    """Return Clopper and Pearson's 68% interval of a probability, such as a toys' p-value."""
     tail, others = ndtr(-1), trials - passed
     low = betaincinv(passed, others + 1, tail) if passed else 0.0
     high = betaincinv(passed + 1, others, 1 - tail) if others else 1.0
@@ -53,7 +53,7 @@ def binomial_interval(passed: int, trials: int) -> tuple[float, float]:
 
 
 def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> list[float | None]:
-    """The asymptotic upper limit on 1 - alpha at each of `BANDS`; None where 1 is not excluded.
+    """Return the expected upper limit on 1 - alpha at each of `BANDS`; None if 1 is allowed.
 
     At band N, CLs equals `size` where the Asimov deviance is (Phi^-1(1 - size Phi(N)) + N)^2, with
     Phi the normal distribution (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727).
@@ -68,7 +68,7 @@ def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> 
 
 
 def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None:
-    """The same on data, with the statistic q-tilde of Cowan, Cranmer, Gross and Vitells."""
+    """Return the CLs upper limit on 1 - alpha from `data`, by q-tilde of arXiv:1007.1727."""
     best, entangled = fit(model, data).checked(), null_fit(model, data, value=1.0).checked()
     fitted = 1 - best.parameters[0, model.poi]
     least = (best if fitted > 0 else entangled).deviance[0]
@@ -77,7 +77,7 @@ def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None
     observed, expected = _profile(model, data), _profile(model, asimov)
 
     def shortfall(fraction: float) -> float:
-        """ln(size / CLs), where CLs = Phi(-z) / Phi(sqrt(q_Asimov) - z)."""
+        """Return ln(size / CLs), where CLs = Phi(-z) / Phi(sqrt(q_Asimov) - z)."""
         q = max(observed(1 - fraction) - least, 0) if fraction > fitted else 0
         root = np.sqrt(max(expected(1 - fraction), 1e-12))
         z = np.sqrt(q) if q <= root**2 else (q + root**2) / (2 * root)

@@ -4,35 +4,29 @@ The rules are pyhf's. Modifiers of one name share their parameters, except that 
 a parameter for each bin of each channel that it is in.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hwwbell.analysis.stats.specification import (
-    ChannelSpec,
-    Modifier,
-    SampleSpec,
-    Setting,
-    Specification,
-)
+from hwwbell.analysis.stats.specification import Setting, Specification, Use
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["KINDS", "Kind", "Parameter", "ParameterSet", "parameter_sets"]
+__all__ = ["KINDS", "Parameters", "read_parameters"]
 
 
-@dataclass(frozen=True)
-class Kind:
-    """What pyhf assumes of the parameters of a type of modifier, unless they are set."""
+class Kind(NamedTuple):
+    """pyhf's defaults for the parameters of one type of modifier."""
 
     nominal: float
     lower: float
     upper: float
     width: float
-    """Of the constraint; infinite for none, and NaN if the workspace has to give it."""
+    """The width of the constraint: infinite for none, and NaN if the workspace has to give it."""
     per_bin: bool = False
     settings: tuple[str, ...] = ()
-    """What a measurement may set, besides `inits`, `bounds` and `fixed`."""
+    """The keys that a measurement may set, besides `inits`, `bounds` and `fixed`."""
 
 
 KINDS = {
@@ -47,51 +41,45 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """One number of the likelihood. The fields are those of `Model`."""
+class Parameters:
+    """The parameters of a likelihood. Each array has one entry per parameter."""
 
-    name: str
-    type: str
-    initial: float
-    lower: float
-    upper: float
-    fixed: bool
-    centre: float
-    width: float
-
-
-@dataclass(frozen=True)
-class ParameterSet:
-    """The parameters behind the modifiers of one name."""
-
-    parameters: list[Parameter]
-    first: dict[str, int]
-    """For each channel that uses the set, where its (first bin's) parameter is in the model."""
+    names: tuple[str, ...]
+    first: dict[tuple[str, str], int]
+    """The position of a modifier's (first bin's) parameter, by its name and its channel's."""
+    types: Array
+    """The type of each parameter's modifiers. A `normsys` and a `histosys` may share one."""
+    initial: Array
+    lower: Array
+    upper: Array
+    fixed: Array
+    centre: Array
+    """The centre of each constraint, as the workspace's auxiliary measurement has it."""
+    width: Array
+    """The width of each constraint, which is infinite for a free factor."""
 
     @property
-    def type(self) -> str:
-        """The type of the modifiers; the first one's where `normsys` and `histosys` share."""
-        return self.parameters[0].type
+    def constrained(self) -> Array:
+        """The mask of the nuisance parameters that have a constraint."""
+        return np.isfinite(self.width)
+
+    def position(self, use: Use) -> int:
+        """Return the position of a modifier's parameter, or of that of its first bin."""
+        return self.first[use.modifier.name, use.channel.name]
 
 
-@dataclass(frozen=True)
-class _Use:
-    channel: ChannelSpec
-    sample: SampleSpec
-    modifier: Modifier
-
-
-def _relative_errors(uses: list[_Use]) -> Array:
-    """The relative error of the sum of some samples of one channel; 0 where the sum is.
+def _relative_errors(uses: list[Use]) -> Array:
+    """Return the relative error of the sum of some samples of one channel, or 0 if the sum is 0.
 
     pyhf also gives 0 where the sum is negative, and so loses the error of a subtracted sample.
     """
     total = np.abs(np.sum([use.sample.data for use in uses], axis=0))
-    error = np.linalg.norm(np.array([use.modifier.data for use in uses]), axis=0)
+    error = np.linalg.norm([use.modifier.data[0] for use in uses], axis=0)
     return np.divide(error, total, out=np.zeros_like(error), where=total > 0)
 
 
-def _check_sharing(name: str, uses: list[_Use]) -> None:
+def _shared_type(name: str, uses: list[Use]) -> str:
+    """Return the type of the modifiers of one name, or fail if they cannot share parameters."""
     types = sorted({use.modifier.type for use in uses})
     if len({KINDS[each] for each in types}) > 1:
         raise HwwbellError(f"'{name}' names both a {types[0]} and a {types[-1]}; rename one")
@@ -99,115 +87,69 @@ def _check_sharing(name: str, uses: list[_Use]) -> None:
         raise HwwbellError(f"the shapesys '{name}' is on several samples; give each its own name")
     if types == ["shapefactor"] and len({use.channel.bins for use in uses}) > 1:
         raise HwwbellError(f"the shapefactor '{name}' is in regions with different numbers of bins")
+    return types[0]
 
 
-def _default_set(name: str, uses: list[_Use], start: int) -> ParameterSet:
-    """The parameters of a name before any setting, placed in the model from `start` on."""
-    _check_sharing(name, uses)
-    modifier_type = uses[0].modifier.type
-    kind = KINDS[modifier_type]
-    first = {use.channel.name: start for use in uses}
-    if modifier_type in ("staterror", "shapesys"):
-        widths: list[float] = []
-        for channel in sorted(first):  # pyhf's order, which the lists of a setting follow
-            first[channel] = start + len(widths)
-            widths.extend(_relative_errors([use for use in uses if use.channel.name == channel]))
-    else:
-        widths = [kind.width] * (uses[0].channel.bins if kind.per_bin else 1)
-    parameters = [
-        Parameter(
-            name=f"{name}[{position}]" if kind.per_bin else name,
-            type=modifier_type,
-            initial=kind.nominal,
-            lower=kind.lower,
-            upper=kind.upper,
-            fixed=False,
-            centre=kind.nominal,
-            width=width,
-        )
-        for position, width in enumerate(widths)
-    ]
-    return ParameterSet(parameters, first)
-
-
-def _check_setting(setting: Setting, defaults: ParameterSet) -> None:
-    allowed = ("inits", "bounds", *KINDS[defaults.type].settings)
-    size = len(defaults.parameters)
+def _check_setting(setting: Setting, kind: str, size: int) -> None:
     for key, values in setting.model_dump(exclude={"name", "fixed"}, exclude_none=True).items():
-        if key not in allowed:
-            raise HwwbellError(f"'{setting.name}' is a {defaults.type}, which has no '{key}'")
+        if key not in ("inits", "bounds", *KINDS[kind].settings):
+            raise HwwbellError(f"'{setting.name}' is a {kind}, which has no '{key}'")
         if len(values) != size:
             raise HwwbellError(f"'{setting.name}' needs {size} '{key}', and has {len(values)}")
-    if defaults.type == "lumi" and not (setting.auxdata and setting.sigmas):
+    if kind == "lumi" and not (setting.auxdata and setting.sigmas):
         raise HwwbellError(f"the measurement must give '{setting.name}' 'auxdata' and 'sigmas'")
     if setting.sigmas and min(setting.sigmas) < 0:
         raise HwwbellError(f"the 'sigmas' of '{setting.name}' cannot be negative")
     if setting.factors and min(setting.factors) <= 0:
         raise HwwbellError(f"the 'factors' of '{setting.name}' must be positive")
-    if defaults.type == "shapesys" and setting.auxdata and min(setting.auxdata) < 0:
+    if kind == "shapesys" and setting.auxdata and min(setting.auxdata) < 0:
         raise HwwbellError(f"the 'auxdata' of '{setting.name}' are counts, and cannot be negative")
 
 
-def _with_constraint(parameter: Parameter, setting: Setting, position: int) -> Parameter:
-    """The parameter with the centre and width that the setting gives it."""
-    if parameter.type != "shapesys":
-        return replace(
-            parameter,
-            centre=setting.auxdata[position] if setting.auxdata else parameter.centre,
-            width=setting.sigmas[position] if setting.sigmas else parameter.width,
-        )
-    if parameter.width == 0:
-        return parameter
-    # The auxiliary measurement is a count of events, with a mean of `factor` times the parameter.
-    effective_events = parameter.width**-2
-    count = setting.auxdata[position] if setting.auxdata else effective_events
-    factor = setting.factors[position] if setting.factors else effective_events
-    return replace(parameter, centre=count / factor, width=factor**-0.5)
-
-
-def _with_range(parameter: Parameter, setting: Setting, position: int) -> Parameter:
-    """The parameter with the bounds and the initial value that the setting gives it."""
-    lower, upper = parameter.lower, parameter.upper
-    if setting.bounds:
-        lower, upper = setting.bounds[position]
-    if not lower <= upper:
-        raise HwwbellError(f"the bounds of '{parameter.name}' are not a range: {lower}, {upper}")
-    is_exact = parameter.width == 0
-    fixed = setting.fixed or is_exact
-    if setting.inits:
-        initial = setting.inits[position]
-    else:
-        initial = parameter.centre if parameter.type == "lumi" else parameter.initial
-    if not fixed and not lower <= initial <= upper:
-        if setting.inits:
-            raise HwwbellError(
-                f"'{parameter.name}' starts at {initial:g}, outside its bounds of {lower:g} to "
-                f"{upper:g}"
-            )
-        initial = min(max(initial, lower), upper)
+def _with_setting(setting: Setting, kind: str, width: Array) -> Array:
+    """Return the rows initial, lower, upper, fixed, centre and width of one name's parameters."""
+    _check_setting(setting, kind, len(width))
+    default = KINDS[kind]
+    centre, width = np.array(setting.auxdata or default.nominal), np.array(setting.sigmas or width)
+    if kind == "shapesys":
+        # The auxiliary measurement is a count of events, whose mean is `factor` x the parameter.
+        effective_events = np.where(width > 0, width, 1) ** -2.0
+        factor = np.array(setting.factors or effective_events)
+        centre = np.where(width > 0, (setting.auxdata or effective_events) / factor, 1)
+        width = np.where(width > 0, factor**-0.5, 0)
+    lower, upper = np.transpose(setting.bounds or [(default.lower, default.upper)])
+    if not (lower <= upper).all():
+        raise HwwbellError(f"the bounds of '{setting.name}' are not a range: {setting.bounds}")
+    fixed = setting.fixed | (width == 0)
+    wanted = setting.inits or (centre if kind == "lumi" else default.nominal)
+    initial = np.where(fixed, wanted, np.clip(wanted, lower, upper))
+    if setting.inits and (initial != wanted).any():
+        raise HwwbellError(f"'{setting.name}' starts at {setting.inits}, outside its bounds")
     # The width of a fixed parameter is never used, but it must be safe to divide by.
-    width = 1.0 if is_exact else parameter.width
-    return replace(parameter, initial=initial, lower=lower, upper=upper, fixed=fixed, width=width)
+    width = np.where(width == 0, 1, width)
+    return np.array(np.broadcast_arrays(initial, lower, upper, fixed, centre, width), float)
 
 
-def parameter_sets(specification: Specification) -> dict[str, ParameterSet]:
-    """The parameters of each modifier's name, in the order in which the names first appear."""
-    uses: dict[str, list[_Use]] = {}
-    for channel in specification.channels:
-        for sample in channel.samples:
-            for modifier in sample.distinct_modifiers():
-                uses.setdefault(modifier.name, []).append(_Use(channel, sample, modifier))
-
+def read_parameters(specification: Specification) -> Parameters:
+    """Return a workspace's parameters, in the order in which their names first appear."""
+    by_name: dict[str, list[Use]] = {}
+    for use in specification.uses():
+        by_name.setdefault(use.modifier.name, []).append(use)
     settings = {setting.name: setting for setting in specification.measurement.config.parameters}
-    sets, start = {}, 0
-    for name in uses:
-        defaults = _default_set(name, uses[name], start)
-        setting = settings.get(name, Setting(name=name))
-        _check_setting(setting, defaults)
-        parameters = [
-            _with_range(_with_constraint(parameter, setting, position), setting, position)
-            for position, parameter in enumerate(defaults.parameters)
-        ]
-        sets[name] = replace(defaults, parameters=parameters)
-        start += len(parameters)
-    return sets
+
+    names, types, first, rows = list[str](), list[str](), {}, []
+    for name, uses in by_name.items():
+        kind, widths = _shared_type(name, uses), list[float]()
+        for channel in sorted({use.channel.name for use in uses}):  # the order of pyhf's settings
+            first[name, channel] = len(names) + len(widths)
+            if kind in ("staterror", "shapesys"):
+                widths.extend(_relative_errors([x for x in uses if x.channel.name == channel]))
+        per_bin = KINDS[kind].per_bin
+        widths = widths or [KINDS[kind].width] * (uses[0].channel.bins if per_bin else 1)
+        names += [f"{name}[{i}]" if per_bin else name for i in range(len(widths))]
+        types += [kind] * len(widths)
+        rows.append(_with_setting(settings.get(name, Setting(name=name)), kind, np.array(widths)))
+    initial, lower, upper, fixed, centre, width = np.hstack(rows)
+    return Parameters(
+        tuple(names), first, np.array(types), initial, lower, upper, fixed > 0, centre, width
+    )

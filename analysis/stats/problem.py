@@ -19,13 +19,13 @@ PROBE = 0.1
 
 
 def _poisson_terms(expected: Array, counts: Array) -> tuple[Array, Array, Array]:
-    """Each bin's -ln L = nu - n + n ln(n / nu), its slope in nu, and its expected curvature."""
+    """Return each bin's -ln L = nu - n + n ln(n / nu), its slope and its expected curvature."""
     weight = 1 / np.where(expected > 0, expected, 1)
     return kl_div(counts, expected), 1 - counts * weight, weight
 
 
 def _barrier_terms(expected: Array, counts: Array, pseudo_count: float) -> tuple[Array, ...]:
-    """The same with a small count added to every bin, and with the actual curvature.
+    """Return each bin's -ln L, slope and actual curvature, with a small count added to the bin.
 
     The added count is a logarithmic barrier, which keeps the yield of an empty bin above zero.
     Below a tiny yield the term goes on as a parabola, so that a fit can climb out of negative ones.
@@ -40,54 +40,51 @@ def _barrier_terms(expected: Array, counts: Array, pseudo_count: float) -> tuple
 
 @dataclass(frozen=True)
 class Problem:
-    """What a batch of fits minimises. A held parameter has equal bounds."""
+    """The deviance that a batch of fits minimises. A held parameter has equal bounds."""
 
     model: Model
     data: Data
     lower: Array
     upper: Array
     pseudo_count: float = 0.0
-    """Added to the counts of every bin by the interior-point method."""
+    """The count that the interior-point method adds to every bin."""
 
     def __getitem__(self, fits: Array) -> Self:
         return replace(self, data=self.data[fits], lower=self.lower[fits], upper=self.upper[fits])
 
     def expected(self, parameters: Array) -> Array:
-        """The yields at the data's luminosity: (fits, bins)."""
+        """Return the yields at the data's luminosity: (fits, bins)."""
         return self.model.expected(parameters) * self.data.exposure[:, None]
 
     def around(self, parameters: Array) -> tuple[Array, Quadratic]:
-        """The deviance at a point, and the quadratic approximation to half of it."""
-        expected, jacobian = self.model.layout.linearise(parameters, self.data.exposure)
+        """Return the deviance at a point, and the quadratic approximation to half of it."""
+        expected, jacobian = self.model.predictor.linearise(parameters, self.data.exposure)
         if self.pseudo_count:
             terms, slope, weight = _barrier_terms(expected, self.data.counts, self.pseudo_count)
         else:
             terms, slope, weight = _poisson_terms(expected, self.data.counts)
-        constraints = self.model.constraints(parameters, self.data)
-        deviance = 2 * (terms.sum(axis=1) + constraints.value)
-        gradient = jacobian.to_parameters(slope) + constraints.slope
-        return deviance, Quadratic(gradient, jacobian, weight, constraints.curvature)
+        penalty, penalty_slope, prior = self.model.constraints(parameters, self.data)
+        gradient = jacobian.to_parameters(slope) + penalty_slope
+        return 2 * (terms.sum(axis=1) + penalty), Quadratic(gradient, jacobian, weight, prior)
 
     def bend(self, quadratic: Quadratic, point: Array, step: Array) -> Array:
-        """The second-order correction c of a step s, for the arc point + t s + t^2 c.
+        """Return the second-order correction c of a step s, for the arc point + t s + t^2 c.
 
         Along the arc the yields change linearly, as the quadratic assumes. A straight step soon
         leaves a narrow, curved valley, such as a bin of millions of events or one at zero makes.
         """
         change = self.expected(point + PROBE * step) - self.expected(point)
         excess = (change - PROBE * quadratic.jacobian.to_bins(step)) / PROBE**2
-        undoing = replace(
-            quadratic, gradient=quadratic.jacobian.to_parameters(quadratic.weight * excess)
-        )
+        gradient = quadratic.jacobian.to_parameters(quadratic.weight * excess)
         end = (point + step).clip(self.lower, self.upper)
-        return undoing.best_step(self.lower - end, self.upper - end)
+        return replace(quadratic, gradient=gradient).best_step(self.lower - end, self.upper - end)
 
     def near_zero_yield(self, parameters: Array) -> Array:
-        """Whether each fit has an empty bin whose yield a very short step could take to zero."""
+        """Tell which fits have an empty bin whose yield a very short step could take to zero."""
         is_empty = self.data.counts < NEAR_ZERO
         if not is_empty.any():
             return np.zeros(len(parameters), bool)
-        expected, jacobian = self.model.layout.linearise(parameters, self.data.exposure)
+        expected, jacobian = self.model.predictor.linearise(parameters, self.data.exposure)
         floating = (self.lower < self.upper).astype(float)
         steepness = np.sqrt(jacobian.squared().to_bins(floating))
         return np.count_nonzero(is_empty & (expected < NEAR_ZERO * steepness), axis=1) > 0

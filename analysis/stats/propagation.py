@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hwwbell.analysis.stats.channel import Channel
 from hwwbell.analysis.stats.diagnostics import BestFit
-from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.model import Channel, Model
 from hwwbell.physics.arrays import Array
 
 __all__ = ["Estimate", "yield_slopes"]
@@ -17,21 +16,20 @@ STEP = 1e-5
 
 @dataclass(frozen=True)
 class Estimate:
-    """What is known of a model's parameters."""
+    """The values of a model's parameters, and their covariance matrix."""
 
     parameters: Array
     covariance: Array
-    """(parameters, parameters)"""
 
     @classmethod
     def before_fit(cls, model: Model) -> "Estimate":
-        """Each constrained parameter has the width of its prior. A free rate has no error yet."""
+        """Give each constrained parameter the width of its prior, and a free rate no error."""
         widths = np.where(model.constrained & ~model.fixed, model.width, 0)
         return cls(model.initial.copy(), np.diag(widths**2))
 
     @classmethod
     def after(cls, best: BestFit, model: Model | None = None) -> "Estimate":
-        """The result of a fit, for its own model or for that of other regions.
+        """Return the result of a fit, for its own model or for that of other regions.
 
         Parameters are matched by name, and those that the fit does not have keep their priors.
         """
@@ -43,12 +41,12 @@ class Estimate:
         return known
 
     def errors(self, slopes: Array) -> Array:
-        """sqrt(g' C g) for each column g of `slopes`, which is (parameters, quantities)."""
+        """Return sqrt(g' C g) for each column g of `slopes`, which is (parameters, quantities)."""
         variances = (slopes * (self.covariance @ slopes)).sum(axis=0)
         return np.sqrt(variances.clip(0))
 
 
 def yield_slopes(channel: Channel, parameters: Array) -> Array:
-    """The derivative of each sample's yields by each parameter: (parameters, samples, bins)."""
+    """Return the derivatives of each sample's yields, as (parameters, samples, bins)."""
     steps = STEP * np.eye(len(parameters))
     return (channel.yields(parameters + steps) - channel.yields(parameters - steps)) / (2 * STEP)

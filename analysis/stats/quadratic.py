@@ -18,13 +18,13 @@ from hwwbell.physics.arrays import Array
 __all__ = ["RIDGE", "Quadratic"]
 
 RIDGE = 1e-12
-"""Added to a diagonal, both relatively and absolutely, so that flat directions stay finite."""
+"""The amount added to a diagonal, relatively and absolutely, to keep flat directions finite."""
 NEGLIGIBLE_GAIN = 1e-14
 """A parameter leaves its bound only to gain more than this, or rounding would cause cycles."""
 
 
 def _diagonal(matrices: Array) -> Array:
-    """A writable view of the diagonal of each matrix."""
+    """Return a writable view of the diagonal of each matrix."""
     return np.einsum("fii->fi", matrices)
 
 
@@ -40,57 +40,42 @@ def _transposed_times(matrices: Array, vectors: Array) -> Array:
     return (vectors[:, None] @ matrices)[:, 0]
 
 
-@dataclass(frozen=True)
-class _SharedSystem:
-    """The equations (J^T W J + D) s = force of the shared parameters alone."""
+def _solve_by_parameter(slopes: Array, weight: Array, prior: Array, force: Array) -> Array:
+    """Solve (J^T W J + D) s = force as it stands. `slopes` is J^T, as (fits, parameters, bins)."""
+    scaled = slopes * np.sqrt(weight)[:, None]
+    hessian = scaled @ scaled.swapaxes(1, 2)
+    diagonal = _diagonal(hessian)
+    diagonal += prior + RIDGE * (diagonal + 1)
+    return _solve(hessian, force)
 
-    slopes: Array
-    """J^T: (fits, parameters, bins)"""
-    weight: Array
-    prior: Array
-    force: Array
-    floating: Array
-    """The mask of the parameters that take part. The step of the others is zero."""
 
-    def solve_by_parameter(self) -> Array:
-        """Solve them as they stand."""
-        scaled = self.slopes * np.sqrt(self.weight)[:, None] * self.floating[:, :, None]
-        hessian = scaled @ scaled.swapaxes(1, 2)
-        diagonal = _diagonal(hessian)
-        diagonal += self.prior + RIDGE * (diagonal + 1)
-        return _solve(hessian, self.force * self.floating)
+def _solve_by_bin(slopes: Array, weight: Array, force: Array, split: int) -> Array:
+    """Solve (J^T W J + D) s = force, where D is 1 for the first `split` parameters and else 0.
 
-    def solve_by_bin(self, split: int) -> Array:
-        """Solve them where bins are fewer than parameters. The first `split` have a constraint.
+    This is the quicker way where bins are fewer than parameters. With A = sqrt(W) J and the unknown
+    y = A s, the step of the constrained parameters is s_c = force_c - A_c^T y. That leaves one
+    equation per bin and one per free parameter:
 
-        With A = sqrt(W) J and the unknown y = A s, the step of the constrained parameters is
-        s_c = (force_c - A_c^T y) / D. That leaves one equation per bin and one per free parameter:
+        (1 + A_c A_c^T) y - A_f s_f = A_c force_c
+        A_f^T y = force_f
+    """
+    fits, parameters, bins = slopes.shape
+    root = np.sqrt(weight)
+    constrained, free = slopes[:, :split], slopes[:, split:] * root[:, None]
+    system = np.zeros((fits, bins + parameters - split, bins + parameters - split))
+    system[:, :bins, :bins] = constrained.swapaxes(1, 2) @ constrained
+    system[:, :bins, :bins] *= np.einsum("fa,fb->fab", root, root)
+    system[:, :bins, bins:] = -free.swapaxes(1, 2)
+    system[:, bins:, :bins] = free
+    diagonal = _diagonal(system)
+    # Rounding must not lose the 1 beside a huge weight, or the system could be singular.
+    diagonal[:, :bins] += 1 + np.finfo(float).eps * bins * diagonal[:, :bins]
+    diagonal[:, bins:] = RIDGE * (np.einsum("fpb,fpb->fp", free, free) + 1)
 
-            (1 + A_c A_c^T / D) y - A_f s_f = A_c force_c / D
-            A_f^T y = force_f
-        """
-        fits, parameters, bins = self.slopes.shape
-        root_weight = np.sqrt(self.weight)
-        width = self.floating[:, :split] / np.sqrt(self.prior[:, :split])
-        scale = np.hstack([width, self.floating[:, split:]])
-        scaled = np.einsum("fpb,fp,fb->fpb", self.slopes, scale, root_weight)
-        constrained, free = np.split(scaled, [split], axis=1)
-        constrained_force, free_force = np.split(self.force * scale, [split], axis=1)
-
-        size = bins + parameters - split
-        system = np.zeros((fits, size, size))
-        system[:, :bins, :bins] = constrained.swapaxes(1, 2) @ constrained
-        system[:, :bins, bins:] = -free.swapaxes(1, 2)
-        system[:, bins:, :bins] = free
-        diagonal = _diagonal(system)
-        # Rounding must not lose the 1 beside a huge weight, or the system could be singular.
-        diagonal[:, :bins] += 1 + np.finfo(float).eps * bins * diagonal[:, :bins]
-        diagonal[:, bins:] = RIDGE * (np.einsum("fpb,fpb->fp", free, free) + 1)
-
-        known = np.hstack([_transposed_times(constrained, constrained_force), free_force])
-        response, free_step = np.split(_solve(system, known), [bins], axis=1)
-        constrained_step = constrained_force - _times(constrained, response)
-        return np.hstack([constrained_step, free_step]) * scale
+    known = root * _transposed_times(constrained, force[:, :split])
+    solution = _solve(system, np.hstack([known, force[:, split:]]))
+    constrained_step = force[:, :split] - _times(constrained, root * solution[:, :bins])
+    return np.hstack([constrained_step, solution[:, bins:]])
 
 
 @dataclass(frozen=True)
@@ -98,22 +83,17 @@ class Quadratic:
     """The approximation to -ln L around one point, for each of a batch of fits."""
 
     gradient: Array
-    """g: (fits, parameters)"""
+    """The gradient g, with the shape (fits, parameters)."""
     jacobian: Jacobian
     weight: Array
-    """W: (fits, bins)"""
+    """The curvature W of each bin's term, with the shape (fits, bins)."""
     prior: Array
-    """D: (fits, parameters). It is positive for every parameter with a constraint."""
+    """The curvature D of each parameter's constraint, with the shape (fits, parameters)."""
 
     def __getitem__(self, fits: Array) -> "Quadratic":
         return Quadratic(
             self.gradient[fits], self.jacobian[fits], self.weight[fits], self.prior[fits]
         )
-
-    def slope_after(self, step: Array) -> Array:
-        """The gradient g + H step at the end of a step."""
-        from_bins = self.jacobian.to_parameters(self.weight * self.jacobian.to_bins(step))
-        return self.gradient + from_bins + self.prior * step
 
     def solve(self, force: Array, held: Array) -> Array:
         """Solve H s = force for the parameters that are not `held`; s is zero for those that are.
@@ -121,35 +101,36 @@ class Quadratic:
         The local parameters are eliminated first, bin by bin (a Schur complement). All that they
         do to the others is to add their variance to the bin's, which is 1 / W.
         """
-        layout, local_slope = self.jacobian.layout, self.jacobian.local
-        local_variance = ~held[:, layout.local] / self.prior[:, layout.local]
-        unopposed_step = local_variance * force[:, layout.local]
-        unopposed_shift = layout.sum_by_bin(local_slope * unopposed_step)
-        added_variance = layout.sum_by_bin(local_slope**2 * local_variance)
+        jacobian, local, shared = (
+            self.jacobian,
+            self.jacobian.local_index,
+            self.jacobian.shared_index,
+        )
+        local_variance = ~held[:, local] / self.prior[:, local]
+        unopposed_step = local_variance * force[:, local]
+        unopposed_shift = jacobian.sum_by_bin(jacobian.local * unopposed_step)
+        added_variance = jacobian.sum_by_bin(jacobian.local**2 * local_variance)
         weight = self.weight / (1 + self.weight * added_variance)
 
-        slopes = self.jacobian.shared
-        system = _SharedSystem(
-            slopes,
-            weight,
-            prior=self.prior[:, layout.shared],
-            force=force[:, layout.shared] - _times(slopes, weight * unopposed_shift),
-            floating=~held[:, layout.shared],
-        )
-        if layout.bins < layout.shared_with_constraint:
-            shared_step = system.solve_by_bin(layout.shared_with_constraint)
+        # A held parameter gets the scale 0, and a constrained one that of its prior's width.
+        split, scale = jacobian.shared_with_constraint, 1.0 - held[:, shared]
+        scale[:, :split] /= np.sqrt(self.prior[:, shared[:split]])
+        slopes = np.einsum("fpb,fp->fpb", jacobian.shared, scale)
+        scaled_force = force[:, shared] * scale - _times(slopes, weight * unopposed_shift)
+        if slopes.shape[2] < split:
+            scaled_step = _solve_by_bin(slopes, weight, scaled_force, split)
         else:
-            shared_step = system.solve_by_parameter()
+            prior = np.arange(len(shared)) < split
+            scaled_step = _solve_by_parameter(slopes, weight, prior, scaled_force)
 
-        resistance = weight * (_transposed_times(slopes, shared_step) + unopposed_shift)
-        push_back = local_variance * local_slope * resistance[:, layout.bin_of_local]
+        resistance = weight * (_transposed_times(slopes, scaled_step) + unopposed_shift)
+        push_back = local_variance * jacobian.local * resistance[:, jacobian.bin_of_local]
         step = np.empty_like(force)
-        step[:, layout.shared] = shared_step
-        step[:, layout.local] = unopposed_step - push_back
+        step[:, shared], step[:, local] = scaled_step * scale, unopposed_step - push_back
         return step
 
     def best_step(self, below: Array, above: Array) -> Array:
-        """The minimum over below <= s <= above, by the primal active-set method.
+        """Return the minimum over below <= s <= above, by the primal active-set method.
 
         Each round heads for the minimum with some parameters held on their bounds. If it meets
         another bound, it stops and holds that parameter too. If it arrives, it releases the held
@@ -167,7 +148,9 @@ class Quadratic:
             on_a_bound = (held & (below < above)).any(axis=1)
             if not on_a_bound.any():
                 break
-            slope = quadratic.slope_after(step)
+            jacobian = quadratic.jacobian
+            from_bins = jacobian.to_parameters(quadratic.weight * jacobian.to_bins(step))
+            slope = quadratic.gradient + from_bins + quadratic.prior * step
             blocked = reached.any(axis=1, keepdims=True)
             inwards = held & np.where(slope < 0, step < above, step > below) & ~blocked
             released = quadratic._most_promising(slope, inwards)
@@ -179,7 +162,7 @@ class Quadratic:
         return best
 
     def _most_promising(self, slope: Array, candidates: Array) -> Array:
-        """The mask of each fit's candidate that gains most by moving alone, if any gains."""
+        """Return the mask of each fit's candidate that gains most by moving alone, if any gains."""
         if not candidates.any():
             return candidates
         curvature = self.jacobian.squared().to_parameters(self.weight) + self.prior + RIDGE

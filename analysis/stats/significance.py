@@ -36,16 +36,23 @@ class Discovery:
 
     null: Fits
     free: Fits
-    q0: Array
-    """-2 ln of the profile likelihood ratio at alpha = 0; zero where alpha is fitted negative."""
+    poi: int
+    """The position of alpha among the parameters."""
+
+    @property
+    def q0(self) -> Array:
+        """-2 ln of the profile likelihood ratio at alpha = 0, or 0 if alpha is fitted negative."""
+        with np.errstate(invalid="ignore"):
+            gain = self.null.deviance - self.free.deviance
+        return np.where((self.free.parameters[:, self.poi] > 0) & (gain > RESOLUTION), gain, 0)
 
     @property
     def converged(self) -> Array:
-        """Whether both fits converged."""
+        """The mask of the datasets on which both fits converged."""
         return self.null.converged & self.free.converged
 
     def significance(self) -> Array:
-        """sqrt(q0), which, unlike a p-value, cannot overflow. Fails if any fit did."""
+        """Return sqrt(q0), which cannot overflow as a p-value can, or fail if any fit did."""
         self.null.checked()
         self.free.checked()
         return np.sqrt(self.q0)
@@ -54,29 +61,24 @@ class Discovery:
 def null_fit(
     model: Model, data: Data, start: Array | None = None, value: Array | float = 0.0
 ) -> Fits:
-    """The fit of each dataset with alpha held at `value`, which is one number or one for each."""
-    is_poi = np.arange(len(model.names)) == model.poi
-    start = model.initial if start is None else start
-    return fit(model, data, np.where(is_poi, np.reshape(value, (-1, 1)), start), is_poi)
+    """Fit each dataset with alpha held at `value`, which is one number or one for each."""
+    start, held = model.initial if start is None else start, model.is_poi
+    return fit(model, data, np.where(held, np.reshape(value, (-1, 1)), start), held)
 
 
 def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery:
     """Test alpha = 0 against alpha > 0 on each dataset."""
     null = null_fit(model, data, start)
-    free = fit(model, data, null.parameters)
-    with np.errstate(invalid="ignore"):
-        q0 = null.deviance - free.deviance
-    is_excess = (free.parameters[:, model.poi] > 0) & (q0 > RESOLUTION)
-    return Discovery(null, free, np.where(is_excess, q0, 0))
+    return Discovery(null, fit(model, data, null.parameters), model.poi)
 
 
 def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
-    """The Asimov Z at each luminosity, given relative to the workspace's.
+    """Return the Asimov Z at each luminosity, given relative to the workspace's.
 
     The Asimov dataset is its own best fit, with no deviance, so only the null needs fitting.
     """
     model.check_yields(model.initial)
-    model.check_yields(model.at(**{model.names[model.poi]: 0.0}))
+    model.check_yields(np.where(model.is_poi, 0, model.initial))
     q0 = null_fit(model, model.asimov(exposure=exposure)).checked().deviance
     return np.sqrt(np.where(q0 > RESOLUTION, q0, 0))
 
@@ -84,7 +86,7 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
 def exposure_for(
     significance: Callable[[float], float], targets: tuple[float, ...], limit: float
 ) -> list[float | None]:
-    """The relative luminosity at which Z reaches each target; None if it has not by `limit`.
+    """Return the relative luminosity at which Z reaches each target, or None beyond `limit`.
 
     `significance` gives Z at one relative luminosity.
     """
@@ -94,7 +96,7 @@ def exposure_for(
         return significance(np.exp(log_exposure))
 
     def crossing(target: float) -> float | None:
-        """Upwards by factors of ten, so that no fit is made far beyond the target."""
+        """Search upwards by factors of ten, so that no fit is made far beyond the target."""
         steps = np.log(np.geomspace(limit * 1e-9, limit, 10))
         if z_at(steps[0]) >= target:
             return float(np.exp(steps[0]))
@@ -107,6 +109,6 @@ def exposure_for(
 
 
 def goodness_of_fit(model: Model, fits: Fits) -> Array:
-    """The asymptotic p-value of each fit against the saturated model."""
+    """Return the asymptotic p-value of each fit against the saturated model."""
     free_parameters = int((~model.fixed & ~model.constrained).sum())
     return chdtrc(max(len(model.observed_counts) - free_parameters, 1), fits.deviance)

@@ -14,20 +14,20 @@ __all__ = ["asymptotic_significance", "simple_ratio", "simple_ratio_toys"]
 
 
 def _hypotheses(model: Model) -> Array:
-    """The initial parameters with alpha at 0 and at 1: (2, parameters)."""
+    """Return the initial parameters with alpha at 0 and at 1: (2, parameters)."""
     parameters = np.tile(model.initial, (2, 1))
     parameters[:, model.poi] = 0, 1
     return parameters
 
 
 def simple_ratio(model: Model, counts: Array) -> Array:
-    """t of each row of `counts`, which is (datasets, bins)."""
+    """Return the ratio t of each row of `counts`, which has the shape (datasets, bins)."""
     null, alternative = model.expected(_hypotheses(model))
     return 2 * (counts @ np.log(alternative / null) - (alternative - null).sum())
 
 
 def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
-    """t in toys with nuisance parameters drawn from their priors. Free rates stay as they are."""
+    """Return the ratio t of toys whose constrained parameters are drawn from their priors."""
     random = np.random.default_rng([seed, alpha])
     varied = model.constrained & ~model.fixed
     truth = np.tile(_hypotheses(model)[alpha], (toys, 1))
@@ -39,14 +39,15 @@ def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
 
 
 def asymptotic_significance(model: Model) -> float:
-    """The expected Z: how far the mean of t moves, over its standard deviation under the null.
+    """Return the expected Z: the shift of the mean of t, over its spread under the null.
 
     That takes t as Gaussian, and the yields as linear in the nuisance parameters.
     """
-    jacobian = np.zeros((2, len(model.observed_counts), len(model.names)))
-    null, alternative = model.expected(_hypotheses(model), jacobian)
+    null, alternative = model.expected(_hypotheses(model))
     weights = np.log(alternative / null)
     varied = model.constrained & ~model.fixed
-    systematic_shifts = weights @ jacobian[0][:, varied] * model.width[varied]
+    systematic_shifts = (
+        weights @ model.slopes(_hypotheses(model)[0])[:, varied] * model.width[varied]
+    )
     variance = null @ weights**2 + np.sum(systematic_shifts**2)
     return float((alternative - null) @ weights / np.sqrt(variance)) if variance else 0.0

@@ -5,26 +5,14 @@ The format is described at https://pyhf.readthedocs.io/en/stable/likelihood.html
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
+import pydantic
+from pydantic import Field, StrictBool, TypeAdapter, field_validator, model_validator
 
 from hwwbell.errors import HwwbellError
 
-__all__ = [
-    "BinErrors",
-    "ChannelSpec",
-    "Factor",
-    "HistoSys",
-    "Measurement",
-    "Modifier",
-    "NormSys",
-    "SampleSpec",
-    "Setting",
-    "Specification",
-    "Workspace",
-    "parse",
-]
+__all__ = ["ChannelSpec", "Setting", "Specification", "Use", "Workspace", "parse"]
 
 Workspace = dict[str, Any]
 """A workspace as its JSON file has it."""
@@ -35,10 +23,19 @@ LARGEST = 1e15
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST, le=LARGEST)]
 Numbers = Annotated[list[Number], Field(min_length=1)]
 Bound = Annotated[float, Field(strict=True)]
+BOTH_SIDES = Field(min_length=2)
+
+MODIFIER_DATA: dict[str, TypeAdapter[Any]] = {
+    **dict.fromkeys(["normfactor", "lumi", "shapefactor"], TypeAdapter(None)),
+    **dict.fromkeys(["staterror", "shapesys"], TypeAdapter(Numbers)),
+    "normsys": TypeAdapter(Annotated[dict[Literal["hi", "lo"], Number], BOTH_SIDES]),
+    "histosys": TypeAdapter(Annotated[dict[Literal["hi_data", "lo_data"], Numbers], BOTH_SIDES]),
+}
+"""The form that the `data` of each type of modifier must have."""
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+class _Record(pydantic.BaseModel, extra="forbid", defer_build=True):
+    name: str
 
 
 def _require_distinct(names: Iterable[str], what: str) -> None:
@@ -47,76 +44,51 @@ def _require_distinct(names: Iterable[str], what: str) -> None:
             raise HwwbellError(f"{what} '{name}' is given {count} times")
 
 
-class Factor(_Record):
-    """A parameter that multiplies a sample. A `shapefactor` has one for each bin."""
+class Modifier(_Record):
+    """A way in which a parameter changes a sample's yields."""
 
-    name: str
-    type: Literal["normfactor", "lumi", "shapefactor"]
-    data: None = None
+    type: str
+    data: list[Any] = Field(None, validate_default=True)
+    """The numbers of the modifier. A `normsys` has its factors at +1 and -1, a `histosys` its
+    templates there, a `staterror` or `shapesys` one list of errors, and the other types none."""
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _as_list(cls, data: object, fields: pydantic.ValidationInfo) -> list[Any]:
+        if (kind := fields.data.get("type")) not in MODIFIER_DATA:
+            raise ValueError(f"no modifier has the type '{kind}'")
+        checked = MODIFIER_DATA[kind].validate_python(data)
+        if isinstance(checked, dict):
+            return [checked[side] for side in sorted(checked)]
+        return [checked] if checked else []
 
 
-class BinErrors(_Record):
-    """A factor for each bin of a sample, constrained by the bin's absolute error in `data`."""
+class Observation(_Record):
+    """The observed counts of the channel of this name."""
 
-    name: str
-    type: Literal["staterror", "shapesys"]
     data: Numbers
 
 
-class _Factors(_Record):
-    hi: Number
-    lo: Number
+class SampleSpec(Observation):
+    """One process in one channel: its nominal yield in each bin, and the modifiers of those."""
 
-
-class NormSys(_Record):
-    """The factors on a sample's rate when a parameter is at +1 and at -1."""
-
-    name: str
-    type: Literal["normsys"]
-    data: _Factors
-
-
-class _Templates(_Record):
-    hi_data: Numbers
-    lo_data: Numbers
-
-
-class HistoSys(_Record):
-    """A sample's yields when a parameter is at +1 and at -1."""
-
-    name: str
-    type: Literal["histosys"]
-    data: _Templates
-
-
-Modifier = Annotated[Factor | BinErrors | NormSys | HistoSys, Field(discriminator="type")]
-
-
-class SampleSpec(_Record):
-    """One process in one channel: its nominal yield in each bin, and what modifies that."""
-
-    name: str
-    data: Numbers
     modifiers: list[Modifier]
 
-    def distinct_modifiers(self) -> list[Modifier]:
-        """The modifiers. One that is listed twice counts once, as in pyhf."""
-        distinct: list[Modifier] = []
-        by_label: dict[str, Modifier] = {}
+    @model_validator(mode="after")
+    def _drop_repeats(self) -> Self:
+        """Count a modifier that is listed twice only once, as pyhf does."""
+        distinct: dict[str, Modifier] = {}
         for modifier in self.modifiers:
             label = f"{modifier.type} '{modifier.name}'"
-            if label not in by_label:
-                by_label[label] = modifier
-                distinct.append(modifier)
-            elif modifier != by_label[label]:
+            if distinct.setdefault(label, modifier).data != modifier.data:
                 raise HwwbellError(f"sample '{self.name}': the {label} is given twice")
-        return distinct
+        self.modifiers = list(distinct.values())
+        return self
 
 
 class ChannelSpec(_Record):
     """A histogram of one region, with the samples that add up to its expectation."""
 
-    name: str
     samples: Annotated[list[SampleSpec], Field(min_length=1)]
 
     @property
@@ -131,18 +103,14 @@ class ChannelSpec(_Record):
             place = f"region '{self.name}', sample '{sample.name}'"
             self.require_bins(sample.data, place)
             for modifier in sample.modifiers:
-                named = f"{place}: '{modifier.name}'"
-                if modifier.type == "histosys":
-                    self.require_bins(modifier.data.hi_data, named)
-                    self.require_bins(modifier.data.lo_data, named)
-                elif modifier.type == "normsys":
-                    if min(modifier.data.hi, modifier.data.lo) <= 0:
-                        raise HwwbellError(
-                            f"{named} takes the yield to zero; a prior is log-normal, so 100% is "
-                            "+1.0 and -0.5"
-                        )
-                elif modifier.data is not None:
-                    self.require_bins(modifier.data, named)
+                if modifier.type != "normsys":
+                    for values in modifier.data:
+                        self.require_bins(values, f"{place}: '{modifier.name}'")
+                elif min(modifier.data) <= 0:
+                    raise HwwbellError(
+                        f"{place}: '{modifier.name}' takes the yield to zero; a prior is "
+                        "log-normal, so 100% is +1.0 and -0.5"
+                    )
         return self
 
     def require_bins(self, values: list[float], what: str) -> None:
@@ -151,17 +119,19 @@ class ChannelSpec(_Record):
             raise HwwbellError(f"{what} has {len(values)} values for {self.bins} bins")
 
 
-class Observation(_Record):
-    """The counts of the channel of this name."""
+class Use(NamedTuple):
+    """One modifier on one sample of one channel."""
 
-    name: str
-    data: Numbers
+    modifier: Modifier
+    sample: SampleSpec
+    channel: ChannelSpec
+    sample_number: int
+    channel_number: int
 
 
 class Setting(_Record):
-    """What a measurement sets for one name. A list has an entry for each of its parameters."""
+    """A measurement's settings of one modifier name. A list has an entry for each parameter."""
 
-    name: str
     inits: Numbers | None = None
     bounds: list[tuple[Bound, Bound]] | None = None
     auxdata: Numbers | None = None
@@ -170,7 +140,7 @@ class Setting(_Record):
     fixed: StrictBool = False
 
 
-class _Config(_Record):
+class _Config(pydantic.BaseModel, extra="forbid", defer_build=True):
     poi: str
     parameters: list[Setting]
 
@@ -178,11 +148,10 @@ class _Config(_Record):
 class Measurement(_Record):
     """A choice of the parameter of interest, and of settings."""
 
-    name: str
     config: _Config
 
 
-class Specification(_Record):
+class Specification(pydantic.BaseModel, extra="forbid", defer_build=True):
     """A whole workspace."""
 
     channels: Annotated[list[ChannelSpec], Field(min_length=1)]
@@ -202,37 +171,40 @@ class Specification(_Record):
         return self
 
     def counts(self, channel: ChannelSpec) -> list[float]:
-        """The observed counts of a channel."""
+        """Return the observed counts of a channel."""
         for observation in self.observations:
             if observation.name == channel.name:
                 return observation.data
         raise HwwbellError(f"region '{channel.name}' has no observation")
 
+    def uses(self, *types: str) -> list[Use]:
+        """List the modifiers of every sample, or only those of the given `types`."""
+        return [
+            Use(modifier, sample, channel, sample_number, channel_number)
+            for channel_number, channel in enumerate(self.channels)
+            for sample_number, sample in enumerate(channel.samples)
+            for modifier in sample.modifiers
+            if modifier.type in types or not types
+        ]
+
     @property
     def measurement(self) -> Measurement:
-        """The one measurement. Several that differ are ambiguous until one is `chosen`."""
-        first = self.measurements[0]
-        if any(other.config != first.config for other in self.measurements):
-            raise HwwbellError(f"choose a measurement with --measurement: {self._choices}")
-        return first
-
-    def chosen(self, name: str) -> Self:
-        """The workspace with only the measurement of this name."""
-        named = [measurement for measurement in self.measurements if measurement.name == name]
-        if not named:
-            raise HwwbellError(f"no measurement is called '{name}'; there are {self._choices}")
-        return self.model_copy(update={"measurements": named})
-
-    @property
-    def _choices(self) -> str:
-        return ", ".join(f"'{measurement.name}'" for measurement in self.measurements)
+        """The chosen measurement."""
+        return self.measurements[0]
 
 
-def parse(workspace: Workspace | Specification) -> Specification:
-    """Check a workspace, and name the place of its first fault."""
+def parse(workspace: Workspace, measurement: str | None = None) -> Specification:
+    """Check a workspace, and keep only the named `measurement`, which is needed if they differ."""
     try:
-        return Specification.model_validate(workspace)
-    except ValidationError as error:
+        parsed = Specification.model_validate(workspace)
+    except pydantic.ValidationError as error:
         fault = error.errors()[0]
         place = "/".join(map(str, fault["loc"])) or "the top level"
         raise HwwbellError(f"not a pyhf workspace ({place}: {fault['msg']})") from error
+    choices = ", ".join(f"'{each.name}'" for each in parsed.measurements)
+    parsed.measurements = [x for x in parsed.measurements if measurement in (x.name, None)]
+    if not parsed.measurements:
+        raise HwwbellError(f"no measurement is called '{measurement}'; there are {choices}")
+    if any(other.config != parsed.measurement.config for other in parsed.measurements):
+        raise HwwbellError(f"choose a measurement with --measurement: {choices}")
+    return parsed

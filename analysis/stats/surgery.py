@@ -11,11 +11,11 @@ from hwwbell.physics.arrays import Array
 __all__ = ["Sample", "projected", "reshaped", "with_mc_errors_kept", "with_samples"]
 
 Sample = dict[str, Any]
-"""In pyhf's schema."""
+"""A sample as pyhf's JSON has it."""
 
 
 def reshaped(sample: Sample, yields: Array) -> Sample:
-    """`sample` with other yields and the same relative variations."""
+    """Return `sample` with other yields and the same relative variations."""
     old = np.array(sample["data"])
     ratio = np.divide(yields, old, out=np.zeros_like(old), where=old != 0)
     modifiers = []
@@ -29,7 +29,7 @@ def reshaped(sample: Sample, yields: Array) -> Sample:
 
 
 def with_samples(workspace: Workspace, change: Callable[[str, Sample], list[Sample]]) -> Workspace:
-    """Each sample replaced by those that `change` makes of it, given its channel's name."""
+    """Return the workspace with each sample replaced by `change(channel's name, sample)`."""
     channels = []
     for channel in workspace["channels"]:
         samples = [new for old in channel["samples"] for new in change(channel["name"], old)]
@@ -38,7 +38,7 @@ def with_samples(workspace: Workspace, change: Callable[[str, Sample], list[Samp
 
 
 def with_mc_errors_kept(workspace: Workspace, model: Model) -> Workspace:
-    """The workspace with the widths of `staterror` written out, as its likelihood `model` has them.
+    """Return the workspace with the widths of `staterror` written out, as `model` has them.
 
     Otherwise pyhf derives them from the templates, and they change when those are replaced.
     """
@@ -58,7 +58,7 @@ def with_mc_errors_kept(workspace: Workspace, model: Model) -> Workspace:
 
 
 def projected(workspace: Workspace) -> Workspace:
-    """The workspace without `staterror`."""
+    """Return the workspace without `staterror`."""
 
     def change(channel: str, sample: Sample) -> list[Sample]:
         kept = [modifier for modifier in sample["modifiers"] if modifier["type"] != "staterror"]

@@ -22,7 +22,7 @@ PUSHES = 7
 
 
 def z_of(p_value: float) -> float:
-    """The one-sided significance of a p-value; NaN where that is infinite."""
+    """Return the one-sided significance of a p-value, or NaN where that is infinite."""
     return float(-ndtri(p_value)) if 0 < p_value < 1 else np.nan
 
 
@@ -35,12 +35,12 @@ class Tail:
 
     @classmethod
     def joined(cls, parts: list["Tail"]) -> "Tail":
-        """The toys of all `parts` together."""
+        """Join the toys of all `parts`."""
         significance = np.concatenate([part.significance for part in parts])
         return cls(significance, np.concatenate([part.weight for part in parts]))
 
     def above(self, z: float) -> tuple[float, float]:
-        """The probability of a significance of `z` or more, and its error. Failures count."""
+        """Return the probability of `z` or more, and its error. A failed toy counts as more."""
         terms = self.weight * ~(self.significance < z)
         return float(terms.mean()), float(terms.std() / np.sqrt(len(terms)))
 
@@ -50,14 +50,14 @@ class Tail:
         return int(np.isnan(self.significance).sum())
 
     def significance_of(self, z: float) -> tuple[float, float]:
-        """The true significance of an asymptotic `z`, and its error; NaN if no toy got there."""
+        """Return the true significance of an asymptotic `z` and its error; NaN beyond all toys."""
         p_value, error = self.above(z)
         true = z_of(p_value)
         density = np.exp(-(true**2) / 2) / np.sqrt(2 * np.pi)
         return true, float(error / density)
 
     def lower_bound(self, z: float) -> float:
-        """The lower end of that significance's 68% interval, also where no toy got there."""
+        """Return the 68% interval's lower end for the true significance of an asymptotic `z`."""
         p_value, error = self.above(z)
         if p_value > 0:
             return z_of(p_value + error)
@@ -66,9 +66,8 @@ class Tail:
 
 
 def _pushed(model: Model, null: Ensemble, reach: float) -> list[Ensemble]:
-    """The null, and copies of it whose typical toys have significances up to about `reach`."""
-    alternative = null.parameters.copy()
-    alternative[model.poi] = 1
+    """Return the null, and copies of it whose typical toys have significances up to `reach`."""
+    alternative = np.where(model.is_poi, 1, null.parameters)
     under_null, under_alternative = model.expected(np.array([null.parameters, alternative]))
     # What the null cannot absorb of the alternative is the cheapest way to a large q0.
     counts = (null.yields + (under_alternative - under_null)).clip(0)
@@ -89,22 +88,20 @@ def _pushed(model: Model, null: Ensemble, reach: float) -> list[Ensemble]:
 def sample_tail(
     model: Model, null: Ensemble, reach: float, toys: int, seed: tuple[int, ...]
 ) -> Tail:
-    """About `toys` toys of `null` that resolve significances up to `reach`.
+    """Draw and fit about `toys` toys of `null` that resolve significances up to `reach`.
 
     A toy's weight is its probability under the null over its mean probability in the ensembles.
     """
     ensembles, each = _pushed(model, null, reach), math.ceil(toys / PUSHES)
     drawn = [ensemble.draw(model, each, (*seed, i)) for i, ensemble in enumerate(ensembles)]
-    counts = np.concatenate([data.counts for data in drawn])
-    auxiliary = np.concatenate([data.auxiliary for data in drawn])
+    data = Data.joined(drawn)
 
     def log_density(ensemble: Ensemble) -> Array:
-        """Of each toy, up to terms that all ensembles share."""
-        pulls = ((auxiliary - ensemble.parameters) / model.width)[
-            :, model.constrained & ~model.fixed
-        ]
-        return counts @ np.log(ensemble.yields) - ensemble.yields.sum() - (pulls**2).sum(axis=1) / 2
+        """Return the log-probability of each toy, up to terms that all ensembles share."""
+        pulls = (data.auxiliary - ensemble.parameters) / model.width * ~model.fixed
+        from_bins = data.counts @ np.log(ensemble.yields) - ensemble.yields.sum()
+        return from_bins - (pulls**2).sum(axis=1) / 2
 
     densities = np.array([log_density(ensemble) for ensemble in ensembles])
-    q0 = np.concatenate([toy_q0(model, data, null.parameters) for data in drawn])
+    q0 = toy_q0(model, data, null.parameters)
     return Tail(np.sqrt(q0), PUSHES * np.exp(densities[0] - logsumexp(densities, axis=0)))

@@ -1,6 +1,6 @@
 """Pseudo-experiments, in seeded blocks that do not depend on how they are shared out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,25 +13,25 @@ from hwwbell.physics.arrays import Array
 __all__ = ["BLOCK", "Ensemble", "Tally", "toy_deviances", "toy_goodness_of_fit", "toy_q0"]
 
 BLOCK = 250
-"""Toys that share a seed."""
+"""The number of toys that share a seed."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """What toys fluctuate around."""
+    """The true yields and parameters that toys fluctuate around."""
 
     yields: Array
-    """(bins,)"""
+    """The expected events in each bin."""
     parameters: Array
     """The true values of the constrained parameters, and where fits start."""
 
     @classmethod
     def of(cls, model: Model, parameters: Array) -> "Ensemble":
-        """The model's own expectation at `parameters`. At a fit's zero it may round below that."""
+        """Return the model's expectation at `parameters`, with no yield rounded to below 0."""
         return cls(model.expected(parameters[None])[0].clip(0), parameters)
 
     def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
-        """Poisson counts, and an auxiliary measurement from each floating constraint."""
+        """Draw Poisson counts, and an auxiliary measurement from each floating constraint."""
         random = np.random.default_rng(seed)
         counts = random.poisson(self.yields, (toys, len(self.yields))).astype(float)
         auxiliary = np.tile(model.centre, (toys, 1))
@@ -49,12 +49,12 @@ class Ensemble:
 
 @dataclass(frozen=True)
 class Tally:
-    """How many toys reached an observed value of a test statistic."""
+    """The count of the toys that reached an observed value of a test statistic."""
 
     toys: int = 0
     reached: int = 0
     failed: int = 0
-    """Toys whose fits failed, and which may or may not have reached it."""
+    """The number of toys whose fits failed, and which may or may not have reached the value."""
 
     @classmethod
     def of(cls, statistics: Array, observed: float) -> "Tally":
@@ -73,7 +73,7 @@ class Tally:
         return (self.reached + self.failed) / self.toys
 
     def interval(self) -> tuple[float, float]:
-        """The exact 68% interval of the p-value, which also holds where no toy reached the value.
+        """Return the exact 68% interval of the p-value, which holds even if no toy got there.
 
         Each end counts the failed toys in the way that makes the interval wider.
         """
@@ -83,13 +83,15 @@ class Tally:
 
 
 def toy_q0(model: Model, data: Data, start: Array) -> Array:
-    """q0 of each toy; NaN where a fit failed."""
-    result = discovery(model, data, start)
+    """Return the q0 of each toy, or NaN where a fit failed."""
+    # q0 is 0 wherever alpha would be negative, so half of the free fits can end where they start.
+    lower = np.where(model.is_poi, model.lower.clip(0), model.lower)
+    result = discovery(replace(model, lower=lower), data, start)
     return np.where(result.converged, result.q0, np.nan)
 
 
 def toy_deviances(model: Model, truth: Array, toys: int) -> Array:
-    """The least deviance of each toy from `truth`; NaN where the fit failed."""
+    """Return the least deviance of each toy drawn from `truth`, or NaN where the fit failed."""
     ensemble, found = Ensemble.of(model, truth), []
     for first in range(0, toys, BLOCK):
         fits = fit(model, ensemble.draw(model, min(BLOCK, toys - first), (1, first)), truth)
@@ -98,7 +100,7 @@ def toy_deviances(model: Model, truth: Array, toys: int) -> Array:
 
 
 def toy_goodness_of_fit(model: Model, best: Fits, toys: int) -> tuple[float, int]:
-    """The share of toys from one fit that fit worse than it did, and how many failed to converge.
+    """Return the share of toys from a fit that fit worse than it did, and the number of failures.
 
     Toys are needed where counts are small, or parameters are bounded or nearly degenerate. A
     failure counts as fitting better, which can only lower the p-value.

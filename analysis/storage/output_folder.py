@@ -2,24 +2,35 @@
 
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hwwbell.analysis.storage import ownership
-from hwwbell.analysis.storage.manifest import Manifest, file_checksum, read_manifest
+from hwwbell.analysis.storage.manifest import MANIFEST, Manifest, checksums, read_manifest
+from hwwbell.analysis.storage.migration import migrated_manifest
+from hwwbell.analysis.storage.ownership import is_post_processed, refuse_strangers, replace_files
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_bytes
 from hwwbell.interrupts import uninterrupted
+from hwwbell.urls import written
 
-__all__ = ["check_writable", "is_current", "output_folder", "staged", "write_files"]
+__all__ = ["check_writable", "is_current", "output_folder", "own_files", "staged", "write_files"]
 
 STAGES = "staged-" + "[0-9a-f]" * 32
 """The pattern of the folders in `cache/` that hold unfinished results."""
 UNBLINDED_MARK = "cache/.unblinded"
-"""Is there from the start of an unblinded command, finished or not, to the end of a blind run."""
+"""A file that exists from the start of an unblinded command to the end of the next blind run."""
+ARCHIVE = "earlier_results.zip"
+"""The file that keeps the results of a folder without a manifest, once they are replaced."""
+CABINETRY_FIGURES = (
+    *("pulls", "ranking", "correlation_matrix", "modifier_grid"),
+    *("scan_*", "limit", "*_prefit", "*_postfit"),
+)
+"""The figures that cabinetry's commands draw into `figures/` of the folder that they run in."""
+MAY_SHOW_DATA = {".json", ".root", ".npz", ".pdf", ".png", ".html", ".zip"}
 
 
 @contextmanager
@@ -49,13 +60,41 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def is_current(folder: Path, key: str) -> bool:
-    """Whether the folder holds the results for `key`, none of them edited or removed."""
-    manifest = read_manifest(folder)
+    """Tell whether the folder holds the results for `key`, none of them edited or removed."""
+    manifest = read_manifest(folder / MANIFEST)
     if manifest is None or manifest.key != key:
         return False
     if not manifest.unblinded and (folder / UNBLINDED_MARK).exists():
         return False  # a run has to clear the cache of what the unblinded one left
     return all(manifest.vouches_for(folder, name) for name in manifest.files)
+
+
+def own_files(folder: Path) -> Manifest:
+    """Return the list of the results that hwwbell has written into `folder`."""
+    return read_manifest(folder / MANIFEST) or migrated_manifest(folder)
+
+
+def _cabinetry_figures(folder: Path, own: Manifest) -> set[str]:
+    """Return the names of the figures that cabinetry has drawn in the folders of hwwbell's fits."""
+    fits = {(folder / name).parent for name in own.files if Path(name).match("fits/*/*.json")}
+    paths = (
+        x for fit in fits for name in CABINETRY_FIGURES for x in fit.glob(f"figures/{name}.pdf")
+    )
+    return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def _refuse_unblinded_leftovers(folder: Path, own: Manifest) -> None:
+    """Fail if a file that hwwbell may not remove could carry unblinded data into a blind run."""
+    if own.migrated:  # the results would stay, in the archive
+        raise HwwbellError(f"{folder}: holds unblinded results; a blind run needs another output")
+    removable = own.files.keys() | _cabinetry_figures(folder, own)
+    for path in sorted([*folder.glob("fits/**/*"), *folder.glob(ARCHIVE)]):
+        name = path.relative_to(folder).as_posix()
+        if path.suffix in MAY_SHOW_DATA and not (name in removable or is_post_processed(name, own)):
+            raise HwwbellError(
+                f"{path}: lies beside an unblinded fit, and may show its data; "
+                "move or delete it before a blind run, or choose another output"
+            )
 
 
 def check_writable(
@@ -65,51 +104,38 @@ def check_writable(
 
     `planned` are the paths in `folder` that the run is known to write.
     """
-    own = ownership.own_files(folder)
-    ownership.refuse_inputs(folder, own, inputs)
-    ownership.refuse_strangers(folder, own, [*planned, *own.files])
+    own, resolved = own_files(folder), folder.resolve()
+    results = {resolved / name for name in own.files}
+    for path in inputs:
+        if Path(path).resolve() in results:
+            raise HwwbellError(f"{path}: is an input, and would be overwritten; copy it elsewhere")
+    refuse_strangers(folder, own, [*planned, *own.files, *[ARCHIVE] * own.migrated])
     if own.unblinded and not unblinded:
-        ownership.refuse_unblinded_leftovers(folder, own)
-
-
-def _remove(folder: Path, paths: Iterable[Path]) -> None:
-    """Delete files, and the folders inside `folder` that this leaves empty."""
-    parents: set[Path] = set()
-    for path in paths:
-        path.unlink(missing_ok=True)
-        parents.update(path.relative_to(folder).parents[:-1])
-    for parent in sorted(parents, reverse=True):
-        with suppress(OSError):
-            (folder / parent).rmdir()
+        _refuse_unblinded_leftovers(folder, own)
 
 
 def _publish(stage: Path, folder: Path, key: str | None, unblinded: bool) -> None:
     """Move the files of `stage` into `folder`. With a `key`, remove all earlier results."""
-    old = ownership.own_files(folder)
-    new = {
-        path.relative_to(stage).as_posix(): [file_checksum(path)]
-        for path in stage.rglob("*")
-        if path.is_file()
-    }
-    outdated = old.files.keys() if key else old.files.keys() & new.keys()
-    ownership.refuse_strangers(folder, old, outdated | new.keys())
+    old, files = own_files(folder), checksums(stage, stage.rglob("*"))
+    outdated = old.files.keys() if key else old.files.keys() & files.keys()
+    refuse_strangers(folder, old, outdated | files.keys())
+    if old.migrated:
+        with (
+            written(folder / ARCHIVE) as file,
+            zipfile.ZipFile(file, "w", strict_timestamps=False) as archive,
+        ):
+            for name in old.files:
+                archive.write(folder / name, name, zipfile.ZIP_DEFLATED)
 
-    removed = {folder / name for name in outdated - new.keys()}
-    removed |= {ownership.post_processed(folder / name) for name in outdated if ".npz" in name}
+    # cabinetry would prefer a stale post-processed template to a new one.
+    removed = {name.replace(".npz", "_modified.npz") for name in outdated if ".npz" in name}
+    removed |= outdated - files.keys()
     if key and old.unblinded and not unblinded:
-        removed |= ownership.cabinetry_figures(folder, old)
-
-    # Should the process be killed half way, the next run knows both sets of files as its own.
-    both = {name: old.files.get(name, []) + new.get(name, []) for name in old.files | new}
-    Manifest(files=both, unblinded=old.unblinded or unblinded).write(folder)
-    _remove(folder, removed)
-    for name in new:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(stage / name, folder / name)
-    if key:
-        Manifest(files=new, key=key, unblinded=unblinded).write(folder)
-    else:
-        old.model_copy(update={"files": old.files | new}).write(folder)
+        removed |= _cabinetry_figures(folder, old)
+    new = Manifest(files=files, key=key, unblinded=unblinded)
+    if not key:
+        new = Manifest(files=old.files | files, key=old.key, unblinded=old.unblinded)
+    replace_files(stage, folder / MANIFEST, old, new, removed)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.studies import classifiers
-from hwwbell.analysis.studies.classifiers import Scores, Trees, effect_of, roc
+from hwwbell.analysis.studies.classifiers import Classifier, Scores, auc, effect_of, signal_kept_at
 from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
@@ -57,7 +57,7 @@ class Trained:
     """The study's events, and the cross-fitted scores of each classifier, by its name."""
 
     def __init__(self, subject: Subject, *, with_side_studies: bool = True) -> None:
-        """Without side studies, only those that the paper quotes a number for are trained."""
+        """Train all classifiers, or without side studies only those that the paper quotes."""
         settings = subject.config.training.bdt
         self.data = in_signal_region(subject.events).at_most(subject.sized(3000, 10**5, 10**7))
         self.max_ks, self.shared = settings.max_ks, subject.share(self.data)
@@ -71,7 +71,7 @@ class Trained:
 
         count = subject.sized(30, settings.trees, settings.trees)
         against_all = tuple(self.backgrounds.values())
-        combined = Trees(NON_ANGULAR, against_all, count, {"max_depth": settings.max_depth})
+        combined = Classifier(NON_ANGULAR, against_all, count, {"max_depth": settings.max_depth})
         self.trees = {
             COMBINED: combined,
             MULTICLASS: replace(combined, multiclass=True),
@@ -88,18 +88,20 @@ class Trained:
         # Where a background's tuned features are the nine, two names share one classifier.
         wanted = list(self.trees.values())
         distinct = [trees for i, trees in enumerate(wanted) if trees not in wanted[:i]]
-        found = subject.map(Trees.cross_fit, [(trees, self.shared) for trees in distinct], "bdt")
+        found = subject.map(
+            Classifier.cross_fit, [(trees, self.shared) for trees in distinct], "bdt"
+        )
         self.scores: dict[str, Scores] = {
             name: found[distinct.index(trees)] for name, trees in self.trees.items()
         }
 
     def columns(self, names: Iterable[str]) -> Array:
-        """The unseen scores of some classifiers: (event, classifier)."""
+        """Return the unseen scores of some classifiers, with the shape (event, classifier)."""
         return np.column_stack([self.scores[name].unseen for name in names])
 
 
 def selections(subject: Subject, trained: Trained) -> Columns:
-    """The mask of the events that each of the paper's six designs keeps at its best cuts."""
+    """Return the mask of the events that each of the paper's six designs keeps at its best cuts."""
     data, backgrounds = trained.data, trained.backgrounds
     split = trained.columns(f"{name}, nine features" for name in backgrounds)
     yields = np.bincount(data.process, data.weight)[list(backgrounds.values())]
@@ -118,38 +120,37 @@ def selections(subject: Subject, trained: Trained) -> Columns:
 
 
 def architectures(data: TrainingEvents, kept_by: Columns) -> Rows:
-    """The effect of each design's selection."""
+    """Return a row for each design, with the yields and distortion that its selection leaves."""
     return [{"design": name, **effect_of(data, kept)} for name, kept in kept_by.items()]
 
 
 def quality(trained: Trained) -> Rows:
-    """Each classifier's area under the ROC curve, and signs of overtraining.
+    """Return each classifier's area under the ROC curve, and signs of overtraining.
 
-    Those are the area on its own training events, and the KS distance between the scores of events
-    that it has seen and of events that it has not.
+    The signs are the area on its own training events, and the KS distance between the scores of
+    events that it has seen and of events that it has not.
     """
     data, weight, rows = trained.data, trained.data.weight, []
     for name, trees in trained.trees.items():
         scores = trained.scores[name]
-        curve = roc(data, scores.unseen, trees.backgrounds)
-        row = {"classifier": name, "auc": curve.area}
-        row["auc_in_training"] = roc(data, scores.seen, trees.backgrounds).area
+        row = {"classifier": name, "auc": auc(data, scores.unseen, trees.backgrounds)}
+        row["auc_in_training"] = auc(data, scores.seen, trees.backgrounds)
         for side, processes in (("signal", [0]), ("background", trees.backgrounds)):
             own = np.isin(data.process, processes)
             seen, unseen = (scores.seen[own], weight[own]), (scores.unseen[own], weight[own])
             row[f"overtraining_ks_{side}"] = ks_between(seen, unseen)
-        row["signal_kept_at_1.5%"] = curve.signal_kept_at(0.015)
+        row["signal_kept_at_1.5%"] = signal_kept_at(0.015, data, scores.unseen, trees.backgrounds)
         rows.append(row)
     return rows
 
 
 def extended_features(data: TrainingEvents, against: int) -> Rows:
-    """Each further feature's power against one background, and the bias of a cut at its median."""
+    """Return each further feature's AUC against a background, and the bias of a median cut."""
     rows, is_signal = [], data.process == 0
     for name in EXTENDED:
         values, weight = getattr(data.events, name), np.abs(data.weight[is_signal])
         median = np.quantile(values[is_signal], 0.5, weights=weight, method="inverted_cdf")
-        area = roc(data, values, [against]).area
+        area = auc(data, values, [against])
         signal_like = values > median if area > 0.5 else values <= median
         distortion = effect_of(data, signal_like)["ks"]
         rows.append({"feature": name, "auc": max(area, 1 - area), "ks": distortion})
@@ -157,13 +158,13 @@ def extended_features(data: TrainingEvents, against: int) -> Rows:
 
 
 def _split_classifiers(trained: Trained) -> Iterator[Table]:
-    """Their ROC curves beside the combined classifier's, and the features that they rely on."""
+    """Tabulate the ROC curves of the split and combined classifiers, and the features' gains."""
     curves, gains = [], []
     for name, index in trained.backgrounds.items():
         columns = {"background_kept": UNIT_STEPS}
         for column, classifier in (("split", name), ("combined", COMBINED)):
-            curve = roc(trained.data, trained.scores[classifier].unseen, [index])
-            columns[column] = curve.signal_kept_at(UNIT_STEPS)
+            scores = trained.scores[classifier].unseen
+            columns[column] = signal_kept_at(UNIT_STEPS, trained.data, scores, [index])
         curves += rows_of(columns, against=name)
         features = trained.trees[name].features
         gains += rows_of({"feature": features, "gain": trained.scores[name].gains}, against=name)
@@ -174,7 +175,7 @@ def _split_classifiers(trained: Trained) -> Iterator[Table]:
 
 
 def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -> Rows:
-    """Some columns of `effect_of`, for each design's score and each of `CUTS` on it."""
+    """Return some columns of `effect_of`, for each design's score and each of `CUTS` on it."""
     effects = {
         name: {cut: effect_of(data, scores >= cut) for cut in CUTS}
         for name, scores in designs.items()
@@ -220,7 +221,7 @@ def _shapes(data: TrainingEvents, kept: Array) -> Table:
 
 
 def _grid_search(subject: Subject, trained: Trained) -> Table:
-    """The configured trees beside random points of `GRID`, or all of it at the paper's size."""
+    """Compare the configured trees with random points of `GRID`, or all at the paper's size."""
     points = ParameterGrid(GRID)
     if subject.size != "paper":
         points = ParameterSampler(GRID, subject.sized(2, 11, 0), random_state=0)
@@ -246,7 +247,7 @@ def _grid_search(subject: Subject, trained: Trained) -> Table:
 
 
 def _spike(trained: Trained) -> Iterator[Table]:
-    """Whether the signal's scores pile up near 1, as the paper's do with weak regularisation."""
+    """Show whether the signal's scores pile up near 1, as the paper's weakly regularised do."""
     is_signal = trained.data.process == 0
     weight, mll = trained.data.weight[is_signal], trained.data.events.mll[is_signal]
     drawn = (COMBINED, "weakly regularised")
@@ -268,7 +269,7 @@ def _spike(trained: Trained) -> Iterator[Table]:
 
 
 def bdt(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
+    """Compute all tables of the study of the BDT."""
     trained = Trained(subject)
     data, kept_by = trained.data, selections(subject, trained)
     rows = architectures(data, kept_by)

@@ -14,20 +14,26 @@ __all__ = ["LUMINOSITY", "STUDIES", "Study", "study_names"]
 
 @dataclass(frozen=True)
 class Study:
-    """A function in this package, as 'module.name'."""
+    """The entry of one study in the catalogue."""
 
     function: str
+    """The function that computes the study, as 'module.name' in this package."""
     description: str
     plot: Plot | None = None
-    """For a study of one test's fit, whose function returns the rows of its one table."""
+    """The figure of a study of the fit, whose function returns only the rows of its one table."""
     letter: str = ""
-    """Its letter in appendix G of the paper."""
+    """The study's letter in appendix G of the paper."""
+    options: tuple[str, ...] = ("test",)
+    """The options among `test`, `toys` and `size` that the study uses."""
+    config: str = "default"
+    """The configuration that the command line gives the study if the user names none."""
 
 
 BOTH = ("projected_z", "expected_z")
 TOYS = ("z_from_toys", "z_asymptotic")
 LIMITS = ("limit_-2_sigma", "limit_-1_sigma", "limit", "limit_+1_sigma", "limit_+2_sigma")
 LUMINOSITY = "Integrated luminosity [fb⁻¹]"
+WITH_TOYS, SIZED, SIZED_TEST = ("test", "toys"), ("size",), ("test", "size")
 STUDIES = {
     "binning": Study(
         "binning.binning",
@@ -40,6 +46,7 @@ STUDIES = {
         "the profile and the simple likelihood ratio, asymptotic and by toys",
         Plot("statistic", TOYS),
         "B",
+        WITH_TOYS,
     ),
     "systematics": Study(
         "systematics.waterfall",
@@ -70,6 +77,7 @@ STUDIES = {
         "goodness of fit from toys, for several binnings",
         Plot("binning", ("p_from_toys", "p_asymptotic"), "p-value"),
         "G",
+        WITH_TOYS,
     ),
     "limits": Study(
         "sensitivity.limits",
@@ -82,6 +90,7 @@ STUDIES = {
         "the toys' Z against their number",
         Plot("toys", TOYS, xlabel="Toys", log="x"),
         "I",
+        WITH_TOYS,
     ),
     "bootstrap": Study(
         "systematics.bootstrap_size",
@@ -110,36 +119,58 @@ STUDIES = {
             "Asymptotic significance [σ]",
             group="state",
         ),
+        options=WITH_TOYS,
     ),
     "tomography": Study(
         "gell_mann.tomography",
         "the Gell-Mann matrix against theory, under cuts, and with mixed events",
+        options=SIZED,
     ),
     "unfolding": Study(
         "unfolding.unfolding",
         "the analytic reconstruction's response, and five classical unfoldings",
+        options=("toys", "size"),
     ),
     "omnifold": Study(
-        "omnifold.omnifold", "OmniFold's closure, its convergence, and its failure with backgrounds"
+        "omnifold.omnifold",
+        "OmniFold's closure, its convergence, and its failure with backgrounds",
+        options=SIZED,
     ),
     "ablations": Study(
-        "ablations.ablations", "the paper's cDDPM, with one setting changed at a time"
+        "ablations.ablations",
+        "the paper's cDDPM, with one setting changed at a time",
+        options=SIZED,
     ),
-    "bdt": Study("bdt.bdt", "architectures, working points, features and biases of the BDT"),
+    "bdt": Study(
+        "bdt.bdt", "architectures, working points, features and biases of the BDT", options=SIZED
+    ),
     "smeft": Study(
-        "smeft.smeft", "observables for anomalous couplings, and expected intervals on them"
+        "smeft.smeft",
+        "observables for anomalous couplings, and expected intervals on them",
+        options=SIZED_TEST,
     ),
     "open_data": Study(
-        "open_data.open_data", "the configuration open_data beside ATLAS's data and full simulation"
+        "open_data.open_data",
+        "the configuration open_data beside ATLAS's data and full simulation",
+        options=(),
+        config="open_data",
     ),
-    "ceiling": Study("reach.ceiling", "Z with categories, and the most that the networks can give"),
-    "projections": Study("reach.projections", "Z for Run 3 and the HL-LHC, with their pile-up"),
-    "paper": Study("paper.paper", "the paper's tables and figures beside ours"),
+    "ceiling": Study(
+        "reach.ceiling",
+        "Z with categories, and the most that the networks can give",
+        options=SIZED_TEST,
+    ),
+    "projections": Study(
+        "reach.projections", "Z for Run 3 and the HL-LHC, with their pile-up", options=SIZED_TEST
+    ),
+    "paper": Study(
+        "paper.paper", "the paper's tables and figures beside ours", options=SIZED, config="paper"
+    ),
 }
 
 
 def study_names(wanted: str) -> list[str]:
-    """The studies meant by a name, by a letter of appendix G, or by `all` for those of the fit."""
+    """Return the studies meant by a name, a letter of appendix G, or `all` for those of the fit."""
     names = [
         name
         for name, study in STUDIES.items()

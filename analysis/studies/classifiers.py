@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import roc_curve
@@ -14,7 +13,15 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.event_random import fold
 
-__all__ = ["Roc", "Scores", "Trees", "best_selection", "effect_of", "roc", "validated_auc"]
+__all__ = [
+    "Classifier",
+    "Scores",
+    "auc",
+    "best_selection",
+    "effect_of",
+    "signal_kept_at",
+    "validated_auc",
+]
 
 SHAPE_EDGES = np.linspace(-5, 10, 13)
 """The bins in which the paper measures the distortion of I3."""
@@ -25,39 +32,27 @@ class Scores:
     """Each event's probability to be signal."""
 
     unseen: Array
-    """From the trees of the other fold."""
+    """The scores from the trees of the other fold."""
     seen: Array
-    """From the trees that trained on it, for the overtraining check only."""
+    """The scores from the trees that trained on the event, for the overtraining check only."""
     gains: Array
     """Each feature's share of what the trees' splits gain."""
 
 
-class Roc(NamedTuple):
-    """A ROC curve: the shares that pass each cut on a score, and the area under it."""
-
-    background_kept: Array
-    signal_kept: Array
-    area: float
-
-    def signal_kept_at(self, background_kept: Array | float) -> Array:
-        """The signal's share at the cuts that keep so much of the background."""
-        return np.asarray(np.interp(background_kept, self.background_kept, self.signal_kept))[()]
-
-
 @dataclass(frozen=True)
-class Trees:
-    """A classifier of the signal against some backgrounds."""
+class Classifier:
+    """The settings of boosted trees that tell the signal from some backgrounds."""
 
     features: tuple[str, ...]
     backgrounds: tuple[int, ...]
-    """Their indices among the processes. The signal's is 0."""
+    """The backgrounds' indices among the processes, where the signal has the index 0."""
     trees: int
     parameters: dict[str, float | str] = field(default_factory=dict)
-    """XGBoost's."""
+    """The parameters that are passed to XGBoost."""
     multiclass: bool = False
 
     def train(self, data: TrainingEvents, chosen: Array) -> tuple[Array, Array]:
-        """The scores of all events and the features' gains, from training on those `chosen`."""
+        """Train on the `chosen` events, and return all events' scores and the features' gains."""
         table, parameters = data.events.table(self.features), self.parameters
         classes = (0, *self.backgrounds)
         chosen = chosen & np.isin(data.process, classes)
@@ -84,26 +79,38 @@ class Trees:
         )
 
 
-def roc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> Roc:
-    """The ROC curve of the signal `against` some backgrounds, with absolute weights."""
+def _roc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> tuple[Array, Array]:
+    """Return the shares of some backgrounds and of the signal that pass each cut on `scores`."""
     chosen = np.isin(data.process, (0, *against))
     is_signal, weight = data.process[chosen] == 0, np.abs(data.weight[chosen])
-    background, signal, _ = roc_curve(is_signal, scores[chosen], sample_weight=weight)
-    return Roc(background, signal, float(np.trapezoid(signal, background)))
+    return roc_curve(is_signal, scores[chosen], sample_weight=weight)[:2]
 
 
-def validated_auc(trees: Trees, data: TrainingEvents) -> tuple[float, float]:
-    """The mean area under the ROC curve in three stratified folds, and its error."""
+def auc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> float:
+    """Return the area under the ROC curve `against` some backgrounds, with absolute weights."""
+    background, signal = _roc(data, scores, against)
+    return float(np.trapezoid(signal, background))
+
+
+def signal_kept_at(
+    kept: Array | float, data: TrainingEvents, scores: Array, against: Sequence[int]
+) -> Array:
+    """Return the signal's share at the cuts that leave the share `kept` of some backgrounds."""
+    return np.asarray(np.interp(kept, *_roc(data, scores, against)))[()]
+
+
+def validated_auc(classifier: Classifier, data: TrainingEvents) -> tuple[float, float]:
+    """Return the mean area under the ROC curve in three stratified folds, and its error."""
     areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
     for _, held_out in splits.split(data.process, data.process):
         unseen = np.isin(np.arange(len(data)), held_out)
-        scores, _ = trees.train(data, ~unseen)
-        areas.append(roc(data[unseen], scores[unseen], trees.backgrounds).area)
+        scores, _ = classifier.train(data, ~unseen)
+        areas.append(auc(data[unseen], scores[unseen], classifier.backgrounds))
     return float(np.mean(areas)), float(np.std(areas, ddof=1) / len(areas) ** 0.5)
 
 
 def best_selection(data: TrainingEvents, scores: Array, max_ks: float) -> Array:
-    """The events that pass cuts on the columns of `scores`, as chosen on the other fold."""
+    """Return the mask of the events that pass cuts on `scores` chosen on the other fold."""
     folds, kept = fold(data.event_id), np.zeros(len(data), bool)
     weight, is_signal, truth = data.weight, data.process == 0, data.true_i3
     for own in (folds == 0, folds == 1):
@@ -113,7 +120,7 @@ def best_selection(data: TrainingEvents, scores: Array, max_ks: float) -> Array:
 
 
 def effect_of(data: TrainingEvents, kept: Array) -> dict[str, float]:
-    """A table's columns on a selection: the yields after it, and how it distorts the signal.
+    """Return the yields after a selection and its distortion of the signal, as a table's columns.
 
     `ks` is the Kolmogorov-Smirnov distance between the true I3 before and after, and `max_residual`
     the largest |after / before - 1| among the bins of the normalised histograms.

@@ -28,17 +28,17 @@ class TaggedI3:
     """Each event's reconstructed I3, averaged over its posterior samples."""
 
     one_tag: Array
-    """With the signal's tag for all events."""
+    """I3 when every event is given the signal's tag."""
     true_tags: Array
-    """With the tag of the event's own process, if the network knows that."""
+    """I3 when each event is given its own process's tag, if the network knows that process."""
 
 
 def tagged_i3(
     data: TrainingEvents, settings: Reconstruction, models: Path, subject: Subject | None = None
 ) -> TaggedI3:
-    """Reconstruct `data` in both ways, with the cDDPM in the folder `models`.
+    """Reconstruct `data` with one tag and with true tags, by the cDDPM in the folder `models`.
 
-    If those are a `subject`'s models, its workers do it.
+    If the models are those of a `subject`, its workers do the work.
     """
     angles = partial(angles_on_workers, subject) if subject else partial(angles_here, models)
     known_tags = store.read_card(models / MODEL_FILES["cddpm"])["tags"]
@@ -58,7 +58,7 @@ def tagged_i3(
 
 
 def closures(data: TrainingEvents, i3: Array) -> dict[str, Closure]:
-    """How `i3` differs from the true I3 in the paper's nine bins, for each process with truth."""
+    """Compare `i3` with the true I3 in the paper's nine bins, for each process with truth."""
     found, truth, weight = {}, data.true_i3, data.weight
     for index, name in enumerate(data.processes):
         own = data.has_truth(index) & np.isfinite(i3)

@@ -5,7 +5,6 @@ column scaled to a sum of one it is the *response*: the probability of measuring
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -28,11 +27,11 @@ __all__ = ["analytic_i3", "discrimination", "unfolding"]
 TRUE_EDGES, MEASURED_EDGES = np.linspace(-26, 30, 21), np.linspace(-26, 30, 41)
 STATES = ("entangled", "product")
 UNFOLDED_EVENTS = 165_000
-"""As many as the paper unfolds."""
+"""The number of signal events that the paper unfolds."""
 
 
 def analytic_i3(signal: TrainingEvents) -> tuple[Array, float]:
-    """Each event's I3 from the analytic neutrinos, and the share that has a real solution."""
+    """Return each event's I3 from the analytic neutrinos, and the share with a real solution."""
     method = Reconstruction(method="analytic")
     angles = reconstruct_angles(signal.events, signal.event_id, method, BUNDLED_MODELS)
     assert angles.solved is not None
@@ -40,7 +39,7 @@ def analytic_i3(signal: TrainingEvents) -> tuple[Array, float]:
 
 
 def _learned_i3(subject: Subject, signal: TrainingEvents) -> Columns:
-    """Each event's I3 from the regression and the configured cDDPM, where they are trained."""
+    """Return each event's I3 from the regression and the configured cDDPM, if they are trained."""
     config, methods = subject.config, [Reconstruction(method="regression")]
     if config.reconstruction.method == "cddpm":
         methods.append(config.reconstruction)
@@ -57,7 +56,7 @@ def _migration(truth: Array, measured: Array, weight: Array) -> Array:
 
 
 def discrimination(signal: TrainingEvents, measured: Columns) -> Rows:
-    """The KS distance between the entangled and the product state, in the true and `measured` I3.
+    """Return the KS distance between the entangled and the product state in each kind of I3.
 
     The last row folds both states' true spectra through the entangled one's analytic response.
     """
@@ -82,67 +81,56 @@ def discrimination(signal: TrainingEvents, measured: Columns) -> Rows:
     return [{**row, "share_of_truth": row["ks"] / rows[0]["ks"]} for row in rows]
 
 
-@dataclass(frozen=True)
-class Unfolded:
-    """What one method makes of many toys."""
+def _unfold_toys(method: str, simulated: Array, actual: Array, toys: int) -> tuple[Array, Array]:
+    """Unfold Poisson draws of the `actual` migration matrix with the `simulated` one.
 
-    truth: Array
-    """The events in each true bin."""
-    estimates: Array
-    """(toy, true bin)"""
-    errors: Array
-    """Those that the method quotes for its estimates."""
+    The result is the estimates and the errors that the method quotes, each as (toy, true bin).
+    """
+    prior, random = simulated.sum(axis=0), np.random.default_rng(0)
+    draws = random.poisson(actual.sum(axis=1), (toys, len(actual))).astype(float)
+    results = [METHODS[method](simulated / prior, prior, counts) for counts in draws]
+    return np.array([x for x, _ in results]), np.sqrt([np.diag(matrix) for _, matrix in results])
 
-    @classmethod
-    def of(cls, method: str, simulated: Array, actual: Array, toys: int) -> "Unfolded":
-        """Unfold Poisson draws of the `actual` migration matrix with the `simulated` one."""
-        prior, random = simulated.sum(axis=0), np.random.default_rng(0)
-        draws = random.poisson(actual.sum(axis=1), (toys, len(actual))).astype(float)
-        results = [METHODS[method](simulated / prior, prior, counts) for counts in draws]
-        estimates = np.array([estimate for estimate, _ in results])
-        errors = np.sqrt([np.diag(covariance) for _, covariance in results])
-        return cls(actual.sum(axis=0), estimates, errors)
 
-    def quality(self) -> dict[str, float]:
-        """A table's columns. The coverage is the share of estimates within one error of truth."""
-        bias = self.estimates.mean(axis=0) - self.truth
-        spread = self.estimates.std(axis=0, ddof=1)
-        return {
-            "median_bias": np.median(np.abs(bias / self.truth)),
-            "median_error": np.median(self.errors / self.truth),
-            "bias_squared_over_variance": (bias**2).sum() / (spread**2).sum(),
-            "coverage": np.mean(np.abs(self.estimates - self.truth) < self.errors),
-        }
+def _quality(truth: Array, estimates: Array, errors: Array) -> dict[str, float]:
+    """Return the bias, the error, and the share of the estimates within one error of the truth."""
+    bias, spread = estimates.mean(axis=0) - truth, estimates.std(axis=0, ddof=1)
+    return {
+        "median_bias": np.median(np.abs(bias / truth)),
+        "median_error": np.median(errors / truth),
+        "bias_squared_over_variance": (bias**2).sum() / (spread**2).sum(),
+        "coverage": np.mean(np.abs(estimates - truth) < errors),
+    }
 
 
 def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Iterator[Table]:
-    """Each method on toys of each state, always with the entangled state's response and prior."""
+    """Unfold toys of each state by each method, with the entangled state's response and prior."""
     toys = subject.given_toys or subject.sized(20, 200, 2000)
     whole = [_migration(signal.true_i3, measured, signal.weight_if(state)) for state in STATES]
     filled = np.all([matrix.sum(axis=0) > 0 for matrix in whole], axis=0)
     entangled, product = (matrix[:, filled] * UNFOLDED_EVENTS / matrix.sum() for matrix in whole)
-    found: dict[str, dict[str, Unfolded]] = {}
+    rows: Rows = []
+    estimates = {}
     for state, actual in zip(STATES, (entangled, product), strict=True):
-        results = subject.map(Unfolded.of, [(name, entangled, actual, toys) for name in METHODS])
-        found[state] = dict(zip(METHODS, results, strict=True))
+        results = subject.map(_unfold_toys, [(name, entangled, actual, toys) for name in METHODS])
+        for method, (found, errors) in zip(METHODS, results, strict=True):
+            quality = _quality(actual.sum(axis=0), found, errors)
+            rows.append({"data": f"{state} data", "method": method, **quality})
+            estimates[state, method] = found / actual.sum()
     yield Table(
         "methods",
         f"Bias and coverage of 68% intervals in {toys} toys of {UNFOLDED_EVENTS:,} signal events, "
         "unfolded with the Standard Model's response and prior. That is right only for the "
         "entangled state.",
-        [
-            {"data": f"{state} data", "method": method, **unfolded.quality()}
-            for state in STATES
-            for method, unfolded in found[state].items()
-        ],
+        rows,
         Plot("method", ("coverage",), "Coverage (0.68 is nominal)", panel="data"),
     )
 
     regularised = [method for method in METHODS if method != "inversion"]
     rows = spectra(TRUE_EDGES, {"truth": (signal.true_i3, signal.weight_if("product"))})
     for method in regularised:
-        estimates, total = found["product"][method].estimates, found["product"][method].truth.sum()
-        means, spreads = estimates.mean(axis=0) / total, estimates.std(axis=0, ddof=1) / total
+        shares = estimates["product", method]
+        means, spreads = shares.mean(axis=0), shares.std(axis=0, ddof=1)
         for row, mean, spread in zip(compress(rows, filled), means, spreads, strict=True):
             row[method], row[f"{method}_error"] = mean, spread
     yield Table(
@@ -173,7 +161,7 @@ def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
 
 
 def unfolding(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
+    """Compute all tables of the study of unfolding."""
     data = in_signal_region(subject.events)
     signal = data[data.has_truth()]
     analytic, solved = analytic_i3(signal)

@@ -20,7 +20,7 @@ from hwwbell.analysis.commands.table_files import as_csv, as_latex
 from hwwbell.analysis.plan import _figure_names
 from hwwbell.analysis.report.tables import Number, Table
 from hwwbell.analysis.stages.plotted import Plotted, edges_to_plot
-from hwwbell.analysis.storage.recognition import recognise
+from hwwbell.analysis.storage.migration import migrated_manifest
 from hwwbell.models.score_features import score_features
 from hwwbell.models.score_inputs import inputs_to_plot
 from hwwbell.physics.cuts import Preselection, passes
@@ -98,7 +98,7 @@ def test_without_data_or_settings_figures_have_asimov_data_and_no_experiment(pap
 def test_every_figure_is_planned_written_and_in_the_report(blind, config):
     new = {"prefit_mll_longitudinal", "control_fit", "validation_high", "templates_slope"}
     assert new < set(blind.figure_names) <= set(_figure_names(config))
-    page, own = (blind.folder / "report.html").read_text(), recognise(blind.folder).files
+    page, own = (blind.folder / "report.html").read_text(), migrated_manifest(blind.folder).files
     for name in blind.figure_names:
         assert f"figures/{name}.pdf" in page and f"figures/{name}.pdf" in own
     assert re.findall('href="#(.*?)"', page) == re.findall('<h2 id="(.*?)"', page) != []

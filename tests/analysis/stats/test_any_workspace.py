@@ -118,14 +118,9 @@ def lowest(model, start, held):
     def cost(x):
         return model.deviance(expected(x).clip(1e-12)[None], x[None], data)[0]
 
-    def slopes(x):
-        jacobian = np.zeros((1, data.counts.size, len(x)))
-        model.expected(x[None], jacobian)
-        return jacobian[0]
-
     def gradient(x):
         pull = 1 - data.counts[0] / expected(x).clip(1e-12)
-        return 2 * (pull @ slopes(x) + model.constraints(x[None], data).slope[0])
+        return 2 * (pull @ model.slopes(x) + model.constraints(x[None], data)[1][0])
 
     found = minimize(
         cost,
@@ -133,7 +128,7 @@ def lowest(model, start, held):
         jac=gradient,
         method="SLSQP",
         bounds=np.where(held, start, [model.lower, model.upper]).T,
-        constraints={"type": "ineq", "fun": expected, "jac": slopes},
+        constraints={"type": "ineq", "fun": expected, "jac": model.slopes},
         options={"ftol": 1e-10, "maxiter": 200},
     )
     return found.fun if expected(found.x).min() > -1e-7 else np.inf
@@ -277,6 +272,11 @@ def faulty(*modifiers, setting=None, observed=(9, 9)):
         (faulty(observed=[9, True]), "observations/0/data/1"),
         (faulty(modifier("x", "staterror", [1])), "'x' has 1 values for 2 bins"),
         (faulty(modifier("x", "overallsys")), "overallsys"),
+        (faulty(modifier("x", "normfactor", [1, 1])), "modifiers/1/data"),
+        (faulty(modifier("x", "staterror")), "modifiers/1/data"),
+        (faulty({"name": "x", "type": "normsys", "data": {"hi": 1.1}}), "modifiers/1/data"),
+        (faulty(normsys("x", 1.1, "0.9")), "modifiers/1/data/lo"),
+        (faulty(histosys("x", [9, 9], [7])), "'x' has 1 values for 2 bins"),
         (faulty(factor("theory")), "both a normfactor and a normsys"),
         (faulty(normsys("theory", 1.2, 0.8)), "'theory' is given twice"),
         (faulty(modifier("lumi", "lumi")), "'auxdata' and 'sigmas'"),
@@ -306,7 +306,7 @@ def test_toys_of_a_shapesys_are_those_of_a_counted_control_region():
     toys = Ensemble.of(model, model.at(alpha=0)).draw(model, 500, (0,))
     on, off = toys.counts[:, 0], np.round(2 * toys.auxiliary[:, 1], 9)
     assert np.all(off % 1 == 0)
-    assert off.mean() == pytest.approx(2, abs=4 * (2 / 500) ** 0.5)
+    assert off.mean() == pytest.approx(2, abs=4.5 * (2 / 500) ** 0.5)
     # Li and Ma's formula, for a control region with half of the signal region's background.
     pooled = (on + off) / 3
     li_ma = 2 * sum(

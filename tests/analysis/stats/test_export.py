@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pyhf
 import pytest
 from conftest import ROOT
 from pyhf import readxml
@@ -13,7 +14,7 @@ from test_fitter import factor, normsys, workspace
 
 import hwwbell
 from hwwbell import HwwbellError
-from hwwbell.analysis.commands import export
+from hwwbell.analysis.storage import output_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 LUMI = modifier("lumi", "lumi")
@@ -23,6 +24,20 @@ LUMI_SETTING = {"name": "lumi", "auxdata": [1], "sigmas": [0.05]}
 def simple(*modifiers, settings=(), observed=(150, 95), others=()):
     samples = [signal(30, 10), sample("b", [100, 90], *modifiers), *others]
     return with_settings(workspace([samples], [list(observed)]), *settings)
+
+
+def partial_lumi(observed=(160, 115), **setting):
+    """ATLAS's usual layout, in which a background that is taken from data has no `lumi`."""
+    shape, fakes = histosys("shape", [104, 88], [97, 93]), sample("fakes", [20, 15])
+    usual = LUMI_SETTING | {"sigmas": [0.017], "inits": [1], "bounds": [[0.915, 1.085]]}
+    return simple(LUMI, shape, settings=[usual | setting], observed=observed, others=[fakes])
+
+
+def pyhf_z(spec):
+    model = (theirs := pyhf.Workspace(spec)).model()
+    data, options = theirs.data(model), {"return_fitted_val": True, "tolerance": 1e-10}
+    _, null = pyhf.infer.mle.fixed_poi_fit(0, data, model, **options)
+    return np.sqrt(null - pyhf.infer.mle.fit(data, model, **options)[1])
 
 
 def awkward():
@@ -61,20 +76,36 @@ def test_pyhf_reads_back_the_same_likelihood(tmp_path):
     assert q0(readxml.parse(top, tmp_path)) == pytest.approx(q0(spec), abs=1e-6)
 
 
+@pytest.mark.parametrize("setting", [{}, {"inits": [1.05], "fixed": True}])
+def test_a_lumi_on_only_some_samples_is_rewritten(setting, tmp_path):
+    spec = partial_lumi(**setting)
+    read_back = readxml.parse(hwwbell.export(spec, tmp_path), tmp_path)
+    assert spec == partial_lumi(**setting)
+    assert 'NormalizeByTheory="True"' not in (tmp_path / "config/model_r0.xml").read_text()
+    # A normsys differs from a linear factor by terms in its width squared, which is 3e-4.
+    assert pyhf_z(read_back) == pytest.approx(pyhf_z(spec), abs=1e-3)
+
+
 @pytest.mark.slow
-def test_roofit_agrees_on_every_modifier(generators, tmp_path):
-    hwwbell.export(awkward(), tmp_path)
+@pytest.mark.parametrize(
+    ("spec", "reference"),
+    [(awkward(), lambda spec: np.sqrt(q0(spec))), (partial_lumi(), pyhf_z)],
+    ids=["every modifier", "partial lumi"],
+)
+def test_roofit_agrees(spec, reference, generators, tmp_path):
+    hwwbell.export(spec, tmp_path)
     script = [generators / "bin/python", ROOT / "benchmarks" / "roofit.py", tmp_path]
     done = subprocess.run(script, capture_output=True, text=True, check=True)
     z = json.loads(done.stdout.splitlines()[-1])["z"]
-    assert z == pytest.approx(np.sqrt(q0(awkward())), abs=1e-3)
+    assert z == pytest.approx(reference(spec), abs=1e-3)
 
 
 @pytest.mark.parametrize(
     ("spec", "cause"),
     [
         (simple(*(modifier(x, "staterror", [3, 3]) for x in "xy")), "merge the staterrors"),
-        (simple(LUMI, settings=[LUMI_SETTING]), "apply 'lumi' to sample 's'"),
+        (partial_lumi([300, 200], sigmas=[0.3], bounds=[[0, 3]]), "changes Z from"),
+        (partial_lumi(auxdata=[1.1]), "centre the constraint of 'lumi"),
         (simple(normsys("n", 1.1, 0.9), settings=[{"name": "n", "auxdata": [1]}]), "centre"),
         (simple(normsys("n", 1.1, 0.9), settings=[{"name": "n", "bounds": [[-1, 1]]}]), "bound"),
         (simple(modifier("x", "staterror", [5, 5]), observed=[400, 95]), r"bound 'x\[0\]'"),
@@ -108,14 +139,14 @@ def test_only_an_earlier_export_is_replaced(tmp_path):
 
 def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, monkeypatch):
     hwwbell.export(simple(), tmp_path)
-    before, write = contents(tmp_path), export.write_bytes
+    before, write = contents(tmp_path), output_folder.write_bytes
 
     def fill_up(path, content):
         if Path(path).suffix == ".root":
             raise OSError(28, "No space left on device")
         write(path, content)
 
-    monkeypatch.setattr(export, "write_bytes", fill_up)
+    monkeypatch.setattr(output_folder, "write_bytes", fill_up)
     with pytest.raises(HwwbellError, match="No space left"):
         hwwbell.export(awkward(), tmp_path)
     assert contents(tmp_path) == before

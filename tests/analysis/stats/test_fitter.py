@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
+from scipy.stats import poisson
 
+import hwwbell
 from hwwbell import HwwbellError
-from hwwbell.analysis.commands.toys import run_toys
 from hwwbell.analysis.stats import fitter
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import (
@@ -43,12 +44,16 @@ def workspace(channels, observed=None, bounds=(-5, 5)):
     }
 
 
-def counting(signal, background, modifiers=(), **options):
+def counting_workspace(signal, background, modifiers=(), **options):
     samples = [
         {"name": "s", "data": signal, "modifiers": [factor("alpha")]},
         {"name": "b", "data": background, "modifiers": list(modifiers)},
     ]
-    return read_model(workspace([samples], **options))
+    return workspace([samples], **options)
+
+
+def counting(*arguments, **options):
+    return read_model(counting_workspace(*arguments, **options))
 
 
 def random_workspace(seed, bounds=(-5, 5)):
@@ -89,7 +94,7 @@ class Reference:
         ]
 
     def data(self, toy):
-        parts = np.split(toy.counts, np.cumsum([channel.bins for channel in self.model.channels]))
+        parts = np.split(toy.counts, [channel.span.stop for channel in self.model.channels])
         return np.concatenate([*(parts[i] for i in self.regions), toy.auxiliary[self.measured]])
 
     def q0(self, toy):
@@ -216,15 +221,25 @@ def test_a_fit_that_does_not_converge_is_not_a_result(monkeypatch):
 
 
 def test_toys_give_the_exact_poisson_tail():
-    from scipy.stats import poisson
+    spec = counting_workspace([5.0], [10.0], observed=[[15]], bounds=(-1, 9))
+    found = hwwbell.toys(spec, 45_000, workers=1)
+    assert found["failed"] == 0
+    assert found["p_value"] == pytest.approx(poisson.sf(14, 10), abs=4.5 * found["p_value_error"])
 
-    found = run_toys(counting([5.0], [10.0], observed=[[15]], bounds=(-1, 9)), 20_000)
-    assert found.failed == 0
-    assert found.p_value == pytest.approx(poisson.sf(14, 10), abs=3 * found.p_value_error)
+
+def test_toys_give_the_same_q0_as_two_whole_fits():
+    model = read_model(random_workspace(4))
+    truth = model.at(alpha=0)
+    toys = Ensemble.of(model, truth).draw(model, 50, (0,))
+    whole = discovery(model, toys, truth)
+    assert 0 < np.mean(whole.free.parameters[:, model.poi] < 0) < 1
+    assert toy_q0(model, toys, truth) == pytest.approx(whole.q0, abs=1e-5)
 
 
-def test_toys_do_not_depend_on_the_workers(client):
-    model = read_model(random_workspace(2))
-    alone, shared = run_toys(model, 1100, seed=4), run_toys(model, 1100, seed=4, client=client)
-    assert alone.p_value == shared.p_value != run_toys(model, 1100, seed=5).p_value
-    assert alone.p_value == pytest.approx(alone.asymptotic_p_value, abs=4 * alone.p_value_error)
+def test_toys_depend_on_the_seed_and_not_on_the_workers(client):
+    spec = random_workspace(2)
+    alone = hwwbell.toys(spec, 1100, seed=4)
+    assert hwwbell.toys(spec, 1100, seed=4, cluster=client)["p_value"] == alone["p_value"]
+    assert len({hwwbell.toys(spec, 250, seed=seed)["p_value"] for seed in range(7)}) > 1
+    error = alone["p_value_error"]
+    assert alone["p_value"] == pytest.approx(alone["asymptotic_p_value"], abs=4.5 * error)

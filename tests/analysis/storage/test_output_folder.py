@@ -1,30 +1,30 @@
 """hwwbell replaces and removes only what it wrote, and leaves nothing stale."""
 
-import io
+import gzip
 import json
-import os
 import shutil
 import signal
-import time
+import zipfile
 from pathlib import Path
 
 import hist
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
+from conftest import ROOT
 
 import hwwbell
 from hwwbell import urls
 from hwwbell.analysis.storage.histogram_file import as_file
 from hwwbell.analysis.storage.manifest import MANIFEST, read_manifest
+from hwwbell.analysis.storage.migration import migrated_manifest
 from hwwbell.analysis.storage.output_folder import (
+    ARCHIVE,
     check_writable,
     is_current,
     output_folder,
     staged,
     write_files,
 )
-from hwwbell.analysis.storage.recognition import recognise
 from hwwbell.analysis.storage.small_cache import cached
 from hwwbell.analysis.storage.work_folder import refuse_cached_inputs, remove_unused, work_folder
 
@@ -155,52 +155,62 @@ def test_a_run_that_ends_while_it_replaces_the_results(how, tmp_path, monkeypatc
     assert content(tmp_path) == results("b", "3")
 
 
-def pdf(**options):
-    Figure().savefig(document := io.BytesIO(), format="pdf", **options)
-    return document.getvalue()
-
-
-def format_1_fit(name, data):
-    settings = {
-        "General": {"HistogramFolder": f"/somewhere/fits/{name}/histograms"},
-        "Regions": [{"Name": name, "Variable": "mll"}],
-        "Samples": [{"Name": data, "Data": True}],
-        "NormFactors": [{"Name": "minus_one"}],
+def unlisted_run(unblind):
+    """The files of a run of format 1, which has no manifest."""
+    stored = {
+        "provenance": {"configuration": {"unblind": unblind}},
+        "tests": [{"workspace": "fits/a/workspace.json"}],
+        "state": None,
+        "studies": {"s": {}},
     }
-    return results(name) | {
-        f"fits/{name}/cabinetry.yaml": json.dumps(settings).encode(),
-        f"figures/{name}.pdf": b"",
-        f"figures/mll_{name}.pdf": pdf(metadata={"CreationDate": None}),
+    return results("a") | {
+        "results.json": json.dumps(stored).encode(),
+        "report.html": b"<code>figures/a.pdf</code> <code>figures/../notes.pdf</code>",
+        "fits/a/cabinetry.yaml": b"edited by the user",
+        "studies/s.csv": b"1",
+        "cache/histograms.root": b"1",
     }
 
 
 @pytest.mark.parametrize("manifest", [None, b"", b"[]", b'{"format_version": 2, "files": 3}'])
-def test_a_folder_without_a_manifest_is_recognised_by_its_content(manifest, tmp_path):
-    stored = {"provenance": {"source_hash": ""}, "tests": [{"name": "a"}], "studies": {"s": {}}}
-    old = format_1_fit("a", "asimov") | format_1_fit("forgotten", "data")
-    old |= {"results.json": json.dumps(stored).encode(), "studies/s.csv": b"1"}
-    old |= dict.fromkeys(["histograms.root", "cache/histograms.root"], as_file({}))
-    old["report.html"] = b"<title>Entanglement in H</title> hwwbell 0.1.0"
-    mine = {"figures/a.pdf": b"", "figures/forgotten.pdf": b"", "figures/pulls.pdf": pdf()}
-    mine |= {x.replace("/a/", "/copy/"): old[x] for x in old if x.startswith("fits/a/")}
+def test_results_without_a_manifest_are_archived_and_other_files_stay(manifest, tmp_path):
+    old = unlisted_run(unblind=False)
+    mine = dict.fromkeys(["notes.pdf", "figures/mine.pdf", "fits/copy/workspace.json"], b"mine")
     write_files(tmp_path, old | mine | ({} if manifest is None else {MANIFEST: manifest}))
-    for path in tmp_path.rglob("*"):
-        os.utime(path, (0, 0))
+    for text in "23":
+        publish(tmp_path, results("new", text))
+        found = content(tmp_path)
+        assert found.pop(ARCHIVE) and found == results("new", text) | mine
+        with zipfile.ZipFile(tmp_path / ARCHIVE) as archive:
+            assert {name: archive.read(name) for name in archive.namelist()} == old
 
-    os.utime(tmp_path / "fits/a/cabinetry.yaml", (time.time(),) * 2)
-    with pytest.raises(hwwbell.HwwbellError, match=r"cabinetry\.yaml: .*name a 'fit_model'"):
-        check_writable(tmp_path, ["fits/a/cabinetry.yaml"], [], unblinded=False)
-    os.utime(tmp_path / "fits/a/cabinetry.yaml", (0, 0))
-    with pytest.raises(hwwbell.HwwbellError, match=r"copy/.* an unblinded fit"):
+
+def test_an_archive_is_never_overwritten(tmp_path):
+    write_files(tmp_path, unlisted_run(unblind=False) | {ARCHIVE: b"mine"})
+    with pytest.raises(hwwbell.HwwbellError, match=f"{ARCHIVE}: was not written"):
+        publish(tmp_path, results("new"))
+
+
+def test_unblinded_results_are_not_archived_beside_a_blind_run(tmp_path):
+    write_files(tmp_path, unlisted_run(unblind=True))
+    with pytest.raises(hwwbell.HwwbellError, match="holds unblinded results"):
         publish(tmp_path, results("new"))
     publish(tmp_path, results("new"), unblinded=True)
-    assert content(tmp_path) == results("new") | mine
+    with pytest.raises(hwwbell.HwwbellError, match=f"{ARCHIVE}: .* an unblinded fit"):
+        publish(tmp_path, results("new"))
 
 
-def test_a_copy_of_a_real_run_is_up_to_date_and_all_of_it_is_recognised(paper, tmp_path):
+def test_the_released_results_of_format_1_are_migrated(tmp_path):
+    stored = gzip.decompress((ROOT / "tests/data/format_1/default/results.json.gz").read_bytes())
+    own = {"results.json": stored, "fits/state/workspace.json": b"{}"}
+    write_files(tmp_path, own | {"fits/mine/workspace.json": b"{}"})
+    assert migrated_manifest(tmp_path).files.keys() == own.keys()
+
+
+def test_a_copy_of_a_real_run_is_up_to_date_and_its_results_name_all_its_files(paper, tmp_path):
     copy = shutil.copytree(paper.folder, tmp_path / "a::b", ignore=shutil.ignore_patterns("cache"))
     assert hwwbell.run("paper", copy).folder == copy and not (copy / "cache").exists()
-    assert recognise(copy).files == read_manifest(copy).files
+    assert migrated_manifest(copy).files == read_manifest(copy / MANIFEST).files
     assert str(paper.folder) not in (copy / "fits/i3_product/cabinetry.yaml").read_text()
 
 

@@ -11,7 +11,6 @@ from conftest import REGIONS
 from sklearn.metrics import roc_auc_score
 
 import hwwbell
-from hwwbell.analysis.commands.study import _for_the_paper
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
@@ -117,7 +116,7 @@ def test_bdt(study, region):
     expected = roc_auc_score(
         region.process[pair] == 0, scores[pair], sample_weight=region.weight[pair]
     )
-    assert classifiers.roc(region, scores, [1]).area == pytest.approx(expected)
+    assert classifiers.auc(region, scores, [1]) == pytest.approx(expected)
 
 
 def test_smeft(study):
@@ -206,15 +205,6 @@ def test_paper_names_the_samples_that_it_needs(study, small, bundled, tmp_path):
     other = {"other": {"datasets": [{"files": "bundled:hww_sm"}]}}
     with pytest.raises(hwwbell.HwwbellError, match="needs just the samples hww, ww, ttbar"):
         study("paper", small(samples=other), tmp_path)
-
-
-def test_paper_spares_the_default_run_but_never_replaces_one(paper, tmp_path):
-    default, recipe = (hwwbell.load_config(name) for name in ("default", "paper"))
-    assert _for_the_paper(default, tmp_path) == _for_the_paper(default, paper.folder) == recipe
-    changed = hwwbell.load_config(luminosity=300)
-    assert _for_the_paper(changed, tmp_path) == changed
-    (tmp_path / "results.json").write_text("{}")
-    assert _for_the_paper(default, tmp_path) == default
 
 
 def test_ceiling_and_projections(study, config, client, tmp_path):

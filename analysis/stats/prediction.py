@@ -1,0 +1,232 @@
+"""The expected yields of a HistFactory model, with exact derivatives, for many fits at once.
+
+A sample's yield in a bin is its template, shifted by the `histosys` modifiers, times its *rate*
+(the factors `normsys`, `normfactor` and `lumi`) and its *bin factors* (`staterror`, `shapesys` and
+`shapefactor`).
+
+All channels are computed together, because a published likelihood may have dozens of channels of
+one bin each. Their bins lie side by side, and a channel with fewer samples is padded with empty
+ones. In the sums, m and n are modifiers, s is the sample, c the channel, b the bin and f the fit.
+The fit is the last axis, which makes the arithmetic fast for a thousand fits of a few bins.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hwwbell.analysis.stats.interpolation import rate_coefficients, rate_factors, smooth_absolute
+from hwwbell.analysis.stats.jacobian import Jacobian
+from hwwbell.analysis.stats.parameters import Parameters
+from hwwbell.analysis.stats.specification import Specification, Use
+from hwwbell.physics.arrays import Array
+
+__all__ = ["Predictor"]
+
+NUDGE = 1e-6
+"""The step over which the exact slope of an interpolation is differenced."""
+
+
+def _product_slopes(factors: Array, is_used: Array) -> Array:
+    """Return the derivatives of the product along the first axis by each of its `factors`.
+
+    A factor that is not used is the constant 1. Dividing the product would fail for a factor of 0.
+    """
+    others, after = np.ones_like(factors), 1
+    for position in range(1, len(factors)):
+        np.multiply(others[position - 1], factors[position - 1], out=others[position])
+    for position in reversed(range(1, len(factors))):
+        after = after * factors[position]
+        others[position - 1] *= after
+    return others * is_used
+
+
+def _product_curvatures(factors: Array, is_used: Array) -> Array:
+    """Return the second derivatives of that product, with the shape (factor, factor, ...)."""
+    is_same = np.eye(len(factors), dtype=bool)[:, :, None, None]
+    without_one = np.where(is_same, 1, factors[:, None])
+    return _product_slopes(without_one, is_used[:, None] & is_used & ~is_same)
+
+
+class Predictor:
+    """The yields of all channels of a workspace, as a function of its parameters.
+
+    The methods take the parameters as `columns`, with the shape (parameters, fits).
+    """
+
+    def __init__(self, specification: Specification, parameters: Parameters) -> None:
+        channels, sizes = specification.channels, [x.bins for x in specification.channels]
+        self.spans = [
+            slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+        """The place of each channel's bins among all bins."""
+        self._channel_of_bin = np.repeat(np.arange(len(channels)), sizes)
+        self.nominal = np.zeros((max(len(x.samples) for x in channels), sum(sizes)))
+        """The templates before any modifier, with the shape (samples, bins)."""
+        for channel, span in zip(channels, self.spans, strict=True):
+            self.nominal[: len(channel.samples), span] = [x.data for x in channel.samples]
+        samples, bins = self.nominal.shape
+        self._rate_shape = samples, len(channels)
+
+        def of_type(*types: str) -> tuple[Array, list[tuple[int, Use]]]:
+            """Return the parameters of some types, and each use with its row among those."""
+            uses = specification.uses(*types)
+            positions = np.array([parameters.position(use) for use in uses], int)
+            index, rows = np.unique(positions, return_inverse=True)
+            return index, list(zip(rows, uses, strict=True))
+
+        self._shape_index, uses = of_type("histosys")
+        sides = np.tile(self.nominal, (2, len(self._shape_index), 1, 1))
+        for row, use in uses:
+            sides[:, row, use.sample_number, self.spans[use.channel_number]] = use.modifier.data
+        odd, even = (sides[0] - sides[1]) / 2, sides.mean(axis=0) - self.nominal
+        self._shifts = np.concatenate([odd, even]).transpose(1, 2, 0).copy()
+        """The odd part of each `histosys` and then the even part of each: (samples, bins, part)."""
+
+        self._normsys_index, uses = of_type("normsys")
+        sides = np.ones((2, len(self._normsys_index), *self._rate_shape))
+        for row, use in uses:
+            sides[:, row, use.sample_number, use.channel_number] = use.modifier.data
+        self._coefficients = rate_coefficients(*sides.reshape(2, -1, samples * len(channels)))
+
+        self._factor_index, uses = of_type("normfactor", "lumi")
+        self._has_factor = np.zeros((len(self._factor_index), *self._rate_shape, 1), bool)
+        for row, use in uses:
+            self._has_factor[row, use.sample_number, use.channel_number] = True
+        self._rate_index = np.concatenate([self._normsys_index, self._factor_index])
+
+        # The bin factors of different channels share rows, since they never meet in a bin.
+        _, uses = of_type("staterror", "shapesys", "shapefactor")
+        rows: list[dict[int, int]] = [{} for _ in channels]
+        for number, use in uses:
+            rows[use.channel_number].setdefault(number, len(rows[use.channel_number]))
+        self._bin_index = np.zeros((max(map(len, rows)), bins), int)
+        self._has_bin_factor = np.zeros((len(self._bin_index), samples, bins, 1), bool)
+        for number, use in uses:
+            row, span = rows[use.channel_number][number], self.spans[use.channel_number]
+            self._bin_index[row, span] = parameters.position(use) + np.arange(use.channel.bins)
+            self._has_bin_factor[row, use.sample_number, span] = True
+        self._split_parameters(parameters.constrained)
+
+    def _split_parameters(self, constrained: Array) -> None:
+        """Work out which parameters are local and which shared, and their places in a Jacobian."""
+        is_used, is_local = self._has_bin_factor.any(axis=(1, 3)), np.zeros_like(constrained)
+        self._local = np.nonzero(is_used & constrained[self._bin_index])
+        self._shapefactors = np.nonzero(is_used & ~constrained[self._bin_index])
+        local, own_bin = self._bin_index[self._local], self._local[1]
+        is_local[local] = True
+        with_constraint = np.flatnonzero(constrained & ~is_local)
+        self.shared = np.concatenate([with_constraint, np.flatnonzero(~constrained)])
+        self._row = np.zeros(len(constrained), int)
+        self._row[self.shared] = np.arange(len(self.shared))
+        entries = np.ones(len(local)), (own_bin, np.arange(len(local)))
+        membership = csr_array(entries, shape=(self.nominal.shape[1], len(local)))
+        self._pattern = self.shared, len(with_constraint), local, own_bin, membership
+
+    def templates(self, columns: Array) -> Array:
+        """Return the shifted templates before any factor, with the shape (samples, bins, fits)."""
+        theta = columns[self._shape_index]
+        return self.nominal[..., None] + self._shifts @ np.vstack(
+            [theta, smooth_absolute(theta)[0]]
+        )
+
+    def _rate_terms(self, columns: Array) -> tuple[Array, Array, Array]:
+        """Return the product of the `normsys`, its logarithmic derivatives, and the other factors.
+
+        The last three axes of each are (samples, channels, fits).
+        """
+        normsys, growth = rate_factors(self._coefficients, columns[self._normsys_index])
+        shape = *self._rate_shape, columns.shape[1]
+        factors = np.where(self._has_factor, columns[self._factor_index, None, None], 1)
+        return normsys.reshape(shape), growth.reshape(-1, *shape), factors
+
+    def _rates(self, columns: Array) -> tuple[Array, Array]:
+        """Return the rates as (samples, bins, fits), and their slopes as (m, s, c, f)."""
+        normsys, growth, factors = self._rate_terms(columns)
+        rate = normsys * factors.prod(axis=0)
+        by_factor = _product_slopes(factors, self._has_factor) * normsys
+        return rate[:, self._channel_of_bin], np.concatenate([growth * rate, by_factor])
+
+    def _bin_factors(self, columns: Array) -> Array:
+        """Return each bin factor on each sample, as (modifiers, samples, bins, fits)."""
+        return np.where(self._has_bin_factor, columns[self._bin_index][:, None], 1)
+
+    def yields(self, columns: Array) -> Array:
+        """Return each sample's yields, with the shape (samples, bins, fits)."""
+        normsys, _, factors = self._rate_terms(columns)
+        rate = (normsys * factors.prod(axis=0))[:, self._channel_of_bin]
+        return rate * self._bin_factors(columns).prod(axis=0) * self.templates(columns)
+
+    def linearise(self, parameters: Array, exposure: Array) -> tuple[Array, Jacobian]:
+        """Return the total yields as (fits, bins) and their derivatives, at (fits, parameters)."""
+        columns = parameters.T.copy()
+        templates, bin_factors = self.templates(columns), self._bin_factors(columns)
+        rate, rate_slopes = self._rates(columns)
+        all_bin_factors = bin_factors.prod(axis=0) * exposure
+        before_rate = all_bin_factors * templates
+
+        shared = np.zeros((len(self.shared), *templates.shape[1:]))
+        by_part = self._shifts.transpose(1, 2, 0) @ (rate * all_bin_factors).swapaxes(0, 1)
+        by_odd, by_even = by_part.swapaxes(0, 1).reshape(2, -1, *shared.shape[1:])
+        _, even_slope = smooth_absolute(columns[self._shape_index])
+        shared[self._row[self._shape_index]] = by_odd + by_even * even_slope[:, None]
+        by_rate = [
+            np.einsum("msf,sbf->mbf", rate_slopes[:, :, number], before_rate[:, span])
+            for number, span in enumerate(self.spans)
+        ]
+        shared[self._row[self._rate_index]] += np.hstack(by_rate)
+
+        bin_slopes = _product_slopes(bin_factors, self._has_bin_factor)
+        by_bin = np.einsum("msbf,sbf->mbf", bin_slopes, templates * rate) * exposure
+        free = self._shapefactors
+        shared[self._row[self._bin_index[free]], free[1]] = by_bin[free]
+        jacobian = Jacobian(shared.transpose(2, 0, 1).copy(), by_bin[self._local].T, *self._pattern)
+        return np.einsum("sbf,sbf->fb", rate, before_rate), jacobian
+
+    def _rate_bending(self, columns: Array, first: Array, weight: Array) -> Array:
+        """Return the sum of `weight` (s, c) x the rates' second derivatives, for one fit."""
+        normsys, growth, factors = (x[..., 0] for x in self._rate_terms(columns))
+        growth_slope = (self._rate_terms(columns + NUDGE)[1][..., 0] - growth) / NUDGE
+        rate, count = normsys * factors.prod(axis=0), len(growth)
+        bending = np.empty((len(first), len(first)))
+        bending[:count] = np.tensordot(growth * weight, first, ((1, 2), (1, 2)))
+        bending[count:, :count] = bending[:count, count:].T
+        curvatures = _product_curvatures(factors, self._has_factor[..., 0])
+        bending[count:, count:] = np.tensordot(curvatures, normsys * weight)
+        bending[np.diag_indices(count)] += np.tensordot(growth_slope, rate * weight)
+        return bending
+
+    def bending(self, parameters: Array, pull: Array) -> Array:
+        """Return the sum over bins of `pull` x the yield's second derivatives, for one fit.
+
+        A sample's yield is rate x bin factors x template, so the product rule gives a term for each
+        two of those. The result has the shape (parameters, parameters).
+        """
+        columns, has_bin_factor = parameters[:, None], self._has_bin_factor[..., 0]
+        template, bin_factors = self.templates(columns)[..., 0], self._bin_factors(columns)[..., 0]
+        rate, rate_first = (x[..., 0] for x in self._rates(columns))
+        theta = columns[self._shape_index, :, None]
+        odd, even = np.split(self._shifts.transpose(2, 0, 1), 2)
+        (_, slope), (_, nudged_slope) = smooth_absolute(theta), smooth_absolute(theta + NUDGE)
+        template_first, template_second = odd + even * slope, even * (nudged_slope - slope) / NUDGE
+        pulled = pull * bin_factors.prod(axis=0)
+        pulled_first = pull * _product_slopes(bin_factors, has_bin_factor)
+        pulled_second = pull * _product_curvatures(bin_factors, has_bin_factor)
+
+        def by_channel(values: Array) -> Array:
+            return np.add.reduceat(values, [span.start for span in self.spans], axis=-1)
+
+        shapes, rates, bins = self._shape_index, self._rate_index, self._bin_index
+        by_shape = np.einsum("msb,sb->m", template_second, pulled * rate)
+        by_rates = self._rate_bending(columns, rate_first, by_channel(template * pulled))
+        by_bins = np.einsum("mnsb,sb->mnb", pulled_second, template * rate)
+        shape_rate = np.tensordot(by_channel(template_first * pulled), rate_first, ((1, 2), (1, 2)))
+        shape_bin = np.einsum("msb,nsb->mnb", template_first, pulled_first * rate)
+        in_bins = rate_first[:, :, self._channel_of_bin]
+        rate_bin = np.einsum("msb,nsb->mnb", in_bins, pulled_first * template)
+        half = np.zeros((len(parameters), len(parameters)))
+        np.add.at(half, (shapes, shapes), by_shape / 2)
+        np.add.at(half, (rates[:, None], rates), by_rates / 2)
+        np.add.at(half, (bins[:, None], bins), by_bins / 2)
+        np.add.at(half, (shapes[:, None], rates), shape_rate)
+        np.add.at(half, (shapes[:, None, None], bins), shape_bin)
+        np.add.at(half, (rates[:, None, None], bins), rate_bin)
+        return half + half.T
