@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hwwbell.analysis.records.migration import as_record
+from hwwbell.analysis.records.migration import as_record, with_todays_numbers
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.report import wording
@@ -54,7 +54,7 @@ class Results(dict[str, Any]):
     """
 
     def __init__(self, content: dict[str, Any], folder: Path) -> None:
-        super().__init__(content)
+        super().__init__(with_todays_numbers(content))
         self.folder = folder
 
     @cached_property

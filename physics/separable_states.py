@@ -34,7 +34,7 @@ class MassGrid:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """That of a state's rates: (polarisation, light bin, heavy bin)."""
+        """The shape of a state's rates: (polarisation, light bin, heavy bin)."""
         return len(POLARISATIONS), len(self.light_edges) + 1, len(self.heavy_edges) + 1
 
     @property
@@ -50,19 +50,11 @@ class MassGrid:
         return np.ravel_multi_index((light_bin, heavy_bin), self.shape[1:])
 
     def refined(self) -> "MassGrid":
-        """The grid with each bin of the lighter mass cut in two."""
+        """Return the grid with each bin of the lighter mass cut in two, which the null lives on."""
         lightest, heaviest = self.light_edges[0] / 3, max(55, self.light_edges[-1] + 3)
         edges = np.array([lightest, *self.light_edges, heaviest])
         middles = (edges[:-1] + edges[1:]) / 2
         return MassGrid(tuple(sorted([*self.light_edges, *middles.tolist()])), self.heavy_edges)
-
-    def rates_on_refined(self, rates: Array) -> Array:
-        """The same states on the `refined` grid. The last three axes of `rates` are `shape`."""
-        return np.repeat(rates, 2, axis=-2)
-
-    def rates_from_refined(self, rates: Array) -> Array:
-        """The inverse of `rates_on_refined`."""
-        return rates[..., ::2, :]
 
     def standard_populations(self) -> Array:
         """The Standard Model's probability of each population in each cell, before any cut.
@@ -90,6 +82,28 @@ class MassGrid:
                 rates[chosen] = 1 / shares[chosen]
                 states.append(rates)
         return np.array(states)
+
+    def smoothed_states(self, width: float) -> Array:
+        """Return the `extreme_states` with less MC noise, as rates: (state, *`shape`).
+
+        A cell's template is replaced by a straight line in the lighter mass, fitted to the cells
+        around it with Gaussian weights of this `width` in GeV. The fit is linear in the cells'
+        templates, so it is itself a set of rates, of which some may be negative.
+        """
+        edges, probability = np.array(self.light_edges), self.standard_populations()
+        masses = np.array([edges[0] - 2, *(edges[:-1] + edges[1:]) / 2, edges[-1] + 2])
+        # The axes are: polarisation, the state's light bin, a neighbour's light bin, heavy bin.
+        distance = (masses - masses[:, None])[..., None]
+        kernel = np.exp(-0.5 * (distance / max(width, 1e-3)) ** 2)
+
+        def weighted_sum(values: Array) -> Array:
+            return (values * probability[:, None]).sum(axis=2, keepdims=True)
+
+        kernel = kernel / np.maximum(weighted_sum(kernel), 1e-30)
+        mean = weighted_sum(kernel * distance)
+        variance = weighted_sum(kernel * (distance - mean) ** 2)
+        line = kernel * (1 - mean * (distance - mean) / (variance + 1e-6))
+        return np.einsum("splh,plnh->spnh", self.extreme_states() * probability, line)
 
 
 @functools.cache

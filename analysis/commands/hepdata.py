@@ -1,9 +1,9 @@
 """A run as a HEPData submission: its tables, and the likelihood of each test."""
 
 import contextlib
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,9 +15,8 @@ from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.report import tables, wording
 from hwwbell.analysis.report.labels import Labels
-from hwwbell.analysis.report.tables import Number, Table
+from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.results import Results
-from hwwbell.files import json_bytes
 from hwwbell.physics.labels import axis_label, symbol, unit
 
 __all__ = ["CHECKSUMS", "SUBMISSION", "hepdata_files"]
@@ -30,14 +29,13 @@ MISSING = "-"
 MAX_NAME_LENGTH = 64
 DIGITS = 7
 
+MAX_CORRELATED = 100
+"""The most parameters in the table of correlations, which has a row for each pair. HEPData refuses
+a table of over 10 MB."""
+CORRELATIONS = "correlations.json"
 
-@dataclass(frozen=True)
-class Sheet:
-    """One table of the submission."""
-
-    name: str
-    description: str
-    variables: list[Variable]
+Sheet = tuple[str, str, list[Variable]]
+"""One table of the submission: its name, description and variables."""
 
 
 def _text(text: str) -> str:
@@ -71,7 +69,7 @@ def _column(name: str, cells: Sequence[Number | None]) -> Variable:
     return variable
 
 
-def _variables(table: Table) -> list[Variable]:
+def _variables(table: NumberTable) -> list[Variable]:
     first, *titles = table.header
     labels = _rows(first, [_text(label) for label, _ in table.rows])
     columns = zip(*(cells for _, cells in table.rows), strict=True)
@@ -83,12 +81,11 @@ def _numbers(values: Sequence[float | None]) -> list[Number | None]:
 
 
 def _significances(results: RunRecord) -> Sheet:
-    """As they are quoted: a Z within its noise is a bound, and a withheld one is left out."""
+    """Return the table of each test's significances. A withheld one is left out."""
     tests, labels = results.tests, Labels(results.provenance.configuration)
     columns = {
         "Expected Z": _numbers([test.expected_z for test in tests]),
-        "Projected Z": _numbers([None if x.projected_z_bound else x.projected_z for x in tests]),
-        "Upper bound on projected Z": _numbers([test.projected_z_bound for test in tests]),
+        "Projected Z": [Number(test.projected_z, test.projected_z_error) for test in tests],
         "Luminosity for 3 sigma [1/fb]": _numbers([test.luminosity_3sigma for test in tests]),
         "Luminosity for 5 sigma [1/fb]": _numbers([test.luminosity_5sigma for test in tests]),
     }
@@ -96,7 +93,7 @@ def _significances(results: RunRecord) -> Sheet:
         columns["Observed Z"] = _numbers([observed.z for observed in seen])
         columns["Observed alpha"] = [Number(x.alpha, x.alpha_error) for x in seen]
         columns["Goodness of fit"] = _numbers([observed.goodness_of_fit for observed in seen])
-    return Sheet(
+    return (
         "Significances",
         "The significance Z with which each test rejects its null. The expected Z has the errors "
         "from the limited number of simulated events; the projected Z and the luminosities do not.",
@@ -125,7 +122,7 @@ def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> S
         f"{labels.region(shown.region)}: events per bin, {stage}. The outer bins hold the events "
         "beyond the edges. Errors have the MC statistics and every systematic."
     )
-    return Sheet(f"{name} {shown.region} {observable}", description, variables)
+    return (f"{name} {shown.region} {observable}", description, variables)
 
 
 def _fit_sheets(results: RunRecord, test: TestResult) -> Iterator[Sheet]:
@@ -138,7 +135,7 @@ def _fit_sheets(results: RunRecord, test: TestResult) -> Iterator[Sheet]:
         if regions:
             table = tables.yield_table(results, regions, asimov=False)
             description = f"{labels.test(test)}: events in each region, {stage}."
-            yield Sheet(f"{name} yields {test.name}", description, _variables(table))
+            yield (f"{name} yields {test.name}", description, _variables(table))
         for region in regions:
             if region.observable != "count":
                 of_test = f"{stage} of the test {test.name}"
@@ -153,18 +150,20 @@ def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
         ("Impacts by group", "The error of alpha by source", tables.group_table(results)),
     ):
         if table.rows:
-            yield Sheet(name, f"{description}, {fitted}.", _variables(table))
+            yield (name, f"{description}, {fitted}.", _variables(table))
     if scan := test.alpha_scan:
         variables = [_rows("alpha", scan.alpha), _column("-2 Delta ln L", _numbers(scan.deviance))]
-        yield Sheet("Likelihood scan", f"The profile likelihood of alpha, {fitted}.", variables)
-    if correlations := test.correlations:
+        yield ("Likelihood scan", f"The profile likelihood of alpha, {fitted}.", variables)
+    if test.correlations:
+        correlations = test.correlations.strongest(MAX_CORRELATED)
         names = [_text(labels.parameter(name)) for name in correlations.names]
         variables = [
             _rows("First parameter", [first for first in names for _ in names]),
             _rows("Second parameter", names * len(names)),
             _column("Correlation", _numbers([x for row in correlations.matrix for x in row])),
         ]
-        yield Sheet("Correlations", f"The correlations of the parameters, {fitted}.", variables)
+        which = f"the {len(names)} most correlated of {len(test.correlations.names)} parameters"
+        yield "Correlations", f"The correlations of {which}, {fitted}.", variables
 
 
 def _sheets(results: RunRecord) -> Iterator[Sheet]:
@@ -172,7 +171,7 @@ def _sheets(results: RunRecord) -> Iterator[Sheet]:
     yield _significances(results)
     yield from _headline_sheets(results)
     expected = _variables(tables.region_table(results))
-    yield Sheet("Expected events", "The Standard Model's events in every region.", expected)
+    yield ("Expected events", "The Standard Model's events in every region.", expected)
     for test in results.tests:
         yield from _fit_sheets(results, test)
     for shown in results.data_mc:
@@ -181,17 +180,18 @@ def _sheets(results: RunRecord) -> Iterator[Sheet]:
         table = tables.yield_table(results, fit.regions + fit.validation, asimov=False)
         if fit.regions[0].data_kind == "observed":
             description = "Events after the fit of the control regions alone."
-            yield Sheet("Control-region fit", description, _variables(table))
+            yield ("Control-region fit", description, _variables(table))
 
 
 def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
+    name, description, variables = sheet
     # The number keeps names apart that were cut short, or that differ in case alone.
-    table = hepdata_lib.Table(f"{number} {sheet.name}"[:MAX_NAME_LENGTH])
-    table.description, table.location = _text(sheet.description), "results.json of hwwbell"
+    table = hepdata_lib.Table(f"{number} {name}"[:MAX_NAME_LENGTH])
+    table.description, table.location = _text(description), "results.json of hwwbell"
     table.keywords["reactions"] = ["P P --> HIGGS X", "HIGGS --> W+ W-"]
     if energy := results.provenance.configuration.plots.energy:
         table.keywords["cmenergies"] = [1000 * energy]
-    for variable in sheet.variables:
+    for variable in variables:
         if not variable.is_independent:
             variable.add_qualifier("Luminosity", results.luminosity, "1/fb")
         table.add_variable(variable)
@@ -206,12 +206,15 @@ def hepdata_files(results: Results) -> dict[str, bytes]:
         submission.add_table(_table(number, sheet, record))
     for test in record.tests:
         name = f"workspace_{test.name}.json"
-        files[name] = json_bytes(results.read_workspace(test.name))
+        files[name] = json.dumps(results.read_workspace(test.name)).encode()
         observations = "data" if test.observed else "Asimov data"
         description = f"The pyhf likelihood of the test {test.name}, with {observations}."
         if any(min(channel.workspace_scale or [1]) < 1 for channel in test.channels):
             description += " Its largest bins are scaled down, at the same total error."
         submission.add_additional_resource(description, name, file_type="HistFactory")
+    if correlations := record.headline.correlations:
+        files[CORRELATIONS] = correlations.model_dump_json().encode()
+        submission.add_additional_resource("The whole correlation matrix.", CORRELATIONS)
     submission.add_additional_resource("The checksums of these files.", CHECKSUMS)
 
     # hepdata_lib also writes an archive into the working directory, where it may replace a user's.

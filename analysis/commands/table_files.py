@@ -9,7 +9,7 @@ from pylatexenc.latexencode import unicode_to_latex
 
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report import tables
-from hwwbell.analysis.report.tables import Number, Table
+from hwwbell.analysis.report.tables import Number, NumberTable
 
 __all__ = ["as_csv", "as_latex", "table_files"]
 
@@ -27,7 +27,7 @@ ACCENTS = {
 CHARACTER = re.compile(f"(?P<base>.)(?P<accent>[{''.join(ACCENTS)}])?")
 
 
-def _tables(results: RunRecord) -> dict[str, Table]:
+def _tables(results: RunRecord) -> dict[str, NumberTable]:
     """By the stem of their files."""
     compared = {}
     for test in results.tests:
@@ -59,7 +59,7 @@ def _latex_number(cell: Number | None) -> str:
     return "$" + r" \pm ".join(cell.rounded()) + "$" if cell else "--"
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: NumberTable) -> str:
     """A `tabular` that needs no package."""
 
     def line(label: str, cells: list[str]) -> str:
@@ -83,7 +83,7 @@ def _csv_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: NumberTable) -> str:
     """With all digits. A column that has errors is followed by a column of those."""
     first, *titles = table.header
     columns: list[list[str | float | None]] = [[first, *(_csv_text(x) for x, _ in table.rows)]]

@@ -86,9 +86,10 @@ class Separable(Settings):
 
     mass_edges: Annotated[Edges, pydantic.Field(min_length=3, max_length=24)] = (
         *(12, 18, 24, 29, 33),
-        *(37, 41, 43.5, 46, 50),
+        *(37, 41, 43, 45, 47, 50),
     )
-    """The inner edges, in GeV, for the lighter W. The state's rate is free in each bin."""
+    """The inner edges, in GeV, for the lighter W. The score is tuned on these bins. For the null
+    each is cut in two, and the state's rate is free in each half."""
     heavy_mass_edges: Annotated[Edges, pydantic.Field(max_length=5)] = (70, 80.4, 83)
     """The inner edges, in GeV, for the heavier W, which keeps its line shape."""
 

@@ -1,6 +1,7 @@
-"""Spread the fits of a run over Dask."""
+"""Spread the fits of a run over Dask. A diagnostic that fails is named, and the run goes on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from distributed import Client, Future, as_completed
@@ -13,11 +14,12 @@ from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.outcome import fit_folder, summarise
 from hwwbell.analysis.fit.state import measure_state, state_fit
 from hwwbell.analysis.fit.varied_templates import cleaning_effect
-from hwwbell.analysis.fit.workspaces import workspace_files
 from hwwbell.analysis.progress import progress
-from hwwbell.analysis.records.run import Fits
+from hwwbell.analysis.records.run import FitResults
 from hwwbell.analysis.records.tests import TestResult
+from hwwbell.analysis.records.validation import Validation
 from hwwbell.analysis.stages.channels import plot_channels
+from hwwbell.errors import HwwbellError
 from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["fit_of_test", "run_fits"]
@@ -31,73 +33,91 @@ def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file:
 
 
 def _files(key: str, fit: Fit) -> dict[str, bytes]:
-    files = workspace_files(fit.written.hypothesis, fit.channels, fit.fit_model)
-    return {f"{fit_folder(key)}/{name}": content for name, content in files.items()}
+    return {f"{fit_folder(key)}/{name}": x for name, x in fit.written.built.files().items()}
 
 
-def _described(fit: Fit, test: Test) -> tuple[TestResult, list[str]]:
-    """A test's result with its yields, and a line for each part that is missing."""
-    result = summarise(fit, test)
-    attempts = [
-        headline.tried("prefit", comparisons.prefit, fit),
-        headline.tried("postfit", comparisons.postfit, fit),
-    ]
+def _tried(function: Callable[..., object], *arguments: object) -> object:
+    """Return the function's result, or the error that kept it from having one."""
+    try:
+        return function(*arguments)
+    except HwwbellError as error:
+        return error
+
+
+def _succeeded(tried: Mapping[str, Any], failures: list[str], of: str = "") -> dict[str, Any]:
+    """Return the fields that have a value, and add a line to `failures` for each other field."""
+    errors = {field: x for field, x in tried.items() if isinstance(x, HwwbellError)}
+    failures += [f"{field}{of}: {error}" for field, error in errors.items()]
+    return {field: value for field, value in tried.items() if field not in errors}
+
+
+def _described(fit: Fit, test: Test) -> tuple[TestResult, dict[str, object]]:
+    """Return a test's result, and the fields of it that a run can do without."""
+    try:
+        result = summarise(fit, test)
+    except HwwbellError as error:
+        raise HwwbellError(f"test '{test.key}': {error}") from error
+    parts: dict[str, Callable[[Fit], object]] = {
+        "prefit": comparisons.prefit,
+        "postfit": comparisons.postfit,
+    }
     if fit.config.templates.is_on:
-        attempts.append(headline.tried("cleaning", cleaning_effect, fit, test.against))
-    parts = {done.field: done.value for done in attempts if not done.failure}
-    failures = [f"{done.field} of {test.key}: {done.failure}" for done in attempts if done.failure]
-    return result.model_copy(update=parts), failures
-
-
-def _plots_by_region(config: Config) -> list[list[str]]:
-    """The channels that are compared with data, in one list for each region."""
-    channels = plot_channels(config)
-    return [[channels[x] for x in channels if x.region == region] for region in config.regions]
+        parts["cleaning"] = partial(cleaning_effect, null=test.against)
+    return result, {field: _tried(function, fit) for field, function in parts.items()}
 
 
 def run_fits(
     client: Client, config: Config, fit_model: FitModel, histogram_file: bytes
-) -> tuple[Fits, dict[str, bytes]]:
-    """The results of all fits, and their files by their paths in the output folder."""
+) -> tuple[FitResults, dict[str, bytes]]:
+    """Return the results of all fits, and their files by their paths in the output folder."""
     futures: list[Future] = []
 
     def submit(function: Callable[..., Any], *arguments: Any) -> Future:
-        """Tasks run in the order in which they are submitted, as far as they can."""
+        """Submit a task. Tasks run in the order of their submission, as far as they can."""
         futures.append(client.submit(function, *arguments, pure=False, priority=-len(futures)))
         return futures[-1]
 
-    histograms, first = share(client, histogram_file), config.tests[0]
+    histograms, channels = share(client, histogram_file), plot_channels(config)
     fits = {x.key: submit(fit_of_test, config, x, fit_model, histograms) for x in config.tests}
-    extras = [
-        submit(headline.attempt, field, fits[first.key])
-        for field in headline.extras(first.against, config.validation_toys)
-    ]
+    extras = {
+        field: submit(_tried, function, fits[config.tests[0].key])
+        for field, function in headline.extras(config).items()
+    }
+    extras["control_fit"] = submit(_tried, control_fit, config, fit_model, histograms)
     state = None
     if config.state:
         fits[STATE] = submit(state_fit, config, fit_model, histograms)
         state = submit(measure_state, fits[STATE])
-    tests = [submit(_described, fits[test.key], test) for test in config.tests]
-    controls = submit(headline.tried, "control_fit", control_fit, config, fit_model, histograms)
-    plots = [
-        submit(headline.tried, "data_mc", comparisons.data_mc, config, names, fit_model, histograms)
-        for names in _plots_by_region(config)
-    ]
+    described = [submit(_described, fits[test.key], test) for test in config.tests]
+    plots = {}
+    for region in config.regions:
+        names = [name for plot, name in channels.items() if plot.region == region]
+        job = comparisons.data_mc, config, names, fit_model, histograms
+        plots[f"data_mc of {region}"] = submit(_tried, *job)
     files = [submit(_files, key, fit) for key, fit in fits.items()]
 
     for future in progress(as_completed(futures, loop=client.loop), "fit", len(futures)):
         if future.status == "error":
             future.result()
-    described = client.gather(tests)
-    first_result, *others = (result for result, _ in described)
-    first_result, validation, failures = headline.completed(first_result, client.gather(extras))
-    failures += [line for _, lines in described for line in lines]
-    failures += [f"{x.field}: {x.failure}" for x in client.gather([controls, *plots]) if x.failure]
-    results = Fits(
-        tests=[first_result, *others],
-        validation=validation,
+
+    failures: list[str] = []
+    found = _succeeded(client.gather(extras), failures)
+    checks = {field: found.pop(field) for field in Validation.model_fields if field in found}
+    controls = found.pop("control_fit", None)
+    first, *others = (
+        result.model_copy(update=_succeeded(parts, failures, f" of {result.name}"))
+        for result, parts in client.gather(described)
+    )
+    first = first.model_copy(update=found)
+    failed_impacts = [impact.name for impact in first.ranking if impact.failed]
+    failures += [f"ranking: a fit with '{name}' held did not converge" for name in failed_impacts]
+    data_mc = [x for region in _succeeded(client.gather(plots), failures).values() for x in region]
+    results = FitResults(
+        tests=[first, *others],
+        validation=Validation(**checks),
         state=state and state.result(),
-        data_mc=[each for region in client.gather(plots) for each in region.value or ()],
-        control_fit=controls.result().value,
+        data_mc=data_mc,
+        control_fit=controls,
         failed_fits=failures,
     )
     return results, {name: x for part in client.gather(files) for name, x in part.items()}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit.templates import Sums
+from hwwbell.analysis.fit.templates import BinSums
 from hwwbell.physics.arrays import Array
 
 __all__ = ["bootstrap_modes"]
@@ -11,7 +11,7 @@ __all__ = ["bootstrap_modes"]
 SMALLEST_VARIANCE = 1e-8
 
 
-def bootstrap_modes(sums: Sums, settings: Bootstrap) -> Array:
+def bootstrap_modes(sums: BinSums, settings: Bootstrap) -> Array:
     """The leading principal components of a template's relative covariance: (mode, bin).
 
     Resampling the events at a fixed total is resampling each bin's effective events, which needs

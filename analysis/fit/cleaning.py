@@ -12,20 +12,20 @@ from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.comparisons import TemplateChange
 from hwwbell.physics.arrays import Array
 
-__all__ = ["cleaned_sides", "planned_change"]
+__all__ = ["cleaned_sides", "planned_change", "smoothed_side"]
 
 FEWEST_SMOOTHED_BINS = 3
 
 
 def _smooth_ratio(ratio: Array) -> Array:
-    """By ROOT's 353QH twice."""
+    """Smooth a ratio with ROOT's algorithm, 353QH twice."""
     from cabinetry.smooth import smooth_353qh_twice  # takes seconds, and only workers need it
 
     return smooth_353qh_twice(ratio).clip(0) if len(ratio) >= FEWEST_SMOOTHED_BINS else ratio
 
 
-def _smoothed(varied: Array, nominal: Array) -> Array:
-    """`varied` at the same total, with its ratio to `nominal` smoothed."""
+def smoothed_side(varied: Array, nominal: Array) -> Array:
+    """Return `varied` at the same total, with its ratio to `nominal` smoothed."""
     filled, smoothed = nominal > 0, varied.copy()
     shape = nominal[filled] * _smooth_ratio(varied[filled] / nominal[filled])
     if shape.sum() > 0:
@@ -40,7 +40,7 @@ def _sides(
     sides = channel.varied(sample, template, variation)
     if not smoothed:
         return np.array(sides)
-    return np.array([_smoothed(side, channel.sums(sample, template).values) for side in sides])
+    return np.array([smoothed_side(side, channel.sums(sample, template).values) for side in sides])
 
 
 def planned_change(channel: Templates, sample: str, variation: str) -> TemplateChange | None:

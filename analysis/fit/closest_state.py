@@ -2,114 +2,81 @@
 
 Separable states form a convex set, so one of them is the hardest to tell from the Standard Model,
 and a test that rejects that one rejects them all: it is an entanglement witness. The distance is
-the Asimov Z in its Gaussian form,
+the Gaussian form of Z (`covariance.py`). Over sums of extreme states, finding its minimum is a
+non-negative least-squares problem.
 
-    Z^2 = (sm - s)^T C^-1 (sm - s),
-
-where sm and s are the signal's yields in all bins, and C is their covariance from the Poisson
-errors and the profiled parameters. Over sums s of extreme states, that is a non-negative
-least-squares problem.
-
-The templates' noise pulls two ways. A state that is fitted to some events also fits their noise,
-and comes too close on them; on other events it is too far by as much, to first order. So the state
-is fitted to each half of the events that two quarters make, and the fits are averaged. Every event
-then meets as many fits that saw it as fits that did not.
+The state is fitted to all simulated events, on the refined grid of W masses. So no state of that
+grid, as simulated, lies further towards the Standard Model than the null does. A finer grid would
+come a little closer still, so the null is moved by a further `MARGIN` towards the Standard Model.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE, SeparableState
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.tests import ClosestState
-from hwwbell.analysis.stats.model import Model
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.separable_states import MassGrid
 
-__all__ = ["StateFinder", "describe_state"]
+__all__ = [
+    "MARGIN",
+    "closest_amounts",
+    "closest_state",
+    "describe_state",
+    "signal_yields",
+    "state_yields",
+]
 
-FREE_WIDTH = 100.0
-"""The width of the prior that stands for none, on a rate that is near 1."""
-
-
-def _whitening(model: Model, exposure: float) -> Array:
-    """W with W^T W = C^-1, for yields at the workspace's luminosity: (bin, bin)."""
-    # A free rate must not be able to remove the signal, whose own rate is the state's to set.
-    points = np.array([model.initial, model.at(**{SIGNAL_RATE: 0.0})])
-    jacobian = np.zeros((len(points), len(model.observed_counts), len(model.names)))
-    expected, _ = model.expected(points, jacobian)
-    with_signal, without_signal = jacobian
-
-    floating = ~model.fixed & ~np.isin(model.names, [SIGNAL_RATE, POI])
-    systematics, rates = floating & model.constrained, floating & ~model.constrained
-    of_further_signal = rates & ~without_signal.any(axis=0)
-    shifts = np.hstack(
-        [
-            with_signal[:, systematics] * model.width[systematics],
-            np.where(of_further_signal, with_signal, without_signal)[:, rates] * FREE_WIDTH,
-        ]
-    )
-    # A factorisation of the errors themselves keeps its precision at any luminosity.
-    errors = np.vstack([np.diag(np.sqrt(expected / exposure)), shifts.T])
-    return solve_triangular(np.linalg.qr(errors, mode="r"), np.eye(len(expected)), trans="T")
+MARGIN = 0.03
+"""The share of Z that is given up for the states between the grid's cells. With millions of
+simulated events, halving the cells once more lowers Z by about 2%."""
+MAX_STEPS = 10_000
 
 
-class StateFinder:
-    """Finds the closest state in some channels, for any model and luminosity."""
+def signal_yields(channels: Sequence[Templates], template: Template = ENTANGLED) -> Array:
+    """Return a signal template's yields in all bins of all channels."""
+    return np.concatenate([channel.signal(template).values for channel in channels])
 
-    def __init__(self, channels: Sequence[Templates], *, refined: bool = False) -> None:
-        """With `refined`, states may vary in bins of the lighter mass that are half as wide."""
-        grid = channels[0].config.separable.grid
-        self.states = (
-            grid.refined().extreme_states()
-            if refined
-            else grid.rates_on_refined(grid.extreme_states())
-        )
-        quarters = channels[0].quarters
-        self.halves = [
-            self._yields([channel.part(half) for channel in channels])
-            for half in itertools.combinations(quarters, len(quarters) // 2)
-        ]
 
-    def _yields(self, channels: list[Templates]) -> tuple[Array, Array]:
-        """Those of the Standard Model, and as columns those of each extreme state and of the events
-        without truth."""
-        standard = np.concatenate([channel.signal().values for channel in channels])
-        without_truth = np.concatenate([channel.signal("unknown").values for channel in channels])
-        populations = np.concatenate([channel.populations().values for channel in channels], -1)
-        of_states = np.tensordot(self.states, populations, axes=3)
-        return standard, np.vstack([of_states, without_truth]).T
+def state_yields(channels: Sequence[Templates], states: Array) -> Array:
+    """Return the yields of each of `states`, and last of the events without truth: (bin, state)."""
+    populations = np.concatenate([channel.populations().values for channel in channels], axis=-1)
+    of_states = np.tensordot(states, populations, axes=3)
+    return np.vstack([of_states, signal_yields(channels, "unknown")]).T
 
-    def closest(self, model: Model, exposure: float = 1.0) -> SeparableState:
-        """The closest state, at `exposure` times the luminosity of the likelihood `model`.
 
-        Its rates include the cross section at which it comes closest.
-        """
-        model.check_yields(model.initial)
-        whitening = _whitening(model, exposure)
-        fitted = [
-            nnls(whitening @ columns, whitening @ standard)[0] for standard, columns in self.halves
-        ]
-        *amounts, without_truth = np.mean(fitted, axis=0)
-        rates = np.tensordot(amounts, self.states, axes=1)
-        if not rates.any():  # the backgrounds' rates absorb the signal, and all states are alike
-            return SeparableState(np.ones_like(rates))
-        return SeparableState(rates, without_truth)
+def closest_amounts(columns: Array, target: Array) -> Array:
+    """Return the non-negative amounts of `columns` whose sum is closest to `target`."""
+    return nnls(columns, target, maxiter=MAX_STEPS)[0]
+
+
+def closest_state(channels: Sequence[Templates], whitening: Array) -> SeparableState:
+    """Return the closest separable state. Its rates include the cross section of closest approach.
+
+    `whitening` is that of the bins' covariance, as `BinCovariance` gives it for any state.
+    """
+    states = channels[0].config.separable.grid.refined().extreme_states()
+    columns, standard = state_yields(channels, states), signal_yields(channels)
+    *amounts, without_truth = closest_amounts(whitening @ columns, whitening @ standard)
+    rates = np.tensordot(amounts, states, axes=1)
+    if not rates.any():  # the backgrounds' rates absorb the signal, and all states are alike
+        return SeparableState(np.ones_like(rates))
+    return SeparableState(rates, without_truth, MARGIN)
 
 
 def describe_state(state: SeparableState, grid: MassGrid) -> ClosestState:
-    """The state's probabilities beside the Standard Model's, on the configured grid."""
+    """Return the probabilities of a state on `grid`, beside the Standard Model's."""
     standard = grid.standard_populations()
-    amounts = grid.rates_from_refined(state.rates) * standard
+    amounts = state.rates * standard
     transverse, longitudinal = amounts / amounts.sum()
     return ClosestState(
         mass_edges=list(grid.light_edges),
         heavy_mass_edges=list(grid.heavy_edges),
         rate=amounts.sum(),
+        margin=state.margin,
         transverse=transverse.tolist(),
         longitudinal=longitudinal.tolist(),
         standard_transverse=standard[0].tolist(),

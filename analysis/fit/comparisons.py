@@ -28,14 +28,23 @@ def filled_channels(config: Config, names: Iterable[str], histogram_file: bytes)
     return [Templates.of(config, name, histograms) for name in names if name in filled]
 
 
-def _prediction(values: Array, slopes: Array, estimate: Estimate) -> Prediction:
-    """From the yield of each bin, and its derivatives as (parameters, bins)."""
+def _prediction(values: Array, slopes: Array, estimate: Estimate, own: Array | float) -> Prediction:
+    """Return the yields `values` with their errors.
+
+    `slopes` has their derivatives, as (parameter, bin), and `own` the variance of each bin that no
+    parameter describes.
+    """
+    of_sum = estimate.errors(slopes.sum(axis=1, keepdims=True))[0]
     return Prediction(
         values=values.tolist(),
-        errors=estimate.errors(slopes).tolist(),
+        errors=np.sqrt(estimate.errors(slopes) ** 2 + own).tolist(),
         events=values.sum(),
-        error=estimate.errors(slopes.sum(axis=1, keepdims=True))[0],
+        error=np.sqrt(of_sum**2 + np.sum(own)),
     )
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=denominator != 0)
 
 
 def compare(
@@ -51,10 +60,23 @@ def compare(
     slopes = yield_slopes(modelled, estimate.parameters)
 
     processes = np.array([process_of(config, name) for name in modelled.samples])
+    # All samples share one factor in each bin for their MC errors, whose variances v add up to V.
+    # A sample has the share v / V of that factor's effect, and a variance v (1 - v / V) of its own.
+    is_pooled = np.char.startswith(model.names, f"staterror_{channel.region}[")
+    of_total = slopes[is_pooled].sum(axis=1)
+    pooled = np.where(model.fixed, 0, model.width)[is_pooled] ** 2 @ of_total**2
     samples = {}
     for name in config.predicted:
-        own = processes == name
-        samples[name] = _prediction(yields[own].sum(axis=0), slopes[:, own].sum(axis=1), estimate)
+        nominal, variances = channel.sums(name)
+        values, own = (
+            yields[processes == name].sum(axis=0),
+            slopes[:, processes == name].sum(axis=1),
+        )
+        variances = variances * np.where(nominal, _ratio(values, nominal), 1) ** 2
+        variances *= own[is_pooled].any()
+        share = _ratio(variances, pooled).clip(max=1)
+        own[is_pooled] = share * of_total
+        samples[name] = _prediction(values, own, estimate, variances * (1 - share))
 
     if asimov or not config.with_role("data"):
         kind, data = "asimov", modelled.yields(model.initial[None])[0].sum(axis=0).tolist()
@@ -67,7 +89,7 @@ def compare(
         observable=channel.observable,
         edges=channel.edges.tolist(),
         samples=samples,
-        total=_prediction(yields.sum(axis=0), slopes.sum(axis=1), estimate),
+        total=_prediction(yields.sum(axis=0), slopes.sum(axis=1), estimate, 0),
         data_kind=kind,
         data=data,
     )
@@ -93,6 +115,6 @@ def prefit(fit: Fit) -> list[Comparison]:
 def postfit(fit: Fit) -> list[Comparison]:
     """A test's regions after the fit, which is one of Asimov data until they are unblinded."""
     # Data may take alpha to a bound, and then only the form that is quoted gives the quoted fit.
-    model = fit.for_stock_tools(scaled=False).model if fit.config.unblind else fit.model
+    model = fit.unscaled.model if fit.config.unblind else fit.model
     estimate = Estimate.after(BestFit(model, model.observed()))
     return [compare(x, model, estimate, asimov=not fit.config.unblind) for x in fit.channels]

@@ -8,7 +8,7 @@ from scipy.linalg import qr
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.comparisons import compare, filled_channels
 from hwwbell.analysis.fit.fit_model import FitModel
-from hwwbell.analysis.fit.outcome import GOODNESS_TOYS
+from hwwbell.analysis.fit.observed import GOODNESS_TOYS
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.fit.workspaces import standard_model
 from hwwbell.analysis.records.comparisons import Comparison, ControlFit

@@ -29,9 +29,9 @@ __all__ = [
 ]
 
 FitModel = dict[str, Any]
-"""In cabinetry's schema."""
+"""A fit model, as JSON in cabinetry's schema."""
 Entry = dict[str, Any]
-"""One of its `NormFactors` or `Systematics`."""
+"""One entry of a fit model, such as one of its `NormFactors` or `Systematics`."""
 
 UNFOLDING, BOOTSTRAP = "unfolding", "bootstrap"
 """The paper's two shape systematics, whose templates hwwbell computes."""
@@ -135,6 +135,9 @@ def _check_names(model: FitModel, config: Config) -> None:
             raise HwwbellError(f"two entries are named '{name}'")
         _check_known(name, "sample", names_in(entry, "Samples"), config.predicted)
         _check_known(name, "region", names_in(entry, "Regions"), config.regions)
+        smoothing = entry.get("Smoothing", {})
+        _check_known(name, "sample", names_in(smoothing, "Samples"), config.predicted)
+        _check_known(name, "region", names_in(smoothing, "Regions"), config.regions)
         if entry.get("Type") == "NormPlusShape":
             _check_known(name, "variation", [name], [*config.variations, UNFOLDING, BOOTSTRAP])
             if name in config.variations and name in (UNFOLDING, BOOTSTRAP):

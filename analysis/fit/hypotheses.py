@@ -56,9 +56,11 @@ class SeparableState:
     """A signal template that is a mixture of populations."""
 
     rates: Array
-    """On the refined grid of W masses: see `physics.separable_states`."""
+    """The state's rates on the refined grid of W masses: see `physics.separable_states`."""
     rate_without_truth: float = 1.0
     """The rate of the events that cannot be reweighted, such as those with W -> tau."""
+    margin: float = 0.0
+    """The share of the Standard Model that is mixed into the template, which widens a null."""
 
 
 Template = str | SeparableState

@@ -10,31 +10,20 @@ relative MC variance g^2 is lowered so that the bin's relative variance stays th
     1 / N + g^2 = 1 / (s N) + g'^2.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Scaling", "scaling"]
+__all__ = ["scaling"]
 
 MOVABLE = 0.95
 """The largest share of a bin's MC variance that its Poisson term takes over."""
 
 
-class Scaling(NamedTuple):
-    """The factors on each bin."""
-
-    yields: Array
-    """s"""
-    relative_errors: Array
-    """g' / g"""
-
-
-def scaling(expected: Array, mc_variance: Array, max_events: float) -> Scaling:
+def scaling(expected: Array, mc_variance: Array, max_events: float) -> tuple[Array, Array]:
     """Scale bins that expect more than `max_events` down to that, as far as their MC variance goes.
 
-    In events^2, the Poisson variance N becomes N / s.
+    Return s and g' / g of each bin. In events^2, the Poisson variance N becomes N / s.
     """
     is_large = (expected > max_events) & (mc_variance > 0)
     yields, relative_errors = np.ones((2, len(expected)))
@@ -42,4 +31,4 @@ def scaling(expected: Array, mc_variance: Array, max_events: float) -> Scaling:
     moved = np.minimum(events**2 / max_events - events, MOVABLE * variance)
     yields[is_large] = events / (events + moved)
     relative_errors[is_large] = np.sqrt(1 - moved / variance)
-    return Scaling(yields, relative_errors)
+    return yields, relative_errors

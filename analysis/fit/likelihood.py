@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from hwwbell.analysis.config import Config, Null
-from hwwbell.analysis.fit.closest_state import StateFinder
+from hwwbell.analysis.fit.closest_state import closest_state, signal_yields
+from hwwbell.analysis.fit.covariance import BinCovariance
 from hwwbell.analysis.fit.fit_model import FitModel, has_free_signal_rate
 from hwwbell.analysis.fit.hypotheses import (
     ENTANGLED,
@@ -18,9 +19,10 @@ from hwwbell.analysis.fit.hypotheses import (
     null_hypothesis,
     strength_hypothesis,
 )
+from hwwbell.analysis.fit.projection import Projection
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Kind
 from hwwbell.analysis.fit.templates import Quarters, Templates
-from hwwbell.analysis.fit.workspaces import Built, build_workspace, likelihood_of, signal_samples
+from hwwbell.analysis.fit.workspaces import BuiltWorkspace, signal_samples
 from hwwbell.analysis.stages.channels import channel_names
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import Model, Workspace
@@ -38,31 +40,31 @@ MATTERS = 0.1
 
 
 def as_written(model: Model) -> Model:
-    """The variant that changes nothing."""
+    """Return the model unchanged: the variant that data are tested with."""
     return model
 
 
 def read_channels(config: Config, key: str, histogram_file: bytes) -> list[Templates]:
-    """The templates of each region of the test, or the state measurement, named `key`."""
+    """Return the templates of each region of the test, or the state measurement, named `key`."""
     names = channel_names(config, key).values()
     histograms = read_histograms(histogram_file, names)
     return [Templates.of(config, name, histograms) for name in names]
 
 
-def _check_statistics(channel: Templates, null: str) -> None:
+def _check_statistics(channels: list[Templates], null: Template) -> None:
     """Refuse a hypothesis that rests on a few events where the signal matters."""
-    config = channel.config
-    templates = {name: channel.signal(name) for name in (ENTANGLED, null)}
-    largest = np.max([sums.values for sums in templates.values()], axis=0)
-    matters = (largest > 0) & (largest >= MATTERS * np.sqrt(np.maximum(channel.total(), 0)))
-    for name, sums in templates.items():
-        effective = sums.effective_events()
-        for position in np.flatnonzero(matters & (effective < config.min_effective_events)):
-            raise HwwbellError(
-                f"region '{channel.region}', bin {position + 1}: the '{name}' template of "
-                f"'{config.signal}' has {effective[position]:.1f} effective events, under "
-                f"'min_effective_events'; use fewer bins, more events, or isotropic decays"
-            )
+    config, names = channels[0].config, (ENTANGLED, null if isinstance(null, str) else "dephased")
+    for channel in (x for x in channels if x.is_signal_region):
+        largest = np.max([channel.signal(name).values for name in names], axis=0)
+        matters = (largest > 0) & (largest >= MATTERS * np.sqrt(np.maximum(channel.total(), 0)))
+        for name in names:
+            effective = channel.signal(name).effective_events()
+            for position in np.flatnonzero(matters & (effective < config.min_effective_events)):
+                raise HwwbellError(
+                    f"region '{channel.region}', bin {position + 1}: the '{name}' template of "
+                    f"'{config.signal}' has {effective[position]:.1f} effective events, under "
+                    f"'min_effective_events'; use fewer bins, more events, or isotropic decays"
+                )
 
 
 @dataclass(frozen=True)
@@ -72,20 +74,23 @@ class Fit:
     hypothesis: Hypothesis
     channels: list[Templates]
     fit_model: FitModel
-    built: Built
-    is_altered: bool = False
-    """Whether the workspace has been changed since it was built from the fields above."""
+    built: BuiltWorkspace
+    workspace: Workspace
+    """The pyhf workspace: that of `built`, or an altered copy of it."""
 
     @classmethod
-    def of(cls, hypothesis: Hypothesis, channels: list[Templates], fit_model: FitModel) -> "Fit":
-        """Build the workspace of any hypothesis, with plain event counts."""
-        null = hypothesis.null if isinstance(hypothesis.null, str) else "dephased"
-        for channel in channels:
-            if channel.is_signal_region:
-                _check_statistics(channel, null)
-        return cls(
-            hypothesis, channels, fit_model, build_workspace(hypothesis, channels, fit_model)
-        )
+    def of(
+        cls,
+        hypothesis: Hypothesis,
+        channels: list[Templates],
+        fit_model: FitModel,
+        *,
+        scaled: bool = False,
+    ) -> "Fit":
+        """Build the fit of any hypothesis. With `scaled`, the score's large bins are scaled."""
+        _check_statistics(channels, hypothesis.null)
+        built = BuiltWorkspace(hypothesis, channels, fit_model, scaled=scaled)
+        return cls(hypothesis, channels, fit_model, built, built.workspace)
 
     @classmethod
     def against(cls, null: Null, channels: list[Templates], fit_model: FitModel) -> "Fit":
@@ -94,34 +99,34 @@ class Fit:
             return cls.of(null_hypothesis(null), channels, fit_model)
         # The distance to a state needs the model's errors, which any null's workspace has.
         first = cls.of(null_hypothesis("dephased", free_rate=True), channels, fit_model)
-        closest = first.finder.closest(first.model)
-        return cls.of(null_hypothesis(closest, free_rate=True), channels, fit_model)
+        return cls.of(null_hypothesis(first.closest(), free_rate=True), channels, fit_model)
 
     @property
     def config(self) -> Config:
-        """The analysis."""
+        """The configuration of the analysis."""
         return self.channels[0].config
-
-    @property
-    def workspace(self) -> Workspace:
-        """The pyhf workspace."""
-        return self.built.workspace
 
     @property
     def is_witness(self) -> bool:
         """Whether the null is the closest separable state."""
         return isinstance(self.hypothesis.null, SeparableState)
 
+    @property
+    def is_altered(self) -> bool:
+        """Whether the workspace has been changed since it was built."""
+        return self.workspace is not self.built.workspace
+
     @cached_property
     def model(self) -> Model:
         """The likelihood of the workspace."""
-        return self.read(self.workspace)
+        return self.read(self.workspace) if self.is_altered else self.built.model
 
-    def for_stock_tools(self, *, scaled: bool) -> "Fit":
-        """The same fit in the form that other tools handle best.
+    @cached_property
+    def written(self) -> "Fit":
+        """The fit in the form that other tools handle best, which goes into the output folder.
 
-        A test whose signal has a free rate gets the `strength_hypothesis`. With `scaled`, the
-        score's `large_bins` are scaled down.
+        A test whose signal has a free rate gets the `strength_hypothesis`, and the score's large
+        bins are scaled down.
         """
         hypothesis, channels, fit_model = self.hypothesis, self.channels, self.fit_model
         is_test = SUBTRACTED_TERM in [term.name for term in hypothesis.terms]
@@ -129,44 +134,44 @@ class Fit:
             hypothesis = strength_hypothesis(hypothesis.null)
         if hypothesis is self.hypothesis and all(x.observable != "score" for x in channels):
             return self
-        built = build_workspace(hypothesis, channels, fit_model, scaled=scaled)
-        return Fit(hypothesis, channels, fit_model, built)
+        return Fit.of(hypothesis, channels, fit_model, scaled=True)
 
     @cached_property
-    def written(self) -> "Fit":
-        """The fit whose workspace goes into the output folder."""
-        return self.for_stock_tools(scaled=True)
-
-    @cached_property
-    def finder(self) -> StateFinder:
-        """Finds the closest separable state in this fit's channels."""
-        return StateFinder(self.channels)
+    def unscaled(self) -> "Fit":
+        """The `written` fit with plain event counts."""
+        if all(channel.observable != "score" for channel in self.channels):
+            return self.written
+        return Fit.of(self.written.hypothesis, self.channels, self.fit_model)
 
     def read(self, workspace: Workspace) -> Model:
-        """The likelihood of this fit's workspace, or of an altered copy."""
-        return likelihood_of(workspace, self.built.sources)
+        """Return the likelihood of an altered copy of this fit's workspace."""
+        return self.built.read(workspace)
 
     def parameters_of(self, kind: Kind) -> Array:
-        """The mask of the parameters from one kind of systematic."""
-        sources = self.built.sources
-        return np.isin(self.model.names, [name for name in sources if sources[name].kind == kind])
+        """Return the mask of the parameters from one kind of systematic."""
+        effects = self.built.effects
+        return np.isin(self.model.names, [name for name in effects if effects[name].kind == kind])
 
     def groups(self) -> dict[str, Array]:
-        """The mask of the nuisance parameters in each group."""
-        model, sources = self.model, self.built.sources
+        """Return the mask of the nuisance parameters in each group."""
+        model, effects = self.model, self.built.effects
         groups: dict[str, Array] = {MC_STATISTICS: model.mc_statistics}
         for group in ("detector", "theory", "rates"):
-            names = [name for name, source in sources.items() if source.group == group]
-            groups[group] = np.isin(model.names, names)
+            groups[group] = np.isin(model.names, [x for x in effects if effects[x].group == group])
         groups["rates"] |= ~model.constrained & (np.arange(len(model.names)) != model.poi)
         return groups
 
     def signal(self, template: Template = ENTANGLED) -> Array:
-        """A signal template's yields in all bins of all regions."""
-        return np.concatenate([channel.signal(template).values for channel in self.channels])
+        """Return a signal template's yields in all bins of all regions."""
+        return signal_yields(self.channels, template)
+
+    def closest(self, variant: Variant = as_written, exposure: float = 1.0) -> SeparableState:
+        """Return the closest separable state, at `exposure` times the luminosity."""
+        covariance = BinCovariance(variant(self.model), self.channels, for_any_state=True)
+        return closest_state(self.channels, covariance.whitening(exposure))
 
     def _with_signal(self, hypothesis: Hypothesis, channels: list[Templates]) -> "Fit":
-        """The same fit with other signal templates, which keep their relative uncertainties."""
+        """Return the fit with other signal templates, which keep their relative uncertainties."""
         by_region = {channel.region: channel for channel in channels}
         signals = {sample.name: sample for sample in signal_samples(self.config, hypothesis)}
 
@@ -176,58 +181,55 @@ class Fit:
             yields = signals[sample["name"]].sums(by_region[region]).values
             return [surgery.reshaped(sample, yields)]
 
-        workspace = surgery.with_samples(
-            surgery.with_mc_errors_kept(self.workspace, self.model), change
-        )
-        return Fit(
-            hypothesis, channels, self.fit_model, replace(self.built, workspace=workspace), True
-        )
+        kept = surgery.with_mc_errors_kept(self.workspace, self.model)
+        workspace = surgery.with_samples(kept, change)
+        return replace(self, hypothesis=hypothesis, channels=channels, workspace=workspace)
 
     def with_null(self, state: SeparableState) -> "Fit":
-        """The same test against another separable state."""
+        """Return the test against another separable state."""
         return self._with_signal(null_hypothesis(state, free_rate=True), self.channels)
 
-    def _refitted(self, variant: Variant = as_written, exposure: float = 1.0) -> "Fit":
-        if not self.is_witness:
-            return self
-        return self.with_null(self.finder.closest(variant(self.model), exposure))
+    def for_variant(self, variant: Variant = as_written, exposure: float = 1.0) -> "Fit":
+        """Return the test whose closest state is found again, for a variant and a luminosity."""
+        return self.with_null(self.closest(variant, exposure)) if self.is_witness else self
 
     def part(self, quarters: Quarters) -> "Fit":
-        """The test that some quarters of the signal's events would give alone."""
+        """Return the test that some quarters of the signal's events would give alone."""
         channels = [channel.part(quarters) for channel in self.channels]
-        return self._with_signal(self.hypothesis, channels)._refitted()
+        return self._with_signal(self.hypothesis, channels).for_variant()
 
     def altered(self, workspace: Workspace) -> "Fit":
-        """The same test with other uncertainties, which `workspace` has."""
-        built = replace(self.built, workspace=workspace)
-        return replace(self, built=built, is_altered=True)._refitted()
-
-    def for_variant(self, variant: Variant, exposure: float = 1.0) -> "Fit":
-        """The test for a variant of the likelihood, at `exposure` times the luminosity.
-
-        The closest separable state depends on both, so it is found again.
-        """
-        is_same = variant is as_written and exposure == 1
-        return self if is_same else self._refitted(variant, exposure)
+        """Return the test with the other uncertainties that `workspace` has."""
+        return replace(self, workspace=workspace).for_variant()
 
     def likelihood(self, variant: Variant, exposure: float = 1.0) -> Model:
-        """The likelihood of `for_variant`."""
+        """Return the likelihood of `for_variant`."""
         return variant(self.for_variant(variant, exposure).model)
 
+    def projection(self, variant: Variant = Model.projected) -> Projection:
+        """Return what gives the significances of a variant of the likelihood."""
+        return Projection(variant(self.model), self.channels, self.hypothesis.null)
+
     def significances(self, variant: Variant, exposures: Array) -> Array:
-        """The Asimov Z at each luminosity, given relative to the workspace's."""
-        if self.is_witness:
-            return np.array([self.significance(variant, exposure) for exposure in exposures])
-        all_at_once = expected_significance(variant(self.model), exposures)
-        if variant is as_written:
-            all_at_once[exposures == 1] = self.significance()
-        return all_at_once
+        """Return the expected Z at each luminosity, given relative to the workspace's.
+
+        A variant without MC statistics stands for unlimited simulated events, so its Z is free of
+        the bias of the templates' noise. The run's own Z is that of the written workspace.
+        """
+        projection = self.projection(variant)
+        model = projection.model
+        if variant is not as_written and not (model.mc_statistics & ~model.fixed).any():
+            return projection.unbiased(exposures)[0]
+        z = projection.as_simulated(exposures)
+        if variant is as_written and not self.is_altered:
+            z[exposures == 1] = expected_significance(self.written.model)
+        return z
 
     def significance(self, variant: Variant = as_written, exposure: float = 1.0) -> float:
-        """The Asimov Z at one luminosity. That of the run itself is the written workspace's."""
-        if variant is as_written and exposure == 1 and not self.is_altered:
-            return float(expected_significance(self.written.model)[0])
-        # The closest state is only estimated, so the fit's own state may now and then be closer.
-        refitted = self.for_variant(variant, exposure)
-        candidates = [self] if refitted is self else [self, refitted]
-        return min(float(expected_significance(variant(x.model), exposure)[0]) for x in candidates)
+        """Return the expected Z at one luminosity."""
+        return float(self.significances(variant, np.array([exposure]))[0])
+
+    def projected_z(self) -> tuple[float, float]:
+        """Return the projected Z, and its error from the limited number of simulated events."""
+        (z,), (error,) = self.projection().unbiased(np.ones(1)).tolist()
+        return z, error

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 
 from hwwbell.analysis.fit.hypotheses import POI, STANDARD_TERM
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.outcome import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.fit.workspaces import sample_name, signal_samples
+from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.records.validation import HiggsRate, Mismodelling
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import BestFit
@@ -29,8 +29,8 @@ def mismodelling(fit: Fit) -> list[Mismodelling]:
     """What each slope would fake in data from the null, if the fit did not have it."""
     model, rows = fit.likelihood(Model.projected), []
     good_deviances = toy_deviances(model.entangled(), model.initial, BLOCK)
-    for parameter, source in fit.built.sources.items():
-        if not isinstance(fit.config.variations.get(source.entry), Slope | PtShape):
+    for parameter, effect in fit.built.effects.items():
+        if not isinstance(fit.config.variations.get(effect.entry), Slope | PtShape):
             continue
         data = model.asimov(np.array([model.at(**{POI: 0, parameter: side}) for side in (1, -1)]))
         without_slope = model.fixing(np.array(model.names) == parameter)
@@ -41,7 +41,7 @@ def mismodelling(fit: Fit) -> list[Mismodelling]:
         p_value = float(np.mean(good_deviances >= misfit + np.nanmedian(good_deviances)))
         rows.append(
             Mismodelling(
-                variation=source.entry,
+                variation=effect.entry,
                 false_z=faked[worse_side],
                 false_z_when_modelled=discovery(model, data).significance().max(),
                 goodness_of_fit=p_value,

@@ -8,6 +8,7 @@ from hwwbell.analysis.fit.templates import HALVES, Templates
 from hwwbell.analysis.fit.workspaces import sample_name
 from hwwbell.analysis.records.tests import Limitation
 from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance, null_fit
 from hwwbell.physics.arrays import Array
 
@@ -17,7 +18,7 @@ RESOLVED = 2.0
 """A projected Z is quoted if it is at least so many times its noise floor."""
 LARGEST_LOSS = 0.9
 KEPT = 0.9
-"""MC statistics limit a test if they leave less than this share of the projected Z."""
+"""A cause limits a test if it leaves less than this share of Z."""
 
 
 def noise_floor(fit: Fit) -> float:
@@ -61,12 +62,6 @@ def upper_bound(projected_z: float, floor: float) -> float:
     return projected_z + floor / 2
 
 
-def _noise(fit: Fit, projected_z: float, floor: float) -> Limitation:
-    """The floor falls as the square root of the number of signal events."""
-    factor = (RESOLVED * floor / projected_z) ** 2 if projected_z else None
-    return Limitation(sample=fit.config.signal, cause="noise", factor=factor)
-
-
 def _too_few_bins(channel: Templates) -> Limitation | None:
     """The score's bins are split only while each keeps enough effective events of the signal and of
     the background. So the number of bins grows about as the scarcer of the two does."""
@@ -103,10 +98,14 @@ def _mc_statistics(fit: Fit, projected_z: float, expected_z: float) -> Limitatio
     return Limitation(sample=worst, cause="mc_statistics", factor=factor, share=share)
 
 
-def limitations(fit: Fit, projected_z: float, expected_z: float, floor: float) -> list[Limitation]:
-    """Each way in which more simulated events would change the test."""
-    found = [] if is_resolved(projected_z, floor) else [_noise(fit, projected_z, floor)]
-    found += filter(None, map(_too_few_bins, fit.channels))
-    if 0 < expected_z < KEPT * projected_z:
-        found.append(_mc_statistics(fit, projected_z, expected_z))
+def limitations(fit: Fit, projected_z: float, expected_z: float) -> list[Limitation]:
+    """Return each way in which more simulated events would change the test."""
+    found = list(filter(None, map(_too_few_bins, fit.channels)))
+    with_noise = float(expected_significance(fit.likelihood(Model.projected))[0])
+    if fit.is_witness and with_noise < KEPT * projected_z:
+        # What the closest state gains from the noise falls as the square root of the events.
+        factor = ((1 - with_noise / projected_z) / (1 - KEPT)) ** 2
+        found.append(Limitation(sample=fit.config.signal, cause="closest_state", factor=factor))
+    if 0 < expected_z < KEPT * with_noise:
+        found.append(_mc_statistics(fit, with_noise, expected_z))
     return found

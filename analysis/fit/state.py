@@ -14,8 +14,10 @@ from hwwbell.analysis.config import STATE, Config
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.hypotheses import POI, state_hypothesis
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
-from hwwbell.analysis.fit.outcome import fit_folder, observed_result
+from hwwbell.analysis.fit.observed import goodness_of_fit
+from hwwbell.analysis.fit.outcome import fit_folder
 from hwwbell.analysis.records.state import Coverage, Quantity, StateEstimate, StateResult
+from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.stats.fitter import Fits, covariance, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.toys import Ensemble
@@ -56,7 +58,7 @@ class Ratio:
     trace: Array
 
     def __call__(self, factors: Array) -> Array:
-        """Its value."""
+        """Return the measure's value."""
         return factors @ self.form / (factors @ self.trace)
 
     def pull(self, value: Array | float, factors: Array, matrix: Array) -> Array:
@@ -173,6 +175,6 @@ def measure_state(prepared: Fit) -> StateResult:
     if not prepared.config.unblind:
         return result
     observed = estimate(model, model.observed())
-    if observed_result(prepared).z is None:
+    if goodness_of_fit(prepared)[0] < MIN_GOODNESS_OF_FIT:
         observed = observed.model_copy(update={"i3_above_2_z": None})
     return result.model_copy(update={"observed": observed})

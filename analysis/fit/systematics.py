@@ -8,15 +8,15 @@ import numpy as np
 
 from hwwbell.analysis.config import Alternative, Config
 from hwwbell.analysis.fit.bootstrap import bootstrap_modes
-from hwwbell.analysis.fit.cleaning import cleaned_sides
+from hwwbell.analysis.fit.cleaning import cleaned_sides, smoothed_side
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
 from hwwbell.analysis.fit.hypotheses import Term
-from hwwbell.analysis.fit.templates import Sums, Templates
+from hwwbell.analysis.fit.templates import BinSums, Templates
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.variations import PtShape, Slope, Weights
 
-__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "Source", "applies", "effects"]
+__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "applies", "effects"]
 
 Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
 Group = Literal["MC statistics", "detector", "theory", "rates"]
@@ -32,29 +32,22 @@ class FitSample:
 
     name: str
     process: str
-    """Its sample in the configuration."""
+    """The name of the sample in the configuration."""
     term: Term
 
-    def sums(self, channel: Templates) -> Sums:
-        """Its nominal template."""
+    def sums(self, channel: Templates) -> BinSums:
+        """Return the sample's nominal template."""
         return channel.sums(self.process, self.term.template)
 
 
 @dataclass(frozen=True)
-class Source:
-    """Where a constrained parameter comes from."""
+class Effect:
+    """What one constrained parameter does to one sample in one channel."""
 
     entry: str
-    """The name of its systematic in the fit model."""
+    """The name of the parameter's systematic in the fit model."""
     kind: Kind
     group: Group
-
-
-@dataclass(frozen=True)
-class Effect:
-    """What one parameter does to one sample in one channel."""
-
-    source: Source
     suffix: str = ""
     """Tells apart the several parameters that the paper's two systematics stand for."""
     sides: tuple[Array, Array] | None = None
@@ -68,9 +61,9 @@ def _is_simulated(config: Config, process: str) -> bool:
 def _flat_effects(systematic: Entry, sample: FitSample, config: Config) -> Iterator[Effect]:
     """Without `Samples`, a normalisation is one of the simulation, as the luminosity is."""
     if "Samples" in systematic:
-        yield Effect(Source(systematic["Name"], "normalisation", "rates"))
+        yield Effect(systematic["Name"], "normalisation", "rates")
     elif _is_simulated(config, sample.process):
-        yield Effect(Source(systematic["Name"], "normalisation", "detector"))
+        yield Effect(systematic["Name"], "normalisation", "detector")
 
 
 def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator[Effect]:
@@ -83,52 +76,60 @@ def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator
         if sides := cleaned_sides(channel, sample.process, template, name):
             is_theory = isinstance(variation, Slope | PtShape | Weights | Alternative)
             group = variation.group or ("theory" if is_theory else "detector")
-            yield Effect(Source(name, "variation", group), sides=sides)
+            yield Effect(name, "variation", group, sides=sides)
     elif name == UNFOLDING and channel.observable == "i3":
         sides = relative(channel.unfolding_residual(sample.process))
-        yield Effect(Source(name, "unfolding", "detector"), f"_{sample.process}", sides)
+        yield Effect(name, "unfolding", "detector", f"_{sample.process}", sides)
     elif name == BOOTSTRAP:
         # Modes are named by the template, so that a subtracted copy moves with its original.
         shown = template if isinstance(template, str) else "separable"
         for index, mode in enumerate(bootstrap_modes(nominal, config.bootstrap)):
             suffix = f"_{sample.process}_{shown}_{channel.region}_{index}"
-            yield Effect(Source(name, "bootstrap", MC_STATISTICS), suffix, relative(mode))
+            yield Effect(name, "bootstrap", MC_STATISTICS, suffix, relative(mode))
 
 
-def _can_be_written(effect: Effect, sample: FitSample, channel: Templates) -> bool:
-    """cabinetry makes a log-normal factor of the change of the total, which must be positive."""
+def _writable(effect: Effect, sample: FitSample, channel: Templates, strict: bool) -> Effect | None:
+    """Return the effect in a form that cabinetry can express; None for a negligible one.
+
+    cabinetry makes a log-normal factor of the change of the total, which must be positive. Unless
+    `strict`, a side that would take all of a sample away leaves almost nothing of it.
+    """
     assert effect.sides
     nominal = sample.sums(channel).values
     if all(side.sum() * nominal.sum() > 0 for side in effect.sides):
-        return True
+        return effect
+    if not strict and nominal.sum():
+        up, down = (
+            x if x.sum() * nominal.sum() > 0 else ALMOST_NOTHING * nominal for x in effect.sides
+        )
+        return replace(effect, sides=(up, down))
     poisson_error = np.sqrt(np.abs(channel.total()))
-    if (np.abs(np.array(effect.sides) - nominal) > NEGLIGIBLE * poisson_error).any():
+    if strict and (np.abs(np.array(effect.sides) - nominal) > NEGLIGIBLE * poisson_error).any():
         raise HwwbellError(
             f"region '{channel.region}', sample '{sample.name}': the variation "
-            f"'{effect.source.entry}' takes the total yield to zero or changes its sign; "
+            f"'{effect.entry}' takes the total yield to zero or changes its sign; "
             "simulate more events"
         )
-    return False
+    return None
 
 
-def _without_change_of_sign(effect: Effect, sample: FitSample, channel: Templates) -> Effect:
-    """The effect, with a side that would take all of a sample away leaving almost nothing."""
+def _smoothed(effect: Effect, sample: FitSample, channel: Templates) -> Effect:
     assert effect.sides
-    nominal = sample.sums(channel).values
-    up, down = (
-        x if x.sum() * nominal.sum() > 0 else ALMOST_NOTHING * nominal for x in effect.sides
-    )
+    up, down = (smoothed_side(side, sample.sums(channel).values) for side in effect.sides)
     return replace(effect, sides=(up, down))
+
+
+def _covers(entry: Entry, process: str, region: str) -> bool:
+    """Return whether the `Samples` and `Regions` of a fit model's entry include these."""
+    in_region = region in names_in(entry, "Regions", [region])
+    return in_region and process in names_in(entry, "Samples", [process])
 
 
 def applies(systematic: Entry, process: str, channel: Templates) -> bool:
     """Whether the fit model, and the variation if it is one, let it change a sample there."""
     variation = channel.config.variations.get(systematic["Name"])
-    return (
-        channel.region in names_in(systematic, "Regions", [channel.region])
-        and process in names_in(systematic, "Samples", [process])
-        and process in ((variation and variation.samples) or [process])
-    )
+    is_varied = process in ((variation and variation.samples) or [process])
+    return is_varied and _covers(systematic, process, channel.region)
 
 
 def effects(
@@ -143,6 +144,8 @@ def effects(
     if is_flat(systematic):
         return list(_flat_effects(systematic, sample, channel.config))
     found = _shape_effects(systematic["Name"], sample, channel)
-    if not strict:
-        found = (_without_change_of_sign(effect, sample, channel) for effect in found)
-    return [effect for effect in found if _can_be_written(effect, sample, channel)]
+    if "Smoothing" in systematic and _covers(
+        systematic["Smoothing"], sample.process, channel.region
+    ):
+        found = (_smoothed(effect, sample, channel) for effect in found)
+    return list(filter(None, (_writable(effect, sample, channel, strict) for effect in found)))

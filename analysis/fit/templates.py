@@ -1,7 +1,7 @@
 """The templates of one channel, which is one observable in one region, as a fit sees them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import hist
@@ -17,7 +17,7 @@ from hwwbell.physics.weight_sets import WeightSet
 from hwwbell.processors.labels import side_labels
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
 
-__all__ = ["HALVES", "WHOLE", "Quarters", "Sums", "Templates"]
+__all__ = ["HALVES", "WHOLE", "BinSums", "Quarters", "Templates"]
 
 Quarters = tuple[int, ...]
 """A choice among the four independent quarters of the signal's events."""
@@ -28,7 +28,7 @@ MAX_RESIDUAL = 0.9
 """A larger unfolding residual would take the downward template to zero."""
 
 
-class Sums(NamedTuple):
+class BinSums(NamedTuple):
     """Sums of weights and of their squares. The last axis is the bin."""
 
     values: Array
@@ -39,14 +39,14 @@ class Sums(NamedTuple):
         empty = np.zeros_like(self.values)
         return np.divide(self.values**2, self.variances, out=empty, where=self.variances > 0)
 
-    def total(self) -> "Sums":
+    def total(self) -> "BinSums":
         """All bins as one."""
-        return Sums(*(part.sum(axis=-1, keepdims=True) for part in self))
+        return BinSums(*(part.sum(axis=-1, keepdims=True) for part in self))
 
 
-def _added(parts: Iterable[Sums]) -> Sums:
+def _added(parts: Iterable[BinSums]) -> BinSums:
     """The sums of independent samples together."""
-    return Sums(*np.sum(list(parts), axis=0))
+    return BinSums(*np.sum(list(parts), axis=0))
 
 
 class Stored:
@@ -59,13 +59,13 @@ class Stored:
         self.edges = observable_axis.edges[1:-1]
         self.values, self.variances = histogram.values(), histogram.variances()
 
-    def sums(self, templates: Sequence[str], variations: Sequence[str]) -> Sums:
+    def sums(self, templates: Sequence[str], variations: Sequence[str]) -> BinSums:
         """Each template's mean over `variations`: (template, bin)."""
         chosen = np.ix_(
             [self.templates[name] for name in templates],
             [self.variations[name] for name in variations],
         )
-        return Sums(
+        return BinSums(
             self.values[chosen].mean(axis=1), self.variances[chosen].mean(axis=1) / len(variations)
         )
 
@@ -81,6 +81,8 @@ class Templates:
     """By sample, and then by `NOMINAL` or the variation that other files stand for."""
     quarters: Quarters = WHOLE
     """The events that the signal's nominal templates are made of, scaled up to the whole."""
+    known: dict[tuple[str, Template, str], BinSums] = field(default_factory=dict, init=False)
+    """The results of `sums` so far, which the several workspaces of a fit share."""
 
     @classmethod
     def of(cls, config: Config, channel: str, histograms: dict[str, hist.Hist]) -> "Templates":
@@ -96,7 +98,7 @@ class Templates:
         return cls(config, region, observable, stored)
 
     def part(self, quarters: Quarters) -> Self:
-        """The same channel, with the signal from some quarters of its events."""
+        """Return the channel with the signal from some quarters of its events."""
         return replace(self, quarters=quarters)
 
     @property
@@ -110,19 +112,19 @@ class Templates:
         """Whether the region histograms the test's observable."""
         return self.config.regions[self.region].role == "signal"
 
-    def _with_flow(self, sample: str, templates: Sequence[str], variation: str) -> Sums:
+    def _with_flow(self, sample: str, templates: Sequence[str], variation: str) -> BinSums:
         """The sums as they are stored: (template, bin), with the under- and overflow."""
         by_label = self.stored.get(sample, {})
         if variation != NOMINAL and variation in by_label:
             return by_label[variation].sums(templates, [NOMINAL])
         nominal = by_label.get(NOMINAL)
         if nominal is None or variation not in nominal.variations:
-            return Sums(*np.zeros((2, len(templates), len(self.edges) + 1)))
+            return BinSums(*np.zeros((2, len(templates), len(self.edges) + 1)))
         if variation == NOMINAL and sample in self.config.signals and self.quarters != WHOLE:
             return nominal.sums(templates, [QUARTERS[index] for index in self.quarters])
         return nominal.sums(templates, [variation])
 
-    def _in_range(self, sample: str, templates: Sequence[str], variation: str) -> Sums:
+    def _in_range(self, sample: str, templates: Sequence[str], variation: str) -> BinSums:
         """The sums in the fitted bins, (template, bin), as `outside` and `equal_yields` ask."""
         stored = np.array(self._with_flow(sample, templates, variation))
         inside, wanted_totals = stored[..., 1:-1].copy(), stored[0].sum(axis=-1)
@@ -135,48 +137,52 @@ class Templates:
         values, variances = inside
         totals = values.sum(axis=-1)
         scale = np.divide(wanted_totals, totals, out=np.zeros_like(totals), where=totals != 0)
-        return Sums(values * scale[:, None], variances * scale[:, None] ** 2)
+        return BinSums(values * scale[:, None], variances * scale[:, None] ** 2)
 
-    def _populations_of(self, sample: str, variation: str) -> Sums:
+    def _populations_of(self, sample: str, variation: str) -> BinSums:
         grid = self.config.separable.grid.refined()
         sums = self._in_range(sample, population_names(grid), variation)
-        return Sums(*(part.reshape(*grid.shape, -1) for part in sums))
+        return BinSums(*(part.reshape(*grid.shape, -1) for part in sums))
 
-    def populations(self) -> Sums:
+    def populations(self) -> BinSums:
         """The signal by population and cell of the refined grid of W masses: (*grid.shape, bin)."""
         return _added(self._populations_of(name, NOMINAL) for name in self.config.signals)
 
-    def _mixture(self, sample: str, state: SeparableState, variation: str) -> Sums:
+    def _mixture(self, sample: str, state: SeparableState, variation: str) -> BinSums:
         populations, rates = self._populations_of(sample, variation), state.rates[..., None]
         without_truth = self.sums(sample, "unknown", variation)
         # The two populations of a cell are the same events, so their errors add at most linearly.
         cell_errors = (rates * np.sqrt(populations.variances)).sum(axis=0)
         values = (rates * populations.values).sum(axis=(0, 1, 2))
-        return Sums(
-            values + state.rate_without_truth * without_truth.values,
-            (cell_errors**2).sum(axis=(0, 1))
-            + state.rate_without_truth**2 * without_truth.variances,
-        )
+        values += state.rate_without_truth * without_truth.values
+        values += state.margin * (self.sums(sample, ENTANGLED, variation).values - values)
+        variances = (cell_errors**2).sum(axis=(0, 1))
+        return BinSums(values, variances + state.rate_without_truth**2 * without_truth.variances)
 
-    def sums(self, sample: str, template: Template = ENTANGLED, variation: str = NOMINAL) -> Sums:
+    def sums(
+        self, sample: str, template: Template = ENTANGLED, variation: str = NOMINAL
+    ) -> BinSums:
         """A sample's expected events in each bin. `template` matters for signals only."""
         if sample not in self.config.signals:
             template = ALL
-        if isinstance(template, SeparableState):
-            return self._mixture(sample, template, variation)
-        values, variances = self._in_range(sample, [template], variation)
-        return Sums(values[0], variances[0])
+        if (key := (sample, template, variation)) not in self.known:
+            if isinstance(template, SeparableState):
+                self.known[key] = self._mixture(sample, template, variation)
+            else:
+                (values,), (variances,) = self._in_range(sample, [template], variation)
+                self.known[key] = BinSums(values, variances)
+        return self.known[key]
 
-    def signal(self, template: Template = ENTANGLED, variation: str = NOMINAL) -> Sums:
+    def signal(self, template: Template = ENTANGLED, variation: str = NOMINAL) -> BinSums:
         """The expected events of all signals together, in each bin."""
         return _added(self.sums(name, template, variation) for name in self.config.signals)
 
-    def background(self) -> Sums:
+    def background(self) -> BinSums:
         """All backgrounds together."""
         total = np.zeros((2, len(self.edges) - 1))
         for name in self.config.with_role("background"):
             total += self.sums(name)
-        return Sums(*total)
+        return BinSums(*total)
 
     def total(self) -> Array:
         """The Standard Model's expected events in each bin."""

@@ -34,8 +34,8 @@ def _changed_samples(entry: Entry, channel: Templates) -> list[str]:
 
 def _fitted_ratios(fit: Fit, entry: Entry, region: str, sample: str) -> Array:
     """A sample's yields in the likelihood at +1 and -1, over those at 0: (side, bin)."""
-    model, sources = fit.model, fit.built.sources
-    named = (name for name, source in sources.items() if source.entry == entry["Name"])
+    model, effects = fit.model, fit.built.effects
+    named = (name for name, effect in effects.items() if effect.entry == entry["Name"])
     is_varied = np.array(model.names) == next(named, parameter_of(entry))
     points = np.where(is_varied & model.constrained, [[0], [1], [-1]], model.initial)
 

@@ -1,12 +1,11 @@
 """Checks that no separable state passes the test against the closest one for entangled."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from hwwbell.analysis.fit.closest_state import StateFinder
 from hwwbell.analysis.fit.hypotheses import POI, SeparableState, Template
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import HALVES
@@ -46,8 +45,7 @@ def _at_standard_yield(fit: Fit, rates: Array) -> SeparableState:
 def trial_states(fit: Fit) -> dict[str, SeparableState]:
     """Separable states with the Standard Model's yield: four simple ones, and random ones.
 
-    The random ones live on the refined grid, so the null has not been fitted to their kind. Most
-    states are far from the Standard Model, so every other one is mixed with the closest.
+    Most are far from the Standard Model, so every other random one is mixed with the closest.
     """
     assert isinstance(fit.hypothesis.null, SeparableState)
     grid = fit.config.separable.grid.refined()
@@ -72,12 +70,13 @@ def trial_states(fit: Fit) -> dict[str, SeparableState]:
 
 
 def best_mimic(fit: Fit) -> BestMimic:
-    """The closest state on the refined grid, and how far it gets past the projected test."""
-    mimic = StateFinder(fit.channels, refined=True).closest(fit.model.projected())
+    """Return how far the closest states of the signal's halves get past the projected test."""
+    model = fit.likelihood(Model.projected)
+    mimics = [replace(fit.part(half).closest(Model.projected), margin=0) for half in HALVES]
     return BestMimic(
-        mass_bins=mimic.rates.shape[1],
-        z_against_finer_null=expected_significance(fit.with_null(mimic).model.projected())[0],
-        false_z=max(_false_z(fit.likelihood(Model.projected), expectation(fit, mimic)), 0.0),
+        mass_bins=mimics[0].rates.shape[1],
+        z_against_finer_null=expected_significance(model)[0],
+        false_z=max(0.0, *(_false_z(model, expectation(fit, mimic)) for mimic in mimics)),
     )
 
 
@@ -116,27 +115,19 @@ def _row(state: str, z: Array, projected_false_z: float) -> FalseRejections:
     )
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """The test that one half of the signal gives, and the other half to make pseudo-data of."""
+def _toys_across_halves(
+    tested: Fit, other_half: Fit, state: SeparableState, toys: int, seed: tuple[int, ...]
+) -> Array:
+    """Return Z in the test of one half of the signal, for toys from `state` in the other half.
 
-    tested: Fit
-    projected: Model
-    other_half: Fit
-
-    def toy_significances(self, state: SeparableState, toys: int, seed: tuple[int, ...]) -> Array:
-        """Z of toys from `state`.
-
-        The two halves really differ by their noise, so the fit is told of both halves' errors. The
-        backgrounds are the same events on both sides, so the toys draw their noise.
-        """
-        tested, yields = self.tested, expectation(self.other_half, state)
-        of_signal = _signal_variances(tested, tested.hypothesis.null)
-        of_signal = of_signal + _signal_variances(self.other_half, state)
-        data = Ensemble(yields, tested.model.initial).draw(
-            _with_mc_variances(tested, 0), toys, seed
-        )
-        return _toy_significances(_with_mc_variances(tested, of_signal), data, yields)
+    The two halves really differ by their noise, so the fit is told of both halves' errors. The
+    backgrounds are the same events on both sides, so the toys draw their noise.
+    """
+    yields = expectation(other_half, state)
+    of_signal = _signal_variances(tested, tested.hypothesis.null)
+    of_signal = of_signal + _signal_variances(other_half, state)
+    data = Ensemble(yields, tested.model.initial).draw(_with_mc_variances(tested, 0), toys, seed)
+    return _toy_significances(_with_mc_variances(tested, of_signal), data, yields)
 
 
 def false_rejections(fit: Fit) -> list[FalseRejections]:
@@ -151,15 +142,14 @@ def false_rejections(fit: Fit) -> list[FalseRejections]:
     rows = [_row("closest", _toy_significances(model, data, own_null.yields), 0.0)]
 
     halves = [fit.part(half) for half in HALVES]
-    trials = [
-        _Trial(tested, tested.likelihood(Model.projected), other)
-        for tested, other in (halves, halves[::-1])
-    ]
-    for number, (name, state) in enumerate(trial_states(fit).items(), start=1):
-        z = [
-            trial.toy_significances(state, math.ceil(toys / 2), (number, side))
-            for side, trial in enumerate(trials)
-        ]
-        false_z = [_false_z(x.projected, expectation(x.other_half, state)) for x in trials]
+    projected = [half.likelihood(Model.projected) for half in halves]
+    # A state that was fitted to the toys' half would carry that half's noise as if it were real.
+    states = [trial_states(half) for half in halves]
+    for number, name in enumerate(states[0], start=1):
+        z, false_z = [], []
+        for side, (tested, other) in enumerate((halves, halves[::-1])):
+            state = states[side][name]
+            z.append(_toys_across_halves(tested, other, state, math.ceil(toys / 2), (number, side)))
+            false_z.append(_false_z(projected[side], expectation(other, state)))
         rows.append(_row(name, np.concatenate(z), float(np.mean(false_z))))
     return rows

@@ -1,9 +1,8 @@
 """Complete a fit model for one hypothesis, and have cabinetry build its pyhf workspace."""
 
+import io
 import itertools
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -27,24 +26,15 @@ from hwwbell.analysis.fit.hypotheses import (
     Hypothesis,
     Term,
 )
-from hwwbell.analysis.fit.large_bins import Scaling, scaling
-from hwwbell.analysis.fit.systematics import MC_STATISTICS, Effect, FitSample, Source, effects
+from hwwbell.analysis.fit.large_bins import scaling
+from hwwbell.analysis.fit.systematics import MC_STATISTICS, Effect, FitSample, effects
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.errors import HwwbellError
-from hwwbell.files import write_json
+from hwwbell.files import json_bytes
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "Built",
-    "build_workspace",
-    "likelihood_of",
-    "process_of",
-    "sample_name",
-    "signal_samples",
-    "standard_model",
-    "workspace_files",
-]
+__all__ = ["BuiltWorkspace", "process_of", "sample_name", "signal_samples", "standard_model"]
 
 TEMPLATE_FOLDER = "histograms"
 """Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
@@ -54,22 +44,6 @@ SMALLEST_YIELD = 0.1
 MODE_BOUNDS = [-100, 100]
 """MINUIT measures each parameter in units of its range. With pyhf's +-5, the many bootstrap modes
 dominate its test of whether its covariance has settled, and fits of a ranking stop short."""
-
-
-@dataclass(frozen=True)
-class Built:
-    """A workspace, with what its JSON cannot say."""
-
-    workspace: Workspace
-    sources: dict[str, Source]
-    """By the name of each constrained parameter, but for cabinetry's own `staterror`."""
-    scales: dict[str, Array]
-    """By region, the factor on each bin's data and templates."""
-
-
-def likelihood_of(workspace: Workspace, sources: dict[str, Source]) -> Model:
-    """A workspace's likelihood, which knows from its `sources` what stands for MC statistics."""
-    return read_model(workspace, [x for x in sources if sources[x].group == MC_STATISTICS])
 
 
 def sample_name(config: Config, signal: str, term: str) -> str:
@@ -93,25 +67,28 @@ def signal_samples(config: Config, hypothesis: Hypothesis) -> list[FitSample]:
     ]
 
 
-class _Builder:
-    """Saves one fit's templates in `folder`, and collects the entries of its configuration."""
+class BuiltWorkspace:
+    """The workspace of `hypothesis`, with the configuration and templates that it is built from.
+
+    With `scaled`, the score's largest bins are in the form of `large_bins`. Until unblinding, the
+    workspace's data are its own expectation.
+    """
 
     def __init__(
         self,
         hypothesis: Hypothesis,
         channels: list[Templates],
         model: FitModel,
-        folder: Path,
         *,
-        scaled: bool,
-        for_users: bool = False,
+        scaled: bool = False,
     ) -> None:
-        self.hypothesis, self.channels, self.model = hypothesis, channels, model
+        from hwwbell.analysis.fit.from_memory import FromMemory  # only workers need cabinetry
+
+        self.hypothesis, self.channels, self.fit_model = hypothesis, channels, model
         self.config = config = channels[0].config
-        self.templates = folder / TEMPLATE_FOLDER
-        self.templates.mkdir()
         asimov = unused_name("asimov", config.samples)
-        self.data = config.with_role("data")[0] if config.unblind else asimov
+        self.has_data = config.unblind and hypothesis is not STANDARD_MODEL
+        self.data = config.with_role("data")[0] if self.has_data else asimov
         self.without_staterror = {x["Name"] for x in model["Samples"] if x.get("DisableStaterror")}
         self.own_bounds = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
         self.reserved = {POI, *self.own_bounds, *(f"staterror_{x.region}" for x in channels)}
@@ -124,19 +101,49 @@ class _Builder:
         self.scalings = {x.region: self._scaling(x, scaled) for x in channels}
         self.regions_of: dict[str, list[str]] = {}
         self.systematics: list[Entry] = []
-        self.sources: dict[str, Source] = {}
-        self.varied: dict[tuple[str, str], Array] = {}
-        is_smoothed = any("Smoothing" in systematic for systematic in model["Systematics"])
-        self.saves_variations = for_users or is_smoothed  # or else nothing reads their files
+        self.effects: dict[str, Effect] = {}
+        """One effect of each constrained parameter, but for cabinetry's own `staterror`."""
+        self.templates: dict[str, Array] = {}
+        """Yields and errors as (2, bin), by the stems of their files."""
+        self.edges: dict[str, Array] = {}
         for channel in channels:
             self._add_channel(channel)
 
+        self.configuration = self._configuration()
+        builder = FromMemory(self.configuration, self.templates)
+        self.workspace: Workspace = builder.build()
+        self.model = self.read(self.workspace)
+        if not self.has_data:
+            # The templates' sum is not the expectation where a rate's `Nominal` is other than 1.
+            for channel in self.model.channels:
+                expected = channel.yields(self.model.initial[None])[0].sum(axis=0)
+                self.templates[f"{channel.name}_{self.data}"][0] = expected
+            self.workspace["observations"] = builder.observations()
+            self.model = replace(self.model, observed_counts=self.model.asimov().counts[0])
+
+    def read(self, workspace: Workspace) -> Model:
+        """Return the likelihood of the workspace, or of an altered copy of it."""
+        modes = [name for name, effect in self.effects.items() if effect.group == MC_STATISTICS]
+        return read_model(workspace, modes)
+
+    def files(self) -> dict[str, bytes]:
+        """Return `workspace.json`, and the files from which stock cabinetry builds it again."""
+        yaml, text = YAML(typ="safe"), io.BytesIO()
+        yaml.representer.ignore_aliases = lambda data: True
+        yaml.representer.sort_base_mapping_type_on_output = False
+        yaml.dump(self.configuration, text)
+        files = {"workspace.json": json_bytes(self.workspace), "cabinetry.yaml": text.getvalue()}
+        for stem, (yields, errors) in self.templates.items():
+            np.savez(content := io.BytesIO(), yields=yields, stdev=errors, bins=self.edges[stem])
+            files[f"{TEMPLATE_FOLDER}/{stem}.npz"] = content.getvalue()
+        return files
+
     def _variances(self, channel: Templates, process: str) -> Array:
-        """Those of a process's yields. A signal has the larger of the two hypotheses'."""
+        """Return a process's MC variances. A signal has the larger of the two hypotheses'."""
         null = channel.sums(process, self.hypothesis.null)
         return np.maximum(channel.sums(process).variances, null.variances)
 
-    def _scaling(self, channel: Templates, scaled: bool) -> Scaling:
+    def _scaling(self, channel: Templates, scaled: bool) -> tuple[Array, Array]:
         variances = {name: self._variances(channel, name) for name in self.config.predicted}
         covered = [x * (name not in self.without_staterror) for name, x in variances.items()]
         limit = self.config.score.max_bin_events if channel.observable == "score" else None
@@ -149,17 +156,17 @@ class _Builder:
             return unused_name(name, self.reserved | self.given)
         return name
 
-    def save(self, channel: Templates, name: str, values: Array, errors: Array | float = 0) -> None:
-        """Write a template in cabinetry's own form."""
-        path = self.templates / f"{channel.region}_{name}.npz"
-        if path.exists():
+    def _keep(
+        self, channel: Templates, name: str, values: Array, errors: Array | float = 0
+    ) -> None:
+        """Add a template, under the name that cabinetry gives its file."""
+        if (stem := f"{channel.region}_{name}") in self.templates:
             raise HwwbellError(
-                f"two templates would both be named '{path.stem}'; rename a sample or region"
+                f"two templates would both be named '{stem}'; rename a sample or region"
             )
         scale, error_scale = self.scalings[channel.region]
-        np.savez(
-            path, yields=values * scale, stdev=errors * scale * error_scale, bins=channel.edges
-        )
+        self.templates[stem] = scale * np.array([values, errors * error_scale])
+        self.edges[stem] = channel.edges
 
     def _mc_errors(self, channel: Templates, samples: list[FitSample]) -> list[Array]:
         """The errors of `samples` that give `staterror` the right relative size.
@@ -185,14 +192,15 @@ class _Builder:
         """cabinetry applies a systematic to all its samples in all its regions, where some are
         empty. So each region has its own entry, tied to the others by the parameter's name."""
         name, parameter = given["Name"] + effect.suffix, self._parameter(given, effect.suffix)
-        self.sources[parameter] = effect.source
-        entry = given | {"Name": f"{name}_{region}", "ModifierName": parameter}
+        self.effects[parameter] = effect
+        entry = {key: value for key, value in given.items() if key != "Smoothing"}  # which is done
+        entry |= {"Name": f"{name}_{region}", "ModifierName": parameter}
         if effect.sides:
             entry |= {side: {"VariationPath": f"{name}_{side.lower()}"} for side in SIDES}
         return entry | {"Regions": region, "Samples": []}
 
     def _add_channel(self, channel: Templates) -> None:
-        """Save the nominal and varied templates of every sample that has events in `channel`."""
+        """Add the data, and all templates of every sample that has events in `channel`."""
         present = [sample for sample in self.samples if sample.sums(channel).values.any()]
         is_test = self.hypothesis is not STANDARD_MODEL
         if not is_test and self.samples[0] not in present:
@@ -200,18 +208,16 @@ class _Builder:
         entries: dict[str, Entry] = {}
         for sample, errors in zip(present, self._mc_errors(channel, present), strict=True):
             self.regions_of.setdefault(sample.name, []).append(channel.region)
-            nominal, scale = sample.sums(channel).values, self.scalings[channel.region].yields
-            self.save(channel, sample.name, nominal, errors)
-            for given in self.model["Systematics"]:
+            self._keep(channel, sample.name, sample.sums(channel).values, errors)
+            for given in self.fit_model["Systematics"]:
                 for effect in effects(given, sample, channel, strict=is_test):
                     entry = self._systematic_entry(given, effect, channel.region)
                     entries.setdefault(entry["Name"], entry)["Samples"].append(sample.name)
-                    sides = effect.sides or ()
-                    self.varied[entry["Name"], sample.name] = scale * np.array([nominal, *sides])
-                    if self.saves_variations:
-                        for side, values in zip(SIDES, sides, strict=False):
-                            self.save(channel, f"{sample.name}_{entry['Name']}_{side}", values)
+                    for side, values in zip(SIDES, effect.sides or (), strict=False):
+                        self._keep(channel, f"{sample.name}_{entry['Name']}_{side}", values)
         self.systematics += entries.values()
+        counts = channel.sums(self.data).values if self.has_data else channel.total().clip(0)
+        self._keep(channel, self.data, counts)
 
     def _alpha_bounds(self, low: float, high: float) -> list[float]:
         """The given bounds, narrowed to where no bin's yield comes near zero."""
@@ -226,13 +232,13 @@ class _Builder:
         """The fit model's rates. A hypothesis with rates of its own replaces the signal's."""
         return [
             factor
-            for factor in self.model["NormFactors"]
+            for factor in self.fit_model["NormFactors"]
             if factor["Name"] != POI
             and not (self.hypothesis.parameters and is_signal_rate(factor, self.config))
         ]
 
     def _norm_factors(self, samples: list[FitSample]) -> list[Entry]:
-        poi = next(factor for factor in self.model["NormFactors"] if factor["Name"] == POI)
+        poi = next(factor for factor in self.fit_model["NormFactors"] if factor["Name"] == POI)
         starts = dict.fromkeys(self.hypothesis.vanishing, 0) | {MINUS_ONE: -1}
         factors = [
             {
@@ -255,13 +261,13 @@ class _Builder:
 
     def _fixed(self) -> list[Entry]:
         """`General.Fixed`, by the names of the parameters that each entry stands for."""
-        entry_of = {name: source.entry for name, source in self.sources.items()}
+        entry_of = {name: effect.entry for name, effect in self.effects.items()}
         entry_of |= {self._parameter(rate): rate["Name"] for rate in self._applied_rates()}
-        values = {x["Name"]: x["Value"] for x in self.model["General"].get("Fixed", [])}
+        values = {x["Name"]: x["Value"] for x in self.fit_model["General"].get("Fixed", [])}
         fixed = [{"Name": name, "Value": values[x]} for name, x in entry_of.items() if x in values]
         return [{"Name": MINUS_ONE, "Value": -1}, *fixed]
 
-    def configuration(self) -> FitModel:
+    def _configuration(self) -> FitModel:
         """The complete cabinetry configuration."""
         samples = [sample for sample in self.samples if sample.name in self.regions_of]
         fixed = self._fixed()
@@ -271,12 +277,12 @@ class _Builder:
         carry_values = [
             {"Name": entry["Name"], "Type": "Normalization", "Samples": self.data, **no_change}
             for entry in fixed
-            if entry["Name"] in self.sources
+            if entry["Name"] in self.effects
         ]
         carry_bounds = [
             {"Name": name, "Samples": self.data, "Bounds": MODE_BOUNDS}
-            for name, source in self.sources.items()
-            if source.kind == "bootstrap" and name not in [entry["Name"] for entry in fixed]
+            for name, effect in self.effects.items()
+            if effect.kind == "bootstrap" and name not in [entry["Name"] for entry in fixed]
         ]
         sample_entries = [
             {
@@ -287,91 +293,15 @@ class _Builder:
             for sample in samples
         ]
         return {
-            "General": self.model["General"] | {"HistogramFolder": TEMPLATE_FOLDER, "Fixed": fixed},
+            "General": self.fit_model["General"]
+            | {"HistogramFolder": TEMPLATE_FOLDER, "Fixed": fixed},
             "Regions": [{"Name": x.region, "Variable": x.observable} for x in self.channels],
             "Samples": [*sample_entries, {"Name": self.data, "Data": True}],
             "NormFactors": self._norm_factors(samples) + carry_bounds,
             "Systematics": self.systematics + carry_values,
         }
 
-    def build(self, configuration: FitModel, data: list[Array]) -> Workspace:
-        """What cabinetry builds, with `data` as the counts of each channel."""
-        from cabinetry import templates  # takes seconds, and only workers need it
-
-        from hwwbell.analysis.fit.from_memory import FromMemory
-
-        for channel, counts in zip(self.channels, data, strict=True):
-            self.save(channel, self.data, counts)
-        general = configuration["General"] | {"HistogramFolder": str(self.templates)}
-        located = configuration | {"General": general}
-        if any("Smoothing" in systematic for systematic in self.systematics):
-            templates.postprocess(located)
-        return FromMemory(located, self.varied).build()
-
-    def workspace(self, configuration: FitModel) -> Workspace:
-        """The workspace of a fit. Until unblinding, its data are its own expectation."""
-        if self.config.unblind:
-            return self.build(configuration, [x.sums(self.data).values for x in self.channels])
-        built = self.build(configuration, [channel.total() for channel in self.channels])
-        self._observe_expectation(built)
-        return built
-
-    def _observe_expectation(self, workspace: Workspace) -> None:
-        """The templates' sum is not the expectation where a rate's `Nominal` is other than 1."""
-        model = read_model(workspace)
-        ends = np.cumsum([len(channel.edges) - 1 for channel in self.channels])
-        expected = np.split(model.expected(model.initial[None])[0], ends[:-1])
-        for channel, entry, counts in zip(
-            self.channels, workspace["observations"], expected, strict=True
-        ):
-            entry["data"] = counts.tolist()
-            for ending in (".npz", "_modified.npz"):
-                (self.templates / f"{channel.region}_{self.data}{ending}").unlink(missing_ok=True)
-            self.save(channel, self.data, counts / self.scalings[channel.region].yields)
-
-
-def _write_yaml(configuration: FitModel, path: Path) -> None:
-    yaml = YAML(typ="safe")
-    yaml.representer.ignore_aliases = lambda data: True
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(configuration, path)
-
-
-def build_workspace(
-    hypothesis: Hypothesis, channels: list[Templates], model: FitModel, *, scaled: bool = False
-) -> Built:
-    """The workspace of `hypothesis`.
-
-    With `scaled`, the score's largest bins are in the form of `large_bins`.
-    """
-    with tempfile.TemporaryDirectory() as scratch:
-        builder = _Builder(hypothesis, channels, model, Path(scratch), scaled=scaled)
-        workspace = builder.workspace(builder.configuration())
-    scales = {region: scale for region, (scale, _) in builder.scalings.items()}
-    return Built(workspace, builder.sources, scales)
-
-
-def workspace_files(
-    hypothesis: Hypothesis, channels: list[Templates], model: FitModel
-) -> dict[str, bytes]:
-    """The scaled workspace, and the files from which stock cabinetry builds it again.
-
-    They are `workspace.json`, `cabinetry.yaml` and the templates, by their paths in a fit's folder.
-    """
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        builder = _Builder(hypothesis, channels, model, folder, scaled=True, for_users=True)
-        configuration = builder.configuration()
-        write_json(folder / "workspace.json", builder.workspace(configuration))
-        _write_yaml(configuration, folder / "cabinetry.yaml")
-        paths = sorted(folder.rglob("*.*"))
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
 
 def standard_model(channels: list[Templates], model: FitModel) -> Model:
-    """The Standard Model's expectation in any channels, with the uncertainties that a fit would
-    give them. It has no observations."""
-    with tempfile.TemporaryDirectory() as scratch:
-        builder = _Builder(STANDARD_MODEL, channels, model, Path(scratch), scaled=False)
-        no_data = [np.zeros(len(channel.edges) - 1) for channel in channels]
-        return likelihood_of(builder.build(builder.configuration(), no_data), builder.sources)
+    """Return the Standard Model's likelihood in any channels, with its expectation as data."""
+    return BuiltWorkspace(STANDARD_MODEL, channels, model).model

@@ -4,7 +4,7 @@ import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.records.run import Closure, Shape
+from hwwbell.analysis.records.run import I3Closure, Shape
 from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import COUNT, channel_names
 from hwwbell.analysis.storage.histogram_file import read_histograms
@@ -36,7 +36,7 @@ def _shapes(channel: Templates, sample: str) -> dict[str, Shape]:
     return shapes
 
 
-def closure(config: Config, histogram_file: bytes) -> Closure | None:
+def closure(config: Config, histogram_file: bytes) -> I3Closure | None:
     """Each process's true and reconstructed I3 in the first test of I3; None if there is none."""
     tests = [test for test in config.tests if test.observable == "i3"]
     if not tests:
@@ -46,4 +46,4 @@ def closure(config: Config, histogram_file: bytes) -> Closure | None:
     channel = Templates.of(config, name, read_histograms(histogram_file, [name]))
     samples = {x: _shapes(channel, x) for x in config.predicted}
     with_truth = {name: shapes for name, shapes in samples.items() if "truth" in shapes}
-    return Closure(region=region, edges=channel.edges.tolist(), samples=with_truth)
+    return I3Closure(region=region, edges=channel.edges.tolist(), samples=with_truth)

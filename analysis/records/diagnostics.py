@@ -1,5 +1,9 @@
 """The diagnostics of a fit: pulls, impacts, correlations and the likelihood scan."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from hwwbell.analysis.records.base import Record
 
 __all__ = ["TIGHT_CONSTRAINT", "Correlations", "GroupImpact", "Impact", "Profile", "Pull"]
@@ -72,7 +76,15 @@ class Correlations(Record):
     names: list[str]
     """The parameters, in the order of the rows and columns."""
     matrix: list[list[float]]
-    """From -1 to 1."""
+    """The correlation coefficients, from -1 to 1."""
+
+    def strongest(self, count: int, without: Sequence[str] = ()) -> "Correlations":
+        """Return the part of alpha and of the parameters that correlate most: `count` in all."""
+        names, matrix = np.array(self.names), np.array(self.matrix)
+        strength = np.abs(matrix - np.eye(len(matrix))).max(axis=1) + (names == "alpha")
+        candidates = np.flatnonzero(~np.isin(names, without))
+        kept = np.sort(candidates[np.argsort(-strength[candidates])[:count]])
+        return Correlations(names=names[kept].tolist(), matrix=matrix[np.ix_(kept, kept)].tolist())
 
 
 class Profile(Record):

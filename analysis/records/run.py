@@ -10,8 +10,8 @@ from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.records.validation import Validation
 
 __all__ = [
-    "Closure",
-    "Fits",
+    "FitResults",
+    "I3Closure",
     "Provenance",
     "RunRecord",
     "Shape",
@@ -30,7 +30,7 @@ class Shape(Record):
     """From the number of simulated events."""
 
 
-class Closure(Record):
+class I3Closure(Record):
     """Each process's true and reconstructed I3."""
 
     region: str
@@ -115,7 +115,7 @@ class Provenance(OpenRecord):
     """Where the events differ from those that the models were trained on."""
 
 
-class Fits(Record):
+class FitResults(Record):
     """What the fits of a run give."""
 
     tests: list[TestResult]
@@ -132,7 +132,7 @@ class Fits(Record):
     """The diagnostics and checks that are incomplete because a fit did not converge."""
 
 
-class RunRecord(Fits):
+class RunRecord(FitResults):
     """The content of `results.json`."""
 
     format_version: int
@@ -143,7 +143,7 @@ class RunRecord(Fits):
     """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
     cutflow: dict[str, dict[str, dict[str, tuple[float, float]]]]
     """Events and their error, by region ('' is the preselection), step and sample."""
-    closure: Closure | None
+    closure: I3Closure | None
     """If a test histograms I3."""
     tomography: TrueState | None
     """If there are uncut signal events with truth."""

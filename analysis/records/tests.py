@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hwwbell.analysis.records.base import Record
+from hwwbell.analysis.records.base import OpenRecord, Record
 from hwwbell.analysis.records.comparisons import Cleaning, Comparison, VariedRegion
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
@@ -11,6 +11,7 @@ __all__ = [
     "ChannelYields",
     "ClosestState",
     "EffectiveEvents",
+    "FittedRate",
     "FractionLimits",
     "Limitation",
     "LuminosityScan",
@@ -65,6 +66,8 @@ class LuminosityScan(Record):
     """With MC statistics."""
     projected: list[float]
     """Without MC statistics."""
+    projected_error: list[float] | None = None
+    """The error of `projected`."""
     statistics_only: list[float]
     """Without any constrained parameter."""
 
@@ -74,11 +77,11 @@ class Limitation(Record):
 
     sample: str
     """Its name."""
-    cause: Literal["noise", "bins", "mc_statistics"]
-    """Z is under twice its noise floor; the score got fewer bins than it may have; or MC
-    statistics take more than a tenth of Z."""
-    factor: float | None
-    """At least so many times as many events are needed; null if that cannot be estimated."""
+    cause: Literal["bins", "closest_state", "mc_statistics"]
+    """The score got fewer bins than it may have; or over a tenth of Z is lost, because the closest
+    state is fitted to the noise of the signal, or to MC statistics."""
+    factor: float
+    """At least so many times as many events are needed."""
     share: float | None = None
     """For `mc_statistics`, its share of their variance; `factor` is then for all samples."""
 
@@ -91,7 +94,10 @@ class ClosestState(Record):
     heavy_mass_edges: list[float]
     """The same for the heavier W."""
     rate: float
-    """Its cross section over the Standard Model's."""
+    """The state's cross section over the Standard Model's."""
+    margin: float = 0.0
+    """The share of the Standard Model that the null adds to this state, for the states that the
+    grid leaves out."""
     transverse: list[list[float]]
     """The probability of |+,-> or |-,+>, by bin of the lighter and of the heavier mass."""
     longitudinal: list[list[float]]
@@ -102,17 +108,35 @@ class ClosestState(Record):
     """Likewise."""
 
 
+class FittedRate(Record):
+    """A free rate after the fit, relative to its prediction."""
+
+    value: float
+    """The best fit."""
+    error: float
+    """The error from the curvature of the likelihood, which ignores the bounds."""
+    at_bound: bool
+    """Whether the best fit is at one of the rate's bounds."""
+
+
 class Observed(Record):
     """What the data say."""
 
     z: float | None
-    """The significance; null, or withheld, if the Standard Model does not fit the data."""
+    """The significance; null if it is withheld."""
+    withheld: str | None = None
+    """Why `z` is withheld: the Standard Model does not fit the data, the fit finds no signal, or
+    the fitted signal is negative in some bins."""
     alpha: float
     """The best fit: the Standard Model's strength if the signal's rate is free, else its share."""
     alpha_error: float
     """From the curvature of the likelihood."""
     alpha_interval: tuple[float | None, float | None] | None = None
     """The 68% profile-likelihood interval. An end beyond alpha's bounds is null."""
+    rates: dict[str, FittedRate] = {}
+    """Each free rate, by its name in the workspace."""
+    at_bounds: list[str] = []
+    """The parameters that end at a bound, in the best fit or in the fit of the null."""
     goodness_of_fit: float
     """The p-value of the Standard Model, from toys."""
     goodness_of_fit_interval: tuple[float, float] | None = None
@@ -132,7 +156,7 @@ class FractionLimits(Record):
     """After unblinding."""
 
 
-class TestResult(Record):
+class TestResult(OpenRecord):
     """One test. The fields from `pulls` on are given for the first test, the headline, only."""
 
     __test__ = False  # not a case for pytest
@@ -150,17 +174,19 @@ class TestResult(Record):
     expected_z: float
     """The Asimov Z of the workspace as written, with MC statistics."""
     projected_z: float
-    """The same without MC statistics: what enough simulated events would give."""
+    """The Z that unlimited simulated events would give, free of the templates' noise bias."""
+    projected_z_error: float
+    """The error of `projected_z` from the limited number of signal and background events."""
     statistics_only_z: float
-    """The same without any constrained parameter."""
-    noise_floor: float
-    """The projected Z between two independent halves of the Standard Model signal."""
-    projected_z_bound: float | None = None
-    """Where `projected_z` is under twice the floor, quote this upper bound in its place."""
+    """The projected Z without any constrained parameter."""
     luminosity_3sigma: float | None
-    """Where the projected Z reaches 3, per fb. Null with a bound, or if not reached by 10^6."""
+    """The luminosity, per fb, at which the projected Z reaches 3; null if it does not by 10^6."""
+    luminosity_3sigma_range: tuple[float | None, float | None] = (None, None)
+    """The luminosities at which the projected Z, plus and minus its error, reaches 3."""
     luminosity_5sigma: float | None
-    """The same for 5."""
+    """The luminosity at which the projected Z reaches 5."""
+    luminosity_5sigma_range: tuple[float | None, float | None] = (None, None)
+    """The luminosities at which the projected Z, plus and minus its error, reaches 5."""
     limited_by: list[Limitation] = []
     """Which samples need more events."""
     workspace: str
@@ -178,7 +204,7 @@ class TestResult(Record):
     cleaning: Cleaning | None = None
     """If `templates` asks for smoothing or pruning."""
     closest_state: ClosestState | None = None
-    """Against `separable`, the state that the workspace has as its null."""
+    """Against `separable`, the state that the workspace's null is made of."""
     observed: Observed | None = None
     """After unblinding."""
     pulls: list[Pull] = []

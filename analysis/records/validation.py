@@ -6,14 +6,15 @@ __all__ = ["BestMimic", "FalseRejections", "HiggsRate", "Mismodelling", "Validat
 
 
 class BestMimic(Record):
-    """The separable state that imitates the Standard Model best, on a finer grid of masses."""
+    """How far the separable states that imitate the Standard Model best get past the test."""
 
     mass_bins: int
-    """Its bins of the lighter W's mass."""
+    """The null's bins of the lighter W's mass: twice those of `separable.mass_edges`."""
     z_against_finer_null: float
-    """The projected Z against it."""
+    """The Asimov Z without MC statistics against that null. It is under the projected Z by the
+    test's margin, since the null is fitted to the templates' noise too."""
     false_z: float
-    """The median Z that it fakes in the projected test."""
+    """The larger median Z that the closest states of the signal's two halves fake in that test."""
 
 
 class FalseRejections(Record):

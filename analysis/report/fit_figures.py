@@ -32,10 +32,12 @@ def luminosity_scan(results: RunRecord) -> Figure:
     """Expected significance against luminosity, with the projection's 3 and 5 sigma crossings."""
     test, figure = results.headline, Figure((7.5, 4.8), layout="constrained")
     axes, scan = figure.subplots(), test.scan
-    noise = "" if test.projected_z_bound is None else " (within the templates' noise)"
+    if scan.projected_error:
+        low, high = scan.projected + np.outer([-1, 1], scan.projected_error)
+        axes.fill_between(scan.luminosity, low, high, color=ORANGE, alpha=0.2, linewidth=0)
     for values, label, colour, dashes in (
         (scan.statistics_only, "Statistics only", "0.45", ":"),
-        (scan.projected, f"Projected: all systematics, no MC statistics{noise}", ORANGE, "-"),
+        (scan.projected, "Projected: all systematics, no MC statistics", ORANGE, "-"),
         (scan.expected, "With the templates' MC statistics", BLUE, "--"),
     ):
         axes.plot(scan.luminosity, values, label=label, color=colour, linestyle=dashes, linewidth=2)
@@ -131,17 +133,15 @@ def correlations(results: RunRecord) -> Figure:
     """The correlation matrix of alpha, the rates and the systematics."""
     test, labels = results.headline, Labels(results.provenance.configuration)
     assert test.correlations
-    names, matrix = np.array(test.correlations.names), np.array(test.correlations.matrix)
-    strongest = np.abs(matrix - np.eye(len(matrix))).max(axis=1) + (names == "alpha")
-    candidates = np.flatnonzero(~np.isin(names, [x.name for x in test.pulls if x.mc_statistics]))
-    shown = np.sort(candidates[np.argsort(-strongest[candidates])[:MAX_CORRELATED]])
-    titles = [labels.parameter(name) for name in names[shown]]
+    is_mc = [pull.name for pull in test.pulls if pull.mc_statistics]
+    shown = test.correlations.strongest(MAX_CORRELATED, without=is_mc)
+    titles = [labels.parameter(name) for name in shown.names]
 
     figure = Figure((8.5, 7.5), layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(matrix[np.ix_(shown, shown)], cmap="RdBu_r", vmin=-1, vmax=1)
-    axes.set_xticks(range(len(shown)), titles, rotation=60, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(shown)), titles)
+    image = axes.imshow(shown.matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    axes.set_xticks(range(len(titles)), titles, rotation=60, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(titles)), titles)
     axes.tick_params(length=0)
     figure.colorbar(image, label="Correlation", shrink=0.7)
     return figure
@@ -191,7 +191,7 @@ def closest_state(results: RunRecord) -> Figure:
                 axes.bar(
                     places + offset, values, 0.38, bottom, color=colour, alpha=alpha, label=label
                 )
-        axes.set_xticks(places, _bin_names(edges), rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_xticks(places, _bin_names(edges), rotation=90)
         axes.set(xlabel=f"{which} W mass [GeV]", ylabel="Probability, before any cut")
         axes.tick_params(axis="x", length=0)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -8,7 +8,7 @@ from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import DATA_LABELS, Labels
 from hwwbell.analysis.report.wording import TextTable
 
-__all__ = ["Number", "Table", "group_table", "impact_table", "region_table", "yield_table"]
+__all__ = ["Number", "NumberTable", "group_table", "impact_table", "region_table", "yield_table"]
 
 MAX_DECIMALS = 4
 
@@ -31,7 +31,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Table:
+class NumberTable:
     """Rows of numbers, each under a label. A cell is None where it is blind or unknown."""
 
     header: list[str]
@@ -51,7 +51,9 @@ def _events(prediction: Prediction) -> Number:
     return Number(prediction.events, prediction.error, decimals=1)
 
 
-def yield_table(results: RunRecord, regions: list[Comparison], *, asimov: bool = True) -> Table:
+def yield_table(
+    results: RunRecord, regions: list[Comparison], *, asimov: bool = True
+) -> NumberTable:
     """Each sample's events in each region, their total, and the data that may be seen.
 
     Without `asimov`, only real data get a row.
@@ -66,10 +68,10 @@ def yield_table(results: RunRecord, regions: list[Comparison], *, asimov: bool =
         counts = [Number(sum(x.data)) if x.data and x.data_kind == kind else None for x in regions]
         if any(counts) and (asimov or kind != "asimov"):
             rows.append((label, counts))
-    return Table(["Sample", *(labels.region(region.region) for region in regions)], rows)
+    return NumberTable(["Sample", *(labels.region(region.region) for region in regions)], rows)
 
 
-def region_table(results: RunRecord) -> Table:
+def region_table(results: RunRecord) -> NumberTable:
     """The expected events of each sample in every region of the analysis, fitted or not."""
     config = results.provenance.configuration
     labels, by_region = Labels(config), results.yields.values()
@@ -78,14 +80,14 @@ def region_table(results: RunRecord) -> Table:
         for name, sample in config.samples.items()
         if sample.role != "data"
     ]
-    return Table(["Sample", *map(labels.region, results.yields)], rows)
+    return NumberTable(["Sample", *map(labels.region, results.yields)], rows)
 
 
 def _change(value: float | None) -> Number | None:
     return None if value is None else Number(value, decimals=3)
 
 
-def impact_table(results: RunRecord) -> Table:
+def impact_table(results: RunRecord) -> NumberTable:
     """Each parameter of the headline after the fit, and how far it moves alpha; largest first."""
     labels, test = Labels(results.provenance.configuration), results.headline
     pulls, rows = {pull.name: pull for pull in test.pulls}, []
@@ -97,13 +99,13 @@ def impact_table(results: RunRecord) -> Table:
         fitted = Number(pull.value, pull.error) if pull else None
         rows.append((labels.parameter(impact.name), [fitted, *changes]))
     shifts = [f"Δα, {side} {stage}" for stage in ("pre-fit", "post-fit") for side in ("up", "down")]
-    return Table(["Parameter", "Best fit", *shifts], rows)
+    return NumberTable(["Parameter", "Best fit", *shifts], rows)
 
 
-def group_table(results: RunRecord) -> Table:
+def group_table(results: RunRecord) -> NumberTable:
     """What each group of parameters adds to the error of the headline's alpha."""
     rows = [
         (entry.group[0].upper() + entry.group[1:], [_change(entry.impact)])
         for entry in results.headline.impacts_by_group
     ]
-    return Table(["Source", "Error of α"], rows)
+    return NumberTable(["Source", "Error of α"], rows)

@@ -80,24 +80,28 @@ def _goodness_of_fit(observed: Observed) -> str:
     return f"p = {observed.goodness_of_fit:.2g}"
 
 
+def _luminosity(
+    needed: float | None, ends: tuple[float | None, float | None], unit: str = ""
+) -> str:
+    """Return a luminosity with its range, such as '410 (350 to 480)'."""
+    low, high = (end and _rounded(end, 2) for end in ends)
+    if needed is None:
+        return f"over {low}{unit}" if low else "–"
+    text = luminosity_text(needed) + unit
+    return f"{text} ({low} to {high or '∞'})" if low else text
+
+
 def _significances(test: TestResult) -> list[str]:
     observed = []
     if seen := test.observed:
         z = "withheld" if seen.z is None else f"{seen.z:.2f}"
         observed = [z, _alpha(seen), _goodness_of_fit(seen)]
-    projected, unreached = f"{test.projected_z:.2f}", "never"
-    if test.projected_z_bound is not None:
-        projected, unreached = f"< {test.projected_z_bound:.2f}", "–"
-    luminosities = [
-        unreached if needed is None else luminosity_text(needed)
-        for needed in (test.luminosity_3sigma, test.luminosity_5sigma)
-    ]
     return [
         *observed,
-        projected,
+        f"{test.projected_z:.2f} ± {test.projected_z_error:.2f}",
         f"{test.expected_z:.2f}",
-        f"{test.noise_floor:.2f}",
-        *luminosities,
+        _luminosity(test.luminosity_3sigma, test.luminosity_3sigma_range),
+        _luminosity(test.luminosity_5sigma, test.luminosity_5sigma_range),
     ]
 
 
@@ -108,7 +112,7 @@ def _title(results: RunRecord, test: TestResult, labelled: bool) -> str:
 def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTable:
     """A row for each test, under its name or, if `labelled`, under its label."""
     observed = ["Observed Z", "α", "Goodness of fit"] if results.headline.observed else []
-    expected = ["Projected Z", "With MC stats", "Noise floor", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
+    expected = ["Projected Z", "With MC stats", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
     rows = [[_title(results, x, labelled), *_significances(x)] for x in results.tests]
     return TextTable(["Test", *observed, *expected], rows)
 
@@ -125,35 +129,56 @@ def study_table(rows: Rows) -> TextTable:
     return TextTable(list(rows[0]) if rows else [], cells)
 
 
-def _observation(test: TestResult, observed: Observed) -> str:
-    alpha = f"α = {_alpha(observed)} (68%; 0 for the null and 1 for the Standard Model)"
-    if observed.z is None:
-        return (
-            f"No observed significance: the entangled model does not fit the data "
-            f"({_goodness_of_fit(observed)}). The fit gives {alpha}."
+def _fit_remarks(observed: Observed, labels: Labels) -> list[str]:
+    """Return a sentence on the fitted signal's rate, and one on the parameters at a bound."""
+    remarks = []
+    if rate := observed.rates.get("signal_rate"):
+        negative = ", under α, so the null's yield is negative" * (
+            rate.value < observed.alpha - 0.005
         )
+        remarks.append(f"The signal's rate is {rate.value:.2f} ± {rate.error:.2f}{negative}.")
+    if observed.at_bounds:
+        named = ", ".join(map(labels.parameter, observed.at_bounds))
+        remarks.append(f"These parameters end at a bound: {named}.")
+    return remarks
+
+
+def _observation(test: TestResult, observed: Observed) -> str:
+    found = (
+        f"α = {_alpha(observed)} (68%; 0 for the null and 1 for the Standard Model) and a goodness "
+        f"of fit of {_goodness_of_fit(observed)}"
+    )
+    if observed.z is None:
+        cause = observed.withheld or "the entangled model does not fit the data"
+        return f"No observed significance: {cause}. The fit gives {found}."
     return (
         f"Observed: {observed.z:.1f}σ against {NULLS[test.null]}, where {test.expected_z:.1f}σ is "
-        f"expected, with {alpha} and a goodness of fit of {_goodness_of_fit(observed)}."
+        f"expected, with {found}."
     )
 
 
 def _projection(test: TestResult) -> str:
-    if test.projected_z_bound is not None:
-        return "The projection is too close to the templates' noise to give a luminosity."
-    needed = {3: test.luminosity_3sigma, 5: test.luminosity_5sigma}
-    reached = [f"{z}σ at {luminosity_text(x)} fb⁻¹" for z, x in needed.items() if x is not None]
-    return f"The projection reaches {' and '.join(reached) or '3σ at no luminosity'}."
+    needed = {
+        3: (test.luminosity_3sigma, test.luminosity_3sigma_range),
+        5: (test.luminosity_5sigma, test.luminosity_5sigma_range),
+    }
+    reached = [f"{z}σ at {_luminosity(*x, ' fb⁻¹')}" for z, x in needed.items() if x[0]]
+    if not reached:
+        return "The projection gives no luminosity for 3σ."
+    return f"The projection reaches {' and '.join(reached)}."
 
 
 def headline(results: RunRecord) -> list[str]:
-    """The answer and what it assumes, a sentence at a time. An observed result comes first."""
-    test, bound = results.headline, results.headline.projected_z_bound
-    projected = f"{test.projected_z:.1f}σ" if bound is None else f"under {bound:.1f}σ"
+    """Return the answer and what it assumes, a sentence at a time. An observed result is first."""
+    test, observed = results.headline, []
+    if test.observed:
+        remarks = _fit_remarks(test.observed, Labels(results.provenance.configuration))
+        observed = [_observation(test, test.observed), *remarks]
     return [
-        *([_observation(test, test.observed)] if test.observed else []),
+        *observed,
         f"At {results.luminosity:g} fb⁻¹, the expected significance against {NULLS[test.null]} is "
-        f"{projected} (projected; {test.expected_z:.1f}σ with the MC statistics of these samples).",
+        f"{test.projected_z:.2f} ± {test.projected_z_error:.2f}σ (projected; "
+        f"{test.expected_z:.1f}σ with the MC statistics of these samples).",
         _projection(test),
         f"Rejecting the '{test.null}' null shows {test.shows}.",
         ASSUMED_BY_THE_WITNESS if test.closest_state else ASSUMED,
@@ -162,16 +187,12 @@ def headline(results: RunRecord) -> list[str]:
 
 def _advice(title: str, limitation: Limitation, is_signal: bool) -> str:
     sample = limitation.sample
-    more = (
-        "far more"
-        if limitation.factor is None
-        else f"{_rounded(max(limitation.factor, 1.1), 2)} times as many"
-    )
+    more = f"{_rounded(max(limitation.factor, 1.1), 2)} times as many"
     how = " (isotropic W decays reweight with the least noise)" if is_signal else ""
-    if limitation.cause == "noise":
+    if limitation.cause == "closest_state":
         return (
-            f"{title}: Z is under twice its noise floor, so it is only a bound. "
-            f"Resolving it takes at least {more} simulated events of '{sample}'."
+            f"{title}: the null is fitted to the noise of '{sample}', which lowers the Z that data "
+            f"can reach. Keeping 90% takes about {more} events of it, most of all near threshold."
         )
     if limitation.cause == "bins":
         return (
@@ -180,22 +201,20 @@ def _advice(title: str, limitation: Limitation, is_signal: bool) -> str:
         )
     return (
         f"{title}: MC statistics lower Z, and '{sample}' has {limitation.share:.0%} of their "
-        f"variance: simulate more of it first{how}. Keeping 90% of the projected Z takes about "
+        f"variance: simulate more of it first{how}. Keeping 90% of Z takes about "
         f"{more} events overall."
     )
 
 
-def _simulation_advice(results: RunRecord, labelled: bool) -> list[str]:
-    """All that limits the headline, and of the other tests what makes Z a bound."""
-    samples = results.provenance.configuration.samples
-    return [
-        _advice(
-            _title(results, test, labelled), limitation, samples[limitation.sample].role == "signal"
-        )
-        for test in results.tests
-        for limitation in test.limited_by
-        if test is results.headline or limitation.cause == "noise"
-    ]
+def _other_fits(results: RunRecord, labelled: bool) -> list[str]:
+    """Return what the table does not show of the observed results after the first."""
+    labels, sentences = Labels(results.provenance.configuration), []
+    for test in results.tests[1:]:
+        if (seen := test.observed) and (seen.withheld or seen.at_bounds):
+            cause = [f"Z is withheld because {seen.withheld}."] if seen.withheld else []
+            remarks = " ".join(cause + _fit_remarks(seen, labels))
+            sentences.append(f"{_title(results, test, labelled)}: {remarks}")
+    return sentences
 
 
 def _bundle_limits(config: StoredConfig) -> list[str]:
@@ -231,7 +250,7 @@ def _cleaning_effect(results: RunRecord) -> list[str]:
 def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     """What the result rests on, and what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
-    labels, sentences = Labels(config), _bundle_limits(config)
+    labels, sentences = Labels(config), _other_fits(results, labelled) + _bundle_limits(config)
     if config.yields:
         sentences.append("Yields are those stated in the configuration, not the cross sections'.")
     preselected = list(results.cutflow[""].values())[-1]
@@ -247,4 +266,9 @@ def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
         sentences.append(f"The fit constrains these to under half of their priors: {named}.")
     sentences += _control_fit_warnings(results) + _cleaning_effect(results)
     sentences += [f"Incomplete: {failure}." for failure in results.failed_fits]
-    return sentences + provenance.model_warnings + _simulation_advice(results, labelled)
+    title = _title(results, results.headline, labelled)
+    advice = [
+        _advice(title, limitation, config.samples[limitation.sample].role == "signal")
+        for limitation in results.headline.limited_by
+    ]
+    return sentences + provenance.model_warnings + advice

@@ -14,11 +14,9 @@ import numpy as np
 from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.fit.fit_model import UNFOLDING
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.outcome import MAX_LUMINOSITY
 from hwwbell.analysis.records.study import Plot, Rows, Table
 from hwwbell.analysis.run import run
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import expected_significance, exposure_for
 from hwwbell.analysis.studies import (
     ablations,
     bdt,
@@ -45,7 +43,7 @@ from hwwbell.physics.states import mean_sm_state, sm_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.settings import read_yaml
 
-__all__ = ["least_luminosities", "paper"]
+__all__ = ["paper"]
 
 Values = dict[str, dict[str, float]]
 """Our numbers, by quantity and then by what it is of."""
@@ -192,7 +190,8 @@ def _fit(recipe: Subject) -> Values:
             for row in systematics.priors(recipe)
         },
         "Z gained by knowing": {
-            name: expected_significance(model.fixing(known))[0] - projected_z
+            name: recipe.fit.significance(partial(Model.fixing, mask=known | model.fixed))
+            - projected_z
             for name, known in parameters.items()
         },
         "Z by template errors": lookup(systematics.template_errors(recipe), "z", by="treatment"),
@@ -212,33 +211,22 @@ def _luminosity(recipe: Subject, fits: dict[str, Fit]) -> Table:
     return Table("luminosity", "Z against the product state, without and with the BDT.", rows, plot)
 
 
-def least_luminosities(fit: Fit, z: float, z_bound: float | None) -> list[float | None]:
-    """Where the projected Z reaches 3 and 5, per fb, if all of it is raised by `z_bound` / `z`."""
-    if z_bound is None or z == 0:
-        return [None, None]
-    projected, luminosity = partial(fit.significance, Model.projected), fit.config.luminosity
-    targets = 3 * z / z_bound, 5 * z / z_bound
-    exposures = exposure_for(projected, targets, MAX_LUMINOSITY / luminosity)
-    return [exposure and exposure * luminosity for exposure in exposures]
-
-
-def _crossings(recipe: Subject, fits: dict[str, Fit]) -> Table:
+def _crossings(recipe: Subject) -> Table:
     rows: Rows = []
     for test in recipe.results.record.tests:
+        low, high = zip(test.luminosity_3sigma_range, test.luminosity_5sigma_range, strict=True)
         columns = {
             "significance": ("3σ", "5σ"),
             "paper": QUOTED["crossings"][test.name],
             "ours": (test.luminosity_3sigma, test.luminosity_5sigma),
-            "ours_at_least": least_luminosities(
-                fits[test.name], test.projected_z, test.projected_z_bound
-            ),
+            "ours_at_least": low,
+            "ours_at_most": high,
         }
         rows += rows_of(columns, test=test.name)
     return Table(
         "crossings",
         "The luminosity in fb⁻¹ at which the projected Z against the product state reaches 3 and "
-        "5. Where our Z is within the templates' noise, only a lower bound is given: the crossing "
-        "of our curve, scaled up to the test's upper bound on Z.",
+        "5, with the range that the error of our Z allows. It is empty where Z does not get there.",
         rows,
         Plot("significance", ("paper", "ours", "ours_at_least"), LUMINOSITY, panel="test"),
     )
@@ -308,6 +296,6 @@ def paper(subject: Subject) -> Iterator[Table]:
     without_bdt, with_bdt = recipe.config.tests
     fits = {without_bdt.key: recipe.fit, with_bdt.key: replace(recipe, test=with_bdt).fit}
     yield _luminosity(recipe, fits)
-    yield _crossings(recipe, fits)
+    yield _crossings(recipe)
     yield _stack(recipe)
     yield from demonstrations(recipe, data, i3)

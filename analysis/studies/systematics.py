@@ -120,9 +120,12 @@ def alpha_scan(subject: Subject) -> Rows:
     for name, fit in fits.items():
         # The test's own expected Z is that of the workspace that the run wrote.
         with_mc_statistics = fit.model if fit.is_altered else fit.written.model
+        # The Asimov curve is scaled to the projected Z, which is free of the templates' noise.
+        with_noise = np.array(_z_at_each(fit.likelihood(Model.projected), alphas))
+        scale = fit.significance(Model.projected) / (with_noise[-1] or 1)
         columns = {
             "alpha": alphas,
-            "projected_z": _z_at_each(fit.likelihood(Model.projected), alphas),
+            "projected_z": scale * with_noise,
             "expected_z": _z_at_each(with_mc_statistics, alphas),
         }
         rows += rows_of(columns, priors=name)

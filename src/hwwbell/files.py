@@ -24,7 +24,7 @@ __all__ = [
     "write_json",
 ]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of everything that hwwbell stores: event tables, models, histograms and results."""
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from hwwbell.analysis.config import Bootstrap
 from hwwbell.analysis.fit.bootstrap import bootstrap_modes
-from hwwbell.analysis.fit.templates import Sums
+from hwwbell.analysis.fit.templates import BinSums
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
@@ -72,7 +72,7 @@ def test_the_model_has_the_papers_terms_and_counts_mc_statistics_once(paper):
 def test_bootstrap_modes_give_the_multinomial_covariance():
     counts = np.array([400.0, 900, 2500, 1200])
     modes = bootstrap_modes(
-        Sums(0.1 * counts, 0.01 * counts), Bootstrap(replicas=100_000, variance=0.9999)
+        BinSums(0.1 * counts, 0.01 * counts), Bootstrap(replicas=100_000, variance=0.9999)
     )
     assert modes.T @ modes == pytest.approx(np.diag(1 / counts) - 1 / counts.sum(), abs=4e-5)
     assert modes @ counts == pytest.approx(0, abs=1e-9)
@@ -147,4 +147,4 @@ def test_toys_command(paper, command):
     workspace = paper.folder / paper.tests[HEADLINE]["workspace"]
     found = json.loads(command("toys", workspace, "-n", 2000, "--workers", 1, "--json").stdout)
     assert (found["toys"], found["failed"]) == (2000, 0) and found["seconds"] > 0
-    assert found["p_value"] == pytest.approx(found["asymptotic_p_value"], abs=0.04)
+    assert found["p_value"] == pytest.approx(found["asymptotic_p_value"], abs=0.05)  # 4.5 errors

@@ -34,13 +34,16 @@ def test_extreme_states_are_pure_in_each_cell_and_keep_the_heavier_ws_line_shape
         assert amounts[light_bin] == pytest.approx(standard.sum(axis=0)[light_bin])
 
 
-def test_a_state_is_the_same_on_the_refined_grid():
-    fine, rates = GRID.refined(), np.random.default_rng(0).exponential(size=GRID.shape)
-    light, heavy = np.random.default_rng(1).uniform([0, 60], [60, 95], (500, 2)).T
-    on_fine = GRID.rates_on_refined(rates)
-    found = on_fine.reshape(2, -1)[:, fine.cell_of(light, heavy)]
-    assert (found == rates.reshape(2, -1)[:, GRID.cell_of(light, heavy)]).all()
-    assert (GRID.rates_from_refined(on_fine) == rates).all()
+@pytest.mark.parametrize("width", [0, 1, 5])
+def test_smoothing_keeps_a_template_that_is_linear_in_the_lighter_mass(width):
+    grid = MassGrid(tuple(range(10, 40, 2)), (70, 80.4))
+    per_event = 3 + 0.1 * np.array([8, *range(11, 38, 2), 40])[:, None]
+    templates = grid.standard_populations() * per_event
+    plain, smoothed = grid.extreme_states(), grid.smoothed_states(width)
+    assert np.tensordot(smoothed, templates, 3) == pytest.approx(
+        np.tensordot(plain, templates, 3), rel=1e-4
+    )
+    assert np.allclose(smoothed, plain) == (width == 0)
 
 
 @pytest.mark.parametrize(("part", "kept"), [("transverse", [1, 0, 1]), ("longitudinal", [0, 1, 0])])

@@ -1,5 +1,7 @@
 """The test against the closest separable state, on the default run's histograms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,14 +10,13 @@ from scipy.optimize import minimize
 import hwwbell
 from hwwbell.analysis.fit import witness_checks
 from hwwbell.analysis.fit.all_fits import fit_of_test
-from hwwbell.analysis.fit.closest_state import StateFinder
+from hwwbell.analysis.fit.closest_state import MARGIN, closest_amounts, state_yields
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.hypotheses import SeparableState
+from hwwbell.analysis.fit.likelihood import as_written
 from hwwbell.analysis.fit.state import measure_state, state_fit
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import expected_significance
-
-FALSE_Z = 0.3
+from hwwbell.analysis.stats.significance import discovery, expected_significance
 
 
 def headline_fit(run, **settings):
@@ -39,84 +40,66 @@ def test_the_populations_add_up_to_the_dephased_signal(fit):
 
 
 def test_no_other_state_is_closer_in_the_full_likelihood(fit):
-    """The least-squares solution on all events, against a general minimiser of the exact Z."""
-    finder = StateFinder(fit.channels)
-    finder.halves = [finder._yields(fit.channels)]
-    closest = finder.closest(fit.model.projected())
+    """The least-squares solution, against a general minimiser of the exact Z."""
+    closest = replace(fit.closest(Model.projected), margin=0)
     z = z_against(fit, closest)
     others = [x.rates for x in list(witness_checks.trial_states(fit).values())[:6]]
 
     def mixed_z(amounts):
         rates = closest.rates + np.tensordot(amounts, others, axes=1)
-        return z_against(fit, SeparableState(rates, closest.rate_without_truth))
+        return z_against(fit, replace(closest, rates=rates))
 
     best = minimize(mixed_z, [0.05] * 6, bounds=[(0, 9)] * 6, options={"maxfun": 60, "eps": 1e-4})
-    assert z - 0.02 < best.fun < z + 0.1
-    assert z < fit.significance(Model.projected) < z_against(fit, SeparableState(others[0]))
+    assert (1 - MARGIN) * z < best.fun < 1.1 * z
+    assert z_against(fit, fit.closest(Model.projected)) == pytest.approx((1 - MARGIN) * z, rel=5e-3)
 
 
-def test_the_noise_neither_helps_nor_hurts(fit):
-    """Z lies between those of states judged on the half they were fitted to, and on the other."""
-    halves, model = [fit.part(x) for x in ((0, 1), (2, 3))], fit.model.projected()
-    own, other = [], []
-    for fitted, rest in (halves, halves[::-1]):
-        finder = StateFinder(fitted.channels)
-        finder.halves = [finder._yields(fitted.channels)]
-        own.append(z_against(fitted, finder.closest(model)))
-        other.append(z_against(rest, finder.closest(model)))
-    assert np.mean(own) < fit.significance(Model.projected) < np.mean(other)
-
-
-@pytest.mark.parametrize("variant", [Model.projected, Model.statistics_only])
-def test_the_state_is_found_again_for_each_model_and_is_never_further(fit, variant):
-    for exposure in (0.1, 20):
-        frozen = expected_significance(variant(fit.model), exposure)[0]
-        assert fit.significance(variant, exposure) <= frozen
-    # Both states are estimates, so either may be the closer one, and that one is quoted.
-    frozen, again = (
-        expected_significance(model)[0] for model in (variant(fit.model), fit.likelihood(variant))
+@pytest.mark.parametrize("variant", [as_written, Model.projected])
+def test_no_state_of_the_grid_fakes_a_significance(fit, variant):
+    """Every state is a sum of the extreme ones. Even those that rest on a few events must fail."""
+    total, model = fit.signal().sum(), fit.likelihood(variant)
+    signals = state_yields(fit.channels, fit.config.separable.grid.refined().extreme_states()).T
+    signals = np.array([x * total / x.sum() for x in signals[:-1] if x.sum() > 0])
+    yields = fit.model.asimov().counts - fit.signal() + signals
+    # Such a state is far from the null, where the likelihood is not quite Gaussian.
+    assert discovery(model, model.dataset(yields)).significance().max() < 0.05 * fit.significance(
+        variant
     )
-    assert again != pytest.approx(frozen, rel=1e-5)
-    assert fit.significance(variant) == min(frozen, again)
 
 
-def test_a_state_that_depends_on_the_heavier_mass_fakes_nothing(fit, default):
-    """It does get past a null that knows the lighter mass alone."""
-    mimic = fit.finder.closest(fit.model.projected())
-    grid, finder = fit.config.separable.grid, StateFinder(fit.channels)
-    is_uniform = ((finder.states > 0).all(axis=-1) | (finder.states == 0).all(axis=-1)).all((1, 2))
-    assert is_uniform.sum() == 2 * grid.shape[1]
-    finder.halves = [(sm, columns[:, [*is_uniform, True]]) for sm, columns in finder.halves]
-    finder.states = finder.states[is_uniform]
-    narrow = fit.with_null(finder.closest(fit.model.projected()))
-    yields = witness_checks.expectation(fit, mimic)
-    # By the triangle inequality, it fakes at least what the narrow null overstates.
-    overstated = expected_significance(narrow.model.projected())[0] - z_against(fit, mimic)
-    assert witness_checks._false_z(narrow.model.projected(), yields) > 0.9 * overstated > 0
-    assert default.results["validation"]["best_mimic"]["false_z"] < FALSE_Z
+def test_a_state_of_the_refined_grid_gets_past_a_null_on_the_coarse_one(fit):
+    grid, projected = fit.config.separable.grid, fit.projection()
+    states, whitening = (
+        np.repeat(grid.extreme_states(), 2, axis=2),
+        projected.covariance.whitening(),
+    )
+    amounts = closest_amounts(
+        whitening @ state_yields(fit.channels, states), whitening @ fit.signal()
+    )
+    coarse = SeparableState(np.tensordot(amounts[:-1], states, axes=1), amounts[-1])
+    mimic = replace(fit.closest(Model.projected), margin=0)
+    # By the triangle inequality, the mimic fakes at least what the coarse null overstates.
+    overstated = z_against(fit, coarse) - z_against(fit, mimic)
+    model, yields = fit.with_null(coarse).model.projected(), witness_checks.expectation(fit, mimic)
+    assert witness_checks._false_z(model, yields) > 0.5 * overstated > 0
 
 
-def check_rejections(rows):
-    """Each of the one-sided binomial tests may fail by chance once in 1,000 times over all."""
-    level = 1e-3 / (2 * len(rows))
+def test_the_scan_has_the_state_of_each_luminosity(fit):
+    for exposure in (0.1, 20):
+        again = expected_significance(fit.likelihood(as_written, exposure), exposure)[0]
+        assert fit.significance(as_written, exposure) == pytest.approx(again, rel=0.03)
+
+
+def test_the_runs_own_toys_are_rejected_no_more_often_than_they_should_be(default):
+    """They are too few to see 6%. That is left to `test_small_samples.py`."""
+    rows = default.results["validation"]["false_rejections"]
+    assert sum(row["state"].startswith("random") for row in rows) == 20
     for row in rows:
-        assert row["failed"] == 0 and row["projected_false_z"] < FALSE_Z, row
-        for key, nominal in (("rejected", 0.05), ("rejected_at_1_percent", 0.01)):
-            assert row[key] * row["toys"] <= stats.binom.isf(level, row["toys"], nominal), row
-
-
-def test_separable_states_are_rejected_no_more_often_than_they_should_be(default):
-    closest, *others = rows = default.results["validation"]["false_rejections"]
-    assert sum(row["state"].startswith("random") for row in others) == 20
-    assert closest["rejected"] == pytest.approx(0.05, abs=3 * closest["error"])
-    check_rejections(rows)
-
-
-@pytest.mark.slow
-def test_the_same_with_five_times_the_toys(default):
-    rows = witness_checks.false_rejections(headline_fit(default, validation_toys=1000))
-    check_rejections([row.as_json() for row in rows])
-    assert max(row.median_z for row in rows) < FALSE_Z
+        # The two halves' fixed noise can add a false Z of 0.3, which turns 5% into 9%.
+        rate = 0.05 if row["state"] == "closest" else 0.09
+        most = stats.binom.isf(1e-5 / len(rows), row["toys"], rate)
+        assert row["failed"] == 0 and row["rejected"] * row["toys"] <= most, row
+    assert rows[0]["rejected"] == pytest.approx(0.05, abs=4.5 * rows[0]["error"])
 
 
 def test_equal_yields_leaves_the_measured_state_alone(default):

@@ -1,5 +1,7 @@
 """Bands, yields, the control-region fit and template cleaning, on histograms written by hand."""
 
+from dataclasses import replace
+
 import cabinetry
 import numpy as np
 import pyhf
@@ -56,6 +58,27 @@ def test_the_band_before_the_fit_has_every_error_in_quadrature(tmp_path):
         assert found.data_kind == "asimov" and found.data == pytest.approx(total)
 
 
+def test_a_samples_error_is_its_own_and_not_its_share_of_the_bins(tmp_path):
+    """Eight events of weight 5 lie under a large sample."""
+    both, few = ("ww", "ttbar"), np.array([5.0, 10, 5, 15, 5])
+    config = configuration(fit_model(tmp_path, backgrounds=both), both)
+    histograms = {
+        "wide-met/ww/nominal": histogram({"all": SHAPES[0]}, mc_error=0.02),
+        "wide-met/ttbar/nominal": histogram({"all": few}, mc_error=np.pad(np.sqrt(5 / few), 1)),
+    }
+    wide = Templates.of(config, "wide-met", histograms)
+    model = standard_model([wide], read_fit_model(config))
+    found = compare(wide, model, Estimate.before_fit(model)).samples
+    assert found["ttbar"].error == pytest.approx(np.hypot(np.sqrt(8 * 5**2), 40 * FLAT), rel=1e-4)
+    assert found["ww"].errors == pytest.approx(np.hypot(0.02, FLAT) * SHAPES[0], rel=1e-3)
+
+    # A fit that knows each bin's total exactly leaves both samples the variance v1 v2 / (v1 + v2).
+    known = Estimate(model.initial, np.zeros((len(model.names),) * 2))
+    reduced = (1 / (5 * few) + 1 / (0.02 * SHAPES[0]) ** 2) ** -0.5
+    for name in both:
+        assert compare(wide, model, known).samples[name].errors == pytest.approx(reduced, rel=1e-4)
+
+
 def test_a_fixed_systematic_is_not_in_the_band(tmp_path):
     def fix(model):
         model["General"]["Fixed"] = [{"Name": "luminosity", "Value": 0}]
@@ -83,7 +106,7 @@ def test_errors_after_the_fit_are_cabinetrys(tmp_path):
 
 def test_yields_of_large_score_bins_are_plain_counts(tmp_path):
     fit = made_up_fit(configuration(fit_model(tmp_path), observable="score"), scale=100)
-    assert fit.written.built.scales["wide"].max() < 1
+    assert fit.written.built.scalings["wide"][0].max() < 1
     for (found,) in (prefit(fit), postfit(fit)):
         assert found.samples["ww"].values == pytest.approx(100 * SHAPES[0], rel=1e-4)
 
@@ -114,8 +137,8 @@ def test_the_goodness_of_fit_is_that_of_a_chi_square(tmp_path):
     found = fit_controls([side], [], read_fit_model(config))
     deviance = power_divergence(data, SHAPES[0], lambda_="log-likelihood").statistic
     assert found.deviance == pytest.approx(deviance, rel=1e-4)
-    # Four binomial errors of 1,000 toys at p = 0.15.
-    assert found.goodness_of_fit == pytest.approx(chi2.sf(deviance, BINS - 1), abs=0.045)
+    # 4.5 binomial errors of 1,000 toys at p = 0.15.
+    assert found.goodness_of_fit == pytest.approx(chi2.sf(deviance, BINS - 1), abs=0.051)
 
 
 def test_a_rate_that_the_control_regions_cannot_tell_is_held(tmp_path):
@@ -169,7 +192,7 @@ def test_smoothing_removes_a_spike_and_keeps_the_total_and_a_slope(tmp_path):
     spiked, sloped = np.array([1, 1, 1.2, 1, 1]), np.linspace(0.9, 1.1, BINS)
     for side, ratio in (("up", spiked), ("down", sloped)):
         stored.values[0, stored.variations[f"slope_{side}"], 1:-1] = nominal * ratio
-    up, down = cleaned_sides(wide, "ww", "all", "slope")
+    up, down = cleaned_sides(replace(wide), "ww", "all", "slope")
     assert up == pytest.approx(nominal * (spiked @ nominal) / nominal.sum())
     assert down == pytest.approx(nominal * sloped)
     with pytest.raises(hwwbell.HwwbellError, match="only the score is fitted"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from made_up import SHAPES, SIGNAL, TILT, configuration, fit_model, made_up_fit
 
-from hwwbell.analysis.fit.closest_state import _whitening
+from hwwbell.analysis.fit.covariance import BinCovariance
 from hwwbell.physics.variations import Shift
 
 
@@ -27,7 +27,8 @@ def test_the_signals_mc_error_counts_once_though_it_has_three_templates(tmp_path
 
 @pytest.mark.parametrize("exposure", [1, 20])
 def test_the_distance_to_a_state_has_the_poisson_errors_of_its_luminosity(tmp_path, exposure):
-    model = made_up_fit(configuration(fit_model(tmp_path))).model
-    whitening = _whitening(model.fixing(np.ones(len(model.names), bool)), exposure)
-    events = SIGNAL["entangled"] + SHAPES[0]
+    fit = made_up_fit(configuration(fit_model(tmp_path)))
+    model = fit.model.fixing(np.ones(len(fit.model.names), bool))
+    whitening = BinCovariance(model, fit.channels, for_any_state=True).whitening(exposure)
+    events = SIGNAL["longitudinal"] + SHAPES[0]
     assert whitening.T @ whitening == pytest.approx(np.diag(exposure / events))

@@ -3,7 +3,8 @@
 import numpy as np
 import pyhf
 import pytest
-from made_up import SHAPES, SIGNAL, configuration, fit_model, made_up_fit, modifiers
+from cabinetry.smooth import smooth_353qh_twice
+from made_up import SHAPES, SIGNAL, TILT, configuration, fit_model, made_up_fit, modifiers
 
 import hwwbell
 from hwwbell.analysis.fit.fit_model import read_fit_model
@@ -103,6 +104,20 @@ def test_a_signal_rate_with_narrow_bounds_keeps_them(tmp_path):
     assert held.written is held and held.significance() >= free.significance()
 
 
+def test_smoothing_is_what_stock_cabinetry_does_to_the_samples_that_it_names(tmp_path):
+    def change(model):
+        smoothing = {"Algorithm": "353QH, twice", "Samples": "hww"}
+        model["Systematics"].append({"Name": "jes", "Smoothing": smoothing, **SHAPE})
+
+    built = made_up_fit(configuration(fit_model(tmp_path, change), variations=["jes"])).built
+    raw = SIGNAL["entangled"] * (1 + TILT)
+    smoothed = smooth_353qh_twice(1 + TILT) * SIGNAL["entangled"]
+    up = built.templates["wide_hww_sm_jes_wide_Up"][0]
+    assert up == pytest.approx(smoothed * raw.sum() / smoothed.sum()) and up != pytest.approx(raw)
+    assert built.templates["wide_ww_jes_wide_Up"][0] == pytest.approx(SHAPES[0] * (1 + TILT))
+    assert b"Smoothing" not in built.files()["cabinetry.yaml"]
+
+
 def edit(section, index, **keys):
     return lambda model: (model[section] if index is None else model[section][index]).update(keys)
 
@@ -147,8 +162,7 @@ def test_a_workspace_with_scaled_bins_gives_the_errors_of_the_plain_counts(tmp_p
     fit = made_up_fit(config, scale=4, mc_error=0.025)
     assert fit.written.model.observed_counts == pytest.approx([2000] * 5)
     plain, scaled = (
-        BestFit(x, x.observed()).errors
-        for x in (fit.for_stock_tools(scaled=False).model, fit.written.model)
+        BestFit(x, x.observed()).errors for x in (fit.unscaled.model, fit.written.model)
     )
     is_shared = ~fit.written.model.mc_statistics
     assert scaled[is_shared] == pytest.approx(plain[is_shared], rel=0.01)

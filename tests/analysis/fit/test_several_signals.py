@@ -8,7 +8,6 @@ from hwwbell.analysis.fit.comparisons import prefit
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.model_checks import higgs_rate
-from hwwbell.analysis.fit.simulation_limits import noise_floor
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Model
 from hwwbell.errors import HwwbellError
@@ -41,7 +40,6 @@ def test_at_a_known_ratio_two_signals_test_as_their_sum_does(tmp_path):
     split = split_fit(fit_model(tmp_path, hold_the_rate))
     z = [fit.significance(Model.projected) for fit in (whole, split)]
     assert z[0] > 3 and z[1] == pytest.approx(z[0], rel=1e-6)
-    assert noise_floor(split) == pytest.approx(0, abs=1e-4)  # the made-up quarters are all alike
 
 
 def test_a_further_signal_gets_a_free_rate_on_top_of_the_common_one(tmp_path):

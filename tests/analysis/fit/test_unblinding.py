@@ -35,6 +35,7 @@ def mixture_weight(events, closest, alpha):
         share, standard_share = np.array(closest[name]), np.array(closest[f"standard_{name}"])
         rate = closest["rate"] * share[cell] / np.maximum(standard_share[cell], 1e-12)
         separable[:, index, index] = rate * standard[:, index, index]
+    separable += closest["margin"] * (standard - separable)
     return np.nan_to_num(decay_density(alpha * standard + (1 - alpha) * separable, decay), nan=1)
 
 
@@ -64,4 +65,5 @@ def test_an_injected_alpha_comes_back(blind, analyse, small, alpha):
     assert seen["z"] == pytest.approx(alpha * test["expected_z"], abs=0.05)
     results = run.opened().record
     assert wording.headline(results)[0].startswith(f"Observed: {seen['z']:.1f}σ")
+    assert wording.headline(results)[1].startswith("The signal's rate is 1.0")
     assert wording.significance_table(results).header[1:3] == ["Observed Z", "α"]

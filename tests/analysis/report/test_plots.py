@@ -16,9 +16,10 @@ from hepdata_validator.full_submission_validator import FullSubmissionValidator
 from ruamel.yaml import YAML
 
 import hwwbell
+from hwwbell.analysis.commands import hepdata
 from hwwbell.analysis.commands.table_files import as_csv, as_latex
 from hwwbell.analysis.plan import _figure_names
-from hwwbell.analysis.report.tables import Number, Table
+from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.stages.plotted import Plotted, edges_to_plot
 from hwwbell.analysis.storage.migration import migrated_manifest
 from hwwbell.models.score_features import score_features
@@ -195,6 +196,19 @@ def test_hepdata_is_valid_and_has_the_likelihood_and_nothing_blind(blind, tmp_pa
     assert workspace == blind.workspace() and "Asimov" in likelihood["description"]
 
 
+def test_hepdata_takes_the_correlations_of_a_large_analysis(blind, tmp_path, monkeypatch):
+    """With a row for each pair, 500 parameters would fill 20 MB."""
+    names = ["alpha", *(f"a_parameter_with_a_long_name_{index}" for index in range(499))]
+    matrix = np.corrcoef(np.random.default_rng(0).normal(size=(500, 50))).round(4).tolist()
+    test = blind.test() | {"correlations": {"names": names, "matrix": matrix}}
+    assert hepdata.MAX_CORRELATED**2 * 1000 <= 10 * 2**20  # which leaves 1,000 bytes for each row
+    monkeypatch.setattr(hepdata, "MAX_CORRELATED", 20)  # writing 10,000 rows takes seconds
+    hwwbell.export(hwwbell.Results(blind | {"tests": [test]}, blind.folder), tmp_path, hepdata=True)
+    (table,) = tmp_path.glob("*_correlations.yaml")
+    assert table.stat().st_size < 20**2 * 1000 and "α" in str(YAML(typ="safe").load(table))
+    assert json.loads((tmp_path / "correlations.json").read_text())["matrix"] == matrix
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [("hepdata", "submission.yaml"), ("hepdata", "hwwbell-export.json"), ("tables", "yields.csv")],
@@ -239,7 +253,7 @@ def test_tables_have_the_numbers_of_the_results(blind, tmp_path):
 def test_latex_compiles_the_tables_without_any_package(blind, tmp_path):
     hwwbell.export(blind, tmp_path, tables=True)
     every_character = [(f"t{chr(code)}a", [None]) for code in range(33, 0x2B00)]
-    labels = {as_latex(Table(["", ""], [row])) for row in every_character}
+    labels = {as_latex(NumberTable(["", ""], [row])) for row in every_character}
     tables = [f"\\input{{{path.name}}}" for path in tmp_path.glob("*.tex")]
     lines = [r"\documentclass{article}\begin{document}", *tables, *labels, r"\end{document}"]
     (tmp_path / "all.tex").write_text("\n\n".join(lines))
@@ -250,10 +264,10 @@ def test_latex_compiles_the_tables_without_any_package(blind, tmp_path):
 
 def test_labels_stay_text_in_latex_and_csv():
     rows = [(r"[x] \input{a}_50% & Z → ττ I₃", [Number(1234.56, 99.7)]), ("@SUM(A1)", [None])]
-    table = Table(["Sample", "-1+1"], rows)
+    table = NumberTable(["Sample", "-1+1"], rows)
     line = as_latex(table).splitlines()[4]
     assert line.isascii() and line.startswith(r"{[x] {\textbackslash}input\{a\}\_50\% \& Z ")
     assert line.endswith(r"{_3}} & $1230 \pm 100$ \\")
-    assert r"{\={t}}" in as_latex(Table(["t\u0304", ""], []))
+    assert r"{\={t}}" in as_latex(NumberTable(["t\u0304", ""], []))
     header, _, last = csv.reader(io.StringIO(as_csv(table)))
     assert header[1] == "'-1+1" and last == ["'@SUM(A1)", "", ""]
