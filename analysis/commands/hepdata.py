@@ -83,7 +83,7 @@ def _numbers(values: Sequence[float | None]) -> list[Number | None]:
 def _significances(results: RunRecord) -> Sheet:
     """Return the table of each test's significances. A withheld one is left out."""
     tests, labels = results.tests, Labels(results.provenance.configuration)
-    columns = {
+    columns: dict[str, list[Number | None]] = {
         "Expected Z": _numbers([test.expected_z for test in tests]),
         "Projected Z": [Number(test.projected_z, test.projected_z_error) for test in tests],
         "Luminosity for 3 sigma [1/fb]": _numbers([test.luminosity_3sigma for test in tests]),

@@ -115,9 +115,9 @@ class BuiltWorkspace:
         self.model = self.read(self.workspace)
         if not self.has_data:
             # The templates' sum is not the expectation where a rate's `Nominal` is other than 1.
-            for channel in self.model.channels:
-                expected = channel.yields(self.model.initial[None])[0].sum(axis=0)
-                self.templates[f"{channel.name}_{self.data}"][0] = expected
+            for region in self.model.channels:
+                expected = region.yields(self.model.initial[None])[0].sum(axis=0)
+                self.templates[f"{region.name}_{self.data}"][0] = expected
             self.workspace["observations"] = builder.observations()
             self.model = replace(self.model, observed_counts=self.model.asimov().counts[0])
 

@@ -84,7 +84,7 @@ def _luminosity(
     needed: float | None, ends: tuple[float | None, float | None], unit: str = ""
 ) -> str:
     """Return a luminosity with its range, such as '410 (350 to 480)'."""
-    low, high = (end and _rounded(end, 2) for end in ends)
+    low, high = (end and luminosity_text(end) for end in ends)
     if needed is None:
         return f"over {low}{unit}" if low else "–"
     text = luminosity_text(needed) + unit

@@ -14,7 +14,6 @@ from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats import diagnostics
 from hwwbell.analysis.stats.fitter import Fits
 from hwwbell.analysis.stats.fitter import fit as fit_data
-from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance, null_fit
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.rows import QUARTERS
