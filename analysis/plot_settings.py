@@ -30,8 +30,8 @@ class Plots(Settings):
     """Which distributions are compared with data, and how the figures look."""
 
     features: Names = MAIN_FEATURES
-    """What is plotted in each of `regions`: features, `score` and its inputs, `i3` and the other
-    angular observables. What a test fits in a region is plotted there in any case."""
+    """The observables that are plotted in each of `regions`: features, `score` and its inputs, `i3`
+    and the other angular observables. What a test fits in a region is plotted there in any case."""
     score_inputs: bool = False
     """Also plot every input of the learned score."""
     regions: Annotated[Names, pydantic.Field(min_length=1)] | None = None
@@ -51,7 +51,7 @@ class Plots(Settings):
 
     @property
     def requested(self) -> tuple[str, ...]:
-        """What is plotted in each of `regions`."""
+        """The observables that are plotted in each of `regions`."""
         inputs = score_input_names() if self.score_inputs else ()
         return tuple(dict.fromkeys(self.features + inputs))
 
@@ -96,7 +96,7 @@ class Plots(Settings):
                 raise ValueError(f"plots.bins: give the edges for '{name}'")
 
     def drawn(self, variations: Collection[str]) -> tuple[str, ...]:
-        """Those of the analysis's `variations` whose templates are drawn."""
+        """Return the names of the analysis's `variations` whose templates are drawn."""
         return tuple(variations) if self.variations == "all" else self.variations
 
 
@@ -115,7 +115,7 @@ class TemplateCleaning(Settings):
     """Drop a variation's change of a sample's shape in a region if it is under this share in
     every bin: 0.005 is 0.5%."""
     prune_rate: Threshold = 0
-    """Likewise for its change of the sample's total."""
+    """Drop a variation's change of a sample's total in a region if it is under this share."""
 
     @property
     def is_on(self) -> bool:

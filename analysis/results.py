@@ -59,7 +59,7 @@ class Results(dict[str, Any]):
 
     @cached_property
     def record(self) -> RunRecord:
-        """The same content with typed attributes, as in `results.record.headline.projected_z`."""
+        """The results with typed attributes, as in `results.record.headline.projected_z`."""
         return as_record(self)
 
     def test(self, name: str | None = None) -> dict[str, Any]:
@@ -74,20 +74,20 @@ class Results(dict[str, Any]):
         return pyhf.Workspace(self.read_workspace(test))
 
     def read_workspace(self, test: str | None = None) -> dict[str, Any]:
-        """The same as plain JSON, which needs no pyhf."""
+        """Return a test's likelihood as plain JSON, which needs no pyhf."""
         path = self.folder / self.test(test)["workspace"]
         with naming(path):
             return json.loads(path.read_bytes())
 
     def histograms(self) -> dict[str, "hist.Hist"]:
-        """Every histogram, under 'channel/sample/label'."""
+        """Return every histogram of the run, under 'channel/sample/label'."""
         from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, read_histograms
 
         return read_histograms(self.folder / HISTOGRAMS)
 
     @property
     def figure_names(self) -> list[str]:
-        """What `figure` can draw."""
+        """The names of the figures that `figure` can draw."""
         return list(figure_plan(self.record))
 
     def figure(self, name: str = "luminosity_scan") -> "Figure":

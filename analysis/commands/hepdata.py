@@ -51,7 +51,7 @@ def _rows(name: str, values: Sequence, *, binned: bool = False, units: str = "")
 
 
 def _column(name: str, cells: Sequence[Number | None]) -> Variable:
-    """A dependent variable."""
+    """Return a dependent variable: one column of a table, with its errors."""
     values = [cell.value if cell else MISSING for cell in cells]
     variable = Variable(
         _text(name),

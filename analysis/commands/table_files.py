@@ -28,7 +28,7 @@ CHARACTER = re.compile(f"(?P<base>.)(?P<accent>[{''.join(ACCENTS)}])?")
 
 
 def _tables(results: RunRecord) -> dict[str, NumberTable]:
-    """By the stem of their files."""
+    """Return the run's tables, by the stems of their files."""
     compared = {}
     for test in results.tests:
         compared[f"yields_prefit_{test.name}"] = test.prefit
@@ -84,7 +84,8 @@ def _csv_text(text: str) -> str:
 
 
 def as_csv(table: NumberTable) -> str:
-    """With all digits. A column that has errors is followed by a column of those."""
+    """Return the table as CSV, with all digits. A column with errors is followed by those
+    errors."""
     first, *titles = table.header
     columns: list[list[str | float | None]] = [[first, *(_csv_text(x) for x, _ in table.rows)]]
     for position, title in enumerate(map(_csv_text, titles)):

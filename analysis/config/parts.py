@@ -63,7 +63,7 @@ class Test(Settings):
     regions: Regions
     """Fitted together; they must not overlap."""
     name: Name | None = None
-    """OBSERVABLE_NULL by default."""
+    """The test's name, which is OBSERVABLE_NULL by default."""
 
     @property
     def key(self) -> str:
@@ -78,7 +78,7 @@ class Yields(Settings):
     luminosity: Luminosity
     """The luminosity, per fb, that `events` are for."""
     events: dict[Name, Positive]
-    """By sample, before any BDT."""
+    """The expected events of each sample, before any BDT."""
 
 
 class Separable(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hwwbell.analysis.config import Trees
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, Template
-from hwwbell.analysis.fit.noise import raw_ratios
+from hwwbell.analysis.fit.noise import p_value, raw_ratios
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.comparisons import TemplateChange
 from hwwbell.physics.arrays import Array
@@ -44,7 +44,7 @@ def _sides(
 
 
 def planned_change(channel: Templates, sample: str, variation: str) -> TemplateChange | None:
-    """What is done to a sample's variation in a channel; None if nothing is.
+    """Return how a sample's variation is smoothed or pruned in a channel; None if it is not.
 
     For the signal this follows from the Standard Model's template and holds for every null too,
     so that pruning makes no difference between the hypotheses.
@@ -53,14 +53,15 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
     if not settings.is_on or nominal.sum() == 0:
         return None
     has_order = channel.observable != "score" and len(nominal) >= FEWEST_SMOOTHED_BINS
-    smoothed, p_value, is_noise = has_order and variation in settings.smooth, None, False
+    smoothed, p_flat, is_noise = has_order and variation in settings.smooth, None, False
     has_known_noise = not isinstance(channel.config.variations[variation], Trees)
     if has_known_noise and len(nominal) > 1 and settings.judges(variation):
-        ratios = raw_ratios(channel, sample, variation)
-        p_value = ratios.p_flat()
-        is_noise = p_value > settings.noise_level
+        ratios, errors = raw_ratios(channel, sample, variation)
+        p_flat = p_value(ratios, errors)
+        is_noise = p_flat > settings.noise_level
         if has_order and not is_noise:
-            smoothed |= ratios.p_smoothed(_smooth_ratio) > settings.noise_level
+            smooth = np.array([_smooth_ratio(side) for side in ratios])
+            smoothed |= p_value(ratios, errors, smooth) > settings.noise_level
 
     sides = _sides(channel, sample, ENTANGLED, variation, smoothed)
     rates = sides.sum(axis=1, keepdims=True) / nominal.sum()
@@ -72,7 +73,7 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
         sample=sample,
         smoothed=smoothed,
         shape_dropped=is_noise or bool(settings.prune_shape and len(nominal) > 1 and is_flat),
-        noise_p_value=p_value,
+        noise_p_value=p_flat,
         rate_dropped=bool((np.abs(rates - 1) < settings.prune_rate).all()),
     )
     return change if change.smoothed or change.shape_dropped or change.rate_dropped else None

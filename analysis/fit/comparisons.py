@@ -50,7 +50,7 @@ def _ratio(numerator: Array, denominator: Array) -> Array:
 def compare(
     channel: Templates, model: Model, estimate: Estimate, *, asimov: bool = False
 ) -> Comparison:
-    """What `model` predicts for one of its regions, beside the data if they may be seen.
+    """Return the prediction of `model` for one region, beside the data if they may be seen.
 
     Without a sample of data, or with `asimov`, the nominal expectation stands in for them.
     """

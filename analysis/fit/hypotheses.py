@@ -10,6 +10,7 @@ from hwwbell.physics.arrays import Array
 
 __all__ = [
     "ENTANGLED",
+    "HIGGS_RATE",
     "MINUS_ONE",
     "NULL_TERM",
     "POI",
@@ -85,7 +86,7 @@ class Hypothesis:
 
     terms: tuple[Term, ...]
     null: Template
-    """What it equals at alpha = 0, with its other parameters at 1."""
+    """The template that the signal equals at alpha = 0, with its other parameters at 1."""
     parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
     vanishing: tuple[str, ...] = ()
@@ -93,6 +94,8 @@ class Hypothesis:
 
 STANDARD_MODEL = Hypothesis((Term(STANDARD_TERM, ENTANGLED, (POI,)),), ENTANGLED)
 """The signal of a plot, which is tested against nothing."""
+HIGGS_RATE = Hypothesis(STANDARD_MODEL.terms, ENTANGLED, {POI: RATE_BOUNDS})
+"""The Standard Model's signal, with alpha as its rate in place of the fit model's."""
 
 
 def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:

@@ -222,11 +222,13 @@ class Fit:
             return projection.unbiased(exposures)[0]
         z = projection.as_simulated(exposures)
         if variant is as_written and not self.is_altered:
-            z[exposures == 1] = expected_significance(self.written.model)
+            z[exposures == 1] = self.significance()
         return z
 
     def significance(self, variant: Variant = as_written, exposure: float = 1.0) -> float:
         """Return the expected Z at one luminosity."""
+        if variant is as_written and exposure == 1 and not self.is_altered:
+            return float(expected_significance(self.written.model)[0])
         return float(self.significances(variant, np.array([exposure]))[0])
 
     def projected_z(self) -> tuple[float, float]:

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.optimize import brentq
 
-from hwwbell.analysis.fit.hypotheses import POI, STANDARD_TERM
+from hwwbell.analysis.fit.hypotheses import HIGGS_RATE, POI
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.workspaces import sample_name, signal_samples
+from hwwbell.analysis.fit.workspaces import BuiltWorkspace
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.records.validation import HiggsRate, Mismodelling
-from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, null_fit
@@ -21,12 +20,12 @@ from hwwbell.physics.variations import PtShape, Slope
 __all__ = ["higgs_rate", "mismodelling"]
 
 ATLAS_RATE_ERROR = 0.10
-"""On the gluon-fusion rate in H -> WW*, at 140/fb: arXiv:2504.07686."""
+"""ATLAS's error on the gluon-fusion rate in H -> WW* at 140/fb (arXiv:2504.07686)."""
 MAX_INFLATION = 100.0
 
 
 def mismodelling(fit: Fit) -> list[Mismodelling]:
-    """What each slope would fake in data from the null, if the fit did not have it."""
+    """Return the Z that each slope would fake in data from the null, if the fit lacked it."""
     model, rows = fit.likelihood(Model.projected), []
     good_deviances = toy_deviances(model.entangled(), model.initial, BLOCK)
     for parameter, effect in fit.built.effects.items():
@@ -60,33 +59,9 @@ def _inflated(model: Model, factor: float) -> Model:
     return wider.projected()
 
 
-def _rate_model(fit: Fit) -> Model:
-    """The model whose only signal is alpha x Standard Model, so that alpha is the Higgs rate.
-
-    A further signal keeps the rate that it has on top of the first one's.
-    """
-    terms = {x.name: x.term.name for x in signal_samples(fit.config, fit.hypothesis)}
-    first_signal = sample_name(fit.config, fit.config.signal, STANDARD_TERM)
-    common_rates = {
-        modifier["name"]
-        for channel in fit.workspace["channels"]
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-        if sample["name"] == first_signal and modifier["type"] == "normfactor"
-    } - {POI}
-
-    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        if terms.get(sample["name"]) != STANDARD_TERM:
-            return [] if sample["name"] in terms else [sample]
-        kept = [x for x in sample["modifiers"] if x["name"] not in common_rates]
-        return [sample | {"modifiers": kept}]
-
-    return fit.read(surgery.with_samples(surgery.projected(fit.workspace), change))
-
-
 def higgs_rate(fit: Fit) -> HiggsRate:
     """The expected error on the Higgs rate, and Z if systematics made it as large as ATLAS's."""
-    rate_model = _rate_model(fit)
+    rate_model = BuiltWorkspace(HIGGS_RATE, fit.channels, fit.fit_model).model
 
     def error(inflation: float) -> float:
         model = _inflated(rate_model, inflation)

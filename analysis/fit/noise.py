@@ -8,9 +8,6 @@ where C is the covariance of the two. It is 0 for other files, and else follows 
 of the change, which is V_varied - 2 C + V_nominal (`physics/migrations.py`).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import chdtrc
 
@@ -24,35 +21,22 @@ from hwwbell.physics.variations import Shift
 from hwwbell.physics.weight_sets import WeightSet
 from hwwbell.processors.labels import side_labels
 
-__all__ = ["Ratios", "raw_ratios"]
+__all__ = ["p_value", "raw_ratios"]
 
 ROUNDING = 1e-6
 """The error of a ratio of weights that are stored in single precision."""
 
 
-@dataclass(frozen=True)
-class Ratios:
-    """The histogrammed sides of a variation over the nominal yield, in the filled bins."""
+def p_value(ratios: Array, errors: Array, fitted: Array | None = None) -> float:
+    """Return the chance that noise alone scatters the worst side of `ratios` so far from `fitted`.
 
-    values: Array
-    """As (side, bin)."""
-    errors: Array
-
-    def _p_value(self, fitted: Array) -> float:
-        """The chance that noise alone scatters a side so far from `fitted`, for the worst side."""
-        chi_squares = (((self.values - fitted) / self.errors) ** 2).sum(axis=1)
-        freedom = self.values.shape[1] - 1
-        return float(chdtrc(freedom, chi_squares).min()) if freedom > 0 else 1.0
-
-    def p_flat(self) -> float:
-        """The p-value of a variation that changes the rate alone."""
-        if not self.values.size:
-            return 1.0
-        return self._p_value(np.average(self.values, 1, self.errors**-2.0, keepdims=True))
-
-    def p_smoothed(self, smooth: Callable[[Array], Array]) -> float:
-        """The p-value of the ratios that `smooth` makes of these."""
-        return self._p_value(np.array([smooth(side) for side in self.values]))
+    All three are (side, bin). By default `fitted` is flat, as for a change of the rate alone.
+    """
+    if (freedom := ratios.shape[1] - 1) < 1:
+        return 1.0
+    if fitted is None:
+        fitted = np.average(ratios, 1, errors**-2.0, keepdims=True)
+    return float(chdtrc(freedom, (((ratios - fitted) / errors) ** 2).sum(axis=1)).min())
 
 
 def _labels(channel: Templates, name: str) -> list[str]:
@@ -62,8 +46,8 @@ def _labels(channel: Templates, name: str) -> list[str]:
     return side_labels(variation.pair_names(name) if isinstance(variation, WeightSet) else [name])
 
 
-def raw_ratios(channel: Templates, sample: str, name: str) -> Ratios:
-    """Those of a variation of a sample; for the signal, in the Standard Model."""
+def raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Array]:
+    """Return a variation's ratios to the nominal yield, and their errors, as (side, filled bin)."""
     variation, nominal = channel.config.variations[name], channel.sums(sample)
     filled = (nominal.values != 0) & (nominal.variances > 0)
 
@@ -84,4 +68,4 @@ def raw_ratios(channel: Templates, sample: str, name: str) -> Ratios:
     # A bin that no event happened to enter or leave is known to one event, and not exactly.
     moves_events = isinstance(variation, Shift | ObjectShift)
     least_error = variances / yields**2 if moves_events else ROUNDING
-    return Ratios(ratios, np.sqrt(np.maximum(ratio_variances, least_error**2)))
+    return ratios, np.sqrt(np.maximum(ratio_variances, least_error**2))

@@ -29,7 +29,7 @@ __all__ = ["coverage", "estimate", "measure_state", "state_fit"]
 
 FACTORS = ("rate_transverse", "rate_longitudinal", POI, "double_flip")
 FACTOR_OF_ELEMENT = np.array([[0, 2, 3], [2, 1, 2], [3, 2, 0]])
-"""For each element of the density matrix between |+,->, |0,0> and |-,+>."""
+"""The factor that scales each element of the density matrix of |+,->, |0,0> and |-,+>."""
 BEST_PLANE = "i3_yz"
 """The Standard Model's best plane, fixed beforehand so that there is no trial factor."""
 CLASSICAL_BOUND = 2.0
@@ -98,7 +98,7 @@ def _ratios() -> dict[str, Ratio]:
 
 
 def _fit_factors(model: Model, data: Data, start: Array | None = None) -> tuple[Array, Array, Fits]:
-    """For each dataset the fitted factors and their covariance; and the fits."""
+    """Return each dataset's fitted factors and their covariance, and the fits."""
     index = np.array([model.names.index(name) for name in FACTORS])
     fits = fit(model, data, start)
     matrix = covariance(model, data, fits.parameters, observed=len(data) == 1)[

@@ -22,7 +22,7 @@ Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
 Group = Literal["MC statistics", "detector", "theory", "rates"]
 MC_STATISTICS: Group = "MC statistics"
 NEGLIGIBLE = 0.2
-"""In Poisson errors: a variation that cabinetry cannot express is left out if it is smaller."""
+"""A variation that cabinetry cannot express is left out if it is under so many Poisson errors."""
 ALMOST_NOTHING = 1e-3
 
 

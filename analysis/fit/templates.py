@@ -40,7 +40,7 @@ class BinSums(NamedTuple):
         return np.divide(self.values**2, self.variances, out=empty, where=self.variances > 0)
 
     def total(self) -> "BinSums":
-        """All bins as one."""
+        """Return the sums of all bins together, as one bin."""
         return BinSums(*(part.sum(axis=-1, keepdims=True) for part in self))
 
 
@@ -78,7 +78,8 @@ class Templates:
     region: str
     observable: str
     stored: dict[str, dict[str, Stored]]
-    """By sample, and then by `NOMINAL` or the variation that other files stand for."""
+    """The histograms by sample, and then by `NOMINAL` or the variation that other files stand
+    for."""
     quarters: Quarters = WHOLE
     """The events that the signal's nominal templates are made of, scaled up to the whole."""
     known: dict[tuple[str, Template, str], BinSums] = field(default_factory=dict, init=False)
@@ -178,7 +179,7 @@ class Templates:
         return _added(self.sums(name, template, variation) for name in self.config.signals)
 
     def background(self) -> BinSums:
-        """All backgrounds together."""
+        """Return the expected events of all backgrounds together, in each bin."""
         total = np.zeros((2, len(self.edges) - 1))
         for name in self.config.with_role("background"):
             total += self.sums(name)

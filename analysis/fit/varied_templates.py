@@ -78,7 +78,7 @@ def varied_templates(fit: Fit) -> dict[str, list[VariedRegion]]:
 
 
 def cleaning_effect(fit: Fit, null: Null) -> Cleaning:
-    """What `templates` changed in the test against `null`, and its significances without that."""
+    """Return the templates that were smoothed or pruned, and the significances without that."""
     changes = [
         planned_change(channel, sample, name)
         for name, entry in _variation_entries(fit).items()

@@ -20,28 +20,28 @@ class Prediction(Record):
     """Expected events in a region. Errors have the MC statistics and every systematic."""
 
     values: list[float]
-    """In each bin."""
+    """The expected events in each bin."""
     errors: list[float]
-    """Of each bin."""
+    """The error of each bin. A sample has its own MC error, not a share of the total's."""
     events: float
-    """In the whole region."""
+    """The expected events in the whole region."""
     error: float
-    """Of `events`, with the correlations between bins."""
+    """The error of `events`, with the correlations between bins."""
 
 
 class Comparison(Record):
     """One observable in one region, in plain event counts."""
 
     region: str
-    """Its name."""
+    """The region's name."""
     observable: str
-    """What is histogrammed: `score`, `count`, `i3` or a feature."""
+    """The observable that is histogrammed: `score`, `count`, `i3` or a feature."""
     edges: list[float]
     """The bin edges."""
     samples: dict[str, Prediction]
     """The signal and each background."""
     total: Prediction
-    """Their sum."""
+    """The sum of all samples."""
     data_kind: Literal["observed", "asimov", "blind"]
     """Asimov data are the Standard Model's expectation."""
     data: list[float] | None
@@ -54,7 +54,7 @@ class ControlFit(Record):
     regions: list[Comparison]
     """The control regions after the fit."""
     validation: list[Comparison]
-    """What the fit predicts for the validation regions, which it does not use."""
+    """The fit's prediction for the validation regions, which it does not use."""
     pulls: list[Pull]
     """The null, for `value_under_null`, is that there is no signal."""
     held: list[str]
@@ -72,41 +72,41 @@ class VariedSample(Record):
     """A sample's expected events in each bin, with a variation one standard deviation off."""
 
     nominal: list[float]
-    """Without the variation."""
+    """The yields without the variation."""
     mc_errors: list[float]
-    """Of `nominal`, from the number of simulated events."""
+    """The errors of `nominal` from the limited number of simulated events."""
     up: list[float]
-    """As fitted."""
+    """The yields with the variation up, as the fit has them."""
     down: list[float]
-    """As fitted."""
+    """The yields with the variation down, as the fit has them."""
     raw_up: list[float]
-    """Before smoothing and pruning."""
+    """The yields with the variation up, before smoothing and pruning."""
     raw_down: list[float]
-    """Before smoothing and pruning."""
+    """The yields with the variation down, before smoothing and pruning."""
 
 
 class VariedRegion(Record):
     """One variation's templates in one region."""
 
     region: str
-    """Its name."""
+    """The region's name."""
     observable: str
-    """What is histogrammed."""
+    """The observable that is histogrammed."""
     edges: list[float]
     """The bin edges."""
     samples: dict[str, VariedSample]
-    """Those that the variation applies to. The signal is the Standard Model's."""
+    """The samples that the variation changes. The signal is the Standard Model's."""
 
 
 class TemplateChange(Record):
     """What smoothing and pruning did to one variation of one sample in one region."""
 
     variation: str
-    """Its name."""
+    """The variation's name."""
     region: str
-    """Its name."""
+    """The region's name."""
     sample: str
-    """Its name."""
+    """The sample's name."""
     smoothed: bool
     """Whether its shape was smoothed."""
     shape_dropped: bool
@@ -124,6 +124,6 @@ class Cleaning(Record):
     changes: list[TemplateChange]
     """The templates that were changed."""
     raw_expected_z: float
-    """What `expected_z` is with neither."""
+    """The value of `expected_z` without smoothing and pruning."""
     raw_projected_z: float
-    """What `projected_z` is with neither."""
+    """The value of `projected_z` without smoothing and pruning."""

@@ -16,17 +16,17 @@ class Pull(Record):
     """One floating parameter after the fit."""
 
     name: str
-    """As in the workspace."""
+    """The parameter's name in the workspace."""
     value: float
-    """Its best fit."""
+    """The parameter's best fit."""
     error: float
-    """Its error after the fit."""
+    """The parameter's error after the fit."""
     value_under_null: float
-    """Its best fit with alpha held at 0."""
+    """The parameter's best fit with alpha held at 0."""
     constrained: bool
     """Whether it has a prior. A free rate has none."""
     constraint: float | None = None
-    """Its error over the width of its prior: 1 if the fit learns nothing about it."""
+    """The error over the width of the prior: 1 if the fit learns nothing about the parameter."""
     mc_statistics: bool
     """Whether it stands for the limited number of simulated events."""
 
@@ -43,15 +43,15 @@ class Impact(Record):
     name: str
     """The parameter, as in the workspace."""
     prefit_up: float | None
-    """With the parameter one width of its prior higher; 0 for a free rate."""
+    """The change of alpha with the parameter one width of its prior higher; 0 for a free rate."""
     prefit_down: float | None
-    """The same, lower."""
+    """The change of alpha with the parameter one width of its prior lower."""
     postfit_up: float | None
-    """With the parameter one fitted error higher."""
+    """The change of alpha with the parameter one fitted error higher."""
     postfit_down: float | None
-    """The same, lower."""
+    """The change of alpha with the parameter one fitted error lower."""
     z_gain: float | None
-    """What the expected Z would gain if the parameter were known."""
+    """The gain in the expected Z if the parameter were known."""
     failed: bool = False
     """Whether one of these fits did not converge."""
 

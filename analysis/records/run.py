@@ -25,9 +25,9 @@ class Shape(Record):
     """A histogram that adds up to 1."""
 
     share: list[float]
-    """In each bin."""
+    """The share of the events in each bin."""
     error: list[float]
-    """From the number of simulated events."""
+    """The error of each share from the limited number of simulated events."""
 
 
 class I3Closure(Record):
@@ -36,24 +36,25 @@ class I3Closure(Record):
     region: str
     """The first signal region that histograms I3."""
     edges: list[float]
-    """Its bins."""
+    """The bin edges of I3."""
     samples: dict[str, dict[str, Shape]]
-    """By sample: `truth`, `nominal` as it is fitted, and `tagged` with the true process."""
+    """Each sample's shapes: `truth`, `nominal` as it is fitted, and `tagged` with the true
+    process."""
 
 
 class TrueState(OpenRecord):
     """The spin state of uncut signal events, with the keys of `hwwbell tomography --json`."""
 
     events: int
-    """Their number."""
+    """The number of events."""
     i3: float
-    """Their mean I3."""
+    """The mean I3 of the events."""
     i3_error: float
-    """Its error."""
+    """The statistical error of `i3`."""
     c: list[list[float]]
     """The Gell-Mann correlation matrix."""
     c_predicted: list[list[float]]
-    """The same at leading order."""
+    """The Gell-Mann correlation matrix that leading order predicts."""
 
 
 class StoredDataset(OpenRecord):
@@ -94,29 +95,29 @@ class StageTime(Record):
     """How long a stage took."""
 
     seconds: float
-    """On the clock."""
+    """The wall-clock time in seconds."""
     events_per_second: float | None
-    """Null for a stage that works on histograms."""
+    """The stage's throughput; null for a stage that works on histograms."""
 
 
 class Provenance(OpenRecord):
-    """What the results were made from. It also has `source_hash`, `seeds`, `models` (their
-    hashes) and `inputs`."""
+    """The inputs of a run. The record also has `source_hash`, `seeds`, `models` (their hashes) and
+    `inputs`."""
 
     versions: dict[str, str]
-    """Of hwwbell and its libraries."""
+    """The versions of hwwbell and its libraries."""
     configuration: StoredConfig
-    """With every default filled in."""
+    """The configuration, with every default filled in."""
     skipped_files: dict[str, str]
     """The cause for each file that `skip_bad_files` left out."""
     stages: dict[str, StageTime] = {}
-    """By name."""
+    """The time that each stage took, by its name."""
     model_warnings: list[str] = []
     """Where the events differ from those that the models were trained on."""
 
 
 class FitResults(Record):
-    """What the fits of a run give."""
+    """The results of all fits of a run."""
 
     tests: list[TestResult]
     """The first is the headline."""
@@ -127,7 +128,7 @@ class FitResults(Record):
     data_mc: list[Comparison] = []
     """The distributions that are compared with data, before any fit."""
     control_fit: ControlFit | None = None
-    """If a test has control regions."""
+    """The fit of the control regions alone, if a test has any."""
     failed_fits: list[str] = []
     """The diagnostics and checks that are incomplete because a fit did not converge."""
 
@@ -136,21 +137,21 @@ class RunRecord(FitResults):
     """The content of `results.json`."""
 
     format_version: int
-    """Of this file."""
+    """The version of this file's format."""
     luminosity: float
-    """Per fb."""
+    """The integrated luminosity, per fb."""
     yields: dict[str, dict[str, float]]
     """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
     cutflow: dict[str, dict[str, dict[str, tuple[float, float]]]]
     """Events and their error, by region ('' is the preselection), step and sample."""
     closure: I3Closure | None
-    """If a test histograms I3."""
+    """The true and reconstructed I3, if a test histograms I3."""
     tomography: TrueState | None
-    """If there are uncut signal events with truth."""
+    """The spin state at truth level, if there are uncut signal events with truth."""
     studies: dict[str, StoredTable]
-    """By the name of the table's CSV file."""
+    """The tables of the studies, by the names of their CSV files."""
     provenance: Provenance
-    """What the results were made from."""
+    """The configuration, files and versions that the results were made from."""
 
     @property
     def headline(self) -> TestResult:

@@ -11,11 +11,11 @@ class Quantity(Record):
     value: float
     """The best fit."""
     standard_model: float
-    """The prediction."""
+    """The Standard Model's prediction."""
     interval_68: tuple[float, float] | None
-    """Null if it is unbounded."""
+    """The 68% interval; null if it is unbounded."""
     interval_95: tuple[float, float] | None
-    """Likewise."""
+    """The 95% interval; null if it is unbounded."""
     barely_constrained: bool
     """Whether the error exceeds half of the prediction."""
 
@@ -24,7 +24,7 @@ class StateEstimate(Record):
     """The state, from one dataset."""
 
     quantities: dict[str, Quantity]
-    """By name."""
+    """The measures of the state, by name."""
     i3_above_2_z: float | None
     """The significance of I3 > 2 in the yz plane; withheld if the Standard Model does not fit."""
 
@@ -33,35 +33,35 @@ class Coverage(Record):
     """How often the 68% intervals of toys hold the value that was injected."""
 
     state: str
-    """What the toys are drawn from."""
+    """The state that the toys are drawn from."""
     quantity: str
-    """What is measured."""
+    """The quantity that is measured."""
     injected: float
-    """Its true value."""
+    """The quantity's true value."""
     median: float
-    """Its median fit."""
+    """The median of the fitted values."""
     covered: float
     """The share of intervals that hold the true value."""
     nominal: float
-    """What that share should be."""
+    """The share of the toys that an exact interval would cover."""
     toys: int
-    """Their number."""
+    """The number of toys."""
     failed: int
-    """Those whose fit failed. They count as not covering."""
+    """The number of toys whose fit failed. They count as not covering."""
 
 
 class StateResult(Record):
     """The Jz = 0 density matrix, from a forward-folding fit."""
 
     expected: StateEstimate
-    """On Asimov data, with MC statistics."""
+    """The measurement on Asimov data, with MC statistics."""
     projected: StateEstimate
-    """The same without."""
+    """The measurement on Asimov data, without MC statistics."""
     observed: StateEstimate | None = None
-    """After unblinding."""
+    """The measurement on data, after unblinding."""
     unconstrained: list[str]
-    """What is not fitted, and is taken as zero."""
+    """The elements that are not fitted, and are taken as zero."""
     coverage: list[Coverage]
-    """From toys of the projected model."""
+    """The coverage of the intervals, in toys of the projected model."""
     workspace: str
-    """Its path in the folder."""
+    """The path of the workspace in the output folder."""

@@ -52,13 +52,13 @@ class StoredTable(Record):
     test: str
     """The test that was studied."""
     table: str
-    """Its name within the study."""
+    """The table's name within the study."""
     size: str = "default"
-    """quick, default or paper."""
+    """The size at which the study was run: quick, default or paper."""
     description: str
-    """What it shows."""
+    """A caption for the table and its figure."""
     figure: Plot
-    """Which columns are drawn."""
+    """The columns that are drawn, and how."""
     rows: Rows
     """Each maps the columns' names to their values."""
 

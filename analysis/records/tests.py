@@ -27,18 +27,18 @@ class EffectiveEvents(Record):
     """(sum of weights)^2 / sum of squared weights, of a signal template."""
 
     total: float
-    """In the whole region."""
+    """The effective events in the whole region."""
     bins: list[float]
-    """In each bin."""
+    """The effective events in each bin."""
 
 
 class ChannelYields(Record):
     """The histograms of one region, before the fit."""
 
     region: str
-    """Its name."""
+    """The region's name."""
     observable: str
-    """What is histogrammed: `score`, `count`, `i3` or a feature."""
+    """The observable that is histogrammed: `score`, `count`, `i3` or a feature."""
     edges: list[float]
     """The bin edges."""
     backgrounds: dict[str, list[float]]
@@ -50,7 +50,7 @@ class ChannelYields(Record):
     mc_error: list[float]
     """The error of the total from the limited number of simulated events."""
     effective_events: dict[str, EffectiveEvents]
-    """By signal template."""
+    """The effective simulated events of each signal template."""
     workspace_scale: list[float] | None = None
     """The factor on each bin in the workspace; under 1 for the largest bins of the score."""
     data: list[float] | None
@@ -61,29 +61,29 @@ class LuminosityScan(Record):
     """Z against luminosity."""
 
     luminosity: list[float]
-    """Per fb."""
+    """The luminosities, per fb."""
     expected: list[float]
-    """With MC statistics."""
+    """The expected Z at each luminosity, with MC statistics."""
     projected: list[float]
-    """Without MC statistics."""
+    """The projected Z at each luminosity."""
     projected_error: list[float] | None = None
     """The error of `projected`."""
     statistics_only: list[float]
-    """Without any constrained parameter."""
+    """The projected Z without any constrained parameter."""
 
 
 class Limitation(Record):
     """The simulated sample that holds a result back."""
 
     sample: str
-    """Its name."""
+    """The sample's name."""
     cause: Literal["bins", "closest_state", "mc_statistics"]
     """The score got fewer bins than it may have; or over a tenth of Z is lost, because the closest
     state is fitted to the noise of the signal, or to MC statistics."""
     factor: float
     """At least so many times as many events are needed."""
     share: float | None = None
-    """For `mc_statistics`, its share of their variance; `factor` is then for all samples."""
+    """The sample's share of the variance, for `mc_statistics`; `factor` is then for all samples."""
 
 
 class ClosestState(Record):
@@ -92,7 +92,7 @@ class ClosestState(Record):
     mass_edges: list[float]
     """The inner edges of the lighter W's mass, in GeV."""
     heavy_mass_edges: list[float]
-    """The same for the heavier W."""
+    """The inner edges of the heavier W's mass, in GeV."""
     rate: float
     """The state's cross section over the Standard Model's."""
     margin: float = 0.0
@@ -101,11 +101,11 @@ class ClosestState(Record):
     transverse: list[list[float]]
     """The probability of |+,-> or |-,+>, by bin of the lighter and of the heavier mass."""
     longitudinal: list[list[float]]
-    """The same for |0,0>. The two add up to 1 over all bins."""
+    """The probability of |0,0> in each cell. With `transverse` it adds up to 1."""
     standard_transverse: list[list[float]]
-    """The Standard Model's, for comparison."""
+    """The Standard Model's probability of |+,-> or |-,+> in each cell."""
     standard_longitudinal: list[list[float]]
-    """Likewise."""
+    """The Standard Model's probability of |0,0> in each cell."""
 
 
 class FittedRate(Record):
@@ -120,7 +120,7 @@ class FittedRate(Record):
 
 
 class Observed(Record):
-    """What the data say."""
+    """The result of a test on data."""
 
     z: float | None
     """The significance; null if it is withheld."""
@@ -130,7 +130,7 @@ class Observed(Record):
     alpha: float
     """The best fit: the Standard Model's strength if the signal's rate is free, else its share."""
     alpha_error: float
-    """From the curvature of the likelihood."""
+    """The error of `alpha`, from the curvature of the likelihood."""
     alpha_interval: tuple[float | None, float | None] | None = None
     """The 68% profile-likelihood interval. An end beyond alpha's bounds is null."""
     rates: dict[str, FittedRate] = {}
@@ -140,7 +140,7 @@ class Observed(Record):
     goodness_of_fit: float
     """The p-value of the Standard Model, from toys."""
     goodness_of_fit_interval: tuple[float, float] | None = None
-    """Its 68% interval, from the number of toys."""
+    """The 68% interval of that p-value, from the number of toys."""
     failed_toys: int
     """Toys whose fit failed. They count against the Standard Model."""
 
@@ -149,11 +149,11 @@ class FractionLimits(Record):
     """95% CLs upper limits on the null's share of the signal; null where 1 is not excluded."""
 
     expected: list[float | None]
-    """At -2, -1, 0, 1 and 2 standard deviations, with MC statistics."""
+    """The expected limits at -2, -1, 0, 1 and 2 standard deviations, with MC statistics."""
     projected: list[float | None]
-    """The same without."""
+    """The expected limits without MC statistics."""
     observed: float | None
-    """After unblinding."""
+    """The limit from the data, after unblinding."""
 
 
 class TestResult(OpenRecord):
@@ -162,15 +162,15 @@ class TestResult(OpenRecord):
     __test__ = False  # not a case for pytest
 
     name: str
-    """Also that of its folder in `fits/`."""
+    """The test's name, which is also that of its folder in `fits/`."""
     observable: str
-    """What the signal regions histogram."""
+    """The observable that the signal regions histogram."""
     null: str
-    """What the Standard Model is tested against."""
+    """The hypothesis that the Standard Model is tested against."""
     shows: str
-    """What rejecting the null shows."""
+    """The conclusion that rejecting the null allows."""
     regions: list[str]
-    """Those that are fitted."""
+    """The regions that are fitted."""
     expected_z: float
     """The Asimov Z of the workspace as written, with MC statistics."""
     projected_z: float
@@ -190,9 +190,9 @@ class TestResult(OpenRecord):
     limited_by: list[Limitation] = []
     """Which samples need more events."""
     workspace: str
-    """Its path in the folder. The parameter of interest is `alpha`."""
+    """The workspace's path in the output folder. The parameter of interest is `alpha`."""
     cabinetry_config: str
-    """Likewise."""
+    """The path of the cabinetry configuration in the output folder."""
     scan: LuminosityScan
     """Z against luminosity."""
     channels: list[ChannelYields]
@@ -200,21 +200,21 @@ class TestResult(OpenRecord):
     prefit: list[Comparison] = []
     """Each region before the fit, with errors."""
     postfit: list[Comparison] = []
-    """The same after the fit, which is one of Asimov data until they are unblinded."""
+    """Each region after the fit, which is a fit of Asimov data until they are unblinded."""
     cleaning: Cleaning | None = None
-    """If `templates` asks for smoothing or pruning."""
+    """The effect of smoothing and pruning, if `templates` asks for either."""
     closest_state: ClosestState | None = None
-    """Against `separable`, the state that the workspace's null is made of."""
+    """The state that the workspace's null is made of, in a test against `separable`."""
     observed: Observed | None = None
-    """After unblinding."""
+    """The result on data, after unblinding."""
     pulls: list[Pull] = []
-    """On data after unblinding, and on Asimov data before, as are the following."""
+    """The fitted parameters. They and the following fields are of Asimov data until unblinding."""
     ranking: list[Impact] = []
-    """The largest impact first."""
+    """The impact of each parameter on alpha, the largest first."""
     impacts_by_group: list[GroupImpact] = []
     """The error of alpha, by source."""
     correlations: Correlations | None = None
-    """Of the floating parameters."""
+    """The correlations of the floating parameters."""
     alpha_scan: Profile | None = None
     """The likelihood scan."""
     alpha_interval: tuple[float | None, float | None] | None = None
@@ -222,4 +222,4 @@ class TestResult(OpenRecord):
     separable_fraction_limit: FractionLimits | None = None
     """Limits on the null's share of the signal."""
     varied_templates: dict[str, list[VariedRegion]] = {}
-    """By each variation that `plots.variations` names."""
+    """The templates of each variation that `plots.variations` names."""

@@ -21,13 +21,13 @@ class FalseRejections(Record):
     """How often toys from one separable state are taken for entangled."""
 
     state: str
-    """What the toys are drawn from."""
+    """The state that the toys are drawn from."""
     toys: int
-    """Their number."""
+    """The number of toys."""
     failed: int
-    """Those whose fit failed. They count as rejections."""
+    """The number of toys whose fit failed. They count as rejections."""
     median_z: float
-    """Their median Z."""
+    """The median Z of the toys."""
     rejected: float
     """The share beyond the 5% point."""
     rejected_at_1_percent: float | None = None
@@ -42,11 +42,11 @@ class Mismodelling(Record):
     """Data from the null, with one slope off by its uncertainty."""
 
     variation: str
-    """The slope."""
+    """The name of the slope."""
     false_z: float
     """The Z that it fakes if the fit lacks it."""
     false_z_when_modelled: float
-    """The same if the fit has it."""
+    """The Z that the slope fakes if the fit has it."""
     goodness_of_fit: float
     """The median p-value of the Standard Model, if the fit lacks it."""
     withheld: bool
@@ -76,6 +76,6 @@ class Validation(Record):
     mismodelling: list[Mismodelling] = []
     """A row for each slope."""
     best_mimic: BestMimic | None = None
-    """Against `separable`."""
+    """The false Z of the best imitations, in a test against `separable`."""
     false_rejections: list[FalseRejections] = []
-    """Against `separable`, a row for each state."""
+    """A row of toys for each of several separable states, in a test against `separable`."""

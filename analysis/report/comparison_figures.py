@@ -64,7 +64,7 @@ class Panel(Generic[Shown]):
 
     @property
     def inches(self) -> float:
-        """Its width, with the room for its vertical axis."""
+        """The panel's width in inches, with the room for its vertical axis."""
         return 1 + 0.9 * max(len(self.regions), 2) if self.is_counts else 5.2
 
     def label_axis(self, axes: Axes, labels: Labels) -> None:
@@ -141,7 +141,7 @@ def _poisson_errors(counts: Array) -> Array:
 
 
 def _bin_widths(panel: Panel) -> tuple[Array, str]:
-    """What each bin's events are divided by, and the title of the axis that results."""
+    """Return the divisor of each bin's events, and the title of the axis that results."""
     widths, its_unit = np.diff(panel.edges), unit(panel.observable)
     if panel.observable in ("count", "score", *COUNTED):
         return np.ones_like(widths), "Events"
@@ -151,7 +151,7 @@ def _bin_widths(panel: Panel) -> tuple[Array, str]:
 
 
 def _power_of_ten(value: float, _: Any) -> str:
-    """As plain text: the report's style typesets no mathematics."""
+    """Return a tick's label as plain text, since the report's style typesets no mathematics."""
     return "10" + str(round(np.log10(value))).translate(SUPERSCRIPTS)
 
 
@@ -276,7 +276,7 @@ def _draw_sides(axes: Axes, panel: Panel[VariedRegion], sample: str) -> None:
 
 
 def varied_templates(results: RunRecord, variation: str) -> Figure:
-    """What a variation does to each sample in each region of the first test."""
+    """Draw a variation's effect on each sample in each region of the first test."""
     labels = Labels(results.provenance.configuration)
     panels = _panels(results.headline.varied_templates[variation])
     changed = {name for panel in panels for region in panel.regions for name in region.samples}

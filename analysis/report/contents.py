@@ -12,10 +12,10 @@ class Planned(NamedTuple):
     """A figure that has not been drawn yet."""
 
     function: str
-    """Its name in `figures.DRAWERS`."""
+    """The name of the drawing function in `figures.DRAWERS`."""
     arguments: tuple[Any, ...]
     experiment: str | None = None
-    """Whose style it is drawn in."""
+    """The experiment in whose style the figure is drawn."""
 
 
 def stacks(results: RunRecord) -> dict[str, tuple[TestResult, ChannelYields]]:

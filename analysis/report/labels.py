@@ -42,15 +42,16 @@ class Labels:
 
     @property
     def samples(self) -> dict[str, str]:
-        """By name."""
+        """The label of each sample, by its name."""
         return {name: sample.label or name for name, sample in self.config.samples.items()}
 
     def region(self, name: str) -> str:
-        """A region's."""
+        """Return the label of a region."""
         return self.config.regions[name].label or _in_words(name)
 
     def axis(self, observable: str) -> str:
-        """An observable's, with its unit. What is no feature is an input of the score."""
+        """Return an observable's label, with its unit. What is no feature is an input of the
+        score."""
         is_feature = observable in SYMBOLS or observable in getattr(self.config, "features", ())
         return axis_label(observable) if is_feature else f"{observable}, as the score takes it"
 
@@ -60,7 +61,7 @@ class Labels:
         return label if test.name == f"{test.observable}_{test.null}" else f"{label} ({test.name})"
 
     def parameter(self, name: str) -> str:
-        """That of a parameter of a workspace."""
+        """Return the label of a workspace's parameter."""
         if name == "alpha":
             return "α"
         if (variation := self.config.variations.get(name)) and variation.label:

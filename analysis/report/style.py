@@ -16,7 +16,7 @@ COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F
 SIGNAL_COLOUR = COLOURS[0]
 SIGNAL_COLOURS = (SIGNAL_COLOUR, "#882255", "#661100")
 BACKGROUND_COLOURS = (*COLOURS[2:], "#332288", "#DDCC77", "#44AA99")
-"""With further ones from Paul Tol's palette."""
+"""The backgrounds' colours: Okabe and Ito's, and further ones from Paul Tol's palette."""
 FOR_THE_PAGE = {
     "font.size": 11,
     "axes.labelsize": 12,

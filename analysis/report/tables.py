@@ -39,7 +39,7 @@ class NumberTable:
     rows: list[tuple[str, list[Number | None]]]
 
     def as_text(self) -> TextTable:
-        """With rounded numbers."""
+        """Return the table with its numbers rounded, as text."""
         rows = [
             [label, *(" ± ".join(cell.rounded()) if cell else "–" for cell in cells)]
             for label, cells in self.rows
@@ -103,7 +103,7 @@ def impact_table(results: RunRecord) -> NumberTable:
 
 
 def group_table(results: RunRecord) -> NumberTable:
-    """What each group of parameters adds to the error of the headline's alpha."""
+    """Return the table of each group's part in the error of the headline's alpha."""
     rows = [
         (entry.group[0].upper() + entry.group[1:], [_change(entry.impact)])
         for entry in results.headline.impacts_by_group

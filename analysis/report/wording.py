@@ -38,7 +38,7 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
     def as_html(self) -> str:
-        """For a notebook."""
+        """Return the table as HTML, for a notebook."""
         lines = [_html_row("th", self.header), *(_html_row("td", row) for row in self.rows)]
         return f"<table>{''.join(lines)}</table>"
 
@@ -52,7 +52,7 @@ def _rounded(value: float, digits: int) -> str:
 
 
 def luminosity_text(per_fb: float) -> str:
-    """To three digits."""
+    """Return a luminosity to three digits."""
     return _rounded(per_fb, 3)
 
 
@@ -218,7 +218,7 @@ def _other_fits(results: RunRecord, labelled: bool) -> list[str]:
 
 
 def _bundle_limits(config: StoredConfig) -> list[str]:
-    """What the bundled events lack, if the run uses any."""
+    """Return a sentence on what the bundled events lack, if the run uses any."""
     datasets = [dataset for sample in config.samples.values() for dataset in sample.datasets]
     patterns = [pattern for dataset in datasets for pattern in dataset.files]
     if not any(pattern.startswith("bundled:") for pattern in patterns):
@@ -248,7 +248,7 @@ def _cleaning_effect(results: RunRecord) -> list[str]:
 
 
 def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
-    """What the result rests on, and what an analyst should look into."""
+    """Return sentences on what the result rests on, and on what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
     labels, sentences = Labels(config), _other_fits(results, labelled) + _bundle_limits(config)
     if config.yields:

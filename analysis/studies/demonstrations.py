@@ -4,7 +4,6 @@ This is the one place where true process tags reach a fit. Data have none, so th
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
@@ -20,35 +19,27 @@ __all__ = ["demonstrations"]
 
 ONE_TAG, TRUE_TAGS, TRUTH = "one tag", "true tags", "true I3"
 
-
-@dataclass(frozen=True)
-class Case:
-    """One way to fit I3."""
-
-    i3: str
-    """`ONE_TAG`, `TRUE_TAGS` or `TRUTH`."""
-    window: Window
-    null: Against = "product"
-
-
-POINTS = {
+Case = tuple[str, Window, Against]
+"""One way to fit I3: `ONE_TAG`, `TRUE_TAGS` or `TRUTH`, the window, and the null."""
+POINTS: dict[str, list[Case]] = {
     "What is tested": [
-        Case(ONE_TAG, "nine bins", NO_SIGNAL),
-        Case(TRUE_TAGS, "nine bins", NO_SIGNAL),
-        Case(ONE_TAG, "nine bins"),
-        Case(TRUTH, "nine bins"),
-        Case(ONE_TAG, "full range", "separable"),
+        (ONE_TAG, "nine bins", NO_SIGNAL),
+        (TRUE_TAGS, "nine bins", NO_SIGNAL),
+        (ONE_TAG, "nine bins", "product"),
+        (TRUTH, "nine bins", "product"),
+        (ONE_TAG, "full range", "separable"),
     ],
-    "The process tag": [Case(i3, "full range") for i3 in (ONE_TAG, TRUE_TAGS, TRUTH)],
-    "The window": [Case(ONE_TAG, "nine bins"), Case(ONE_TAG, "full range")],
+    "The process tag": [(i3, "full range", "product") for i3 in (ONE_TAG, TRUE_TAGS, TRUTH)],
+    "The window": [(ONE_TAG, "nine bins", "product"), (ONE_TAG, "full range", "product")],
 }
 
 
 def _fitted(config: Config, data: TrainingEvents, i3: Array, case: Case) -> dict[str, object]:
     """A case's row of the table."""
-    fit, is_applicable = direct_fit(config, data, i3, case.null, case.window), case.i3 == ONE_TAG
+    kind, window, null = case
+    fit, is_applicable = direct_fit(config, data, i3, null, window), kind == ONE_TAG
     return {
-        "case": f"{case.i3}, {case.window}, against {case.null}{'' if is_applicable else ' *'}",
+        "case": f"{kind}, {window}, against {null}{'' if is_applicable else ' *'}",
         "statistics_only": fit.significance(Model.statistics_only),
         "with_normalisations": fit.significance(Model.projected),
         "use": "applicable to data" if is_applicable else "* not applicable to data",
@@ -58,7 +49,7 @@ def _fitted(config: Config, data: TrainingEvents, i3: Array, case: Case) -> dict
 def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
     cases = list(dict.fromkeys(case for group in POINTS.values() for case in group))
     shared = subject.share(data)
-    jobs = [(subject.config, shared, values[case.i3], case) for case in cases]
+    jobs = [(subject.config, shared, values[case[0]], case) for case in cases]
     row_of = dict(zip(cases, subject.map(_fitted, jobs), strict=True))
     label = "Significance [σ]; * is not applicable to data"
     return Table(

@@ -1,7 +1,6 @@
 """Studies of the nuisance parameters."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +63,7 @@ def waterfall(subject: Subject) -> Rows:
 
 
 def leave_one_out(subject: Subject) -> Rows:
-    """What Z gains when each parameter is known, beside cabinetry's impact on alpha."""
+    """Return the gain in Z when each parameter is known, beside cabinetry's impact on alpha."""
     model = subject.fit.written.model
     impacts = BestFit(model, model.asimov()).ranking()
     return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
@@ -132,24 +131,20 @@ def alpha_scan(subject: Subject) -> Rows:
     return rows
 
 
-class Treatment(NamedTuple):
-    """How the signal's MC statistics enter the fit."""
-
-    modes: Bootstrap | None
-    """As the principal components of bootstrap replicas."""
-    per_bin: bool = False
-    """As Barlow and Beeston's factor on each bin."""
+Treatment = tuple[Bootstrap | None, bool]
+"""How the signal's MC statistics enter the fit: as these principal components of bootstrap
+replicas, and whether as Barlow and Beeston's factor on each bin."""
 
 
-def _signal_errors(subject: Subject, treatment: Treatment) -> FitModel:
+def _signal_errors(subject: Subject, modes: Bootstrap | None, per_bin: bool) -> FitModel:
     """The fit model with the signal's MC statistics so treated, and the backgrounds' left out."""
     config, model = subject.config, subject.fit_model
     samples = [
-        {"Name": name, "DisableStaterror": name not in config.signals or not treatment.per_bin}
+        {"Name": name, "DisableStaterror": name not in config.signals or not per_bin}
         for name in config.samples
     ]
     systematics = [entry for entry in model["Systematics"] if entry["Name"] != BOOTSTRAP]
-    if treatment.modes:
+    if modes:
         systematics.append({"Name": BOOTSTRAP, "Type": "NormPlusShape", "Samples": config.signals})
     return model | {"Samples": samples, "Systematics": systematics}
 
@@ -157,8 +152,8 @@ def _signal_errors(subject: Subject, treatment: Treatment) -> FitModel:
 def _treated(subject: Subject, treatments: Iterable[Treatment]) -> dict[str, list[float]]:
     """Two columns of a table: each treatment's number of parameters, and its Z."""
     fits = subject.refitted(
-        ({"bootstrap": treatment.modes or Bootstrap()}, _signal_errors(subject, treatment))
-        for treatment in treatments
+        ({"bootstrap": modes or Bootstrap()}, _signal_errors(subject, modes, per_bin))
+        for modes, per_bin in treatments
     )
     return {
         "parameters": [int((fit.model.mc_statistics & ~fit.model.fixed).sum()) for fit in fits],
@@ -169,7 +164,7 @@ def _treated(subject: Subject, treatments: Iterable[Treatment]) -> dict[str, lis
 def bootstrap_size(subject: Subject) -> Rows:
     """Z against the number of bootstrap replicas, with the signal's MC statistics only."""
     sizes = 100, 250, 500, 1000, 2000, 5000
-    treatments = [Treatment(Bootstrap(replicas=size)) for size in sizes]
+    treatments = [(Bootstrap(replicas=size), False) for size in sizes]
     return rows_of({"replicas": sizes, **_treated(subject, treatments)})
 
 
@@ -177,11 +172,11 @@ def template_errors(subject: Subject) -> Rows:
     """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
     signal's MC statistics only."""
     treatments = {
-        "per bin": Treatment(None, per_bin=True),
-        "modes for 99% of the variance": Treatment(Bootstrap()),
-        "leading mode": Treatment(Bootstrap(max_modes=1)),
-        "three modes": Treatment(Bootstrap(max_modes=3)),
-        "modes for 99.9%": Treatment(Bootstrap(variance=0.999)),
-        "both, counted twice": Treatment(Bootstrap(), per_bin=True),
+        "per bin": (None, True),
+        "modes for 99% of the variance": (Bootstrap(), False),
+        "leading mode": (Bootstrap(max_modes=1), False),
+        "three modes": (Bootstrap(max_modes=3), False),
+        "modes for 99.9%": (Bootstrap(variance=0.999), False),
+        "both, counted twice": (Bootstrap(), True),
     }
     return rows_of({"treatment": treatments.keys(), **_treated(subject, treatments.values())})

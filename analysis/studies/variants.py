@@ -34,7 +34,7 @@ def _bias_of_shipped(config: Config, data: TrainingEvents, variant: str) -> dict
 
 
 def relative_biases(recipe: Subject, *, has_shipped_events: bool) -> dict[str, float]:
-    """That of each variant, on events that its networks were not trained on."""
+    """Return each variant's relative bias of the mean I3, on events that it was not trained on."""
     if has_shipped_events and recipe.size == "default":
         judged = recipe.share(ablations.judged_events(recipe))
         jobs = [(recipe.config, judged, variant) for variant in PRESETS]
