@@ -22,7 +22,7 @@ PT_EDGES = [0, 10, 20, 40, 80, np.inf]
 
 
 def generated(generators: Path, events: int, *settings: str) -> np.ndarray:
-    """For each event, the W pair's pT and whether it is in each region of `ATLAS`."""
+    """Return, for each event, the W pair's pT and whether it is in each region of `ATLAS`."""
     script = Path(__file__).with_name("fiducial_events.py")
     variables = {"PYTHIA8DATA": str(generators / "share/Pythia8/xmldoc"), "PYTHONPATH": ""}
     command = [generators / "bin/python", script, str(events), *settings]

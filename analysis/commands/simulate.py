@@ -1,6 +1,7 @@
 """Schedule the shards of `hwwbell simulate` on Dask."""
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from distributed import as_completed
@@ -17,14 +18,9 @@ __all__ = ["simulate"]
 
 
 def _missing(datasets: Iterable[list[Shard]]) -> list[Shard]:
-    """The shards still to make. Datasets grow side by side, so an interrupted run is usable."""
-    missing = [
-        (shard.index / len(shards), shard)
-        for shards in datasets
-        for shard in shards
-        if not shard.is_done()
-    ]
-    return [shard for _, shard in sorted(missing, key=lambda entry: entry[0])]
+    """List the shards to make. Datasets grow side by side, so an interrupted run is usable."""
+    turns = [(shard.index / len(shards), shard) for shards in datasets for shard in shards]
+    return [shard for _, shard in sorted(turns, key=itemgetter(0)) if not shard.is_done()]
 
 
 def simulate(

@@ -13,20 +13,20 @@ import pydantic
 from hwwbell.physics.cuts import Window
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.samples import record
+from hwwbell.samples.simulation.partons.particles import ELECTRON, MUON
+from hwwbell.samples.simulation.thinning import TRACKER_ETA
 from hwwbell.settings import Settings
 
 __all__ = ["FakeLepton"]
 
 SOFTEST_JET = 15.0  # GeV
-TRACKER_ETA = 2.5
-ELECTRON, MUON = 11, 13
 
 
 class FakeLepton(Settings):
     """How a jet becomes the lepton that completes an electron and a muon of opposite charge."""
 
     probability: Annotated[float, pydantic.Field(gt=0, le=1)]
-    """For each jet above 15 GeV within |eta| < 2.5, to be taken for that flavour and charge."""
+    """The chance of each jet above 15 GeV within |eta| < 2.5 to fake that flavour and charge."""
     pt_share: Window = (0.5, 0.8)
     """The lepton's share of the jet's pT is uniform in this range."""
 
@@ -38,7 +38,7 @@ class FakeLepton(Settings):
         return share
 
     def apply(self, events: ak.Array) -> ak.Array:
-        """The events that have a lepton and a jet to mistake, each with one jet mistaken.
+        """Return the events that have a lepton and a jet to mistake, each with one jet mistaken.
 
         The jet is drawn at random, and the weight is multiplied by the chance that any of them
         fakes. The missing momentum stays: the rest of the jet is still in the calorimeter.

@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hwwbell.errors import HwwbellError
-from hwwbell.samples.simulation.partons.job import Job, Summary
+from hwwbell.samples.simulation.partons.job import QUESTION, HardCounts, HardJob, Trials
+from hwwbell.samples.simulation.thinning import Thinning, hard_factors
 
 __all__ = ["Generators", "find_generators"]
 
@@ -31,39 +32,53 @@ class Generators:
     prefix: Path
 
     def versions(self) -> list[str]:
-        """The package name and version of each generator."""
+        """Return the package name and version of each generator."""
         records = (self.prefix / "conda-meta").glob("*.json")
         names = (record.name.rsplit("-", 1)[0] for record in records)
         return sorted(name for name in names if name.startswith(("delphes-", "pythia8-")))
 
-    def _run(self, program: str, *arguments: str | Path, folder: Path) -> str:
-        """Run one of the environment's programs, and return what it printed."""
+    def _run(self, *command: str, folder: Path, rules: Sequence[Thinning] = ()) -> str:
+        """Run one of the environment's programs, and return what it printed.
+
+        If the program asks how to thin some hard processes, the `rules` give the answer.
+        """
         variables = {
             "PYTHIA8DATA": str(self.prefix / "share/Pythia8/xmldoc"),
             "PYTHONPATH": str(HERE),  # for `partons`, and none of hwwbell's own libraries
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        done = subprocess.run(
-            [self.prefix / "bin" / program, *arguments],
-            cwd=folder,
-            env=os.environ | variables,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-        if done.returncode:
-            if refused := REFUSED_SETTING.search(done.stdout):
+        printed, errors = "", folder / "errors.txt"
+        with (
+            errors.open("w") as error_file,
+            subprocess.Popen(
+                [self.prefix / "bin" / command[0], *command[1:]],
+                cwd=folder,
+                env=os.environ | variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=error_file,
+                errors="replace",
+            ) as process,
+        ):
+            for line in process.stdout or ():
+                if line.startswith(QUESTION):
+                    trials = Trials(**json.loads(line.removeprefix(QUESTION)))
+                    print(hard_factors(rules, trials).tolist(), file=process.stdin, flush=True)
+                else:
+                    printed += line
+        if process.returncode:
+            if refused := REFUSED_SETTING.search(printed):
                 raise HwwbellError(f"Pythia does not know the setting '{refused[1].strip()}'")
-            cause = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-            raise HwwbellError(f"the generator failed: {cause}")
-        return done.stdout
+            said = errors.read_text(errors="replace").strip() or f"exit status {process.returncode}"
+            raise HwwbellError(f"the generator failed: {said.splitlines()[-1]}")
+        return printed
 
-    def hard_process(self, job: Job, folder: Path) -> Summary:
-        """Write a job's Les Houches file."""
-        printed = self._run("python", "-m", "partons", json.dumps(asdict(job)), folder=folder)
+    def hard_process(self, job: HardJob, rules: Sequence[Thinning], folder: Path) -> HardCounts:
+        """Write a job's Les Houches file, with the hard processes that the `rules` keep."""
+        request = json.dumps(asdict(job))
+        printed = self._run("python", "-m", "partons", request, folder=folder, rules=rules)
         answer = next(line for line in printed.splitlines() if line.startswith("{"))
-        return Summary(**json.loads(answer))
+        return HardCounts(**json.loads(answer))
 
     def write_card(self, folder: Path, *, seed: int, lepton_pt: float) -> None:
         """Set up Delphes as its ATLAS card does, but with leptons from `lepton_pt` at the most."""
@@ -102,7 +117,7 @@ class Generators:
 
 
 def find_generators(prefix: Path | None = None) -> Generators:
-    """The environment at `prefix`, or else the one whose `DelphesPythia8` is on the path."""
+    """Find the conda environment at `prefix`, or else that of the `DelphesPythia8` on the path."""
     program = shutil.which("DelphesPythia8", path=prefix and prefix / "bin")
     if program is None:
         raise HwwbellError(

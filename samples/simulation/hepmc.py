@@ -4,31 +4,32 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import fsspec
 
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.samples.simulation.runs import Run, cut_into_runs
+from hwwbell.samples.simulation.runs import EventRun, cut_into_runs
 
-__all__ = ["HepMcPart", "split_hepmc"]
+__all__ = ["split_hepmc"]
 
 BEAM = b"4"  # a particle's status
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """A version of the text format."""
+    """A version of HepMC's text format."""
 
     version: int
     name: bytes
     energy_column: int
     status_column: int
-    """Both count the words of a particle's line, which starts with P."""
+    """The columns are counted from 0 in a particle's line, which starts with P."""
 
     def marker(self, end: bytes) -> bytes:
-        """The line at the START or the END of the events."""
+        """Return the line that marks the START or the END of the events."""
         return b"HepMC::%b-%b_EVENT_LISTING" % (self.name, end)
 
 
@@ -42,23 +43,6 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         yield fsspec.compression.compr[compression](file, mode="rb")
 
 
-@dataclass(frozen=True)
-class HepMcPart:
-    """A run of a file's events."""
-
-    path: Path
-    dialect: Dialect
-    header: bytes
-    run: Run
-    collision_energy: float | None
-    """In GeV; None if the file lists no beams."""
-
-    def write(self, target: Path) -> None:
-        """Write a complete HepMC file with only these events."""
-        with _opened(self.path) as stream:
-            self.run.copy(stream, target, self.header, self.dialect.marker(b"END") + b"\n")
-
-
 def _dialect(stream: BinaryIO) -> Dialect:
     head = stream.read(2**12)
     for dialect in DIALECTS:
@@ -68,7 +52,7 @@ def _dialect(stream: BinaryIO) -> Dialect:
 
 
 def _event_offsets(stream: BinaryIO, dialect: Dialect) -> Iterator[int]:
-    """Where each event starts, and last where the closing line does."""
+    """Yield the offset of each event, and then that of the closing line."""
     stream.seek(0)
     offset, closing, closed = 0, dialect.marker(b"END"), False
     for line in stream:
@@ -85,7 +69,7 @@ def _event_offsets(stream: BinaryIO, dialect: Dialect) -> Iterator[int]:
 
 
 def _collision_energy(stream: BinaryIO, dialect: Dialect) -> float | None:
-    """From the two beams of the event at which `stream` stands."""
+    """Return the collision energy in GeV, from the beams of the event at which `stream` stands."""
     unit, beams = 1.0, []
     stream.readline()
     for line in stream:
@@ -100,12 +84,13 @@ def _collision_energy(stream: BinaryIO, dialect: Dialect) -> float | None:
     return 2 * unit * math.sqrt(math.prod(beams)) if len(beams) == 2 else None
 
 
-def split_hepmc(path: Path, size: int) -> list[HepMcPart]:
-    """The file's events in runs of `size`."""
+def split_hepmc(path: Path, size: int) -> list[EventRun]:
+    """Cut a HepMC file's events into runs of `size`."""
     with _opened(path) as stream:
         dialect = _dialect(stream)
         runs = cut_into_runs(_event_offsets(stream, dialect), size)
         stream.seek(0)
-        header = stream.read(runs[0].start)
+        header = stream.read(runs[0][0])
         energy = _collision_energy(stream, dialect)
-    return [HepMcPart(path, dialect, header, run, energy) for run in runs]
+    opened, footer = partial(_opened, path), dialect.marker(b"END") + b"\n"
+    return [EventRun(*run, opened, header, footer, (), dialect.version, energy) for run in runs]

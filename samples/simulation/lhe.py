@@ -3,20 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.samples.formats.lhe import CLOSING_TAG, Lhe
 from hwwbell.samples.formats.opening import open_table
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.simulation.pythia_settings import parse
-from hwwbell.samples.simulation.runs import Run, cut_into_runs
+from hwwbell.samples.simulation.runs import EventRun, cut_into_runs
 
-__all__ = ["LhePart", "collision_energy", "split_lhe"]
+__all__ = ["collision_energy", "split_lhe"]
 
+FOOTER = CLOSING_TAG + b"\n"
 MERGING_SCHEMES = {1: "MLM", 2: "CKKW", 3: "FxFx", 4: "UNLOPS"}
-"""By the value of `ickkw` in MadGraph's run card."""
+"""The names of the merging schemes, by the value of `ickkw` in MadGraph's run card."""
 MERGED_EVENT = re.compile(r"""npN?LO\s*=\s*['"]\s*\d|pt_clust_\d""")
 """What MadGraph writes into each event that is to be merged, should the header be missing."""
 WEIGHTING = re.compile(r"(<init(?:\s[^>]*)?>\s*(?:\S+\s+){8})[-+]?(\d)")
@@ -54,20 +56,10 @@ def _opened(path: Path) -> Iterator[Lhe]:
         yield table
 
 
-@dataclass(frozen=True)
-class LhePart:
-    """A run of a file's events."""
-
-    path: Path
-    header: bytes
-    run: Run
-    shower: tuple[str, ...]
-    """The Pythia settings that the file needs, followed by the recipe's."""
-
-    def write(self, target: Path) -> None:
-        """Write a complete Les Houches file with only these events."""
-        with _opened(self.path) as table:
-            self.run.copy(table.stream, target, self.header, CLOSING_TAG + b"\n")
+@contextmanager
+def _stream(path: Path) -> Iterator[BinaryIO]:
+    with _opened(path) as table:
+        yield table.stream
 
 
 def _refuse_merging(card: dict[str, str], first_event: str) -> None:
@@ -88,7 +80,7 @@ def _refuse_merging(card: dict[str, str], first_event: str) -> None:
 
 
 def _shower_settings(header: str, card: dict[str, str], chosen: Sequence[str]) -> tuple[str, ...]:
-    """The settings that a file matched at next-to-leading order needs, then those `chosen`."""
+    """Return the settings that a file at next-to-leading order needs, then those `chosen`."""
     needed: tuple[str, ...] = ()
     suggested: tuple[str, ...] = ()
     if made_for := card.get("parton_shower"):
@@ -108,7 +100,7 @@ def _shower_settings(header: str, card: dict[str, str], chosen: Sequence[str]) -
 
 
 def _keeping_every_event(header: str) -> str:
-    """The header with a weighting under which Pythia keeps every event, negative ones too.
+    """Return the header with a weighting under which Pythia keeps every event, negative ones too.
 
     Under 1 and 2 it would discard events to make the weights equal. 4 passes the weights on, 3
     says that they are equal, and a minus sign allows negative ones.
@@ -116,20 +108,20 @@ def _keeping_every_event(header: str) -> str:
     return WEIGHTING.sub(lambda found: found[1] + ("-3" if found[2] == "3" else "-4"), header)
 
 
-def split_lhe(path: Path, size: int, shower: Sequence[str] = ()) -> list[LhePart]:
-    """The file's events in runs of `size`, to be showered with the settings `shower`."""
+def split_lhe(path: Path, size: int, shower: Sequence[str] = ()) -> list[EventRun]:
+    """Cut a Les Houches file into runs of `size`, to be showered with the settings `shower`."""
     with _opened(path) as table:
         runs = cut_into_runs((offset for offset, _ in table.scan()), size)
         header, card = table.preamble.decode("latin-1"), table.run_card()
-        table.stream.seek(runs[0].start)
+        table.stream.seek(runs[0][0])
         first_event = table.stream.read(2**14).decode("latin-1").partition("</event>")[0]
         _refuse_merging(card, first_event)
         settings = _shower_settings(header, card, shower)
     new_header = _keeping_every_event(header).encode("latin-1")
-    return [LhePart(path, new_header, run, settings) for run in runs]
+    return [EventRun(*run, partial(_stream, path), new_header, FOOTER, settings) for run in runs]
 
 
 def collision_energy(path: Path) -> float:
-    """That of a Les Houches file, in GeV."""
+    """Return the collision energy of a Les Houches file, in GeV."""
     with _opened(path) as table:
         return table.collision_energy()

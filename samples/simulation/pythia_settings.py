@@ -27,7 +27,7 @@ DECAYS_BY_PARITY = {"0": "isotropic", "1": "sm"}
 
 
 def parse(settings: Iterable[str]) -> dict[str, str]:
-    """Each setting's value by its name, in one of the spellings that are the same to Pythia."""
+    """Return each setting's value by its name, with all spellings that Pythia takes made alike."""
     lines = (line.lower().replace("::", ":") for text in settings for line in text.splitlines())
     values = {}
     for name, value, *_ in ([*line.replace("=", " ").split(), "", ""] for line in lines):

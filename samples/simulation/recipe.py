@@ -5,51 +5,26 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from hwwbell.physics.cuts import Cuts, Preselection, Window
+from hwwbell.physics.cuts import Preselection, Window
 from hwwbell.samples.simulation.fakes import FakeLepton
 from hwwbell.samples.simulation.pythia_settings import check_decays, check_hard, check_shower
+from hwwbell.samples.simulation.thinning import Thinning
 from hwwbell.settings import Name, Positive, Settings, read_yaml, validate
 
 __all__ = ["BUNDLE", "Recipe", "read_recipes"]
 
 BUNDLE = Path(__file__).parents[1] / "events" / "recipes.yaml"
 
-HardQuantity = Literal[
-    "leading_pt",
-    "subleading_pt",
-    "third_pt",
-    "max_abs_eta",
-    "mll",
-    "ptll",
-    "pt_total",
-    "mt",
-    "leading_b_pt",
-    "subleading_b_pt",
-]
 HARD_PROCESS_KEYS = ("pythia", "hard_thinning", "lepton_parent", "final_state", "conversion")
 
 
-class HardThinning(Settings):
-    """Keep one in so many of the hard processes inside some windows, with that many as weight."""
-
-    when: dict[HardQuantity, Window]
-    one_in: pydantic.PositiveInt
-
-
-class SkimThinning(Settings):
-    """The same after the detector simulation, to save space."""
-
-    when: Cuts
-    one_in: pydantic.PositiveInt
-
-
 class Recipe(Settings):
-    """One dataset."""
+    """The settings from which `hwwbell simulate` makes one dataset."""
 
     seed: Annotated[int, pydantic.Field(ge=1, lt=2**15)]
-    """Seeds every shard and is part of the event ids, so each dataset needs its own."""
+    """The seed of every shard. It is part of the event ids, so each dataset needs its own."""
     cross_section: Positive
-    """In pb, with branching ratios, before any thinning, slice or skim."""
+    """The cross section in pb, with branching ratios, before any thinning, slice or skim."""
     pythia: tuple[str, ...] = ()
     """Pythia settings of the hard process."""
     shower: tuple[str, ...] = ()
@@ -74,17 +49,21 @@ class Recipe(Settings):
     shards: Annotated[int, pydantic.Field(ge=1, le=2**20)] | None = None
     """How many shards to make. Raise it to add events. Without it, a file is used whole."""
     shard_size: Annotated[int, pydantic.Field(ge=2, lt=2**24)] = 10_000
-    """Hard processes per shard, before thinning."""
-    hard_thinning: tuple[HardThinning, ...] = ()
-    """Rules applied before the shower. Where several match, their factors multiply."""
+    """The number of hard processes per shard, before thinning."""
+    hard_thinning: tuple[Thinning, ...] = ()
+    """Rules that thin the hard processes before the shower, which saves time."""
     true_pt: Window | None = None
     """Keep only this slice of the boson's pT, in GeV."""
     keep: Literal["preselection", "truth", "all"] = "preselection"
-    """Events that could pass the preselection, the truth of all events, or all of everything."""
+    """What is stored: the events that could pass the preselection, only the truth of all events,
+    or all events whole."""
     subleading_pt: Annotated[float, pydantic.Field(ge=5, le=15)] = 15.0
     """The lowest lepton threshold that analyses may use, in GeV. Leptons start 10% below it."""
-    skim_thinning: tuple[SkimThinning, ...] = ()
-    """Rules applied after the detector simulation."""
+    skim_thinning: tuple[Thinning, ...] = ()
+    """Rules that thin the events after the detector simulation, which saves space."""
+    truth_shards: pydantic.NonNegativeInt | None = None
+    """Only the first so many shards store the true leptons and neutrinos, which take 40% of the
+    space. By default all do. A background needs them only for training and closure plots."""
 
     @property
     def event_file(self) -> Path | None:
@@ -93,7 +72,7 @@ class Recipe(Settings):
 
     @property
     def loosest_preselection(self) -> Preselection:
-        """The one that the stored events are complete for, with room for variations."""
+        """The loosest preselection that the stored events allow, with room for variations."""
         return Preselection(subleading_pt=self.subleading_pt)
 
     def _refuse(self, keys: tuple[str, ...], case: str) -> None:
@@ -114,7 +93,9 @@ class Recipe(Settings):
         if self.conversion == "charged_higgs_to_w" and self.final_state == "free":
             raise ValueError("'charged_higgs_to_w' needs leptonic decays, not 'final_state: free'")
         if self.keep == "truth":
-            self._refuse(("fake_lepton", "subleading_pt"), "with 'keep: truth'")
+            self._refuse(("fake_lepton", "subleading_pt", "truth_shards"), "with 'keep: truth'")
+        if self.decays:
+            self._refuse(("truth_shards",), "to a signal, which is reweighted by its truth")
 
         check_hard(self.pythia, None if self.final_state == "free" else self.lepton_parent)
         check_shower(self.shower, already_decayed=bool(self.pythia))
@@ -124,7 +105,7 @@ class Recipe(Settings):
 
 
 class Recipes(Settings):
-    """A recipe file."""
+    """The content of a recipe file: the recipes by the names of their datasets."""
 
     datasets: dict[Name, Recipe]
 
@@ -136,13 +117,11 @@ class Recipes(Settings):
 
 
 def read_recipes(path: Path) -> dict[str, Recipe]:
-    """The recipes in a YAML file, with the paths of event files taken relative to it."""
-
-    def located(recipe: Recipe) -> Recipe:
-        if recipe.event_file is None:
-            return recipe
-        key = "lhe" if recipe.lhe else "hepmc"
-        return recipe.model_copy(update={key: (path.parent / recipe.event_file).resolve()})
+    """Read the recipes in a YAML file, with the paths of event files taken relative to it."""
 
     recipes = validate(Recipes, read_yaml(path), path).datasets
-    return {name: located(recipe) for name, recipe in recipes.items()}
+    for name, recipe in recipes.items():
+        if recipe.event_file:
+            located = (path.parent / recipe.event_file).resolve()
+            recipes[name] = recipe.model_copy(update={"lhe" if recipe.lhe else "hepmc": located})
+    return recipes

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import tempfile
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.samples import record
 from hwwbell.samples.simulation.generators import Generators
-from hwwbell.samples.simulation.hepmc import HepMcPart, split_hepmc
-from hwwbell.samples.simulation.lhe import LhePart, collision_energy, split_lhe
-from hwwbell.samples.simulation.partons.job import Job
+from hwwbell.samples.simulation.hepmc import split_hepmc
+from hwwbell.samples.simulation.lhe import collision_energy, split_lhe
+from hwwbell.samples.simulation.partons.job import HardJob
 from hwwbell.samples.simulation.recipe import Recipe
+from hwwbell.samples.simulation.runs import EventRun
 from hwwbell.samples.simulation.skim import skim, thresholds
 from hwwbell.samples.sources import open_source
 
@@ -32,25 +34,14 @@ Provenance = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Detected:
-    """A shard's events as Delphes wrote them."""
-
-    path: Path
-    events_given: int
-    collision_energy: float | None
-    thinning_correction: float = 1.0
-    """The exact sum of weights before thinning, over its estimate from the events kept."""
-
-
-@dataclass(frozen=True)
 class Shard:
     """One file of a dataset, fixed by its recipe and its index."""
 
     path: Path
     recipe: Recipe
     index: int
-    part: LhePart | HepMcPart | None
-    """Its share of the user's file of events, if there is one."""
+    part: EventRun | None
+    """This shard's share of the user's file of events, if there is one."""
     provenance: Provenance
 
     @property
@@ -59,7 +50,7 @@ class Shard:
         return self.recipe.seed * IDS_PER_DATASET + self.index * IDS_PER_SHARD
 
     def is_done(self) -> bool:
-        """Whether the file exists. Any other file in its place is an error, and is left alone."""
+        """Return whether the shard's file exists. Any other file in its place is an error."""
         if not self.path.exists():
             return False
         try:
@@ -76,78 +67,71 @@ class Shard:
             raise HwwbellError(f"{self.path}: holds the events of another shard; move it away")
         return True
 
-    def _detect(self, generators: Generators, folder: Path) -> Detected:
-        """Run the generators in a scratch folder."""
+    def _simulate(
+        self, generators: Generators, folder: Path
+    ) -> tuple[ak.Array, float, float | None]:
+        """Run the generators in a scratch folder.
+
+        Returns:
+            All of the shard's events, the sum of weights that they stand for, and the collision
+            energy in GeV. The sum is that before thinning, which the weights only estimate.
+        """
         recipe, part = self.recipe, self.part
         state = np.random.SeedSequence([recipe.seed, self.index]).generate_state(5)
         *hard_seeds, detector_seed, shower_seed = (state % LARGEST_PYTHIA_SEED + 1).tolist()
-        generators.write_card(folder, seed=detector_seed, lepton_pt=thresholds(recipe).lepton_pt)
+        generators.write_card(folder, seed=detector_seed, lepton_pt=thresholds(recipe)["lepton_pt"])
 
-        if isinstance(part, HepMcPart):
-            part.write(folder / "events.hepmc")
-            output = generators.detect(folder / "events.hepmc", part.dialect.version)
-            return Detected(output, part.run.events, part.collision_energy)
-        lhe = folder / "hard.lhe"
+        path, correction = folder / ("events.hepmc" if recipe.hepmc else "hard.lhe"), 1.0
         if part:
-            part.write(lhe)
-            events, settings, correction = part.run.events, part.shower, 1.0
+            part.write(path)
+            given, settings = part.events, part.shower
         else:
-            hard = generators.hard_process(hard_job(recipe, hard_seeds, lhe), folder)
-            events, settings = hard.events, recipe.shower
-            correction = hard.represented / hard.weight
-        output = generators.shower(lhe, settings, events=events, seed=shower_seed)
-        return Detected(output, events, collision_energy(lhe), correction)
+            job = hard_job(recipe, hard_seeds, path)
+            hard = generators.hard_process(job, recipe.hard_thinning, folder)
+            given, settings, correction = hard.events, recipe.shower, hard.represented / hard.weight
+        if part and part.hepmc_version:
+            output, energy = generators.detect(path, part.hepmc_version), part.collision_energy
+        else:
+            output = generators.shower(path, settings, events=given, seed=shower_seed)
+            energy = collision_energy(path)
 
-    def _simulate(self, generators: Generators) -> tuple[ak.Array, Detected]:
-        """All of the shard's events, before any skim."""
-        with tempfile.TemporaryDirectory() as scratch:
-            detected = self._detect(generators, Path(scratch))
-            source = open_source(str(detected.path))
-            if source.events < (1 - MAX_LOST) * detected.events_given:
-                raise HwwbellError(
-                    f"only {source.events} of {detected.events_given} events could be simulated"
-                )
-            events = source.read(0, source.events)
+        source = open_source(str(output))
+        if source.events < (1 - MAX_LOST) * given:
+            raise HwwbellError(f"only {source.events} of {given} events could be simulated")
+        events = source.read(0, source.events)
         events["event_id"] = self.first_id + np.arange(len(events))
-        return events, detected
+        return events, float(ak.sum(events["weight"])) * correction, energy
 
     def produce(self, generators: Generators) -> int:
         """Write the file and return the number of events in it."""
         recipe = self.recipe
         try:
-            events, detected = self._simulate(generators)
+            with tempfile.TemporaryDirectory() as scratch:
+                events, sum_of_weights, energy = self._simulate(generators, Path(scratch))
             with_fakes = recipe.fake_lepton.apply(events) if recipe.fake_lepton else events
-            stored, cutflow = skim(with_fakes, recipe)
+            stored, cutflow = skim(with_fakes, recipe, self.index)
         except HwwbellError as error:
             raise HwwbellError(f"{recipe.event_file or self.path}: {error}") from error
         metadata = {
             "recipe": self.provenance,
             "generators": generators.versions(),
             "cross_section": recipe.cross_section,
-            "sum_of_weights": float(ak.sum(events["weight"])) * detected.thinning_correction,
+            "sum_of_weights": sum_of_weights,
             "decays": recipe.decays,
-            "collision_energy": detected.collision_energy,
+            "collision_energy": energy,
             "showered": len(events),
             "cutflow": cutflow,
             "skim": recipe.keep,
-            "thresholds": asdict(thresholds(recipe)),
+            "thresholds": thresholds(recipe),
         }
         record.write_table(self.path, stored, metadata, compact=True)
         return len(stored)
 
 
-def hard_job(recipe: Recipe, seeds: list[int], output: Path) -> Job:
-    """The request for the hard processes of one shard."""
-    return Job(
-        pythia=list(recipe.pythia),
-        lepton_parent=recipe.lepton_parent,
-        final_state=recipe.final_state,
-        conversion=recipe.conversion,
-        trials=recipe.shard_size,
-        thinning=[(rule.model_dump()["when"], rule.one_in) for rule in recipe.hard_thinning],
-        seeds=seeds,
-        output=str(output),
-    )
+def hard_job(recipe: Recipe, seeds: list[int], output: Path) -> HardJob:
+    """Return the request for the hard processes of one shard."""
+    process = recipe.model_dump(include={"pythia", "lepton_parent", "final_state", "conversion"})
+    return HardJob(**process, trials=recipe.shard_size, seeds=seeds, output=str(output))
 
 
 def _provenance(recipe: Recipe) -> Provenance:
@@ -160,7 +144,7 @@ def _provenance(recipe: Recipe) -> Provenance:
     return provenance
 
 
-def _parts(recipe: Recipe) -> list[LhePart] | list[HepMcPart] | list[None]:
+def _parts(recipe: Recipe) -> Sequence[EventRun | None]:
     if recipe.lhe:
         return split_lhe(recipe.lhe, recipe.shard_size, recipe.shower)
     if recipe.hepmc:
@@ -169,7 +153,7 @@ def _parts(recipe: Recipe) -> list[LhePart] | list[HepMcPart] | list[None]:
 
 
 def plan_shards(recipe: Recipe, folder: Path) -> list[Shard]:
-    """All shards of a dataset, done or not."""
+    """List all shards of a dataset, whether they are made yet or not."""
     parts, provenance = _parts(recipe), _provenance(recipe)
     if recipe.shards and recipe.shards > len(parts):
         raise HwwbellError(

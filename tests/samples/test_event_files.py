@@ -68,7 +68,7 @@ FORMATS = pytest.mark.parametrize(
 @pytest.mark.parametrize("ending", ["", ".gz"])
 def test_a_file_is_split_without_loss(tmp_path, name, split, text, ending):
     parts = split(saved(tmp_path / (name + ending), text() + "\n"), 2)
-    assert [part.run.events for part in parts] == [2, 2, 1]
+    assert [part.events for part in parts] == [2, 2, 1]
     parts[1].write(tmp_path / "part")
     assert (tmp_path / "part").read_text() == text(weights=WEIGHTS[2:4])
 

@@ -14,6 +14,10 @@ from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.partons import decays, single_top
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import hard_job
+from hwwbell.samples.simulation.thinning import Thinning
+
+SIGMAS = 4.5
+"""A check fails by chance once in 150,000."""
 
 
 def two_body(parent, masses, rng):
@@ -50,7 +54,7 @@ def test_a_light_w_is_made_like_the_scalar():
         leptons = two_body(top, (0, 80), rng)[0], *two_body(boson, (0, 0), rng)
         ratios.append(single_top.matrix_element_ratio(*map(array, (bottom, gluon, top, *leptons))))
     ratios = np.array(ratios) * single_top.TYPICAL_RATIO / (2 / 3 * (172.5 / boson_mass) ** 2)
-    assert ratios.mean() == pytest.approx(1, abs=4 * ratios.std() / 20)
+    assert ratios.mean() == pytest.approx(1, abs=SIGMAS * ratios.std() / 20)
 
 
 def test_virtual_photons_give_electrons_and_muons_as_their_logarithms_say():
@@ -60,7 +64,7 @@ def test_virtual_photons_give_electrons_and_muons_as_their_logarithms_say():
     assert 2 / 137.036 / (3 * np.pi) * (electron + muon) == pytest.approx(0.0198, abs=1e-4)
     binomial_error = 0.0046
     assert np.mean(flavours == 13) == pytest.approx(
-        muon / (electron + muon), abs=4 * binomial_error
+        muon / (electron + muon), abs=SIGMAS * binomial_error
     )
 
 
@@ -78,7 +82,7 @@ def test_radiated_photons_follow_their_matrix_element():
     )
     drawn = np.array([decays.draw_radiation(dice) for _ in range(10_000)])
     means = np.array([integral(lambda a, b: a), integral(lambda a, b: b)]) / total
-    assert (np.abs(drawn.mean(axis=0) - means) < 4 * drawn.std(axis=0) / 100).all()
+    assert (np.abs(drawn.mean(axis=0) - means) < SIGMAS * drawn.std(axis=0) / 100).all()
 
 
 def test_a_jet_becomes_the_lepton_that_completes_the_pair():
@@ -95,9 +99,10 @@ def test_a_jet_becomes_the_lepton_that_completes_the_pair():
     assert faked.weight.tolist() == [2e-3] * size  # the forward jet cannot fake
     assert ak.sort(faked.lepton_pdg[:2]).tolist() == [[-13, 11], [-13, 11]]
     from_hard_jet = record.flat(faked.lepton_eta[:, 0]) == 1
-    assert from_hard_jet.mean() == pytest.approx(0.5, abs=4 * 0.5 / size**0.5)
+    assert from_hard_jet.mean() == pytest.approx(0.5, abs=SIGMAS * 0.5 / size**0.5)
     assert faked.jet_pt[from_hard_jet].tolist() == [[40, 20]] * from_hard_jet.sum()
     fake_pt = faked.lepton_pt[from_hard_jet, 0]
+    # None of 1,000 fakes lies in a given thirtieth of the range once in 5e14.
     assert 50 <= ak.min(fake_pt) < 51 and 79 < ak.max(fake_pt) <= 80
     assert (faked.lepton_pt.type, faked.lepton_pdg.type) == (
         events.lepton_pt.type,
@@ -106,13 +111,16 @@ def test_a_jet_becomes_the_lepton_that_completes_the_pair():
 
 
 def hard_events(generators, folder, name, **changes):
-    """The job's summary, and each event's weight and rows of particles."""
+    """The job's counts, and each event's weight and rows of particles."""
     recipe = read_recipes(BUNDLE)[name].model_copy(update={"hard_thinning": (), **changes})
     job = hard_job(recipe, [1, 2, 3], folder / "hard.lhe")
-    summary = find_generators(generators).hard_process(job, folder)
+    counts = find_generators(generators).hard_process(job, recipe.hard_thinning, folder)
     blocks = (folder / "hard.lhe").read_text().split("<event>\n")[1:]
     lines = [block.partition("</event>")[0].splitlines() for block in blocks]
-    return summary, [(float(first.split()[2]), np.loadtxt(rest)) for first, *rest in lines]
+    return counts, [
+        (float(first.split()[2]), np.array([row.split() for row in rest], float))
+        for first, *rest in lines
+    ]
 
 
 PDG, STATUS, MOTHER, MOMENTUM = 0, 1, 2, slice(6, 10)
@@ -149,9 +157,10 @@ def test_a_left_handed_tau_gives_its_lepton_two_fifths_of_its_energy(generators,
             boson = particles[int(particles[place, MOTHER]) - 1]
             lepton = particles[daughter(particles, place, (11, 13))]
             shares.append(dot(lepton, boson) / dot(particles[place], boson))
-    assert np.mean(shares) == pytest.approx(0.40, abs=4 * np.std(shares) / len(shares) ** 0.5)
+    assert np.mean(shares) == pytest.approx(0.40, abs=SIGMAS * np.std(shares) / len(shares) ** 0.5)
     two_taus = 0.176 / (2 + 0.176)
-    assert len(shares) / len(events) - 1 == pytest.approx(two_taus, abs=4 * 0.005)  # binomial
+    binomial_error = (two_taus * (1 - two_taus) / len(events)) ** 0.5
+    assert len(shares) / len(events) - 1 == pytest.approx(two_taus, abs=SIGMAS * binomial_error)
 
 
 @pytest.mark.slow
@@ -169,18 +178,33 @@ def test_the_top_in_wt_keeps_its_w_polarisation(generators, tmp_path):
         estimates.append(2 - 5 * (2 * dot(lepton, quark) / dot(particles[boson], quark) - 1) ** 2)
     weight = np.array([weight for weight, _ in events])
     error = np.std(estimates) * np.linalg.norm(weight) / weight.sum()
-    assert np.average(estimates, weights=weight) == pytest.approx(0.697, abs=4 * error)
+    assert np.average(estimates, weights=weight) == pytest.approx(0.697, abs=SIGMAS * error)
+
+
+def w_spectrum(events):
+    """The sum of weights and its variance in bins of a W boson's pT."""
+    weight, pt = np.transpose([(x, np.hypot(*particles[2, 6:8])) for x, particles in events])
+    return [np.histogram(pt, [0, 35, 55, 90, np.inf], weights=weight**n)[0] for n in (1, 2)]
 
 
 @pytest.mark.slow
-def test_pythias_own_bias_is_carried_in_the_weights(generators, tmp_path):
+def test_biased_and_thinned_hard_processes_match_an_unbiased_sample(generators, tmp_path):
     process = ("WeakDoubleBoson:ffbar2WW = on", "PhaseSpace:pTHatMin = 20")
     bias = ("PhaseSpace:bias2Selection = on", "PhaseSpace:bias2SelectionPow = 1")
-    means = []
-    for settings in (process, process + bias):
-        summary, events = hard_events(generators, tmp_path, "ww", shard_size=3000, pythia=settings)
-        weight, pt = np.transpose([(x, np.hypot(*particles[2, 6:8])) for x, particles in events])
-        assert summary.represented == pytest.approx(weight.sum())
-        means.append(np.average(pt, weights=weight))
-    # Each mean is good to 1 GeV. Without its weights, the biased one would be 40 GeV higher.
-    assert means[1] == pytest.approx(means[0], abs=6)
+    rules = (
+        Thinning(one_in="min(1 + (mll / 80)**2, 6)"),
+        Thinning(when={"mt": (0, 130)}, one_in=2),
+    )
+    _, events = hard_events(generators, tmp_path, "ww", shard_size=4000, pythia=process)
+    plain, plain_variance = w_spectrum(events) / np.array([[4000], [4000**2]])
+
+    for changes in (
+        {"shard_size": 4000, "pythia": process + bias},
+        {"shard_size": 14_000, "pythia": process, "hard_thinning": rules},
+    ):
+        counts, events = hard_events(generators, tmp_path, "ww", **changes)
+        sums, variance = w_spectrum(events)
+        assert counts.weight == pytest.approx(sums.sum())
+        error = np.sqrt(plain_variance + variance / counts.represented**2)
+        assert np.all(abs(sums / counts.represented - plain) < SIGMAS * error)
+    assert counts.represented == 14_000 > 2 * counts.events

@@ -1,21 +1,22 @@
 """Try hard processes, keep some of them, and write those with their weights.
 
 A hard process costs a hundredth of a shower and detector simulation, so events that a fit has
-little use for are thinned here, each survivor carrying the weight of those dropped.
+little use for are thinned here, each survivor carrying the weight of those dropped. hwwbell
+evaluates the recipe's rules: this program prints each batch of trials, and reads their factors.
 """
 
+import itertools
 import json
-import math
 import random
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from .decays import convert_photon, decay_taus, radiate_electron
-from .job import Job, Summary
-from .particles import CHARGED_HIGGS, ELECTRON, MUON, TAU, les_houches_event, thinning_quantities
+from .job import QUESTION, HardCounts, HardJob, Trials
+from .particles import CHARGED_HIGGS, ELECTRON, MUON, TAU, les_houches_event, outgoing
 from .single_top import replace_charged_higgs
 
 COLLISION_ENERGY = 13_000.0  # GeV, unless the recipe sets Beams:eCM
@@ -23,10 +24,23 @@ CHARGE_ASSIGNMENTS = [(ELECTRON, MUON), (MUON, ELECTRON)]
 """The flavours of the positive and the negative lepton, in each half of the trials."""
 TYPICAL_CORRECTION = 5.0
 """A matrix-element correction below this is a chance to be kept, and above it a weight."""
+BATCH = 2000
 
 
-def forced_decays(job: Job, positive: int, negative: int) -> list[str]:
-    """The Pythia settings that give the final state with these flavours."""
+@dataclass(frozen=True)
+class Trial:
+    """One hard process, with all its decays made."""
+
+    record: Any
+    weight: float
+    """Pythia's weight, which is 1 unless the recipe biases its phase space."""
+    scales: tuple[float, float, float]
+    luck: float
+    """A uniform random number. The trial survives a thinning of one in N if it is below 1 / N."""
+
+
+def forced_decays(job: HardJob, positive: int, negative: int) -> list[str]:
+    """Return the Pythia settings that give the final state with these flavours."""
     if job.final_state == "free":
         return []
     parents = [job.lepton_parent]
@@ -38,8 +52,8 @@ def forced_decays(job: Job, positive: int, negative: int) -> list[str]:
     return [f"{parent}:{choice}" for parent in parents for choice in choices]
 
 
-def start_pythia(job: Job, positive: int, negative: int, seed: int) -> Any:
-    """Pythia set up for one charge assignment, with showers and hadronisation off."""
+def start_pythia(job: HardJob, positive: int, negative: int, seed: int) -> Any:
+    """Set up Pythia for one charge assignment, with showers and hadronisation off."""
     import pythia8
 
     # Pythia decays taus after the parton level, so for them it must run, with nothing in it.
@@ -64,9 +78,9 @@ def start_pythia(job: Job, positive: int, negative: int, seed: int) -> Any:
 
 
 def trials(
-    job: Job, pythia: Any, positive: int, negative: int, dice: random.Random
-) -> Iterator[Any]:
-    """The record of each hard process of one charge assignment, with all its decays made."""
+    job: HardJob, pythia: Any, positive: int, negative: int, dice: random.Random
+) -> Iterator[Trial]:
+    """Yield each hard process of one charge assignment."""
     record = pythia.event if job.lepton_parent == TAU else pythia.process
     for _ in range(job.trials // 2):
         if not pythia.next():
@@ -77,55 +91,56 @@ def trials(
             convert_photon(record, dice)
         elif job.conversion == "radiated_electron":
             radiate_electron(record, dice)
-        yield record
+        info = pythia.infoPython()
+        scales = pythia.process.scale(), info.alphaEM(), info.alphaS()
+        yield Trial(type(record)(record), info.weight(), scales, dice.random())
 
 
-def thinning_factor(job: Job, record: Any) -> int:
-    """One in how many events like this one is kept: the product over the rules that match."""
-    if not job.thinning:
-        return 1
-    values = thinning_quantities(record)
-    return math.prod(
-        one_in
-        for windows, one_in in job.thinning
-        if all(low < values[name] < high for name, (low, high) in windows.items())
-    )
+def with_factors(tried: Iterator[Trial]) -> Iterator[tuple[Trial, float]]:
+    """Yield each trial with its thinning factor, which hwwbell is asked for."""
+    while batch := list(itertools.islice(tried, BATCH)):
+        particles = [
+            (number, particle.pT(), particle.eta(), particle.phi(), particle.id())
+            for number, trial in enumerate(batch)
+            for particle in outgoing(trial.record)
+            if particle.isFinal()
+        ]
+        question = json.dumps(vars(Trials([trial.weight for trial in batch], particles)))
+        yield from zip(batch, json.loads(input(f"\n{QUESTION}{question}\n")), strict=True)
 
 
-def generate(job: Job) -> Summary:
+def generate(job: HardJob) -> HardCounts:
     """Write the Les Houches file of a job."""
-    dice, summary = random.Random(job.seeds[0]), Summary()
+    dice, counts = random.Random(job.seeds[0]), HardCounts()
     blocks: list[str] = []
     tried = thinned = corrected = 0.0  # sums of weights: at first, after thinning, and corrected
     for flavours, seed in zip(CHARGE_ASSIGNMENTS, job.seeds[1:], strict=True):
         pythia = start_pythia(job, *flavours, seed)
-        for record in trials(job, pythia, *flavours, dice):
-            info = pythia.infoPython()
-            tried += info.weight()  # 1, unless the recipe biases Pythia's phase space
-            one_in = thinning_factor(job, record)
-            if dice.random() * one_in >= 1:
+        for trial, one_in in with_factors(trials(job, pythia, *flavours, dice)):
+            tried += trial.weight
+            if trial.luck * one_in >= 1:
                 continue
-            weight = one_in * info.weight()
+            weight = one_in * trial.weight
             thinned += weight
             chance = 1.0
             if job.conversion == "charged_higgs_to_w":
-                correction = replace_charged_higgs(record, pythia) / TYPICAL_CORRECTION
+                correction = replace_charged_higgs(trial.record, pythia) / TYPICAL_CORRECTION
                 weight, chance = weight * correction, min(correction, 1.0)
             corrected += weight
             if chance == 1 or dice.random() < chance:
-                summary.weight += weight / chance
-                scale = pythia.process.scale()
-                blocks.append(les_houches_event(record, info, weight / chance, scale))
+                counts.weight += weight / chance
+                blocks.append(les_houches_event(trial.record, weight / chance, trial.scales))
     if not blocks:
         sys.exit("no hard process was kept; raise 'shard_size', or thin less")
-    summary.events, summary.represented = len(blocks), tried * (corrected / thinned)
+    counts.events, counts.represented = len(blocks), tried * (corrected / thinned)
 
     dice.shuffle(blocks)  # so that any part of a shard has both charge assignments
+    info = pythia.infoPython()
     beams = f"{info.idA()} {info.idB()} {info.eA():.1f} {info.eB():.1f}"
     header = f'<LesHouchesEvents version="1.0">\n<init>\n{beams} 0 0 0 0 -4 1\n1 0 1 1\n</init>\n'
     Path(job.output).write_text(header + "".join(blocks) + "</LesHouchesEvents>\n")
-    return summary
+    return counts
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(generate(Job(**json.loads(sys.argv[1]))))))
+    print(json.dumps(asdict(generate(HardJob(**json.loads(sys.argv[1]))))))

@@ -76,7 +76,7 @@ def decay_taus(record: Any, positive: int, negative: int, dice: random.Random) -
 
 
 def draw_pair(dice: random.Random) -> tuple[int, float, float]:
-    """The flavour, mass and decay cos(theta) of a lepton pair from a nearly real photon.
+    """Draw the flavour, mass and decay cos(theta) of a lepton pair from a nearly real photon.
 
     The chance is (alpha / 4 pi) beta (2 - beta^2 sin^2 theta) dm / m dcos(theta), where beta is
     the leptons' speed in the pair's frame. Up to 10 GeV it adds up to 0.0198.
@@ -110,7 +110,7 @@ def convert_photon(record: Any, dice: random.Random) -> None:
 
 
 def draw_radiation(dice: random.Random) -> tuple[float, float]:
-    """The squared masses a of muon and photon, and b of neutrino and photon, over the W boson's.
+    """Draw the squared masses a of muon and photon, and b of neutrino and photon, over the W's.
 
     Relative to the plain decay, the chance of W -> muon + neutrino + photon is
 

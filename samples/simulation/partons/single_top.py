@@ -37,12 +37,12 @@ def _dot(first: Array, second: Array) -> float:
 
 
 def slash(vector: Array) -> Array:
-    """The 4 x 4 matrix gamma^mu v_mu."""
+    """Return the 4 x 4 matrix gamma^mu v_mu."""
     return GAMMA.transpose(1, 2, 0) @ (METRIC * vector)
 
 
 def _spinor(momentum: Array, hand: int) -> Array:
-    """That of a massless fermion, up to a phase: a column of the matrix u u-bar = p-slash."""
+    """Return a massless fermion's spinor u, up to a phase, as a column of u u-bar = p-slash."""
     half = slice(2 * hand, 2 * hand + 2)
     outer = (slash(momentum) @ GAMMA[0])[:, half]
     diagonal = outer[half].diagonal().real
@@ -54,7 +54,7 @@ def _bar(spinors: Array) -> Array:
 
 
 def production(bottom: Array, gluon: Array, top: Array, vertex: Array) -> Array:
-    """The amplitude of g b -> t X without the top's spinor: (gluon's Lorentz index, spinor index).
+    """Return the amplitude of g b -> t X without the top's spinor: (gluon's index, spinor index).
 
     `vertex` is the 4 x 4 matrix with which X turns the left-handed b quark into a top quark. The
     gluon is absorbed before that, or after it.
@@ -71,7 +71,7 @@ def production(bottom: Array, gluon: Array, top: Array, vertex: Array) -> Array:
 def matrix_element_ratio(
     bottom: Array, gluon: Array, top: Array, top_lepton: Array, lepton: Array, neutrino: Array
 ) -> float:
-    """|M|^2 with a W over that with a scalar and an unpolarised top, scaled to be about 1.
+    """Return |M|^2 with a W over that with a scalar and an unpolarised top, scaled to be about 1.
 
     `lepton` and `neutrino` come from the W or the scalar. Of the top's decay only `top_lepton`
     matters: the rest of its V-A amplitude is the same in both, and cancels.
