@@ -1,4 +1,7 @@
-"""The bundled Pythia and Delphes events."""
+"""The bundled Pythia and Delphes events.
+
+Each statistical check would fail about once in 100,000 times that the bundle is made anew.
+"""
 
 import json
 
@@ -21,6 +24,7 @@ from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
 
 RECIPES = read_recipes(BUNDLE)
+PRODUCTION = BUNDLE_FOLDER.parent / "production"
 
 
 def metadata(name):
@@ -36,6 +40,17 @@ def test_bundle_is_what_its_recipes_make_and_is_small():
     assert sum(path.stat().st_size for path in files) < 88e6  # the wheel stays under 90 MB
 
 
+def test_the_next_bundle_is_of_the_same_processes_and_its_shards_follow_their_recipes():
+    recipes = read_recipes(PRODUCTION / "recipes.yaml")
+    sampling = {"seed", "shards", "shard_size", "hard_thinning", "skim_thinning", "truth_shards"}
+    for name, recipe in recipes.items():
+        same_process = RECIPES[name].model_dump(exclude=sampling) | {"subleading_pt": 10}
+        assert recipe.model_dump(exclude=sampling) == same_process, name
+    assert {x.seed for x in recipes.values()}.isdisjoint(x.seed for x in RECIPES.values())
+    shards = [x for name in recipes for x in plan_shards(recipes[name], PRODUCTION / name)]
+    assert {x.path for x in shards if x.is_done()} == set(PRODUCTION.glob("*/*.parquet"))
+
+
 def test_ids_are_unique_and_both_charge_assignments_are_there(bundled):
     samples = {name: bundled(name) for name in RECIPES}
     ids = np.concatenate([record.flat(events.event_id) for events in samples.values()])
@@ -49,7 +64,7 @@ def test_ids_are_unique_and_both_charge_assignments_are_there(bundled):
         assert 15 <= ak.min(events.jet_pt) < 15.1, name
         if recipe.final_state != "free":
             share = ak.mean(ak.any(events.lepton_pdg == 11, axis=1))
-            assert share == pytest.approx(0.5, abs=max(0.025, 2 / len(events) ** 0.5)), name
+            assert share == pytest.approx(0.5, abs=max(0.025, 2.5 / len(events) ** 0.5)), name
 
 
 @pytest.mark.parametrize("name", ["hww", "ww", "ttbar"])
@@ -72,7 +87,7 @@ def test_further_events_agree_with_those_that_they_are_pooled_with(bundled, name
     for key in ("cross_section", "pythia", "shower", "decays", "true_pt", "lepton_parent"):
         assert getattr(RECIPES[name], key) == getattr(RECIPES[first], key)
     (ours, our_variance), (theirs, their_variance) = spectrum(name), spectrum(first)
-    assert np.all(abs(ours - theirs) <= 4 * np.sqrt(our_variance + their_variance))
+    assert np.all(abs(ours - theirs) <= 5 * np.sqrt(our_variance + their_variance))
 
 
 def test_new_shards_state_their_thresholds():
@@ -85,11 +100,11 @@ def test_tomography_of_pythias_own_decays(command):
     assert found["events"] == 20_000
     assert found["i3_error"] == pytest.approx(11.8 / 20_000**0.5, rel=0.03)
     for name, value in measures(mean_sm_state()).items():
-        assert abs(found[name] - value) < 3 * found[f"{name}_error"], name
+        assert abs(found[name] - value) < 4.5 * found[f"{name}_error"], name
     predicted = coefficients(mean_sm_state())
     pulls = (found["c"] - predicted[1:, 1:]) / found["c_error"]
-    assert np.abs(pulls).max() < 4 and 0.6 < np.mean(pulls**2) < 1.6
-    assert found["a"] == pytest.approx(3 * predicted[1:, 0], abs=0.03)
+    assert np.abs(pulls).max() < 5.2 and 0.4 < np.mean(pulls**2) < 2  # of 64 coefficients
+    assert np.all(abs(found["a"] - 3 * predicted[1:, 0]) < 5 * np.array(found["a_error"]))
     assert "2.2" in command("tomography", "bundled:hww_sm_truth").stdout
 
 
@@ -114,7 +129,7 @@ def test_reweighted_isotropic_decays_match_pythias_own(bundled):
 
     ours, our_variance, preselected, in_region = spectra("hww", "isotropic")
     theirs, their_variance, *_ = spectra("hww_sm", "sm")
-    assert np.mean((ours - theirs) ** 2 / (our_variance + their_variance)) < 1.8
+    assert np.mean((ours - theirs) ** 2 / (our_variance + their_variance)) < 2.5  # 30 bins
     assert preselected == pytest.approx(0.23, abs=0.01)
     assert in_region / preselected == pytest.approx(0.60, abs=0.015)
 

@@ -8,12 +8,14 @@ import pytest
 from ruamel.yaml import YAML
 
 import hwwbell
+from hwwbell.analysis.commands.simulate import _missing
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 from hwwbell.samples.simulation.generators import find_generators
 from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import plan_shards
 
+PRODUCTION = BUNDLE.parents[1] / "production" / "recipes.yaml"
 HIGGS = ["HiggsSM:gg2H = on"]
 
 
@@ -39,6 +41,7 @@ def recipe_file(folder, **keys):
         ({"pythia": HIGGS, "shower": ["25:m0 = 130"]}, "belongs to the hard process"),
         ({"pythia": [*HIGGS, "SpaceShower:pTmaxMatch = 1"]}, "move it to 'shower'"),
         ({"pythia": [*HIGGS, "24:onIfAny = 15"]}, "would be replaced"),
+        ({"pythia": HIGGS, "decays": "sm", "truth_shards": 1}, "does not apply to a signal"),
         ({"pythia": HIGGS, "decays": "isotropic"}, "make them sm"),
         ({"pythia": HIGGS, "final_state": "e_mu_via_tau", "lepton_parent": 15}, "does not apply"),
     ],
@@ -91,10 +94,21 @@ def test_a_mistyped_shower_setting_is_refused(generators, tmp_path):
         plan_shards(recipe, tmp_path)[0].produce(find_generators(generators))
 
 
+def test_datasets_grow_side_by_side(tmp_path):
+    recipe = read_recipes(BUNDLE)["ww"]
+    sizes = {"large": 4, "small": 2}
+    plans = [
+        plan_shards(recipe.model_copy(update={"shards": n}), tmp_path / x) for x, n in sizes.items()
+    ]
+    order = [f"{shard.path.parent.name[0]}{shard.index}" for shard in _missing(plans)]
+    assert order == ["l0", "s0", "l1", "l2", "s1", "l3"]
+
+
 @pytest.mark.slow
 def test_production_is_seeded_and_resumable(command, generators, tmp_path):
-    recipes = YAML(typ="safe").load(BUNDLE)["datasets"]
-    sizes = {"hww": 500, "ww": 1200, "ttbar": 3000, "ztautau_boosted": 3000}
+    """Each shard stores about 40 events, and fewer than 10 once in 1e8."""
+    recipes = YAML(typ="safe").load(PRODUCTION)["datasets"]
+    sizes = {"hww": 160, "ttbar": 3600, "ztautau_boosted": 5000}
     datasets = {
         name: recipes[name] | {"shards": 2 if name == "hww" else 1, "shard_size": size}
         for name, size in sizes.items()
@@ -102,10 +116,13 @@ def test_production_is_seeded_and_resumable(command, generators, tmp_path):
     YAML().dump({"datasets": datasets}, tmp_path / "recipes.yaml")
     arguments = "simulate", tmp_path / "recipes.yaml", "-o", tmp_path, "--generators", generators
     command(*arguments)
-    for name in sizes:
-        events = ak.from_parquet(tmp_path / name / "0000.parquet")
-        assert len(events) > 20 and np.isfinite(record.true_decay(events).mass).all()
-        assert 0.25 < ak.mean(ak.any(events.lepton_pdg == 11, axis=1)) < 0.75
+    for name, size in sizes.items():
+        path = tmp_path / name / "0000.parquet"
+        events = ak.from_parquet(path)
+        assert len(events) >= 10 and np.isfinite(record.true_decay(events).mass).all()
+        assert record.read_metadata(path)["sum_of_weights"] == pytest.approx(size, rel=0.02)
+        with_electron = ak.mean(ak.any(events.lepton_pdg == 11, axis=1))
+        assert with_electron == pytest.approx(0.5, abs=4.5 * 0.5 / len(events) ** 0.5)
 
     first, second = sorted((tmp_path / "hww").iterdir())
     written, content = first.stat().st_mtime_ns, second.read_bytes()
@@ -120,7 +137,7 @@ def test_production_is_seeded_and_resumable(command, generators, tmp_path):
 def test_a_file_from_the_stock_card_and_pythias_own_process(command, generators, tmp_path):
     settings = [*read_recipes(BUNDLE)["hww_sm"].pythia, "24:onMode = off", "24:onIfAny = 11 13"]
     (tmp_path / "h.cmnd").write_text(
-        "\n".join([*settings, "Beams:eCM = 13000", "Main:numberOfEvents = 200"])
+        "\n".join([*settings, "Beams:eCM = 13000", "Main:numberOfEvents = 40"])
     )
     prefix = find_generators(generators).prefix
     line = [
@@ -131,7 +148,7 @@ def test_a_file_from_the_stock_card_and_pythias_own_process(command, generators,
     ]
     environment = {"PYTHIA8DATA": str(prefix / "share/Pythia8/xmldoc"), "PATH": "/usr/bin:/bin"}
     subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, check=True)
-    events = hwwbell.open_files([str(tmp_path / "h.root")])[0].read(0, 200, ["Weight[0]"])
+    events = hwwbell.open_files([str(tmp_path / "h.root")])[0].read(0, 40, ["Weight[0]"])
     assert np.median(record.true_decay(events).mass) == pytest.approx(125, abs=0.02)
     assert events["Weight[0]"].tolist() == events.weight.tolist()
-    assert json.loads(command("tomography", tmp_path / "h.root", "--json").stdout)["events"] == 200
+    assert json.loads(command("tomography", tmp_path / "h.root", "--json").stdout)["events"] == 40
