@@ -21,7 +21,7 @@ __all__ = ["ToyResult", "toys"]
 
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4
-BLOCKS_AT_ONCE = 4
+BLOCKS_AT_ONCE = 8
 """The blocks that are fitted together, so that the slowest few toys' last steps cost little."""
 WITHOUT_CLUSTER = 10_000
 """The number of toys that one process finishes before a cluster would have started."""

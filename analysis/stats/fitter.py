@@ -29,6 +29,8 @@ ROUNDING = 1e-14
 """The relative precision of a sum over bins. No smaller gain can be told from noise."""
 MAX_STEPS = 100
 SHORTEST_STEP = 2.0**-25
+MAX_WALLS = 8
+"""Scoring gives a fit up once so many of its steps have run into a negative yield."""
 SUFFICIENT_GAIN = 0.1
 """The share of the gain that the gradient promises which a step must deliver (Armijo's rule)."""
 PSEUDO_COUNTS = np.geomspace(1e-2, 1e-7, 6)
@@ -75,7 +77,7 @@ def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
     """Go downhill from `start`, halving each step until it gains enough."""
     found = Fits._pending(start)
     step, bend = np.zeros((2, *start.shape))
-    length, promised = np.ones(len(start)), np.zeros(len(start))
+    length, promised, walls = np.ones(len(start)), np.zeros(len(start)), np.zeros(len(start))
     rounding = ROUNDING * problem.data.counts.sum(axis=1)
     # Where the model fits very badly, the quadratic promises far more than is left to gain.
     relative = TOLERANCE if problem.pseudo_count else ROUNDING
@@ -88,6 +90,7 @@ def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
         deviance, quadratic = part.around(trial)
         required = SUFFICIENT_GAIN * length[active] * promised[active]
         better = deviance < found.deviance[active] - required
+        walls[active] += np.isinf(deviance)
 
         moved, refused = active[better], active[~better]
         if len(refused):
@@ -105,7 +108,7 @@ def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
         limit = np.where(stalled, STALLED_TOLERANCE, 2 * tolerance) + rounding
         started = np.isfinite(found.deviance)
         found.converged[:] = started & (np.abs(promised) < limit + relative * found.deviance)
-        active = np.flatnonzero(started & ~found.converged & ~stalled)
+        active = np.flatnonzero(started & ~found.converged & ~stalled & (walls < MAX_WALLS))
         if not len(active):
             break
     return found

@@ -57,7 +57,7 @@ def rate_factors(coefficients: Array, theta: Array) -> tuple[Array, Array]:
     for power in POWERS[1:]:
         np.multiply(powers[:, power - 1], inside, out=powers[:, power])
     factors = coefficients @ powers
-    growth = (coefficients * POWERS)[:, :, 1:] @ powers[:, :-1]
+    growth = coefficients[:, :, 1:] @ (powers[:, :-1] * POWERS[1:, None])
     growth /= factors
     # Beyond an end the logarithmic derivative stays what it is there.
     return factors.prod(axis=0) * np.exp(np.einsum("msf,mf->sf", growth, theta - inside)), growth

@@ -156,8 +156,8 @@ class Model(Parameters):
         (p - a)^2 / 2, and a Poisson one p - a + a ln(a / p), each over width^2.
         """
         distance = np.where(self.fixed, 0, parameters - data.auxiliary)
-        terms, curvature = distance**2 / 2, np.ones_like(distance)
-        counted = self.poisson & ~self.fixed
+        precision, counted = self.width**-2.0, self.poisson & ~self.fixed
+        terms, curvature = distance**2 / 2, np.tile(precision, (len(parameters), 1))
         if counted.any():
             value, measured = parameters[:, counted], data.auxiliary[:, counted]
             terms[:, counted] = kl_div(measured, value)
@@ -165,9 +165,8 @@ class Model(Parameters):
             has_count = (measured > 0) & (value > 0)
             divisor = np.where(has_count, value, np.inf)
             distance[:, counted] = 1 - measured / divisor
-            curvature[:, counted] = np.where(has_count, measured / divisor**2, 1)
-        precision = self.width**-2.0
-        return terms @ precision, distance * precision, curvature * precision
+            curvature[:, counted] *= np.where(has_count, measured / divisor**2, 1)
+        return terms @ precision, distance * precision, curvature
 
     def deviance(self, expected: Array, parameters: Array, data: Data) -> Array:
         """Return -2 ln L over the saturated model's, in which every yield equals its count.

@@ -128,70 +128,72 @@ class Predictor:
             [theta, smooth_absolute(theta)[0]]
         )
 
-    def _rate_terms(self, columns: Array) -> tuple[Array, Array, Array]:
-        """Return the product of the `normsys`, its logarithmic derivatives, and the other factors.
+    def _rates(self, columns: Array) -> tuple[Array, Array, Array]:
+        """Return the rates as (s, c, f), and their derivatives as (m, s, c, f) in two parts.
 
-        The last three axes of each are (samples, channels, fits).
+        The first part has the derivatives of the rates' logarithms by each `normsys`, and the
+        second those of the rates by each other factor.
         """
-        normsys, growth = rate_factors(self._coefficients, columns[self._normsys_index])
         shape = *self._rate_shape, columns.shape[1]
+        normsys, growth = rate_factors(self._coefficients, columns[self._normsys_index])
         factors = np.where(self._has_factor, columns[self._factor_index, None, None], 1)
-        return normsys.reshape(shape), growth.reshape(-1, *shape), factors
-
-    def _rates(self, columns: Array) -> tuple[Array, Array]:
-        """Return the rates as (samples, bins, fits), and their slopes as (m, s, c, f)."""
-        normsys, growth, factors = self._rate_terms(columns)
-        rate = normsys * factors.prod(axis=0)
-        by_factor = _product_slopes(factors, self._has_factor) * normsys
-        return rate[:, self._channel_of_bin], np.concatenate([growth * rate, by_factor])
+        by_factor = _product_slopes(factors, self._has_factor) * normsys.reshape(shape)
+        rate = normsys.reshape(shape) * factors.prod(axis=0)
+        return rate, growth.reshape(len(growth), *shape), by_factor
 
     def _bin_factors(self, columns: Array) -> Array:
         """Return each bin factor on each sample, as (modifiers, samples, bins, fits)."""
         return np.where(self._has_bin_factor, columns[self._bin_index][:, None], 1)
 
+    def _by_channel(self, values: Array, axis: int) -> Array:
+        """Add up the bins of each channel, which lie along `axis`."""
+        return np.add.reduceat(values, [span.start for span in self.spans], axis)
+
     def yields(self, columns: Array) -> Array:
         """Return each sample's yields, with the shape (samples, bins, fits)."""
-        normsys, _, factors = self._rate_terms(columns)
-        rate = (normsys * factors.prod(axis=0))[:, self._channel_of_bin]
+        rate = self._rates(columns)[0][:, self._channel_of_bin]
         return rate * self._bin_factors(columns).prod(axis=0) * self.templates(columns)
 
     def linearise(self, parameters: Array, exposure: Array) -> tuple[Array, Jacobian]:
         """Return the total yields as (fits, bins) and their derivatives, at (fits, parameters)."""
         columns = parameters.T.copy()
         templates, bin_factors = self.templates(columns), self._bin_factors(columns)
-        rate, rate_slopes = self._rates(columns)
-        all_bin_factors = bin_factors.prod(axis=0) * exposure
+        rate, growth, by_factor = self._rates(columns)
+        rate_slopes = np.concatenate([growth * rate, by_factor]) * exposure
+        rate = (rate * exposure)[:, self._channel_of_bin]
+        all_bin_factors = bin_factors.prod(axis=0)
         before_rate = all_bin_factors * templates
 
         shared = np.zeros((len(self.shared), *templates.shape[1:]))
+        rows = self._row[self._rate_index]
+        for number, span in enumerate(self.spans):
+            slopes = rate_slopes[:, :, number]
+            shared[rows, span] = np.einsum("msf,sbf->mbf", slopes, before_rate[:, span])
         by_part = self._shifts.transpose(1, 2, 0) @ (rate * all_bin_factors).swapaxes(0, 1)
         by_odd, by_even = by_part.swapaxes(0, 1).reshape(2, -1, *shared.shape[1:])
-        _, even_slope = smooth_absolute(columns[self._shape_index])
-        shared[self._row[self._shape_index]] = by_odd + by_even * even_slope[:, None]
-        by_rate = [
-            np.einsum("msf,sbf->mbf", rate_slopes[:, :, number], before_rate[:, span])
-            for number, span in enumerate(self.spans)
-        ]
-        shared[self._row[self._rate_index]] += np.hstack(by_rate)
+        by_even *= smooth_absolute(columns[self._shape_index])[1][:, None]
+        shared[self._row[self._shape_index]] += np.add(by_odd, by_even, out=by_odd)
 
         bin_slopes = _product_slopes(bin_factors, self._has_bin_factor)
-        by_bin = np.einsum("msbf,sbf->mbf", bin_slopes, templates * rate) * exposure
-        free = self._shapefactors
+        by_bin, free = np.einsum("msbf,sbf->mbf", bin_slopes, templates * rate), self._shapefactors
         shared[self._row[self._bin_index[free]], free[1]] = by_bin[free]
         jacobian = Jacobian(shared.transpose(2, 0, 1).copy(), by_bin[self._local].T, *self._pattern)
         return np.einsum("sbf,sbf->fb", rate, before_rate), jacobian
 
-    def _rate_bending(self, columns: Array, first: Array, weight: Array) -> Array:
-        """Return the sum of `weight` (s, c) x the rates' second derivatives, for one fit."""
-        normsys, growth, factors = (x[..., 0] for x in self._rate_terms(columns))
-        growth_slope = (self._rate_terms(columns + NUDGE)[1][..., 0] - growth) / NUDGE
-        rate, count = normsys * factors.prod(axis=0), len(growth)
-        bending = np.empty((len(first), len(first)))
-        bending[:count] = np.tensordot(growth * weight, first, ((1, 2), (1, 2)))
-        bending[count:, :count] = bending[:count, count:].T
-        curvatures = _product_curvatures(factors, self._has_factor[..., 0])
-        bending[count:, count:] = np.tensordot(curvatures, normsys * weight)
-        bending[np.diag_indices(count)] += np.tensordot(growth_slope, rate * weight)
+    def own_bending(self, columns: Array, pull: Array) -> Array:
+        """Return what each `histosys` and `normsys` adds by itself to the diagonal of `bending`.
+
+        `pull` has the shape (bins, fits), and the result that of `columns`.
+        """
+        rate, growth, _ = self._rates(columns)
+        scale = rate[:, self._channel_of_bin] * self._bin_factors(columns).prod(axis=0) * pull
+        theta, bending = columns[self._shape_index], np.zeros_like(columns)
+        curvature = (smooth_absolute(theta + NUDGE)[1] - smooth_absolute(theta)[1]) / NUDGE
+        by_even = np.tensordot(self._shifts, scale, ((0, 1), (0, 1)))[len(theta) :]
+        bending[self._shape_index] = curvature * by_even
+        second = growth**2 + (self._rates(columns + NUDGE)[1] - growth) / NUDGE
+        pulled = self._by_channel(scale * self.templates(columns), 1)
+        bending[self._normsys_index] += np.einsum("mscf,scf->mf", second, pulled)
         return bending
 
     def bending(self, parameters: Array, pull: Array) -> Array:
@@ -202,31 +204,30 @@ class Predictor:
         """
         columns, has_bin_factor = parameters[:, None], self._has_bin_factor[..., 0]
         template, bin_factors = self.templates(columns)[..., 0], self._bin_factors(columns)[..., 0]
-        rate, rate_first = (x[..., 0] for x in self._rates(columns))
-        theta = columns[self._shape_index, :, None]
+        rate, growth, by_factor = (x[..., 0] for x in self._rates(columns))
+        rate_first, rate = np.concatenate([growth * rate, by_factor]), rate[:, self._channel_of_bin]
         odd, even = np.split(self._shifts.transpose(2, 0, 1), 2)
-        (_, slope), (_, nudged_slope) = smooth_absolute(theta), smooth_absolute(theta + NUDGE)
-        template_first, template_second = odd + even * slope, even * (nudged_slope - slope) / NUDGE
+        template_first = odd + even * smooth_absolute(columns[self._shape_index, :, None])[1]
         pulled = pull * bin_factors.prod(axis=0)
         pulled_first = pull * _product_slopes(bin_factors, has_bin_factor)
         pulled_second = pull * _product_curvatures(bin_factors, has_bin_factor)
 
-        def by_channel(values: Array) -> Array:
-            return np.add.reduceat(values, [span.start for span in self.spans], axis=-1)
-
+        # The rates are linear in each factor, so a step of 1 gives the exact derivative by it.
         shapes, rates, bins = self._shape_index, self._rate_index, self._bin_index
-        by_shape = np.einsum("msb,sb->m", template_second, pulled * rate)
-        by_rates = self._rate_bending(columns, rate_first, by_channel(template * pulled))
-        by_bins = np.einsum("mnsb,sb->mnb", pulled_second, template * rate)
-        shape_rate = np.tensordot(by_channel(template_first * pulled), rate_first, ((1, 2), (1, 2)))
-        shape_bin = np.einsum("msb,nsb->mnb", template_first, pulled_first * rate)
-        in_bins = rate_first[:, :, self._channel_of_bin]
-        rate_bin = np.einsum("msb,nsb->mnb", in_bins, pulled_first * template)
-        half = np.zeros((len(parameters), len(parameters)))
-        np.add.at(half, (shapes, shapes), by_shape / 2)
-        np.add.at(half, (rates[:, None], rates), by_rates / 2)
-        np.add.at(half, (bins[:, None], bins), by_bins / 2)
-        np.add.at(half, (shapes[:, None], rates), shape_rate)
-        np.add.at(half, (shapes[:, None, None], bins), shape_bin)
-        np.add.at(half, (rates[:, None, None], bins), rate_bin)
+        steps = np.arange(len(columns))[:, None] == self._factor_index
+        stepped = self._rates(columns + steps)[2]
+        weight, count = self._by_channel(template * pulled, 1), len(growth)
+        by_rates = np.zeros((len(rates), len(rates)))
+        by_rates[:count] = np.einsum("msc,nsc->mn", growth * weight, rate_first, optimize=True)
+        by_rates[count:, count:] = np.einsum("mscn,sc->mn", stepped - by_factor[..., None], weight)
+        shape_weight = self._by_channel(template_first * pulled, 2)
+        rate_by_bin = rate_first[:, :, self._channel_of_bin]
+
+        half = np.diag(self.own_bending(columns, pull[:, None])[:, 0]) / 2  # has each pair once
+        half[rates[:, None], rates] += np.triu(by_rates, 1)
+        half[shapes[:, None], rates] += np.tensordot(shape_weight, rate_first, ((1, 2), (1, 2)))
+        np.add.at(half, (bins[:, None], bins), (pulled_second * template * rate).sum(axis=2) / 2)
+        for index, first, other in ((shapes, template_first, rate), (rates, rate_by_bin, template)):
+            by_both = np.einsum("msb,nsb->mnb", first, pulled_first * other)
+            np.add.at(half, (index[:, None, None], bins), by_both)
         return half + half.T

@@ -64,6 +64,10 @@ class Problem:
         else:
             terms, slope, weight = _poisson_terms(expected, self.data.counts)
         penalty, penalty_slope, prior = self.model.constraints(parameters, self.data)
+        if self.pseudo_count:
+            # A yield that is pressed against zero makes the curvature of its variations matter.
+            pull = slope.T * self.data.exposure
+            prior = prior + self.model.predictor.own_bending(parameters.T, pull).T.clip(0)
         gradient = jacobian.to_parameters(slope) + penalty_slope
         return 2 * (terms.sum(axis=1) + penalty), Quadratic(gradient, jacobian, weight, prior)
 

@@ -20,7 +20,7 @@ __all__ = ["RIDGE", "Quadratic"]
 RIDGE = 1e-12
 """The amount added to a diagonal, relatively and absolutely, to keep flat directions finite."""
 NEGLIGIBLE_GAIN = 1e-14
-"""A parameter leaves its bound only to gain more than this, or rounding would cause cycles."""
+"""A parameter leaves its bound only to gain more than this."""
 
 
 def _diagonal(matrices: Array) -> Array:
@@ -135,11 +135,13 @@ class Quadratic:
         Each round heads for the minimum with some parameters held on their bounds. If it meets
         another bound, it stops and holds that parameter too. If it arrives, it releases the held
         parameter that would gain most by moving inwards, and is done if there is none. See Nocedal
-        and Wright, Numerical Optimization, section 16.5.
+        and Wright, Numerical Optimization, section 16.5. No parameter is released twice, since
+        rounding would then cause cycles.
         """
         best = np.zeros_like(self.gradient)
         quadratic, fits, slope = self, np.arange(len(best)), self.gradient
         held = ((below == 0) & (slope > 0)) | ((above == 0) & (slope < 0)) | (below == above)
+        was_released = np.zeros_like(held)
         for _ in range(4 * best.shape[1]):
             move = quadratic.solve(-slope, held)
             step, reached = _advance(best[fits], move, below, above)
@@ -153,7 +155,8 @@ class Quadratic:
             slope = quadratic.gradient + from_bins + quadratic.prior * step
             blocked = reached.any(axis=1, keepdims=True)
             inwards = held & np.where(slope < 0, step < above, step > below) & ~blocked
-            released = quadratic._most_promising(slope, inwards)
+            released = quadratic._most_promising(slope, inwards & ~was_released[fits])
+            was_released[fits] |= released
             again = np.flatnonzero((reached | released).any(axis=1))
             if not len(again):
                 break
