@@ -17,7 +17,7 @@ import uproot
 from numpy.typing import ArrayLike
 
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.specification import ChannelSpec, Specification, Use
+from hwwbell.analysis.stats.specification import ChannelSpec, ModifierUse, Specification
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
@@ -66,7 +66,7 @@ class _Writer:
         self.histograms[name] = np.asarray(values, float)
         return name
 
-    def bin_errors(self, use: Use, prefix: str) -> Array:
+    def bin_errors(self, use: ModifierUse, prefix: str) -> Array:
         """Name the parameters of a per-bin modifier, and return their relative errors.
 
         RooFit fixes a parameter whose error is 0.
@@ -76,7 +76,7 @@ class _Writer:
             self.roofit_names[position] = f"{prefix}_bin_{number}"
         return np.where(self.model.fixed[positions], 0, self.model.width[positions])
 
-    def stat_errors(self, use: Use) -> Array:
+    def stat_errors(self, use: ModifierUse) -> Array:
         """Return the relative error which, on each sample of a `staterror`, gives it its width."""
         samples = use.channel.samples
         covered = [x.data for x in samples if any(m.type == "staterror" for m in x.modifiers)]
@@ -84,7 +84,7 @@ class _Writer:
         quadrature = np.linalg.norm(covered, axis=0)
         return np.divide(error, quadrature, out=np.zeros_like(error), where=quadrature > 0)
 
-    def add_modifier(self, parent: Element, use: Use) -> None:
+    def add_modifier(self, parent: Element, use: ModifierUse) -> None:
         """Add a modifier to its sample's element."""
         modifier, name, model = use.modifier, _plain(use.modifier.name), self.model
         position, labels = model.position(use), (use.channel.name, use.sample.name, name)
@@ -133,7 +133,7 @@ class _Writer:
             element.set("NormalizeByTheory", "False")
             element.set("HistoName", self.histogram(sample.data, channel.name, sample.name))
             for modifier in sample.modifiers:
-                self.add_modifier(element, Use(modifier, sample, channel, row, number))
+                self.add_modifier(element, ModifierUse(modifier, sample, channel, row, number))
         return root
 
     def measurement(self) -> Element:

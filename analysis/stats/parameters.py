@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hwwbell.analysis.stats.specification import Setting, Specification, Use
+from hwwbell.analysis.stats.specification import ModifierUse, Setting, Specification
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
@@ -63,12 +63,12 @@ class Parameters:
         """The mask of the nuisance parameters that have a constraint."""
         return np.isfinite(self.width)
 
-    def position(self, use: Use) -> int:
+    def position(self, use: ModifierUse) -> int:
         """Return the position of a modifier's parameter, or of that of its first bin."""
         return self.first[use.modifier.name, use.channel.name]
 
 
-def _relative_errors(uses: list[Use]) -> Array:
+def _relative_errors(uses: list[ModifierUse]) -> Array:
     """Return the relative error of the sum of some samples of one channel, or 0 if the sum is 0.
 
     pyhf also gives 0 where the sum is negative, and so loses the error of a subtracted sample.
@@ -78,7 +78,7 @@ def _relative_errors(uses: list[Use]) -> Array:
     return np.divide(error, total, out=np.zeros_like(error), where=total > 0)
 
 
-def _shared_type(name: str, uses: list[Use]) -> str:
+def _shared_type(name: str, uses: list[ModifierUse]) -> str:
     """Return the type of the modifiers of one name, or fail if they cannot share parameters."""
     types = sorted({use.modifier.type for use in uses})
     if len({KINDS[each] for each in types}) > 1:
@@ -132,7 +132,7 @@ def _with_setting(setting: Setting, kind: str, width: Array) -> Array:
 
 def read_parameters(specification: Specification) -> Parameters:
     """Return a workspace's parameters, in the order in which their names first appear."""
-    by_name: dict[str, list[Use]] = {}
+    by_name: dict[str, list[ModifierUse]] = {}
     for use in specification.uses():
         by_name.setdefault(use.modifier.name, []).append(use)
     settings = {setting.name: setting for setting in specification.measurement.config.parameters}

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from hwwbell.analysis.stats.interpolation import rate_coefficients, rate_factors, smooth_absolute
 from hwwbell.analysis.stats.jacobian import Jacobian
 from hwwbell.analysis.stats.parameters import Parameters
-from hwwbell.analysis.stats.specification import Specification, Use
+from hwwbell.analysis.stats.specification import ModifierUse, Specification
 from hwwbell.physics.arrays import Array
 
 __all__ = ["Predictor"]
@@ -66,7 +66,7 @@ class Predictor:
         samples, bins = self.nominal.shape
         self._rate_shape = samples, len(channels)
 
-        def of_type(*types: str) -> tuple[Array, list[tuple[int, Use]]]:
+        def of_type(*types: str) -> tuple[Array, list[tuple[int, ModifierUse]]]:
             """Return the parameters of some types, and each use with its row among those."""
             uses = specification.uses(*types)
             positions = np.array([parameters.position(use) for use in uses], int)

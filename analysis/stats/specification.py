@@ -12,7 +12,7 @@ from pydantic import Field, StrictBool, TypeAdapter, field_validator, model_vali
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["ChannelSpec", "Setting", "Specification", "Use", "Workspace", "parse"]
+__all__ = ["ChannelSpec", "ModifierUse", "Setting", "Specification", "Workspace", "parse"]
 
 Workspace = dict[str, Any]
 """A workspace as its JSON file has it."""
@@ -119,7 +119,7 @@ class ChannelSpec(_Record):
             raise HwwbellError(f"{what} has {len(values)} values for {self.bins} bins")
 
 
-class Use(NamedTuple):
+class ModifierUse(NamedTuple):
     """One modifier on one sample of one channel."""
 
     modifier: Modifier
@@ -177,10 +177,10 @@ class Specification(pydantic.BaseModel, extra="forbid", defer_build=True):
                 return observation.data
         raise HwwbellError(f"region '{channel.name}' has no observation")
 
-    def uses(self, *types: str) -> list[Use]:
+    def uses(self, *types: str) -> list[ModifierUse]:
         """List the modifiers of every sample, or only those of the given `types`."""
         return [
-            Use(modifier, sample, channel, sample_number, channel_number)
+            ModifierUse(modifier, sample, channel, sample_number, channel_number)
             for channel_number, channel in enumerate(self.channels)
             for sample_number, sample in enumerate(channel.samples)
             for modifier in sample.modifiers

@@ -13,7 +13,13 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.studies import classifiers
-from hwwbell.analysis.studies.classifiers import Classifier, Scores, auc, effect_of, signal_kept_at
+from hwwbell.analysis.studies.classifiers import (
+    Scores,
+    TreeSettings,
+    auc,
+    effect_of,
+    signal_kept_at,
+)
 from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
@@ -71,7 +77,7 @@ class Trained:
 
         count = subject.sized(30, settings.trees, settings.trees)
         against_all = tuple(self.backgrounds.values())
-        combined = Classifier(NON_ANGULAR, against_all, count, {"max_depth": settings.max_depth})
+        combined = TreeSettings(NON_ANGULAR, against_all, count, {"max_depth": settings.max_depth})
         self.trees = {
             COMBINED: combined,
             MULTICLASS: replace(combined, multiclass=True),
@@ -89,7 +95,7 @@ class Trained:
         wanted = list(self.trees.values())
         distinct = [trees for i, trees in enumerate(wanted) if trees not in wanted[:i]]
         found = subject.map(
-            Classifier.cross_fit, [(trees, self.shared) for trees in distinct], "bdt"
+            TreeSettings.cross_fit, [(trees, self.shared) for trees in distinct], "bdt"
         )
         self.scores: dict[str, Scores] = {
             name: found[distinct.index(trees)] for name, trees in self.trees.items()

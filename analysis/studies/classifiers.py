@@ -14,8 +14,8 @@ from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.event_random import fold
 
 __all__ = [
-    "Classifier",
     "Scores",
+    "TreeSettings",
     "auc",
     "best_selection",
     "effect_of",
@@ -40,7 +40,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Classifier:
+class TreeSettings:
     """The settings of boosted trees that tell the signal from some backgrounds."""
 
     features: tuple[str, ...]
@@ -99,13 +99,13 @@ def signal_kept_at(
     return np.asarray(np.interp(kept, *_roc(data, scores, against)))[()]
 
 
-def validated_auc(classifier: Classifier, data: TrainingEvents) -> tuple[float, float]:
+def validated_auc(trees: TreeSettings, data: TrainingEvents) -> tuple[float, float]:
     """Return the mean area under the ROC curve in three stratified folds, and its error."""
     areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
     for _, held_out in splits.split(data.process, data.process):
         unseen = np.isin(np.arange(len(data)), held_out)
-        scores, _ = classifier.train(data, ~unseen)
-        areas.append(auc(data[unseen], scores[unseen], classifier.backgrounds))
+        scores, _ = trees.train(data, ~unseen)
+        areas.append(auc(data[unseen], scores[unseen], trees.backgrounds))
     return float(np.mean(areas)), float(np.std(areas, ddof=1) / len(areas) ** 0.5)
 
 

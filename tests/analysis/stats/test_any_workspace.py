@@ -13,8 +13,9 @@ import hwwbell
 from hwwbell import HwwbellError
 from hwwbell.analysis.commands.workspace_file import observed_discovery
 from hwwbell.analysis.stats import model as model_module
-from hwwbell.analysis.stats.fitter import covariance, fit
+from hwwbell.analysis.stats.fitter import MAX_STEPS, covariance, fit
 from hwwbell.analysis.stats.model import read_model
+from hwwbell.analysis.stats.problem import Problem
 from hwwbell.analysis.stats.significance import discovery, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, Tally
 
@@ -336,6 +337,10 @@ def test_where_no_toy_gets_there_only_a_bound_is_given():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_errors_on_fluctuated_data_are_from_the_curvature_of_pyhfs_likelihood(seed):
     spec = every_modifier(seed, events=30, spread=0.4)
+    # A channel with fewer bins, samples and modifiers than the others is padded.
+    modifiers = modifier("own", "shapesys", [1.5]), histosys("shape", [9], [7.5]), factor("rate")
+    spec["channels"].insert(1, {"name": "w", "samples": [sample("d", [8], *modifiers)]})
+    spec["observations"].append({"name": "w", "data": [3]})
     model = read_model(spec)
     data, reference = model.observed(), Pyhf(spec, model)
     best = fit(model, data).checked().parameters
@@ -374,6 +379,19 @@ def test_a_model_that_fits_very_badly_converges():
     found = null_fit(model, model.observed()).checked()
     is_poi = np.arange(len(model.names)) == model.poi
     assert found.deviance[0] == pytest.approx(lowest(model, model.at(alpha=0), is_poi), abs=1e-3)
+
+
+def test_a_fit_that_ends_at_zero_yield_does_not_crawl_there(monkeypatch):
+    background = sample("b", [30, 0.4], histosys("t", [22, 2.5], [45, -0.4]), factor("rate"))
+    other = sample("c", [20, 0.1], histosys("u", [24, 0.9], [19, 0]))
+    model = read_model(workspace([[signal(1, 0), background, other]], [[90, 0]]))
+    steps, around = [], Problem.around
+    monkeypatch.setattr(Problem, "around", lambda *given: steps.append(1) or around(*given))
+    found = null_fit(model, model.observed()).checked()
+    assert model.expected(found.parameters)[0, 1] < 1e-5 and len(steps) < MAX_STEPS
+    assert found.deviance[0] == pytest.approx(
+        lowest(model, model.at(alpha=0), model.is_poi), abs=1e-4
+    )
 
 
 def test_a_value_that_no_parameters_allow_has_an_infinite_deviance():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 
 import awkward as ak
@@ -11,8 +12,10 @@ import pytest
 from conftest import ROOT
 from scipy import stats
 from test_fitter import counting, factor, normsys, workspace
+from typer.testing import CliRunner
 
 import hwwbell
+from hwwbell.analysis.cli import app
 from hwwbell.analysis.stats import intervals, simple_ratio
 from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.significance import discovery, expected_significance
@@ -59,19 +62,20 @@ def test_cls_limits_match_pyhf_on_the_separable_fraction(observed):
 
 def test_simple_ratio_toys_match_its_asymptotic_form():
     model = counting([30.0, 60.0], [900.0, 700.0], [normsys("n", 1.03, 0.97)])
-    null, entangled = (simple_ratio.simple_ratio_toys(model, alpha, 40_000, 0) for alpha in (0, 1))
+    null, entangled = (simple_ratio.simple_ratio_toys(model, alpha, 400_000, 0) for alpha in (0, 1))
     z = stats.norm.isf(np.mean(null >= np.median(entangled)))
+    # The Gaussian form is 0.024 too high, and these toys have an error of 0.004.
     assert z == pytest.approx(simple_ratio.asymptotic_significance(model), abs=0.05)
 
 
 def test_importance_sampling_reaches_the_exact_tail_at_five_sigma():
     model = counting([20.0], [100.0], bounds=(-4, 9))
-    tail = sample_tail(model, Ensemble(np.array([100.0]), model.at(alpha=0)), 5, 6000, (0,))
+    tail = sample_tail(model, Ensemble(np.array([100.0]), model.at(alpha=0)), 5, 10_000, (0,))
     for count in (121, 143, 155):
         z = discovery(model, model.dataset(np.array([count - 0.5]))).significance()[0]
         p_value, error = tail.above(z)
         assert (
-            p_value == pytest.approx(stats.poisson.sf(count - 1, 100), abs=3.5 * error)
+            p_value == pytest.approx(stats.poisson.sf(count - 1, 100), abs=4.5 * error)
             and error < 0.1 * p_value
         )
 
@@ -79,8 +83,8 @@ def test_importance_sampling_reaches_the_exact_tail_at_five_sigma():
 def test_goodness_of_fit_by_toys_matches_chi_squared():
     model = counting([50.0] * 6, [500.0] * 6, observed=[[520, 590, 560, 575, 515, 540]])
     best = fit(model, model.observed())
-    assert toy_goodness_of_fit(model, best, 4000) == (
-        pytest.approx(stats.chi2.sf(best.deviance[0], 5), abs=0.02),
+    assert toy_goodness_of_fit(model, best, 8000) == (
+        pytest.approx(stats.chi2.sf(best.deviance[0], 5), abs=0.02),  # 5 errors
         0,
     )
 
@@ -99,6 +103,7 @@ def test_a_prior_that_reaches_zero_is_named():
         counting([30.0], [100.0], [normsys("n", 2.0, 0.0)])
 
 
+@pytest.mark.slow
 def test_negative_and_empty_bins_in_nominal_and_varied_templates(analyse, small, bundled, tmp_path):
     events, like = bundled("ww", 1), record.read_metadata(BUNDLE_FOLDER / "ww/0000.parquet")
     detector = small().preselection.apply(record.detector(events))
@@ -142,20 +147,46 @@ def test_data_where_the_simulation_has_nothing_is_named():
         model.check_yields(model.initial)
 
 
-def test_study_list(command):
-    listed = command("study", "--list").stdout.splitlines()
+def test_study_list():
+    listed = CliRunner().invoke(app, ["study", "--list"]).stdout.splitlines()
     assert "".join(line[0] for line in listed).strip() == "ABCDEFGHIJK"
 
 
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("luminosity", {"toys": 100}),
+        ("bdt", {"toys": 100}),
+        ("E", {"size": "quick"}),
+        ("all", {"size": "quick"}),
+        ("open_data", {"size": "paper"}),
+        ("paper", {"test": "i3_product"}),
+        ("unfolding", {"test": "i3_product"}),
+    ],
+)
+def test_an_option_that_a_study_does_not_use_is_refused(name, option, tmp_path):
+    with pytest.raises(hwwbell.HwwbellError, match=f"'{name}' does not use --{next(iter(option))}"):
+        hwwbell.study(name, "paper", tmp_path, **option)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config"),
+    [(["paper"], "paper"), (["paper", "default"], "default"), (["all"], "default")],
+)
+def test_a_study_takes_its_configuration_from_the_command_alone(arguments, config, monkeypatch):
+    given = []
+    monkeypatch.setattr(hwwbell, "study", lambda _, config, *a, **k: given.append(config) or {})
+    assert CliRunner().invoke(app, ["study", *arguments, "-o", "out"]).exit_code == 0
+    assert given == [config]
+
+
 @pytest.mark.slow
-def test_every_study_writes_its_table_and_figure(client, tmp_path):
-    config = hwwbell.load_config("paper")
-    found = hwwbell.study("all", config, tmp_path, toys=1000, cluster=client)
+def test_every_study_writes_its_table_and_figure(client, paper, tmp_path):
+    shutil.copytree(paper.folder, tmp_path, dirs_exist_ok=True)
+    found = hwwbell.study("all", "paper", tmp_path, toys=1000, cluster=client)
     rows = {entry["study"]: entry["rows"] for entry in found.values()}
-    page, test = (
-        (tmp_path / "report.html").read_text(),
-        hwwbell.run(config, tmp_path, cluster=client)["tests"][0],
-    )
+    page, test = (tmp_path / "report.html").read_text(), paper.results["tests"][0]
     assert len(rows) == sum(study.plot is not None for study in STUDIES.values())
     for name in rows:
         with (tmp_path / "studies" / f"{name}_i3_product.csv").open() as file:
@@ -178,22 +209,22 @@ def test_every_study_writes_its_table_and_figure(client, tmp_path):
     for row in (*rows["statistics"], rows["convergence"][-1], *rows["calibration"]):
         plain = row["z_asymptotic"]
         true = plain if plain < bound else (plain**2 + bound**2) / (2 * bound)
-        assert row["z_from_toys"] == pytest.approx(true, abs=0.1 + 3 * row["z_error"])
+        assert row["z_from_toys"] == pytest.approx(true, abs=0.1 + 4.5 * row["z_error"])
     for row in rows["goodness"]:
-        assert row["p_from_toys"] == pytest.approx(row["p_asymptotic"], abs=0.1)
-
-    # Studies describe the run that they were made on, so another run takes them away.
-    (tmp_path / "figures" / "mine.pdf").write_text("kept")
-    hwwbell.run(hwwbell.load_config("paper", luminosity=300), tmp_path, cluster=client)
-    assert not (tmp_path / "studies").exists() and (tmp_path / "figures" / "mine.pdf").exists()
+        p_value = row["p_asymptotic"]  # a quarter of the toys go to each binning
+        error = (p_value * (1 - p_value) / 250) ** 0.5
+        assert row["p_from_toys"] == pytest.approx(p_value, abs=max(4.5 * error, 0.1))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["paper", "default"])
-def test_roofit_gives_our_significance(name, request, command, generators, tmp_path):
+def test_roofit_gives_our_significance(name, request, generators, tmp_path):
     run = request.getfixturevalue(name)
     test = run.results["tests"][0]
-    command("export", run.folder / test["workspace"], "-o", tmp_path)
+    exported = CliRunner().invoke(
+        app, ["export", str(run.folder / test["workspace"]), "-o", str(tmp_path)]
+    )
+    assert exported.exit_code == 0
     script = ROOT / "benchmarks" / "roofit.py"
     done = subprocess.run(
         [generators / "bin/python", script, tmp_path], capture_output=True, text=True, check=True

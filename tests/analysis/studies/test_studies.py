@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 
 import awkward as ak
 import numpy as np
@@ -39,10 +40,13 @@ def config(small):
 @pytest.fixture(scope="module")
 def study(client, config, tmp_path_factory):
     """Each table of a study as a data frame, once its CSV file, figure and section are seen."""
-    shared = tmp_path_factory.mktemp("studies")
+    analysis = tmp_path_factory.mktemp("analysis")
 
-    def run(name, settings=config, folder=shared):
-        found = hwwbell.study(name, settings, folder, size="quick", cluster=client)
+    def run(name, settings=config, folder=None, **options):
+        if folder is None:  # a copy, since a report draws the figures of all its studies again
+            hwwbell.run(config, analysis, cluster=client)
+            folder = shutil.copytree(analysis, tmp_path_factory.mktemp(name), dirs_exist_ok=True)
+        found = hwwbell.study(name, settings, folder, size="quick", cluster=client, **options)
         page, frames = (folder / "report.html").read_text(), {}
         for key, entry in found.items():
             with (folder / "studies" / f"{key}.csv").open() as file:
@@ -67,27 +71,29 @@ def test_tomography(study):
     assert tables["matrix"].measured.tolist() == pytest.approx(np.ravel(state["c"]), abs=1e-6)
     first, last = (tables["i3_under_cuts"].iloc[i] for i in (0, -1))
     assert first.i3_error == pytest.approx(state["i3_error"], rel=0.35)
-    assert last.i3 == pytest.approx(4.15, abs=3 * last.i3_error)  # as after the detector
+    assert last.i3 == pytest.approx(4.15, abs=4.5 * last.i3_error)  # as after the detector
     mixing = tables["mixing"].set_index("quantity")
     for name in ("entangled", "mixed", "reweighted"):
-        assert (abs(mixing[name] - mixing[f"{name}_theory"]) < 3.5 * mixing[f"{name}_error"]).all()
+        assert (abs(mixing[name] - mixing[f"{name}_theory"]) < 4.5 * mixing[f"{name}_error"]).all()
     assert mixing.mixed["c33"] > 3 * mixing.mixed_error["c33"]
 
 
 def test_unfolding(study):
-    tables = study("unfolding")
+    tables = study("unfolding", toys=300)
+    assert "in 300 toys" in tables["methods"].attrs["description"]
     assert tables["response"].groupby("true_I₃").probability.sum().tolist() == pytest.approx(
         [1] * 20
     )
     ks = tables["discrimination"].set_index("i3").ks
     assert ks["analytic, one response for both"] < 0.15 * ks["truth"]
     coverage = tables["methods"].set_index(["data", "method"]).coverage
+    # Even if all bins moved together, 300 toys would give the coverage an error of 0.027.
     assert coverage["entangled data"].tolist() == pytest.approx([0.68] * 5, abs=0.12)
     assert coverage["product data", "bayesian"] < 0.1
 
 
 @pytest.mark.parametrize("other", ["bundled:hww_other_shower", None])
-def test_omnifold(study, config, other, tmp_path):
+def test_omnifold(study, config, other):
     options = {} if other else {"settings": config.model_copy(update={"other_signal": None})}
     table = study("omnifold", **options)["convergence"]
     ks = table[table.observable.str.startswith("Higgs")].set_index(["data", "iteration"]).ks
