@@ -1,4 +1,4 @@
-"""What RooFit would read as another likelihood than pyhf does, and is rewritten or refused.
+"""Rewrite or refuse a workspace that RooFit would read as another likelihood than pyhf does.
 
 Each limit was seen in ROOT 6.38. Some matter only if a fit runs into them, so they are tried at the
 two best fits that make up q0.

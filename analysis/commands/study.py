@@ -26,7 +26,7 @@ MAX_TOYS = 10**7
 
 
 def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
-    """Run one study. The one table of a study of the fit is named by the test."""
+    """Run one study and yield its tables. A study of the fit has one, named after the test."""
     entry, test = STUDIES[name], subject.test.key
     module, function = entry.function.split(".")
     compute = getattr(importlib.import_module(f"hwwbell.analysis.studies.{module}"), function)

@@ -11,7 +11,7 @@ __all__ = ["print_tomography"]
 
 
 def print_tomography(sources: Sequence[Source], as_json: bool) -> None:
-    """Print the measures and the Gell-Mann coefficients. Of cut events, JSON has only the cuts."""
+    """Print the state's measures and Gell-Mann coefficients, or fail if the events were cut."""
     try:
         state = tomography(sources)
     except CutSampleError as error:

@@ -22,7 +22,7 @@ __all__ = ["covariance"]
 EXACT_FIT = 1e-9
 """Counts that are within this share of their yields are taken for Asimov data."""
 ON_THE_EDGE = 1e-4
-"""An empty bin's yield is at zero if it is within so many of its own errors of it."""
+"""An empty bin's yield counts as zero if a step of this length could take it there."""
 
 
 def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bool) -> Array:

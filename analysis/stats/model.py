@@ -117,13 +117,8 @@ class Model(Parameters):
         size = max(BATCH_SIZE // (bins * (len(self.predictor.shared) + samples)), 1)
         return [slice(first, first + size) for first in range(0, fits, size)]
 
-    def expected(self, parameters: Array, jacobian: Array | None = None) -> Array:
-        """Return the total yields as (fits, bins), from `parameters` as (fits, parameters).
-
-        Their derivatives are added to `jacobian`, which has the shape (fits, bins, parameters).
-        """
-        if jacobian is not None:
-            jacobian += [self.slopes(point) for point in parameters]
+    def expected(self, parameters: Array) -> Array:
+        """Return the total yields as (fits, bins), from `parameters` as (fits, parameters)."""
         totals = np.empty((len(parameters), len(self.observed_counts)))
         for batch in self.batches(len(parameters)):
             totals[batch] = self.predictor.yields(parameters[batch].T).sum(axis=0).T

@@ -18,7 +18,7 @@ Workspace = dict[str, Any]
 """A workspace as its JSON file has it."""
 
 LARGEST = 1e15
-"""Beyond this, a float no longer holds every whole number of events."""
+"""The largest number in a workspace. Beyond it, a float cannot hold every whole number."""
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST, le=LARGEST)]
 Numbers = Annotated[list[Number], Field(min_length=1)]

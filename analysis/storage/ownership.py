@@ -22,7 +22,7 @@ def stranger(path: Path) -> HwwbellError:
 
 
 def is_post_processed(name: str, own: Manifest) -> bool:
-    """Tell whether a file is the copy that `cabinetry postprocess` makes of our template."""
+    """Tell whether a file is `cabinetry postprocess`'s copy of one of the run's templates."""
     return name.endswith("_modified.npz") and name.replace("_modified.npz", ".npz") in own.files
 
 

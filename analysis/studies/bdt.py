@@ -253,7 +253,7 @@ def _grid_search(subject: Subject, trained: Trained) -> Table:
 
 
 def _spike(trained: Trained) -> Iterator[Table]:
-    """Show whether the signal's scores pile up near 1, as the paper's weakly regularised do."""
+    """Show whether the signal's scores pile up near 1, as they do with weak regularisation."""
     is_signal = trained.data.process == 0
     weight, mll = trained.data.weight[is_signal], trained.data.events.mll[is_signal]
     drawn = (COMBINED, "weakly regularised")

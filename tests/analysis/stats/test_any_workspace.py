@@ -148,8 +148,8 @@ def test_every_modifier_and_setting_has_pyhfs_likelihood(seed):
     scatter = random.normal(size=(4, len(model.names))) * np.where(model.width == 1, 1.5, 0.1)
     points = np.where(model.fixed, model.initial, model.initial + scatter)
     points[0, [model.poi, model.names.index("free[0]")]] = 0
-    jacobian = np.zeros((4, len(model.observed_counts), len(model.names)))
-    ours = model.deviance(model.expected(points, jacobian), points, model.observed())
+    jacobian = np.array([model.slopes(point) for point in points])
+    ours = model.deviance(model.expected(points), points, model.observed())
     assert np.ptp(ours - [reference(point) for point in points]) < 1e-8
     for position, step in enumerate(1e-6 * np.eye(len(model.names))):
         numerical = (model.expected(points + step) - model.expected(points - step)) / 2e-6

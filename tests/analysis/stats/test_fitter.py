@@ -126,8 +126,8 @@ def test_likelihood_and_gradient_match_pyhf(seed):
         1.3 * model.width, 1.3
     )
     points[:, [model.poi, model.names.index("rate")]] = [[0, 1.1], [1.4, 0.8]]
-    jacobian = np.zeros((2, 8, len(model.names)))
-    expected = model.expected(points, jacobian)
+    jacobian = np.array([model.slopes(point) for point in points])
+    expected = model.expected(points)
     ours = model.deviance(expected, points, data)
     theirs = [
         -2 * reference.pdf.logpdf(x[reference.order], reference.data(data[0]))[0] for x in points
