@@ -202,7 +202,10 @@ def test_every_study_writes_its_table_and_figure(client, paper, tmp_path):
     ] == [z]
     as_configured, first, second = (x["expected_z"] for x in rows["alpha"] if x["alpha"] == 1)
     assert as_configured == z and first == z and second > first
-    assert (np.diff([x["z_cumulative"] for x in rows["systematics"]]) <= 0).all()
+    # The rows without MC statistics are corrected for the templates' noise, and the others are not.
+    cumulative = [x["z_cumulative"] for x in rows["systematics"]]
+    assert cumulative[2] == pytest.approx(test["projected_z"], abs=1e-4)
+    assert cumulative[0] >= cumulative[1] >= cumulative[2] and cumulative[3] >= cumulative[4]
     assert [x["parameters"] for x in rows["templates"]][:4] == [9, 16, 2, 6]
     # Where alpha ends on its bound of 11, q0 grows linearly, as q-tilde does in arXiv:1007.1727.
     bound = 11 * test["projected_z"]

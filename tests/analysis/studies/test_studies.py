@@ -194,7 +194,8 @@ def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
     assert crossings.paper.tolist() == [550, 1600]
     luminosities = np.array([own.luminosity_3sigma, own.luminosity_5sigma], float)
     assert crossings.ours.to_numpy(float) == pytest.approx(luminosities, nan_ok=True)
-    assert (crossings.ours.isna() | crossings.ours_at_least.isna()).all()
+    reached = crossings[crossings.ours.notna()]
+    assert (reached.ours_at_least < reached.ours).all()
     distances = tables["omnifold"].set_index("of").ours
     assert distances["signal alone"] < distances["before"]
     assert tables["omnifold_closure"].groupby("observable").signal_alone.sum().tolist() == (
@@ -224,7 +225,7 @@ def test_ceiling_and_projections(study, config, client, tmp_path):
     (row,) = hwwbell.study("projections", crowded, tmp_path, size="quick", cluster=client)[
         "projections_z"
     ]["rows"]
-    for key in ("expected_z", "noise_floor", "projected_z_bound"):
+    for key in ("expected_z", "projected_z", "projected_z_error"):
         assert row[key] == pytest.approx(headline[key], rel=1e-5)
 
 
