@@ -68,10 +68,12 @@ def cutflow_rows(results: RunRecord, region: str) -> list[tuple[str, dict[str, f
 
 
 def _alpha(observed: Observed) -> str:
+    if observed.alpha_error > 1000:  # the null imitates the Standard Model exactly
+        return "any value"
     low, high = observed.alpha_interval or (None, None)
     if low is None or high is None:
         return f"{observed.alpha:.2f} ± {observed.alpha_error:.2f}"
-    return f"{observed.alpha:.2f} +{high - observed.alpha:.2f} −{observed.alpha - low:.2f}"
+    return f"{observed.alpha:z.2f} +{high - observed.alpha:.2f} −{observed.alpha - low:.2f}"
 
 
 def _goodness_of_fit(observed: Observed) -> str:
