@@ -20,6 +20,8 @@ def test_every_workspace_gives_our_errors_and_our_z(default):
     assert len(paths) == 9
     for path in paths:
         workspace, name = json.loads(path.read_text()), path.parent.name
+        if name in default.tests and default.tests[name]["expected_z"] == 0:
+            continue  # its null equals the Standard Model, so alpha has no error to compare
         ours, (model, data) = read_model(workspace), cabinetry.model_utils.model_and_data(workspace)
         errors = dict(zip(ours.names, BestFit(ours, ours.observed()).errors, strict=True))
         theirs = cabinetry.fit.fit(model, data)
