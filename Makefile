@@ -30,10 +30,10 @@ $(VENV)/lazy: constraints-lazy.txt
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ --requirement $<
 
 test-lazy: install $(VENV)/lazy
-	PYTHONPATH=$(abspath $(VENV)/lazy) $(BIN)/pytest -m "not slow" tests/analysis/commands/test_events.py tests/analysis/commands/test_coffea_processors.py tests/test_docs.py $(TEST_OPTIONS)
+	PYTHONPATH=$(abspath $(VENV)/lazy) $(BIN)/pytest -m "not slow" tests/analysis/commands/test_events.py tests/analysis/commands/test_coffea_processors.py tests/analysis/test_one_path.py tests/test_docs.py $(TEST_OPTIONS)
 
-# The lower bounds of pyproject.toml, also in a folder of their own. torch's bound is the tested
-# version, so that large package is not fetched again.
+# The lower bounds of pyproject.toml, also in a folder of their own. torch is left out, because
+# its older releases on PyPI bring gigabytes of CUDA.
 $(VENV)/oldest: pyproject.toml
 	rm -rf $@
 	$(BIN)/python .ci/lower_bounds.py > $@.txt

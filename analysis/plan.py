@@ -14,11 +14,12 @@ from hwwbell.analysis.stages.channels import (
     observable_of,
     plot_channels,
 )
-from hwwbell.analysis.stages.inputs import Listed, list_inputs, try_first_files
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.storage.cache import refuse_cached_inputs
 from hwwbell.analysis.storage.output_folder import check_writable
-from hwwbell.analysis.storage.work_folder import refuse_cached_inputs
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version, digest
+from hwwbell.processors.inputs import Input
 from hwwbell.samples.patterns import list_files, open_files
 from hwwbell.samples.sources import fingerprint
 
@@ -59,7 +60,7 @@ class Plan:
     """A configuration whose files have been found and checked."""
 
     config: Config
-    datasets: list[Listed]
+    datasets: list[Input]
     uncut_files: dict[str, str]
     """The fingerprint of each file for the truth-level state, by path."""
     fit_model: FitModel
@@ -94,6 +95,8 @@ def make_plan(config: Config, output: Path, chunk_size: int) -> Plan:
     datasets, uncut_paths = list_inputs(config), list_files(config.tomography or ())
     uncut_files = {path: fingerprint(path, config.reading) for path in uncut_paths}
     if not (output / "cache").exists():
+        from hwwbell.analysis.stages.selection import try_first_files  # it imports Coffea
+
         try_first_files(config, datasets)
         open_files(uncut_paths[:1], config.reading.shared())
     fit_model, model_hashes = read_fit_model(config), check_models(config)

@@ -1,14 +1,15 @@
 """A run: the stages from the event files to the report."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hwwbell.analysis.config import CHUNK_SIZE, Config, as_config
 from hwwbell.analysis.plan import Plan, make_plan
-from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.records.run import RunRecord, StageTime
 from hwwbell.analysis.results import Results, read_results
+from hwwbell.analysis.storage.cache import remove_unused
 from hwwbell.analysis.storage.output_folder import is_current, output_folder, staged, write_files
-from hwwbell.analysis.storage.work_folder import remove_unused
 from hwwbell.files import FORMAT_VERSION
 from hwwbell.processors.scheduling.placement import check_placement
 from hwwbell.settings import checked
@@ -22,41 +23,50 @@ __all__ = ["run"]
 
 
 def _run_stages(client: "Client", plan: Plan, cache: Path) -> dict[str, bytes]:
-    """The files of the results, by their paths in the output folder."""
+    """Go through the stages, and return the results' files by their paths in the output folder."""
     # These take seconds to import, which a run that is up to date is spared.
     from hwwbell.analysis.fit import all_fits, yields
     from hwwbell.analysis.report import page
-    from hwwbell.analysis.stages import histograms, provenance, selection, timing, true_state
+    from hwwbell.analysis.stages import histograms, provenance, selection, true_state
+    from hwwbell.analysis.stages.scores_file import SCORES, scores_file
+    from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 
-    config, clock = plan.config, timing.Stopwatch()
+    config, stages, last_lap = plan.config, {}, time.perf_counter()
+
+    def lap(stage: str, events: int | None = None) -> None:
+        nonlocal last_lap
+        seconds, last_lap = time.perf_counter() - last_lap, time.perf_counter()
+        stages[stage] = StageTime(seconds=seconds, events_per_second=events and events / seconds)
 
     selected = selection.select(client, config, plan.datasets, cache, plan.chunk_size)
-    clock.lap("select", sum(source.events for source in selected.inputs.sources))
+    lap("select", sum(source.events for source in selected.sources))
 
     tables = histograms.reconstruct(client, config, selected, cache)
-    clock.lap("reconstruct", sum(chunk.rows for chunk in selected.chunks))
+    lap("reconstruct", sum(chunk.rows for chunk in selected.chunks))
 
-    filled = histograms.fill_or_reuse(client, config, tables, cache)
-    clock.lap("histogram", sum(table.rows for table in tables))
+    scores = histograms.tune_or_reuse(client, config, tables, cache)
+    lap("tune")
 
-    fits, workspaces = all_fits.run_fits(client, config, plan.fit_model, filled.histograms)
-    clock.lap("fit")
+    filled = histograms.fill_or_reuse(client, config, tables, scores, cache)
+    lap("histogram", sum(table.rows for table in tables))
+
+    fits, workspaces = all_fits.run_fits(client, config, plan.fit_model, filled)
+    lap("fit")
 
     results = RunRecord(
         format_version=FORMAT_VERSION,
         luminosity=config.luminosity,
         **dict(fits),
-        yields=yields.region_yields(config, filled.histograms),
+        yields=yields.region_yields(config, filled),
         cutflow=selected.cutflow,
-        closure=yields.closure(config, filled.histograms),
+        closure=yields.closure(config, filled),
         tomography=true_state.measure_or_reuse(config, selected, plan.uncut_files, cache),
         studies={},
-        provenance=provenance.provenance(config, selected.inputs, plan.model_hashes, clock.stages),
+        provenance=provenance.provenance(config, selected.inputs, plan.model_hashes, stages),
     )
     report = page.report_files(client, results, cache)
-
     remove_unused(config, cache, selected.used + [table.url for table in tables])
-    return filled.files() | workspaces | report
+    return {HISTOGRAMS: filled, SCORES: scores_file(scores, selected.inputs)} | workspaces | report
 
 
 def run(

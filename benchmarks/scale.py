@@ -75,7 +75,7 @@ def selection(client, paths):
     config = config.model_copy(update={"yields": None})
     with tempfile.TemporaryDirectory() as cache, measured(client) as noted:
         selected = select(client, config, listed, Path(cache))
-    scale = selected.chunks[0].context.scale
+    scale = selected.chunks[0].dataset.scale
     noted["preselected"] = selected.cutflow[""]["electron and muon"]["ww"][0] / scale
     return noted
 

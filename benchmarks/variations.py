@@ -48,7 +48,7 @@ def peer(client, config, selected, filled):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, SCORES).write_bytes(filled.scores)
         channels = histograms._channels(config, read_scores(Path(folder)))
-    scales = {x.origin: (x.context.sample, x.context.scale) for x in selected.chunks}
+    scales = {x.origin: (x.dataset.sample, x.dataset.scale) for x in selected.chunks}
     return plain_variations.run_coffea(client, config, channels, scales)
 
 
@@ -80,7 +80,7 @@ def measure(size, with_peer):
         seconds, (selected, filled) = timed(client, chain, whole)
         usage = client.submit(resource.getrusage, resource.RUSAGE_SELF, pure=False).result()
         cells = [
-            f"{sum(source.events for source in selected.inputs.sources):,}",
+            f"{sum(source.events for source in selected.sources):,}",
             f"{bare:.1f} s",
             f"{(with_weights - bare) / WEIGHTS / bare:.2%}",
             f"{(seconds - with_weights) / SHIFTS / bare:.0%}",

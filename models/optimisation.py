@@ -23,8 +23,6 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 
 __all__ = [
     "Examples",
-    "Job",
-    "Trained",
     "TrainedNetwork",
     "TrainingJob",
     "save_pairs",
@@ -182,10 +180,6 @@ class TrainingJob:
                 _suspend(checkpoint, identity, network, adam, TrainedNetwork(best, losses))
             report(len(losses))
         return TrainedNetwork(best, losses)
-
-
-Job = TrainingJob
-Trained = TrainedNetwork
 
 
 def _learning_rate(settings: Optimiser, step: int) -> float:

@@ -62,7 +62,7 @@ def network_inputs(columns: dict[str, Array], tags: Array) -> Array:
 
 def student_builder(card: store.Card) -> partial[Any]:
     """Return what builds the untrained student of the cDDPM with this card."""
-    return partial(DistilledDiffusion, *card["shape"], **card["student"])
+    return partial(DistilledDiffusion, *card["shape"], **card["student"])  # type: ignore[arg-type]
 
 
 @store.loaded_once

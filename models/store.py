@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
@@ -41,8 +41,44 @@ BUNDLED_NAMES = {"bundled": BUNDLED_MODELS, "bundled_with_pile_up": PILE_UP_MODE
 """The names that users write for the folders of the bundled models."""
 BLANK_CHECKSUM = "?" * 64
 """What stands in a card while the file's checksum is taken, as a file cannot hold its own."""
-Card = dict[str, Any]
-"""The JSON in a model file that says what the model is, and how it was trained."""
+
+
+class Card(TypedDict, total=False):
+    """What a model file says about its model. Each kind of model has only some of the keys."""
+
+    format_version: int
+    checksum: str
+    settings: Any
+    """The model's section of `training`, as pydantic dumps it."""
+    seed: int
+    training_events: dict[str, int]
+    """The number of simulated events of each process that the training had."""
+    collision_energies: list[float]
+    """The collision energies of the training samples, in GeV."""
+    detectors: list[Any]
+    """Each `Response` of the training samples as pydantic dumps it, or None for no response."""
+    ranges: dict[str, float]
+    """The largest value of some features in the training, in GeV."""
+    features: list[str]
+    """The names of the networks' inputs, in order."""
+    losses: Any
+    """The training and validation loss in each round; in a model file, for each network."""
+    shape: list[int]
+    """For a reconstruction, the numbers of inputs and of targets."""
+    tags: dict[str, list[float]]
+    """For a reconstruction, the inputs that name each process. The name "" stands for no tag."""
+    student: dict[str, int]
+    """For a distilled cDDPM, the `width` and `depth` of its student."""
+    processes: list[str]
+    """For the score, the classes of its classifier, with the signal first."""
+    log_shares: list[float]
+    """For the score, the logarithm of each class's share of the training examples."""
+    spin_targets: int
+    """For the score, the number of outputs of its regression."""
+    folds: list[Any]
+    """For the BDT, each fold's classifiers, with their trees in XGBoost's own JSON."""
+    identity: str
+    """For a checkpoint, a digest of its job's examples and settings."""
 
 
 def loaded_once(load: Callable[..., T]) -> Callable[..., T]:

@@ -7,7 +7,6 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 
 __all__ = [
-    "Closure",
     "ClosureRow",
     "closure",
     "correlation",
@@ -72,9 +71,6 @@ class ClosureRow(TypedDict):
     rms: float
     """The root mean square of reconstructed / true - 1 over the bins."""
     rms_noise: float
-
-
-Closure = ClosureRow
 
 
 def closure(truth: Array, samples: Array, weight: Array, edges: Array) -> ClosureRow:

@@ -4,6 +4,7 @@ Selections and models see only this, so that they can be applied to data as they
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Objects:
     """The PDG id of a lepton; the b-tag of a jet."""
     loose: Array | None = None
     """Whether a lepton passes only the loose identification; None if no such leptons are read."""
+    origin: Array | None = None
+    """Each object's row before any correction, shift or cut; None unless it is `traced`."""
 
     def _columns(self) -> Columns:
         return {name: values for name, values in vars(self).items() if values is not None}
@@ -41,6 +44,21 @@ class Objects:
         if index.dtype == bool:  # positions are several times as quick as a mask
             index = np.flatnonzero(index)
         return Objects(**{name: values.take(index) for name, values in self._columns().items()})
+
+    def traced(self) -> "Objects":
+        """Return the objects, each with its present row as its `origin`."""
+        return replace(self, origin=np.arange(len(self.pt)))
+
+    @property
+    def origins(self) -> Array:
+        """The `origin` of each of some traced objects."""
+        assert self.origin is not None
+        return self.origin
+
+    def equals(self, other: "Objects") -> bool:
+        """Say whether both have exactly the same values."""
+        own, theirs = self._columns(), other._columns()
+        return own.keys() == theirs.keys() and all(np.array_equal(own[x], theirs[x]) for x in own)
 
     def is_loose(self) -> Array:
         """The mask of the leptons that pass only the loose identification."""
@@ -54,13 +72,17 @@ class Objects:
         """The sum of per-object `values` in each event."""
         return np.bincount(self.event, values, events).astype(np.float32)
 
+    def vector_sum(self, events: int) -> Array:
+        """Return the sum of the objects' px and of their py in each event: (2, event)."""
+        return np.array([self.total(self.pt * part(self.phi), events) for part in (np.cos, np.sin)])
+
     def of_events(self, keep: Array) -> "Objects":
         """The objects of the events in the mask `keep`, with the events renumbered."""
         kept = self[keep.take(self.event)]
         return replace(kept, event=(np.cumsum(keep) - 1).take(kept.event))
 
     def hardest_first(self) -> "Objects":
-        """The same in their proper order, after a change of their pT."""
+        """Return the objects in their proper order, after a change of their pT."""
         return self[falling_pt_order(self.event, self.pt)]
 
     def nth(self, rank: int, events: int) -> "Objects":
@@ -97,6 +119,20 @@ class Detector:
             leptons, jets, self.met_x.compress(keep), self.met_y.compress(keep), columns
         )
 
+    def with_pt(self, name: Literal["leptons", "jets"], pt: Array) -> "Detector":
+        """Return the events with another `pt` for each lepton or jet, in the same direction.
+
+        The missing momentum loses what the objects gain, so that each event stays balanced.
+        """
+        objects: Objects = getattr(self, name)
+        gained = replace(objects, pt=pt - objects.pt)[pt != objects.pt]
+        met_x, met_y = [self.met_x, self.met_y] - gained.vector_sum(len(self))
+        moved = replace(objects, pt=pt)
+        if ((pt[1:] > pt[:-1]) & (objects.event[1:] == objects.event[:-1])).any():
+            moved = moved.hardest_first()
+        changes: dict[str, Any] = {name: moved}
+        return replace(self, met_x=met_x, met_y=met_y, **changes)
+
     @classmethod
     def joined(cls, parts: "list[Detector]") -> "Detector":
         """The events of all `parts`, one after another."""
@@ -108,7 +144,7 @@ class Detector:
                 x._columns() | {"event": x.event + start}
                 for x, start in zip(each, starts, strict=True)
             ]
-            return Objects(*(np.concatenate([x[field] for x in moved]) for field in moved[0]))
+            return Objects(**{part: np.concatenate([x[part] for x in moved]) for part in moved[0]})
 
         met_x = np.concatenate([part.met_x for part in parts])
         met_y = np.concatenate([part.met_y for part in parts])

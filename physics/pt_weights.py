@@ -52,6 +52,12 @@ class PtWeights(Settings):
             )
         return self
 
+    @property
+    def depends_on_pt(self) -> bool:
+        """Whether the factors differ, so that an event's true pT is needed."""
+        return len(set(self.factor)) > 1
+
     def at(self, pt: Array) -> Array:
-        """The factor for each of these momenta."""
-        return np.interp(pt, self.true_pt, self.factor)
+        """Return the factor at each true pT, in GeV. It is 1 where that is needed and is NaN."""
+        is_unknown = np.isnan(pt) & self.depends_on_pt
+        return np.where(is_unknown, 1, np.interp(np.nan_to_num(pt), self.true_pt, self.factor))

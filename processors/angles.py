@@ -1,52 +1,123 @@
-"""Helicity angles and I3 for events in memory, apart from any fit."""
+"""Helicity angles and I3 of files or arrays, apart from any configuration or fit."""
 
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from hwwbell.errors import HwwbellError
-from hwwbell.models.cards import out_of_range, refuse_if_many
+from hwwbell.errors import BadFilesError, HwwbellError
+from hwwbell.models import store
+from hwwbell.models.cards import check_reconstruction, out_of_range, refuse_if_many
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.frames import polar_angles
 from hwwbell.samples import record
+from hwwbell.samples.checks import check_events
+from hwwbell.samples.sources import Source
 
-__all__ = ["as_record", "event_angles"]
+__all__ = ["AngleFinder", "Span", "as_record"]
+
+Span = tuple[Source | None, tuple[int, int], ak.Array | None]
+"""Some consecutive events: their file if any, their entries, and their record once it is read."""
+
+MAX_SPAN, MIN_SPAN = 50_000, 1000
+"""The limits on the number of events in a span."""
+DRAWS_PER_SPAN = {True: 500_000, False: 100_000}
+"""By whether the sampler takes one step: how many draws are worth a task."""
+DRAWS_PER_CLUSTER = {True: 20_000_000, False: 400_000}
+"""By whether the sampler takes one step: how many draws are worth starting a local cluster."""
+EVENTS_PER_CLUSTER = 5_000_000
+"""Threads wait for each other as they read. Beyond this, that costs more than starting workers."""
 
 
-def event_angles(
-    events: ak.Array, settings: Reconstruction, models: Path, card: dict[str, Any], first: int = 0
-) -> Columns:
-    """A row for each preselected event of the checked record `events`, from entry `first`.
+@dataclass(frozen=True)
+class AngleFinder:
+    """Selects events with the default preselection, and reconstructs their helicity angles."""
 
-    `card` is that of the model in `models`, which the analytic method does without.
-    """
-    from hwwbell.models.reconstruction import reconstruct_angles  # a driver needs no torch
+    settings: Reconstruction
+    models: Path
 
-    selected = Preselection().apply(record.detector(events))
-    dileptons, kept = selected.events, selected.mask
-    columns = {
-        "entry": first + np.flatnonzero(kept),
-        "event_id": record.flat(events["event_id"])[kept],
-        "weight": record.flat(events["weight"])[kept],
-        "signal_region": passes(dileptons, PAPER_SIGNAL_REGION),
-    }
-    if settings.method != "analytic":
-        columns["out_of_range"] = refuse_if_many(out_of_range(dileptons, card), settings.method)
-    angles = reconstruct_angles(dileptons, columns["event_id"], settings, models)
-    for charge, unit in (("plus", angles.plus[0]), ("minus", angles.minus[0])):
-        columns[f"cos_theta_{charge}"], columns[f"phi_{charge}"] = polar_angles(unit)
-    i3, truth = angles.i3, record.true_decay(events)
-    columns["i3"] = i3[0]
-    if settings.samples > 1:
-        columns["i3_mean"], columns["i3_std"] = i3.mean(axis=0), i3.std(axis=0, ddof=1)
-    if angles.solved is not None:
-        columns["solved"] = angles.solved
-    return columns | {"i3_truth": event_i3(truth.plus, truth.minus)[kept]}
+    @cached_property
+    def card(self) -> store.Card:
+        """The card of the model, if that can do what is asked. The analytic method has none."""
+        if self.settings.method == "analytic":
+            return {}
+        return store.card_of(check_reconstruction(self.settings, self.models))
+
+    @property
+    def takes_one_step(self) -> bool:
+        """Whether each draw is one pass through a network."""
+        return self.settings.uses_student(self.card)
+
+    def is_worth_a_cluster(self, events: int) -> bool:
+        """Say whether so many events are done sooner by local workers, which take time to start."""
+        draws = events * self.settings.samples
+        return draws >= DRAWS_PER_CLUSTER[self.takes_one_step] or events >= EVENTS_PER_CLUSTER
+
+    def ranges(self, events: int) -> list[tuple[int, int]]:
+        """Cut so many events into spans of about equal length. There is at least one span."""
+        size = np.clip(
+            DRAWS_PER_SPAN[self.takes_one_step] // self.settings.samples, MIN_SPAN, MAX_SPAN
+        )
+        parts = max(-(-events // int(size)), 1)
+        return [(events * i // parts, events * (i + 1) // parts) for i in range(parts)]
+
+    def spans(self, source: Source, is_here: bool) -> Iterator[Span]:
+        """Yield a file's spans, which are read here if that spares opening the file for each.
+
+        Text can only be read from its start, so it is always read here, and sent to the workers.
+        """
+        ranges = self.ranges(source.events)
+        reads_now = source.is_sequential or (is_here and len(ranges) > 1)
+        records = source.stream(ranges, skim=Preselection().could_pass) if reads_now else ()
+        for entries, events in itertools.zip_longest(ranges, records):
+            yield source, entries, events
+
+    def angles(self, span: Span) -> Columns:
+        """Return a row for each preselected event of a span. A fault names the span's file."""
+        source, entries, events = span
+        if source is None:  # a file's events are checked as they are read
+            check_events(events, entries[0])
+            return self._rows(events, entries[0])
+        if events is None:
+            (events,) = source.stream([entries], skim=Preselection().could_pass)
+        try:
+            return self._rows(events, entries[0])
+        except BadFilesError:
+            raise
+        except HwwbellError as error:
+            raise BadFilesError({source.path: str(error)}) from error
+
+    def _rows(self, events: ak.Array, first: int) -> Columns:
+        from hwwbell.models.reconstruction import reconstruct_angles  # a driver needs no torch
+
+        selected, settings = Preselection().apply(record.detector(events)), self.settings
+        dileptons, kept = selected.events, selected.mask
+        columns = {
+            "entry": first + np.flatnonzero(kept),
+            "event_id": record.flat(events["event_id"])[kept],
+            "weight": record.flat(events["weight"])[kept],
+            "signal_region": passes(dileptons, PAPER_SIGNAL_REGION),
+        }
+        if settings.method != "analytic":
+            beyond = out_of_range(dileptons, self.card)
+            columns["out_of_range"] = refuse_if_many(beyond, settings.method)
+        angles = reconstruct_angles(dileptons, columns["event_id"], settings, self.models)
+        for charge, unit in (("plus", angles.plus[0]), ("minus", angles.minus[0])):
+            columns[f"cos_theta_{charge}"], columns[f"phi_{charge}"] = polar_angles(unit)
+        i3, truth = angles.i3, record.true_decay(events)
+        columns["i3"] = i3[0]
+        if settings.samples > 1:
+            columns["i3_mean"], columns["i3_std"] = i3.mean(axis=0), i3.std(axis=0, ddof=1)
+        if angles.solved is not None:
+            columns["solved"] = angles.solved
+        return columns | {"i3_truth": event_i3(truth.plus, truth.minus)[kept]}
 
 
 def _with_record_fields(events: ak.Array) -> ak.Array:

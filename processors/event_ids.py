@@ -15,7 +15,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.identity import hardest_lepton, has_stored_ids, row_hashes
+from hwwbell.samples.identity import has_stored_ids, pair_hashes
 from hwwbell.samples.sources import opened
 
 __all__ = ["KnownIds", "ids_in_file"]
@@ -23,22 +23,17 @@ __all__ = ["KnownIds", "ids_in_file"]
 BATCH = 100_000
 
 
-def _direction_hashes(events: ak.Array) -> Array:
-    electron, muon = hardest_lepton(events, 11), hardest_lepton(events, 13)
-    return row_hashes([electron.eta, electron.phi, muon.eta, muon.phi])
-
-
 @dataclass(frozen=True)
 class KnownIds:
     """The ids of the events with an electron and a muon in some files."""
 
     hashes: Array
-    """Of the leptons' directions, in rising order."""
+    """The hashes of the leptons' directions, in rising order."""
     ids: Array
 
     @classmethod
     def joined(cls, parts: "list[KnownIds]") -> "KnownIds":
-        """Those of all `parts`, whose hashes may be in any order."""
+        """Return the ids of all `parts`, whose hashes may be in any order."""
         hashes = np.concatenate([np.zeros(0, np.uint64), *(part.hashes for part in parts)])
         ids = np.concatenate([np.zeros(0, np.int64), *(part.ids for part in parts)])
         order = np.argsort(hashes, kind="stable")
@@ -46,7 +41,7 @@ class KnownIds:
 
     def of(self, events: ak.Array) -> Array:
         """The events' ids. One that is in none of the files gets its hash as its id."""
-        hashes = _direction_hashes(events)
+        hashes = pair_hashes(events)
         first, end = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
         ids, is_known = (hashes // 2).astype(np.int64), end > first
         ids[is_known] = self.ids[first[is_known]]
@@ -56,7 +51,7 @@ class KnownIds:
 def ids_in_file(
     path: str, reading: Reading, preselection: Preselection, entries: tuple[int, int] | None = None
 ) -> KnownIds:
-    """Those of a file's `entries`, or of all. A file that stores its events' numbers gives none."""
+    """Return the ids of a file's `entries`, or of all. A file that stores its own gives none."""
     parts = []
     with opened(path, reading) as file:
         source = file.source()
@@ -65,7 +60,5 @@ def ids_in_file(
         ranges = [entries] if entries else source.ranges(BATCH)
         for events in file.stream(ranges, skim=lambda leptons, count: np.zeros(count, bool)):
             kept = preselection.could_pass(record.leptons(events), len(events))
-            parts.append(
-                KnownIds(_direction_hashes(events)[kept], record.flat(events["event_id"])[kept])
-            )
+            parts.append(KnownIds(pair_hashes(events)[kept], record.flat(events["event_id"])[kept]))
     return KnownIds.joined(parts)

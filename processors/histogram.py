@@ -1,5 +1,6 @@
-"""The third stage: histogram every template and variation of every channel."""
+"""The third processor: histogram every template and variation of every channel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,8 +12,9 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
 from hwwbell.physics.migrations import change_label, change_variances
 from hwwbell.physics.separable_states import MassGrid
+from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import in_any
-from hwwbell.processors.rows import QUARTERS, Rows, RowsContext, population_names
+from hwwbell.processors.rows import QUARTERS, Rows, population_names
 from hwwbell.processors.rows_table import RowsTable
 from hwwbell.processors.scheduling.runner import Processor
 
@@ -41,7 +43,7 @@ class Binned:
 
     @property
     def bins(self) -> int:
-        """Their number, with the under- and overflow."""
+        """The number of bins, with the under- and overflow."""
         return len(self.edges) + 1
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
@@ -69,9 +71,6 @@ class Summed:
     def __add__(self, other: "Summed") -> "Summed":
         return replace(self, sums=self.sums + other.sums)
 
-    def __deepcopy__(self, memo: object) -> "Summed":
-        return self  # it never changes
-
     def histogram(self, channel: Binned) -> hist.Hist:
         """With the axes template, variation and observable."""
         category = partial(hist.axis.StrCategory, overflow=False)
@@ -90,20 +89,29 @@ class Histogram(Processor):
     """Returns the `Summed` content of each histogram, under 'channel/sample/label'."""
 
     regions: tuple[str, ...]
-    """All of the configuration's, in order."""
+    """The names of all of the configuration's regions, in order."""
     channels: dict[str, Binned]
+    shown: Sequence[str]
+    """The regions in which observed data are filled. Blinding has cut into the others."""
 
-    def process(self, batch: tuple[RowsTable, RowsContext]) -> dict[str, Summed]:
-        """Histogram one chunk."""
-        (table, context), histograms = batch, {}
+    added_at_once = 6
+
+    def process(self, chunks: Sequence[Chunk]) -> dict[str, Summed]:
+        """Histogram one reconstructed table."""
+        (chunk,), dataset = chunks, chunks[0].dataset
+        filled = self.filled(RowsTable.read(chunk.url), dataset)
+        return {f"{name}/{dataset.sample}/{dataset.label}": own for name, own in filled.items()}
+
+    def filled(self, table: RowsTable, dataset: Input) -> dict[str, Summed]:
+        """Return the histogram of each channel in whose region the `table` has any row."""
+        histograms: dict[str, Summed] = {}
         for position, region in enumerate(self.regions):
             channels = {name: own for name, own in self.channels.items() if own.region == region}
             inside = in_any(table.rows["regions"], [position])
-            if inside.any():
+            if channels and inside.any() and (dataset.role != "data" or region in self.shown):
                 is_scored = any(own.score for own in channels.values())
-                rows = table.chosen(inside, context, with_ratios=is_scored)
-                for name, histogram in _filled(channels, rows).items():
-                    histograms[f"{name}/{context.sample}/{context.label}"] = histogram
+                rows = table.chosen(inside, dataset, with_ratios=is_scored)
+                histograms |= _filled(channels, rows)
         return histograms
 
 

@@ -1,17 +1,11 @@
-"""Coffea's NanoEvents as a table of columns, which hwwbell's readers take as they take a file."""
-
-from collections.abc import Iterable
+"""Coffea's NanoEvents as named columns, which is what the readers of all formats take."""
 
 import awkward as ak
 import numpy as np
 
 from hwwbell.samples.formats.columns import Table
-from hwwbell.samples.formats.opening import applied_keys, recognise
-from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.values import split_index
-from hwwbell.samples.sources import OpenFile
 
-__all__ = ["EventColumns", "as_file", "needed_columns"]
+__all__ = ["EventColumns"]
 
 ENERGY, FOUR_VECTOR = "Particle.E", ("Particle.Px", "Particle.Py", "Particle.Pz", "Particle.Mass")
 """DelphesSchema drops the true energy, which is then worked out from the others."""
@@ -59,6 +53,11 @@ class EventColumns(Table):
         self.asked.add(name.lower())
         return super().__contains__(name)
 
+    def needed(self) -> dict[str, tuple[str, ...]]:
+        """Return where in the events each branch is that has been asked for, or that would be."""
+        asked = self.asked | {name.lower() for name in ONLY_WITH_EVENTS}
+        return {name: place for name, place in self.branches.items() if name.lower() in asked}
+
     def _read(self, start: int, stop: int, name: str) -> ak.Array:
         if name not in self.branches:
             parts = [ak.values_astype(self._read(start, stop, x), float) for x in FOUR_VECTOR]
@@ -67,23 +66,3 @@ class EventColumns(Table):
         column = ak.Array(ak.without_parameters(ak.to_packed(column)).layout)
         # Delphes stores even single numbers as lists, and its schema unwraps them.
         return ak.singletons(column) if self.tree_name and column.ndim == 1 else column
-
-
-def as_file(table: EventColumns, name: str, reading: Reading) -> OpenFile:
-    """The events as an open file of their format. Messages call it by `name`."""
-    layout = recognise(table, reading)
-    return OpenFile(name, reading, table, layout, applied_keys(table, layout, reading))
-
-
-def needed_columns(
-    events: ak.Array, reading: Reading, further: Iterable[str] = ()
-) -> dict[str, tuple[str, ...]]:
-    """Where the branches are that hwwbell reads of such events, and the `further` ones. The
-    events need not have any entry."""
-    table = EventColumns(events)
-    file = as_file(table, "", reading)
-    file.source()
-    file.checked(table.probe)
-    asked = table.asked | {name.lower() for name in ONLY_WITH_EVENTS}
-    asked |= {split_index(table, name)[0].lower() for name in further}
-    return {name: place for name, place in table.branches.items() if name.lower() in asked}

@@ -1,13 +1,18 @@
-"""The second stage: put every variation of every event through the regions and the models."""
+"""The second processor: put every variation of every event through the regions and the models."""
 
-from dataclasses import dataclass, field, replace
+import functools
+import itertools
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
+from hwwbell.files import digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, out_of_range, refuse_if_many
 from hwwbell.models.score_inputs import inputs_to_plot
@@ -17,58 +22,67 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import FEATURES, Dileptons
-from hwwbell.physics.file_variations import weight_under_shift
 from hwwbell.physics.own_features import Formulas
-from hwwbell.physics.variations import Simulated
-from hwwbell.processors.labels import SIDES
-from hwwbell.processors.packed_rows import unpack
-from hwwbell.processors.reconstruct_context import ReconstructContext
+from hwwbell.physics.simulated import Simulated
+from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import Region, in_any, pack_regions
 from hwwbell.processors.rows_table import RowsTable
-from hwwbell.processors.scheduling.runner import Processor, Writing, announced
+from hwwbell.processors.scheduling.runner import Processor
 from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record
+from hwwbell.samples.variations import NOMINAL
 
 if TYPE_CHECKING:
     from hwwbell.models.reconstruction import Angles
 
-__all__ = ["Reconstruct"]
+__all__ = ["Reconstruct", "pieces_of"]
 
 COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass")
+MAX_ROWS = 600_000
+"""The most rows that one reconstructed table can have. This bounds the memory of later steps."""
 
 
-def _of_events(events: ak.Array, context: ReconstructContext) -> Columns:
-    """What all rows of an event share."""
-    columns = {name: record.flat(events[name]) for name in COPIED}
-    columns["weight"] = columns["weight"].astype(float)
-    for name in ("spin", "couplings") if context.couplings else ("spin",):
-        columns[name] = record.as_matrix(events[name], record.counts(events[name]).max())
-    return columns
+def pieces_of(selected: Chunk, folder: str, version: str) -> list[Chunk]:
+    """Cut a table of `selected` events into the chunks that are reconstructed into `folder`.
+
+    `version` is a hash of all else that goes into the new tables.
+    """
+    versions = selected.rows * (1 + selected.dataset.shifts)
+    count, stem = math.ceil(versions / MAX_ROWS), f"{folder}/{digest(selected.key, version)}"
+    ends = itertools.pairwise(selected.rows * piece // count for piece in range(count + 1))
+    whole = replace(selected, stem=stem, rows=versions // count)
+    return [
+        replace(whole, number=i, selected=(selected.url, slice(*x))) for i, x in enumerate(ends)
+    ]
 
 
-def _factors(events: Dileptons, truth: Simulated, context: ReconstructContext) -> Array:
-    """The change of each event's weight, up and down in each variation: (label, event)."""
-    sides = [(each, sign) for each in context.reweightings.values() for sign in SIDES.values()]
-    factors = np.ones((len(sides), len(events)), np.float32)
-    for label, (variation, sign) in enumerate(sides):
-        if variation:
-            factors[label] = variation.factor(events, truth, sign)
+def _stored_ratios(events: ak.Array, dataset: Input) -> dict[str, Array]:
+    """Return, by variation, the ratios of weights that the selection stored: (ratio, event)."""
+    counts = [dataset.stored_ratios.get(name, 0) for name in dataset.applied]
+    ratios = np.ascontiguousarray(record.unpacked(events["weight_ratios"], sum(counts)).T)
+    return dict(zip(dataset.applied, np.split(ratios, np.cumsum(counts)), strict=False))
+
+
+def _weight_factors(
+    events: Dileptons, truth: Simulated, stored: dict[str, Array], dataset: Input
+) -> Array:
+    """Return the change of each event's weight for each of the `weight_labels`: (label, event)."""
+    factors = np.ones((len(dataset.weight_labels), len(events)), np.float32)
+    row_of = {label: row for row, label in enumerate(dataset.weight_labels)}
+    for name, variation in dataset.applied.items():
+        sides = variation.factors(events, truth, list(stored[name]), dataset.measured[name])
+        for label, side in zip(variation.weight_labels(name), sides, strict=True):
+            factors[row_of[label]] = side
     return factors
 
 
-def _under_shifts(
-    weights: Columns, context: ReconstructContext, shift: Array, entry: Array
-) -> Array:
-    """What each row's scale factors change by under its `shift`, given the events' `weights`.
-
-    The rows are in the order of their shifts.
-    """
+def _under_shifts(stored: dict[str, Array], dataset: Input, shift: Array, entry: Array) -> Array:
+    """Return the change of each row's scale factors under its `shift`. Rows are in that order."""
     factors = np.ones(len(entry), np.float32)
-    sides = [(name, sign) for name in context.shifts for sign in SIDES.values()]
-    ends = np.searchsorted(shift, np.arange(1 + len(sides), dtype=shift.dtype), "right")
-    for number, side in enumerate(sides, start=1):
-        if (ratios := weights.get(weight_under_shift(*side))) is not None:
-            rows = slice(ends[number - 1], ends[number])
+    for name, variation in dataset.applied.items():
+        for label, ratios in zip(variation.shift_labels(name), stored[name], strict=False):
+            number = shift.dtype.type(1 + dataset.shift_labels.index(label))
+            rows = slice(np.searchsorted(shift, number), np.searchsorted(shift, number, "right"))
             factors[rows] = ratios[entry[rows]]
     return factors
 
@@ -93,29 +107,37 @@ class Reconstruct(Processor):
     """For each observable that is histogrammed, the regions that need it."""
     reconstruction: Reconstruction
     models: str
-    """Their folder, as a path or a URL."""
-    features: Formulas = field(default_factory=dict)
-    """The user's own."""
+    """The folder of the models, as a path or a URL."""
+    features: Formulas
+    """The formulas of the user's own features."""
+    tags: Collection[str] = ()
+    """The samples whose process the cDDPM can be told. Only the closure plot uses that."""
+    couplings: bool = False
+    """Whether to keep the signal's weights for anomalous couplings."""
 
-    def process(self, batch: tuple[ak.Array, Writing[ReconstructContext]]) -> dict[str, Any]:
-        """Reconstruct one chunk, and write its table."""
-        events, job = batch
-        table = self.table(events, job.context)
-        table.write(job.url)
-        return announced(job.url, table.metadata)
+    runs_networks = True
 
-    def table(self, events: ak.Array, context: ReconstructContext) -> RowsTable:
-        """The rows of some selected events."""
-        event_id = record.flat(events["event_id"])
+    def process(self, chunks: Sequence[Chunk]) -> dict[str, int]:
+        """Reconstruct pieces of one table, and return each new table's `versions` by its URL."""
+        versions, read_table = {}, functools.cache(record.read_table)
+        for chunk in chunks:
+            assert chunk.selected
+            url, entries = chunk.selected
+            table = self.table(read_table(url)[entries], chunk.dataset)
+            table.write(chunk.url)
+            versions[chunk.url] = table.versions
+        return versions
+
+    def table(self, events: ak.Array, dataset: Input) -> RowsTable:
+        """Return the rows of some selected events, as they are and under each variation."""
+        event_id, stored = record.flat(events["event_id"]), _stored_ratios(events, dataset)
         nominal, truth = record.detector(events), record.simulated(events)
-        ratios = np.ascontiguousarray(unpack(events["weight_ratios"], np.float32).T)
-        weights = dict(zip(context.weights, ratios, strict=True))
 
         # Observe the events as they are, and again wherever a shift changes them.
         unshifted = self.observe(nominal, event_id)
         blocks = [unshifted | {"shift": np.zeros(len(unshifted["entry"]), np.int16)}]
-        is_unchanged = np.ones((len(SIDES) * len(context.shifts), len(events)), bool)
-        for changed in changed_events(nominal, truth, context.shifts.values()):
+        is_unchanged = np.ones((len(dataset.shift_labels), len(events)), bool)
+        for changed in changed_events(events, nominal, truth, dataset):
             is_unchanged[changed.shift - 1, changed.entry] = False
             known = _known_angles(unshifted, changed, len(events))
             seen = self.observe(changed.detector, event_id[changed.entry], known)
@@ -125,19 +147,32 @@ class Reconstruct(Processor):
         self._require_numbers(rows)
         scored = {"ratios": rows.pop("ratios")}
         rows["is_scored"] = self._needing(["score"], rows["regions"])
-        rows["scale_factors"] = _under_shifts(weights, context, rows["shift"], rows["entry"])
+        rows["scale_factors"] = _under_shifts(stored, dataset, rows["shift"], rows["entry"])
         rows["entry"] = rows["entry"].astype(np.int32)
 
         # Variations of the weight apply to the unshifted rows.
         has_row = np.isin(np.arange(len(events)), unshifted["entry"])
         dileptons = self.preselection.apply(nominal[has_row]).events
-        truth = replace(truth, shifted={}, jet_uncertainties={}, weights=weights)[has_row]
+        stored = {name: ratios.compress(has_row, axis=1) for name, ratios in stored.items()}
+        truth = replace(truth, jet_uncertainties={})[has_row]
+        tag = dataset.sample if dataset.sample in self.tags and dataset.label == NOMINAL else None
         of_unshifted = {
             "unchanged": is_unchanged.compress(has_row, axis=1).T,
-            "factors": _factors(dileptons, truth, context).T,
-            "tagged_i3": self._tagged_i3(dileptons, event_id[has_row], unshifted, context.true_tag),
+            "factors": _weight_factors(dileptons, truth, stored, dataset).T,
+            "tagged_i3": self._tagged_i3(dileptons, event_id[has_row], unshifted, tag),
         }
-        return RowsTable(_of_events(events, context), rows, of_unshifted, scored)
+        return RowsTable(self._of_events(events, dataset), rows, of_unshifted, scored)
+
+    def _of_events(self, events: ak.Array, dataset: Input) -> Columns:
+        """Return the columns that all rows of an event share."""
+        columns = {name: record.flat(events[name]) for name in COPIED}
+        columns["weight"] = columns["weight"].astype(float)
+        has_couplings = self.couplings and dataset.role == "signal"
+        for name in ("spin", "couplings") if has_couplings else ("spin",):
+            columns[name] = record.as_matrix(
+                events[name], record.counts(events[name]).max(initial=0)
+            )
+        return columns
 
     def observe(self, detector: Detector, event_id: Array, known: Columns | None = None) -> Columns:
         """The function that is applied to data: from what is measured to regions and observables.

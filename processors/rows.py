@@ -16,7 +16,7 @@ from hwwbell.physics.spin_weights import COMPONENTS, TEMPLATES, template_weight
 from hwwbell.processors.regions import in_any
 from hwwbell.samples import record
 
-__all__ = ["ALL", "QUARTERS", "Rows", "RowsContext", "population_names"]
+__all__ = ["ALL", "QUARTERS", "Rows", "population_names"]
 
 ALL = "all"
 """The one template of a sample that is not the signal."""
@@ -34,21 +34,6 @@ def _blocks(start: int, stop: int) -> list[slice]:
 def population_names(grid: MassGrid) -> list[str]:
     """The template of each population in each cell of the W masses, in the order of its rates."""
     return [f"{name}_{cell}" for name in POLARISATIONS for cell in range(grid.cells)]
-
-
-@dataclass(frozen=True)
-class RowsContext:
-    """What a table's rows are, and what they count for."""
-
-    sample: str
-    label: str
-    """`NOMINAL`, or the side of the variation that the files stand for."""
-    scale: float
-    """Turns the weights into expected events."""
-    is_signal: bool
-    shifts: tuple[str, ...] = ()
-    """With `reweightings`, the names of the variations that a reconstructed table holds."""
-    reweightings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ several times as quick to read, and has a checksum for each.
 
 import json
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -16,13 +15,13 @@ import numpy as np
 
 from hwwbell.errors import naming
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.processors.labels import NOMINAL, side_labels
-from hwwbell.processors.rows import Rows, RowsContext
-from hwwbell.processors.scheduling.runner import Chunk, Metadata
+from hwwbell.processors.inputs import Input
+from hwwbell.processors.rows import Rows
 from hwwbell.samples import record
+from hwwbell.samples.variations import NOMINAL
 from hwwbell.urls import reading, written
 
-__all__ = ["RowsChunk", "RowsTable", "rows_metadata"]
+__all__ = ["RowsTable", "stored_versions"]
 
 INDEX = "index.json"
 """The member of an archive that has each array's part, name, type and shape."""
@@ -44,18 +43,17 @@ class RowsTable:
     """For the rows that are scored, the `ratios` that a score is made of: (row, ratio)."""
 
     @property
-    def metadata(self) -> Metadata:
-        """Its `versions` count each event once for each shift under which it is in a region."""
-        unchanged = np.count_nonzero(self.unshifted["unchanged"])
-        return {"versions": len(self.rows["entry"]) + int(unchanged)}
+    def versions(self) -> int:
+        """The number of events, counted again for each shift under which they are in a region."""
+        return len(self.rows["entry"]) + int(np.count_nonzero(self.unshifted["unchanged"]))
 
-    def chosen(self, keep: Array, context: RowsContext, *, with_ratios: bool = True) -> Rows:
+    def chosen(self, keep: Array, dataset: Input, *, with_ratios: bool = True) -> Rows:
         """The rows in the mask `keep`, each with all of its columns, and in expected events."""
         columns = record.rows(self.rows, keep)
         entry, is_scored = columns.pop("entry").astype(np.intp), columns.pop("is_scored")
         columns["shift"] = columns["shift"].astype(np.intp)
         columns |= {name: values.take(entry, axis=0) for name, values in self.events.items()}
-        columns["weight"] = columns["weight"] * columns.pop("scale_factors") * context.scale
+        columns["weight"] = columns["weight"] * columns.pop("scale_factors") * dataset.scale
 
         unshifted = record.rows(self.unshifted, keep[: len(self.unshifted["factors"])])
         columns["factors"] = np.hstack([unshifted["unchanged"], unshifted["factors"]])
@@ -63,11 +61,10 @@ class RowsTable:
         columns["tagged_i3"][: len(unshifted["tagged_i3"])] = unshifted["tagged_i3"]
         if with_ratios:
             columns["ratios"] = self._ratios(keep, is_scored)
-        shifts = [NOMINAL, *side_labels(context.shifts)]
-        return Rows(columns, shifts, side_labels(context.reweightings))
+        return Rows(columns, [NOMINAL, *dataset.shift_labels], dataset.weight_labels)
 
     def _ratios(self, keep: Array, is_scored: Array) -> Array:
-        """Those of the rows in the mask `keep`, with zeros where a row is not scored."""
+        """Return the ratios of the rows in the mask `keep`, with zeros where one is not scored."""
         stored = record.rows(self.scored, keep.compress(self.rows["is_scored"]))["ratios"]
         if is_scored.all():
             return stored
@@ -76,7 +73,7 @@ class RowsTable:
         return ratios
 
     def write(self, url: str) -> None:
-        """Store it, whole or not at all."""
+        """Store the table, whole or not at all."""
         index: list[object] = []
         with written(url) as file:
             # A remote file cannot seek. `zipfile` does not try if it is given no such method.
@@ -100,14 +97,6 @@ class RowsTable:
         return cls(**parts)
 
 
-def rows_metadata(url: str) -> Metadata:
-    """That of a stored table, which is checked as a whole."""
-    return RowsTable.read(url).metadata
-
-
-class RowsChunk(Chunk[RowsContext]):
-    """A stored `RowsTable`. Its `rows` are the table's `versions`."""
-
-    def batches(self) -> Iterator[tuple[RowsTable, RowsContext]]:
-        """The one batch that it is."""
-        yield RowsTable.read(self.url), self.context
+def stored_versions(url: str) -> int:
+    """Check a stored table as a whole, and return its `versions`."""
+    return RowsTable.read(url).versions

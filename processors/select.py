@@ -1,7 +1,7 @@
-"""The first stage: count the cutflow, and keep the events that any variation could select."""
+"""The first processor: read a chunk, count its cutflow, and keep what a variation could select."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import awkward as ak
 import numpy as np
@@ -10,111 +10,54 @@ import pydantic
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.couplings import coupling_weights
-from hwwbell.physics.cuts import AnyCuts, Preselected, Preselection, cut_steps, passes
+from hwwbell.physics.cuts import AnyCuts, Preselected, Preselection, cut_steps
+from hwwbell.physics.decay_check import decay_sums
+from hwwbell.physics.detector import Objects
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.own_features import Formulas
-from hwwbell.physics.pt_weights import PtWeights
-from hwwbell.physics.spin_weights import Generated, spin_components, template_weight
-from hwwbell.physics.variations import Survey
-from hwwbell.processors.packed_rows import pack
-from hwwbell.processors.regions import Region
-from hwwbell.processors.scheduling.runner import Metadata, Processor, Writing, announced
+from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.processors.blinding import Blinding
+from hwwbell.processors.calibrate import calibrate, variations_from_file
+from hwwbell.processors.inputs import Chunk, Input
+from hwwbell.processors.scheduling.runner import Processor
+from hwwbell.processors.summary import PRESELECTION, Steps, Summary
 from hwwbell.samples import record
-from hwwbell.samples.extras import NO_EXTRAS, Extras
-from hwwbell.samples.response import Response
-from hwwbell.samples.reweighting import with_pt_weights
-from hwwbell.samples.sources import Source
+from hwwbell.samples.corrections.applying import Corrected
+from hwwbell.samples.formats.columns import Batch, Skim
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.identity import content_hashes
+from hwwbell.samples.sources import PROBE, OpenFile, Source, has_truth, opened
+from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["PRESELECTION", "Count", "Select", "SelectContext", "Summary", "selected_metadata"]
+__all__ = ["Select", "stored_summary"]
 
-PRESELECTION = ""
-"""What a cutflow calls the preselection. No region can have this name."""
-
-
-@dataclass(frozen=True)
-class Count:
-    """A sum of weights, with the sum of their squares."""
-
-    events: float = 0.0
-    variance: float = 0.0
-
-    def __add__(self, other: "Count") -> "Count":
-        return Count(self.events + other.events, self.variance + other.variance)
-
-    def scaled(self, factor: float) -> "Count":
-        """The same with every weight multiplied by `factor`."""
-        return Count(self.events * factor, self.variance * factor**2)
-
-    @property
-    def error(self) -> float:
-        """The statistical error of `events`."""
-        return self.variance**0.5
+MAX_VERSIONS = 2_000_000
+"""The most events in a chunk, counting each once more for each shift. This bounds the memory."""
+WEIGHTS_PER_SHIFT = 10
+"""So many alternative weights need the memory of one shift."""
+SUMMARY = pydantic.TypeAdapter(Summary)
 
 
-@dataclass(frozen=True)
-class SelectContext:
-    """What the selection must know about a batch of events."""
-
-    decays: Generated | None = None
-    """How the Ws decayed; None unless the events are the signal."""
-    weights: tuple[str, ...] = ()
-    """The columns that hold alternative weights."""
-    extras: Extras = NO_EXTRAS
-    """What else was read from the file."""
-    pt_weights: PtWeights | None = None
-    """The dataset's."""
-    response: Response | None = None
-    """What the detector does to simulated events, beyond what their files have."""
-    blind: tuple[AnyCuts, ...] = ()
-    """Events that pass any of these sets of cuts are dropped before anything is counted."""
-    repeated: tuple[int, ...] = ()
-    """The entries that another stream of data has too."""
-    source: Source | None = None
-    """What the file is. The table of its first chunk records that."""
-
-
-class Summary(pydantic.BaseModel):
-    """The metadata of a table of selected events, which also counts the events not kept."""
-
-    rows: int
-    """The events that were kept."""
-    sum_of_weights: float
-    """Of the generator's weights, before any cut."""
-    without_truth: int
-    """The signal's kept events that lack the four true leptons."""
-    cutflow: dict[str, dict[str, Count]]
-    """By region, or `PRESELECTION`, and step."""
-    survey: Survey
-    source: dict[str, Any] | None
-    """In a file's first table, `Source.as_json`."""
-
-
-def selected_metadata(url: str) -> Metadata:
-    """The `Summary` of a stored table, which is checked as a whole."""
+def stored_summary(url: str) -> Summary:
+    """Check a stored table of selected events as a whole, and return its summary."""
     record.read_table(url)
-    return record.read_metadata(url)
+    return SUMMARY.validate_python(record.read_metadata(url))
 
 
-def _step_sums(weight: Array, steps: Columns) -> dict[str, Count]:
-    squares = weight**2
-    return {
-        step: Count(float(weight @ passed), float(squares @ passed))
-        for step, passed in steps.items()
-    }
+def _with_true_pt(events: ak.Array, dataset: Input) -> ak.Array:
+    """Apply the dataset's `true_pt` and `pt_weights`, both of which concern the process's pT."""
+    true_pt = record.flat(events["true_pt"])
+    if dataset.settings.true_pt == "measured":
+        seen = record.detector(events)
+        measured = np.hypot(*np.add(seen.leptons.vector_sum(len(seen)), [seen.met_x, seen.met_y]))
+        events["true_pt"] = true_pt = np.where(np.isnan(true_pt), measured, true_pt)
+    if pt_weights := dataset.settings.pt_weights:
+        events["weight"] = record.flat(events["weight"]) * pt_weights.at(true_pt)
+    return events
 
 
-def _weight_ratios(events: ak.Array, names: tuple[str, ...], entry: Array) -> Array:
-    """Each alternative weight over the nominal one, or 0 where that is 0: (name, `entry`)."""
-    nominal = record.flat(events["weight"])[entry]
-    divisor = np.where(nominal == 0, np.inf, nominal)
-    ratios = np.empty((len(names), len(entry)), np.float32)
-    for row, name in enumerate(names):
-        np.divide(record.flat(events[name]).take(entry), divisor, out=ratios[row])
-    return ratios
-
-
-def _truth_columns(decay: Decay, spin: Array | None) -> dict[str, Any]:
-    """What is kept of the true decay. Only the signal has `spin` components."""
+def _truth_columns(decay: Decay, spin: Array | None) -> dict[str, ak.Array | Array]:
+    """Return what is kept of the true decay. Only the signal has `spin` components."""
     if spin is None:
         spin = couplings = np.zeros((len(decay.mass), 0))
     else:
@@ -128,90 +71,155 @@ def _truth_columns(decay: Decay, spin: Array | None) -> dict[str, Any]:
     }
 
 
+def _scale_factors(corrected: Corrected, dataset: Input) -> Columns:
+    """Return each event's value of each scale factor, under the words that a message uses."""
+    if any(each.fake_flavour for each in dataset.corrections.values()):
+        return {}
+    factors = {f"the correction '{name}'": own for name, own in corrected.factors.items()}
+    if dataset.reading.scale_factors and not dataset.is_data and dataset.settings.scale > 0:
+        events = corrected.as_stored
+        is_unfilled = (record.flat(events["weight"]) == 0) & (record.generator_weight(events) != 0)
+        factors["'reading: scale_factors'"] = 1.0 - is_unfilled  # their size is the user's choice
+    return factors
+
+
 @dataclass(frozen=True)
 class Select(Processor):
-    """Writes the record of the kept events, with their spin weights, true I3 and true W masses."""
+    """Writes a table of the events that are kept, with their spin weights and true W masses."""
 
     preselection: Preselection
-    regions: dict[str, Region]
-    features: Formulas = field(default_factory=dict)
+    regions: Mapping[str, AnyCuts]
+    features: Formulas
+    blinding: Blinding
+    chunk_size: int
 
-    def process(self, batch: tuple[ak.Array, Writing[SelectContext]]) -> dict[str, Any]:
-        """Select one chunk, and write its table."""
-        events, job = batch
-        table, summary = self.selected(events, job.context)
-        metadata = summary.model_dump()
-        record.write_table(job.url, table, metadata)
-        return announced(job.url, metadata)
+    def size_for(self, dataset: Input) -> int:
+        """Return the most events in a chunk of a dataset, which is less with many variations."""
+        weights = len(dataset.weight_labels) // WEIGHTS_PER_SHIFT
+        return min(self.chunk_size, MAX_VERSIONS // (1 + dataset.shifts + weights))
 
-    def selected(self, events: ak.Array, context: SelectContext) -> tuple[ak.Array, Summary]:
-        """The kept events, and the sums over all."""
-        # Drop the data that are blind or counted elsewhere, and sum the weights of the rest.
-        counted = ~self._is_blind(events, context.blind)
-        counted[list(context.repeated)] = False
-        sum_of_weights = record.generator_weight(events)[counted].sum()
+    def process(self, chunks: Sequence[Chunk]) -> dict[str, Summary]:
+        """Select some chunks of one file, and return the summary of each table by its URL.
 
-        # Events with two leptons enter the cutflow; those that might be preselected are kept.
-        in_cutflow = counted & self.preselection.has_two(record.leptons(events), len(events))
-        extra = [x for x in record.EXTRA_FIELDS if x in events.fields and x != record.SHIFTED]
-        fields = [*record.FIELDS, *extra]
-        as_read, events = events, record.take(events, fields, in_cutflow)
-        if context.pt_weights:
-            events = with_pt_weights(events, context.pt_weights)
-        if context.response:
-            events = context.response.apply(events)
-        detector = record.detector(events)
-        kept = self.preselection.could_pass(detector.leptons, len(detector))
-        table, entry = record.take(events, fields, kept), np.flatnonzero(in_cutflow)[kept]
+        Chunks that the file does not have are passed over. Text is read to its end in one go.
+        """
+        first, dataset, summaries = chunks[0], chunks[0].dataset, {}
+        with opened(first.origin, dataset.reading) as file:
+            source = file.source()
+            ranges = source.ranges(self.size_for(dataset)) or [(0, 0)]
+            if source.is_sequential and first.number == 0 and not first.repeated:
+                chunks = [replace(first, number=number) for number in range(len(ranges))]
+            chunks = [chunk for chunk in chunks if chunk.number < len(ranges)]
+
+            batches = file.batches([ranges[chunk.number] for chunk in chunks], self.skim(dataset))
+            for chunk, batch in zip(chunks, batches, strict=True):
+                table, summary = self.selected(file, source, batch, dataset, chunk.repeated)
+                summary = replace(summary, source=None if chunk.number else summary.source)
+                record.write_table(chunk.url, table, SUMMARY.dump_python(summary))
+                summaries[chunk.url] = summary
+        return summaries
+
+    def skim(self, dataset: Input) -> Skim:
+        """Return the rule for the events whose jets and truth are worth reading."""
+
+        def of_signal(leptons: Objects, events: int) -> Array:
+            """The cutflow needs the spin weights, and the first events tell if there is truth."""
+            return self.preselection.has_two(leptons, events) | (np.arange(events) < PROBE)
+
+        return of_signal if dataset.role == "signal" else self.preselection.could_pass
+
+    def selected(
+        self,
+        file: OpenFile,
+        source: Source,
+        batch: Batch,
+        dataset: Input,
+        repeated: Sequence[int] = (),
+    ) -> tuple[ak.Array, Summary]:
+        """Return the table of the events of a `batch` that are kept, and the sums over all."""
+        # Read and correct the events, and drop the data that are blind or counted elsewhere.
+        source.require_detector()
+        corrected = calibrate(file, batch, dataset, self.preselection, self.features)
+        hidden, marks = self.blinding.hidden(corrected, dataset)
+        hidden[list(repeated)] = True
+
+        # Events with two leptons enter the cutflow, and those that might be preselected are kept.
+        in_cutflow = ~hidden & self.preselection.has_two(corrected.candidates, len(hidden))
+        extra = [name for name in record.EXTRA_FIELDS if name in corrected.events.fields]
+        events = record.take(corrected.events, [*record.FIELDS, *extra], in_cutflow)
+        events, candidates = (
+            _with_true_pt(events, dataset),
+            corrected.candidates.of_events(in_cutflow),
+        )
+        if response := dataset.settings.detector:
+            events = response.apply(events)
+            candidates = record.leptons(events)
+        kept = self.preselection.could_pass(candidates, len(events))
+        table = record.take(events, [*record.FIELDS, *extra], kept)
+        entry = np.flatnonzero(in_cutflow)[kept]
 
         # The cutflow shows the signal in the Standard Model, so all of it needs spin weights.
-        weight = record.flat(events["weight"]).astype(float)
-        if context.decays:
+        weight, decays = record.flat(events["weight"]).astype(float), dataset.decays
+        if dataset.role == "signal" and (decays := decays or source.metadata.get("decays")):
             decay = record.true_decay(events)
-            spin = spin_components(decay, context.decays)
+            spin, angle_sums = spin_components(decay, decays), decay_sums(decay, weight).tolist()
             weight = weight * template_weight(spin, "entangled")
             truth = _truth_columns(decay[kept], spin[kept])
             without_truth = int(template_weight(spin[kept], "unknown").sum())
         else:
-            truth, without_truth = _truth_columns(record.true_decay(table), None), 0
+            truth, without_truth, angle_sums = _truth_columns(record.true_decay(table), None), 0, []
 
-        selected = self.preselection.apply(detector, self.features)
-        passing = weight[selected.mask]
-        alternatives = (*context.weights, *context.extras.corrections.weight_fields)
-        weight_ratios = _weight_ratios(as_read, alternatives, entry)
-        reweighted = np.einsum("we,e->w", weight_ratios, np.where(selected.mask, weight, 0)[kept])
+        # Beside each kept event goes what the variations cannot work out without the file.
+        selected = self.preselection.apply(record.detector(events), self.features)
+        varied, reweighted = self._varied(corrected, dataset, entry, (weight * selected.mask)[kept])
+        factors = {
+            name: own.take(entry[selected.mask[kept]])
+            for name, own in _scale_factors(corrected, dataset).items()
+        }
         survey = replace(
-            Survey.of(record.simulated(table), record.flat(table["weight"])),
-            preselected=float(passing.sum()),
-            reweighted=dict(zip(alternatives, reweighted.tolist(), strict=True)),
+            Survey.of(table, source.header.has_jet_flavour, corrected.uncorrected),
+            preselected=float(weight @ selected.mask),
+            reweighted=reweighted,
+            factors={x: [len(f), float(f.sum()), int((f == 0).sum())] for x, f in factors.items()},
         )
         summary = Summary(
             rows=len(table),
-            sum_of_weights=sum_of_weights,
+            sum_of_weights=float(record.generator_weight(corrected.as_stored)[~hidden].sum()),
             without_truth=without_truth,
+            decay_sums=angle_sums,
             cutflow=self._cutflow(selected, weight),
             survey=survey,
-            source=context.source.as_json() if context.source else None,
+            marks=marks,
+            source=replace(source, reading=Reading(), has_truth=has_truth(corrected.as_stored)),
         )
-        columns = {name: table[name] for name in table.fields} | truth
-        columns |= {"entry": entry, "weight_ratios": pack(weight_ratios.T)}
-        if record.SHIFTED in as_read.fields:
-            shifted = as_read[record.SHIFTED]
-            is_all = len(entry) == len(shifted)
+        identity = {"entry": entry, "content": content_hashes(corrected.as_stored, entry, source)}
+        return ak.Array({x: table[x] for x in table.fields} | truth | varied | identity), summary
+
+    def _varied(
+        self, corrected: Corrected, dataset: Input, entry: Array, weight: Array
+    ) -> tuple[dict[str, ak.Array], dict[str, list[float]]]:
+        """Return the variations' columns at the kept `entry`, and sums of `weight` x ratio."""
+        stored = variations_from_file(corrected, dataset)
+        ratios = np.empty((sum(len(each.ratios) for each in stored.values()), len(entry)), "f4")
+        rows, sums, objects = iter(ratios), {}, dict[str, ak.Array]()
+        for name, each in stored.items():
+            sums[name] = [float(weight @ own.take(entry, out=next(rows))) for own in each.ratios]
+            objects |= zip(dataset.applied[name].shift_labels(name), each.objects, strict=False)
+
+        columns = {"weight_ratios": record.packed(ratios.T)}
+        if objects:
+            is_all = len(entry) == len(corrected.as_stored)
+            shifted = ak.Array(objects)
             columns[record.SHIFTED] = shifted if is_all else ak.to_packed(shifted[entry])
-        return ak.Array(columns), summary
+        return columns, {name: own for name, own in sums.items() if own}
 
-    def _is_blind(self, events: ak.Array, blind: tuple[AnyCuts, ...]) -> Array:
-        """The mask of the events that are in any blind region."""
-        is_blind = np.zeros(len(events), bool)
-        if blind:
-            selected = self.preselection.apply(record.detector(events), self.features)
-            is_blind[selected.mask] = np.any([passes(selected.events, cuts) for cuts in blind], 0)
-        return is_blind
+    def _cutflow(self, selected: Preselected, weight: Array) -> Steps:
+        def sums(weight: Array, steps: Columns) -> dict[str, tuple[float, float]]:
+            squares = weight**2
+            return {step: (float(weight @ x), float(squares @ x)) for step, x in steps.items()}
 
-    def _cutflow(self, selected: Preselected, weight: Array) -> dict[str, dict[str, Count]]:
-        cutflow = {PRESELECTION: _step_sums(weight, selected.steps)}
-        for name, region in self.regions.items():
-            steps = cut_steps(selected.events, region.cuts)
-            cutflow[name] = _step_sums(weight[selected.mask], steps)
-        return cutflow
+        passing = weight[selected.mask]
+        return {PRESELECTION: sums(weight, selected.steps)} | {
+            name: sums(passing, cut_steps(selected.events, cuts))
+            for name, cuts in self.regions.items()
+        }

@@ -1,15 +1,17 @@
 """The events that each detector shift changes. All others need not be reconstructed again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import awkward as ak
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector, Objects
-from hwwbell.physics.file_variations import ObjectShift
-from hwwbell.physics.variations import Shift, Simulated
-from hwwbell.processors.labels import SIDES
+from hwwbell.physics.simulated import Simulated
+from hwwbell.processors.inputs import Input
+from hwwbell.samples import record
+from hwwbell.samples.variations import SIGNS
 
 __all__ = ["Changed", "changed_events"]
 
@@ -25,7 +27,7 @@ class Changed:
     entry: Array
     """Each one's position among the nominal events."""
     shift: Array
-    """The number of its shift: 1 and 2 for the first variation's two sides, and so on."""
+    """The number of each one's shift, counted from 1 in the dataset's `shift_labels`."""
     only_jets: Array
     """The mask of those whose leptons and missing momentum are as they were."""
 
@@ -63,15 +65,20 @@ def _changed(nominal: Detector, shifted: Detector, number: int) -> Changed:
 
 
 def changed_events(
-    nominal: Detector, truth: Simulated, shifts: Iterable[Shift | ObjectShift | None]
+    events: ak.Array, nominal: Detector, truth: Simulated, dataset: Input
 ) -> Iterator[Changed]:
-    """What the `shifts` change, up and down, in blocks. A shift that is None changes nothing."""
-    sides = [(shift, sign) for shift in shifts for sign in SIDES.values()]
+    """Yield, in blocks, the selected `events` that each of the dataset's shifts changes."""
+    stored = events[record.SHIFTED].fields if record.SHIFTED in events.fields else []
     waiting: list[Changed] = []
-    for number, (shift, sign) in enumerate(sides, start=1):
-        if shift:
-            waiting.append(_changed(nominal, shift.apply(nominal, truth, sign), number))
-        events = sum(len(part.entry) for part in waiting)
-        if events >= BLOCK or (events and number == len(sides)):
-            yield Changed.joined(waiting)
-            waiting = []
+    for name, variation in dataset.applied.items():
+        for label, sign in zip(variation.shift_labels(name), SIGNS, strict=False):
+            if label in stored:
+                shifted = record.shifted(nominal, events[record.SHIFTED, label])
+            else:
+                shifted = variation.moved(nominal, truth, sign)
+            waiting.append(_changed(nominal, shifted, 1 + dataset.shift_labels.index(label)))
+            if sum(len(part.entry) for part in waiting) >= BLOCK:
+                yield Changed.joined(waiting)
+                waiting = []
+    if any(len(part.entry) for part in waiting):
+        yield Changed.joined(waiting)

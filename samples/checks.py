@@ -100,12 +100,11 @@ def check_events(
     weights: Sequence[str] = (),
     *,
     has_met: bool = True,
-    units: bool = True,
 ) -> None:
     """Fail on the first value of the record `events` that is impossible.
 
     `first_entry` is the place of the first event in its file, and `weights` are further fields.
-    Truth may be NaN, and so may the missing momentum unless `has_met`. `units` has no effect.
+    Truth may be NaN, and so may the missing momentum unless `has_met`.
     """
     for name in record.FIELDS:
         if has_met or not name.startswith("met_"):

@@ -9,8 +9,9 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
 from hwwbell.samples.formats.layout import Header
+from hwwbell.samples.sources import Source
 
-__all__ = ["hardest_lepton", "has_stored_ids", "row_hashes"]
+__all__ = ["content_hashes", "hardest_lepton", "has_stored_ids", "pair_hashes"]
 
 MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 """Any large odd number spreads a change of one bit over the higher ones."""
@@ -22,7 +23,7 @@ def has_stored_ids(header: Header) -> bool:
     return header.has_event_numbers and header.format != "delphes"
 
 
-def row_hashes(columns: Iterable[Array]) -> Array:
+def _row_hashes(columns: Iterable[Array]) -> Array:
     """A 64-bit hash of each row of some flat columns. Floats count to single precision."""
     hashes = np.zeros(1, np.uint64)
     for column in columns:
@@ -37,3 +38,27 @@ def hardest_lepton(events: ak.Array, pdg: int) -> Objects:
     """Each event's hardest electron (11) or muon (13); all zeros where there is none."""
     leptons = record.leptons(events)
     return leptons[np.abs(leptons.label) == pdg].nth(0, len(events))
+
+
+def pair_hashes(events: ak.Array) -> Array:
+    """Return a hash of the directions and charges of each event's hardest electron and muon.
+
+    No correction of the energies changes it.
+    """
+    pair = hardest_lepton(events, 11), hardest_lepton(events, 13)
+    return _row_hashes(part for x in pair for part in (x.eta, x.phi, x.label.astype(np.int64)))
+
+
+def content_hashes(events: ak.Array, entry: Array, source: Source) -> Array:
+    """Return a hash of what the file holds of the events at `entry`, the same in any exact copy.
+
+    It is 0 for an event without a weight, whose copies do no harm.
+    """
+    weight, leptons = record.generator_weight(events)[entry], record.leptons(events)
+    hardest = leptons.nth(0, len(events))[entry]
+    columns = [hardest.pt, hardest.eta, hardest.phi, leptons.total(leptons.pt, len(events))[entry]]
+    columns += [record.flat(events[name])[entry] for name in ("met_pt", "met_phi")]
+    if has_stored_ids(source.header):
+        dataset = np.full(len(entry), source.metadata.get("dataset", 0))
+        columns += [record.flat(events["event_id"])[entry], dataset]
+    return _row_hashes([*columns, weight]) * (weight != 0)

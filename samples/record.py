@@ -21,7 +21,7 @@ from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects, falling_pt_order
 from hwwbell.physics.frames import Decay, from_collider, helicity_decay
-from hwwbell.physics.variations import Simulated
+from hwwbell.physics.simulated import Simulated
 from hwwbell.urls import reading, written
 
 __all__ = [
@@ -35,7 +35,6 @@ __all__ = [
     "SHIFTED",
     "TRUTH_FIELDS",
     "TRUTH_LEPTONS",
-    "UNCORRECTED_COPIES",
     "as_lists",
     "as_matrix",
     "assemble",
@@ -50,15 +49,17 @@ __all__ = [
     "no_jets",
     "object_columns",
     "object_fields",
+    "packed",
     "read_metadata",
     "read_table",
-    "read_uncorrected",
     "rows",
+    "shifted",
     "simulated",
     "stored_metadata",
     "take",
     "true_decay",
     "true_momenta",
+    "unpacked",
     "write_table",
 ]
 
@@ -88,17 +89,29 @@ DETECTOR_FIELDS = tuple(
 MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
 JET_UNCERTAINTIES = "jet_uncertainties"
 LOOSE = "lepton_loose"
-UNCORRECTED_COPIES = {name: f"uncorrected_{name}" for name in ("weight", "met_pt", "met_phi")}
-EXTRA_FIELDS = (MEASURED, COPIED, SHIFTED, JET_UNCERTAINTIES, LOOSE, *UNCORRECTED_COPIES.values())
+EXTRA_FIELDS = (MEASURED, COPIED, JET_UNCERTAINTIES, LOOSE)
 """Further fields, which are there only if an analysis asks for them. In order:
 
 - the numbers that the user's features need;
 - the columns that `hwwbell.events` hands on;
-- those `DETECTOR_FIELDS` that each stored shift changes, with its objects in any order;
 - each jet's relative uncertainty, by correction;
-- whether each lepton is only loose;
-- some fields as they were before their corrections."""
-OBJECT_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag", "flavour", "collection", "row")
+- whether each lepton is only loose.
+
+A table of selected events may also have `SHIFTED`: by the label of a shift's side, the fields that
+it changes."""
+OBJECT_PARTS = (
+    "pt",
+    "eta",
+    "phi",
+    "pdg",
+    "loose",
+    "btag",
+    "flavour",
+    "collection",
+    "row",
+    "min_pt",
+    "max_pt",
+)
 
 
 def flat(values: ak.Array) -> Array:
@@ -144,6 +157,24 @@ def as_matrix(values: ak.Array, width: int) -> Array:
     matrix = np.zeros((len(values), width), numbers.dtype)
     matrix[present] = numbers.reshape(present.sum(), width)
     return matrix
+
+
+def packed(matrix: Array) -> ak.Array:
+    """Return a column in which each row of a float32 `matrix` is one string of bytes.
+
+    Parquet encodes a list number by number, which takes longer than reading the event file.
+    """
+    offsets = ak.index.Index64(np.arange(len(matrix) + 1) * (matrix.shape[1] * matrix.itemsize))
+    content = ak.contents.NumpyArray(matrix.ravel().view("u1"), parameters={"__array__": "byte"})
+    as_bytes = {"__array__": "bytestring"}
+    return ak.Array(ak.contents.ListOffsetArray(offsets, content, parameters=as_bytes))
+
+
+def unpacked(column: ak.Array, width: int) -> Array:
+    """Return the matrix that `packed` was given: (entry, `width`)."""
+    layout = column.layout.to_ListOffsetArray64(True)
+    numbers = np.asarray(layout.content.data)[: layout.offsets[-1]].view(np.float32)
+    return numbers.reshape(len(column), width)
 
 
 def no_jets() -> Columns:
@@ -235,17 +266,12 @@ def _shifted_objects(nominal: Objects, changes: ak.Array, kind: str, label: str)
     return Objects(**by_event_and_falling_pt(columns))
 
 
-def _shifted(events: ak.Array) -> dict[str, Detector]:
-    """What is measured under each shift that came from the file."""
-    if SHIFTED not in events.fields:
-        return {}
-    nominal, shifts, shifted = detector(events), events[SHIFTED], {}
-    for name, changes in zip(shifts.fields, ak.unzip(shifts), strict=True):
-        met, phi = flat(changes["met_pt"]), flat(changes["met_phi"])
-        leptons = _shifted_objects(nominal.leptons, changes, "lepton", "pdg")
-        jets = _shifted_objects(nominal.jets, changes, "jet", "btag")
-        shifted[name] = Detector(leptons, jets, met * np.cos(phi), met * np.sin(phi))
-    return shifted
+def shifted(nominal: Detector, changes: ak.Array) -> Detector:
+    """Return the events under a shift, of which only the `changes` were stored."""
+    met, phi = flat(changes["met_pt"]), flat(changes["met_phi"])
+    leptons = _shifted_objects(nominal.leptons, changes, "lepton", "pdg")
+    jets = _shifted_objects(nominal.jets, changes, "jet", "btag")
+    return Detector(leptons, jets, met * np.cos(phi), met * np.sin(phi), nominal.columns)
 
 
 def simulated(events: ak.Array) -> Simulated:
@@ -257,8 +283,6 @@ def simulated(events: ak.Array) -> Simulated:
         true_pt=flat(events["true_pt"]),
         jets=_objects(events, "jet", "btag"),
         jet_flavour=flat(events["jet_flavour"]),
-        weights={},
-        shifted=_shifted(events),
         jet_uncertainties={name: flat(events[JET_UNCERTAINTIES][name]) for name in sources},
     )
 
@@ -327,7 +351,7 @@ def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
 
 
 def read_metadata(path: Path | str) -> dict[str, Any]:
-    """The same from a file."""
+    """Return the `stored_metadata` of the table at `path`."""
     with naming(path), reading(path) as file:
         return stored_metadata(pq.read_metadata(file))
 
@@ -340,10 +364,3 @@ def read_table(url: str, columns: list[str] | None = None) -> ak.Array:
         if len(table) != stored_metadata(parquet.metadata)["rows"]:
             raise HwwbellError("damaged: it has lost rows")
         return ak.from_arrow(table)
-
-
-def read_uncorrected(url: str, columns: list[str]) -> ak.Array:
-    """Some columns of a table, with the weight and missing momentum as its event file had them."""
-    table = read_table(url, [*columns, *UNCORRECTED_COPIES.values()])
-    stored = {name: copy for name, copy in UNCORRECTED_COPIES.items() if copy in table.fields}
-    return ak.Array({name: table[stored.get(name, name)] for name in columns})

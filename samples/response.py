@@ -20,6 +20,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.features import B_JET_PT
+from hwwbell.physics.simulated import tag_factor
 from hwwbell.samples import record
 from hwwbell.settings import Positive, Settings
 
@@ -34,7 +35,7 @@ TRACKER_ETA = 2.5
 CALORIMETER_ETA = 4.5
 SOFTEST_JET = 15.0
 SEED_STEP = 0xD1342543DE82EF95
-"""Its multiples change all bits of an id, so no event gets the random numbers of another."""
+"""Multiples of this change all bits of an id, so no event gets the random numbers of another."""
 MOST_TAGGED = 0.4
 """No jet is tagged in more than this share of the simulated events; see `Tagging.drawn`."""
 ELECTRON, CHARM, BOTTOM = 11, 4, 5
@@ -55,7 +56,7 @@ def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
     return numbers.T
 
 
-class Leptons(Settings):
+class LeptonResponse(Settings):
     """Identification and isolation beyond Delphes' own, and the single-lepton trigger."""
 
     efficiency: Probability = 1.0
@@ -70,12 +71,12 @@ class Leptons(Settings):
     """The chance that such a muon does."""
 
     def chance_to_find(self, leptons: Objects, crowding: float) -> Array:
-        """That of each lepton. `crowding` is the pile-up over the reference."""
+        """Return each lepton's chance to be found. `crowding` is the pile-up over the reference."""
         loss = self.loss_at_15_gev * crowding * 15.0 / leptons.pt
         return self.efficiency * np.maximum(1 - loss, 0)
 
     def chance_to_trigger(self, leptons: Objects, events: int) -> Array:
-        """That of each event: one minus the chance that all of its leptons fail."""
+        """Return each event's chance to trigger: one minus the chance that all its leptons fail."""
         fires = np.where(abs(leptons.label) == ELECTRON, self.electron_trigger, self.muon_trigger)
         fires = fires * (leptons.pt > self.trigger_pt) * (abs(leptons.eta) < TRACKER_ETA)
         all_fail = np.ones(events)
@@ -83,7 +84,7 @@ class Leptons(Settings):
         return 1 - all_fail
 
 
-class Jets(Settings):
+class JetResponse(Settings):
     """The collision's own jets, and those from pile-up."""
 
     offset: NotNegative = 2.5
@@ -93,9 +94,9 @@ class Jets(Settings):
     central_rate: NotNegative = 0.10
     """Pile-up jets above 15 GeV that pass the tracker's veto, per event at the reference."""
     forward_rate: NotNegative = 0.30
-    """The same beyond the tracker. Both rates are proportional to the pile-up."""
+    """The number of such jets beyond the tracker. Both rates are proportional to the pile-up."""
     pile_up_slope: Positive = 7.0
-    """Their spectrum falls as exp(-pT / this)."""
+    """The pT spectrum of pile-up jets falls as exp(-pT / this), in GeV."""
 
     def from_collision(self, events: ak.Array, event_id: Array, crowding: float) -> Columns:
         """The events' own jets. `own_pt` is the part of each one's pT that is not from pile-up."""
@@ -144,7 +145,7 @@ class Tagging(Settings):
     """For any other jet at the reference pile-up. It goes as the pile-up's square root."""
 
     def chance(self, jets: Columns, crowding: float) -> Array:
-        """That of each jet."""
+        """Return each jet's chance to be tagged."""
         flavour, rising = abs(jets["flavour"]), np.tanh(jets["pt"] / max(self.turn_on, 1e-9))
         by_flavour = np.select(
             [flavour == BOTTOM, flavour == CHARM],
@@ -163,8 +164,7 @@ class Tagging(Settings):
         chance = np.minimum(self.chance(jets, crowding), 1)
         is_lowered = (chance > MOST_TAGGED) & (jets["pt"] > B_JET_PT)
         is_tagged = jets["for_tag"] < np.where(is_lowered, MOST_TAGGED, chance)
-        factor = np.where(is_tagged, chance / MOST_TAGGED, (1 - chance) / (1 - MOST_TAGGED))
-        return is_tagged, np.where(is_lowered, factor, 1)
+        return is_tagged, np.where(is_lowered, tag_factor(is_tagged, MOST_TAGGED, chance), 1)
 
 
 class Met(Settings):
@@ -202,12 +202,12 @@ class Response(Settings):
     """Another seed gives each event other pile-up, noise and tags."""
     met: Met = Met()
     """How the missing momentum is built."""
-    leptons: Leptons = Leptons()
-    """Their efficiency and the trigger."""
-    jets: Jets = Jets()
-    """Their momenta, and pile-up jets."""
+    leptons: LeptonResponse = LeptonResponse()
+    """The efficiency of the leptons' identification and of the trigger."""
+    jets: JetResponse = JetResponse()
+    """The change of the jets' momenta, and the jets from pile-up."""
     tagging: Tagging = Tagging()
-    """It replaces the events' own b-tags."""
+    """The b-tagging working point, whose tags replace the events' own."""
 
     @property
     def crowding(self) -> float:
@@ -241,7 +241,7 @@ class Response(Settings):
         return jets
 
     def apply(self, events: ak.Array) -> ak.Array:
-        """The same simulated events, in the same order, as this detector would record them.
+        """Return the simulated events, in the same order, as this detector would record them.
 
         `weight` gains the efficiencies, and `generator_weight` keeps what it was without them.
         The truth and any further columns stay as they are.

@@ -14,7 +14,6 @@ from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE, check_events
-from hwwbell.samples.extras import NO_EXTRAS, Extras
 from hwwbell.samples.formats.columns import Batch, Ranges, Skim, Table
 from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.opening import applied_keys, open_table, recognise
@@ -59,7 +58,7 @@ class Source:
             raise BadFilesError({self.path: cause})
 
     def unselected(self) -> "Source":
-        """The same file with every stored object and event."""
+        """Return the file with every stored object and event, whatever its selection."""
         header = replace(self.header, emptied=None)
         return replace(self, reading=self.reading.unselected(), header=header)
 
@@ -86,16 +85,6 @@ class Source:
         (events,) = self.stream([(min(start, self.events), min(stop, self.events))], weights)
         return events
 
-    def as_json(self) -> dict[str, Any]:
-        """What was learned by opening the file."""
-        return vars(self) | {"header": vars(self.header), "reading": None}
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any], reading: Reading) -> "Source":
-        """The inverse of `as_json`."""
-        known: dict[str, Any] = {"header": Header(**content["header"]), "reading": reading}
-        return cls(**content | known)
-
 
 def has_truth(events: ak.Array | Batch) -> bool:
     """Whether any of the first events has four decay leptons."""
@@ -113,6 +102,12 @@ class OpenFile:
     applied: list[str]
     """The given keys of `reading` that apply to it."""
 
+    @classmethod
+    def of(cls, path: str, table: Table, reading: Reading) -> "OpenFile":
+        """Recognise the format of an open `table`, which messages call by its `path`."""
+        layout = recognise(table, reading)
+        return cls(path, reading, table, layout, applied_keys(table, layout, reading))
+
     def source(self) -> Source:
         """What the header says. `has_truth` is left false."""
         header = replace(self.layout.header(), applied=self.applied)
@@ -127,31 +122,25 @@ class OpenFile:
             for name in weights:
                 fields[name] = alternative_weight(batch, name, nominal, self.layout, self.reading)
             events = ak.Array(fields)
-        check_events(events, batch.start, has_met=self.layout.has_met, units=batch.holds_probe)
+        check_events(events, batch.start, has_met=self.layout.has_met)
         return events
 
+    def batches(self, ranges: Ranges, skim: Skim | None = None) -> Iterator[Batch]:
+        """Yield the batch of each of the rising `ranges`. No column is read until it is needed."""
+        return (replace(batch, skim=skim) for batch in self.table.batches(ranges))
+
     def stream(
-        self,
-        ranges: Ranges,
-        weights: Sequence[str] = (),
-        skim: Skim | None = None,
-        extras: Extras = NO_EXTRAS,
+        self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
-        """As `Source.stream`, and with the `extras` that an analysis asks for."""
-        if any(start == 0 and not self.table.covers_probe(stop) for start, stop in ranges):
-            self.checked(self.table.probe)  # too small a first chunk does not show the units
-        for batch in self.table.batches(ranges):
-            batch = replace(batch, skim=skim, with_places=bool(extras.corrections))
-            events = self.checked(batch, weights)
-            yield extras.added_to(events, self.path, batch, self.layout, weights)
+        """Yield the checked record of each range, as `Source.stream` does."""
+        return (self.checked(batch, weights) for batch in self.batches(ranges, skim))
 
 
 @contextmanager
 def opened(path: str, reading: Reading) -> Iterator[OpenFile]:
     """Open and recognise a file. Any fault in the block is given its name."""
     with naming(path), open_table(path, reading) as table:
-        layout = recognise(table, reading)
-        yield OpenFile(path, reading, table, layout, applied_keys(table, layout, reading))
+        yield OpenFile.of(path, table, reading)
 
 
 def open_source(path: str, reading: Reading | None = None) -> Source:

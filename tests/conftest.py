@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import awkward as ak
+import numpy as np
 import pytest
 from filelock import FileLock
 
 import hwwbell
 from hwwbell.processors.scheduling.cluster import local_client
+from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
 ROOT = Path(__file__).parents[1]
@@ -155,6 +157,14 @@ LEARNED = {
 @pytest.fixture(scope="session")
 def learned(analyse, small, tmp_path_factory):
     return analyse(small(**LEARNED), tmp_path_factory.mktemp("learned"))
+
+
+def drawn(events, counts):
+    """Pseudo-data with each event so many times, as measured, and each under a new id."""
+    data = ak.to_packed(events[np.repeat(np.arange(len(events)), counts)])
+    for name in record.TRUTH_FIELDS:
+        data[name] = np.full(len(data), np.nan, np.float32)
+    return ak.with_field(data, np.arange(len(data)), "event_id")
 
 
 def z_values(results):

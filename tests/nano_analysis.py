@@ -60,7 +60,7 @@ def nano_events(seed, simulated=True, count=EVENTS):
     }
     if simulated:
         events["genWeight"], events["Pileup_nTrueInt"] = uniform(0.5, 1.5), uniform(0, 60)
-        events["LHEScaleWeight"] = ak.from_regular(uniform(0.7, 1.5, 5))
+        events["LHEPdfWeight"] = ak.from_regular(uniform(0.7, 1.5, 5))
     return events
 
 
@@ -93,7 +93,7 @@ def generator_branches(events, is_signal):
     random = np.random.default_rng(len(events))
     branches = {"genWeight": events.weight, "GenMET_pt": events.true_met_pt}
     branches["GenMET_phi"] = events.true_met_phi
-    branches["LHEScaleWeight"] = ak.from_regular(random.normal(1, 0.05, (len(events), 3)))
+    branches["LHEPdfWeight"] = ak.from_regular(random.normal(1, 0.05, (len(events), 3)))
     if is_signal:  # a Higgs boson, and then its four leptons
         names = [record.TRUTH_LEPTONS[0], *record.TRUTH_LEPTONS]
         particles = {
@@ -151,7 +151,7 @@ def config(signals, backgrounds, data=(), observable="met", **settings):
         "tests": [{"observable": observable, "against": "product", "regions": ["all"]}],
         "reconstruction": {"method": "analytic"},
         "variations": {},
-        "fit_model": fit_model(signals),
+        "fit_model": settings.pop("fit_model", None) or fit_model(signals),
         "state": None,
     }
     return hwwbell.load_config(

@@ -16,8 +16,8 @@ from ruamel.yaml import YAML
 
 import hwwbell
 from hwwbell.analysis.cli import app
+from hwwbell.analysis.config import Sample
 from hwwbell.processors.scheduling.queues import Queue
-from hwwbell.samples.datasets import Sample
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.simulation.recipe import Recipe
 

@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHOWN = {
-    "1": ("against any separable state", "noise_floor", "z_cumulative"),
+    "1": ("against any separable state", "projected_z_error", "z_cumulative"),
     "2": ("negativity", "i3_mean"),
     "3": ("score_dephased", "<svg"),
     "4": ("asymptotic_p_value",),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,15 @@ from hwwbell.analysis.fit.fit_model import is_flat, names_in, parameter_of, read
 from hwwbell.analysis.printing import print_table
 from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import check_models, fits_of
-from hwwbell.analysis.stages.inputs import (
-    NOMINAL,
-    Listed,
-    Part,
-    check_together,
-    list_inputs,
-    settle_parts,
-    try_first_files,
-)
-from hwwbell.analysis.stages.normalisation import PB_TO_FB
+from hwwbell.analysis.stages.headers import check_together, settle
+from hwwbell.analysis.stages.inputs import list_inputs, without_bad_files
+from hwwbell.analysis.stages.normalisation import known_sum_of_weights, weight_scale
+from hwwbell.analysis.stages.selection import try_first_files
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.physics.cuts import described
-from hwwbell.samples.datasets import FileSums, OpenDataset
-from hwwbell.samples.sources import Source, open_source
+from hwwbell.processors.inputs import Input
+from hwwbell.samples.sources import open_source
+from hwwbell.samples.variations import NOMINAL
 
 __all__ = ["check", "print_check"]
 
@@ -33,51 +28,14 @@ OPENED_AT_ONCE = 8
 """Opening a remote file is mostly waiting."""
 
 
-@dataclass(frozen=True)
-class DatasetRow:
-    """Files that share one normalisation."""
-
-    sample: str
-    role: str
-    stands_for: str | None
-    """The null, or the side of a variation."""
-    period: str | None
-    formats: list[str]
-    files: int
-    events: int | None
-    """None for blind data: of a skim, the events missing elsewhere would be the blind ones."""
-    luminosity: float
-    cross_section: float | None
-    sum_of_weights: float | None
-    weight_scale: float | None
-    corrections: list[str]
+Row = dict[str, object]
+"""One line of a printed table, by the keys of `HEADINGS`."""
 
 
-@dataclass(frozen=True)
-class RegionRow:
-    """A region, and what becomes of its data."""
-
-    name: str
-    role: str
-    cuts: list[str]
-    fits: list[str]
-    data: str | None
-
-
-@dataclass(frozen=True)
-class ParameterRow:
-    """An entry of the fit model."""
-
-    name: str
-    kind: str
-    samples: list[str]
-    periods: list[str]
-
-
-def _opened(listed: Listed, skip_bad_files: bool) -> tuple[Listed, list[Source]]:
-    """A dataset without the files that a run would skip, and the others."""
+def _opened(dataset: Input, skip_bad_files: bool) -> Input:
+    """Return a dataset with its opened files, and without those that a run would skip."""
     with ThreadPoolExecutor(OPENED_AT_ONCE) as threads:
-        jobs = [threads.submit(open_source, path, listed.reading) for path in listed.files]
+        jobs = [threads.submit(open_source, path, dataset.reading) for path in dataset.files]
     sources = []
     for job in jobs:
         try:
@@ -85,72 +43,67 @@ def _opened(listed: Listed, skip_bad_files: bool) -> tuple[Listed, list[Source]]
         except BadFilesError as error:
             if not skip_bad_files:
                 raise
-            listed = listed.without(error.causes)
-    return listed, sources
+            dataset = without_bad_files(dataset, error.causes)
+    return replace(dataset, sources=tuple(sources))
 
 
-def _known_sum(dataset: OpenDataset) -> float | None:
-    """The sum of weights, unless the events have to be read for it."""
-    is_stored = all("sum_of_weights" in x.metadata for x in dataset.sources if x.events)
-    if isinstance(dataset.sum_of_weights, float) or (
-        is_stored and dataset.sum_of_weights in (None, "stored")
-    ):
-        return dataset.total_weight({source.path: FileSums() for source in dataset.sources})
-    return None
+def _dataset_row(config: Config, dataset: Input) -> Row:
+    """Describe some files that share one normalisation.
 
-
-def _dataset_row(config: Config, part: Part) -> DatasetRow:
-    dataset, role = part.dataset, config.samples[part.sample].role
-    luminosity, total = config.luminosity_of(part.period), _known_sum(dataset)
-    has_yield = config.yields is not None and part.sample in config.yields.events
-    scale = dataset.scale if dataset.is_data and not has_yield else None
-    if dataset.cross_section and total and not has_yield:
-        scale = dataset.scale * dataset.cross_section * PB_TO_FB * luminosity / total
+    Blind data get no number of events: of a skim, those missing elsewhere would be the blind ones.
+    """
+    settings, total = dataset.settings, known_sum_of_weights(dataset)
+    has_yield = config.yields is not None and dataset.sample in config.yields.events
+    has_scale = (total or dataset.is_data) and not (has_yield or dataset.keeps_normalisation)
     is_blind = dataset.is_data and not config.unblind and bool(config.with_role("data"))
-    return DatasetRow(
-        sample=part.sample,
-        role=role,
-        stands_for=part.null if part.label == NOMINAL else part.label,
-        period=part.period,
-        formats=sorted({source.header.format for source in dataset.sources}),
-        files=len(dataset.sources),
-        events=None if is_blind else sum(source.events for source in dataset.sources),
-        luminosity=luminosity,
-        cross_section=None if has_yield else dataset.cross_section,
-        sum_of_weights=total,
-        weight_scale=scale,
-        corrections=list(part.varied.corrections.own),
-    )
+    return {
+        "sample": dataset.sample,
+        "role": dataset.role,
+        "stands_for": dataset.null if dataset.label == NOMINAL else dataset.label,
+        "period": settings.period,
+        "formats": sorted({source.header.format for source in dataset.sources}),
+        "files": len(dataset.sources),
+        "events": None if is_blind else sum(source.events for source in dataset.sources),
+        "luminosity": config.luminosity_of(settings.period),
+        "cross_section": None if has_yield else settings.cross_section,
+        "sum_of_weights": total,
+        "weight_scale": weight_scale(config, dataset, total or 0) if has_scale else None,
+        "pile_up": settings.detector and settings.detector.pile_up,
+        "corrections": list(dataset.corrections),
+    }
 
 
-def _region_rows(config: Config) -> Iterator[RegionRow]:
+def _region_rows(config: Config) -> Iterator[Row]:
     for name, region in config.regions.items():
-        cuts = [described(*cut) for cut in region.cuts.items()] + (["BDT"] if region.bdt else [])
-        fits = [fit.name for fit in fits_of(config) if name in fit.regions]
         data = "shown" if name in shown_regions(config) else "blind"
-        yield RegionRow(name, region.role, cuts, fits, data if config.with_role("data") else None)
+        yield {
+            "name": name,
+            "role": region.role,
+            "cuts": [described(*cut) for cut in region.cuts.items()] + ["BDT"] * region.bdt,
+            "fits": [fit.name for fit in fits_of(config) if name in fit.regions],
+            "data": data if config.with_role("data") else None,
+        }
 
 
-def _parameter_rows(config: Config) -> Iterator[ParameterRow]:
+def _parameter_rows(config: Config) -> Iterator[Row]:
     model = read_fit_model(config)
-    for factor in model["NormFactors"]:
-        yield ParameterRow(factor["Name"], "free factor", names_in(factor, "Samples"), [])
-    for entry in model["Systematics"]:
-        name, samples = parameter_of(entry), names_in(entry, "Samples")
-        if variation := config.variations.get(entry["Name"]):
-            periods = list(getattr(variation, "periods", None) or ())
-            yield ParameterRow(
-                name, variation.kind, samples or list(variation.samples or ()), periods
-            )
+    for entry in [*model["NormFactors"], *model["Systematics"]]:
+        samples, periods = names_in(entry, "Samples"), []
+        if "Type" not in entry:
+            kind = "free factor"
+        elif variation := config.variations.get(entry["Name"]):
+            kind, periods = variation.kind, list(variation.periods or ())
+            samples = samples or list(variation.samples or ())
         else:
-            yield ParameterRow(name, "normalisation" if is_flat(entry) else "shapes", samples, [])
+            kind = "normalisation" if is_flat(entry) else "shapes"
+        yield {"name": parameter_of(entry), "kind": kind, "samples": samples, "periods": periods}
 
 
 def check(config: Config | Path | str = "default") -> dict[str, Any]:
     """Find the faults that show without a run, and list what a run would use.
 
-    Every file is opened, and each dataset's first events go through its features, corrections and
-    variations. No cluster is started, and nothing is written.
+    Every file is opened, and each dataset's first events are selected as a run selects them, with
+    its features, corrections and variations. No cluster is started, and nothing is written.
 
     Args:
         config: A `Config`, a YAML file, or the name of a shipped configuration.
@@ -170,12 +123,11 @@ def check(config: Config | Path | str = "default") -> dict[str, Any]:
         ('hww', None)
     """
     config = as_config(config)
-    listing, parameters = list_inputs(config), list(_parameter_rows(config))
-    opened = [_opened(listed, config.skip_bad_files) for listed in listing]
-    listing = [listed for listed, _ in opened]
-    check_together(config, listing, [sources for _, sources in opened])
-    parts = [part for listed, sources in opened for part in settle_parts(config, listed, sources)]
-    try_first_files(config, listing)
+    inputs, parameters = list_inputs(config), list(_parameter_rows(config))
+    inputs = [_opened(dataset, config.skip_bad_files) for dataset in inputs]
+    check_together(config, inputs)
+    parts = [part for dataset in inputs for part in settle(config, dataset)]
+    try_first_files(config, inputs)
     try:
         check_models(config)
         model_fault = None
@@ -183,10 +135,10 @@ def check(config: Config | Path | str = "default") -> dict[str, Any]:
         model_fault = str(error)
     return {
         "luminosity": config.luminosity,
-        "datasets": [asdict(_dataset_row(config, part)) for part in parts],
-        "regions": list(map(asdict, _region_rows(config))),
-        "parameters": list(map(asdict, parameters)),
-        "skipped_files": {path: why for each in listing for path, why in each.skipped.items()},
+        "datasets": [_dataset_row(config, part) for part in parts],
+        "regions": list(_region_rows(config)),
+        "parameters": parameters,
+        "skipped_files": {path: why for each in inputs for path, why in each.skipped.items()},
         "model_fault": model_fault,
     }
 
@@ -195,7 +147,8 @@ HEADINGS = {
     "datasets": {
         **{"sample": "Sample", "stands_for": "For", "period": "Period", "formats": "Format"},
         **{"files": "Files", "events": "Events", "luminosity": "fb⁻¹", "cross_section": "σ [pb]"},
-        **{"sum_of_weights": "Σ weights", "weight_scale": "Scale", "corrections": "Corrections"},
+        **{"sum_of_weights": "Σ weights", "weight_scale": "Scale", "pile_up": "Pile-up"},
+        "corrections": "Corrections",
     },
     "regions": {"name": "Region", "role": "Role", "data": "Data", "cuts": "Cuts"},
     "parameters": {"name": "Parameter", "kind": "Kind", "samples": "Samples", "periods": "Periods"},

@@ -1,188 +1,73 @@
-"""Processors that users run themselves, under Coffea's `Runner` or `apply_to_fileset`."""
+"""The two processors that users build from a configuration, to run under Coffea themselves."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import awkward as ak
-import dask
-import hist
-import numpy as np
-from coffea.processor import ProcessorABC, accumulate
-
-from hwwbell.analysis.commands.event_rows import NULLS, EventRows, differences_from_run
-from hwwbell.analysis.commands.events import dask_awkward
 from hwwbell.analysis.config import Config, as_config, load_config
-from hwwbell.analysis.stages.blinding import blind_cuts, shown_regions
+from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import check_models
-from hwwbell.analysis.stages.inputs import FROM_DELPHES
-from hwwbell.analysis.stages.scores_file import read_scores
+from hwwbell.analysis.stages.histograms import reconstruct_step
+from hwwbell.analysis.stages.inputs import configured_inputs, resolved
+from hwwbell.analysis.stages.provenance import differences_from_run
+from hwwbell.analysis.stages.scores_file import SCORES, read_measured, read_scores
+from hwwbell.analysis.stages.selection import select_step, try_first_files
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.models.score import BinnedScore
-from hwwbell.physics.arrays import Array
-from hwwbell.physics.labels import axis_label
-from hwwbell.physics.own_features import columns_in
-from hwwbell.processors.event_ids import KnownIds, ids_in_file
-from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
-from hwwbell.processors.select import Select, SelectContext
-from hwwbell.samples.corrections.applying import Corrections, for_events
-from hwwbell.samples.corrections.lookup import Correction
-from hwwbell.samples.extras import Extras
-from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.identity import has_stored_ids
-from hwwbell.samples.patterns import list_files
+from hwwbell.processors.for_coffea import NanoEventsToHistograms, NanoEventsToRows
+from hwwbell.processors.histogram import Binned, Histogram
+from hwwbell.processors.inputs import Input
+from hwwbell.processors.matching import Catalogue
+from hwwbell.samples.datasets import Dataset
 
 __all__ = ["EventProcessor", "HistogramProcessor"]
 
-Metadata = Mapping[str, Any]
-"""Coffea's: the fileset's own keys, the `dataset`, and under `Runner` the file and its entries."""
-ADDED_AT_ONCE = 8
-ENOUGH_FOR_TRUTH = 10
-"""So many signal events that all lack truth are no accident."""
+
+def _unlisted(config: Config) -> list[Input]:
+    """Return the datasets that stand for files which the configuration does not list.
+
+    Simulation under any other name than a sample's has one only if nothing depends on the sample.
+    """
+    detector, found = config.detectors[0], []
+    roles = [(name, sample.role) for name, sample in config.samples.items()]
+    for period in config.periods or [None]:
+        dataset = Dataset(files=("",), period=period, detector=detector)
+        own = [resolved(config, name, role, dataset) for name, role in roles]
+        any_name = resolved(config, "", "background", dataset)
+        simulated = [each for each in own if not each.is_data]
+        if all(each.corrections.keys() == any_name.corrections.keys() for each in simulated):
+            own.append(any_name)
+        if not config.with_role("data"):
+            own.append(resolved(config, "", "data", dataset.model_copy(update={"data": True})))
+        found += own
+    return found
 
 
-@dataclass(frozen=True)
-class Analysed:
-    """What becomes of one chunk of NanoEvents."""
+def _catalogue(config: Config, *, variations: bool, run: bytes = b"{}") -> Catalogue:
+    """Return the configuration's datasets. `run` is the content of a run's `scores.json`."""
+    check_models(config, angles=True)
+    if not variations:
+        config = config.model_copy(update={"variations": {}})
+    listed = configured_inputs(config)
+    if any(dataset.settings.data for dataset in listed):  # chunks are not compared with each other
+        try_first_files(config, [dataset for dataset in listed if dataset.is_data])
 
-    rows: ak.Array
-    sum_of_weights: float
-    is_data: bool
-    has_stored_ids: bool
-
-
-class NanoEventsProcessor(ProcessorABC):
-    """What both processors share: the way from NanoEvents to a row for each preselected event."""
-
-    def __init__(self, config: Config, scores: list[BinnedScore]) -> None:
-        check_models(config, angles=True)
-        self.config, self.scores = config, scores
-
-    def _period(self, metadata: Metadata) -> str | None:
-        period = str(metadata["period"]) if "period" in metadata else None
-        known = list(self.config.periods)
-        if period not in known and (period or known):
-            raise HwwbellError(
-                f"{metadata.get('dataset', 'events')}: the 'period' in its metadata is {period}, "
-                f"and the configuration has {', '.join(known) or 'no periods'}"
-            )
-        return period
-
-    def _reading(self, metadata: Metadata) -> Reading:
-        return self.config.reading_of(self._period(metadata))
-
-    def _corrections(self, metadata: Metadata, is_data: bool) -> dict[str, Correction]:
-        config, dataset, period = self.config, metadata.get("dataset", ""), self._period(metadata)
-
-        def of(sample: str) -> dict[str, Correction]:
-            return for_events(config.corrections_of(sample, period), is_data)
-
-        in_force, own = {name for sample in config.samples for name in of(sample)}, of(dataset)
-        if dataset not in config.samples and own.keys() != in_force:
-            raise HwwbellError(
-                f"some corrections are for certain samples, and the dataset '{dataset}' is named "
-                f"as none of {', '.join(config.samples)}"
-            )
-        return own
-
-    def _analyse(self, events: ak.Array, metadata: Metadata, ids: KnownIds | None) -> Analysed:
-        """Select and reconstruct events that are in memory, or that are read when asked for."""
-        config, dataset = self.config, metadata.get("dataset", "events")
-        name, decays = metadata.get("filename", dataset), metadata.get("decays")
-        if decays not in (None, "sm", "isotropic"):
-            raise HwwbellError(f"{dataset}: 'decays' is sm or isotropic")
-
-        says_data = metadata.get("is_data") or dataset in config.with_role("data")
-        with naming(name):
-            file = as_file(EventColumns(events), name, self._reading(metadata))
-            source = file.source()
-            source.require_detector()
-            is_data = bool(source.header.is_data or says_data)
-            # Other formats have a detector response of their own.
-            takes_response = source.header.format in FROM_DELPHES and not is_data
-            response = config.detector if takes_response else None
-            extras = Extras(
-                columns_in(config.features),
-                is_shifted=bool(response),
-                corrections=Corrections(self._corrections(metadata, is_data)),
-                preselection=config.preselection,
-            )
-            (converted,) = file.stream([(0, len(events))], extras=extras)
-
-        context = SelectContext(
-            decays=decays,
-            response=response,
-            blind=blind_cuts(config) if is_data else (),
-        )
-        select = Select(config.preselection, config.regions, config.features)
-        table, summary = select.selected(converted, context)
-        if summary.without_truth == summary.rows >= ENOUGH_FOR_TRUTH:
-            raise HwwbellError(f"{name}: has 'decays', but no true leptons and neutrinos")
-
-        if not has_stored_ids(source.header):
-            table["event_id"] = (ids or self._ids_of_chunk(metadata)).of(table)
-        rows = EventRows(config, str(config.models), self.scores)(table, 1.0, bool(decays))
-        return Analysed(rows, summary.sum_of_weights, is_data, has_stored_ids(source.header))
-
-    def _ids_of_chunk(self, metadata: Metadata) -> KnownIds:
-        """Those of the file and entries that `Runner` names."""
-        if "filename" not in metadata:
-            return KnownIds.joined([])
-        reading = self._reading(metadata).model_copy(update={"tree": metadata.get("treename")})
-        entries = metadata["entrystart"], metadata["entrystop"]
-        return ids_in_file(
-            metadata["filename"], reading.shared(), self.config.preselection, entries
-        )
-
-    def _ids_of_sample(self, dataset: str | None) -> Any:
-        """Lazy events name no file. These are the ids, delayed, of the files of the configuration's
-        sample of the same name, or else of all of its samples."""
-        config, parts = self.config, []
-        for name in [dataset] if dataset in config.samples else config.samples:
-            for own in config.samples[str(name)].datasets:
-                settings = own.reading.over(config.reading_of(own.period)), config.preselection
-                read = dask.delayed(ids_in_file, pure=True)
-                parts += [read(path, *settings) for path in list_files(own.files)]
-        return dask.delayed(KnownIds.joined, pure=True)(parts)
-
-    def _analyse_lazily(self, events: Any) -> tuple[list[Any], Analysed]:
-        """Each partition's delayed `Analysed`, and that of no events, which shows their form."""
-        metadata = dict(events.layout.purelist_parameter("metadata") or {})
-        empty = ak.Array(events.form.length_zero_array(highlevel=False))
-        ids = KnownIds.joined([])
-        of_none = self._analyse(empty, metadata, ids)
-        with naming(metadata.get("dataset", "events")):
-            corrections = self._corrections(metadata, of_none.is_data)
-            further = [name for each in corrections.values() for name in each.variables()]
-            further += columns_in(self.config.features)
-            needed = needed_columns(empty, self._reading(metadata), further)
-        # Dask then reads these branches and no others.
-        columns = ak.zip({name: events[place] for name, place in needed.items()}, depth_limit=1)
-        if not of_none.has_stored_ids:
-            ids = self._ids_of_sample(metadata.get("dataset"))
-        analyse = dask.delayed(self._analyse)
-        return [analyse(part, metadata, ids) for part in columns.to_delayed()], of_none
-
-    def _analyse_now(self, events: ak.Array) -> tuple[str, Analysed]:
-        """The name of the events' dataset, and what becomes of them."""
-        metadata = events.layout.purelist_parameter("metadata") or {}
-        return metadata.get("dataset", "events"), self._analyse(events, metadata, None)
-
-    def postprocess(self, accumulator: Any) -> Any:
-        """Nothing is left to do."""
-        return accumulator
+    listed = [replace(dataset, measured=read_measured(run, dataset)) for dataset in listed]
+    return Catalogue(listed, _unlisted(config))
 
 
-class EventProcessor(NanoEventsProcessor):
-    """A Coffea processor that gives the rows of `hwwbell.events`, with the files' own weights.
+class EventProcessor(NanoEventsToRows):
+    """A Coffea processor that gives the rows of `hwwbell.events`, without their normalisation.
 
-    It takes NanoEvents of any schema, cut or not, and reads them as the configuration's `reading`
-    says. In the fileset's `metadata`, a signal needs `decays` (`sm` or `isotropic`), and recorded
-    data need `is_data: True` unless their format shows it. Data are blind as in a run. With
-    `periods`, each dataset needs its `period` there too. Simulation gets its scale factors.
+    The processor takes NanoEvents of any schema, cut or not, and treats them as a run treats their
+    dataset. A file that the configuration lists belongs to that dataset, and other events to the
+    sample that has their name in the fileset. These keys of the fileset's `metadata` say the rest:
+
+    - `decays`: `sm` or `isotropic`, for a signal whose sample does not state it.
+    - `is_data: True`, for recorded events whose format and name do not show that.
+    - `period`, if the configuration has periods.
+    - `position`: which of a sample's datasets the events are, from 0, if those differ.
 
     The output of each dataset has the `events`, and the `sum_of_weights` of all that it was handed.
+    Data are blind as in a run.
 
     Args:
         config: A `Config`, a YAML file, or the name of a shipped configuration.
@@ -198,48 +83,33 @@ class EventProcessor(NanoEventsProcessor):
     """
 
     def __init__(self, config: Config | Path | str) -> None:
-        super().__init__(as_config(config), [])
-
-    def process(self, events: Any) -> dict[str, Any]:
-        """The output for one chunk, under its dataset's name; or, if lazy, for one dataset."""
-        if not dask.is_dask_collection(events):
-            dataset, analysed = self._analyse_now(events)
-            return {dataset: {"events": [analysed.rows], "sum_of_weights": analysed.sum_of_weights}}
-        parts, of_none = self._analyse_lazily(events)
-        form = ak.Array(of_none.rows.layout.to_typetracer(forget_length=True))
-        return {
-            "events": dask_awkward().from_delayed([part.rows for part in parts], meta=form),
-            "sum_of_weights": dask.delayed(sum)([part.sum_of_weights for part in parts]),
-        }
-
-    def postprocess(self, accumulator: Any) -> Any:
-        """Join the rows of each dataset's chunks, which `Runner` has collected in a list."""
-        for output in accumulator.values():
-            output["events"] = ak.concatenate(output["events"])
-        return accumulator
+        config = as_config(config)
+        catalogue = _catalogue(config, variations=False)
+        super().__init__(catalogue, select_step(config), reconstruct_step(config, {}))
 
 
-class HistogramProcessor(NanoEventsProcessor):
-    """A Coffea processor that histograms I3 and the learned score, as a run does.
+class HistogramProcessor(NanoEventsToHistograms):
+    """A Coffea processor that fills the histograms of a run, without their normalisation.
 
-    It takes NanoEvents of any schema, cut or not, and reads them as the configuration's `reading`
-    says. In the fileset's `metadata`, a signal needs `decays` (`sm` or `isotropic`), and recorded
-    data need `is_data: True` unless their format shows it. Until `unblind`, data fill only the
-    control regions that overlap no tested signal region.
+    The processor takes NanoEvents and the fileset's `metadata` as `EventProcessor` does. Until
+    `unblind`, data fill only the control regions that overlap no tested signal region.
 
     The output of each dataset has:
 
-    - `i3`: a histogram with the axes `hypothesis`, `region` and `i3`. The hypotheses are
-      `entangled`, which is the Standard Model, `dephased`, `longitudinal` and `product`. Only a
-      signal differs between them.
+    - `i3`, and each other entry of `observables`: a histogram with the axes `hypothesis`, `region`
+      and the observable. The hypotheses are `entangled`, which is the Standard Model, `dephased`,
+      `longitudinal` and `product`. Only a signal differs between them.
     - `score_TEST`: the same with the axis `score`, for each test of the score in the `run`.
-    - `sum_of_weights`: of all the events that it was handed. The histograms have the files' own
-      weights, so multiply them by cross section x luminosity / sum of weights before any cut.
+    - `sum_of_weights`: of all the events that it was handed. Multiply the histograms by cross
+      section x luminosity / sum of weights before any cut.
 
     Args:
         config: A `Config`, a YAML file, or the name of a shipped configuration.
         run: The folder of a finished run with the same preselection, regions and models, whose
             tuned scores and bins are used. Without it there are no histograms of the score.
+        variations: Add the axis `variation`, labelled as in `histograms.root`. The files or trees
+            of a variation fill its label when they are in the fileset. Variations that measure a
+            tagging rate or are `shape_only` take those numbers from the `run`.
 
     Examples:
         >>> config = hwwbell.load_config(reconstruction={"method": "analytic"})
@@ -256,62 +126,44 @@ class HistogramProcessor(NanoEventsProcessor):
         >>> output = runner(fileset, hwwbell.HistogramProcessor(config, "out"))  # doctest: +SKIP
     """
 
-    def __init__(self, config: Config | Path | str, run: Path | str | None = None) -> None:
-        config = as_config(config)
-        differences = differences_from_run(config, Path(run)) if run else []
-        for key in ("preselection", "regions", "features", "models"):
-            if key in differences:
-                raise HwwbellError(f"{run}: its scores were tuned with other '{key}'")
-        super().__init__(config, read_scores(Path(run)) if run else [])
-        self.i3_binning = config.observables.get("i3") or load_config().observables["i3"]
+    def __init__(
+        self,
+        config: Config | Path | str,
+        run: Path | str | None = None,
+        *,
+        variations: bool = False,
+    ) -> None:
+        config, tuned, scores = as_config(config), b"{}", []
+        if run:
+            for key in differences_from_run(config, Path(run)):
+                if key in ("preselection", "regions", "features", "models"):
+                    raise HwwbellError(f"{run}: its scores were tuned with other '{key}'")
+            with naming(Path(run, SCORES)):
+                scores = read_scores(tuned := Path(run, SCORES).read_bytes())
 
-    def process(self, events: Any) -> Any:
-        """The output for one chunk, under its dataset's name; or, if lazy, for one dataset."""
-        if not dask.is_dask_collection(events):
-            dataset, analysed = self._analyse_now(events)
-            return {dataset: self._histograms(analysed)}
-        parts, of_none = self._analyse_lazily(events)
-        outputs = [dask.delayed(self._histograms)(part) for part in parts]
-        while len(outputs) > 1:
-            starts = range(0, len(outputs), ADDED_AT_ONCE)
-            outputs = [dask.delayed(accumulate)(outputs[i : i + ADDED_AT_ONCE]) for i in starts]
-        return {key: outputs[0][key] for key in self._histograms(of_none)}
+        binnings = {"i3": load_config().observables["i3"]} | config.observables
+        channels = {
+            f"{name}-{region}": Binned(region, name, binning.bins)
+            for name, binning in binnings.items()
+            for region in config.regions
+        }
+        for score in scores:
+            edges = tuple(range(len(score.bins) + 1))
+            channels[f"score_{score.fit}-{score.region}"] = Binned(
+                score.region, None, edges, score=score
+            )
+        outputs: dict[str, list[str]] = {}
+        for channel in channels:
+            outputs.setdefault(channel.partition("-")[0], []).append(channel)
 
-    def _histograms(self, analysed: Analysed) -> dict[str, Any]:
-        edges, i3 = self.i3_binning.bins, analysed.rows["i3"].to_numpy()
-        if self.i3_binning.outside == "edge":
-            i3 = np.clip(i3, edges[0], (edges[-2] + edges[-1]) / 2, dtype=float)
-        axis = hist.axis.Variable(edges, name="i3", label=axis_label("i3"))
-        output: dict[str, Any] = {"i3": self._filled(analysed, list(self.config.regions), axis, i3)}
-
-        for fit in dict.fromkeys(score.fit for score in self.scores):
-            bins = {score.region: len(score.bins) for score in self.scores if score.fit == fit}
-            label, values = axis_label("score"), analysed.rows[f"score_{fit}"].to_numpy()
-            scores = hist.axis.Integer(0, max(bins.values()), name="score", label=label, flow=False)
-            output[f"score_{fit}"] = self._filled(analysed, list(bins), scores, values)
-        return output | {"sum_of_weights": analysed.sum_of_weights}
-
-    def _filled(
-        self, analysed: Analysed, regions: list[str], axis: Any, values: Array
-    ) -> hist.Hist:
-        """The histogram of `values`, which has one for each row, in each hypothesis and region."""
-        rows, hypotheses = analysed.rows, ["entangled", *NULLS]
-        histogram = hist.Hist(
-            hist.axis.StrCategory(
-                hypotheses, name="hypothesis", label="Spin state", overflow=False
-            ),
-            hist.axis.StrCategory(regions, name="region", label="Region", overflow=False),
-            axis,
-            storage=hist.storage.Weight(),
+        needs = dict.fromkeys(binnings, tuple(config.regions))
+        needs |= {"score": tuple(score.region for score in scores)} if scores else {}
+        super().__init__(
+            _catalogue(config, variations=variations, run=tuned),
+            select_step(config),
+            reconstruct_step(config, needs),
+            Histogram(tuple(config.regions), channels, shown_regions(config)),
+            outputs,
+            [name for name, binning in binnings.items() if binning.outside != "edge"],
+            variations,
         )
-        for region in regions:
-            if analysed.is_data and region not in shown_regions(self.config):
-                continue
-            inside = rows[f"in_{region}"].to_numpy()
-            for hypothesis in hypotheses:
-                column = (
-                    f"weight_{hypothesis}" if f"weight_{hypothesis}" in rows.fields else "weight"
-                )
-                weight = rows[column].to_numpy()[inside]
-                histogram.fill(hypothesis, region, values[inside], weight=weight)
-        return histogram

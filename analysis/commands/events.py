@@ -1,33 +1,34 @@
 """The selected, reconstructed events as arrays, for users to cut and histogram as they like."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 
-from hwwbell.analysis.commands.event_rows import EventRows, differences_from_run
 from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.stages.blinding import is_whole
 from hwwbell.analysis.stages.channels import check_models
-from hwwbell.analysis.stages.inputs import Listed, list_inputs
+from hwwbell.analysis.stages.histograms import reconstruct_step
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.provenance import differences_from_run
 from hwwbell.analysis.stages.scores_file import SCORES, read_scores
 from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.storage.cache import shared_models
 from hwwbell.analysis.storage.output_folder import output_folder
-from hwwbell.analysis.storage.work_folder import shared_models
-from hwwbell.errors import HwwbellError
+from hwwbell.errors import HwwbellError, naming
 from hwwbell.models.score import BinnedScore
-from hwwbell.processors.labels import NOMINAL
-from hwwbell.processors.rows import RowsContext
+from hwwbell.processors.event_rows import event_rows
+from hwwbell.processors.for_coffea import dask_awkward
+from hwwbell.processors.inputs import Chunk, Input
+from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.scheduling.cluster import Cluster, connect
-from hwwbell.processors.scheduling.runner import Chunk
 from hwwbell.samples import record
+from hwwbell.samples.variations import NOMINAL
 from hwwbell.settings import suggestion
 
-__all__ = ["dask_awkward", "events"]
+__all__ = ["events"]
 
 InputColumns = Sequence[str] | Mapping[str, Sequence[str]]
 TUNING_DEPENDS_ON = {
@@ -37,44 +38,35 @@ TUNING_DEPENDS_ON = {
 }
 
 
-def dask_awkward() -> Any:
-    """That package, which is an extra."""
-    try:
-        return importlib.import_module("dask_awkward")
-    except ImportError as error:
-        raise HwwbellError("lazy arrays need: pip install 'hwwbell[dask-awkward]'") from error
-
-
 def _own_scores(config: Config, folder: Path) -> list[BinnedScore]:
-    """Those of the run in `folder`, if there is one and this configuration would tune the same."""
-    if not all((folder / name).exists() for name in ("results.json", SCORES)):
+    """Return the scores of the run in `folder`, if this configuration would tune the same."""
+    has_run = all((folder / name).exists() for name in ("results.json", SCORES))
+    if not has_run or TUNING_DEPENDS_ON.intersection(differences_from_run(config, folder)):
         return []
-    is_same = TUNING_DEPENDS_ON.isdisjoint(differences_from_run(config, folder))
-    return read_scores(folder) if is_same else []
+    with naming(folder / SCORES):
+        return read_scores((folder / SCORES).read_bytes())
 
 
-def _rows_of(rows: EventRows, chunk: Chunk[RowsContext]) -> ak.Array:
-    config, context = rows.config, chunk.context
-    array = rows(record.read_table(chunk.url), context.scale, context.is_signal)
-    if context.sample in config.with_role("data"):
-        array.attrs["blind_regions"] = [
-            name for name, region in config.regions.items() if not is_whole(config, region.cuts)
-        ]
-    return array
+def _rows_of(
+    step: Reconstruct, scores: list[BinnedScore], blind: list[str], chunk: Chunk
+) -> ak.Array:
+    rows = event_rows(step, scores, record.read_table(chunk.url), chunk.dataset)
+    if chunk.dataset.role == "data":
+        rows.attrs["blind_regions"] = blind
+    return rows
 
 
-def _with_columns(config: Config, listing: list[Listed], columns: InputColumns) -> list[Listed]:
-    """The datasets, with the columns that each is to hand on."""
+def _with_columns(config: Config, inputs: list[Input], columns: InputColumns) -> list[Input]:
+    """Return the datasets, with the columns that each is to hand on."""
     by_sample = columns if isinstance(columns, Mapping) else dict.fromkeys(config.samples, columns)
     for name in by_sample.keys() - config.samples.keys():
         raise HwwbellError(f"columns: no sample is '{name}'; {suggestion(name, config.samples)}")
 
-    def copying(listed: Listed) -> Listed:
-        names = by_sample.get(listed.sample, ()) if listed.label == NOMINAL else ()
-        copied = (names,) if isinstance(names, str) else tuple(names)
-        return replace(listed, extras=replace(listed.extras, copied=copied))
+    def copying(dataset: Input) -> Input:
+        names = by_sample.get(dataset.sample, ()) if dataset.label == NOMINAL else ()
+        return replace(dataset, copied=(names,) if isinstance(names, str) else tuple(names))
 
-    return [copying(listed) for listed in listing]
+    return [copying(dataset) for dataset in inputs]
 
 
 def events(
@@ -85,8 +77,8 @@ def events(
     lazy: bool = False,
     cluster: Cluster = None,
     workers: int | None = None,
-) -> dict[str, Any]:
-    """Each sample's preselected events, through the same selection and models as a run.
+) -> dict[str, ak.Array]:
+    """Return each sample's preselected events, through the same selection and models as a run.
 
     Until `unblind`, the data events in a tested signal region are left out. The data's
     `attrs["blind_regions"]` then lists every region that may have lost events that way.
@@ -132,8 +124,10 @@ def events(
         connect(cluster, workers) as client,
     ):
         selection = select(client, config, listed, folder / "cache")
-        models = shared_models(config, folder / "cache", hashes)
-        read = partial(_rows_of, EventRows(config, models, _own_scores(config, folder)))
+        step = reconstruct_step(config, {})
+        step = replace(step, models=shared_models(config, folder / "cache", hashes))
+        blind = [name for name, own in config.regions.items() if not is_whole(config, own.cuts)]
+        read = partial(_rows_of, step, _own_scores(config, folder), blind)
         chunks = {name: selection.nominal(name) for name in config.samples}
         if not dak:
             parts = {name: client.map(read, own, pure=False) for name, own in chunks.items()}

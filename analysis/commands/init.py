@@ -20,11 +20,11 @@ from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE
-from hwwbell.samples.extras import is_truth
 from hwwbell.samples.formats.columns import Table
 from hwwbell.samples.formats.guessed_map import guess_column_map, guess_tagger, left_out
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.further_columns import is_truth
 from hwwbell.samples.patterns import BUNDLED, anchored, list_files
 from hwwbell.samples.sources import Source, open_source, require_used
 from hwwbell.settings import validate
@@ -48,6 +48,7 @@ class Found:
     """The YAML of the dataset's own `reading`, with EDIT for what the file does not tell."""
     era: str | None
     has_true_met: bool
+    has_true_pt: bool
     sample: str
     doubt: str | None
     """Why the dataset may belong to another sample, if it may."""
@@ -150,6 +151,7 @@ def _look_at(
         needed,
         eras.pop() if len(eras) == 1 else None,
         bool(np.isfinite(record.flat(events["true_met_pt"])).all()),
+        2 * np.isfinite(record.flat(events["true_pt"])).sum() > len(events),
         *_sample(file_names.process_of(parts[0]), file_names.own_name(pattern), source, events),
     )
 
@@ -179,20 +181,19 @@ def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[st
     return samples
 
 
-def _inherited_variations() -> dict[str, Any]:
-    """Return the variations that `default` hands on to a configuration with its own samples."""
-    samples = {name: {"datasets": [{"files": name}]} for name in (SIGNAL, *USUAL_NAMES)}
-    return load_config(samples=samples | {SIGNAL: samples[SIGNAL] | {"role": "signal"}}).variations
-
-
 def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str, str]]:
     """Return the new value of each default variation that some files cannot serve, and why."""
     simulated = {name: found for name, found in samples.items() if name != DATA}
     changed = {}
-    for name, variation in _inherited_variations().items():
+    for name, variation in load_config("clean").variations.items():
         able, lack = list(simulated), ""
         if variation.samples and not set(variation.samples) <= simulated.keys():
             able, lack = [], f"there is no sample {variation.samples[0]}"
+        elif variation.kind == "pt_slope":  # each of these names one sample
+            if not all(
+                found.has_true_pt for x in variation.samples or () for found in simulated[x]
+            ):
+                able, lack = [], "some of its files have no true pT"
         elif variation.kind == "met_resolution":
             able = [x for x in able if all(found.has_true_met for found in simulated[x])]
             lack = "some files have no true MET"

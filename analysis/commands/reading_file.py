@@ -20,7 +20,7 @@ def load_reading(path: Path, extended_by: tuple[Path, ...] = ()) -> Reading:
         raise HwwbellError(f"{path}: extends itself")
     content = read_yaml(path)
     inherited = Reading()
-    content.pop(CHANGES, None)
+    content = {key: value for key, value in content.items() if key not in CHANGES}
     if content.get("periods"):
         raise HwwbellError(
             f"{path}: each of its 'periods' is read differently; give one's 'reading'"

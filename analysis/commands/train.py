@@ -4,15 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from distributed import Client, get_worker
 from rich.progress import Progress
 
 from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.progress import console
-from hwwbell.analysis.stages.inputs import Listed, list_inputs, try_first_files
-from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select, try_first_files
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stages.tuning import scored_fits
 from hwwbell.analysis.storage.output_folder import output_folder
@@ -22,10 +21,10 @@ from hwwbell.files import write_csv
 from hwwbell.models.boosted_trees import save_bdt, train_bdt
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.density_training import density_jobs
-from hwwbell.models.optimisation import Job, Trained, save_pairs, with_students
+from hwwbell.models.optimisation import TrainedNetwork, TrainingJob, save_pairs, with_students
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import Training
-from hwwbell.models.store import read_card
+from hwwbell.models.store import Card, read_card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts, built_in_part
 from hwwbell.processors.scheduling.cluster import Cluster, connect
@@ -40,12 +39,12 @@ RESPONSES = 4
 LOSS_COLUMNS = ("network", "round", "training", "validation")
 
 
-def _run_job(job: Job, checkpoint: Path) -> Trained:
+def _run_job(job: TrainingJob, checkpoint: Path) -> TrainedNetwork:
     return job.run(checkpoint, lambda done: get_worker().log_event(TOPIC, [checkpoint.stem, done]))
 
 
 @contextmanager
-def _progress_bars(client: Client, jobs: dict[str, Job]) -> Iterator[None]:
+def _progress_bars(client: Client, jobs: dict[str, TrainingJob]) -> Iterator[None]:
     """A bar for each of the `jobs`, which the workers move on after every round."""
     with Progress(console=console) as bars:
         tasks = {name: bars.add_task(name, total=jobs[name].rounds) for name in jobs}
@@ -66,7 +65,7 @@ def _losses_file(model: Path) -> Path:
     return model.with_name(f"{model.stem}_losses.csv")
 
 
-def _train_networks(client: Client, jobs: list[Job], card: dict[str, Any], path: Path) -> None:
+def _train_networks(client: Client, jobs: list[TrainingJob], card: Card, path: Path) -> None:
     """Run the jobs side by side, and write the model and its loss curves."""
     named = {f"{path.stem}.{job.name}": job for job in jobs}
     futures = {}
@@ -85,13 +84,15 @@ def _train_networks(client: Client, jobs: list[Job], card: dict[str, Any], path:
     write_csv(_losses_file(path), losses)
 
 
-def _train_trees(client: Client, data: TrainingEvents, settings: Training, path: Path) -> None:
+def _train_trees(
+    client: Client, data: TrainingEvents, settings: Training, card: Card, path: Path
+) -> None:
     """Train the BDT of each fold, and write them."""
     (on_worker,) = client.scatter([data], hash=False)
     folds = [
         client.submit(train_bdt, on_worker, settings.bdt, fold, settings.seed) for fold in (0, 1)
     ]
-    card = {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
+    card = card | {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
     save_bdt(path, client.gather(folds), card)
 
 
@@ -102,16 +103,12 @@ def _score_regions(config: Config) -> list[Cuts]:
     return [built_in_part(region.cuts) for region in regions if region.role == "signal"]
 
 
-def _other_responses(
-    client: Client, config: Config, listed: list[Listed], cache: Path
-) -> Iterator[TrainingEvents]:
-    """The same events under further seeds of the `detector`, which overtrain a network less."""
-    if detector := config.detector:
-        for seed in range(detector.seed + 1, detector.seed + RESPONSES):
-            other = config.model_copy(
-                update={"detector": detector.model_copy(update={"seed": seed})}
-            )
-            yield training_events(client, other, select(client, other, listed, cache))
+def _other_responses(client: Client, config: Config, cache: Path) -> Iterator[TrainingEvents]:
+    """Yield the events under further seeds of their `detector`, which reduces overfitting."""
+    if seeds := [detector.seed for detector in config.detectors if detector]:
+        for seed in range(max(seeds) + 1, max(seeds) + RESPONSES):
+            other = config.with_detectors(seed=seed)
+            yield training_events(client, other, select(client, other, list_inputs(other), cache))
 
 
 def _refuse_strangers(model: Path) -> None:
@@ -172,18 +169,22 @@ def train(
     ):
         selection = select(client, config, listed, folder / "cache")
         data = training_events(client, config, selection)
-        energies = {source.metadata.get("collision_energy") for source in selection.inputs.sources}
-        trained_at = {"collision_energies": sorted(filter(None, energies))}
+        energies = {source.metadata.get("collision_energy") for source in selection.sources}
+        detectors = [x and x.model_dump(exclude={"seed"}) for x in dict.fromkeys(config.detectors)]
+        trained_for: Card = {
+            "collision_energies": sorted(filter(None, energies)),
+            "detectors": detectors,
+        }
         for name in paths:
             path = folder / MODEL_FILES[name]
             if name == "bdt":
-                _train_trees(client, data, settings, path)
+                _train_trees(client, data, settings, trained_for, path)
                 continue
             if name == "score":
                 regions = _score_regions(config)
-                versions = [data, *_other_responses(client, config, listed, folder / "cache")]
+                versions = [data, *_other_responses(client, config, folder / "cache")]
                 jobs, card = density_jobs(versions, regions, settings.score, settings.seed)
             else:
                 jobs, card = reconstruction_jobs(data, getattr(settings, name), settings.seed)
-            _train_networks(client, jobs, card | trained_at, path)
+            _train_networks(client, jobs, card | trained_for, path)
     return list(paths.values())

@@ -1,22 +1,22 @@
-"""The analysis configuration: its parts, the whole with its checks, and how files are read."""
+"""The analysis configuration: its keys, their checks, and how files of them are read."""
 
+from hwwbell.analysis.config.checks import Config
+from hwwbell.analysis.config.keys import STATE
 from hwwbell.analysis.config.loading import FIT_MODELS, SHIPPED, as_config, load_config
 from hwwbell.analysis.config.parts import Bootstrap, Null, Observable, Test
-from hwwbell.analysis.config.variations import Alternative, Trees
-from hwwbell.analysis.config.whole import STATE, Config
+from hwwbell.analysis.config.samples import Sample
 
 __all__ = [
     "CHUNK_SIZE",
     "FIT_MODELS",
     "SHIPPED",
     "STATE",
-    "Alternative",
     "Bootstrap",
     "Config",
     "Null",
     "Observable",
+    "Sample",
     "Test",
-    "Trees",
     "as_config",
     "load_config",
 ]

@@ -3,21 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from hwwbell.analysis.config.whole import Config
+from hwwbell.analysis.config.checks import Config
 from hwwbell.errors import HwwbellError
-from hwwbell.models.store import BUNDLED_MODELS, BUNDLED_NAMES
+from hwwbell.models.store import BUNDLED_NAMES
 from hwwbell.samples.patterns import anchored
-from hwwbell.settings import read_yaml, suggestion, validate
+from hwwbell.settings import Settings, read_yaml, suggestion, validate
 
 __all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "load_config"]
 
 SHIPPED = Path(__file__).parents[1] / "configs"
 FIT_MODELS = Path(__file__).parents[2] / "cabinetry_configs"
-SIGNAL_FILES = ("tomography", "other_signal")
-"""These go with the signal sample, and are dropped when the samples are replaced."""
-TOP_LEVEL_PATHS = (*SIGNAL_FILES, "models", "fit_model", "work_folder")
-CHANGES = "change_variations"
-"""Like `extends`, a key of the files that a `Config` does not keep."""
+TOP_LEVEL_PATHS = ("tomography", "other_signal", "models", "fit_model", "work_folder")
+CHANGES = ("change_samples", "change_variations")
+"""The keys of a file that, like `extends`, say how it is put together. A `Config` lacks them."""
+
+Content = dict[str, Any]
+"""The keys of a file, as YAML gives them."""
 
 
 def _is_path(keys: tuple[str | int, ...]) -> bool:
@@ -30,6 +31,8 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
             return True
         case (*_, "reading", "luminosity_mask"):
             return True
+        case ("samples" | "change_samples", _, "defaults", *default):
+            return _is_path(tuple(default))
         case ("corrections", _, "file") | ("periods", _, "corrections", _, "file"):
             return True
     return False
@@ -37,9 +40,11 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
 
 def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> Any:
     """`content`, found under the nested `keys`, with its paths taken from `folder`."""
+    if isinstance(content, Settings) and str(keys[0]).endswith(("samples", "variations")):
+        content = content.model_dump(exclude_unset=True)  # so that it can be changed as a file's is
     if isinstance(content, dict):
         return {key: _anchored(value, folder, (*keys, key)) for key, value in content.items()}
-    if isinstance(content, list):
+    if isinstance(content, list | tuple):
         return [_anchored(value, folder, (*keys, i)) for i, value in enumerate(content)]
     if not isinstance(content, str | Path) or not _is_path(keys):
         return content
@@ -51,58 +56,79 @@ def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> A
     return words.get(keys[-1], {}).get(content) or anchored(str(content), folder)
 
 
-def _own_luminosity(content: dict[str, Any]) -> dict[str, Any]:
-    """Where `periods` are written, no luminosity is inherited: it is their sum."""
-    return {"luminosity": None} | content if content.get("periods") else content
-
-
-def _with_changes(content: dict[str, Any], source: object) -> dict[str, Any]:
-    """`content` with its `change_variations` made."""
-    if CHANGES not in content:
-        return content
-    changes, variations = content.pop(CHANGES), content.get("variations", {})
-    if not (isinstance(changes, dict) and isinstance(variations, dict)):
-        raise HwwbellError(f"{source}: {CHANGES}: expected names, each with a variation or null")
-    dropped = [name for name, variation in changes.items() if variation is None]
-    for name in dropped:
-        if name not in variations:
-            hint = suggestion(str(name), variations) if variations else "there are none"
-            raise HwwbellError(f"{source}: {CHANGES}: no variation '{name}' to drop; {hint}")
-    kept = {name: each for name, each in (variations | changes).items() if name not in dropped}
-    return content | {"variations": kept}
-
-
-def _read(
-    name: str, folder: Path, given: dict[str, Any], own_samples: bool, seen: tuple[Path, ...] = ()
-) -> dict[str, Any]:
-    """The content of a file and of those that it extends, with the `given` keys in their place.
-
-    `own_samples` says whether its samples are replaced, by those keys or by a file that extends it.
-    """
+def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, Content]]:
+    """Return the content of a file, after that of each file that it extends."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    if own_samples:  # what `default` adds is right for the bundled events only
-        shipped["default"] = shipped["clean"]
     path = shipped.get(name, folder / name).resolve()
     if not path.exists() and not path.suffix:
         where = f"{seen[-1]}: extends: {name}" if seen else name
         raise HwwbellError(f"{where}: no such file or configuration; {suggestion(name, shipped)}")
     if path in seen:
         raise HwwbellError(f"{path}: extends itself")
-    content = _own_luminosity(_anchored(read_yaml(path), path.parent)) | given
-    if "variations" in given:
-        content.pop(CHANGES, None)  # they are changes to what is replaced
+    content = _anchored(read_yaml(path), path.parent)
     if "extends" not in content:
-        return _with_changes(content, path)
-    own_samples |= "samples" in content
-    base = _read(str(content.pop("extends")), path.parent, given, own_samples, (*seen, path))
-    if "samples" in content:
-        base = {key: value for key, value in base.items() if key not in SIGNAL_FILES}
-        if base.get("models") == BUNDLED_MODELS and "models" not in content:
-            raise HwwbellError(
-                f"{path}: models: with your own samples, name a folder from `hwwbell train`, or "
-                "write 'models: bundled' if they were simulated with Delphes' ATLAS card"
-            )
-    return _with_changes(base | content, path)
+        return [(path, content)]
+    return [*_layers(str(content.pop("extends")), path.parent, (*seen, path)), (path, content)]
+
+
+def _entries(content: Any, key: str) -> dict[str, Content]:
+    """Return the samples or variations under `key`. Malformed ones are refused later."""
+    entries = content.get(key) if isinstance(content, dict) else None
+    found = entries.items() if isinstance(entries, dict) else ()
+    return {name: entry for name, entry in found if isinstance(entry, dict)}
+
+
+def _changed(holders: list[Content], key: str, changes: Any) -> list[str]:
+    """Add, replace or drop single samples or variations, and return the names of those dropped.
+
+    The entries stand under `key` in any of the `holders`, and new ones go into the first.
+    """
+    what = key.removesuffix("s")
+    if not isinstance(changes, dict) or not isinstance(holders[0].setdefault(key, {}), dict):
+        raise HwwbellError(f"change_{key}: expected names, each with a {what} or null")
+    known = [name for holder in holders for name in _entries(holder, key)]
+    for name, entry in changes.items():
+        if entry is None and name not in known:
+            hint = suggestion(str(name), known) if known else "there are none"
+            raise HwwbellError(f"change_{key}: no {what} '{name}' to drop; {hint}")
+        for holder in holders if entry is None else holders[1:]:
+            if name in _entries(holder, key):
+                del holder[key][name]
+        if entry is not None:
+            holders[0][key][name] = entry
+    return [name for name, entry in changes.items() if entry is None]
+
+
+def _forget_sample(content: Content, sample: str) -> None:
+    """Take a dropped sample out of the variations. A variation of it alone goes with it."""
+    for name, variation in _entries(content, "variations").items():
+        named = variation.get("samples") or [variation.get("sample")]
+        if named == [sample]:
+            del content["variations"][name]
+        elif isinstance(named, list) and sample in named:
+            variation["samples"] = [other for other in named if other != sample]
+
+
+def _apply(content: Content, layer: Content) -> None:
+    """Change the `content` so far by the keys of one more file.
+
+    A top-level key replaces the whole inherited value, also where inherited samples carry a part of
+    it, as they do with `variations` and `detector`.
+    """
+    for sample in _entries(content, "samples").values():
+        if "variations" in layer:
+            sample.pop("variations", None)
+        for dataset in sample.get("datasets", ()) if "detector" in layer else ():
+            if isinstance(dataset, dict) and dataset.get("detector"):
+                del dataset["detector"]
+    if layer.get("periods"):  # the luminosity is their sum
+        content.pop("luminosity", None)
+    content.update({key: value for key, value in layer.items() if key not in CHANGES})
+
+    for sample_name in _changed([content], "samples", layer.get("change_samples", {})):
+        _forget_sample(content, sample_name)
+    holders = [content, *_entries(content, "samples").values()]
+    _changed(holders, "variations", layer.get("change_variations", {}))
 
 
 def load_config(name: str | Path = "default", **settings: Any) -> Config:
@@ -110,7 +136,8 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
 
     Args:
         name: A YAML file, or the name of a shipped one, such as `default` or `paper`.
-        settings: Top-level keys that replace the file's. Their paths are taken from the working
+        settings: Top-level keys that replace the file's, `change_samples` and
+            `change_variations` too. Their paths are taken from the working
             directory, and those in a file from that file's folder.
 
     Examples:
@@ -118,12 +145,21 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
         >>> config.luminosity, [test.key for test in config.tests]
         (300.0, ['i3_product', 'i3_product_bdt'])
     """
-    if "samples" in settings:
-        settings = dict.fromkeys(SIGNAL_FILES) | settings
-    given = _own_luminosity(_anchored(settings, Path.cwd()))
-    changes = {CHANGES: given.pop(CHANGES)} if CHANGES in given else {}
-    content = _read(str(name), Path(), given, own_samples="samples" in given)
-    return validate(Config, _with_changes(content | changes, name), name)
+    content: Content = {}
+    for source, layer in [*_layers(str(name), Path()), (name, _anchored(settings, Path.cwd()))]:
+        try:
+            _apply(content, layer)
+        except HwwbellError as error:
+            raise HwwbellError(f"{source}: {error}") from error
+    samples = _entries(content, "samples").values()
+    holders = [content, *(sample.get("defaults") for sample in samples)]
+    has_models = any(isinstance(holder, dict) and holder.get("models") for holder in holders)
+    if samples and not has_models and "samples" not in settings:
+        raise HwwbellError(
+            f"{name}: models: with your own samples, name a folder from `hwwbell train`, or write "
+            "'models: bundled' if they were simulated with Delphes' ATLAS card"
+        )
+    return validate(Config, content, name)
 
 
 def as_config(config: Config | Path | str) -> Config:

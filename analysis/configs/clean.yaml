@@ -1,16 +1,17 @@
-# The analysis on a clean simulation: no pile-up, and the paper's three backgrounds. Its regions,
-# tests and variations are those that `default`, and an analysis of your own samples, start from.
+# The analysis on a clean simulation: no pile-up, and the paper's three backgrounds. `default` has
+# the same regions, tests and variations, with other samples.
 luminosity: 139
-models: bundled
 fit_model: default
-tomography: bundled:hww_sm_truth
-other_signal: bundled:hww_other_shower
 
 samples:
   hww:
     role: signal
     label: H → WW*
     datasets: [{files: "bundled:hww"}]
+    defaults:
+      models: bundled
+      tomography: bundled:hww_sm_truth
+      other_signal: bundled:hww_other_shower
   ww:
     label: WW
     datasets: [{files: "bundled:ww"}]

@@ -1,13 +1,9 @@
 # The default analysis: that of clean.yaml, on a simulation that matches ATLAS's open data.
 #
-# Everything here describes the bundled events. So with `samples` of your own, `default` stands for
-# `clean`. docs/simulation.md gives the source of each correction.
+# Each sample carries what is true of it: its detector, the prior on its rate and its own
+# variations. `change_samples` adds, replaces or drops one, and leaves the others as they are.
+# docs/simulation.md gives the source of each correction.
 extends: clean
-models: bundled_with_pile_up
-fit_model: realistic
-tomography: bundled:hww_sm_truth
-other_signal: bundled:hww_other_shower
-detector: {pile_up: 23}
 
 # The files of one process go into one dataset, which pools them.
 samples:
@@ -16,55 +12,73 @@ samples:
     label: H → WW*
     datasets:
       - files: ["bundled:hww", "bundled:hww_more"]
+        detector: &detector {pile_up: 23}
         pt_weights: &higgs {true_pt: [5, 35, 90, 160, 260], factor: [1.27, 0.986, 0.832, 0.663, 0.341]}
+    defaults:
+      models: bundled_with_pile_up
+      tomography: bundled:hww_sm_truth
+      other_signal: bundled:hww_other_shower
+      score: {max_bins: 30}
+      training:
+        cddpm: {optimiser: {rounds: 40}}
+        score:
+          process: {width: 96, depth: 3, optimiser: {rounds: 24, weight_decay: 0.6}}
   hww_vbf:
     role: signal
     label: H → WW*, VBF
-    datasets: [{files: "bundled:hww_vbf"}]
+    datasets: [{files: "bundled:hww_vbf", detector: *detector}]
+    # Beside gluon fusion. ATLAS measures 0.79 +- 0.17 pb (arXiv:2504.07686).
+    priors: {vbf_normalisation: 0.22}
+    variations:
+      vbf_pt: {label: VBF Higgs pT, kind: pt_slope, size: 0.10, pivot: 100}
   hww_tau:  # these events cannot be reweighted to another spin state
     label: H → WW* with τ
-    datasets: [{files: "bundled:hww_tau", pt_weights: *higgs}]
+    datasets:
+      - {files: "bundled:hww_tau", detector: *detector, pt_weights: *higgs, true_pt: measured}
+    priors: {hww_tau_normalisation: 0.2}  # assumed
   ww:
     label: WW
     datasets:
       - files: ["bundled:ww", "bundled:ww_more"]
+        detector: *detector
         pt_weights: &ww {true_pt: [10, 60], factor: [0.95, 1.3]}
-      - {files: "bundled:ww_tau", pt_weights: *ww}
+      - {files: "bundled:ww_tau", detector: *detector, pt_weights: *ww, true_pt: measured}
+    variations:
+      ww_shower:
+        label: WW shower
+        kind: pt_weights
+        up: {true_pt: [5, 15, 30, 60, 120], factor: [1.2, 0.99, 0.95, 0.89, 0.79]}
   ttbar:
     label: Top pairs
     datasets:
-      - files: ["bundled:ttbar", "bundled:ttbar_more"]
-      - files: "bundled:ttbar_tau"
+      - {files: ["bundled:ttbar", "bundled:ttbar_more"], detector: *detector}
+      - {files: "bundled:ttbar_tau", detector: *detector}
   wt:
     label: Wt
-    datasets: [{files: "bundled:wt"}, {files: "bundled:wt_tau"}]
+    datasets:
+      - {files: "bundled:wt", detector: *detector}
+      - {files: "bundled:wt_tau", detector: *detector}
+    priors: {wt_normalisation: 0.1}  # CMS measures 79.2 +- 8 pb (arXiv:2208.00924)
   wjets:
     label: W + jets
-    datasets: [{files: "bundled:wjets"}]
+    datasets: [{files: "bundled:wjets", detector: *detector}]
+    priors: {wjets_normalisation: 0.4}  # assumed
+    variations:
+      wjets_mll: {label: W + jets mℓℓ, kind: mll_slope, size: 0.50, pivot: 50}
   wgamma:
     label: Wγ
-    datasets: [{files: "bundled:wgamma", scale: 0.007}]  # the chance to pass for an electron
+    # The scale is the chance of the photon to pass for an electron.
+    datasets: [{files: "bundled:wgamma", detector: *detector, scale: 0.007}]
+    priors: {wgamma_normalisation: 0.4}  # the error of its rate from ATLAS's open data
   dibosons:
     label: Other dibosons
-    datasets: [{files: "bundled:wz"}, {files: "bundled:zz"}, {files: "bundled:wgamma_star"}]
+    datasets:
+      - {files: "bundled:wz", detector: *detector}
+      - {files: "bundled:zz", detector: *detector}
+      - {files: "bundled:wgamma_star", detector: *detector}
+    priors: {dibosons_normalisation: 0.3}  # assumed, since most of it is Wγ* at leading order
   ztautau:
     label: Z → ττ
     datasets:
-      - files: ["bundled:ztautau", "bundled:ztautau_more"]
-      - files: ["bundled:ztautau_boosted", "bundled:ztautau_boosted_more"]
-
-change_variations:
-  ww_shower:
-    label: WW shower
-    kind: pt_weights
-    up: {true_pt: [5, 15, 30, 60, 120], factor: [1.2, 0.99, 0.95, 0.89, 0.79]}
-    samples: [ww]
-  vbf_pt: {label: VBF Higgs pT, kind: pt_slope, size: 0.10, pivot: 100, samples: [hww_vbf]}
-  wjets_mll: {label: W + jets mℓℓ, kind: mll_slope, size: 0.50, pivot: 50, samples: [wjets]}
-
-score: {max_bins: 30}
-
-training:
-  cddpm: {optimiser: {rounds: 40}}
-  score:
-    process: {width: 96, depth: 3, optimiser: {rounds: 24, weight_decay: 0.6}}
+      - {files: ["bundled:ztautau", "bundled:ztautau_more"], detector: *detector}
+      - {files: ["bundled:ztautau_boosted", "bundled:ztautau_boosted_more"], detector: *detector}

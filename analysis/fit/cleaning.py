@@ -5,7 +5,6 @@ A variation is split into its change of a sample's total, the rate, and what is 
 
 import numpy as np
 
-from hwwbell.analysis.config import Trees
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, Template
 from hwwbell.analysis.fit.noise import p_value, raw_ratios
 from hwwbell.analysis.fit.templates import Templates
@@ -54,7 +53,7 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
         return None
     has_order = channel.observable != "score" and len(nominal) >= FEWEST_SMOOTHED_BINS
     smoothed, p_flat, is_noise = has_order and variation in settings.smooth, None, False
-    has_known_noise = not isinstance(channel.config.variations[variation], Trees)
+    has_known_noise = not channel.config.variations[variation].keeps_normalisation
     if has_known_noise and len(nominal) > 1 and settings.judges(variation):
         ratios, errors = raw_ratios(channel, sample, variation)
         p_flat = p_value(ratios, errors)

@@ -9,7 +9,7 @@ from typing import Any
 
 import jsonschema
 
-from hwwbell.analysis.config import Config
+from hwwbell.analysis.config import FIT_MODELS, Config
 from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE
 from hwwbell.errors import HwwbellError
 from hwwbell.settings import read_yaml, suggestion
@@ -190,18 +190,41 @@ def _check_values(model: FitModel, config: Config) -> None:
             raise HwwbellError(f"{name}: its {what}, {value}, is not inside [{low}, {high}]")
 
 
-def _free_rates(model: FitModel, config: Config) -> list[Entry]:
-    """A free rate for each background or further signal whose rate the model does not give."""
+def _without_own_rate(model: FitModel, config: Config) -> list[str]:
+    """Return the backgrounds and further signals whose rate the model says nothing of."""
     own_rates = [factor for factor in model["NormFactors"] if not is_signal_rate(factor, config)]
     flat = [*own_rates, *filter(is_flat, model["Systematics"])]
     covered = {name for entry in flat for name in names_in(entry, "Samples")}
+    return [name for name in config.predicted if name not in covered]
+
+
+def _priors(model: FitModel, config: Config) -> list[Entry]:
+    """Return the `priors` that the samples carry, as systematics. Each name is one parameter."""
+    entries: dict[str, Entry] = {}
+    for sample in _without_own_rate(model, config):
+        for name, size in config.samples[sample].priors.items():
+            sides = {"Up": {"Normalization": size}, "Down": {"Normalization": -size}}
+            entry = {"Name": unused_name(name, entries), "Type": "Normalization", "Samples": sample}
+            shared = {"ModifierName": name} if name in entries else {}
+            entries[entry["Name"]] = entry | sides | shared
+    return list(entries.values())
+
+
+def _free_rates(model: FitModel, config: Config) -> list[Entry]:
+    """Return a free rate for each background or further signal whose rate is not given."""
     entries = [*model["NormFactors"], *model["Systematics"]]
     taken = {*config.variations, *(x["Name"] for x in entries), *map(parameter_of, entries)}
     return [
         {"Name": unused_name(f"{name}_rate", taken), "Samples": name, "Bounds": [*FREE_RATE_BOUNDS]}
-        for name in config.predicted
-        if name not in covered and name != config.signal
+        for name in _without_own_rate(model, config)
+        if name != config.signal
     ]
+
+
+def _without_absent_backgrounds(entries: list[Entry], config: Config) -> list[Entry]:
+    """Return the entries of a shipped model but for those of a background that was dropped."""
+    kept = [*config.samples, "hww"]
+    return [entry for entry in entries if entry.get("Samples", "hww") in kept]
 
 
 def read_fit_model(config: Config) -> FitModel:
@@ -211,6 +234,9 @@ def read_fit_model(config: Config) -> FitModel:
     try:
         _check_schema(model)
         model.setdefault("Systematics", [])
+        for key in ("NormFactors", "Systematics") if config.fit_model.parent == FIT_MODELS else ():
+            model[key] = _without_absent_backgrounds(model[key], config)
+        model["Systematics"] += _priors(model, config)
         _refuse_unapplied_keys(model)
         _check_names(model, config)
         _check_poi(model, config)

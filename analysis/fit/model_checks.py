@@ -15,7 +15,6 @@ from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, null_fit
 from hwwbell.analysis.stats.toys import BLOCK, toy_deviances
-from hwwbell.physics.variations import PtShape, Slope
 
 __all__ = ["higgs_rate", "mismodelling"]
 
@@ -29,7 +28,8 @@ def mismodelling(fit: Fit) -> list[Mismodelling]:
     model, rows = fit.likelihood(Model.projected), []
     good_deviances = toy_deviances(model.entangled(), model.initial, BLOCK)
     for parameter, effect in fit.built.effects.items():
-        if not isinstance(fit.config.variations.get(effect.entry), Slope | PtShape):
+        variation = fit.config.variations.get(effect.entry)
+        if variation is None or not variation.tilts_a_spectrum:
             continue
         data = model.asimov(np.array([model.at(**{POI: 0, parameter: side}) for side in (1, -1)]))
         without_slope = model.fixing(np.array(model.names) == parameter)

@@ -11,15 +11,10 @@ of the change, which is V_varied - 2 C + V_nominal (`physics/migrations.py`).
 import numpy as np
 from scipy.special import chdtrc
 
-from hwwbell.analysis.config import Alternative
 from hwwbell.analysis.fit.hypotheses import ENTANGLED
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.file_variations import ObjectShift
 from hwwbell.physics.migrations import change_label
-from hwwbell.physics.variations import Shift
-from hwwbell.physics.weight_sets import WeightSet
-from hwwbell.processors.labels import side_labels
 
 __all__ = ["p_value", "raw_ratios"]
 
@@ -39,13 +34,6 @@ def p_value(ratios: Array, errors: Array, fitted: Array | None = None) -> float:
     return float(chdtrc(freedom, (((ratios - fitted) / errors) ** 2).sum(axis=1)).min())
 
 
-def _labels(channel: Templates, name: str) -> list[str]:
-    variation = channel.config.variations[name]
-    if isinstance(variation, Alternative) and not variation.down:
-        return side_labels([name])[:1]
-    return side_labels(variation.pair_names(name) if isinstance(variation, WeightSet) else [name])
-
-
 def raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Array]:
     """Return a variation's ratios to the nominal yield, and their errors, as (side, filled bin)."""
     variation, nominal = channel.config.variations[name], channel.sums(sample)
@@ -55,10 +43,10 @@ def raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Array
         """The yields and their variances: (2, side, filled bin)."""
         return np.stack([channel.sums(sample, ENTANGLED, x) for x in labels], axis=1)[..., filled]
 
-    labels, (yields, variances) = _labels(channel, name), np.array(nominal)[:, filled]
+    labels, (yields, variances) = variation.labels(name), np.array(nominal)[:, filled]
     varied, varied_variances = stored(labels)
     ratios, covariances = varied / yields, np.zeros_like(varied)
-    if not isinstance(variation, Alternative):
+    if variation.pairs_events:
         _, change_variances = stored([change_label(label) for label in labels])
         covariances = (varied_variances + variances - change_variances) / 2
     ratio_variances = (
@@ -66,6 +54,6 @@ def raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Array
     ) / yields**2
 
     # A bin that no event happened to enter or leave is known to one event, and not exactly.
-    moves_events = isinstance(variation, Shift | ObjectShift)
+    moves_events = bool(variation.shift_labels(name))
     least_error = variances / yields**2 if moves_events else ROUNDING
     return ratios, np.sqrt(np.maximum(ratio_variances, least_error**2))

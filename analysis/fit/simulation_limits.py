@@ -2,64 +2,17 @@
 
 import numpy as np
 
-from hwwbell.analysis.fit.hypotheses import ENTANGLED, STANDARD_TERM, SUBTRACTED_TERM
+from hwwbell.analysis.fit.hypotheses import ENTANGLED
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.templates import HALVES, Templates
-from hwwbell.analysis.fit.workspaces import sample_name
+from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.tests import Limitation
-from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance, null_fit
-from hwwbell.physics.arrays import Array
 
-__all__ = ["is_resolved", "limitations", "noise_floor", "upper_bound"]
+__all__ = ["limitations"]
 
-RESOLVED = 2.0
-"""A projected Z is quoted if it is at least so many times its noise floor."""
-LARGEST_LOSS = 0.9
 KEPT = 0.9
 """A cause limits a test if it leaves less than this share of Z."""
-
-
-def noise_floor(fit: Fit) -> float:
-    """The projected Z when alpha leads from one half of the Standard Model signal to the other.
-
-    With infinitely many events it would be 0. The halves take no variations, which would cancel.
-    """
-    config, halves = fit.config, {channel.region: dict[str, Array]() for channel in fit.channels}
-    for channel in fit.channels:
-        # With very few events the halves can differ by more than the whole of a bin.
-        under_null = channel.background().values + channel.signal(fit.hypothesis.null).values
-        room = LARGEST_LOSS * under_null / len(config.signals)
-        for signal in config.signals:
-            first, second = (channel.part(half).sums(signal).values for half in HALVES)
-            halves[channel.region] |= {
-                sample_name(config, signal, SUBTRACTED_TERM): np.minimum(first, second + room),
-                sample_name(config, signal, STANDARD_TERM): second,
-            }
-
-    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        if (yields := halves[region].get(sample["name"])) is None:
-            return [sample]
-        factors = [modifier for modifier in sample["modifiers"] if modifier["type"] == "normfactor"]
-        return [sample | {"data": yields.tolist(), "modifiers": factors}]
-
-    workspace = surgery.with_samples(surgery.projected(fit.workspace), change)
-    return float(expected_significance(fit.read(workspace).projected())[0])
-
-
-def is_resolved(projected_z: float, floor: float) -> bool:
-    """Whether a projected Z stands clear of the templates' noise."""
-    return projected_z >= RESOLVED * floor
-
-
-def upper_bound(projected_z: float, floor: float) -> float:
-    """What is quoted for a Z that is not resolved: Z + floor / 2.
-
-    The `floor` is the noise between two halves of the signal's events. The whole sample has half
-    that noise, which can have moved Z by at most so much.
-    """
-    return projected_z + floor / 2
 
 
 def _too_few_bins(channel: Templates) -> Limitation | None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from hwwbell.analysis.config import Alternative, Config
+from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.bootstrap import bootstrap_modes
 from hwwbell.analysis.fit.cleaning import cleaned_sides, smoothed_side
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
@@ -14,7 +14,6 @@ from hwwbell.analysis.fit.hypotheses import Term
 from hwwbell.analysis.fit.templates import BinSums, Templates
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.variations import PtShape, Slope, Weights
 
 __all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "applies", "effects"]
 
@@ -74,8 +73,7 @@ def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator
 
     if variation := config.variations.get(name):
         if sides := cleaned_sides(channel, sample.process, template, name):
-            is_theory = isinstance(variation, Slope | PtShape | Weights | Alternative)
-            group = variation.group or ("theory" if is_theory else "detector")
+            group = variation.group or variation.default_group
             yield Effect(name, "variation", group, sides=sides)
     elif name == UNFOLDING and channel.observable == "i3":
         sides = relative(channel.unfolding_residual(sample.process))

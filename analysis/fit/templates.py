@@ -7,15 +7,12 @@ from typing import NamedTuple, Self
 import hist
 import numpy as np
 
-from hwwbell.analysis.config import Alternative, Config, Trees
+from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
-from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.variations import Shift
-from hwwbell.physics.weight_sets import WeightSet
-from hwwbell.processors.labels import side_labels
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
+from hwwbell.samples.variations import NOMINAL
 
 __all__ = ["HALVES", "WHOLE", "BinSums", "Quarters", "Templates"]
 
@@ -192,17 +189,8 @@ class Templates:
     def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
         """The yields one standard deviation up and down in a configured variation."""
         variation, nominal = self.config.variations[name], self.sums(sample, template).values
-        if isinstance(variation, WeightSet):
-            labels = side_labels(variation.pair_names(name))
-            sides = np.array([self.sums(sample, template, label).values for label in labels])
-            return variation.combined(nominal, sides)
-        up, down = (self.sums(sample, template, f"{name}_{side}").values for side in ("up", "down"))
-        if isinstance(variation, Shift):
-            # A change beyond 100% is a stray event, and its mirror image a negative yield.
-            change = np.clip((up - down) / (2 * variation.lever), -abs(nominal), abs(nominal))
-            return nominal + change, nominal - change
-        has_no_files_down = isinstance(variation, Alternative | Trees) and not variation.down
-        return up, 2 * nominal - up if has_no_files_down else down
+        sides = [self.sums(sample, template, label).values for label in variation.labels(name)]
+        return variation.one_sigma(nominal, np.array(sides))
 
     def unfolding_residual(self, sample: str) -> Array:
         """|reconstructed / true - 1| of a process's I3 shape, with the tag that all events get."""

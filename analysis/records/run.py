@@ -59,6 +59,7 @@ class TrueState(OpenRecord):
 
 class StoredDataset(OpenRecord):
     files: list[str]
+    detector: OpenRecord | None = None
 
 
 class Labelled(OpenRecord):

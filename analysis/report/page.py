@@ -10,7 +10,7 @@ from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report import labels, tables, wording
 from hwwbell.analysis.report.contents import figure_plan, stacks
-from hwwbell.analysis.storage.small_cache import cached
+from hwwbell.analysis.storage.cache import cached
 from hwwbell.files import code_version, digest, json_bytes
 from hwwbell.processors.scheduling.workers import share
 

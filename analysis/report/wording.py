@@ -225,7 +225,7 @@ def _bundle_limits(config: StoredConfig) -> list[str]:
     patterns = [pattern for dataset in datasets for pattern in dataset.files]
     if not any(pattern.startswith("bundled:") for pattern in patterns):
         return []
-    lacking = [] if config.detector else ["pile-up"]
+    lacking = [] if config.detector or any(each.detector for each in datasets) else ["pile-up"]
     lacking += [what for pattern, what in BUNDLED_BACKGROUNDS.items() if pattern not in patterns]
     without = f", with no {', no '.join(lacking)}" if lacking else ""
     return [f"The bundled events are a leading-order fast simulation{without}."]

@@ -8,17 +8,12 @@ a region has lost some of its data, and its count would mislead, so that is left
 from hwwbell.analysis.config import Config
 from hwwbell.physics.cuts import Cuts, overlap
 
-__all__ = ["blind_cuts", "is_whole", "shown_regions"]
-
-
-def blind_cuts(config: Config) -> tuple[Cuts, ...]:
-    """The cuts of each region whose data events are dropped. A region's BDT is not asked."""
-    return tuple(config.regions[name].cuts for name in config.blind_regions)
+__all__ = ["is_whole", "shown_regions"]
 
 
 def is_whole(config: Config, cuts: Cuts) -> bool:
     """Whether blinding removes no preselected data event that passes `cuts`."""
-    return not any(overlap(cuts, blind) for blind in blind_cuts(config))
+    return not any(overlap(cuts, config.regions[name].cuts) for name in config.blind_regions)
 
 
 def shown_regions(config: Config) -> list[str]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from hwwbell.analysis.config import STATE, Config, Null
 from hwwbell.analysis.stages.plotted import Plotted, requested_plots
 from hwwbell.models import store
-from hwwbell.models.cards import MODEL_FILES, check_reconstruction
+from hwwbell.models.cards import MODEL_FILES, check_reconstruction, require_detector
 from hwwbell.physics.angular import ANGULAR
 
 __all__ = [
     "COUNT",
-    "Fit",
+    "PlannedFit",
     "channel_names",
     "check_models",
     "control_regions",
@@ -27,24 +27,26 @@ COUNT = "count"
 
 
 @dataclass(frozen=True)
-class Fit:
+class PlannedFit:
     """A test, or the measurement of the state."""
 
     name: str
     observable: str
-    """What its signal regions histogram."""
+    """The observable that the fit's signal regions histogram."""
     regions: tuple[str, ...]
     null: Null | None
     """None for the state."""
 
 
-def fits_of(config: Config) -> list[Fit]:
+def fits_of(config: Config) -> list[PlannedFit]:
     """Each test, and the state measurement if there is one."""
-    tests = [Fit(test.key, test.observable, test.regions, test.against) for test in config.tests]
-    return [*tests, Fit(STATE, "score", config.state, None)] if config.state else tests
+    tests = [
+        PlannedFit(test.key, test.observable, test.regions, test.against) for test in config.tests
+    ]
+    return [*tests, PlannedFit(STATE, "score", config.state, None)] if config.state else tests
 
 
-def _named(config: Config, name: str) -> Fit:
+def _named(config: Config, name: str) -> PlannedFit:
     return next(fit for fit in fits_of(config) if fit.name == name)
 
 
@@ -117,4 +119,7 @@ def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
         store.read_card(paths[-1])
     if any(region.bdt for region in config.regions.values()):
         paths.append(config.models / MODEL_FILES["bdt"])
-    return {path.name: store.file_hash(path) for path in paths}
+    hashes = {path.name: store.file_hash(path) for path in paths}
+    for path in () if config.reconstruction.allow_other_detector else paths:
+        require_detector(path, config.detectors)
+    return hashes

@@ -1,5 +1,6 @@
 """From selected events to histograms: the stages that reconstruct and fill."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,27 +19,24 @@ from hwwbell.analysis.stages.channels import (
     own_channel,
     plot_channels,
 )
-from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.analysis.stages.plotted import edges_to_plot
-from hwwbell.analysis.stages.scores_file import SCORES, scores_file
+from hwwbell.analysis.stages.scores_file import SCORES, read_scores, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
+from hwwbell.analysis.storage.cache import cached, shared_models, work_folder
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, as_file
-from hwwbell.analysis.storage.small_cache import cached
-from hwwbell.analysis.storage.work_folder import shared_models, work_folder
 from hwwbell.files import code_version, digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.score import BinnedScore
 from hwwbell.processors.histogram import Binned, Histogram
-from hwwbell.processors.reconstruct import Reconstruct
-from hwwbell.processors.rows_table import RowsChunk, rows_metadata
-from hwwbell.processors.scheduling.runner import made, run, whole
+from hwwbell.processors.inputs import Chunk, Input
+from hwwbell.processors.reconstruct import Reconstruct, pieces_of
+from hwwbell.processors.rows_table import stored_versions
+from hwwbell.processors.scheduling.runner import run, whole_tables
 from hwwbell.processors.scheduling.workers import check_access
-from hwwbell.processors.table_pieces import TablePieces
-from hwwbell.urls import listing
 
-__all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct"]
+__all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct", "reconstruct_step", "tune_or_reuse"]
 
 FIT_ONLY = {
     *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events"),
@@ -48,79 +46,56 @@ FIT_ONLY = {
 
 
 class Filled(NamedTuple):
-    """The content of the two files that the histogram stage makes."""
+    """The content of `histograms.root`, and the tuned scores that were histogrammed."""
 
     histograms: bytes
-    scores: bytes
-
-    def files(self) -> dict[str, bytes]:
-        """By their names in the output folder."""
-        return {HISTOGRAMS: self.histograms, SCORES: self.scores}
+    scores: Sequence[BinnedScore]
 
 
-def _known_processes(config: Config) -> list[str]:
-    """The processes that the cDDPM can be told, if it gives an I3 that is histogrammed."""
-    if "i3" not in needs_of(config) or config.reconstruction.method != "cddpm":
-        return []
-    return list(store.read_card(config.models / MODEL_FILES["cddpm"])["tags"])
+def reconstruct_step(config: Config, needs: dict[str, tuple[str, ...]]) -> Reconstruct:
+    """Return the processor that works out each observable in the regions that it `needs`."""
+    regions = {name: own.model_copy(update={"label": None}) for name, own in config.regions.items()}
+    settings = config.preselection, regions, needs, config.reconstruction
+    return Reconstruct(*settings, str(config.models), config.features)
 
 
 def reconstruct(
     client: Client, config: Config, selection: Selection, cache: Path, *, couplings: bool = False
-) -> list[RowsChunk]:
-    """Run the reconstruction, or reuse it. The tables come back with their normalisation.
+) -> list[Chunk]:
+    """Run the reconstruction, or reuse it, and return its tables.
 
     Their `rows` count each event once for each detector shift under which it is in a region. With
     `couplings`, the signal keeps its weights for anomalous couplings.
     """
-    tags = set(_known_processes(config)) - set(config.with_role("data"))
-    contexts = [
-        part.varied.context(
-            survey,
-            true_tag=part.sample if part.sample in tags and part.label == NOMINAL else None,
-            couplings=couplings and part.sample in config.signals,
-        )
-        for part, survey in zip(selection.inputs.parts, selection.surveys, strict=True)
-    ]
-
     hashes, work = check_models(config), work_folder(config, cache)
-    models = shared_models(config, cache, hashes)
+    models, folder = shared_models(config, cache, hashes), f"{work}/reconstruct"
     check_access(client, work, [f"{models}/{name}" for name in hashes])
-    regions = {name: own.model_copy(update={"label": None}) for name, own in config.regions.items()}
-    settings = config.preselection, regions, needs_of(config), config.reconstruction
-    processor = Reconstruct(*settings, models, config.features)  # the tables' names cover those
-    version = digest(code_version(), settings, hashes)
-    versions = [digest(context, version) for context in contexts]
-    folder = f"{work}/reconstruct"
-    jobs = [
-        TablePieces.of(chunk.given(contexts[chunk.part]), folder, versions[chunk.part])
-        for chunk in selection.chunks
-        if chunk.rows
-    ]
+    step, tags = reconstruct_step(config, needs_of(config)), []
+    shared = digest(code_version(), replace(step, models=""), hashes)
+    if "i3" in step.needs and config.reconstruction.method == "cddpm":
+        known = store.read_card(config.models / MODEL_FILES["cddpm"])["tags"]
+        tags = [name for name in config.predicted if name in known]
+    step = replace(step, models=models, tags=tags, couplings=couplings)
+    versions: dict[int, str] = {}
 
-    present = {f"{folder}/{name}" for name in listing(folder)}
-    wanted = [url for job in jobs for url in job.entries if url in present]
-    stored = whole(client, wanted, rows_metadata)
-    left = [
-        replace(job, entries={url: own for url, own in job.entries.items() if url not in stored})
-        for job in jobs
-    ]
-    stored |= made(client, processor, [job for job in left if job.entries], "reconstruct")
+    def version_of(dataset: Input) -> str:
+        """Return a hash of what a dataset's tables depend on, beside its selected events."""
+        if id(dataset) not in versions:
+            own = dataset.variations, list(dataset.applied), dataset.measured, dataset.label
+            is_tagged, has_couplings = dataset.sample in step.tags, dataset.role == "signal"
+            flags = is_tagged and dataset.sample, couplings and has_couplings
+            versions[id(dataset)] = digest(own, flags, shared)
+        return versions[id(dataset)]
 
-    normalised = {chunk.part: chunk.context for chunk in selection.chunks}
-    for part, own in normalised.items():
-        shifts, reweightings = tuple(contexts[part].shifts), tuple(contexts[part].reweightings)
-        normalised[part] = replace(own, shifts=shifts, reweightings=reweightings)
-    return [
-        RowsChunk(
-            url, stored[url]["versions"], job.origin, job.chunk.part, normalised[job.chunk.part]
-        )
-        for job in jobs
-        for url in job.entries
-    ]
+    tasks = [pieces_of(x, folder, version_of(x.dataset)) for x in selection.chunks if x.rows]
+    chunks = [chunk for task in tasks for chunk in task]
+    rows = whole_tables(client, folder, chunks, stored_versions)
+    missing = {task[0].stem: [x for x in task if x.url not in rows] for task in tasks}
+    rows |= run(client, step, list(filter(None, missing.values())), "reconstruct")
+    return [replace(chunk, rows=rows[chunk.url]) for chunk in chunks]
 
 
-def _channels(config: Config, scores: list[BinnedScore]) -> dict[str, Binned]:
+def _channels(config: Config, scores: Sequence[BinnedScore]) -> dict[str, Binned]:
     """Each region's count, what each fit histograms in each of its regions, and the plots."""
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
     for score in scores:
@@ -152,29 +127,42 @@ def _channels(config: Config, scores: list[BinnedScore]) -> dict[str, Binned]:
 def fill(
     client: Client,
     config: Config,
-    tables: list[RowsChunk],
+    tables: list[Chunk],
     label: str | None = "histogram",
+    scores: Sequence[BinnedScore] | None = None,
 ) -> Filled:
-    """Tune the scores and histogram the tables."""
-    data = config.with_role("data")
-    nominal = [table for table in tables if table.context.label == NOMINAL]
-    scores = tune_scores(client, config, [t for t in nominal if t.context.sample not in data])
+    """Histogram the reconstructed `tables`. Without tuned `scores`, they are tuned first."""
+    scores = tune_scores(client, config, tables) if scores is None else scores
     channels = _channels(config, scores)
-    filled = run(client, Histogram(tuple(config.regions), channels), tables, label)
-
-    shown, histograms = shown_regions(config), {}
-    for key, summed in filled.items():
-        channel, sample, _ = key.split("/")
-        # What blinding has left of a region's data is not shown.
-        if sample not in data or channels[channel].region in shown:
-            histograms[key] = summed.histogram(channels[channel])
-    return Filled(as_file(histograms), scores_file(scores))
+    step = Histogram(tuple(config.regions), channels, shown_regions(config))
+    filled = run(client, step, [[table] for table in tables], label)
+    histograms = {key: own.histogram(channels[key.split("/")[0]]) for key, own in filled.items()}
+    return Filled(as_file(histograms), scores)
 
 
-def fill_or_reuse(client: Client, config: Config, tables: list[RowsChunk], cache: Path) -> Filled:
-    """`fill`, unless the cache has its result for these tables and settings."""
-    contexts = {table.part: table.context for table in tables}
-    names = [(table.key, table.part) for table in tables]
-    key = digest(names, contexts, config.model_dump(exclude=FIT_ONLY), bool(config.templates.noise))
-    files = cached(cache, "filled", key, lambda: fill(client, config, tables).files())
-    return Filled(files[HISTOGRAMS], files[SCORES])
+def _key(config: Config, tables: list[Chunk], *, without: set[str]) -> str:
+    """Return a hash of the `tables`, their normalisation, and the settings but for some."""
+    names = [(x.key, x.dataset.sample, x.dataset.label, x.dataset.scale) for x in tables]
+    return digest(names, config.model_dump(exclude=without), bool(config.templates.noise))
+
+
+def tune_or_reuse(
+    client: Client, config: Config, tables: list[Chunk], cache: Path
+) -> list[BinnedScore]:
+    """Tune the scores and their bins, unless the cache has them for these tables and settings."""
+    key = _key(config, tables, without=FIT_ONLY | {"plots", "observables"})
+    files = cached(
+        cache, "tuned", key, lambda: {SCORES: scores_file(tune_scores(client, config, tables))}
+    )
+    return read_scores(files[SCORES])
+
+
+def fill_or_reuse(
+    client: Client, config: Config, tables: list[Chunk], scores: list[BinnedScore], cache: Path
+) -> bytes:
+    """Return the content of `histograms.root`, which the cache has unless something has changed."""
+
+    def make() -> dict[str, bytes]:
+        return {HISTOGRAMS: fill(client, config, tables, scores=scores).histograms}
+
+    return cached(cache, "filled", _key(config, tables, without=FIT_ONLY), make)[HISTOGRAMS]

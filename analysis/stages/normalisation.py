@@ -8,85 +8,121 @@ where the sum is over all events that were generated, and the luminosity is that
 Recorded events count as their weights.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.stages.blinding import is_whole, shown_regions
-from hwwbell.analysis.stages.inputs import NOMINAL, Part
+from hwwbell.analysis.stages.headers import has_stated_yield, not_whole, slice_of
 from hwwbell.errors import HwwbellError
-from hwwbell.processors.scheduling.runner import Chunk
-from hwwbell.processors.select import PRESELECTION, Count, Summary
-from hwwbell.samples.datasets import FileSums, OpenDataset
+from hwwbell.physics.arrays import Array
+from hwwbell.processors.inputs import Input
+from hwwbell.processors.summary import PRESELECTION, Summary, total
+from hwwbell.samples.sources import Source
+from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["Cutflow", "normalise"]
+__all__ = ["ByFile", "Cutflow", "known_sum_of_weights", "normalise", "weight_scale"]
 
 PB_TO_FB = 1000
 ALL_EVENTS = "all events"
+SKIM_SHARE = 0.95
+"""No detector accepts this share of a whole process. With forced decays, it takes about half."""
+ENOUGH_IN_DATASET, ENOUGH_IN_FILE = 10, 50
+"""The events that it takes to tell a skim from luck. One file among thousands needs more."""
 
-Steps = dict[str, dict[str, Count]]
-"""One sample's expected events, by region (or `PRESELECTION`) and step."""
+ByFile = Mapping[str, Summary]
+"""The sums of each of a dataset's files, by path."""
+Expected = dict[str, dict[str, Array]]
+"""One sample's expected events and their variance, by region (or `PRESELECTION`) and step."""
 Cutflow = dict[str, dict[str, dict[str, tuple[float, float]]]]
 """Expected events and their error, by region, step and sample, as `results.json` has them."""
 
 
-@dataclass(frozen=True)
-class Normalisation:
-    """That of one part."""
-
-    scale: float
-    """Turns its weights into expected events."""
-    generated: float
-    """Its expected events before any cut."""
+def _agree(stored: float, counted: float) -> bool:
+    """Say whether two sums of weights are the same, but for single precision."""
+    return math.isclose(stored, counted, rel_tol=1e-3)
 
 
-def _check_truth(dataset: OpenDataset, tables: list[Chunk[Summary]]) -> None:
-    without_truth = sum(table.context.without_truth for table in tables)
-    if without_truth > sum(table.rows for table in tables) / 2:
-        raise HwwbellError(
-            f"{dataset.sources[0].path}: most signal events lack the four truth leptons, without "
-            "which they cannot be reweighted to another spin state"
-        )
+def _refuse_plain_skim(sources: list[Source], counted: ByFile, remedy: str) -> None:
+    """Fail if nearly all events pass the preselection, in one of the files or in all together."""
+    each_file = [([source], ENOUGH_IN_FILE) for source in sources]
+    for files, enough in [*each_file, (sources, ENOUGH_IN_DATASET)]:
+        events = sum(source.events for source in files)
+        kept = sum(counted[source.path].rows for source in files)
+        if events >= enough and kept >= SKIM_SHARE * events:
+            raise HwwbellError(
+                f"{files[0].path}: is plainly a skim, as {kept} of {events} events have the "
+                f"preselection's leptons; {remedy}"
+            )
 
 
-def _normalisation(
-    dataset: OpenDataset, tables: list[Chunk[Summary]], luminosity: float
-) -> Normalisation:
-    counted = {source.path: FileSums() for source in dataset.sources}
-    for table in tables:
-        counted[table.origin] += FileSums(table.context.sum_of_weights, table.rows)
-    total = dataset.total_weight(counted)
-    if dataset.cross_section is None:
-        return Normalisation(dataset.scale, dataset.scale * total)
-    if total <= 0:
-        raise HwwbellError(f"{dataset.sources[0].path}: the dataset's sum of weights is {total:g}")
-    scale = dataset.scale * dataset.cross_section * PB_TO_FB * luminosity / total
-    return Normalisation(scale, scale * dataset.weight_in_slice(total))
+def known_sum_of_weights(dataset: Input) -> float | None:
+    """Return a dataset's sum of weights before any skim, unless its events have to be counted."""
+    stated, sources = dataset.settings.sum_of_weights, dataset.sources
+    stored = [source.metadata.get("sum_of_weights") for source in sources if source.events]
+    if isinstance(stated, float):
+        return stated
+    if stated == "events" or None in stored or dataset.is_data:
+        return None
+    if "dataset" in sources[0].metadata:  # each file repeats the sum of the whole dataset
+        return sources[0].metadata["sum_of_weights"]
+    return sum(source.metadata.get("sum_of_weights", 0) for source in sources)
 
 
-def _add_part(steps: Steps, normalisation: Normalisation, tables: list[Chunk[Summary]]) -> None:
-    """Add a part's expected events to its sample's `steps`."""
-    steps[PRESELECTION][ALL_EVENTS] += Count(normalisation.generated)
-    for table in tables:
-        for region, counts in table.context.cutflow.items():
-            for step, count in counts.items():
-                steps[region][step] += count.scaled(normalisation.scale)
+def _sum_of_weights(dataset: Input, counted: ByFile) -> float:
+    """Return the sum of weights before any skim, given what was counted in each file."""
+    sources, stated = dataset.sources, dataset.settings.sum_of_weights
+    if stated == "events":
+        in_events = sum(each.sum_of_weights for each in counted.values())
+        for source in sources:
+            is_of_all = "dataset" in source.metadata
+            if is_of_all and not _agree(source.metadata["sum_of_weights"], in_events):
+                raise not_whole(source)
+        partial = [source for source in sources if source.metadata.get("sum_is") == "unknown"]
+        _refuse_plain_skim(partial, counted, "set 'sum_of_weights: stored'")
+        return in_events
+    if isinstance(stated, float) or "dataset" in sources[0].metadata:
+        return known_sum_of_weights(dataset) or 0.0
+
+    in_file = {path: each.sum_of_weights for path, each in counted.items()}
+    stored = {x.path: x.metadata.get("sum_of_weights", in_file[x.path]) for x in sources}
+    taken_as_whole = [x for x in sources if _agree(stored[x.path], in_file[x.path])]
+    remedy = (
+        "state 'sum_of_weights' as the sum before the skim, or as 'events' if 'cross_section' is "
+        "that of these events alone"
+    )
+    _refuse_plain_skim(taken_as_whole, counted, remedy)
+    return sum(stored.values())
 
 
-def _stated_yield_factor(config: Config, sample: str, steps: Steps) -> float:
-    """What takes a sample from its cross section to its stated yield; 1 if it has none."""
+def weight_scale(config: Config, dataset: Input, sum_of_weights: float) -> float:
+    """Return the factor that turns a dataset's weights into expected events."""
+    settings = dataset.settings
+    if settings.cross_section is None:
+        return settings.scale
+    if sum_of_weights <= 0:
+        path = dataset.sources[0].path
+        raise HwwbellError(f"{path}: the dataset's sum of weights is {sum_of_weights:g}")
+    luminosity = config.luminosity_of(settings.period)
+    return settings.scale * settings.cross_section * PB_TO_FB * luminosity / sum_of_weights
+
+
+def _stated_yield_factor(config: Config, sample: str, steps: Expected) -> float:
+    """Return what takes a sample from its cross section to its stated yield; 1 if it has none."""
     stated = config.yields
     if stated is None or sample not in stated.events:
         return 1.0
-    *_, in_region = *steps[PRESELECTION].values(), *steps[stated.region].values()
-    if in_region.events <= 0:
+    *_, (in_region, _) = *steps[PRESELECTION].values(), *steps[stated.region].values()
+    if in_region <= 0:
         raise HwwbellError(f"yields.events.{sample}: has no events in '{stated.region}' to scale")
-    return stated.events[sample] * config.luminosity / stated.luminosity / in_region.events
+    return float(stated.events[sample] * config.luminosity / stated.luminosity / in_region)
 
 
-def _whole_steps(config: Config, steps: Steps) -> Iterator[tuple[str, dict[str, Count]]]:
-    """The steps of the data's cutflow from which blinding has removed nothing, by region."""
+def _whole_steps(config: Config, steps: Expected) -> Iterator[tuple[str, dict[str, Array]]]:
+    """Yield, by region, the steps of the data's cutflow from which blinding has removed nothing."""
     for region in shown_regions(config):
         cuts_so_far, whole = {}, {}
         cuts = config.regions[region].cuts
@@ -97,32 +133,44 @@ def _whole_steps(config: Config, steps: Steps) -> Iterator[tuple[str, dict[str, 
         yield region, whole
 
 
-def normalise(
-    config: Config, parts: list[Part], tables: list[Chunk[Summary]]
-) -> tuple[list[float], Cutflow]:
-    """For each part, what turns its weights into expected events; and the cutflow."""
-    tables_of = defaultdict(list)
-    for table in tables:
-        tables_of[table.part].append(table)
+def _generation(dataset: Input) -> str:
+    """Return a text that a nominal dataset shares with the other trees of its files."""
+    return str([dataset.sample, dataset.position, dataset.null, dataset.sources[0].path])
 
-    scales, steps_of = [], dict[str, Steps]()
-    for position, part in enumerate(parts):
-        _check_truth(part.dataset, tables_of[position])
-        luminosity = config.luminosity_of(part.period)
-        normalisation = _normalisation(part.dataset, tables_of[position], luminosity)
-        scales.append(normalisation.scale)
-        if part.label == NOMINAL and not part.null:
-            steps = steps_of.setdefault(part.sample, defaultdict(lambda: defaultdict(Count)))
-            _add_part(steps, normalisation, tables_of[position])
+
+def normalise(
+    config: Config, inputs: Sequence[Input], counted: Sequence[ByFile]
+) -> tuple[list[float], Cutflow]:
+    """Return the factor that turns each dataset's weights into expected events, and the cutflow."""
+    scales, nominal_scales, steps_of = [], dict[str, float](), dict[str, Expected]()
+    for dataset, by_file in zip(inputs, counted, strict=True):
+        if dataset.keeps_normalisation:
+            scales.append(nominal_scales[_generation(dataset)])
+            continue
+        summary = total(list(by_file.values()))
+        is_counted = dataset.is_data or has_stated_yield(config, dataset)
+        generated = summary.sum_of_weights if is_counted else _sum_of_weights(dataset, by_file)
+        scales.append(scale := weight_scale(config, dataset, generated))
+        if dataset.label != NOMINAL or dataset.null:
+            continue
+
+        nominal_scales[_generation(dataset)] = scale
+        if slice_of(dataset.sources[0]) and not dataset.is_data:
+            generated = sum(x.metadata["cutflow"]["generated"] for x in dataset.sources)
+        steps = steps_of.setdefault(
+            dataset.sample, defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
+        )
+        steps[PRESELECTION][ALL_EVENTS] += [scale * generated, 0]
+        for region, counts in summary.cutflow.items():
+            for step, count in counts.items():
+                steps[region][step] += np.multiply(count, [scale, scale**2])
 
     factors = {name: _stated_yield_factor(config, name, steps_of[name]) for name in steps_of}
     cutflow: Cutflow = {}
     for sample, steps in steps_of.items():
         is_blind = config.samples[sample].role == "data" and not config.unblind
-        for region, counts in _whole_steps(config, steps) if is_blind else steps.items():
-            for step, count in counts.items():
-                events, error = factors[sample] * count.events, factors[sample] * count.error
-                cutflow.setdefault(region, {}).setdefault(step, {})[sample] = events, error
-    return [
-        scale * factors[part.sample] for scale, part in zip(scales, parts, strict=True)
-    ], cutflow
+        for region, expected in _whole_steps(config, steps) if is_blind else steps.items():
+            for step, (events, variance) in expected.items():
+                entry = factors[sample] * float(events), factors[sample] * math.sqrt(variance)
+                cutflow.setdefault(region, {}).setdefault(step, {})[sample] = entry
+    return [scale * factors[x.sample] for scale, x in zip(scales, inputs, strict=True)], cutflow

@@ -3,18 +3,21 @@
 import json
 import re
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.run import Provenance, StageTime, StoredConfig
-from hwwbell.analysis.stages.inputs import Inputs
+from hwwbell.analysis.stages.channels import check_models
+from hwwbell.errors import naming
 from hwwbell.files import code_version
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, foreign_energy
 from hwwbell.physics.event_random import Stream
+from hwwbell.processors.inputs import Input
 
-__all__ = ["provenance", "stored_configuration"]
+__all__ = ["differences_from_run", "provenance"]
 
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
 CREDENTIALS = re.compile(r"://[^/@\"]*@")
@@ -45,20 +48,35 @@ def _public(text: str) -> str:
     return CREDENTIALS.sub("://", text)
 
 
-def stored_configuration(config: Config) -> dict[str, Any]:
+def _stored_configuration(config: Config) -> Any:
     """The configuration as `results.json` holds it."""
     return json.loads(_public(config.model_dump_json()))
 
 
-def _simulation_seeds(config: Config, inputs: Inputs) -> dict[str, list[int]]:
+def differences_from_run(config: Config, folder: Path) -> list[str]:
+    """Return the top-level keys in which the run in `folder` differs. `models` is the score's."""
+    with naming(folder / "results.json"):
+        stored = json.loads((folder / "results.json").read_bytes())["provenance"]
+        theirs, their_models = stored["configuration"], stored["models"]
+    ours, score_model = _stored_configuration(config), MODEL_FILES["score"]
+    for content in (ours, theirs):
+        content["regions"] = {
+            name: [region["cuts"], region["bdt"]] for name, region in content["regions"].items()
+        }
+    ours["models"] = check_models(config).get(score_model)
+    theirs["models"] = their_models.get(score_model)
+    return [key for key in ours if (ours[key] or None) != (theirs.get(key) or None)]
+
+
+def _simulation_seeds(config: Config, inputs: list[Input]) -> dict[str, list[int]]:
     seeds = {name: set[int]() for name in config.samples}
-    for part in inputs.parts:
-        recipes = [source.metadata.get("recipe") for source in part.dataset.sources]
+    for part in inputs:
+        recipes = [source.metadata.get("recipe") for source in part.sources]
         seeds[part.sample] |= {recipe["seed"] for recipe in recipes if recipe}
     return {name: sorted(own) for name, own in seeds.items()}
 
 
-def _input_files(config: Config, inputs: Inputs) -> list[InputFile]:
+def _input_files(config: Config, inputs: list[Input]) -> list[InputFile]:
     blind = [] if config.unblind else config.with_role("data")
     return [
         InputFile(
@@ -66,18 +84,18 @@ def _input_files(config: Config, inputs: Inputs) -> list[InputFile]:
             format=source.header.format,
             events=None if part.sample in blind else source.events,
         )
-        for part in inputs.parts
-        for source in part.dataset.sources
+        for part in inputs
+        for source in part.sources
     ]
 
 
 def provenance(
-    config: Config, inputs: Inputs, models: dict[str, str], stages: dict[str, StageTime]
+    config: Config, inputs: list[Input], models: dict[str, str], stages: dict[str, StageTime]
 ) -> Provenance:
     """Versions, settings, seeds and files, with the `models`' hashes and each stage's time."""
     networks = [name for name in models if name != MODEL_FILES["bdt"]]
     cards = {name: store.read_card(config.models / name) for name in networks}
-    energies = {source.metadata.get("collision_energy") for source in inputs.sources}
+    energies = {source.metadata.get("collision_energy") for x in inputs for source in x.sources}
     warnings = {foreign_energy(card, energy) for card in cards.values() for energy in energies}
     seeds = Seeds(
         streams_of_the_event_id={stream.name.lower(): int(stream) for stream in Stream},
@@ -88,11 +106,13 @@ def provenance(
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},
         source_hash=code_version(),
-        configuration=StoredConfig.model_validate(stored_configuration(config)),
+        configuration=StoredConfig.model_validate(_stored_configuration(config)),
         seeds=seeds,
         models=models,
         model_warnings=sorted(filter(None, warnings)),
         inputs=_input_files(config, inputs),
-        skipped_files={_public(path): _public(cause) for path, cause in inputs.skipped.items()},
+        skipped_files={
+            _public(path): _public(why) for x in inputs for path, why in x.skipped.items()
+        },
         stages=stages,
     )

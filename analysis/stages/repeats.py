@@ -1,35 +1,30 @@
 """Find the events that the inputs hold twice.
 
-A data event may be in several streams, and counts once. A simulated event in two files is a
-mistake, which would double its weight or halve its variance. Both are told by the event's content
+A data event may be in several streams, and counts once. A simulated event that is there twice is
+a mistake, which would double its weight or halve its variance. Both are told by the event's content
 together with its id, because distinct events in different files can have the same id.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-import awkward as ak
 import numpy as np
 from distributed import Client
 
-from hwwbell.analysis.stages.inputs import Part
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import delta_phi
+from hwwbell.processors.blinding import HOLDS_OBSERVED_EVENTS
+from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.scheduling.groups import Group, grouped
-from hwwbell.processors.scheduling.runner import Chunk
+from hwwbell.processors.summary import Summary
 from hwwbell.samples import record
-from hwwbell.samples.identity import hardest_lepton, has_stored_ids, row_hashes
-from hwwbell.samples.sources import Source
+from hwwbell.samples.identity import hardest_lepton
 
-__all__ = ["refuse_copies", "repeated_entries"]
+__all__ = ["refuse_copies", "refuse_observed", "repeated_entries"]
 
-COLUMNS = [
-    *("entry", "event_id", "weight", "met_pt", "met_phi"),
-    *("lepton_pt", "lepton_eta", "lepton_phi", "lepton_pdg"),
-]
+LEPTONS = ["lepton_pt", "lepton_eta", "lepton_phi", "lepton_pdg"]
 SAME_DIRECTION = 0.05
 """In eta and phi. A new reconstruction moves a lepton far less, and the two leptons of two random
 events are this close about once in ten million."""
@@ -37,31 +32,21 @@ MAX_COMPARED = 5_000_000
 """Of more simulated events, a fixed share of the hashes is compared, so that memory stays flat."""
 
 
-def _measured(table: ak.Array) -> Columns:
-    """What is measured of each selected event. A flavour that it lacks is all zeros."""
-    columns = {name: record.flat(table[name]) for name in ("met_pt", "met_phi")}
-    for name, pdg in (("electron", 11), ("muon", 13)):
-        lepton = hardest_lepton(table, pdg)
-        columns |= {f"{name}_{part}": getattr(lepton, part) for part in ("pt", "eta", "phi")}
-    return columns
+def _stream_rows(urls: list[str], files: list[int], numbered: list[bool]) -> Columns:
+    """Return the rows of all tables of some data, sorted so that an event's repeats are neighbours.
 
-
-def _sources(parts: Sequence[Part], tables: Sequence[Chunk]) -> list[Source]:
-    """The file that each table came from."""
-    by_path = [{source.path: source for source in part.dataset.sources} for part in parts]
-    return [by_path[table.part][table.origin] for table in tables]
-
-
-def _stream_rows(urls: list[str], sources: list[Source]) -> Columns:
-    """The rows of all tables of some data, sorted so that repeats of an event are neighbours."""
-    tables, files = [], {source.path: number for number, source in enumerate(sources)}
-    for number, (url, source) in enumerate(zip(urls, sources, strict=True)):
-        table = record.read_table(url, COLUMNS)
-        columns = _measured(table)
-        columns["content"] = row_hashes(columns.values())
-        columns |= {name: record.flat(table[name]) for name in ("event_id", "entry")}
-        fixed = {"table": number, "file": files[source.path], "numbered": source.header.numbered}
+    For each table, `files` has the number of its file, and `numbered` whether its ids are unique.
+    """
+    tables = []
+    for number, url in enumerate(urls):
+        table = record.read_table(url, [*LEPTONS, "event_id", "entry", "content"])
+        columns = {name: record.flat(table[name]) for name in ("event_id", "entry", "content")}
+        for name, pdg in (("electron", 11), ("muon", 13)):  # one that is absent is all zeros
+            lepton = hardest_lepton(table, pdg)
+            columns |= {f"{name}_eta": lepton.eta, f"{name}_phi": lepton.phi}
+        fixed = {"table": number, "file": files[number], "numbered": numbered[number]}
         tables.append(columns | {name: np.full(len(table), fixed[name]) for name in fixed})
+
     rows = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     rows["position"] = np.arange(len(rows["entry"]))
     order = np.lexsort([rows["content"], rows["electron_eta"], rows["event_id"]])
@@ -81,9 +66,11 @@ def _is_same_event(first: Columns, second: Columns) -> Array:
     return same_id & (is_identical | (in_two_streams & points_alike))
 
 
-def _repeats_in_streams(urls: list[str], sources: list[Source]) -> list[tuple[int, ...]]:
-    """For each table, the entries whose event an earlier row has."""
-    rows = _stream_rows(urls, sources)
+def _repeats_in_streams(
+    urls: list[str], files: list[int], numbered: list[bool]
+) -> list[tuple[int, ...]]:
+    """Return, for each table, the entries whose event an earlier row has."""
+    rows = _stream_rows(urls, files, numbered)
     previous = {name: values[:-1] for name, values in rows.items()}
     following = {name: values[1:] for name, values in rows.items()}
     starts_event = np.ones(len(rows["entry"]), bool)
@@ -97,85 +84,88 @@ def _repeats_in_streams(urls: list[str], sources: list[Source]) -> list[tuple[in
     ]
 
 
-@dataclass(frozen=True)
-class Use:
-    """What events are used for. One event may have several uses, and counts once in each."""
-
-    label: str
-    """A variation may take the nominal files."""
-    sample: str | None = None
-    """The same data may give the observation and a data-driven background."""
-    scale: float = 1
-    """A data-driven background subtracts simulation that another sample adds."""
-    variant: object = None
-    """The fake factors of data; the hypothesis that a signal stands for."""
-
-
 def repeated_entries(
-    client: Client, parts: Sequence[Part], tables: Sequence[Chunk]
-) -> dict[str, tuple[int, ...]]:
-    """By table, the entries of data that an earlier file of the same sample has too."""
-    streams: dict[Use, dict[str, Source]] = defaultdict(dict)
-    for table, source in zip(tables, _sources(parts, tables), strict=True):
-        part = parts[table.part]
-        if part.dataset.is_data and table.rows:
-            factors = source.reading.scale_factors or None
-            streams[Use(part.label, part.sample, part.dataset.scale, factors)][table.url] = source
-    repeated: dict[str, tuple[int, ...]] = {}
+    client: Client, inputs: Sequence[Input], chunks: Sequence[Sequence[Chunk]]
+) -> dict[tuple[int, int], tuple[int, ...]]:
+    """Return the entries of data that an earlier file of the same sample has too.
+
+    `chunks` has those of each of the `inputs`. The result is by the place of a chunk there.
+    """
+    streams: dict[object, dict[tuple[int, int], bool]] = defaultdict(dict)
+    for number, dataset in enumerate(inputs):
+        # The same data may give the observation and a background, or count with several factors.
+        factors = dataset.settings.scale, dataset.reading.scale_factors or None
+        numbered = {source.path: source.header.numbered for source in dataset.sources}
+        for place, chunk in enumerate(chunks[number] if dataset.is_data else ()):
+            if chunk.rows:
+                streams[dataset.label, dataset.sample, factors][number, place] = numbered[
+                    chunk.origin
+                ]
+
+    repeated: dict[tuple[int, int], tuple[int, ...]] = {}
     for stream in streams.values():
-        found = client.submit(_repeats_in_streams, list(stream), list(stream.values()), pure=False)
-        repeated |= dict(zip(stream, found.result(), strict=True))
-    return {url: entries for url, entries in repeated.items() if entries}
+        own, files = [chunks[number][place] for number, place in stream], dict[str, int]()
+        file_of_table = [files.setdefault(chunk.origin, len(files)) for chunk in own]
+        arguments = [chunk.url for chunk in own], file_of_table, list(stream.values())
+        found = client.submit(_repeats_in_streams, *arguments, pure=False).result()
+        repeated |= {place: x for place, x in zip(stream, found, strict=True) if x}
+    return repeated
 
 
-def _simulated_hashes(url: str, source: Source, one_in: int) -> Array:
-    """The distinct hashes of a table's events, or one in so many of them."""
-    table = record.read_uncorrected(url, COLUMNS)  # two periods may correct one event differently
-    weight = record.flat(table["weight"])
-    columns = [*_measured(table).values(), weight]
-    if has_stored_ids(source.header):
-        dataset_number = np.full(len(table), source.metadata.get("dataset", 0))
-        columns += [record.flat(table["event_id"]), dataset_number]
-    hashes = row_hashes(columns)
-    return np.unique(hashes[(weight != 0) & (hashes % np.uint64(one_in) == 0)])
+def _simulated_hashes(urls: Group[str], one_in: int) -> list[Array]:
+    """Return the hashes of each table's weighted events, or of one in so many of them."""
+    tables = (record.flat(record.read_table(url, ["content"])["content"]) for url in urls)
+    return [hashes[(hashes != 0) & (hashes % np.uint64(one_in) == 0)] for hashes in tables]
 
 
-def _hashes_of_group(tables: Group[tuple[str, Source]], one_in: int) -> list[Array]:
-    return [_simulated_hashes(url, source, one_in) for url, source in tables]
-
-
-def _files_with_a_common_event(groups: list[list[Array]], files: Array) -> list[int]:
-    """Two of `files`, which has the file of each table, whose tables share a hash; or none."""
+def _tables_with_a_common_event(groups: list[list[Array]]) -> list[int]:
+    """Return the numbers of two tables that share a hash, or of one twice, or else nothing."""
     hashes = [of_table for group in groups for of_table in group]
-    file_of_hash = np.repeat(files, [len(part) for part in hashes])
+    table_of_hash = np.repeat(np.arange(len(hashes)), [len(part) for part in hashes])
     joined = np.concatenate(hashes)
     order = np.argsort(joined, kind="stable")
-    joined, file_of_hash = joined[order], file_of_hash[order]
-    shared = np.flatnonzero((joined[1:] == joined[:-1]) & (file_of_hash[1:] != file_of_hash[:-1]))
-    return file_of_hash[shared[0] : shared[0] + 2].tolist() if len(shared) else []
+    shared = np.flatnonzero(np.diff(joined[order]) == 0)
+    return table_of_hash[order[shared[0] : shared[0] + 2]].tolist() if len(shared) else []
 
 
-def refuse_copies(client: Client, parts: Sequence[Part], tables: Sequence[Chunk]) -> None:
-    """Fail if two simulated files, of any samples, have a selected event in common."""
-    uses: dict[Use, list[tuple[Chunk, Source]]] = defaultdict(list)
-    for table, source in zip(tables, _sources(parts, tables), strict=True):
-        part = parts[table.part]
-        if not part.dataset.is_data and table.rows:
-            use = Use(part.label, scale=np.sign(part.dataset.scale), variant=part.null)
-            uses[use].append((table, source))
-    for members in uses.values():
-        chunks = [chunk for chunk, _ in members]
-        one_in = math.ceil(sum(chunk.rows for chunk in chunks) / MAX_COMPARED)
-        groups = grouped(client, [(chunk.url, source) for chunk, source in members], light=True)
-        hashes = client.map(_hashes_of_group, groups, one_in=one_in, pure=False)
-        # A file is known by the position of its first table. One path in two datasets is two files.
-        firsts: dict[tuple[int, str], int] = {}
-        files = [firsts.setdefault((each.part, each.origin), i) for i, each in enumerate(chunks)]
-        found = client.submit(_files_with_a_common_event, hashes, np.array(files), pure=False)
-        if pair := found.result():
-            original, copy = (chunks[position] for position in pair)
+def refuse_copies(
+    client: Client, inputs: Sequence[Input], chunks: Sequence[Sequence[Chunk]]
+) -> None:
+    """Fail if a selected simulated event is there twice, in one file or in two of any samples.
+
+    An event may count once in each use: as it is and in a variation's files, added and subtracted,
+    and for each hypothesis of a signal.
+    """
+    uses: dict[object, list[Chunk]] = defaultdict(list)
+    for dataset, own in zip(inputs, chunks, strict=True):
+        use = dataset.label, np.sign(dataset.settings.scale), dataset.null
+        uses[use] += [chunk for chunk in own if chunk.rows and not dataset.is_data]
+
+    for members in filter(None, uses.values()):
+        one_in = math.ceil(sum(chunk.rows for chunk in members) / MAX_COMPARED)
+        groups = grouped(client, [chunk.url for chunk in members], light=True)
+        hashes = client.map(_simulated_hashes, groups, one_in=one_in, pure=False)
+        if pair := client.submit(_tables_with_a_common_event, hashes, pure=False).result():
+            original, copy = (members[position] for position in pair)
+            if original.origin == copy.origin and original.dataset is copy.dataset:
+                raise HwwbellError(
+                    f"{copy.origin}: holds the same simulated events twice, as a file that was "
+                    "merged with itself does; remove the repeats"
+                )
             raise HwwbellError(
-                f"{copy.origin} (sample '{parts[copy.part].sample}'): holds the same simulated "
-                f"events as {original.origin} (sample '{parts[original.part].sample}'), which "
-                "would count twice; list only one of them"
+                f"{copy.origin} (sample '{copy.dataset.sample}'): holds the same simulated events "
+                f"as {original.origin} (sample '{original.dataset.sample}'), which would count "
+                "twice; list only one of them"
             )
+
+
+def refuse_observed(counted: Sequence[tuple[Input, Mapping[str, Summary]]]) -> None:
+    """Fail if a data-driven background has events of the observed data's signal regions.
+
+    `counted` has each dataset with the sums of each of its files.
+    """
+    files = [(x.role, path, own.marks) for x, by_file in counted for path, own in by_file.items()]
+    observed = {mark for role, _, marks in files if role == "data" for mark in marks}
+    for role, path, marks in files:
+        if role != "data" and not observed.isdisjoint(marks):
+            raise HwwbellError(f"{path}: {HOLDS_OBSERVED_EVENTS}")

@@ -13,14 +13,13 @@ from hwwbell.models.score import PARTS, background_mix, basis, part_of, referenc
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.spin_weights import TEMPLATES
-from hwwbell.physics.variations import Shift
-from hwwbell.physics.weight_sets import WeightSet
-from hwwbell.processors.labels import NOMINAL, side_labels
+from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import Rows
-from hwwbell.processors.rows_table import RowsChunk, RowsTable
+from hwwbell.processors.rows_table import RowsTable
+from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["BinningEvents", "Drawn", "Sums", "draw", "mean_of", "sum_fold"]
+__all__ = ["BasisSums", "BinningEvents", "Drawn", "draw", "mean_of", "sum_fold"]
 
 BACKGROUND_PRIOR = 0.5
 """The relative uncertainty on each background's rate that a score is tuned to withstand."""
@@ -54,7 +53,7 @@ class BinningEvents:
 
 
 @dataclass(frozen=True)
-class Sums:
+class BasisSums:
     """Sums of a region's basis functions f over the expected events, whose weights are w.
 
     A control region has one function, which is 1.
@@ -69,7 +68,7 @@ class Sums:
     templates: dict[str, Array]
     """The sum of w f over the signal, in each of `TEMPLATES`."""
     populations: Array
-    """The same in each population: (function, polarisation and cell of the W masses)."""
+    """The sum of w f in each population: (function, polarisation and cell of the W masses)."""
     rate_changes: dict[str, Array]
     """By background, how the sum of w f changes with its rate."""
     variation_changes: dict[str, Array]
@@ -77,23 +76,21 @@ class Sums:
     events: list[BinningEvents]
 
 
-def _drawn_rows(
-    chunk: RowsChunk, regions: list[int], folds: Sequence[int], share: float
-) -> list[Rows]:
+def _drawn_rows(chunk: Chunk, regions: list[int], folds: Sequence[int], share: float) -> list[Rows]:
     """A `share` of the chunk's events in any of the `regions`, for each of the `folds`."""
     table = RowsTable.read(chunk.url)
-    context = replace(chunk.context, scale=PARTS * chunk.context.scale / share)
+    dataset = replace(chunk.dataset, scale=PARTS * chunk.dataset.scale / share)
     event_id, inside = table.events["event_id"], in_any(table.rows["regions"], regions)
     is_drawn, drawn = uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share, []
     for own_fold in folds:
         of_event = is_drawn & (fold(event_id) == own_fold)
-        rows = table.chosen(inside & of_event.take(table.rows["entry"]), context)
+        rows = table.chosen(inside & of_event.take(table.rows["entry"]), dataset)
         drawn.append(replace(rows, columns={name: rows.columns[name] for name in COLUMNS}))
     return drawn
 
 
 def draw(
-    chunks: Iterable[RowsChunk],
+    chunks: Iterable[Chunk],
     regions: dict[str, int],
     folds: Sequence[int],
     shares: dict[str, float],
@@ -108,7 +105,7 @@ def draw(
             drawn[own_fold].append(Drawn(sample, Rows.joined(list(parts))))
 
     drawn: dict[int, list[Drawn]] = {own_fold: [] for own_fold in folds}
-    for sample, own in itertools.groupby(chunks, lambda chunk: chunk.context.sample):
+    for sample, own in itertools.groupby(chunks, lambda chunk: chunk.dataset.sample):
         waiting: list[list[Rows]] = []
         for chunk in own:
             if sum(len(by_fold[0]) for by_fold in waiting) >= JOINED:
@@ -138,14 +135,10 @@ def _variation_changes(
     varied = rows.totals(lambda block: weight[block] * functions_at(ratios[block]))
     sums, changes = dict(zip(rows.variations, varied, strict=True)), dict[str, Array]()
     for name, variation in config.variations.items():
-        up, down = side_labels([name])
-        if isinstance(variation, WeightSet):
-            members = [x for x in side_labels(variation.pair_names(name)) if x in sums]
-            each = variation.independent_changes(sums[NOMINAL], [sums[x] for x in members])
-            changes |= zip(members, each, strict=False)  # an odd last member has a mirror image
-        elif up in sums:
-            deviations = variation.lever if isinstance(variation, Shift) else 1
-            changes[name] = (sums[up] - sums[down]) / (2 * deviations)
+        labels = variation.labels(name)
+        if labels[0] in sums:
+            each = variation.independent_changes(sums[NOMINAL], [sums[x] for x in labels])
+            changes |= zip(labels, each, strict=False)
     return changes
 
 
@@ -156,7 +149,7 @@ def _binning_events(rows: Rows, weights: Array) -> BinningEvents:
     return BinningEvents(ratios, event_id, weights[:, 0], np.zeros((len(rows), len(TEMPLATES))))
 
 
-def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array) -> Sums:
+def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array) -> BasisSums:
     """The sums over `chunks`. A region without a `mix` is a control region."""
     is_scored = len(mix) > 0
 
@@ -190,14 +183,14 @@ def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array)
     for rows in filter(len, (chunk.rows for chunk in chunks)):
         for name, change in _variation_changes(config, rows, functions_at).items():
             changes[name] += change
-    return Sums(
+    return BasisSums(
         mix, gram, mc_gram, templates, populations, dict(rate_changes), dict(changes), events
     )
 
 
 def _sum_region(
     config: Config, chunks: list[Drawn], region: str, position: int, parts: range
-) -> list[Sums]:
+) -> list[BasisSums]:
     """The sums of each of a fold's `parts`."""
     chunks = [chunk for chunk in chunks if chunk.rows.is_in(position).any()]
     mix, no_ratios = np.zeros(0), np.zeros((0, 0))
@@ -219,14 +212,14 @@ def _sum_region(
     return sums
 
 
-def mean_of(parts: list[Sums]) -> Sums:
+def mean_of(parts: list[BasisSums]) -> BasisSums:
     """The sums that some parts give together, without their events."""
 
     def by_name(each: list[dict[str, Array]]) -> dict[str, Array]:
         names = dict.fromkeys(itertools.chain(*each))
         return {x: np.sum([own[x] for own in each if x in own], axis=0) / len(each) for x in names}
 
-    return Sums(
+    return BasisSums(
         mix=np.mean([part.mix for part in parts], axis=0),
         gram=np.mean([part.gram for part in parts], axis=0),
         mc_gram=np.mean([part.mc_gram for part in parts], axis=0),
@@ -240,11 +233,11 @@ def mean_of(parts: list[Sums]) -> Sums:
 
 def sum_fold(
     config: Config,
-    whole: Iterable[RowsChunk],
+    whole: Iterable[Chunk],
     thinned: list[list[Drawn]],
     regions: dict[str, int],
     own_fold: int,
-) -> dict[str, list[Sums]]:
+) -> dict[str, list[BasisSums]]:
     """By region, the sums of each part of one fold: of `whole` chunks and of `thinned` ones."""
     drawn = draw(whole, regions, [own_fold], dict.fromkeys(config.samples, 1))[own_fold]
     drawn += itertools.chain(*thinned)

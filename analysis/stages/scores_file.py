@@ -1,22 +1,23 @@
-"""`scores.json`, which holds each fit's tuned score and its bins."""
+"""`scores.json`, which holds what a run took from all of its events: the tuned scores, their
+bins, and the numbers that variations measured in each dataset."""
 
 import json
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from hwwbell.errors import naming
 from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.models.binning import Bins, Split
 from hwwbell.models.score import BinnedScore, Score
+from hwwbell.processors.inputs import Input
 
-__all__ = ["SCORES", "read_scores", "scores_file"]
+__all__ = ["SCORES", "read_measured", "read_scores", "scores_file"]
 
 SCORES = "scores.json"
 
 
-def scores_file(scores: list[BinnedScore]) -> bytes:
-    """The file's content."""
+def scores_file(scores: Sequence[BinnedScore], inputs: Sequence[Input] = ()) -> bytes:
+    """Return the content of the file."""
     entries = [
         {
             "fit": tuned.fit,
@@ -28,21 +29,32 @@ def scores_file(scores: list[BinnedScore]) -> bytes:
         }
         for tuned in scores
     ]
-    content = {"format_version": FORMAT_VERSION, "scores": entries}
+    measured = [
+        {"sample": x.sample, "null": x.null, "position": x.position, "variations": x.measured}
+        for x in inputs
+        if any(x.measured.values())
+    ]
+    content = {"format_version": FORMAT_VERSION, "scores": entries, "measured": measured}
     return json.dumps(content, indent=1, allow_nan=False).encode()
 
 
-def read_scores(folder: Path) -> list[BinnedScore]:
-    """Those of the run in `folder`."""
-    with naming(folder / SCORES):
-        content = json.loads((folder / SCORES).read_bytes())
-        check_format_version(content["format_version"])
-        return [
-            BinnedScore(
-                entry["fit"],
-                entry["region"],
-                Score(np.array(entry["mix"]), np.array(entry["weights"])),
-                Bins(tuple(Split(*split) for split in entry["splits"]), tuple(entry["order"])),
-            )
-            for entry in content["scores"]
-        ]
+def read_scores(file: bytes) -> list[BinnedScore]:
+    """Return the tuned scores in the content of a file."""
+    content = json.loads(file)
+    check_format_version(content["format_version"])
+    return [
+        BinnedScore(
+            entry["fit"],
+            entry["region"],
+            Score(np.array(entry["mix"]), np.array(entry["weights"])),
+            Bins(tuple(Split(*split) for split in entry["splits"]), tuple(entry["order"])),
+        )
+        for entry in content["scores"]
+    ]
+
+
+def read_measured(file: bytes, dataset: Input) -> dict[str, list[float]]:
+    """Return what the variations measured in a dataset, if that was one generation of events."""
+    wanted = {"sample": dataset.sample, "null": dataset.null, "position": dataset.position}
+    entries = [x for x in json.loads(file).get("measured", ()) if x.items() >= wanted.items()]
+    return entries[0]["variations"] if len(entries) == 1 else {}

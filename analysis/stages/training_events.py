@@ -12,20 +12,19 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.own_features import columns_in
 from hwwbell.physics.spin_weights import COMPONENTS
-from hwwbell.processors.rows import RowsContext
-from hwwbell.processors.scheduling.runner import Chunk
+from hwwbell.processors.inputs import Chunk
 from hwwbell.samples import record
 
 __all__ = ["training_events"]
 
 
-def _drawn(chunk: Chunk[RowsContext], share: float, own: list[str]) -> ak.Array:
+def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
     """A `share` of a chunk's events, weighted to stand for the whole, with some `own` fields."""
     table = record.read_table(chunk.url, [*record.FIELDS, record.LOOSE, "spin", *own])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     drawn &= ~record.has_loose_leptons(table)  # no model is trained on those
     table = record.take(table, table.fields, drawn)
-    return ak.with_field(table, table["weight"] * (chunk.context.scale / share), "weight")
+    return ak.with_field(table, table["weight"] * (chunk.dataset.scale / share), "weight")
 
 
 def _spin(table: ak.Array, is_signal: bool) -> Array:

@@ -10,8 +10,7 @@ import awkward as ak
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.run import TrueState
-from hwwbell.analysis.stages.inputs import Part
-from hwwbell.analysis.storage.small_cache import cached
+from hwwbell.analysis.storage.cache import cached
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.physics.arrays import Array
@@ -21,6 +20,7 @@ from hwwbell.physics.spin_weights import Decays, spin_components, template_weigh
 from hwwbell.physics.states import mean_sm_state
 from hwwbell.physics.tomography import Tomography, estimate_state
 from hwwbell.physics.wigner import coefficients
+from hwwbell.processors.inputs import Input
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import PROBE, Source
@@ -161,14 +161,14 @@ def tomography(
     return state
 
 
-def uncut_signal(config: Config, signal: Part) -> tuple[tuple[Source, ...], Decays | None]:
+def uncut_signal(config: Config, signal: Input) -> tuple[tuple[Source, ...], Decays | None]:
     """The files for truth-level tomography, and whether to reweight them from isotropic decays."""
     sources = open_files(config.tomography or (), config.reading.shared())
-    decays = sources[0].metadata.get("decays") if sources else signal.dataset.decays
-    return sources or signal.dataset.sources, "isotropic" if decays == "isotropic" else None
+    decays = sources[0].metadata.get("decays") if sources else signal.decays
+    return sources or signal.sources, "isotropic" if decays == "isotropic" else None
 
 
-def gell_mann(config: Config, signal: Part) -> dict[str, Any] | None:
+def gell_mann(config: Config, signal: Input) -> dict[str, Any] | None:
     """The truth-level state beside the prediction; None if the events lack truth or were cut."""
     sources, decays = uncut_signal(config, signal)
     if not any(source.has_truth for source in sources):
@@ -185,7 +185,7 @@ def measure_or_reuse(
     config: Config, selection: "Selection", uncut_files: dict[str, str], cache: Path
 ) -> TrueState | None:
     """`gell_mann`, unless the cache has it for these files, which come with their fingerprints."""
-    signal = next(part for part in selection.inputs.parts if part.sample == config.signal)
+    signal = next(part for part in selection.inputs if part.sample == config.signal)
     key = digest(uncut_files, [chunk.key for chunk in selection.nominal(config.signal)])
 
     def measure() -> dict[str, bytes]:

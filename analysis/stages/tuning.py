@@ -13,22 +13,22 @@ from distributed import Client, Future
 from scipy.linalg import block_diag
 
 from hwwbell.analysis.config import Config, Null
-from hwwbell.analysis.stages.channels import Fit, fits_of
-from hwwbell.analysis.stages.score_sums import BinningEvents, Sums, draw, mean_of, sum_fold
+from hwwbell.analysis.stages.channels import PlannedFit, fits_of
+from hwwbell.analysis.stages.score_sums import BasisSums, BinningEvents, draw, mean_of, sum_fold
 from hwwbell.models.binning import Bins, grow_bins
 from hwwbell.models.score import PARTS, BinnedScore, Score, efficient_direction, signal_share
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.spin_weights import TEMPLATES
-from hwwbell.processors.labels import SIDES
-from hwwbell.processors.rows_table import RowsChunk
+from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.groups import Group, grouped
+from hwwbell.samples.variations import NOMINAL
 
 __all__ = ["scored_fits", "sum_folds", "tune_scores", "unbinned_significance"]
 
 MAX_ROWS = 1_200_000
 """The most rows of one sample that tuning looks at."""
 MAX_ROWS_IN_ALL = 4 * MAX_ROWS
-"""The same for all samples together, which keeps a worker under 1.5 GB."""
+"""The most rows of all samples together, which keeps a worker under 1.5 GB."""
 FACTORS_PER_ROW = 24
 """So many changes of the weight need the memory of one row."""
 MC_SHARE = 0.5
@@ -41,12 +41,12 @@ SHARE_IMPORTANCE = 0.1
 """What resolving s / (s + b) counts for in the binning, beside 1 for each score."""
 
 
-def scored_fits(config: Config) -> list[Fit]:
+def scored_fits(config: Config) -> list[PlannedFit]:
     """The fits that histogram a score."""
     return [fit for fit in fits_of(config) if fit.observable == "score"]
 
 
-def _nuisances(config: Config, regions: list[Sums]) -> Array:
+def _nuisances(config: Config, regions: list[BasisSums]) -> Array:
     """How each background's rate and each variation change the sums: (function, nuisance)."""
 
     def columns(names: list[str], changes: list[dict[str, Array]]) -> list[Array]:
@@ -61,17 +61,18 @@ def _nuisances(config: Config, regions: list[Sums]) -> Array:
 
     rates = columns(list(config.samples), [sums.rate_changes for sums in regions])
     changes = [sums.variation_changes for sums in regions]
-    members = {name for own in changes for name in own} - config.variations.keys()
-    varied = columns([*config.variations, *sorted(members)], changes)
+    varied = columns(
+        [x for name, each in config.variations.items() for x in each.labels(name)], changes
+    )
     return np.column_stack([*rates, *varied])
 
 
-def _signal(regions: list[Sums]) -> dict[str, Array]:
+def _signal(regions: list[BasisSums]) -> dict[str, Array]:
     """The sums of all regions' basis functions, end to end, in each of the signal's templates."""
     return {name: np.concatenate([sums.templates[name] for sums in regions]) for name in TEMPLATES}
 
 
-def _null_rates(config: Config, null: Null, regions: list[Sums]) -> Array:
+def _null_rates(config: Config, null: Null, regions: list[BasisSums]) -> Array:
     """How each free rate of a null changes the sums: (function, rate)."""
     if null != "separable":
         return _signal(regions)[null][:, None]
@@ -80,7 +81,7 @@ def _null_rates(config: Config, null: Null, regions: list[Sums]) -> Array:
     return populations @ states.reshape(len(states), -1).T
 
 
-def unbinned_significance(config: Config, null: Null, regions: list[Sums]) -> float:
+def unbinned_significance(config: Config, null: Null, regions: list[BasisSums]) -> float:
     """The projected Z that all basis functions hold together, before any binning.
 
     With the best weights a, Z^2 = a^T G a + |N^T a|^2, in the terms of `efficient_direction`. The
@@ -92,7 +93,7 @@ def unbinned_significance(config: Config, null: Null, regions: list[Sums]) -> fl
     return float(np.sqrt(weights @ gram @ weights + np.sum((weights @ nuisances) ** 2)))
 
 
-def _directions(config: Config, fit: Fit, regions: list[Sums]) -> Array:
+def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Array:
     """The weights of all regions' basis functions, end to end, in each score: (function, score).
 
     A test has one score, which is most sensitive to the entangled state when the null's rates are
@@ -118,7 +119,7 @@ def _directions(config: Config, fit: Fit, regions: list[Sums]) -> Array:
 
 
 def _weights_without(
-    config: Config, fit: Fit, sums: dict[str, list[Sums]], left_out: int
+    config: Config, fit: PlannedFit, sums: dict[str, list[BasisSums]], left_out: int
 ) -> dict[str, Array]:
     """By region, its share of the `_directions` that all parts but one give."""
     regions = [mean_of(sums[name][:left_out] + sums[name][left_out + 1 :]) for name in fit.regions]
@@ -127,7 +128,7 @@ def _weights_without(
     return dict(zip(fit.regions, shares, strict=True))
 
 
-def _bins(config: Config, fit: Fit, score: Score, events: list[BinningEvents]) -> Bins:
+def _bins(config: Config, fit: PlannedFit, score: Score, events: list[BinningEvents]) -> Bins:
     """Bins in which the background and both hypotheses keep enough simulated events."""
     ratios = np.concatenate([part.ratios for part in events])
     event_id = np.concatenate([part.event_id for part in events])
@@ -149,7 +150,9 @@ def _bins(config: Config, fit: Fit, score: Score, events: list[BinningEvents]) -
     )
 
 
-def _tune_fit(config: Config, fit: Fit, *folds: dict[str, list[Sums]]) -> list[BinnedScore]:
+def _tune_fit(
+    config: Config, fit: PlannedFit, *folds: dict[str, list[BasisSums]]
+) -> list[BinnedScore]:
     """The score and bins of each of a fit's signal regions. s / (s + b) is its last score."""
     sums = {region: [part for fold in folds for part in fold[region]] for region in fit.regions}
     by_part, tuned = [_weights_without(config, fit, sums, part) for part in range(PARTS)], []
@@ -163,14 +166,14 @@ def _tune_fit(config: Config, fit: Fit, *folds: dict[str, list[Sums]]) -> list[B
     return tuned
 
 
-def _shares_to_draw(chunks: list[RowsChunk]) -> dict[str, float]:
+def _shares_to_draw(chunks: list[Chunk]) -> dict[str, float]:
     """For each sample that has too many rows to tune on, the share of its events that is drawn."""
     rows_of = Counter[str]()
     for chunk in chunks:
-        versions = 1 + len(SIDES) * len(chunk.context.shifts)
-        factors = len(SIDES) * len(chunk.context.reweightings)
+        versions = 1 + len(chunk.dataset.shift_labels)
+        factors = len(chunk.dataset.weight_labels)
         memory_per_row = max(factors // (FACTORS_PER_ROW * versions), 1)
-        rows_of[chunk.context.sample] += chunk.rows * memory_per_row
+        rows_of[chunk.dataset.sample] += chunk.rows * memory_per_row
 
     limit = MAX_ROWS
     while sum(min(rows, limit) for rows in rows_of.values()) > MAX_ROWS_IN_ALL:
@@ -178,17 +181,18 @@ def _shares_to_draw(chunks: list[RowsChunk]) -> dict[str, float]:
     return {sample: limit / rows for sample, rows in rows_of.items() if rows > limit}
 
 
-def sum_folds(client: Client, config: Config, chunks: list[RowsChunk]) -> list[Future]:
-    """Start summing the events of each fold, in the regions of the fits that histogram a score.
+def sum_folds(client: Client, config: Config, chunks: list[Chunk]) -> list[Future]:
+    """Start summing each fold's nominal simulation, in the regions of the fits of a score.
 
     A large sample is thinned by all workers, and a small one is read where it is summed. Each
     future holds what `sum_fold` gives, and they are in the order of their parts.
     """
     used = {region for fit in scored_fits(config) for region in fit.regions}
     regions = {name: position for position, name in enumerate(config.regions) if name in used}
+    chunks = [x for x in chunks if x.dataset.label == NOMINAL and x.dataset.role != "data"]
     shares = _shares_to_draw(chunks)
-    small = Group([chunk for chunk in chunks if chunk.context.sample not in shares])
-    large = grouped(client, [x for x in chunks if x.context.sample in shares], light=True)
+    small = Group([chunk for chunk in chunks if chunk.dataset.sample not in shares])
+    large = grouped(client, [x for x in chunks if x.dataset.sample in shares], light=True)
     drawn = client.map(draw, large, regions=regions, folds=(0, 1), shares=shares, pure=False)
     folds = []
     for own_fold in (1, 0):
@@ -197,7 +201,7 @@ def sum_folds(client: Client, config: Config, chunks: list[RowsChunk]) -> list[F
     return folds
 
 
-def tune_scores(client: Client, config: Config, chunks: list[RowsChunk]) -> list[BinnedScore]:
+def tune_scores(client: Client, config: Config, chunks: list[Chunk]) -> list[BinnedScore]:
     """The score and bins of each fit in each of its signal regions, from nominal simulation."""
     if not (fits := scored_fits(config)):
         return []

@@ -6,22 +6,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.simulation_limits import noise_floor
 from hwwbell.analysis.records.study import Plot, Rows, Table
-from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.process_tags import closures, tagged_i3
 from hwwbell.analysis.studies.recipe import direct_fit, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.cards import MODEL_FILES
-from hwwbell.models.optimisation import Trained, save_pairs
+from hwwbell.models.optimisation import TrainedNetwork, save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
+from hwwbell.models.store import Card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.scheduling.gpus import on_gpus
 
@@ -101,8 +99,9 @@ def _closure_and_z(
         row[f"{name}_bias"], row[f"{name}_rms"] = found["bias"], found["rms"]
     fit = direct_fit(config, data, i3.one_tag)
     if fit.channels[0].background().values.min() <= 0:  # as from a network that has collapsed
-        return {**row, "z": None, "noise_floor": None}
-    return {**row, "z": fit.significance(Model.projected), "noise_floor": noise_floor(fit)}
+        return {**row, "z": None, "z_error": None}
+    z, error = fit.projected_z()
+    return {**row, "z": z, "z_error": error}
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,8 @@ class Half:
     """The network of one fold, with the name of its job and the card of the whole model."""
 
     name: str
-    trained: Trained
-    card: dict[str, Any]
+    trained: TrainedNetwork
+    card: Card
 
 
 def _train(network: Network, training: TrainingEvents, fold: int) -> Half:
@@ -186,7 +185,7 @@ def ablations(subject: Subject) -> Iterator[Table]:
     yield Table(
         "significance",
         "Z of each case in the paper's nine bins, with its normalisation priors. Few events are "
-        "sampled, so a Z near its noise floor is not established.",
-        [{name: row[name] for name in ("change", "z", "noise_floor")} for row in rows],
-        Plot("change", ("z", "noise_floor")),
+        "sampled, so each Z has a large error.",
+        [{name: row[name] for name in ("change", "z", "z_error")} for row in rows],
+        Plot("change", ("z",)),
     )

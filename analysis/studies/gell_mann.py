@@ -48,7 +48,7 @@ def _decay(truth: Array) -> Decay:
 def _uncut_truth(subject: Subject) -> tuple[Array, Array]:
     """The signal's true momenta, as `TrainingEvents.truth`, and its Standard Model weights."""
     config = subject.config
-    signal = next(part for part in subject.selection.inputs.parts if part.sample == config.signal)
+    signal = next(part for part in subject.selection.inputs if part.sample == config.signal)
     sources, decays = uncut_signal(config, signal)
     limit = subject.sized(20_000, 100_000, 1_000_000)
     events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])

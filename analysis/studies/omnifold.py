@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hwwbell.analysis.config import Sample
 from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
 from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
@@ -21,7 +22,7 @@ from hwwbell.physics.comparisons import ks_between, ks_noise
 from hwwbell.physics.event_random import half
 from hwwbell.physics.orientation import standard_orientation
 from hwwbell.processors.scheduling.gpus import on_gpus
-from hwwbell.samples.datasets import Dataset, Sample
+from hwwbell.samples.datasets import Dataset
 
 __all__ = ["LEPTON_PT", "Unfolded", "omnifold", "unfold"]
 
@@ -88,7 +89,9 @@ def _samples(
         tilt = np.exp(np.minimum(_observables(other)[HIGGS_PT], 200) / 100)
         other = replace(other, generated_weight=other.generated_weight * tilt)
         return simulation, other, "half of the signal, with a harder Higgs pT"
-    dataset = Dataset(files=config.other_signal, cross_section=1, sum_of_weights=1.0)  # rescaled
+    dataset = Dataset(
+        files=config.other_signal, cross_section=1, sum_of_weights=1.0, detector=config.detectors[0]
+    )  # rescaled
     samples = {config.signal: Sample(role="signal", decays="sm", datasets=(dataset,))}
     config = config.model_copy(update={"samples": samples, "variations": {}, "yields": None})
     other = in_signal_region(replace(subject, config=config).events)

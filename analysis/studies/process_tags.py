@@ -18,7 +18,7 @@ from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.comparisons import Closure, closure
+from hwwbell.physics.comparisons import ClosureRow, closure
 
 __all__ = ["TaggedI3", "closures", "tagged_i3"]
 
@@ -57,7 +57,7 @@ def tagged_i3(
     return TaggedI3(one_tag, true_tags)
 
 
-def closures(data: TrainingEvents, i3: Array) -> dict[str, Closure]:
+def closures(data: TrainingEvents, i3: Array) -> dict[str, ClosureRow]:
     """Compare `i3` with the true I3 in the paper's nine bins, for each process with truth."""
     found, truth, weight = {}, data.true_i3, data.weight
     for index, name in enumerate(data.processes):

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.simulation_limits import is_resolved, noise_floor, upper_bound
 from hwwbell.analysis.records.study import Plot, Table
-from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.analysis.stages.score_sums import mean_of
 from hwwbell.analysis.stages.tuning import sum_folds, unbinned_significance
 from hwwbell.analysis.stats.model import Model
@@ -72,12 +70,7 @@ def _with_categories(subject: Subject, feature: str, windows: list[tuple[float, 
 def _unbinned(subject: Subject) -> tuple[float, float]:
     """Z without binning: with the systematics that are variations, and without them."""
     config, test = subject.config, subject.test
-    simulated = [
-        table
-        for table in subject.tables
-        if table.context.label == NOMINAL and table.context.sample in config.predicted
-    ]
-    folds = subject.client.gather(sum_folds(subject.client, config, simulated))
+    folds = subject.client.gather(sum_folds(subject.client, config, subject.tables))
     regions = [mean_of([part for fold in folds for part in fold[name]]) for name in test.regions]
     unvaried = [replace(sums, variation_changes={}) for sums in regions]
     return (
@@ -112,26 +105,24 @@ def ceiling(subject: Subject) -> Iterator[Table]:
 
 def projections(subject: Subject) -> Iterator[Table]:
     """The test at the luminosity and pile-up of each of the `SCENARIOS`."""
-    detector, rows = subject.config.detector, []
-    if detector is None:
+    config, rows = subject.config, []
+    as_trained = config.reconstruction.model_copy(update={"allow_other_detector": True})
+    if not any(config.detectors):
         raise HwwbellError("the study changes the pile-up, so it needs a 'detector'")
     for scenario in SCENARIOS[: subject.sized(1, None, None)]:
-        crowded = detector.model_copy(update={"pile_up": scenario.pile_up})
-        fit = _changed(subject, luminosity=scenario.luminosity, detector=crowded)
-        projected, floor = fit.significance(Model.projected), noise_floor(fit)
-        resolved = is_resolved(projected, floor)
+        crowded = replace(subject, config=config.with_detectors(pile_up=scenario.pile_up))
+        fit = _changed(crowded, luminosity=scenario.luminosity, reconstruction=as_trained)
+        z, error = fit.projected_z()
         significances = {
-            "projected_z": projected if resolved else None,
-            "projected_z_bound": None if resolved else upper_bound(projected, floor),
+            "projected_z": z,
+            "projected_z_error": error,
             "expected_z": fit.significance(),
-            "noise_floor": floor,
         }
         rows.append(vars(scenario) | significances)
     yield Table(
         "z",
         "Z at later luminosities and their pile-up. The collision energy, the networks and the "
-        "systematics stay as they are, and the detector has no upgrade. A projected Z under twice "
-        "its noise floor is only given as an upper bound.",
+        "systematics stay as they are, and the detector has no upgrade.",
         rows,
         Plot("name", ("projected_z", "expected_z")),
     )

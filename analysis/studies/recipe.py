@@ -10,7 +10,6 @@ from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, POI, STANDARD_TERM, Hypothesis, Term
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.stages.inputs import NOMINAL
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, PAPER_YIELDS
 from hwwbell.models.training_events import TrainingEvents
@@ -19,6 +18,7 @@ from hwwbell.physics.cuts import passes
 from hwwbell.processors.histogram import Binned, fill_histogram
 from hwwbell.processors.regions import Region
 from hwwbell.processors.rows import Rows
+from hwwbell.samples.variations import NOMINAL
 from hwwbell.settings import read_yaml
 
 __all__ = [

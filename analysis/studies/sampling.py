@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hwwbell.analysis.storage.work_folder import shared_models
+from hwwbell.analysis.storage.cache import shared_models
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import store
 from hwwbell.models.cards import check_reconstruction

@@ -22,7 +22,7 @@ from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.processors.rows_table import RowsChunk
+from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["SIZES", "Subject", "both_significances"]
@@ -87,7 +87,7 @@ class Subject:
         return select(self.client, self.config, list_inputs(self.config), self.cache)
 
     @cached_property
-    def tables(self) -> list[RowsChunk]:
+    def tables(self) -> list[Chunk]:
         """The reconstructed events."""
         return histograms.reconstruct(self.client, self.config, self.selection, self.cache)
 

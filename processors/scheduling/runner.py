@@ -1,130 +1,84 @@
 """Run a processor over chunks of events, with Coffea's executor on Dask."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from coffea.processor import DaskExecutor, ProcessorABC, accumulate
+from coffea.processor import DaskExecutor, ProcessorABC
 from distributed import Client, KilledWorker
 
 from hwwbell import urls
 from hwwbell.errors import BadFilesError, HwwbellError
+from hwwbell.files import digest
+from hwwbell.processors.inputs import Chunk
+from hwwbell.processors.scheduling.gpus import preferring_gpus
 from hwwbell.processors.scheduling.groups import Group, grouped, mapped
 
-__all__ = [
-    "EFFORT_OF_A_TABLE",
-    "Chunk",
-    "Metadata",
-    "Processor",
-    "Writing",
-    "announced",
-    "made",
-    "run",
-    "whole",
-]
+__all__ = ["Processor", "run", "whole_tables"]
 
-Metadata = dict[str, Any]
-"""What the driver must know of a table, so that it need not open it."""
-
-Context = TypeVar("Context")
-"""What a processor must know about a batch besides its events. Each processor has its own kind."""
-Other = TypeVar("Other")
-HISTOGRAMS_AT_ONCE, METADATA_AT_ONCE = 6, 100
-"""How many tasks' outputs a worker adds up in one go."""
-EFFORT_OF_A_TABLE = 10_000
-"""Opening and checking one takes as long as so many rows do."""
-
-
-class Task(Protocol):
-    """What a worker reads in one go."""
-
-    @property
-    def origin(self) -> str:
-        """The user's file that the events came from, which messages name."""
-
-    @property
-    def effort(self) -> float:
-        """How long it takes, roughly, beside the other tasks of its stage."""
-
-    def batches(self) -> Iterator[tuple[Any, Any]]:
-        """Runs of events, each with its context: what a processor is given."""
-
-
-@dataclass(frozen=True)
-class Writing(Generic[Context]):
-    """The context of a processor that writes a table."""
-
-    url: str
-    """Where the table goes."""
-    context: Context
-
-
-@dataclass(frozen=True)
-class Chunk(Generic[Context]):
-    """A table that one processor wrote, with the context for the next."""
-
-    url: str
-    rows: int
-    origin: str
-    """The user's file that the events came from."""
-    part: int
-    """The position of its dataset among the inputs."""
-    context: Context
-
-    @property
-    def key(self) -> str:
-        """The table's name, which changes whenever the rows might have."""
-        return self.url.rpartition("/")[2]
-
-    @property
-    def effort(self) -> float:
-        """Its rows, and what any table costs."""
-        return self.rows + EFFORT_OF_A_TABLE
-
-    def given(self, context: Other) -> "Chunk[Other]":
-        """The same table with another context."""
-        return Chunk(self.url, self.rows, self.origin, self.part, context)
+Found = TypeVar("Found")
+EFFORT_OF_A_CHUNK = 10_000
+"""Opening and checking a table takes as long as processing so many rows does."""
 
 
 class Processor(ProcessorABC):
-    """A Coffea processor that is given a `Task`'s batches: some events, and their context."""
+    """A Coffea processor whose `process` takes some chunks of one file, and returns a dictionary.
+
+    Values under the same key are added up.
+    """
+
+    added_at_once: ClassVar[int] = 100
+    """How many tasks' outputs a worker adds up in one go."""
+    runs_networks: ClassVar[bool] = False
 
     def postprocess(self, accumulator: Any) -> Any:
-        """Nothing is left to do."""
+        """Return the added outputs as they are."""
         return accumulator
 
 
-def _work(pickled: bytes, group: Group[Task]) -> dict[str, Any]:
-    """Faults come back as values: Dask would print a traceback for anything raised here."""
-    processor = pickle.loads(pickled)
-    outcome: dict[str, Any] = {"output": {}, "bad_files": [], "errors": []}
-    for task in group:
+@dataclass
+class Outcome:
+    """What some tasks gave. Faults are values, as Dask prints a traceback for what is raised."""
+
+    output: dict[str, object] = field(default_factory=dict)
+    bad_files: dict[str, str] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        own: Any = self.output
+        added = {key: own[key] + value for key, value in other.output.items() if key in own}
+        output, bad_files = own | other.output | added, self.bad_files | other.bad_files
+        return Outcome(output, bad_files, self.errors + other.errors)
+
+
+def _work(pickled: bytes, group: Group[Sequence[Chunk]]) -> Outcome:
+    processor, outcome = pickle.loads(pickled), Outcome()
+    for chunks in group:
         try:
-            for batch in task.batches():
-                result = processor.process(batch)
-                accumulate([result], outcome["output"])
+            outcome += Outcome(processor.process(chunks))
         except BadFilesError as error:
-            outcome["bad_files"] += error.causes.items()
+            outcome.bad_files |= error.causes
         except HwwbellError as error:
-            outcome["errors"].append(f"{task.origin}: {error}")
+            outcome.errors.append(f"{chunks[0].origin}: {error}")
         except OSError as error:
-            outcome["errors"].append(f"{error.filename or 'a worker'}: {error.strerror or error}")
+            outcome.errors.append(f"{error.filename or 'a worker'}: {error.strerror or error}")
     return outcome
 
 
 def run(
-    client: Client,
-    processor: ProcessorABC,
-    tasks: Sequence[Task],
-    label: str | None,
-    added_at_once: int = HISTOGRAMS_AT_ONCE,
-) -> dict[str, Any]:
-    """The accumulated output of `processor`, under a progress bar if there is a `label`."""
+    client: Client, processor: Processor, tasks: Sequence[Sequence[Chunk]], label: str | None
+) -> Any:
+    """Return the added outputs of `processor` for all `tasks`, each some chunks of one file.
+
+    With a `label`, a progress bar is shown.
+    """
     if not tasks:
         return {}
-    groups = grouped(client, tasks, [task.effort for task in tasks])
+    efforts = [sum(chunk.rows + EFFORT_OF_A_CHUNK for chunk in chunks) for chunks in tasks]
+    groups = grouped(client, tasks, efforts)
     work = partial(_work, pickle.dumps(processor))  # or the scheduler would pickle it for each task
     executor = DaskExecutor(
         client=client,
@@ -132,49 +86,41 @@ def run(
         status=bool(label) and len(groups) > 1,
         desc=f"{label!s:<14}",
         retries=0,
-        treereduction=added_at_once,
+        treereduction=processor.added_at_once,
     )
+    placed = preferring_gpus(client, len(groups)) if processor.runs_networks else nullcontext()
     try:
-        with client.as_current():  # Coffea's progress bar looks for the current client
+        with placed, client.as_current():  # Coffea's progress bar looks for the current client
             outcome, _ = executor(groups, work, None)
     except RuntimeError as error:
         if isinstance(error.__context__, KilledWorker):  # Coffea's own error lists the whole group
             raise error.__context__ from None
         raise
-    if outcome["errors"]:
-        raise HwwbellError(min(outcome["errors"]))
-    if outcome["bad_files"]:
-        raise BadFilesError(dict(outcome["bad_files"]))
-    return outcome["output"]
+    if outcome.errors:
+        raise HwwbellError(min(outcome.errors))
+    if outcome.bad_files:
+        raise BadFilesError(outcome.bad_files)
+    return outcome.output
 
 
-def announced(url: str, metadata: Metadata) -> dict[str, Any]:
-    """The output of a processor that has written a table, as `made` collects it."""
-    return {"tables": [(url, metadata)]}
-
-
-def made(
-    client: Client, processor: Processor, tasks: Sequence[Task], label: str
-) -> dict[str, Metadata]:
-    """Have `processor` write its tables, and give their metadata by URL."""
-    return dict(run(client, processor, tasks, label, METADATA_AT_ONCE).get("tables", ()))
-
-
-def _metadata_if_whole(checked: Callable[[str], Metadata], url: str) -> Metadata | None:
+def _if_whole(check: Callable[[str], Found], url: str) -> Found | None:
     try:
-        return checked(url)
+        return check(url)
     except BadFilesError:
         urls.remove(url)
         return None
 
 
-def whole(
-    client: Client, tables: Sequence[str], checked: Callable[[str], Metadata]
-) -> dict[str, Metadata]:
-    """The metadata of those cached `tables` that pass their checksums. The others are deleted.
+def whole_tables(
+    client: Client, folder: str, chunks: Sequence[Chunk], check: Callable[[str], Found]
+) -> dict[str, Found]:
+    """Find the tables in `folder` that an earlier run made for the stems of `chunks`.
 
-    `checked` reads a table through, and gives its metadata. A table is named by everything that
-    went into it, so one that is whole is up to date.
+    `check` reads a table through, and returns what the driver must know of it, here by URL. A
+    damaged table is deleted.
     """
-    found = zip(tables, mapped(client, partial(_metadata_if_whole, checked), tables), strict=True)
-    return {url: metadata for url, metadata in found if metadata}
+    stems = {chunk.stem for chunk in chunks}
+    length = len(f"{folder}/{digest()}")  # a table without repeated events has a longer stem
+    tables = [url for name in urls.listing(folder) if (url := f"{folder}/{name}")[:length] in stems]
+    found = zip(tables, mapped(client, partial(_if_whole, check), tables), strict=True)
+    return {url: known for url, known in found if known is not None}

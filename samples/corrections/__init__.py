@@ -1,12 +1,11 @@
-"""Corrections from correctionlib files. A new kind is a module, and a name here."""
+"""Corrections from correctionlib files. A new kind is a class in a module, and a name here."""
 
 from typing import Annotated
 
 import pydantic
 
 from hwwbell.samples.corrections.fake_factor import FakeFactor
-from hwwbell.samples.corrections.jet_energy import JetEnergy
-from hwwbell.samples.corrections.jet_uncertainty import JetUncertainty
+from hwwbell.samples.corrections.jet_energy import JetEnergy, JetUncertainty
 from hwwbell.samples.corrections.scale_factor import ScaleFactor
 
 __all__ = ["AnyCorrection"]

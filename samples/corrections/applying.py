@@ -1,48 +1,37 @@
-"""Apply one dataset's corrections to a batch, and work out the variations that need its file.
+"""Apply a dataset's corrections to a batch, and to the batch under any shift of its momenta.
 
-The momenta are corrected first. Scale factors are then looked up at the corrected momenta, and once
-more under each shift of those.
+The momenta are corrected first. Requirements on pT then choose the objects, and the scale factors
+are looked up for those.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import awkward as ak
 import numpy as np
 
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.file_variations import (
-    JetShift,
-    ObjectShift,
-    ScaleFactorShift,
-    StoredShift,
-    weight_under_shift,
-)
-from hwwbell.physics.variations import Shift
+from hwwbell.physics.detector import Objects
+from hwwbell.physics.simulated import Simulated
 from hwwbell.samples import record
-from hwwbell.samples.corrections.fake_factor import FakeFactor, as_identified
-from hwwbell.samples.corrections.jet_uncertainty import JetUncertainty
-from hwwbell.samples.corrections.lookup import Correction
-from hwwbell.samples.corrections.measured import Measured
-from hwwbell.samples.corrections.shifts import from_columns
-from hwwbell.samples.corrections.targets import Read
+from hwwbell.samples.corrections.fake_factor import as_identified
+from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
+from hwwbell.samples.corrections.read_events import KINDS, ReadEvents
+from hwwbell.samples.formats.weights import alternative_weight
 
-__all__ = ["Corrections", "for_events"]
+__all__ = ["Corrected", "in_setting", "ratio"]
 
-SIGNS = (1, -1)
-
-
-def for_events(corrections: Mapping[str, Correction], is_data: bool) -> dict[str, Correction]:
-    """Those of a sample's corrections that apply to its recorded events, or its simulated ones."""
-    return {name: each for name, each in corrections.items() if each.corrects(is_data)}
+SEEN_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag")
+"""The parts of an object that the selection sees."""
 
 
 @contextmanager
-def _in_setting(key: str) -> Iterator[None]:
-    """Add to a fault of the event file which setting met it."""
+def in_setting(key: str) -> Iterator[None]:
+    """Add the `key` of the setting that met a fault of the event file to that fault's message."""
     try:
         yield
     except BadFilesError:
@@ -51,155 +40,169 @@ def _in_setting(key: str) -> Iterator[None]:
         raise HwwbellError(f"{error} (in '{key}')") from error
 
 
+def ratio(varied: Array, nominal: Array) -> Array:
+    """Return `varied` over `nominal` in single precision, with 0 where `nominal` is 0."""
+    result = np.zeros(len(nominal), np.float32)
+    return np.divide(varied, nominal, out=result, where=nominal != 0)
+
+
+def _met_fields(read: ReadEvents) -> Columns:
+    x, y = read.detector.met_x, read.detector.met_y
+    return {"met_pt": np.hypot(x, y), "met_phi": np.arctan2(y, x)}
+
+
+def _changed_parts(nominal: ReadEvents, shifted: ReadEvents, kind: str) -> Columns:
+    """Return what must be stored of the `shifted` leptons or jets.
+
+    If they are the nominal objects, that is only the parts that differ, in the nominal order.
+    """
+    if getattr(shifted.detector, KINDS[kind]) is getattr(nominal.detector, KINDS[kind]):
+        return {}
+    before, after = nominal.columns(kind), shifted.columns(kind)
+    parts = [part for part in SEEN_PARTS if part in after]
+    if np.array_equal(before["event"], after["event"]):
+        old, new = nominal.places(kind), shifted.places(kind)
+        moved, order = np.flatnonzero(old != new), np.arange(len(old))
+        order[moved[np.argsort(old[moved])]] = moved[np.argsort(new[moved])]
+        if np.array_equal(new[order], old):
+            after = {part: after[part][order] for part in ("event", *parts)}
+            parts = [part for part in parts if not np.array_equal(after[part], before[part])]
+    return {part: after[part] for part in ("event", "pt", *parts)} if parts else {}
+
+
 @dataclass(frozen=True)
-class Corrections:
-    """The corrections of one dataset, and its variations of those and of its momenta, by name."""
+class Corrected:
+    """A batch of events with its dataset's corrections. Each result is worked out on first use."""
 
-    own: dict[str, Correction] = field(default_factory=dict)
-    reweightings: dict[str, ScaleFactorShift] = field(default_factory=dict)
-    shifts: dict[str, ObjectShift | Shift] = field(default_factory=dict)
-    """A plain `Shift` is here only for the sake of the scale factors."""
+    as_stored: ak.Array
+    """The record as the reader gave it."""
+    uncorrected: ReadEvents
+    corrections: Mapping[str, Correction]
 
-    def __bool__(self) -> bool:
-        return bool(self.own or self.shifts)
+    @cached_property
+    def read(self) -> ReadEvents:
+        """The batch with corrected momenta, before the requirements on pT."""
+        return self._with_corrected_momenta(self.uncorrected)
 
-    def versions(self) -> list[str]:
-        """The checksums of their files. Fails if a file or its inputs are wrong."""
-        for name, correction in self.own.items():
-            correction.formulas()
-            for variation in self.reweightings.values():
-                if name in variation.correction:
-                    correction.formulas(variation.up)
-                    correction.formulas(variation.down)
-        return [correction.version for correction in self.own.values()]
+    @cached_property
+    def factors(self) -> Columns:
+        """Each event's factor from each correction that changes the weight."""
+        return self._factors(self._nominal, self.corrections)
 
-    @property
-    def fake_factors(self) -> list[FakeFactor]:
-        """With any, the dataset is an estimate of fake leptons."""
-        return [each for each in self.own.values() if isinstance(each, FakeFactor)]
+    @cached_property
+    def truth(self) -> Simulated:
+        """The truth that shifts need, with the uncertainties of the jets in `read`."""
+        uncertainties = {}
+        for name, correction in self.corrections.items():
+            with in_setting(f"corrections.{name}"):
+                if (of_jets := correction.jet_uncertainties(self.read)) is not None:
+                    uncertainties[name] = of_jets
+        return replace(record.simulated(self.as_stored), jet_uncertainties=uncertainties)
 
-    @property
-    def moves_momenta(self) -> bool:
-        """Whether the nominal momenta are other than the file's."""
-        return any(each.moves_momenta() for each in self.own.values())
+    @cached_property
+    def candidates(self) -> Objects:
+        """The leptons that some shift might bring into the selection."""
+        return self._as_seen(self.read).detector.leptons
 
-    @property
-    def has_factors(self) -> bool:
-        """Whether any of them changes the weight."""
-        return any(each.changes_weight() for each in self.own.values())
-
-    @property
-    def weight_fields(self) -> list[str]:
-        """The fields of the alternative weights that `applied` adds."""
-        varied = [each.field(sign) for each in self.reweightings.values() for sign in SIGNS]
-        shifted = [weight_under_shift(name, sign) for name in self.shifts for sign in SIGNS]
-        return varied + (shifted if self.has_factors else [])
-
-    def applied(self, events: ak.Array, stored: Read, weights: Sequence[str]) -> ak.Array:
-        """The corrected record `events` of a batch. Its alternative `weights` are corrected too."""
+    @cached_property
+    def events(self) -> ak.Array:
+        """The corrected record. Its `generator_weight` has no factors."""
+        events, seen = self.as_stored, self._as_seen(self._nominal)
+        if not self.corrections and seen is self.uncorrected:
+            return events
         fields = {name: events[name] for name in events.fields}
-        fields |= {copy: fields[name] for name, copy in record.UNCORRECTED_COPIES.items()}
+        if seen is not self.uncorrected:
+            fields |= _met_fields(seen)
+            for kind in KINDS:
+                fields |= record.object_fields(kind, seen.columns(kind), len(events))
+        sign = -1 if self._fake_factors else 1  # see fake_factor.py
         fields["generator_weight"] = record.generator_weight(events)
-        read = self._with_corrected_momenta(stored)
-        selected = self._as_selected(read)
-        if self.moves_momenta or self.fake_factors:
-            fields |= selected.fields()
-
-        weight, factors = record.flat(fields["weight"]), self._factors(read, list(self.own))
-        product = self._product(factors)
-        fields |= {name: record.flat(fields[name]) * product for name in {"weight", *weights}}
-        for variation in self.reweightings.values():
-            for sign, changes in zip(SIGNS, (variation.up, variation.down), strict=True):
-                varied = self._factors(read, variation.correction, changes)
-                fields[variation.field(sign)] = weight * self._product(factors | varied)
-
-        uncertainties, shifted_records = self._jet_uncertainties(read), {}
-        for name, shift in self.shifts.items():
-            if not (self.has_factors or isinstance(shift, StoredShift)):
-                continue
-            with _in_setting(f"variations.{name}"):
-                sides = self._sides(shift, events, stored, read, uncertainties)
-                for sign, shifted in zip(SIGNS, sides, strict=True):
-                    if isinstance(shift, StoredShift):
-                        stored_side = self._as_selected(shifted).changes_from(selected)
-                        shifted_records[shift.field(sign)] = stored_side
-                    if self.has_factors:
-                        varied = self._factors(shifted, self._outdated(shift, read, shifted))
-                        varied_weight = weight * self._product(factors | varied)
-                        fields[weight_under_shift(name, sign)] = varied_weight
-        if shifted_records:
-            fields[record.SHIFTED] = ak.Array(shifted_records)
-        if uncertainties:
-            jets = record.counts(fields["jet_pt"])
-            by_event = {name: record.lists(each, jets) for name, each in uncertainties.items()}
+        fields["weight"] = sign * record.flat(events["weight"]) * self._product
+        if self.truth.jet_uncertainties and not self.read.has_pt_windows:
+            jets, of_jets = record.counts(fields["jet_pt"]), self.truth.jet_uncertainties
+            by_event = {name: record.lists(each, jets) for name, each in of_jets.items()}
             fields[record.JET_UNCERTAINTIES] = ak.zip(by_event, depth_limit=1)
         return ak.Array(fields)
 
-    def _jet_uncertainties(self, read: Read) -> Columns:
-        """Each jet's, by the name of each correction that a shift uses."""
-        found = {}
-        for name, shift in self.shifts.items():
-            if isinstance(shift, JetShift):
-                correction = self.own[shift.correction]
-                assert isinstance(correction, JetUncertainty)
-                with _in_setting(f"variations.{name}"):
-                    found[shift.correction] = correction.of_jets(read)
-        return found
+    def weight_ratio(self, column: str) -> Array:
+        """Return each event's alternative weight from a column, over its nominal weight."""
+        file, nominal = self.uncorrected.file, self._stored_weight
+        varied = alternative_weight(
+            self.uncorrected.batch, column, nominal, file.layout, file.reading
+        )
+        return ratio(varied, nominal)
 
-    def _with_corrected_momenta(self, read: Read) -> Read:
-        for name, correction in self.own.items():
-            if correction.moves_momenta():
-                with _in_setting(f"corrections.{name}"):
-                    read = read.with_measured(correction.moved(read))
-        return read
+    def ratio_with_inputs(self, names: Sequence[str], inputs: CorrectionInputs) -> Array:
+        """Return the change of each event's weight if some corrections get other `inputs`."""
+        return self._ratio_with(self._factors(self._nominal, names, inputs))
 
-    def _as_selected(self, read: Read) -> Measured:
-        """What the selection is to see."""
-        return as_identified(read, self.fake_factors) if self.fake_factors else read.measured
+    def ratio_under(self, shifted: ReadEvents, replaced: Iterable[str]) -> Array:
+        """Return the change of each event's weight if the factors follow `shifted` momenta.
 
-    def _factors(
-        self, read: Read, names: Sequence[str], changes: dict[str, str] | None = None
-    ) -> Columns:
-        """Each event's factor from each of some corrections, with `changes` to their inputs."""
-        factors = {}
-        for name, correction in self.own.items():
-            if name in names and correction.changes_weight():
-                with _in_setting(f"corrections.{name}"):
-                    factors[name] = correction.factors(read, changes)
-        return factors
-
-    def _product(self, factors: Columns) -> Array:
-        return math.prod(factors.values(), start=np.array(-1.0 if self.fake_factors else 1.0))
-
-    def _outdated(self, shift: ObjectShift | Shift, nominal: Read, shifted: Read) -> list[str]:
-        """The corrections whose factors a shift may have changed."""
-        replaced = [*shift.up, *shift.down] if isinstance(shift, StoredShift) else []
-        return [
+        `replaced` names the columns that the shift has read anew.
+        """
+        shifted = shifted.in_pt_windows()
+        outdated = [
             name
-            for name, correction in self.own.items()
-            if correction.may_differ(nominal.measured, shifted.measured)
+            for name, correction in self.corrections.items()
+            if correction.may_differ(self._nominal.detector, shifted.detector)
             or any(map(correction.reads, replaced))
         ]
+        return self._ratio_with(self._factors(shifted, outdated))
 
-    def _sides(
-        self,
-        shift: ObjectShift | Shift,
-        events: ak.Array,
-        stored: Read,
-        corrected: Read,
-        uncertainties: Columns,
-    ) -> list[Read]:
-        """The corrected batch, shifted up and down."""
-        if isinstance(shift, StoredShift):
-            sides = (from_columns(stored, columns) for columns in (shift.up, shift.down))
-            sides = (self._with_corrected_momenta(side) for side in sides)
-            return [x.with_measured(x.measured.sharing(corrected.measured)) for x in sides]
-        nominal = corrected.measured
-        if isinstance(shift, JetShift):
-            pt, uncertainty = nominal.jets["pt"], uncertainties[shift.correction]
-            chosen = np.flatnonzero(uncertainty)  # a source may act on few jets
-            sides_pt = ((pt + sign * uncertainty * pt)[chosen] for sign in SIGNS)
-            return [corrected.with_measured(nominal.with_jet_pt(chosen, pt)) for pt in sides_pt]
-        truth = record.simulated(events)
-        moved = (shift.apply(nominal.detector(), truth, sign) for sign in SIGNS)
-        return [corrected.with_measured(nominal.with_momenta_of(side)) for side in moved]
+    def with_columns(self, replacements: dict[str, str]) -> ReadEvents:
+        """Return the corrected batch, read with other columns in the place of some momenta."""
+        shifted = self.uncorrected.with_columns(replacements)
+        return self._with_corrected_momenta(shifted).sharing(self.read)
+
+    def changes(self, shifted: ReadEvents) -> ak.Array:
+        """Return what differs between `shifted` and `events`, as `record.shifted` takes it."""
+        nominal, shifted = self._as_seen(self._nominal), self._as_seen(shifted.in_pt_windows())
+        fields: dict[str, ak.Array | Array] = dict(_met_fields(shifted))
+        for kind in KINDS:
+            if changed := _changed_parts(nominal, shifted, kind):
+                fields |= record.object_fields(kind, changed, len(self.as_stored))
+        return ak.Array(fields)
+
+    @cached_property
+    def _stored_weight(self) -> Array:
+        return record.flat(self.as_stored["weight"])
+
+    @cached_property
+    def _nominal(self) -> ReadEvents:
+        return self.read.in_pt_windows()
+
+    @cached_property
+    def _product(self) -> Array:
+        return math.prod(self.factors.values(), start=np.array(1.0))
+
+    @property
+    def _fake_factors(self) -> list[str]:
+        """The flavours that have a fake factor."""
+        return [flavour for each in self.corrections.values() if (flavour := each.fake_flavour)]
+
+    def _ratio_with(self, factors: Columns) -> Array:
+        return ratio(
+            math.prod((self.factors | factors).values(), start=np.array(1.0)), self._product
+        )
+
+    def _as_seen(self, read: ReadEvents) -> ReadEvents:
+        """Return the batch as the selection is to see it."""
+        return as_identified(read, self._fake_factors) if self._fake_factors else read
+
+    def _with_corrected_momenta(self, read: ReadEvents) -> ReadEvents:
+        for name, correction in self.corrections.items():
+            with in_setting(f"corrections.{name}"):
+                read = correction.moved(read, self.uncorrected)
+        return read
+
+    def _factors(
+        self, read: ReadEvents, names: Iterable[str], inputs: CorrectionInputs | None = None
+    ) -> Columns:
+        """Return each event's factor from each of some corrections, with other `inputs` if any."""
+        factors = {}
+        for name in filter(self.corrections.__contains__, names):
+            with in_setting(f"corrections.{name}"):
+                if (own := self.corrections[name].factors(read, inputs)) is not None:
+                    factors[name] = own
+        return factors

@@ -16,11 +16,9 @@ import pydantic
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.file_variations import CorrectionInputs
-from hwwbell.samples import record
-from hwwbell.samples.corrections.lookup import Correction
-from hwwbell.samples.corrections.measured import Measured
-from hwwbell.samples.corrections.targets import Read
+from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
+from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.corrections.targets import FLAVOURS, Targets
 from hwwbell.settings import Name
 
 __all__ = ["FakeFactor", "as_identified"]
@@ -35,28 +33,40 @@ class FakeFactor(Correction):
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
     """The backgrounds that it makes estimates of: data, less the prompt leptons of simulation."""
 
+    changes_weight = True
+
+    @property
+    def fake_flavour(self) -> str:
+        """The leptons that this is the fake factor of."""
+        return self.per
+
     def corrects(self, is_data: bool) -> bool:
-        """It applies to the data, and to the simulation that is subtracted from them."""
+        """Say that a fake factor applies to data, and to the simulation subtracted from them."""
         return True
 
-    def factors(self, read: Read, changes: CorrectionInputs | None = None) -> Array:
-        """Each event's product of -F. `Corrections` adds the minus sign in front."""
-        leptons = read.targets(self.per).where("loose")
+    def factors(self, read: ReadEvents, changes: CorrectionInputs | None = None) -> Array:
+        """Return each event's product of -F. `Corrected` adds the minus sign in front."""
+        leptons = Targets.of(read, self.per).where("loose")
         return leptons.product_by_event(-self.looked_up(leptons, changes))
 
 
-def as_identified(read: Read, fake_factors: list[FakeFactor]) -> Measured:
-    """The loose leptons as identified ones. An event without one in its pair loses all leptons."""
-    leptons, loose = read.measured.leptons, record.rows(read.pair, read.pair["loose"])
-    if "loose" not in leptons:
+def as_identified(read: ReadEvents, flavours: list[str]) -> ReadEvents:
+    """Let loose leptons pass for identified ones, given the `flavours` that have a fake factor.
+
+    An event without a loose lepton in its pair loses all leptons, so the estimate never holds an
+    event of a signal region's data.
+    """
+    leptons, loose = read.detector.leptons, read.pair[read.pair.is_loose()]
+    if leptons.loose is None:
         raise HwwbellError(
             "is read without loose leptons, which a fake factor needs; set 'reading: "
             "loose_electrons' and 'loose_muons'"
         )
-    for flavour, pdg in (("electron", 11), ("muon", 13)):
-        has_factor = any(each.per in (flavour, "lepton") for each in fake_factors)
-        if not has_factor and (np.abs(loose["pdg"]) == pdg).any():
+    for flavour in ("electron", "muon"):
+        has_factor = flavour in flavours or "lepton" in flavours
+        if not has_factor and np.isin(np.abs(loose.label), FLAVOURS[flavour]).any():
             raise HwwbellError(f"has loose {flavour}s, and no fake factor is 'per: {flavour}'")
-    has_loose = np.bincount(loose["event"], minlength=len(read.measured)) > 0
-    kept = record.rows(leptons, has_loose[leptons["event"]])
-    return replace(read.measured, leptons=kept | {"loose": np.zeros(len(kept["pt"]), bool)})
+
+    kept = leptons[(loose.count(len(read.detector)) > 0)[leptons.event]]
+    identified = replace(kept, loose=np.zeros(len(kept.pt), bool))
+    return read.moved_to(replace(read.detector, leptons=identified))

@@ -1,8 +1,9 @@
 """What all kinds of correction share: one entry of a correctionlib file, and its inputs."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pydantic
@@ -10,17 +11,22 @@ import pydantic
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import checksum
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.expressions import names_in
-from hwwbell.physics.file_variations import CorrectionInputs
-from hwwbell.samples.corrections.measured import Measured
-from hwwbell.samples.corrections.targets import Read, Targets
+from hwwbell.physics.detector import Detector
+from hwwbell.physics.expressions import NUMBER_AS_TEXT, names_in
+from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.corrections.targets import Targets
 from hwwbell.settings import Name, Settings, suggestion
 
-__all__ = ["Correction"]
+__all__ = ["Correction", "CorrectionInputs"]
+
+CorrectionInputs = dict[str, Annotated[str, NUMBER_AS_TEXT]]
+"""By the name that a correction's file gives each input: its text, or a formula for a number."""
+FORMULA_KEYS = ("raw_pt", "where", "efficiency")
+"""The keys beside `inputs` under which some kinds of correction have a formula."""
 
 
 @functools.lru_cache(maxsize=32)
-def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[dict[str, Any], str]:
+def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[Mapping[str, Any], str]:
     """A file's corrections by name, and its checksum. Another `stamp` has it read again."""
     import correctionlib
 
@@ -33,44 +39,45 @@ def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[dict[str, Any], st
 
 
 class Correction(Settings):
-    """One correction of a correctionlib file. A kind of it gives `factors`, or has `moved`."""
+    """One entry of a correctionlib file. Each kind changes the weights or moves the objects."""
 
+    kind: str
     file: Path
     """A `.json` or `.json.gz` file, relative to the configuration."""
     name: str
     """The correction in that file, simple or compound."""
     inputs: CorrectionInputs
-    """Each of its inputs by name: the text itself where it takes text, and otherwise a formula."""
+    """Each input by name: the text itself where the file takes text, and otherwise a formula."""
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
     """The samples that it corrects; all by default."""
 
+    changes_weight: ClassVar[bool] = False
+    moves_momenta: ClassVar[bool] = False
+
+    @property
+    def fake_flavour(self) -> str | None:
+        """The leptons that this is the fake factor of; None for any other correction."""
+        return None
+
     def corrects(self, is_data: bool) -> bool:
-        """Whether it applies to recorded events, or to simulated ones."""
+        """Say whether the correction applies to recorded events, or to simulated ones."""
         return not is_data
 
-    def factors(self, read: Read, changes: CorrectionInputs | None = None) -> Array:
-        """The factor on each event's weight, with some `changes` to the inputs."""
-        raise NotImplementedError
+    def factors(self, read: ReadEvents, changes: CorrectionInputs | None = None) -> Array | None:
+        """Return the factor on each event's weight, with some `changes` to the inputs, if any."""
+        return None
 
-    def moved(self, read: Read) -> Measured:
-        """What is measured, with the corrected momenta."""
-        raise NotImplementedError
+    def moved(self, read: ReadEvents, nominal: ReadEvents) -> ReadEvents:
+        """Return `read` with corrected momenta. `nominal` is the batch as its file has it."""
+        return read
 
-    def changes_weight(self) -> bool:
-        """Whether its kind gives `factors`."""
-        return type(self).factors is not Correction.factors
+    def jet_uncertainties(self, read: ReadEvents) -> Array | None:
+        """Return the relative uncertainty of each jet's pT, if the correction gives one."""
+        return None
 
-    def moves_momenta(self) -> bool:
-        """Whether its kind has `moved`."""
-        return type(self).moved is not Correction.moved
-
-    def may_differ(self, nominal: Measured, shifted: Measured) -> bool:
-        """Whether its `factors` have to be looked up again under a shift."""
+    def may_differ(self, nominal: Detector, shifted: Detector) -> bool:
+        """Say whether the `factors` have to be looked up again under a shift."""
         return shifted.leptons is not nominal.leptons
-
-    def own_formulas(self) -> list[str | None]:
-        """Those of its kind, beside its inputs."""
-        return []
 
     def _opened(self) -> tuple[Any, str]:
         """The correction, and its file's checksum."""
@@ -85,30 +92,30 @@ class Correction(Settings):
 
     @property
     def version(self) -> str:
-        """Changes when the file does."""
+        """The checksum of the correction's file."""
         return self._opened()[1]
 
-    def _fault(self, cause: str) -> BadFilesError:
-        """It is the correction's file that is named, so `skip_bad_files` skips no events for it."""
+    def fault(self, cause: str) -> BadFilesError:
+        """Return an error that names the correction's file, which `skip_bad_files` never skips."""
         return BadFilesError({str(self.file): f"'{self.name}' {cause}"})
 
     def formulas(self, changes: CorrectionInputs | None = None) -> dict[str, str]:
-        """The inputs that are numbers, with some `changes`. Fails unless they suit the file."""
+        """Return the formula of each numeric input, with some `changes`, if they suit the file."""
         given, wanted = self.inputs | (changes or {}), self._opened()[0].inputs
         if given.keys() != {each.name for each in wanted}:
             names = ", ".join(f"{each.name} ({each.type})" for each in wanted)
-            raise self._fault(f"takes the inputs {names}, and was given {', '.join(given)}")
+            raise self.fault(f"takes the inputs {names}, and was given {', '.join(given)}")
         formulas = {each.name: given[each.name] for each in wanted if each.type != "string"}
         for name, formula in formulas.items():
             try:
                 names_in(formula)
             except ValueError as error:
-                raise self._fault(f"has a wrong input '{name}': {error}") from error
+                raise self.fault(f"has a wrong input '{name}': {error}") from error
         return formulas
 
     def variables(self) -> list[str]:
-        """The names in its formulas, some of which are columns of the event files."""
-        formulas = [*self.formulas().values(), *filter(None, self.own_formulas())]
+        """Return the names in the formulas, some of which are columns of the event files."""
+        formulas = [*self.formulas().values(), *filter(None, map(vars(self).get, FORMULA_KEYS))]
         return [name for formula in formulas for name in names_in(formula)]
 
     def reads(self, column: str) -> bool:
@@ -116,27 +123,27 @@ class Correction(Settings):
         return any(name.partition("[")[0].lower() == column.lower() for name in self.variables())
 
     def looked_up(self, targets: Targets, changes: CorrectionInputs | None = None) -> Array:
-        """Its value for each of the `targets`, with some `changes` to its inputs."""
-        correction, path = self._opened()[0], targets.read.path
+        """Return the correction's value for each of the `targets`, with `changes` to its inputs."""
+        correction, path = self._opened()[0], targets.read.file.path
         numbers = {name: targets.formula(text) for name, text in self.formulas(changes).items()}
         if not len(targets):
             return np.zeros(0)
         for each in correction.inputs:
             values = numbers.get(each.name, np.zeros(0))
             if np.isnan(values).any():
-                raise self._fault(f"is given a '{each.name}' that is not a number, by {path}")
+                raise self.fault(f"is given a '{each.name}' that is not a number, by {path}")
             if each.type == "int":
                 if (values != np.rint(values)).any():
-                    raise self._fault(f"takes whole numbers as '{each.name}', unlike {path}")
+                    raise self.fault(f"takes whole numbers as '{each.name}', unlike {path}")
                 numbers[each.name] = values.astype(np.int64)
-        given: dict[str, Any] = self.inputs | (changes or {}) | numbers
+        given = {**self.inputs, **(changes or {}), **numbers}
         try:
             found = correction.evaluate(*(given[each.name] for each in correction.inputs))
         except (LookupError, RuntimeError, ValueError) as error:
-            raise self._fault(
+            raise self.fault(
                 f"has no value for an event of {path} ({error}); correct its inputs, or keep them "
                 "in range with min(), max() or 'where'"
             ) from error
         if not np.isfinite(found).all():
-            raise self._fault(f"is not finite for an event of {path}")
+            raise self.fault(f"is not finite for an event of {path}")
         return np.broadcast_to(found, len(targets))

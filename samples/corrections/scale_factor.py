@@ -2,19 +2,22 @@
 
 from typing import Literal, Self
 
-import numpy as np
 import pydantic
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.expressions import Expression
-from hwwbell.physics.file_variations import CorrectionInputs
+from hwwbell.physics.detector import Detector
+from hwwbell.physics.expressions import Expression, names_in
 from hwwbell.physics.own_features import BUILT_IN
-from hwwbell.samples.corrections.lookup import Correction
-from hwwbell.samples.corrections.measured import Measured
-from hwwbell.samples.corrections.targets import Per, Read, Targets
+from hwwbell.physics.simulated import tag_factor
+from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
+from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.corrections.targets import Per, Targets
 
 __all__ = ["ScaleFactor"]
+
+OF_A_WORKING_POINT = {"working_point", "flavor"}
+"""The inputs that CMS's factors for a b-tagging working point have, and its shape factors lack."""
 
 
 class ScaleFactor(Correction):
@@ -24,41 +27,38 @@ class ScaleFactor(Correction):
     per: Per
     """What it is looked up for. The factors of an event's selected leptons, or jets, multiply."""
     where: Expression | None = None
-    """A formula that says which of those get a factor; all by default."""
+    """A formula that says which events, leptons or jets get a factor; all by default."""
     efficiency: Expression | None = None
     """For b-tagging at a working point: a formula for the jet's chance of a tag in simulation."""
 
+    changes_weight = True
+
     @pydantic.model_validator(mode="after")
-    def _efficiency_is_of_jets(self) -> Self:
+    def _efficiency_is_of_tags(self) -> Self:
         if self.efficiency and self.per != "jet":
             raise ValueError("'efficiency' is for 'per: jet'")
+        asks_for_tags = self.efficiency or (self.where and "btag" in names_in(self.where))
+        if self.inputs.keys() >= OF_A_WORKING_POINT and not asks_for_tags:
+            raise ValueError(
+                "the factor of a b-tagging working point is for tagged jets; give 'efficiency', "
+                "from which that of the untagged jets follows"
+            )
         return self
 
-    def own_formulas(self) -> list[str | None]:
-        """Those beside its inputs."""
-        return [self.where, self.efficiency]
-
-    def may_differ(self, nominal: Measured, shifted: Measured) -> bool:
-        """Whether its factors have to be looked up again under a shift."""
-        if self.per == "jet":
-            return shifted.jets is not nominal.jets
+    def may_differ(self, nominal: Detector, shifted: Detector) -> bool:
+        """Say whether the factors have to be looked up again under a shift."""
+        if self.per == "jet" and shifted.jets is not nominal.jets:
+            return True
         uses_features = self.per == "event" and not set(self.variables()).isdisjoint(BUILT_IN)
         return uses_features or super().may_differ(nominal, shifted)
 
-    def factors(self, read: Read, changes: CorrectionInputs | None = None) -> Array:
-        """Each event's factor, with some `changes` to the inputs."""
-        targets = read.targets(self.per).where(self.where)
+    def factors(self, read: ReadEvents, changes: CorrectionInputs | None = None) -> Array:
+        """Return each event's factor, with some `changes` to the inputs."""
+        targets = Targets.of(read, self.per).where(self.where)
         each = self.looked_up(targets, changes)
         if self.efficiency:
-            each = _for_tagged_and_untagged(each, targets, self.efficiency)
+            simulated = targets.formula(self.efficiency)
+            if not ((simulated > 0) & (simulated < 1)).all():
+                raise HwwbellError("the 'efficiency' of a jet is not between 0 and 1")
+            each = tag_factor(targets.stored("btag") != 0, simulated, each * simulated)
         return targets.product_by_event(each)
-
-
-def _for_tagged_and_untagged(scale_factor: Array, jets: Targets, formula: str) -> Array:
-    """A tagged jet gives SF and another (1 - SF e) / (1 - e), which average to 1 at any e."""
-    in_simulation = jets.formula(formula)
-    if not ((in_simulation > 0) & (in_simulation < 1)).all():
-        raise HwwbellError("the 'efficiency' of a jet is not between 0 and 1")
-    in_data = np.minimum(scale_factor * in_simulation, 1)
-    is_tagged = jets.rows["btag"] != 0
-    return np.where(is_tagged, in_data / in_simulation, (1 - in_data) / (1 - in_simulation))

@@ -45,7 +45,8 @@ class Batch:
     read_whole_numbers: Callable[[str], ak.Array] | None = None
     """Reads a column of a text file as exact integers, which `read` would round."""
     with_places: bool = False
-    """Whether the record is to say which `collection` and `row` each lepton and jet came from."""
+    """Whether the objects will be corrected or shifted. The record then has the `collection` and
+    `row` of each, and its requirement on pT as `min_pt` and `max_pt`, still to be applied."""
     with_truth: bool = True
     """Whether the true leptons are needed. If not, a reader may leave them out."""
 
@@ -53,11 +54,6 @@ class Batch:
     def entries(self) -> Array:
         """The place of each event in the file."""
         return np.arange(self.start, self.stop)
-
-    @property
-    def holds_probe(self) -> bool:
-        """Whether the batch has all of the file's first events."""
-        return self.start == 0 and self.table.covers_probe(self.stop)
 
     def wanted(self, leptons: Columns) -> Array:
         """Return the mask of the events that `skim` keeps, and of the file's first events."""
@@ -125,10 +121,6 @@ class Table:
     def probe(self) -> Batch:
         """The first events, which show what the file holds."""
         return next(self.batches([(0, min(PROBE, self.rows))]))
-
-    def covers_probe(self, entries: int) -> bool:
-        """Whether so many first entries include the probe. Text is counted only if need be."""
-        return entries >= PROBE or entries == self.rows
 
     def search(self) -> Iterator[Batch]:
         """Yield all entries in batches. The first is small, as a search usually ends there."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.cuts import Window
 from hwwbell.physics.event_random import GOLDEN
 from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
@@ -32,6 +33,7 @@ Truth = Callable[[Batch, Array], Columns]
 """A function from a batch and the mask of its wanted events to the record's truth fields."""
 
 TO_GEV = {"GeV": 1.0, "MeV": 1e-3}
+ANY_PT = (-np.inf, np.inf)
 JET_LEPTON_DISTANCE = 0.4
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
 IDS_PER_RUN, RUNS = 2**42, 2**21
@@ -62,17 +64,35 @@ def lepton_ids(rows: Rows, columns: Leptons) -> Array:
     return pdg
 
 
+def _pt_window(rows: Rows, requirements: Requirements | None, own: Momentum) -> Window | None:
+    """Return the requirement on a collection's pT, if it is left until the objects have moved."""
+    on_pt = (x for name, x in (requirements or {}).items() if name.lower() == str(own.pt).lower())
+    return next(on_pt, None) if rows.batch.with_places else None
+
+
 def _meets(
     rows: Rows, requirements: Requirements, own: Momentum, all_of_kind: Sequence[Momentum]
 ) -> Array:
     """Return the mask of the rows of the collection `own` that meet the requirements.
 
     A requirement on another collection's column, such as `jet2_jvt`, does not hold for `jet1_*`.
+    Any `_pt_window` is left out.
     """
-    others = [name for name in requirements if any(each.owns(name) for each in all_of_kind)]
-    return rows.meets(
-        {x: window for x, window in requirements.items() if own.owns(x) or x not in others}
-    )
+    skipped = [x for x in requirements if any(y.owns(x) for y in all_of_kind) and not own.owns(x)]
+    skipped += [x for x, window in requirements.items() if _pt_window(rows, {x: window}, own)]
+    return rows.meets({x: window for x, window in requirements.items() if x not in skipped})
+
+
+def _in_window(objects: Columns, window: Array) -> Array:
+    """Return the mask of the objects whose pT lies in their `window`: (low and high, object)."""
+    return (objects["pt"] >= window[0]) & (objects["pt"] < window[1])
+
+
+def _with_windows(collections: list[Columns], windows: list[Array]) -> Columns:
+    """Join collections of objects, with their `min_pt` and `max_pt` if any of those limits pT."""
+    low, high = np.concatenate(windows, axis=1)
+    is_limited = (low > -np.inf).any() or (high < np.inf).any()
+    return _joined(collections) | ({"min_pt": low, "max_pt": high} if is_limited else {})
 
 
 def _joined(collections: list[Columns]) -> Columns:
@@ -112,27 +132,40 @@ def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Co
     """Return the electrons and muons of all collections that are identified, or loose."""
     tight = {11: reading.electrons, 13: reading.muons}
     loose = {11: reading.loose_electrons, 13: reading.loose_muons}
-    collections = []
+    collections, windows, scale = [], [], TO_GEV[columns.units]
     for number, collection in enumerate(columns.leptons):
         rows = Rows.of_objects(batch, collection)
-        leptons = _objects(rows, collection, TO_GEV[columns.units], number)
+        leptons = _objects(rows, collection, scale, number)
         leptons["pdg"] = lepton_ids(rows, collection)
-        is_tight, is_loose = np.zeros((2, len(rows)), bool)
+        passes = np.zeros((2, len(rows)), bool)  # the identification, and the loose one
+        limits = np.tile(np.array(ANY_PT, np.float32)[:, None], (2, 1, len(rows)))
         for flavour in filter(collection.may_hold, tight):
             own = np.abs(leptons["pdg"]) == flavour
             of_flavour = [each for each in columns.leptons if each.may_hold(flavour)]
-            is_tight[own] = _meets(rows.where(own), tight[flavour] or {}, collection, of_flavour)
-            if (requirements := loose[flavour]) is not None:
-                is_loose[own] = _meets(rows.where(own), requirements, collection, of_flavour)
+            for level, requirements in enumerate((tight[flavour] or {}, loose[flavour])):
+                if requirements is not None:
+                    passes[level, own] = _meets(
+                        rows.where(own), requirements, collection, of_flavour
+                    )
+                if window := _pt_window(rows, requirements, collection):
+                    limits[level][:, own] = scale * np.array(window)[:, None]
+
+        # A lepton keeps the kind that it has at its stored pT, wherever it is shifted.
+        is_only_loose = passes[1] & _in_window(leptons, limits[1]) & ~_in_window(leptons, limits[0])
+        is_tight, kept = passes[0] & ~is_only_loose, passes[0] | passes[1]
         if reading.has_loose_leptons:
             leptons["loose"] = ~is_tight
-        collections.append(record.rows(leptons, is_tight | is_loose))
-    return _joined(collections)
+        collections.append(record.rows(leptons, kept))
+        windows.append(np.where(is_tight, limits[0], limits[1]).compress(kept, axis=1))
+    return _with_windows(collections, windows)
 
 
 def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
     """Return the mask of the jets that are nearer than `distance`, in delta R, to a hard lepton."""
-    hard = np.flatnonzero(leptons["pt"] > CLEANING_PT)
+    window = np.array(
+        [leptons.get(x, y) for x, y in zip(("min_pt", "max_pt"), ANY_PT, strict=True)]
+    )
+    hard = np.flatnonzero((leptons["pt"] > CLEANING_PT) & _in_window(leptons, window))
     hard = hard[np.argsort(leptons["event"][hard], kind="stable")]
     per_event = np.bincount(leptons["event"][hard], minlength=events)
     first_of_event = np.cumsum(per_event) - per_event
@@ -148,7 +181,7 @@ def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) ->
 
 def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> Columns:
     """Return the jets of all collections that are in `wanted` events and meet the requirements."""
-    collections = []
+    collections, windows = [], []
     for number, collection in enumerate(columns.jets):
         rows = Rows.of_objects(batch, collection, wanted)
         rows = rows.where(_meets(rows, reading.jets or {}, collection, columns.jets))
@@ -160,7 +193,11 @@ def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> 
             flavour = np.abs(rows.values(collection.flavour))
             jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched: -99 or -999
         collections.append(jets)
-    return _joined(collections or [record.no_jets()])
+        window = TO_GEV[columns.units] * np.array(
+            _pt_window(rows, reading.jets, collection) or ANY_PT
+        )
+        windows.append(np.repeat(window.astype(np.float32)[:, None], len(rows), axis=1))
+    return _with_windows(collections, windows) if collections else record.no_jets()
 
 
 def per_event(

@@ -139,11 +139,23 @@ def _is_from_higgs(particles: Particles, leptons: Array) -> Array:
     return np.isin(particles.kind(ancestor), HIGGS_BOSONS)
 
 
-def _candidates(particles: Particles, decays: Decays, has_hadrons: bool) -> Decays:
-    """Return the W decays to an electron or a muon, or the tau decays of an event without any W."""
+def _is_from_w(particles: Particles, decays: Decays, has_hadrons: bool) -> Array:
+    """Return the mask of the decays of W bosons, to any lepton."""
     has_w_mother = particles.kind(particles.mothers(decays.lepton)) == W
     is_heavy = _mass(decays.visible + decays.invisible) > HEAVIEST_HADRON_DECAY
-    from_w = ~decays.from_tau & (has_w_mother | is_heavy | (not has_hadrons))
+    return ~decays.from_tau & (has_w_mother | is_heavy | (not has_hadrons))
+
+
+def _pt_with_taus(particles: Particles, of_ws: Decays) -> Array:
+    """Return the pT of each event's two W decays if one gives a tau; NaN in all other events."""
+    events, (_, px, py, _) = len(particles.counts), of_ws.visible + of_ws.invisible
+    is_tau = particles.kind(of_ws.lepton) == TAU
+    count, taus, px, py = (np.bincount(of_ws.event, x, events) for x in (None, is_tau, px, py))
+    return np.where((count == 2) & (taus > 0), np.hypot(px, py), np.nan)
+
+
+def _candidates(particles: Particles, decays: Decays, from_w: Array) -> Decays:
+    """Return the Ws' decays to an electron or a muon, or the taus' if an event has no W decay."""
     is_light = particles.kind(decays.lepton) != TAU
     in_event_with_w = np.isin(decays.event, decays.event[from_w])
     return decays[np.where(in_event_with_w, from_w & is_light, decays.from_tau)]
@@ -199,7 +211,8 @@ def decay_truth(
     """Return the record's truth fields, but for the MET, of all events or of those `wanted`.
 
     They are NaN unless two Ws decay straight to an electron or a muon, or there is no W decay at
-    all and two taus do. If the event has a Higgs boson, they must be its own.
+    all and two taus do. If the event has a Higgs boson, they must be its own. A W pair with a
+    tau has only its `true_pt`.
     """
     truth = {name: np.full(len(particles.counts), np.nan, np.float32) for name in TRUTH_FIELDS}
     kind = np.abs(particles.pdg)
@@ -218,7 +231,9 @@ def decay_truth(
         return relevant[np.logical_or.reduce([kind == pdg for pdg in ids])]
 
     decays = _decays(particles, those(11, 13, 15), those(12, 14, 16))
-    decays = _candidates(particles, decays, has_hadrons)
+    from_w = _is_from_w(particles, decays, has_hadrons)
+    truth["true_pt"][:] = _pt_with_taus(particles, decays[from_w])
+    decays = _candidates(particles, decays, from_w)
     # A filter moves particles forward and leaves their indices, which then point past themselves.
     place = decays.lepton - particles.starts[decays.event]
     is_stale = np.zeros(len(particles.counts), bool)

@@ -18,6 +18,11 @@ __all__ = ["FAR_FORWARD", "Rows", "event_values", "polar", "split_index"]
 
 FAR_FORWARD = 20.0
 """The pseudorapidity of a particle along the beam."""
+DISTINCT_OBJECTS = (
+    {"electron", "el", "muon", "mu", "jet", "tau", "photon"},
+    {"lep", "lepton", "jet"},
+)
+"""Prefixes of columns. Two of one set are different objects, even where their numbers agree."""
 INDEXED = re.compile(r"(?P<column>.+)\[(?P<index>\d+)\]")
 COMPONENT = Rule(lambda part: ~is_placeholder(part), "that is a placeholder")
 
@@ -84,6 +89,11 @@ class Rows:
             top, bottom = name.split("/", 1)
             with np.errstate(divide="ignore", invalid="ignore"):
                 return self.raw(top) / self.raw(bottom)
+        kinds = {x.lower().partition("_")[0] for x in (name, self.reference or name)}
+        if len(kinds) == 2 and any(kinds <= distinct for distinct in DISTINCT_OBJECTS):
+            raise HwwbellError(
+                f"column '{name}' is not of the objects that '{self.reference}' is of"
+            )
         if not np.array_equal(_counts(self.batch, name), self.counts):
             each = f"each value of '{self.reference}'" if self.reference else "each event"
             raise HwwbellError(f"column '{name}' does not have one value for {each}")

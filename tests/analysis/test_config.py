@@ -7,7 +7,10 @@ import pytest
 
 import hwwbell
 from hwwbell.analysis.config import FIT_MODELS, SHIPPED
+from hwwbell.analysis.fit.fit_model import read_fit_model
+from hwwbell.analysis.stages.channels import check_models
 from hwwbell.samples.patterns import BUNDLE_FOLDER
+from hwwbell.settings import read_yaml
 
 OWN = "models: bundled\nvariations: {}\nsamples:\n  hww: {role: signal, datasets: [%s]}\n"
 MISTAKES = {
@@ -40,7 +43,6 @@ MISTAKES = {
     OWN % "{files: 'bundled:hww_sm_truth'}": "truth only",
     OWN % "{files: delphes.root}": "delphes.root: does not record its 'cross_section'",
     OWN % "{files: delphes.root, cross_section: 1}": "does not record its 'decays'",
-    OWN % "{files: 'bundled:hww'}": "the analysis has no sample 'ww'",
 }
 
 
@@ -112,12 +114,74 @@ def test_settings_in_other_units_are_refused(settings, message):
 
 
 def test_own_samples_get_nothing_that_describes_the_bundle(tmp_path):
-    clean = hwwbell.load_config("clean")
-    own = clean.model_dump(mode="json", include={"samples"}, exclude_unset=True)
-    own |= {"models": "bundled", "tomography": None, "other_signal": None}
-    (tmp_path / "base.yaml").write_text("extends: default")
-    (tmp_path / "mine.yaml").write_text(json.dumps({"extends": "base.yaml"} | own))
-    expected = hwwbell.load_config("clean", **own)
+    own = {"samples": hwwbell.load_config("clean").samples}
+    expected = hwwbell.load_config("clean")
+    assert hwwbell.load_config("default", **own) == expected
+    assert not any(expected.detectors) and all(hwwbell.load_config("default").detectors)
+
+    plain = {
+        name: {"role": x.role, "datasets": [{"files": "a"}]} for name, x in own["samples"].items()
+    }
+    (tmp_path / "mine.yaml").write_text(json.dumps({"extends": "default", "samples": plain}))
+    with pytest.raises(hwwbell.HwwbellError, match="models: with your own samples"):
+        hwwbell.load_config(tmp_path / "mine.yaml")
+    mine = hwwbell.load_config(tmp_path / "mine.yaml", models="bundled")
+    for key in ("variations", "fit_model", "score", "training", "models"):
+        assert getattr(mine, key) == getattr(expected, key)
+
+
+@pytest.mark.parametrize("name", ["default", "open_data"])
+def test_restated_samples_bring_all_that_is_true_of_them(name, tmp_path):
+    expected = hwwbell.load_config(name)
+    restated = {"extends": name, "samples": read_yaml(SHIPPED / "default.yaml")["samples"]}
+    (tmp_path / "mine.yaml").write_text(json.dumps(restated))
     assert hwwbell.load_config(tmp_path / "mine.yaml") == expected
-    assert hwwbell.load_config(tmp_path / "base.yaml", **own) == expected
-    assert expected.detector is None and hwwbell.load_config(tmp_path / "base.yaml").detector
+    assert hwwbell.load_config(name, samples=expected.samples) == expected
+    assert {"ww_shower", "vbf_pt", "wjets_mll"} < expected.variations.keys()
+
+
+def test_the_samples_priors_are_those_of_the_realistic_fit_model():
+    def rates(config):
+        model = read_fit_model(config)
+        free = {entry["Name"] for entry in model["NormFactors"]}
+        return free, sorted(model["Systematics"], key=lambda entry: entry["Name"])
+
+    assert rates(hwwbell.load_config()) == rates(hwwbell.load_config(fit_model="realistic"))
+
+
+def test_change_samples_leaves_all_else_as_it_is():
+    default, data = hwwbell.load_config(), {"role": "data", "datasets": [{"files": "a.root"}]}
+    changed = hwwbell.load_config(change_samples={"data": data, "wjets": None, "ztautau": None})
+    assert list(changed.samples) == [
+        *(x for x in default.samples if x not in ("wjets", "ztautau")),
+        "data",
+    ]
+    assert default.variations.keys() - changed.variations.keys() == {"wjets_mll", "z_pt"}
+    assert changed.samples["ttbar"] == default.samples["ttbar"] and changed.models == default.models
+    names = {
+        entry["Name"]
+        for key in ("NormFactors", "Systematics")
+        for entry in read_fit_model(changed)[key]
+    }
+    assert "wt_normalisation" in names and not names & {"wjets_normalisation", "ztautau_rate"}
+    with pytest.raises(
+        hwwbell.HwwbellError, match="no sample 'wjet' to drop; did you mean 'wjets'"
+    ):
+        hwwbell.load_config(change_samples={"wjet": None})
+
+
+def test_a_top_level_key_replaces_what_inherited_samples_carry():
+    assert hwwbell.load_config(variations={}).variations == {}
+    assert "ww_shower" not in hwwbell.load_config(change_variations={"ww_shower": None}).variations
+    assert {x.pile_up for x in hwwbell.load_config(detector={"pile_up": 50}).detectors} == {50}
+    assert not any(hwwbell.load_config(detector=None).detectors)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"detector": None}, {"detector": {"pile_up": 50}}, {"models": "bundled"}]
+)
+def test_networks_of_another_detector_are_refused(settings):
+    with pytest.raises(hwwbell.HwwbellError, match="was trained on samples with"):
+        check_models(hwwbell.load_config(**settings))
+    allowed = {"tag": "hww", "allow_other_detector": True}
+    assert check_models(hwwbell.load_config(**settings, reconstruction=allowed))

@@ -84,6 +84,9 @@ CORRECTED = {
     "variations.rate": {"kind": "rate", "size": 0.1},
 }
 PT_WEIGHTS = {"true_pt": [0, 100], "factor": [1, 2]}
+WITHOUT_TRUTH = {"samples.table.datasets.0.files": "{folder}/few.parquet"}
+WITHOUT_TRUTH["samples.table.datasets.0.pt_weights"] = PT_WEIGHTS
+PRIOR = {"samples.other": {"datasets": [{"files": "{folder}/other_ww.parquet"}]}}
 PT_SHAPE = {"variations.pt": {"kind": "pt_weights", "up": PT_WEIGHTS, "samples": ["ww"]}}
 JEC = {"corrections": {"jec": JES | {"kind": "jet_energy", "name": "pt", "raw_pt": "pt"}}}
 FAKES = {
@@ -158,6 +161,21 @@ CASES = [
     Case("samples.ww.datasets.0.sum_of_weights", 1000),
     Case("samples.ww.datasets.0.data", True),
     Case("samples.ww.datasets.0.scale", 2),
+    Case("samples.ww.datasets.0.detector", {"pile_up": 60}),
+    Case("samples.table.datasets.0.true_pt", "measured", given=WITHOUT_TRUTH),
+    Case("samples.other.priors", {"other_normalisation": 0.1}, "results", given=PRIOR),
+    Case("samples.ww.variations", {"own": {"kind": "rate", "size": 0.1}}),
+    Case("samples.ww.defaults", {"score": {"max_bins": 2}}, error="apply only with 'role: signal'"),
+    *(
+        Case(f"samples.hww.defaults.{key}", value, error=error, given={"samples.hww.defaults": {}})
+        for key, value, error in [
+            ("models", 3, "models"),
+            ("tomography", [], "at least 1"),
+            ("other_signal", [], "at least 1"),
+            ("score", {"max_bins": 1}, "greater than or equal to 2"),
+            ("training", {"cddpm": {"kind": "regression"}}, "flow or ancestral"),
+        ]
+    ),
     Case("samples.ww.datasets.0.pt_weights", PT_WEIGHTS),
     Case("variations.pt.kind", "rate", error="unknown key", given=PT_SHAPE),
     Case("variations.pt.up", PT_WEIGHTS | {"factor": [2, 1]}, given=PT_SHAPE),
@@ -182,10 +200,10 @@ CASES = [
     ),
     Case(f"{MAP}.leptons.0.charge", -1, given=WITH_CHARGE),
     Case(f"{MAP}.leptons.0.flavour", 13, given=WITH_CHARGE),
-    Case(f"{MAP}.jets.flavour", "nowhere", error=NOWHERE),
-    Case(f"{MAP}.jets.btag", None),
-    Case(f"{MAP}.jets.btag.column", "nowhere", error=NOWHERE),
-    Case(f"{MAP}.jets.btag.threshold", 0.9),
+    Case(f"{MAP}.jets.0.flavour", "nowhere", error=NOWHERE),
+    Case(f"{MAP}.jets.0.btag", None),
+    Case(f"{MAP}.jets.0.btag.column", "nowhere", error=NOWHERE),
+    Case(f"{MAP}.jets.0.btag.threshold", 0.9),
     Case(
         "samples.table.datasets.0.reading.weight_columns.more.replaces", "nowhere", error="nowhere"
     ),
@@ -221,7 +239,7 @@ CASES = [
     Case("variations.tags.kind", "mistagging"),
     Case("variations.tags.size", 0.1),
     Case("variations.tags.efficiency", 0.3),
-    Case("variations.slope.kind", "pt_slope"),
+    Case("variations.slope.kind", "pt_slope", error="has no true pT"),
     Case("variations.slope.size", 0.2),
     Case("variations.slope.pivot", 80),
     Case("variations.weights.kind", "files", error="unknown key"),
@@ -296,6 +314,12 @@ CASES = [
     Case("reconstruction.precision", "bfloat16", given=I3),
     Case("reconstruction.warm_start", 0.3, given=I3),
     Case("reconstruction.stepwise", True, given=I3),
+    Case(
+        "reconstruction.allow_other_detector",
+        False,
+        error="was trained on samples with",
+        given=I3 | {"models": "bundled_with_pile_up"},
+    ),
     Case("score.max_bins", 2, given=SCORE),
     Case("score.min_events", 100, given=SCORE),
     Case("score.max_bin_events", 100, "results", given=SCORE),
@@ -365,8 +389,10 @@ def base():
         "units": "GeV",
         "leptons": [{x: f"{x}{i}" for x in ("pt", "eta", "phi", "pdg")} for i in (0, 1)],
         "met": {"pt": "met", "phi": "met_phi"},
-        "jets": {"pt": "pt0", "eta": "eta1", "phi": "met_phi"}
-        | {"btag": {"column": "tag", "threshold": 0.5}},
+        "jets": [
+            {"pt": "pt0", "eta": "eta1", "phi": "met_phi"}
+            | {"btag": {"column": "tag", "threshold": 0.5}}
+        ],
         "weight": "one",
         "event": "number",
     }
@@ -510,6 +536,7 @@ def outcomes(client, delphes_file, tmp_path_factory):
     columns |= {"met": events.met_pt, "met_phi": events.met_phi, "number": np.arange(count)}
     columns |= {"one": np.ones(count), "more": np.full(count, 1.1), "tag": np.linspace(0, 1, count)}
     ak.to_parquet(ak.Array(columns), folder / "table.parquet")
+    ak.to_parquet(ak.Array(columns)[:20], folder / "few.parquet")
     write_corrections(folder / "factors.json", 1)
     return Outcomes(client, folder, delphes_file)
 

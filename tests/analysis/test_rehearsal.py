@@ -109,7 +109,7 @@ def analysis(tmp_path_factory):
             "exposure": {"kind": "rate", "size": 0.01, "correlated": False},
             "scales": {
                 "kind": "weight_set",
-                "members": "LHEScaleWeight[0:3]",
+                "members": "LHEPdfWeight[0:3]",
                 "combine": "envelope",
             },
         },

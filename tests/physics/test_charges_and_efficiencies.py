@@ -5,7 +5,7 @@ import pytest
 
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.variations import LeptonEfficiency
+from hwwbell.samples.variations.weights import LeptonEfficiency
 
 ELECTRON, MUON = 11, 13  # in the PDG's numbering, these are the negative ones
 

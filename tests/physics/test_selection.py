@@ -8,8 +8,10 @@ from scipy import stats
 
 from hwwbell.physics import event_random
 from hwwbell.physics.cuts import Preselection, passes
-from hwwbell.physics.variations import BTagging, Shift, Simulated
+from hwwbell.physics.simulated import Simulated
 from hwwbell.samples import record
+from hwwbell.samples.variations.shifts import Shift
+from hwwbell.samples.variations.weights import BTagging
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +71,7 @@ def test_a_scale_keeps_the_event_balanced(events, kind):
         return detector.met_x + sum(parts)
 
     nominal = record.detector(events)
-    varied = Shift(kind=kind, size=0.02, lever=1).apply(nominal, simulated(events), -1)
+    varied = Shift(kind=kind, size=0.02, lever=1).moved(nominal, simulated(events), -1)
     name = kind.replace("_scale", "s")
     assert getattr(varied, name).pt == pytest.approx(0.98 * getattr(nominal, name).pt)
     assert balance(varied) == pytest.approx(balance(nominal), abs=1e-2)
@@ -77,7 +79,7 @@ def test_a_scale_keeps_the_event_balanced(events, kind):
 
 def test_met_resolution_widens_the_error(events):
     nominal, truth = record.detector(events), simulated(events)
-    varied = Shift(kind="met_resolution", size=0.1, lever=2).apply(nominal, truth, 1)
+    varied = Shift(kind="met_resolution", size=0.1, lever=2).moved(nominal, truth, 1)
     before, after = (np.std(x.met_y - truth.true_met[1]) for x in (nominal, varied))
     assert after / before == pytest.approx(1.2, rel=1e-4)
 
@@ -86,7 +88,7 @@ def test_met_resolution_widens_the_error(events):
 def test_no_allowed_scale_selects_an_event_that_the_skim_drops(bundled, sign):
     events, tight = bundled("ww", 1), Preselection(leading_pt=30, subleading_pt=20)
     detector = record.detector(events)
-    varied = Shift(kind="lepton_scale", size=0.1, lever=1).apply(detector, simulated(events), sign)
+    varied = Shift(kind="lepton_scale", size=0.1, lever=1).moved(detector, simulated(events), sign)
     kept = tight.could_pass(detector.leptons, len(detector))
     assert not (tight.apply(varied).mask & ~kept).any() and not kept.all()
 
@@ -94,9 +96,8 @@ def test_no_allowed_scale_selects_an_event_that_the_skim_drops(bundled, sign):
 def test_b_tagging_moves_events_between_categories_and_keeps_their_sum(events):
     selected = Preselection().apply(record.detector(events))
     truth, weight = simulated(events)[selected.mask], record.flat(events.weight)[selected.mask]
-    factor = BTagging(kind="b_tagging", size=0.05, efficiency=0.62).factor(
-        selected.events, truth, 1
-    )
+    tagging = BTagging(kind="b_tagging", size=0.05, efficiency=0.62)
+    factor, _ = tagging.factors(selected.events, truth, [], [])
     tags = selected.events.n_btags
     assert np.average(factor, weights=weight) == pytest.approx(1, abs=0.01)
     assert np.average(factor[tags == 2], weights=weight[tags == 2]) == pytest.approx(
@@ -107,13 +108,18 @@ def test_b_tagging_moves_events_between_categories_and_keeps_their_sum(events):
 
 def test_event_random_numbers_are_fair_and_depend_on_the_id_alone():
     ids = (1 << 44) + np.arange(100_000)
-    noise = event_random.normal(ids, event_random.Stream.DIFFUSION, 6)
+
+    def normal(ids):
+        state = event_random.stream_state(ids, event_random.Stream.DIFFUSION)
+        return event_random.normal_from(state, 6, 0, np)
+
+    noise = normal(ids)
     assert stats.kstest(noise.ravel(), "norm").pvalue > 0.01
     table = np.column_stack(
         [noise, event_random.fold(ids), event_random.half(ids), np.roll(noise[:, 0], 1)]
     )
     assert np.abs(np.corrcoef(table.T) - np.eye(9)).max() < 0.015
-    assert (event_random.normal(ids[::-7], event_random.Stream.DIFFUSION, 6) == noise[::-7]).all()
+    assert (normal(ids[::-7]) == noise[::-7]).all()
     # Stored models were trained on these folds, so they must never change.
     assert event_random.fold(np.arange(16)).tolist() == [
         1,

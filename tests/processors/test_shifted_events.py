@@ -1,36 +1,34 @@
 """A detector shift redoes only what it changes, and gives what redoing everything would."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
 import pytest
 
 import hwwbell
-from hwwbell.models import reconstruction, store
-from hwwbell.physics.variations import Shift
-from hwwbell.processors import shifted, table_pieces
-from hwwbell.processors.packed_rows import pack, unpack
-from hwwbell.processors.reconstruct import Reconstruct
-from hwwbell.processors.reconstruct_context import ReconstructContext
-from hwwbell.processors.rows import RowsContext
+from hwwbell.analysis.stages.histograms import reconstruct_step
+from hwwbell.analysis.stages.inputs import resolved
+from hwwbell.analysis.stages.selection import select_step
+from hwwbell.models import reconstruction
+from hwwbell.processors import reconstruct, shifted
+from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.rows_table import RowsTable
-from hwwbell.processors.scheduling.runner import Chunk, Writing
-from hwwbell.processors.select import Select, SelectContext
 from hwwbell.samples import record
+from hwwbell.samples.datasets import Dataset
+from hwwbell.samples.sources import opened
+from hwwbell.samples.variations.kinds import MovedObjects
+from hwwbell.samples.variations.shifts import Shift
+from hwwbell.samples.variations.survey import Survey
 
-CONFIG = hwwbell.load_config("clean")
-NEEDS = {"i3": ("wide",), "met": ("wide",), "score": ("wide",)}
-RECONSTRUCT = Reconstruct(
-    CONFIG.preselection, CONFIG.regions, NEEDS, CONFIG.reconstruction, str(store.BUNDLED_MODELS)
-)
+CONFIG = hwwbell.load_config("clean", variations={})
+RECONSTRUCT = reconstruct_step(CONFIG, {"i3": ("wide",), "met": ("wide",), "score": ("wide",)})
 
 
-@dataclass
-class JetsAlone:
+class JetsAlone(MovedObjects):
     """Drops the soft jets, or takes the tags away, and leaves the missing momentum."""
 
-    def apply(self, detector, simulated, sign):
+    def moved(self, detector, truth, sign):
         jets = detector.jets
         jets = jets[jets.pt > 40] if sign > 0 else replace(jets, label=0 * jets.label)
         return replace(detector, jets=jets)
@@ -39,39 +37,42 @@ class JetsAlone:
 SHIFTS = {
     "jets": Shift(kind="jet_scale", size=0.03),
     "leptons": Shift(kind="lepton_scale", size=0.02),
-    "jets_alone": JetsAlone(),
-    "not_applied": None,
+    "jets_alone": JetsAlone(kind="jets_alone"),
+    "not_applied": Shift(kind="met_scale", size=0.02, periods=["another"]),
 }
+PLAIN = resolved(CONFIG, "ww", "background", Dataset(files="any"))
+DATASET = replace(PLAIN, variations=SHIFTS).surveyed(Survey())
 
 
 @pytest.fixture(scope="module")
 def table():
-    events = ak.concatenate(
-        [hwwbell.open_files(f"bundled:{name}")[0].read(0, 300) for name in ("hww", "ttbar")]
-    )
-    return Select(CONFIG.preselection, CONFIG.regions).selected(events, SelectContext())[0]
+    tables = []
+    for name in ("hww", "ttbar"):
+        with opened(hwwbell.open_files(f"bundled:{name}")[0].path, hwwbell.Reading()) as file:
+            (batch,) = file.batches([(0, 300)])
+            tables.append(select_step(CONFIG).selected(file, file.source(), batch, PLAIN)[0])
+    return ak.concatenate(tables)
 
 
-def all_rows(url, shifts):
+def all_rows(url):
     stored = RowsTable.read(url)
-    context = RowsContext("x", "nominal", 1, False, (*shifts,))
-    return stored.chosen(np.ones(len(stored.rows["entry"]), bool), context)
+    return stored.chosen(np.ones(len(stored.rows["entry"]), bool), DATASET)
 
 
-def reconstructed(table, shifts, folder):
-    job = Writing(str(folder / "rows.zip"), ReconstructContext(shifts, {}, (), None, False))
-    RECONSTRUCT.process((table, job))
-    return all_rows(job.url, shifts)
+def reconstructed(table, folder):
+    RECONSTRUCT.table(table, DATASET).write(url := str(folder / "rows.zip"))
+    return all_rows(url)
 
 
 def test_each_shift_has_the_rows_of_all_its_events_observed_anew(table, tmp_path, monkeypatch):
     monkeypatch.setattr(shifted, "BLOCK", 1000)
-    rows = reconstructed(table, SHIFTS, tmp_path)
+    rows = reconstructed(table, tmp_path)
     nominal, event_id = record.detector(table), record.flat(table["event_id"])
     sides = [(shift, sign) for shift in SHIFTS.values() for sign in (1, -1)]
     for number, (shift, sign) in enumerate(sides, start=1):
         anew = RECONSTRUCT.observe(
-            shift.apply(nominal, record.simulated(table), sign) if shift else nominal, event_id
+            nominal if shift.periods else shift.moved(nominal, record.simulated(table), sign),
+            event_id,
         )
         counts = rows.columns["shift"] == number
         counts[: rows.unshifted] = rows.columns["factors"][:, number - 1] == 1
@@ -95,7 +96,7 @@ def test_no_shift_gives_the_cddpm_an_input_of_the_nominal_events(table, tmp_path
 
     seen, original = [], reconstruction.reconstruct_angles
     monkeypatch.setattr(reconstruction, "reconstruct_angles", noting)
-    rows = reconstructed(table, SHIFTS, tmp_path)
+    rows = reconstructed(table, tmp_path)
     nominal, under_shifts = seen
     assert len(under_shifts) > 2 * len(nominal) > 400 and nominal.isdisjoint(under_shifts)
 
@@ -108,15 +109,13 @@ def test_pieces_of_a_table_give_the_histogram_of_the_whole(table, tmp_path, monk
     def sums(rows):
         return rows.sums((rows.columns["met"] > 50).astype(int), 2, rows.templates())
 
-    monkeypatch.setattr(table_pieces, "MAX_ROWS", 1500)
-    record.write_table(url := str(tmp_path / "selected.parquet"), table, {})
-    chunk = Chunk(url, len(table), "", 0, ReconstructContext(SHIFTS, {}, (), None, False))
-    pieces, parts = table_pieces.TablePieces.of(chunk, str(tmp_path), ""), []
-    for events, job in pieces.batches():
-        RECONSTRUCT.process((events, job))
-        parts.append(sums(all_rows(job.url, SHIFTS)))
+    monkeypatch.setattr(reconstruct, "MAX_ROWS", 1500)
+    record.write_table(tmp_path / "selected-0.parquet", table, {})
+    selected = Chunk(DATASET, "", str(tmp_path / "selected"), rows=len(table))
+    pieces = reconstruct.pieces_of(selected, str(tmp_path), "")
+    parts = [sums(all_rows(url)) for url in RECONSTRUCT.process(pieces)]
     assert len(parts) == 3  # 600 events, as they are and under three shifts' two sides
-    np.testing.assert_allclose(sum(parts), sums(reconstructed(table, SHIFTS, tmp_path)), rtol=1e-9)
+    np.testing.assert_allclose(sum(parts), sums(reconstructed(table, tmp_path)), rtol=1e-9)
 
 
 def test_a_flipped_bit_in_stored_rows_is_an_error_or_changes_nothing(table, tmp_path):
@@ -124,7 +123,7 @@ def test_a_flipped_bit_in_stored_rows_is_an_error_or_changes_nothing(table, tmp_
         parts = vars(RowsTable.read(str(path))).values()
         return [(name, x.shape, x.tobytes()) for part in parts for name, x in part.items()]
 
-    reconstructed(table[:8], SHIFTS, tmp_path)
+    reconstructed(table[:8], tmp_path)
     path, random, refused = tmp_path / "rows.zip", np.random.default_rng(0), 0
     whole, expected = path.read_bytes(), content()
     for position in random.choice(len(whole), 400, replace=False):
@@ -144,7 +143,7 @@ def test_a_flipped_bit_in_stored_rows_is_an_error_or_changes_nothing(table, tmp_
 @pytest.mark.parametrize("shape", [(5, 0), (1, 1), (7, 3)])
 def test_a_packed_matrix_comes_back_from_a_file(shape, tmp_path):
     matrix = np.random.default_rng(0).random(shape[::-1], np.float32).T
-    record.write_table(tmp_path / "a.parquet", ak.Array({"a": pack(matrix)}), {})
+    record.write_table(tmp_path / "a.parquet", ak.Array({"a": record.packed(matrix)}), {})
     column = record.read_table(str(tmp_path / "a.parquet"))["a"]
-    np.testing.assert_array_equal(unpack(column, np.float32), matrix)
-    np.testing.assert_array_equal(unpack(column[-1:], np.float32), matrix[-1:])
+    np.testing.assert_array_equal(record.unpacked(column, shape[1]), matrix)
+    np.testing.assert_array_equal(record.unpacked(column[-1:], shape[1]), matrix[-1:])

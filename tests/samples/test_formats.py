@@ -16,8 +16,8 @@ import uproot
 from conftest import REGIONS
 
 import hwwbell
-from hwwbell.analysis.stages.inputs import list_inputs, try_first_files
-from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select, try_first_files
 from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
@@ -495,7 +495,7 @@ def test_skipped_files_are_listed_and_leave_the_sum_of_weights(selected, bundled
         selected({"ww": {"datasets": [{"files": files}]}})
     found, selection = selected({"ww": {"datasets": [{"files": files}]}}, skip_bad_files=True)
     assert found == selected({"ww": {"datasets": [{"files": files[:1]}]}})[0]
-    assert set(selection.inputs.skipped) == set(files[1:])
+    assert {path for x in selection.inputs for path in x.skipped} == set(files[1:])
     with pytest.raises(hwwbell.HwwbellError, match="cannot be skipped"):
         selected(
             {"ww": {"datasets": [{"files": files, "sum_of_weights": 1e5}]}}, skip_bad_files=True

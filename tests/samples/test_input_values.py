@@ -174,7 +174,7 @@ def test_the_other_formats_are_checked_too(tmp_path):
 
 def test_a_requirement_must_be_on_its_own_objects(tmp_path):
     jets = objects(pt=[35.0, 25.0], eta=[1.2, 2.0], phi=[1.5, -2.0], btagDeepFlavB=[0.7, 0.0])
-    with refused("'Jet_pt' does not have one value for each value of 'Muon_pt'"):
+    with refused("'Jet_pt' is not of the objects that 'Muon_pt' is of"):
         read(
             root_file(tmp_path / "a.root", Events=small.nanoaod(Jet=jets)),
             muons={"Jet_pt": [0, 30]},

@@ -7,14 +7,13 @@ import pytest
 import hwwbell
 from hwwbell.physics.pt_weights import PtWeights
 from hwwbell.samples import record
-from hwwbell.samples.reweighting import with_pt_weights
 
 
 def test_the_higgs_weights_give_the_published_spectrum_and_keep_the_rate(bundled):
     """The shares are those of the simplified template cross sections, for |y| < 2.5."""
     events = bundled("hww_sm_truth")
     (dataset,) = hwwbell.load_config().samples["hww"].datasets
-    weight = record.flat(with_pt_weights(events, dataset.pt_weights).weight)
+    weight = record.flat(events.weight) * dataset.pt_weights.at(record.flat(events.true_pt))
     energy, *_, pz = record.true_momenta(events).sum(axis=(1, 2)).T
     central = np.abs(np.arctanh(pz / energy)) < 2.5
     edges, pt = [0, 10, 60, 120, 200, np.inf], record.flat(events.true_pt)[central]
@@ -23,16 +22,10 @@ def test_the_higgs_weights_give_the_published_spectrum_and_keep_the_rate(bundled
     assert weight.mean() == pytest.approx(1, abs=0.005)
 
 
-def test_without_truth_the_measured_pt_stands_in(bundled):
-    events = bundled("ww", 1)[:2000]
-    weights = PtWeights(true_pt=(0, 100), factor=(1, 2))
-    by_truth = record.flat(with_pt_weights(events, weights).weight / events.weight)
-    assert by_truth == pytest.approx(
-        1 + np.minimum(events.true_pt, 100).to_numpy() / 100, nan_ok=True
-    )
-    events["true_pt"] = np.full(len(events), np.nan)
-    measured = record.flat(with_pt_weights(events, weights).weight / events.weight)
-    assert np.median(np.abs(measured - by_truth)) < 0.11  # the MET resolution, over 100 GeV
+def test_an_event_without_a_true_pt_keeps_its_weight():
+    weights = PtWeights(true_pt=(0, 100), factor=(0.5, 2))
+    assert weights.at(np.array([50, np.nan, 300])).tolist() == [1.25, 1, 2]
+    assert PtWeights(true_pt=(0, 100), factor=(2, 2)).at(np.array([np.nan])).tolist() == [2]
 
 
 @pytest.mark.parametrize(

@@ -2,43 +2,49 @@
 
 from dataclasses import replace
 
-import awkward as ak
 import numpy as np
 import pytest
 
 import hwwbell
+from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
-from hwwbell.samples.corrections.measured import Measured
+from hwwbell.samples.corrections.applying import Corrected
+from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.sources import opened
 
 
 def reordered_jets(nominal, random):
-    pt = nominal.jets["pt"]
-    return nominal.with_jet_pt(np.arange(len(pt)), pt * random.uniform(0.5, 1.5, len(pt)))
+    pt = nominal.detector.jets.pt
+    other_pt = pt * random.uniform(0.5, 1.5, len(pt)).astype(np.float32)
+    return nominal.moved_to(nominal.detector.with_pt("jets", other_pt))
 
 
 def fewer_leptons(nominal, random):
-    kept = random.random(len(nominal.leptons["pt"])) < 0.9
-    return replace(nominal, leptons=record.rows(nominal.leptons, kept))
+    leptons = nominal.detector.leptons
+    kept = leptons[random.random(len(leptons.pt)) < 0.9]
+    return nominal.moved_to(replace(nominal.detector, leptons=kept))
 
 
 def other_jets_as_many(nominal, random):
-    jets = nominal.jets
-    return replace(nominal, jets=jets | {"row": jets["row"] + 10**6, "eta": -jets["eta"]})
+    jets, stored = nominal.detector.jets, nominal.stored["jet"]
+    stored = nominal.stored | {"jet": stored | {"row": stored["row"] + 10**6, "eta": -jets.eta}}
+    detector = replace(nominal.detector, jets=replace(jets, eta=-jets.eta))
+    return replace(nominal, stored=stored, detector=detector)
 
 
 @pytest.mark.parametrize(
     ("shift", "fields"), [(reordered_jets, 3), (fewer_leptons, 6), (other_jets_as_many, 6)]
 )
 def test_a_shift_comes_back_whole(shift, fields):
-    events = hwwbell.open_files("bundled:ttbar")[0].read(0, 300)
-    nominal = Measured.of(events)
+    with opened(hwwbell.open_files("bundled:ttbar")[0].path, hwwbell.Reading()) as file:
+        (batch,) = file.batches([(0, 300)])
+        events = file.checked(batch)
+    nominal = ReadEvents.of(file, batch, events, Preselection())
     shifted = shift(nominal, np.random.default_rng(0))
-    changes = shifted.changes_from(nominal)
+    changes = Corrected(events, nominal, {}).changes(shifted)
     assert len(changes.fields) == fields
 
-    events[record.SHIFTED] = ak.Array({"side": changes})
-    found, expected = record.simulated(events).shifted["side"], shifted.detector()
+    found, expected = record.shifted(record.detector(events), changes), shifted.detector
     np.testing.assert_allclose(found.met_x, expected.met_x, atol=1e-3)
     for kind in ("leptons", "jets"):
-        for part, values in vars(getattr(expected, kind)).items():
-            np.testing.assert_array_equal(getattr(getattr(found, kind), part), values)
+        assert getattr(found, kind).equals(replace(getattr(expected, kind), origin=None))

@@ -11,10 +11,12 @@ from conftest import LEARNED
 from correction_files import write_corrections
 
 import hwwbell
-from hwwbell.processors.nano_events import EventColumns, as_file, needed_columns
+from hwwbell.physics.cuts import Preselection, passes
+from hwwbell.processors.nano_events import EventColumns
 from hwwbell.samples import record
 from hwwbell.samples.formats.flat import IDS_PER_RUN
 from hwwbell.samples.patterns import BUNDLE_FOLDER
+from hwwbell.samples.sources import OpenFile
 
 NANOAOD = nanoevents.NanoAODSchema
 pytestmark = pytest.mark.filterwarnings("ignore:Missing cross-reference index")
@@ -92,7 +94,7 @@ def histogramming(small, learned):
 
 
 @DRIVERS
-def test_histograms_are_those_of_a_run(drive, histogramming, nanoaod, learned, client):
+def test_histograms_are_those_of_a_run(drive, histogramming, nanoaod, learned, client, bundled):
     executor = processor.DaskExecutor(client=client, status=False)
     fileset = {"ww": nanoaod, "recorded": nanoaod | {"metadata": {"is_data": True}}}
     output = drive(histogramming, fileset, NANOAOD, 12_000, executor)
@@ -105,9 +107,10 @@ def test_histograms_are_those_of_a_run(drive, histogramming, nanoaod, learned, c
     assert score.axes.label == ("Spin state", "Region", "Bin of the learned score")
 
     assert output["recorded"]["score_score_product"].sum().value == 0
-    for region in data.axes["region"]:
-        expected = output["ww"]["i3"][:, region, :].values() * region.endswith("control")
-        assert data[:, region, :].values() == pytest.approx(expected)
+    events = Preselection().apply(record.detector(bundled("ww", 1))).events
+    for name, region in hwwbell.load_config().regions.items():
+        expected = passes(events, region.cuts).sum() * name.endswith("control")
+        assert data["entangled", name, :].sum().value == expected
 
 
 def test_scores_that_were_tuned_for_other_regions_are_refused(small, learned):
@@ -188,9 +191,11 @@ def test_a_flat_tree_is_read_through_its_column_map(drive, bundled, tmp_path):
 def test_the_columns_found_without_events_give_the_whole_record(public_files, name, tree):
     events = uproot.open(public_files / name)[tree].arrays(entry_stop=200)
     reading = hwwbell.Reading(triggers=[])
-    needed = needed_columns(events[:0], reading)
+    file = OpenFile.of(name, empty := EventColumns(events[:0]), reading)
+    file.source(), file.checked(empty.probe)
+    needed = empty.needed()
     assert len(needed) < 50
-    (found,) = as_file(EventColumns(events[list(needed)]), name, reading).stream([(0, 200)])
+    (found,) = OpenFile.of(name, EventColumns(events[list(needed)]), reading).stream([(0, 200)])
     expected = hwwbell.open_files(public_files / name, reading)[0].read(0, 200)
     for field in set(record.FIELDS) - {"jet_flavour", "true_met_pt", "true_met_phi"}:  # unused here
         assert ak.array_equal(found[field], expected[field], equal_nan=True), field

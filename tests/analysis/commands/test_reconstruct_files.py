@@ -39,7 +39,7 @@ def test_a_cluster_is_used_for_any_input(kind, client, delphes_file):
     with get_task_stream(client) as stream:
         there = analytic(given, cluster=client)
     assert ak.array_equal(there, analytic(given), equal_nan=True)
-    assert any("angles" in task["key"] for task in stream.data)
+    assert any("with_fault_as_value" in task["key"] for task in stream.data)
 
 
 def test_only_an_earlier_file_of_angles_is_overwritten(delphes_file, tmp_path):

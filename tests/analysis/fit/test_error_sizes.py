@@ -5,7 +5,7 @@ import pytest
 from made_up import SHAPES, SIGNAL, TILT, configuration, fit_model, made_up_fit
 
 from hwwbell.analysis.fit.covariance import BinCovariance
-from hwwbell.physics.variations import Shift
+from hwwbell.samples.variations.shifts import Shift
 
 
 def test_a_shift_is_scaled_back_by_its_lever(tmp_path):

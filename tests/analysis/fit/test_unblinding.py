@@ -3,8 +3,9 @@
 import awkward as ak
 import numpy as np
 import pytest
-from conftest import REGIONS
+from conftest import REGIONS, drawn
 
+import hwwbell
 from hwwbell.analysis.report import wording
 from hwwbell.physics.states import JZ_ZERO, decay_density, kappa, sm_state
 from hwwbell.samples import record
@@ -39,14 +40,40 @@ def mixture_weight(events, closest, alpha):
     return np.nan_to_num(decay_density(alpha * standard + (1 - alpha) * separable, decay), nan=1)
 
 
+def unweighted(events, rows):
+    """Data with each bin's expected count, rounded: so many copies of one of the bin's events."""
+    events = events[np.isin(record.flat(events.event_id), record.flat(rows.event_id))]
+    assert ak.array_equal(events.event_id, rows.event_id)
+    fields = [*(f"in_{region}" for region in REGIONS), "score_score_separable"]
+    cells = np.column_stack([record.flat(rows[field]) for field in fields])
+    _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    counts = np.bincount(cell, record.flat(events.weight)).round().astype(int)
+    counts *= cells[first, :-1].any(axis=1)
+    data = drawn(events[first], counts)
+    # The id fixes an event's networks and their noise. Other last digits make a copy no repeat.
+    data["event_id"] = np.repeat(record.flat(events.event_id)[first], counts)
+    for name, digits in zip(
+        ("met_pt", "met_phi"), np.divmod(np.arange(len(data)), 256), strict=True
+    ):
+        data[name] = (record.flat(data[name]).view(np.int32) + digits.astype(np.int32)).view("f4")
+    return data
+
+
 @pytest.fixture(scope="module")
 def blind(analyse, small, tmp_path_factory):
     return analyse(small(**SETTINGS), tmp_path_factory.mktemp("unblinding") / "out")
 
 
+@pytest.fixture(scope="module")
+def rows(blind, small, client):
+    events = hwwbell.events(small(**SETTINGS), blind.folder, cluster=client)
+    fields = ["event_id", "score_score_separable", *(f"in_{region}" for region in REGIONS)]
+    return ak.concatenate([events[sample][fields] for sample in SHARDS])
+
+
 @pytest.mark.parametrize("alpha", [0, 0.5, 1])
-def test_an_injected_alpha_comes_back(blind, analyse, small, alpha):
-    """The data are the expectation itself, event by event, so alpha comes back without scatter."""
+def test_an_injected_alpha_comes_back(blind, rows, analyse, small, alpha):
+    """The data are the expectation, to the nearest event, so alpha comes back without scatter."""
     closest = blind.results["tests"][0]["closest_state"]
     parts = {name: expected_events(dataset) for name, dataset in SHARDS.items()}
     signal = parts["hww"]
@@ -54,7 +81,7 @@ def test_an_injected_alpha_comes_back(blind, analyse, small, alpha):
         signal, signal.weight * mixture_weight(signal, closest, alpha), "weight"
     )
     path = blind.folder.parent / f"data_{alpha}.parquet"
-    record.write_table(path, ak.concatenate(list(parts.values())), {})
+    record.write_table(path, unweighted(ak.concatenate(list(parts.values())), rows), {})
     data = {"data": {"role": "data", "datasets": [{"files": str(path)}]}}
     run = analyse(small(samples=data, unblind=True, **SETTINGS), blind.folder)
 

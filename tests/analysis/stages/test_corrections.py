@@ -14,13 +14,12 @@ from hwwbell.analysis.commands.check import print_check
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.plan import make_plan
 from hwwbell.analysis.stages.score_sums import _variation_changes
-from hwwbell.processors.labels import side_labels
 from hwwbell.processors.rows import Rows
 
 EVENTS = {"early": nano.nano_events(0), "late": nano.nano_events(1)}
 LUMINOSITY = {"early": 2, "late": 5}
 THRESHOLD = {"early": 0.5, "late": 0.8}
-MEMBERS = {"kind": "weight_set", "members": "LHEScaleWeight[0:5]", "samples": ["ww"]}
+MEMBERS = {"kind": "weight_set", "members": "LHEPdfWeight[0:5]", "samples": ["ww"]}
 MEMBERS |= {"parameters": "one"}
 SIDES = {"up": {"side": "up"}, "down": {"side": "down"}}
 JETS_UP, JETS_DOWN = {"Jet_pt": "Jet_pt_up"}, {"Jet_pt": "Jet_pt - abs(Jet_pt - Jet_pt_down)"}
@@ -34,11 +33,11 @@ VARIATIONS = {
     "jet_met": {"kind": "stored_shift", "samples": ["ww"]}
     | {"up": JETS_UP | {"MET_pt": "Pileup_nTrueInt"}, "down": JETS_DOWN | {"MET_pt": "1 * MET_pt"}},
     **{name: MEMBERS | {"combine": name} for name in ("hessian", "replicas", "envelope")},
-    "pairs": MEMBERS | {"combine": "hessian_pairs", "members": "LHEScaleWeight[1:5]"},
+    "pairs": MEMBERS | {"combine": "hessian_pairs", "members": "LHEPdfWeight[1:5]"},
     "pdf": MEMBERS | {"combine": "replicas", "parameters": None, "size": 0.5},
     "sides": MEMBERS
     | {"combine": "hessian_pairs", "parameters": "each"}
-    | {"members": "LHEScaleWeight[1:5]", "central": "LHEScaleWeight[0]"},
+    | {"members": "LHEPdfWeight[1:5]", "central": "LHEPdfWeight[0]"},
     "shape": MEMBERS | {"combine": "envelope", "shape_only": True},
 }
 
@@ -199,7 +198,7 @@ def test_a_set_of_weights_is_combined_in_each_bin(templates, folder):
     def member(index, shape_only=False):
         def weight_of(period):
             nominal = weights(folder, period)
-            varied = nominal * EVENTS[period]["LHEScaleWeight"][:, index].to_numpy()
+            varied = nominal * EVENTS[period]["LHEPdfWeight"][:, index].to_numpy()
             return varied * (nominal.sum() / varied.sum() if shape_only else 1)
 
         return total(weight_of)
@@ -231,7 +230,7 @@ def test_the_score_is_tuned_to_the_covariance_of_a_set(settings, combine):
     ratios, functions = random.normal(1, 0.1, (events, 6)), random.normal(size=(events, 3))
     columns = {"weight": np.ones(events), "event_id": np.arange(events), "factors": ratios}
     columns |= {"shift": np.zeros(events, int), "spin": np.zeros((events, 0)), "ratios": functions}
-    labels = side_labels(config.variations["set"].pair_names("set"))
+    labels = config.variations["set"].labels("set")
     changes = _variation_changes(config, Rows(columns, ["nominal"], labels), lambda own: own)
     found, members = np.array(list(changes.values())), (ratios[:, :5] - 1).T @ functions
     assert found.T @ found == pytest.approx(
@@ -310,13 +309,13 @@ def changed(settings, place, value):
         ("variations.jer.up", {"PV_npvs": "run"}, "is not a momentum that is used"),
         ("variations.envelope.parameters", "each", "an 'envelope' is one parameter"),
         ("variations.pdf_3", {"kind": "rate", "size": 0.1}, "would become 'pdf_3'"),
-        ("variations.pairs.members", "LHEScaleWeight[0:3]", "an even number"),
-        ("variations.hessian.members", "LHEScaleWeight[0:99999999999]", "at most 120"),
+        ("variations.pairs.members", "LHEPdfWeight[0:3]", "an even number"),
+        ("variations.hessian.members", "LHEPdfWeight[0:99999999999]", "at most 120"),
         ("corrections.electron.file", "nowhere.json", "nowhere.json: no such file"),
         ("corrections.electron.file", __file__, "test_corrections.py: is not a file that corr"),
         ("corrections.electron.name", "etaa", "did you mean 'eta'"),
         ("corrections.electron.inputs.x", "pt", "early.json: .*keep them in range"),
-        ("corrections.electron.inputs.x", "Jet_eta", "one value for each value of 'Electron_pt'"),
+        ("corrections.electron.inputs.x", "Jet_eta", "not of the objects that 'Electron_pt' is of"),
         ("corrections.electron.per", "lepton", "cannot be matched to each lepton"),
         ("corrections.tags.efficiency", "flavour", "has no true jet flavour"),
         ("detector", {}, "write 'detector: null'"),

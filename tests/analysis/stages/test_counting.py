@@ -10,8 +10,8 @@ from synthetic import JETS, dataset, dileptons, saved
 
 import hwwbell
 from hwwbell.analysis.stages import histograms, repeats
-from hwwbell.analysis.stages.inputs import list_inputs, try_first_files
-from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import select, try_first_files
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
@@ -110,9 +110,17 @@ def test_a_part_of_a_file_is_a_copy_but_equal_ids_are_not(preselected, tmp_path)
     whole = saved(tmp_path / "whole.parquet", events)
     part = saved(tmp_path / "part.parquet", events, slice(49, 100))
     with pytest.raises(hwwbell.HwwbellError, match="same simulated events"):
-        preselected(dataset([whole, part], cross_section=1))
+        preselected(dataset([whole, part], cross_section=1, sum_of_weights="events"))
     other = saved(tmp_path / "other.parquet", dileptons(100, seed=1, passing=0.5))
-    assert preselected(dataset([whole, other], NUMBERED, cross_section=1)) == pytest.approx(500)
+    both = dataset([whole, other], NUMBERED, cross_section=1, sum_of_weights="events")
+    assert preselected(both) == pytest.approx(500)
+
+
+@pytest.mark.parametrize("chunk_size", [50_000, 100])
+def test_a_file_that_was_merged_with_itself_is_refused(preselected, tmp_path, chunk_size):
+    merged = saved(tmp_path / "twice.parquet", dileptons(100), np.tile(np.arange(100), 2))
+    with pytest.raises(hwwbell.HwwbellError, match=r"twice\.parquet: holds the same .* twice"):
+        preselected(dataset(merged, cross_section=1, sum_of_weights=1000), chunk_size=chunk_size)
 
 
 def atlas_file(path, number, cross_section, sum_of_weights, first=0):
@@ -154,10 +162,19 @@ def test_a_skim_is_not_normalised_as_if_whole(preselected, tmp_path):
         preselected({"files": str(WW), "sum_of_weights": "events"})
     skim = saved(tmp_path / "skim.parquet", dileptons(60))
     whole = saved(tmp_path / "whole.parquet", dileptons(600, seed=1, passing=0.1))
-    for files in (skim, [whole, skim]):
-        with pytest.raises(hwwbell.HwwbellError, match=r"skim\.parquet: is plainly a skim"):
-            preselected(dataset(files, cross_section=2))
-    assert preselected(dataset(whole, cross_section=2)) == pytest.approx(200)
+    for path in (skim, whole):  # nothing tells a loose skim from a whole sample
+        with pytest.raises(hwwbell.HwwbellError, match=r"\.parquet: stores no sum of weights"):
+            preselected(dataset(path, cross_section=2))
+    counted = dataset(whole, cross_section=2, sum_of_weights="events")
+    assert preselected(counted) == pytest.approx(200)
+
+    # A table that stores the sum of its own events claims to be whole.
+    stored = record.read_metadata(WW) | {"skim": None}
+    events = record.read_table(str(WW))[:100]
+    stored["sum_of_weights"] = float(ak.sum(events.weight))
+    record.write_table(tmp_path / "claims.parquet", events, stored)
+    with pytest.raises(hwwbell.HwwbellError, match=r"claims\.parquet: is plainly a skim"):
+        preselected({"files": str(tmp_path / "claims.parquet")})
     assert preselected(dataset(skim, cross_section=2, sum_of_weights=600)) == pytest.approx(200)
     assert preselected(dataset(skim, cross_section=0.2, sum_of_weights="events")) == pytest.approx(
         200
@@ -195,7 +212,8 @@ def test_a_file_of_data_is_never_skipped(preselected, tmp_path, role, fault):
 
 
 def test_a_reading_key_that_no_file_uses_is_refused(preselected, tmp_path):
-    table = dataset(saved(tmp_path / "a.parquet", dileptons(20, twice=2.0)), data=True)
+    path = saved(tmp_path / "a.parquet", dileptons(20, twice=2.0))
+    table = dataset(path, cross_section=1, sum_of_weights=1000)
     assert preselected(table, reading={"scale_factors": ["twice"]}) == 40
     with pytest.raises(hwwbell.HwwbellError, match="'reading: tree' applies to none"):
         preselected(table, reading={"tree": "Events"})
@@ -270,7 +288,7 @@ DATA = {"files": "a.root", "data": True}
             "'cross_section' does not apply to data",
         ),
         ({"role": "data", "datasets": [{"files": "a", "sum_of_weights": 5}]}, None, "not apply"),
-        ({"datasets": [DATA], "decays": "sm"}, None, "apply only to the sample with"),
+        ({"datasets": [DATA], "decays": "sm"}, None, "apply only with 'role: signal'"),
         ({"datasets": [DATA]}, {"kind": "met_scale", "size": 0.1}, "changes simulation only"),
         ({"datasets": [DATA]}, {"kind": "b_tagging", "size": 0.1}, "changes simulation only"),
         ({"datasets": [DATA]}, {"kind": "met_scale", "size": 0.1, "samples": []}, "at least 1"),

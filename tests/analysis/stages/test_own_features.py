@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import hwwbell
-from hwwbell.analysis.stages.inputs import list_inputs, try_first_files
+from hwwbell.analysis.stages.inputs import list_inputs
+from hwwbell.analysis.stages.selection import try_first_files
 
 WW = nano.nano_events(0)
 FEATURES = {"mine": "met + half", "half": "PV_npvs / 2"}

@@ -14,6 +14,7 @@ from conftest import ROOT
 
 import hwwbell
 from hwwbell import urls
+from hwwbell.analysis.storage.cache import cached, refuse_cached_inputs, remove_unused, work_folder
 from hwwbell.analysis.storage.histogram_file import as_file
 from hwwbell.analysis.storage.manifest import MANIFEST, read_manifest
 from hwwbell.analysis.storage.migration import migrated_manifest
@@ -25,8 +26,6 @@ from hwwbell.analysis.storage.output_folder import (
     staged,
     write_files,
 )
-from hwwbell.analysis.storage.small_cache import cached
-from hwwbell.analysis.storage.work_folder import refuse_cached_inputs, remove_unused, work_folder
 
 TABLE = "0123456789abcdef-0.parquet"
 

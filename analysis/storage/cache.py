@@ -1,7 +1,13 @@
-"""The work folder, which holds all that the driver and the workers share."""
+"""The cache of a run. Each entry is named by a hash of all that went into it, and has a checksum.
 
+An entry that is there and whole is therefore up to date. Tables of events lie in the *work folder*,
+which the driver and the workers share. Smaller results lie in the output's `cache/`.
+"""
+
+import io
 import re
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hwwbell import urls
@@ -9,7 +15,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.errors import HwwbellError
 from hwwbell.files import checksum, digest, write_bytes
 
-__all__ = ["refuse_cached_inputs", "remove_unused", "shared_models", "work_folder"]
+__all__ = ["cached", "refuse_cached_inputs", "remove_unused", "shared_models", "work_folder"]
 
 STAGES = ("select", "reconstruct")
 TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.(?:parquet|zip)")
@@ -75,3 +81,30 @@ def remove_unused(config: Config, cache: Path, used: Iterable[str]) -> None:
             is_ours = TABLE.fullmatch(name) or urls.HALF_WRITTEN.fullmatch(name)
             if is_ours and f"{folder}/{name}" not in kept:
                 urls.remove(f"{folder}/{name}")
+
+
+def cached(
+    cache: Path, name: str, key: str, make: Callable[[], dict[str, bytes]]
+) -> dict[str, bytes]:
+    """The files that `make` gives, kept in `cache` for as long as `key` stays the same.
+
+    They are kept in one archive, whose name ends in a hash of the key and of its own content. An
+    archive that is out of date or damaged thus has the wrong name, and is made anew.
+    """
+
+    def path_of(content: bytes) -> Path:
+        return cache / f"{name}-{digest(key, checksum(content))}.zip"
+
+    any_hash = "[0-9a-f]" * len(digest())
+    for path in cache.glob(f"{name}-{any_hash}.zip"):
+        content = path.read_bytes()
+        if path == path_of(content):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                return {member: archive.read(member) for member in archive.namelist()}
+        path.unlink()
+    files, packed = make(), io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for member, content in files.items():
+            archive.writestr(member, content)
+    write_bytes(path_of(packed.getvalue()), packed.getvalue())
+    return files

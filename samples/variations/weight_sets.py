@@ -5,20 +5,23 @@ Combining them event by event would not let the events' changes cancel, and woul
 uncertainty.
 """
 
-import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
 
-from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.variations import Simulated, Survey, Variation
+from hwwbell.physics.simulated import Simulated
+from hwwbell.samples.corrections.applying import Corrected
+from hwwbell.samples.variations.kinds import FromFile, side_labels
+from hwwbell.samples.variations.stored_weights import StoredWeights
+from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["MemberPair", "WeightSet"]
+__all__ = ["WeightSet"]
 
 MAX_MEMBERS = 120
 SLICE = re.compile(r"(?P<column>.+)\[ *(?P<start>\d+) *: *(?P<stop>\d+) *\]")
@@ -38,38 +41,7 @@ def _written_out(given: Any) -> Any:
     return members
 
 
-@dataclass(frozen=True)
-class Member:
-    """One weight of a set, times a `scale`."""
-
-    column: str | None
-    """None for the nominal weight."""
-    scale: float = 1
-
-    def ratio(self, simulated: Simulated) -> Array | float:
-        """Over each event's nominal weight."""
-        return simulated.weights[self.column] * self.scale if self.column else 1.0
-
-
-@dataclass(frozen=True)
-class MemberPair:
-    """Two members, which are histogrammed in the places of a variation's two sides."""
-
-    first: Member
-    second: Member | None
-    """None for the mirror image of the first."""
-    central: Member
-    size: float
-
-    def factor(self, events: Dileptons, simulated: Simulated, sign: int) -> Array:
-        """1 + size x (member - central) / nominal, for the first (+1) or the second (-1)."""
-        member, size = self.first, sign * self.size
-        if sign < 0 and self.second:
-            member, size = self.second, self.size
-        return np.asarray(1 + size * (member.ratio(simulated) - self.central.ratio(simulated)))
-
-
-class WeightSet(Variation):
+class WeightSet(StoredWeights):
     """Many alternative weights, such as a PDF set or the scale choices, as one entry."""
 
     kind: Literal["weight_set"]
@@ -86,17 +58,17 @@ class WeightSet(Variation):
     """A nuisance parameter NAME_1, NAME_2, ... for `each` eigenvector or replica, which is the
     default; or `one`, which moves all bins together by their errors. An envelope is always one."""
     central: str | None = None
-    """The weight that the members are changes of, if it is not the nominal one."""
+    """The set's own centre, if it is not the nominal weight. Members count as ratios to it."""
     size: Annotated[float, pydantic.Field(gt=0, le=10)] = 1
     """A factor on every change, such as 0.608 for a set that is given at 90% confidence."""
     shape_only: bool = False
     """Scale each member so that it leaves each dataset's preselected yield as it is."""
-    group: Literal["detector", "theory"] | None = "theory"
-    """Where its impact is counted."""
+
+    default_group = "theory"
 
     @pydantic.model_validator(mode="after")
     def _members_suit_the_rest(self) -> Self:
-        if len(set(self.columns)) < len(self.columns):
+        if len({*self.members, self.central}) <= len(self.members):
             raise ValueError("'members' has a weight twice, or has the 'central' one")
         if self.combine == "hessian_pairs" and len(self.members) % 2:
             raise ValueError("'hessian_pairs' needs an even number of 'members'")
@@ -105,11 +77,6 @@ class WeightSet(Variation):
         if self.combine == "envelope" and self.parameters == "each":
             raise ValueError("an 'envelope' is one parameter; remove 'parameters'")
         return self
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """All the weights that it reads."""
-        return (*self.members, self.central) if self.central else self.members
 
     @property
     def _is_binwise(self) -> bool:
@@ -125,8 +92,8 @@ class WeightSet(Variation):
             return (len(self.members) - 1) ** -0.5
         return 1.0 if self.combine == "hessian" else 0.5**0.5
 
-    def directions(self) -> list["WeightSet"]:
-        """A set for each of its nuisance parameters.
+    def directions(self) -> list[Self]:
+        """Return a set for each nuisance parameter.
 
         Replicas r of N have the covariance sum (r - mean)(r - mean)^T / (N - 1), and their mean is
         the central weight. So each is an eigenvector of the size 1 / sqrt(N - 1).
@@ -134,36 +101,51 @@ class WeightSet(Variation):
         step = 2 if self.combine == "hessian_pairs" else 1
         if self._is_binwise or len(self.members) == step:
             return [self]
-        own: dict[str, Any] = {}
+        own: dict[str, object] = {}
         if self.combine == "replicas":
             own = {"combine": "hessian", "size": self.size * self._deviation}
         groups = (self.members[first : first + step] for first in range(0, len(self.members), step))
         return [self.model_copy(update=own | {"members": group}) for group in groups]
 
-    def pair_names(self, name: str) -> list[str]:
-        """What the pairs are called, if the set is `name`. No user's name has brackets."""
-        return [f"{name}[{first}]" for first in range(0, len(self.members), 2)]
+    def labels(self, name: str) -> list[str]:
+        """Return the labels of the members, which are histogrammed two by two as up and down.
 
-    def pairs(self, survey: Survey) -> list[MemberPair]:
-        """The members two by two, for the surveyed dataset. An odd last one is mirrored."""
-        members = [self._member(column, survey) for column in self.members]
-        return [
-            MemberPair(first, second, self._member(self.central, survey), self.size)
-            for first, second in itertools.zip_longest(members[::2], members[1::2])
-        ]
+        The pair that starts with member i is NAME[i], and no user's name has brackets. An odd last
+        member is paired with its mirror image.
+        """
+        return side_labels(f"{name}[{first}]" for first in range(0, len(self.members), 2))
 
-    def _member(self, column: str | None, survey: Survey) -> Member:
-        if not (column and self.shape_only and survey.preselected):
-            return Member(column)
-        if survey.preselected * survey.reweighted[column] <= 0:
-            raise HwwbellError(
-                f"'shape_only' cannot scale '{column}', whose preselected events sum to "
-                f"{survey.reweighted[column]:g} in a dataset that has {survey.preselected:g}"
-            )
-        return Member(column, survey.preselected / survey.reweighted[column])
+    def measured(self, name: str, survey: Survey) -> list[float]:
+        """Return each member's change of the dataset's yield, if `shape_only` is to undo it."""
+        return (survey.yield_ratios(name) or [1.0] * len(self.members)) if self.shape_only else []
 
-    def combined(self, nominal: Array, sides: Array) -> tuple[Array, Array]:
-        """The yields up and down, from those of the pairs' sides in order: (side, bin)."""
+    def from_file(self, corrected: Corrected) -> FromFile:
+        """Read each member as a ratio to the set's centre. Where that is 0, nothing changes."""
+        ratios = [corrected.weight_ratio(member) for member in self.members]
+        if self.central:
+            centre = corrected.weight_ratio(self.central)
+            ratios = [np.divide(x, centre, out=np.ones_like(x), where=centre != 0) for x in ratios]
+        return FromFile(ratios)
+
+    def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
+        """Say so if a member changes the yield implausibly, or cannot be scaled to keep it."""
+        if not self.shape_only:
+            return super().fault(name, survey, preselection)
+        if min(self.measured(name, survey)) <= 0:
+            return "has a member whose preselected yield is not above 0, so 'shape_only' fails"
+        return None
+
+    def factors(
+        self, events: Dileptons, truth: Simulated, stored: Sequence[Array], measured: list[float]
+    ) -> Sequence[Array]:
+        """Return 1 + size x (member / centre - 1) for each member, and a last mirror image."""
+        if self.shape_only:
+            stored = [x / change for x, change in zip(stored, measured, strict=True)]
+        factors = [1 + self.size * (member - 1) for member in stored]
+        return [*factors, 2 - factors[-1]] if len(factors) % 2 else factors
+
+    def one_sigma(self, nominal: Array, sides: Array) -> tuple[Array, Array]:
+        """Return the yields up and down, combining the members' `sides`, (label, bin), by bin."""
         if not self._is_binwise:
             up, down = sides
             return up, down
@@ -179,7 +161,6 @@ class WeightSet(Variation):
             error = np.linalg.norm(members[::2] - members[1::2], axis=0) / 2
         return nominal + error, nominal - np.minimum(error, np.abs(nominal))
 
-    def independent_changes(self, nominal: Array, sides: list[Array]) -> list[Array]:
-        """What the members do to any sums, at one standard deviation each. The score is tuned to
-        withstand these, as no combination bin by bin exists before there are bins."""
+    def independent_changes(self, nominal: Array, sides: Sequence[Array]) -> list[Array]:
+        """Return each member's change. No combination by bin exists before there are bins."""
         return [self._deviation * (member - nominal) for member in sides[: len(self.members)]]

@@ -1,0 +1,150 @@
+"""Variations that move the leptons, the jets or the missing momentum."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.detector import Detector
+from hwwbell.physics.simulated import Simulated
+from hwwbell.samples.corrections.applying import Corrected
+from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.variations.kinds import Fraction, MovedObjects
+from hwwbell.samples.variations.survey import ENOUGH, Survey, thresholds
+from hwwbell.settings import Name
+
+__all__ = ["JetShift", "Shift", "StoredShift"]
+
+MAX_LEPTON_SHIFT = 0.1
+USUAL_JET_UNCERTAINTY = 0.03
+AT_THRESHOLD = 1.02
+"""A file whose objects start below this multiple of a threshold was cut for that threshold."""
+
+
+def _beyond_the_files(
+    survey: Survey, preselection: Preselection, kinds: Sequence[str], change: float
+) -> str | None:
+    """Say so if the files were cut so near a threshold that a shift finds nothing to move over it.
+
+    A relative `change` moves objects from threshold / (1 + change) up. It is a fault if less than
+    half of that range was kept.
+    """
+    for kind in kinds:
+        threshold, softest = thresholds(preselection)[kind], survey.softest.get(kind, 0)
+        is_cut_there = threshold / (1 + change / 2) < softest < AT_THRESHOLD * threshold
+        if is_cut_there and survey.near[kind][0] >= ENOUGH:
+            return (
+                f"keeps no {kind} below {softest:.1f} GeV, so none can be shifted up over the "
+                f"threshold of {threshold:g} GeV; use files that keep them from "
+                f"{threshold / (1 + change):.1f} GeV"
+            )
+    return None
+
+
+class Shift(MovedObjects):
+    """A change of the detector's response. Events go through the selection and models again."""
+
+    kind: Literal["lepton_scale", "jet_scale", "met_scale", "met_resolution"]
+    size: Fraction
+    """The relative change at one standard deviation."""
+    lever: Annotated[float, pydantic.Field(ge=1, le=10)] = 3.0
+    """Events are shifted by this many standard deviations, and the effect is scaled back.
+
+    Few events change bins under a small shift, and a fit reads their noise as a constraint.
+    """
+
+    @pydantic.model_validator(mode="after")
+    def _within_stored_range(self) -> Self:
+        limit = MAX_LEPTON_SHIFT if self.kind == "lepton_scale" else 1
+        if self.size * self.lever > limit:
+            raise ValueError(f"'size' times 'lever' must not exceed {limit}")
+        return self
+
+    def moved(self, detector: Detector, truth: Simulated, sign: int) -> Detector:
+        """Return the events shifted up (+1) or down (-1), by size x lever."""
+        change = sign * self.size * self.lever
+        if self.kind == "lepton_scale":
+            return detector.with_pt("leptons", detector.leptons.pt + change * detector.leptons.pt)
+        if self.kind == "jet_scale":
+            return detector.with_pt("jets", detector.jets.pt + change * detector.jets.pt)
+
+        # A scale stretches the missing momentum, and a resolution its distance from the truth.
+        centre_x, centre_y = truth.true_met if self.kind == "met_resolution" else (0, 0)
+        met_x = detector.met_x + change * (detector.met_x - centre_x)
+        met_y = detector.met_y + change * (detector.met_y - centre_y)
+        return replace(detector, met_x=met_x, met_y=met_y)
+
+    def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
+        """Say so if the events lack the true MET, or the objects that would be shifted in."""
+        if self.kind == "met_resolution" and survey.without_true_met:
+            return "has no true MET; store it (a column map calls it 'true_met')"
+        moved = {"lepton_scale": ["lepton", "leading lepton"], "jet_scale": ["jet"]}
+        change = self.size * self.lever
+        return _beyond_the_files(survey, preselection, moved.get(self.kind, []), change)
+
+    def lacks(self, survey: Survey) -> str | None:
+        """Say so if the jet scale finds no jets."""
+        return "jets" if self.kind == "jet_scale" and not survey.jets else None
+
+    def one_sigma(self, nominal: Array, sides: Array) -> tuple[Array, Array]:
+        """Return nominal +- (up - down) / (2 lever).
+
+        A change beyond 100% comes from a stray event, and its mirror image would be a negative
+        yield, so the change stops there.
+        """
+        (change,) = self.independent_changes(nominal, list(sides))
+        change = change.clip(-abs(nominal), abs(nominal))
+        return nominal + change, nominal - change
+
+    def independent_changes(self, nominal: Array, sides: Sequence[Array]) -> list[Array]:
+        """Return (up - down) / (2 lever)."""
+        up, down = sides
+        return [(up - down) / (2 * self.lever)]
+
+
+class JetShift(MovedObjects):
+    """Each jet's pT moved by its uncertainty, and the missing momentum with it."""
+
+    kind: Literal["jet_uncertainty"]
+    correction: Name
+    """A name under `corrections`, of the kind `jet_uncertainty`."""
+
+    @property
+    def corrections(self) -> tuple[str, ...]:
+        """The name of the correction that has the uncertainties."""
+        return (self.correction,)
+
+    def moved(self, detector: Detector, truth: Simulated, sign: int) -> Detector:
+        """Return the events with each jet's pT multiplied by 1 + sign x its uncertainty."""
+        change, pt = sign * truth.jet_uncertainties[self.correction], detector.jets.pt
+        return detector.with_pt("jets", pt + change * pt)
+
+    def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
+        """Say so if the files lack the jets that would be shifted in."""
+        return _beyond_the_files(survey, preselection, ["jet"], USUAL_JET_UNCERTAINTY)
+
+    def lacks(self, survey: Survey) -> str | None:
+        """Say so if there are no jets."""
+        return None if survey.jets else "jets"
+
+
+class StoredShift(MovedObjects):
+    """Shifted momenta that the files hold in further columns."""
+
+    kind: Literal["stored_shift"]
+    up: Annotated[dict[str, str], pydantic.Field(min_length=1)]
+    """For each column of a momentum, the column or formula that replaces it, such as
+    `{Jet_pt: Jet_pt_jesTotalUp}` or `{jet_pt: jet_pt + jet_pt_syst}`.
+    Unless a column of the missing momentum is among them, that is shifted to keep the balance."""
+    down: Annotated[dict[str, str], pydantic.Field(min_length=1)]
+    """The columns or formulas of the shift downwards."""
+
+    reads_file = True
+
+    def in_file(self, corrected: Corrected, sign: int) -> tuple[ReadEvents, Iterable[str]]:
+        """Read the batch again with the columns of one side."""
+        columns = self.up if sign > 0 else self.down
+        return corrected.with_columns(columns), columns
