@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from hwwbell.models.score_inputs import score_input_names
+from hwwbell.models.inputs import score_input_names
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.labels import RANGES
 from hwwbell.processors.regions import Edges

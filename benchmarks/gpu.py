@@ -23,10 +23,8 @@ import numpy as np
 import torch
 
 import hwwbell
-from hwwbell.models import folds, store
-from hwwbell.models.ancestral_diffusion import AncestralDiffusion
-from hwwbell.models.distilled_diffusion import DistilledDiffusion
-from hwwbell.models.flow_diffusion import FlowDiffusion
+from hwwbell.models import networks, store
+from hwwbell.models.diffusion import AncestralDiffusion, DistilledDiffusion, FlowDiffusion
 
 MODEL = store.BUNDLED_MODELS / "cddpm.safetensors"
 COMPARED_EVENTS = 960
@@ -63,12 +61,12 @@ def sampling_rate(draw, samples, small, most_events, tolerance=1e-3):
         events *= 4
 
 
-def networks(small):
+def networks_alone(small):
     """Time the networks alone, from inputs in the host's memory to outputs there."""
     card, random = store.read_card(MODEL), np.random.default_rng(0)
     sizes = [card["settings"][key] for key in ("width", "depth", "steps")]
     student = partial(DistilledDiffusion, *card["shape"], **card["student"])
-    load_student = partial(folds.load_pair, MODEL, "student.reconstruction", student)
+    load_student = partial(networks.load_pair, MODEL, "student.reconstruction", student)
     teacher = partial(FlowDiffusion, *card["shape"], *sizes)
     units = store.read_tensors(MODEL, "reconstruction.0.inputs.")
     noise = random.standard_normal((2**14 if small else 2**22, card["shape"][0]), np.float32)
@@ -78,16 +76,16 @@ def networks(small):
     steps = 5 if small else 1000
     paper = AncestralDiffusion(*card["shape"], 512, 4, steps)  # untrained, which costs the same
     paper.inputs.load_state_dict(units)
-    paper.to(folds.best_device()).eval().use(torch.float32)
+    paper.to(networks.best_device()).eval().use(torch.float32)
 
     def draw(pair, samples, events):
-        return folds.cross_sample(pair, inputs[:events], np.arange(events), samples)
+        return networks.cross_sample(pair, inputs[:events], np.arange(events), samples)
 
     for name, pair, samples, tolerance in (
         ("one draw", load_student("float32"), 1, 1e-3),
         ("64 draws", load_student("float32"), 64, 1e-3),
         ("64 draws, bfloat16", load_student("bfloat16"), 64, 0.03),
-        ("stepwise", folds.load_pair(MODEL, "reconstruction", teacher, "float32"), 1, 1e-3),
+        ("stepwise", networks.load_pair(MODEL, "reconstruction", teacher, "float32"), 1, 1e-3),
         (f"the paper's, {steps} steps", [paper, paper], 1, 1e-3),
     ):
         sample = partial(draw, pair, samples)
@@ -117,9 +115,9 @@ def reconstruction(small):
 
 def training(small):
     """Time the training of the default cDDPM on a toy problem, and compare the validation loss."""
-    from hwwbell.models.distillation import DistillingJob
-    from hwwbell.models.encodings import ENCODINGS
     from hwwbell.models.optimisation import Examples
+    from hwwbell.models.reconstruction import ENCODINGS
+    from hwwbell.models.reconstruction_training import DistillingJob
     from hwwbell.models.settings import Optimiser
 
     random, count = np.random.default_rng(0), 50_000
@@ -169,11 +167,11 @@ def measure(small, hide_gpus):
     """Measure every case on the best device that this process can see."""
     if hide_gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    on_gpu = folds.best_device().type == "cuda"
+    on_gpu = networks.best_device().type == "cuda"
     device = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
     print(f"torch {torch.__version__} on {device}", flush=True)
     found = {}
-    for part in (networks, reconstruction, training, whole_run):
+    for part in (networks_alone, reconstruction, training, whole_run):
         try:
             for name, result in part(small):
                 print(f"  {name}: {result.amount:,} {result.unit} in {result.seconds:.3g} s")

@@ -70,7 +70,7 @@ def papers_sampler_seconds(count=256):
     """Per event on one core, for the paper's network and 1000 steps in float32."""
     import torch
 
-    from hwwbell.models.ancestral_diffusion import AncestralDiffusion
+    from hwwbell.models.diffusion import AncestralDiffusion
 
     network, start = AncestralDiffusion(16, 6, 512, 4, 1000).eval(), time.perf_counter()
     with torch.inference_mode():

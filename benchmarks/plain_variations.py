@@ -17,7 +17,7 @@ from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import from_collider, helicity_decay
-from hwwbell.physics.spin_weights import TEMPLATES, spin_components, template_weight
+from hwwbell.physics.states import TEMPLATES, spin_components, template_weight
 from hwwbell.samples.formats.flat import CLEANING_PT, IDS_PER_RUN
 
 SIDES = {"up": 1, "down": -1}

@@ -24,7 +24,7 @@ import torch
 from timings import COMMAND, repeated
 
 import hwwbell
-from hwwbell.models.ancestral_diffusion import AncestralDiffusion
+from hwwbell.models.diffusion import AncestralDiffusion
 from hwwbell.processors.scheduling.memory import keep_freed_memory
 
 CORES, PAPER_STEPS = 2, 1000

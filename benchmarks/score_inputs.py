@@ -16,8 +16,7 @@ import hwwbell
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
-from hwwbell.models.densities import density_ratios
-from hwwbell.models.density_training import spin_targets
+from hwwbell.models.densities import density_ratios, spin_targets
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.score import SPIN_RATIOS, UNIT, reference_weight
 from hwwbell.models.settings import Reconstruction

@@ -6,6 +6,8 @@ over the signal's. Here the signal is a reference state, a mix of the hypotheses
 targets. Neither network depends on yields or on a null: `score` combines them for those.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -15,14 +17,20 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
-from hwwbell.models.folds import cross_predict, load_pair
-from hwwbell.models.networks import Classifier, NeuralNetwork, Regressor
-from hwwbell.models.score import SIDEBANDS, quantise
-from hwwbell.models.score_features import score_features
-from hwwbell.physics.arrays import Array, side_by_side
-from hwwbell.physics.features import Dileptons
+from hwwbell.models.cards import new_card
+from hwwbell.models.inputs import score_features
+from hwwbell.models.networks import Classifier, NeuralNetwork, Regressor, cross_predict, load_pair
+from hwwbell.models.optimisation import Examples, TrainingJob
+from hwwbell.models.score import MASS_NODES, SIDEBANDS, SMALLEST_SHARE, quantise, reference_weight
+from hwwbell.models.settings import ScoreSettings
+from hwwbell.models.store import Card
+from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.arrays import Array
+from hwwbell.physics.cuts import Cuts, passes
+from hwwbell.physics.features import Dileptons, side_by_side
+from hwwbell.physics.states import COMPONENTS
 
-__all__ = ["builders", "density_ratios"]
+__all__ = ["density_jobs", "density_ratios", "spin_targets"]
 
 
 def builders(card: store.Card) -> dict[str, partial[Any]]:
@@ -57,3 +65,73 @@ def density_ratios(events: Dileptons, event_id: Array, path: Path) -> Array:
     logits = logits - np.array(card.get("log_shares", 0), np.float32)
     sidebands = side_by_side(columns[name] for name in SIDEBANDS) - 1
     return quantise(spin, sidebands, logits[:, 1:] - logits[:, :1])
+
+
+SIGNAL_SHARE = 0.4
+"""The signal's share of the classifier's examples. Telling it from the rest matters most."""
+YIELD_POWER = 0.7
+"""A background's share goes as its yield to this power, so that small ones are learned too."""
+
+
+def spin_targets(data: TrainingEvents) -> Array:
+    """Return what the spin network regresses, in the order of `score.py`: (event, target).
+
+    Each target is a spin component's weight over `reference_weight`. The two populations are split
+    among the `MASS_NODES` by the true mass of the lighter W.
+    """
+    parts = dict(zip(COMPONENTS, data.spin.T, strict=True))
+    mass = np.nan_to_num(np.minimum(data.decay.mass_plus, data.decay.mass_minus))
+    shares = [np.interp(mass, MASS_NODES, node) for node in np.eye(len(MASS_NODES))]
+    targets = [parts[name] for name in ("single_flip", "double_flip", "product", "longitudinal")]
+    targets += [(parts["plus"] + parts["minus"]) * share for share in shares]
+    targets += [parts["zero"] * share for share in shares]
+    return np.stack(targets, axis=1) / reference_weight(data.spin)[:, None]
+
+
+def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> Examples:
+    """Return the events in any of the `regions`, with the signal in its reference state."""
+    weight = data.generated_weight * reference_weight(data.spin)
+    inputs = side_by_side(score_features(data.events).values())
+    examples = Examples(data.event_id, inputs, targets.astype(np.float32), weight)
+    return examples[np.any([passes(data.events, cuts) for cuts in regions], axis=0)]
+
+
+def _class_weights(totals: Array) -> Array:
+    """Return the share of the classifier's examples that each process gets.
+
+    `totals` holds the processes' yields, with the signal first. The signal gets `SIGNAL_SHARE`, and
+    the backgrounds divide the rest in proportion to yield ** `YIELD_POWER`.
+    """
+    backgrounds = np.abs(totals[1:]) ** YIELD_POWER
+    return np.append(SIGNAL_SHARE, (1 - SIGNAL_SHARE) * backgrounds / backgrounds.sum())
+
+
+def density_jobs(
+    versions: Sequence[TrainingEvents], regions: Sequence[Cuts], settings: ScoreSettings, seed: int
+) -> tuple[list[TrainingJob], Card]:
+    """Return the four jobs that train the score's networks in the `regions`, and the model's card.
+
+    `versions` hold the same events, each time with other random numbers for the detector response.
+    """
+    data, one_hot = versions[0], np.eye(len(versions[0].processes))
+    # The classifier must not see new decays, or it would learn what tells them from real events.
+    process = Examples.joined([_examples(x, regions, one_hot[x.process]) for x in versions])
+    totals = process.weight @ process.targets
+    shares = np.maximum(_class_weights(totals), SMALLEST_SHARE)
+    weight = process.weight * (process.targets @ shares) / (process.targets @ totals)
+    copies = (
+        copy
+        for number, version in enumerate(versions)
+        for copy in version.signal_copies(settings.signal_examples // len(versions), seed + number)
+    )
+    spin = Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies])
+    card = new_card(data, settings, seed) | {
+        "features": list(score_features(data.events)),
+        "processes": list(data.processes),
+        "log_shares": np.log(shares).tolist(),
+        "spin_targets": spin.targets.shape[1],
+    }
+    build, process = builders(card), replace(process, weight=weight)
+    jobs = TrainingJob.pair("spin", build["spin"], spin, settings.spin.optimiser, seed)
+    jobs += TrainingJob.pair("process", build["process"], process, settings.process.optimiser, seed)
+    return jobs, card

@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 from torch import nn
 
-from hwwbell.models.folds import cross_predict
-from hwwbell.models.networks import Classifier
+from hwwbell.models.networks import Classifier, cross_predict
 from hwwbell.models.optimisation import Examples, trained_pair
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array

@@ -15,8 +15,13 @@ import torch
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.models import store
-from hwwbell.models.folds import best_device, built, private_random, resolve_precision
-from hwwbell.models.networks import NeuralNetwork
+from hwwbell.models.networks import (
+    NeuralNetwork,
+    best_device,
+    built,
+    private_random,
+    resolve_precision,
+)
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
@@ -225,7 +230,7 @@ def _resume(
 def trained_pair(
     build: partial[Any], examples: Examples, optimiser: Optimiser, seed: int
 ) -> list[NeuralNetwork]:
-    """Train a network on each fold in this process, and return both for `folds.cross_predict`."""
+    """Train a network on each fold in this process, and return both for `cross_predict`."""
     jobs = TrainingJob.pair("network", build, examples, optimiser, seed)
     return [built(build, job.run().tensors, job.name) for job in jobs]
 

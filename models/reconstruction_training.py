@@ -1,22 +1,154 @@
-"""The training jobs and the card of a reconstruction network."""
+"""The training jobs and the card of a reconstruction network.
 
-from dataclasses import replace
+A cDDPM's job trains a teacher, and then a student that draws its samples in one network call.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hwwbell.models.cards import new_card
-from hwwbell.models.distillation import DistillingJob
-from hwwbell.models.encodings import ENCODINGS, Encoding
-from hwwbell.models.optimisation import Examples, TrainingJob
-from hwwbell.models.reconstruction import build_network, network_inputs, student_builder
-from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings
+from hwwbell.models.diffusion import DistilledDiffusion
+from hwwbell.models.networks import NeuralNetwork, best_device, built, resolve_precision
+from hwwbell.models.optimisation import Examples, TrainedNetwork, TrainingJob
+from hwwbell.models.reconstruction import (
+    ENCODINGS,
+    Encoding,
+    build_network,
+    network_inputs,
+    student_builder,
+)
+from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings, Optimiser
 from hwwbell.models.store import Card
 from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import passes
 
-__all__ = ["reconstruction_jobs"]
+__all__ = ["DistillingJob", "reconstruction_jobs"]
+
+MAX_LESSONS, MIN_LESSONS = 600_000, 2500
+REPEATS = 10
+"""The student sees each lesson this often, because a lesson costs more to make than to learn."""
+FINER_STEPS = 2
+"""The student's cost does not depend on the teacher's steps, so the teacher takes more of them."""
+DRAWS_PER_LESSON = 4
+LESSONS_PER_CALL = {"cpu": 256, "cuda": 16_384}
+I3_SPREAD = 10.0
+SOFT_LENGTH = 0.03
+"""A floor on the length of a predicted (sine, cosine), which keeps the gradient finite."""
+
+
+def _scaled_i3(teacher: NeuralNetwork, is_relative: bool, samples: Tensor) -> Tensor:
+    """Return I3 / `I3_SPREAD`, (..., 1), in a form that torch can differentiate.
+
+    `samples`, (..., 6), are angular targets in the `teacher`'s standard units. The standard
+    orientation does not change I3, so it need not be undone.
+    """
+    height, sine, cosine = teacher.targets.restore(samples).unflatten(-1, (2, 3)).unbind(-1)
+    across = (sine**2 + cosine**2 + SOFT_LENGTH**2).rsqrt() / height.cosh()
+    first, second = torch.stack([across * cosine, across * sine, height.tanh()], -1).unbind(-2)
+    if is_relative:  # the second azimuth is measured from the first
+        along_z = first[..., 2]
+        first = torch.stack([1 / height[..., 0].cosh(), torch.zeros_like(along_z), along_z], -1)
+    return event_i3(first, second)[..., None] / I3_SPREAD  # type: ignore[arg-type, return-value]
+
+
+@dataclass(frozen=True)
+class DistillingJob(TrainingJob):
+    """The training of a `FlowDiffusion` on one fold, and of its student on the same events."""
+
+    student: partial[DistilledDiffusion]
+    """What builds the untrained student."""
+    encoding: Encoding
+    tags: Array
+    """The process tags that the teacher knows: (tag, the last columns of the inputs)."""
+
+    @property
+    def imitating(self) -> Optimiser:
+        """The optimiser of the student's first stage, in which it copies the teacher's samples."""
+        return Optimiser(
+            rounds=math.ceil(self.optimiser.rounds / 2),
+            steps_per_round=self.optimiser.steps_per_round,
+            batch_size=math.ceil(self.optimiser.batch_size / DRAWS_PER_LESSON),
+            learning_rate=min(1 / self.student.keywords["width"], 0.01),
+            weight_decay=0.0,
+        )
+
+    @property
+    def matching(self) -> Optimiser:
+        """The optimiser of the second stage, in which the student also matches distributions.
+
+        The loss of this stage is too noisy to train a new network with.
+        """
+        first = self.imitating
+        gentle = {"rounds": math.ceil(first.rounds / 5), "learning_rate": first.learning_rate / 8}
+        return first.model_copy(update=gentle)
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds of the teacher and of the student together."""
+        return self.optimiser.rounds + self.imitating.rounds + self.matching.rounds
+
+    def run(
+        self, checkpoint: Path | None = None, report: Callable[[int], None] = lambda _: None
+    ) -> TrainedNetwork:
+        """Train the teacher and then its student. Each stage has a checkpoint of its own."""
+        trained = super().run(checkpoint, report)
+        teacher = built(self.build, trained.tensors, self.name)
+        teacher.steps *= FINER_STEPS
+        lessons, losses, tensors = self._lessons(teacher), list[list[float]](), None
+        i3 = [partial(_scaled_i3, teacher, self.encoding.relative)] if self.encoding.angles else []
+        for name, optimiser, matched in (
+            ("imitating", self.imitating, []),
+            ("matching", self.matching, [torch.nn.Identity(), *i3]),
+        ):
+            build = partial(self.student, matched=matched)
+            job = TrainingJob(
+                f"student.{self.name}", build, lessons, optimiser, self.seed, start=tensors
+            )
+            own = checkpoint.with_suffix(f".{name}{checkpoint.suffix}") if checkpoint else None
+            stage = job.run(own, lambda done: report(self.optimiser.rounds + len(losses) + done))
+            tensors = stage.tensors
+            losses.extend(stage.losses)
+        units = ("inputs.mean", "inputs.spread", "targets.mean", "targets.spread")
+        tensors = stage.tensors | {name: trained.tensors[name].clone() for name in units}
+        return replace(trained, student=TrainedNetwork(tensors, losses))
+
+    @torch.no_grad()
+    def _lessons(self, teacher: NeuralNetwork) -> Examples:
+        """Return the student's examples: events, noise, and the teacher's samples for that noise.
+
+        Events are drawn by weight. Half of them get a random process tag, because in use any event
+        can have any tag. That also gives the tags of small backgrounds more events.
+        """
+        plan, device = self.imitating, best_device()
+        seen = plan.rounds * plan.steps_per_round * plan.batch_size
+        count = min(max(seen // REPEATS, MIN_LESSONS), MAX_LESSONS)
+        random = np.random.default_rng(self.seed)
+        events = self.examples[self.examples.drawn(count, random)]
+        first_tag_column = events.inputs.shape[1] - self.tags.shape[1]
+        events.inputs[: count // 2, first_tag_column:] = random.choice(self.tags, count // 2)
+        shape = count, DRAWS_PER_LESSON, events.targets.shape[1]
+        noise = torch.from_numpy(random.standard_normal(shape, np.float32)).to(device)
+        given = teacher.inputs(torch.from_numpy(events.inputs).to(device))
+
+        def answers(inputs: Tensor, start: Tensor) -> Tensor:
+            repeated = inputs.repeat_interleave(DRAWS_PER_LESSON, dim=0)
+            return teacher.predict(repeated, lambda _: start.flatten(0, 1)).view_as(start)
+
+        teacher.use(resolve_precision("fastest", device))
+        size = LESSONS_PER_CALL[device.type]
+        samples = torch.cat(list(map(answers, given.split(size), noise.split(size))))
+        targets = torch.stack([noise, samples], dim=1).cpu().numpy()
+        return Examples(events.event_id, given.cpu().numpy(), targets, np.ones(count))
+
 
 MOMENTS = 6
 SIGNAL_EMPHASIS = 2.0

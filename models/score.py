@@ -17,7 +17,7 @@ from scipy.optimize import lsq_linear
 from hwwbell.models.binning import Bins
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
-from hwwbell.physics.spin_weights import template_weight
+from hwwbell.physics.states import template_weight
 
 __all__ = [
     "BLOCK",

@@ -10,8 +10,7 @@ import pydantic
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Detector, Objects
-from hwwbell.physics.features import ELECTRON, FEATURES, MUON, SIGNED, Dileptons
-from hwwbell.physics.own_features import Formulas, with_own
+from hwwbell.physics.features import ELECTRON, FEATURES, MUON, SIGNED, Dileptons, Formulas, with_own
 from hwwbell.settings import Positive, Settings, suggestion
 
 __all__ = [

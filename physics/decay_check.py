@@ -17,8 +17,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay
-from hwwbell.physics.spin_weights import Generated
-from hwwbell.physics.states import W_MASS, W_WIDTH, kappa
+from hwwbell.physics.states import W_MASS, W_WIDTH, Generated, kappa
 
 __all__ = ["check_decays", "decay_sums"]
 
@@ -90,7 +89,7 @@ def _log_probabilities(decay: Decay) -> Array:
     """Return log p of each event under each hypothesis of `LOOKS`: (hypothesis, event).
 
     |M|^2 is the Standard Model's, averaged over the angles, times the hypothesis's density of the
-    angles. The amplitudes are those of `spin_weights`, and the CP-mixed states have b = +-1 in the
+    angles. The amplitudes are those of `states`, and the CP-mixed states have b = +-1 in the
     terms of `couplings`.
     """
     heavy, light, c1, c2, phase = _turned(decay)

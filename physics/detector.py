@@ -10,7 +10,13 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 
-__all__ = ["Detector", "Objects", "falling_pt_order"]
+__all__ = ["Detector", "Objects", "delta_phi", "falling_pt_order"]
+
+
+def delta_phi(first: Array, second: Array) -> Array:
+    """Return the signed difference of two azimuths, in [-pi, pi]."""
+    difference = first - second
+    return difference - 2 * np.pi * np.rint(difference / (2 * np.pi))
 
 
 def falling_pt_order(event: Array, pt: Array) -> Array:

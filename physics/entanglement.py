@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hwwbell.physics.angular import PLANES, bell_operator
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.cglmp import PLANES, bell_operator
 
 __all__ = ["concurrence_bound", "expectation", "measures", "negativity", "negativity_witness"]
 

@@ -17,28 +17,15 @@ import pydantic
 import simpleeval
 
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.detector import delta_phi
 from hwwbell.settings import suggestion
 
-__all__ = [
-    "CONSTANTS",
-    "FUNCTIONS",
-    "NUMBER_AS_TEXT",
-    "Expression",
-    "delta_phi",
-    "evaluate",
-    "names_in",
-]
+__all__ = ["CONSTANTS", "NUMBER_AS_TEXT", "Expression", "evaluate", "names_in"]
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 60
 TEXT_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#[^\r\n]*""")
 """Matches a quoted column name, which may hold a #, or a comment up to the end of its line."""
-
-
-def delta_phi(first: Array, second: Array) -> Array:
-    """Return the signed difference of two azimuths, in [-pi, pi]."""
-    difference = first - second
-    return difference - 2 * np.pi * np.rint(difference / (2 * np.pi))
 
 
 def _is_true(values: Array) -> Array:

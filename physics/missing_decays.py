@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.features import delta_phi
+from hwwbell.physics.detector import delta_phi
 from hwwbell.physics.frames import Decay, direction, helicity_axes, seen_from
 from hwwbell.physics.states import kappa
 

@@ -13,8 +13,8 @@ from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.models import store
 from hwwbell.models.cards import check_reconstruction, out_of_range, refuse_if_many
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, Reconstruction
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Columns
-from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.frames import polar_angles
 from hwwbell.samples import record

@@ -11,7 +11,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import AnyCuts, Preselection, passes
-from hwwbell.physics.own_features import Formulas
+from hwwbell.physics.features import Formulas
 from hwwbell.processors.calibrate import calibrate
 from hwwbell.processors.inputs import Input
 from hwwbell.samples import record

@@ -8,7 +8,7 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import Preselection
-from hwwbell.physics.own_features import Formulas, columns_in
+from hwwbell.physics.features import Formulas, columns_in
 from hwwbell.processors.inputs import Input
 from hwwbell.samples import record
 from hwwbell.samples.corrections.applying import Corrected, in_setting

@@ -11,7 +11,7 @@ from hwwbell.models.score import BinnedScore
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import FEATURES, Dileptons
-from hwwbell.physics.spin_weights import COMPONENTS, template_weight
+from hwwbell.physics.states import COMPONENTS, template_weight
 from hwwbell.processors.inputs import NULLS, Input
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.regions import Region, in_any

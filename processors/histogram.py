@@ -9,8 +9,8 @@ import numpy as np
 
 from hwwbell.models.score import BinnedScore, Score
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.comparisons import change_label, change_variances
 from hwwbell.physics.labels import axis_label
-from hwwbell.physics.migrations import change_label, change_variances
 from hwwbell.physics.separable_states import MassGrid
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import in_any

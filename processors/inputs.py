@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from hwwbell.files import digest
-from hwwbell.physics.spin_weights import Generated
+from hwwbell.physics.states import Generated
 from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.formats.settings import Reading

@@ -15,14 +15,13 @@ from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, out_of_range, refuse_if_many
-from hwwbell.models.score_inputs import inputs_to_plot
+from hwwbell.models.inputs import inputs_to_plot
 from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
-from hwwbell.physics.features import FEATURES, Dileptons
-from hwwbell.physics.own_features import Formulas
+from hwwbell.physics.features import FEATURES, Dileptons, Formulas
 from hwwbell.physics.simulated import Simulated
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import Region, in_any, pack_regions

@@ -12,7 +12,7 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.couplings import COUPLING_TEMPLATES
 from hwwbell.physics.event_random import quarter
 from hwwbell.physics.separable_states import POLARISATIONS, MassGrid
-from hwwbell.physics.spin_weights import COMPONENTS, TEMPLATES, template_weight
+from hwwbell.physics.states import COMPONENTS, TEMPLATES, template_weight
 from hwwbell.processors.regions import in_any
 from hwwbell.samples import record
 

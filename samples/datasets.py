@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from hwwbell.physics.expressions import NUMBER_AS_TEXT
-from hwwbell.physics.pt_weights import PtWeights
+from hwwbell.physics.simulated import PtWeights
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.response import Response
 from hwwbell.settings import Name, Positive, Settings

@@ -20,7 +20,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
 from hwwbell.models.boosted_trees import save_bdt, train_bdt
 from hwwbell.models.cards import MODEL_FILES
-from hwwbell.models.density_training import density_jobs
+from hwwbell.models.densities import density_jobs
 from hwwbell.models.optimisation import TrainedNetwork, TrainingJob, save_pairs, with_students
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import Training

@@ -12,7 +12,7 @@ from hwwbell.analysis.config.keys import STATE, Keys
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import features_in, overlap
 from hwwbell.physics.expressions import CONSTANTS
-from hwwbell.physics.own_features import BUILT_IN, columns_in, in_order
+from hwwbell.physics.features import BUILT_IN, columns_in, in_order
 from hwwbell.samples.further_columns import is_truth
 from hwwbell.settings import suggestion
 

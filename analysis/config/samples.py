@@ -7,7 +7,7 @@ import pydantic
 
 from hwwbell.analysis.config.parts import ScoreBinning
 from hwwbell.models.settings import Training
-from hwwbell.physics.spin_weights import Decays
+from hwwbell.physics.states import Decays
 from hwwbell.samples.corrections import AnyCorrection
 from hwwbell.samples.datasets import Datasets, Files
 from hwwbell.samples.formats.settings import Reading

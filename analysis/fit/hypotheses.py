@@ -65,7 +65,7 @@ class SeparableState:
 
 
 Template = str | SeparableState
-"""A signal template: one of `spin_weights.TEMPLATES` or of the couplings', or a mixture."""
+"""A signal template: one of `states.TEMPLATES` or of the couplings', or a mixture."""
 
 
 @dataclass(frozen=True)

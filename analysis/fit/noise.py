@@ -5,7 +5,7 @@ In each bin, the ratio r of the varied yield to the nominal one, n, has the vari
     (V_varied - 2 r C + r^2 V_nominal) / n^2,
 
 where C is the covariance of the two. It is 0 for other files, and else follows from the variance
-of the change, which is V_varied - 2 C + V_nominal (`physics/migrations.py`).
+of the change, which is V_varied - 2 C + V_nominal (`physics/comparisons.py`).
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 from hwwbell.analysis.fit.hypotheses import ENTANGLED
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.migrations import change_label
+from hwwbell.physics.comparisons import change_label
 
 __all__ = ["p_value", "raw_ratios"]
 

@@ -9,7 +9,7 @@ from hwwbell.analysis.stages.inputs import cannot_skip
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.physics.cuts import Preselection
-from hwwbell.physics.spin_weights import Generated
+from hwwbell.physics.states import Generated
 from hwwbell.processors.inputs import FROM_DELPHES, Input
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import Source, require_certified, require_used

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hwwbell.analysis.config import Config
 from hwwbell.errors import BadFilesError, HwwbellError
 from hwwbell.files import digest
-from hwwbell.physics.spin_weights import Generated
+from hwwbell.physics.states import Generated
 from hwwbell.processors.inputs import Input
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.formats.settings import Reading

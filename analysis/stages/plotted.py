@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.models.score_inputs import edges_of_input
+from hwwbell.models.inputs import edges_of_input
 from hwwbell.physics.labels import COUNTED, RANGES
 
 __all__ = ["Plotted", "edges_to_plot", "requested_plots"]

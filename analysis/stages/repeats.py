@@ -14,7 +14,7 @@ from distributed import Client
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.features import delta_phi
+from hwwbell.physics.detector import delta_phi
 from hwwbell.processors.blinding import HOLDS_OBSERVED_EVENTS
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.scheduling.groups import Group, grouped

@@ -12,7 +12,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.models.score import PARTS, background_mix, basis, part_of, reference_weight
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
-from hwwbell.physics.spin_weights import TEMPLATES
+from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import Rows

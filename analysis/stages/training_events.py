@@ -10,8 +10,8 @@ from hwwbell.errors import HwwbellError
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, uniform
-from hwwbell.physics.own_features import columns_in
-from hwwbell.physics.spin_weights import COMPONENTS
+from hwwbell.physics.features import columns_in
+from hwwbell.physics.states import COMPONENTS
 from hwwbell.processors.inputs import Chunk
 from hwwbell.samples import record
 

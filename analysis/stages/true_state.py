@@ -16,8 +16,7 @@ from hwwbell.files import digest
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.missing_decays import find_cuts
-from hwwbell.physics.spin_weights import Decays, spin_components, template_weight
-from hwwbell.physics.states import mean_sm_state
+from hwwbell.physics.states import Decays, mean_sm_state, spin_components, template_weight
 from hwwbell.physics.tomography import Tomography, estimate_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.processors.inputs import Input

@@ -18,7 +18,7 @@ from hwwbell.analysis.stages.score_sums import BasisSums, BinningEvents, draw, m
 from hwwbell.models.binning import Bins, grow_bins
 from hwwbell.models.score import PARTS, BinnedScore, Score, efficient_direction, signal_share
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.spin_weights import TEMPLATES
+from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.groups import Group, grouped
 from hwwbell.samples.variations import NOMINAL

@@ -17,16 +17,22 @@ from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.cglmp import event_i3
 from hwwbell.physics.comparisons import mean_and_error
 from hwwbell.physics.cuts import cut_steps
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import Decay, decay_of, momentum
-from hwwbell.physics.spin_weights import spin_components, template_weight
-from hwwbell.physics.states import kappa, mass_spectrum, mean_sm_state, sm_state
+from hwwbell.physics.states import (
+    kappa,
+    mass_spectrum,
+    mean_sm_state,
+    sm_state,
+    spin_components,
+    template_weight,
+)
 from hwwbell.physics.wigner import coefficients, density_matrix, event_coefficients
 from hwwbell.samples import record
 

@@ -15,12 +15,12 @@ from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import omnifold as method
+from hwwbell.models.inputs import standard_orientation
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import ks_between, ks_noise
 from hwwbell.physics.event_random import half
-from hwwbell.physics.orientation import standard_orientation
 from hwwbell.processors.scheduling.gpus import on_gpus
 from hwwbell.samples.datasets import Dataset
 

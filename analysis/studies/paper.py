@@ -100,7 +100,7 @@ def _by_process(data: TrainingEvents, values: Array) -> dict[str, float]:
 def _truth(data: TrainingEvents) -> Values:
     """The mean I3 of two states, by the right formula and by the one that the paper prints.
 
-    I3 is 4 (c44 + c55) plus a second term (`physics.cglmp`), whose printed coefficient is sqrt(2)
+    I3 is 4 (c44 + c55) plus a second term (`physics.angular`), whose printed coefficient is sqrt(2)
     times the right one.
     """
     means = {}

@@ -16,11 +16,10 @@ from hwwbell.analysis.studies.coupling_limits import TRIED, coupling_limits
 from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.sampling import angles_on_workers
 from hwwbell.analysis.studies.subject import Subject
-from hwwbell.models.encodings import ENCODINGS
-from hwwbell.models.folds import cross_predict
-from hwwbell.models.networks import Regressor
+from hwwbell.models.inputs import standard_orientation
+from hwwbell.models.networks import Regressor, cross_predict
 from hwwbell.models.optimisation import Examples, trained_pair
-from hwwbell.models.reconstruction import Angles, network_inputs
+from hwwbell.models.reconstruction import ENCODINGS, Angles, network_inputs
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.angular import ANGULAR
@@ -29,7 +28,6 @@ from hwwbell.physics.comparisons import correlation, mean_and_error
 from hwwbell.physics.couplings import COUPLINGS, amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.physics.event_random import half
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.orientation import standard_orientation
 from hwwbell.physics.states import HIGGS_MASS, mass_spectrum
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files

@@ -8,7 +8,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.expressions import Expression, names_in
-from hwwbell.physics.own_features import BUILT_IN
+from hwwbell.physics.features import BUILT_IN
 from hwwbell.physics.simulated import tag_factor
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
 from hwwbell.samples.corrections.read_events import ReadEvents

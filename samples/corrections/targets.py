@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.expressions import evaluate
-from hwwbell.physics.own_features import BUILT_IN, built_in
+from hwwbell.physics.features import BUILT_IN, built_in
 from hwwbell.samples.corrections.read_events import ReadEvents
 from hwwbell.samples.formats.values import Rows, event_values, split_index
 

@@ -9,8 +9,8 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Window
+from hwwbell.physics.detector import delta_phi
 from hwwbell.physics.event_random import GOLDEN
-from hwwbell.physics.features import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.checks import WEIGHT, Rule
 from hwwbell.samples.formats.columns import Batch

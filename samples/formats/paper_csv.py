@@ -10,7 +10,7 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.features import delta_phi
+from hwwbell.physics.detector import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Batch, Table

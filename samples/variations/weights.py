@@ -9,8 +9,7 @@ import pydantic
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.pt_weights import PtWeights
-from hwwbell.physics.simulated import Simulated, tag_factor
+from hwwbell.physics.simulated import PtWeights, Simulated, tag_factor
 from hwwbell.samples.variations.kinds import SIGNS, Fraction, OtherWeights
 from hwwbell.samples.variations.survey import Survey
 

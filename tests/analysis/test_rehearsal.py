@@ -15,7 +15,7 @@ from conftest import REGIONS
 from correction_files import write_corrections
 
 import hwwbell
-from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.samples import record
 
 SAMPLES = {"hww": "hww", "ww": "ww", "ttbar": "ttbar", "ztautau": "ztautau_boosted"}

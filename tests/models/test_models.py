@@ -15,21 +15,18 @@ from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.models import boosted_trees, store
-from hwwbell.models.ancestral_diffusion import AncestralDiffusion
 from hwwbell.models.binning import grow_bins
-from hwwbell.models.encodings import ENCODINGS
-from hwwbell.models.flow_diffusion import FlowDiffusion, solver_plan
-from hwwbell.models.folds import cross_predict
-from hwwbell.models.networks import Regressor
+from hwwbell.models.diffusion import AncestralDiffusion, FlowDiffusion, solver_plan
+from hwwbell.models.networks import Regressor, cross_predict
 from hwwbell.models.optimisation import Examples, TrainingJob, save_pairs
-from hwwbell.models.reconstruction import reconstruct_angles
+from hwwbell.models.reconstruction import ENCODINGS, reconstruct_angles
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.score import PARTS, Score, basis, efficient_direction, part_of
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings, Optimiser, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics import frames
 from hwwbell.physics.analytic_neutrinos import solve_neutrinos
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.comparisons import correlation, ks_distance, ks_noise, mean_and_error
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
@@ -419,7 +416,7 @@ def test_events_far_outside_the_training_range_are_refused(command, bundled, tmp
 
 
 def test_the_sampler_imports_on_a_bare_node():
-    code = "import sys, hwwbell.models.flow_diffusion, hwwbell.models.folds; print(*sys.modules)"
+    code = "import sys, hwwbell.models.diffusion; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout

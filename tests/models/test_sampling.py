@@ -8,16 +8,14 @@ import torch
 from scipy import stats
 
 import hwwbell
-from hwwbell.models import folds, store
-from hwwbell.models.distillation import I3_SPREAD, DistillingJob, _scaled_i3
-from hwwbell.models.distilled_diffusion import DistilledDiffusion, energy_distance
-from hwwbell.models.encodings import ENCODINGS
-from hwwbell.models.flow_diffusion import FlowDiffusion
+from hwwbell.models import networks, store
+from hwwbell.models.diffusion import DistilledDiffusion, FlowDiffusion, energy_distance
 from hwwbell.models.networks import FusedLayer, NeuralNetwork
 from hwwbell.models.optimisation import Examples
-from hwwbell.models.reconstruction import build_network, reconstruct_angles
+from hwwbell.models.reconstruction import ENCODINGS, build_network, reconstruct_angles
+from hwwbell.models.reconstruction_training import I3_SPREAD, DistillingJob, _scaled_i3
 from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.event_random import Stream, normal_from, stream_state, uniform
 from hwwbell.samples import record
@@ -46,7 +44,7 @@ def test_signed_integers_give_the_numbers_of_splitmix():
 
 def test_torch_makes_numpys_noise():
     """On the GPU, if there is one. The limit is float32's rounding of numbers up to 5."""
-    state = torch.from_numpy(stream_state(IDS, Stream.DIFFUSION)).to(folds.best_device())
+    state = torch.from_numpy(stream_state(IDS, Stream.DIFFUSION)).to(networks.best_device())
     found = normal_from(state, 6, 12, torch).cpu().numpy()
     assert found == pytest.approx(normal(IDS, Stream.DIFFUSION, 6, start=12), abs=5e-6)
 
@@ -61,10 +59,10 @@ class Echo(NeuralNetwork):
 @pytest.mark.parametrize(("events", "samples"), [(0, 2), (1, 1), (700, 3), (2, 1100)])
 def test_each_draw_has_its_own_event_and_place_in_the_stream(events, samples):
     inputs, ids = np.arange(events, dtype=np.float32)[:, None], IDS[:events]
-    found = folds.cross_sample([Echo(1, 2)] * 2, inputs, ids, samples)
+    found = networks.cross_sample([Echo(1, 2)] * 2, inputs, ids, samples)
     assert found.shape == (events, samples, 2)
     for sample in (0, samples - 1):
-        start = 2 * (sample * folds.DRAWS_PER_SAMPLE + 1)
+        start = 2 * (sample * networks.DRAWS_PER_SAMPLE + 1)
         assert (found[:, sample] == inputs + normal(ids, Stream.DIFFUSION, 2, start=start)).all()
 
 
@@ -78,9 +76,9 @@ def test_a_network_in_use_predicts_as_it_did_in_training(kind):
         torch.manual_seed(0)
         network = build_network(settings, 5, 6).eval()
     inputs = np.random.default_rng(0).normal(size=(len(IDS), 5)).astype(np.float32)
-    plain = folds.cross_predict([network] * 2, inputs, IDS)
+    plain = networks.cross_predict([network] * 2, inputs, IDS)
     network.use(torch.float32)
-    assert folds.cross_predict([network] * 2, inputs, IDS) == pytest.approx(plain, abs=1e-5)
+    assert networks.cross_predict([network] * 2, inputs, IDS) == pytest.approx(plain, abs=1e-5)
     is_fused = any(isinstance(each, FusedLayer) for each in network.modules())
     assert is_fused == FusedLayer.suits(torch.device("cpu")) and plain.std() > 0.01
 
@@ -98,7 +96,7 @@ def test_nothing_is_left_on_the_cpu_or_read_back_from_another_device(kind):
     network.eval().use(torch.float32)
     inputs, guess = (np.zeros((len(IDS), size), np.float32) for size in (5, 6))
     for warm in (None, (guess, 0.5)):
-        drawn = folds._draws(network, inputs, IDS, 30, warm)
+        drawn = networks._draws(network, inputs, IDS, 30, warm)
         assert drawn.is_meta and drawn.shape == (len(IDS), 30, 6)
 
 
@@ -161,7 +159,7 @@ def test_a_student_learns_a_known_posterior_and_resumes(tmp_path):
     rounds, student = [], small()
     trained = job.run(tmp_path / "x.checkpoint", rounds.append)
     student.load_state_dict(trained.student.tensors)
-    offset = (folds.cross_predict([student] * 2, arrays[0], examples.event_id) - inputs)[:, 0]
+    offset = (networks.cross_predict([student] * 2, arrays[0], examples.event_id) - inputs)[:, 0]
     # The teacher's limits in test_models.py
     assert np.mean(offset > 0) == pytest.approx(0.75, abs=0.05)
     assert np.median(np.abs(offset)) == pytest.approx(1, abs=0.07)
@@ -181,5 +179,5 @@ def test_cuda_gives_the_samples_of_the_cpu(bundled, tmp_path, monkeypatch, setti
 
     events = Preselection().apply(record.detector(bundled("hww_sm", 1))).events
     gpu = means(tmp_path / "gpu")
-    monkeypatch.setattr(folds, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(networks, "best_device", lambda: torch.device("cpu"))
     assert np.quantile(np.abs(gpu - means(tmp_path / "cpu")), 0.99) < 0.05

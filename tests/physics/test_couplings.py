@@ -12,8 +12,7 @@ from hwwbell.analysis.studies.smeft import against_pythia
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.couplings import amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.spin_weights import spin_components, template_weight
-from hwwbell.physics.states import JZ_ZERO, W_MASS, decay_density
+from hwwbell.physics.states import JZ_ZERO, W_MASS, decay_density, spin_components, template_weight
 from hwwbell.physics.wigner import event_coefficients
 from hwwbell.samples import record
 

@@ -10,7 +10,7 @@ from hwwbell import HwwbellError
 from hwwbell.physics import decay_check
 from hwwbell.physics.decay_check import check_decays, decay_sums
 from hwwbell.physics.frames import components, decay_of, momentum
-from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 

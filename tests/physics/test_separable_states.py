@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 
 from hwwbell.physics.separable_states import MassGrid
-from hwwbell.physics.spin_weights import spin_components, template_weight
-from hwwbell.physics.states import JZ_ZERO, decay_density, kappa, sm_state
+from hwwbell.physics.states import (
+    JZ_ZERO,
+    decay_density,
+    kappa,
+    sm_state,
+    spin_components,
+    template_weight,
+)
 from hwwbell.samples import record
 
 GRID = MassGrid((18, 29, 41), (70, 80.4))

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hwwbell.physics import frames, states, wigner
-from hwwbell.physics.cglmp import bell_operator, event_i3
+from hwwbell.physics.angular import bell_operator, event_i3
 from hwwbell.physics.entanglement import measures
-from hwwbell.physics.spin_weights import TEMPLATES, spin_components, template_weight
+from hwwbell.physics.states import TEMPLATES, spin_components, template_weight
 from hwwbell.physics.tomography import estimate_state
 
 seeded = settings(derandomize=True, max_examples=15, deadline=None)

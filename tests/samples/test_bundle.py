@@ -12,11 +12,10 @@ import pytest
 import hwwbell
 from hwwbell.models.settings import PAPER_SIGNAL_REGION
 from hwwbell.models.store import BUNDLED_MODELS, PILE_UP_MODELS
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.entanglement import measures
-from hwwbell.physics.spin_weights import spin_components, template_weight
-from hwwbell.physics.states import mean_sm_state
+from hwwbell.physics.states import mean_sm_state, spin_components, template_weight
 from hwwbell.physics.wigner import coefficients
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER

@@ -8,9 +8,8 @@ import pytest
 
 import hwwbell
 from hwwbell.samples import record
+from hwwbell.samples.simulation.event_files import split_hepmc, split_lhe
 from hwwbell.samples.simulation.generators import find_generators
-from hwwbell.samples.simulation.hepmc import split_hepmc
-from hwwbell.samples.simulation.lhe import split_lhe
 from hwwbell.samples.simulation.pythia_settings import parse
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.shard import plan_shards

@@ -18,7 +18,7 @@ from conftest import REGIONS
 import hwwbell
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select, try_first_files
-from hwwbell.physics.cglmp import event_i3
+from hwwbell.physics.angular import event_i3
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
 from hwwbell.samples.formats.settings import Reading

@@ -5,7 +5,7 @@ import pydantic
 import pytest
 
 import hwwbell
-from hwwbell.physics.pt_weights import PtWeights
+from hwwbell.physics.simulated import PtWeights
 from hwwbell.samples import record
 
 

@@ -10,7 +10,7 @@ from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
 from hwwbell.samples.simulation.partons.job import Trials
 from hwwbell.samples.simulation.recipe import Recipe
-from hwwbell.samples.simulation.skim import skim
+from hwwbell.samples.simulation.shard import skim
 from hwwbell.samples.simulation.thinning import Thinning, hard_factors, skim_factors
 
 # Back to back at eta = 0, these leptons have mll = 2 sqrt(40 x 10). The neutrino balances them.

@@ -9,8 +9,13 @@ import hist
 import numpy as np
 
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.physics.spin_weights import spin_components, template_weight
-from hwwbell.physics.states import HIGGS_MASS, kappa, mass_spectrum
+from hwwbell.physics.states import (
+    HIGGS_MASS,
+    kappa,
+    mass_spectrum,
+    spin_components,
+    template_weight,
+)
 from hwwbell.processors.rows import QUARTERS, population_names
 
 BINS = 30

@@ -22,8 +22,7 @@ from hwwbell.analysis.plan import _figure_names
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.stages.plotted import Plotted, edges_to_plot
 from hwwbell.analysis.storage.migration import migrated_manifest
-from hwwbell.models.score_features import score_features
-from hwwbell.models.score_inputs import inputs_to_plot
+from hwwbell.models.inputs import inputs_to_plot, score_features
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.labels import RANGES

@@ -13,7 +13,7 @@ import hwwbell
 from hwwbell.analysis.config import FIT_MODELS
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.physics.cuts import Preselection, passes
-from hwwbell.physics.spin_weights import spin_components, template_weight
+from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 

@@ -1,0 +1,262 @@
+"""Cut a user's HepMC or Les Houches file into shards, without parsing or changing its events.
+
+A HepMC file, of version 3 or 2, goes straight to Delphes. A Les Houches file is showered first, and
+its header says how that must be done.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+import fsspec
+import numpy as np
+
+from hwwbell.errors import HwwbellError, naming
+from hwwbell.samples.formats.lhe import CLOSING_TAG, Lhe
+from hwwbell.samples.formats.opening import open_table
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.simulation.pythia_settings import parse
+
+__all__ = ["EventRun", "collision_energy", "split_hepmc", "split_lhe"]
+
+BLOCK = 2**22
+
+
+@dataclass(frozen=True)
+class EventRun:
+    """The consecutive events of a user's Les Houches or HepMC file that make one shard."""
+
+    start: int
+    stop: int
+    """The run lies between `start` and `stop`, in bytes of the uncompressed file."""
+    events: int
+    opened: Callable[[], AbstractContextManager[BinaryIO]]
+    """Opens the user's file as a stream of uncompressed bytes."""
+    header: bytes
+    footer: bytes
+    shower: tuple[str, ...] = ()
+    """The Pythia settings that a Les Houches file needs, followed by the recipe's."""
+    hepmc_version: int | None = None
+    collision_energy: float | None = None
+    """A HepMC file's collision energy in GeV, if it lists its beams."""
+
+    def write(self, target: Path) -> None:
+        """Write a complete file of the same format with only these events."""
+        with self.opened() as source, target.open("wb") as file:
+            source.seek(self.start)
+            file.write(self.header)
+            for position in range(self.start, self.stop, BLOCK):
+                file.write(source.read(min(BLOCK, self.stop - position)))
+            file.write(self.footer)
+
+
+def cut_into_runs(offsets: Iterable[int], size: int) -> list[tuple[int, int, int]]:
+    """Return the start, stop and number of events of runs of `size`, and of a shorter last one.
+
+    The `offsets` are those of each event's start, and then that of the last event's end.
+    """
+    places = np.fromiter(offsets, np.int64)
+    if (events := len(places) - 1) < 1:
+        raise HwwbellError("holds no events")
+    edges = pairwise([*range(0, events, size), events])
+    return [(int(places[first]), int(places[last]), last - first) for first, last in edges]
+
+
+BEAM = b"4"  # a particle's status
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A version of HepMC's text format."""
+
+    version: int
+    name: bytes
+    energy_column: int
+    status_column: int
+    """The columns are counted from 0 in a particle's line, which starts with P."""
+
+    def marker(self, end: bytes) -> bytes:
+        """Return the line that marks the START or the END of the events."""
+        return b"HepMC::%b-%b_EVENT_LISTING" % (self.name, end)
+
+
+DIALECTS = (Dialect(3, b"Asciiv3", 7, 9), Dialect(2, b"IO_GenEvent", 6, 8))
+
+
+@contextmanager
+def _hepmc_stream(path: Path) -> Iterator[BinaryIO]:
+    with naming(path), path.open("rb") as file:
+        compression = fsspec.utils.infer_compression(path.name)
+        yield fsspec.compression.compr[compression](file, mode="rb")
+
+
+def _dialect(stream: BinaryIO) -> Dialect:
+    head = stream.read(2**12)
+    for dialect in DIALECTS:
+        if dialect.marker(b"START") in head:
+            return dialect
+    raise HwwbellError("is not a HepMC 3 or 2 text file, or is compressed but not named so")
+
+
+def _event_offsets(stream: BinaryIO, dialect: Dialect) -> Iterator[int]:
+    """Yield the offset of each event, and then that of the closing line."""
+    stream.seek(0)
+    offset, closing, closed = 0, dialect.marker(b"END"), False
+    for line in stream:
+        if line.startswith(b"E "):
+            if closed:
+                raise HwwbellError("is several files joined; give each as a dataset of its own")
+            yield offset
+        elif line.startswith(closing) and not closed:
+            closed = True
+            yield offset
+        offset += len(line)
+    if not closed:
+        raise HwwbellError("the file is truncated: it has no closing line")
+
+
+def _collision_energy(stream: BinaryIO, dialect: Dialect) -> float | None:
+    """Return the collision energy in GeV, from the beams of the event at which `stream` stands."""
+    unit, beams = 1.0, []
+    stream.readline()
+    for line in stream:
+        words = line.split() or [b""]
+        kind = words[0]
+        if kind == b"E":
+            break
+        if kind == b"U" and words[1].upper() == b"MEV":
+            unit = 1e-3
+        if kind == b"P" and words[dialect.status_column] == BEAM:
+            beams.append(float(words[dialect.energy_column]))
+    return 2 * unit * math.sqrt(math.prod(beams)) if len(beams) == 2 else None
+
+
+def split_hepmc(path: Path, size: int) -> list[EventRun]:
+    """Cut a HepMC file's events into runs of `size`."""
+    with _hepmc_stream(path) as stream:
+        dialect = _dialect(stream)
+        runs = cut_into_runs(_event_offsets(stream, dialect), size)
+        stream.seek(0)
+        header = stream.read(runs[0][0])
+        energy = _collision_energy(stream, dialect)
+    opened, footer = partial(_hepmc_stream, path), dialect.marker(b"END") + b"\n"
+    return [EventRun(*run, opened, header, footer, (), dialect.version, energy) for run in runs]
+
+
+FOOTER = CLOSING_TAG + b"\n"
+MERGING_SCHEMES = {1: "MLM", 2: "CKKW", 3: "FxFx", 4: "UNLOPS"}
+"""The names of the merging schemes, by the value of `ickkw` in MadGraph's run card."""
+MERGED_EVENT = re.compile(r"""npN?LO\s*=\s*['"]\s*\d|pt_clust_\d""")
+"""What MadGraph writes into each event that is to be merged, should the header be missing."""
+WEIGHTING = re.compile(r"(<init(?:\s[^>]*)?>\s*(?:\S+\s+){8})[-+]?(\d)")
+"""The ninth number of the <init> block, which tells a shower what to do with the weights."""
+
+START_AT_THE_EVENTS_SCALE = (
+    "SpaceShower:pTmaxMatch = 1",
+    "SpaceShower:pTmaxFudge = 1",
+    "TimeShower:pTmaxMatch = 1",
+    "TimeShower:pTmaxFudge = 1",
+)
+"""POWHEG has made the hardest emission already, so the shower must stay below it."""
+MC_AT_NLO = (
+    *START_AT_THE_EVENTS_SCALE,
+    "SpaceShower:MEcorrections = off",
+    "TimeShower:MEcorrections = off",
+    "TimeShower:globalRecoil = on",
+    "TimeShower:weightGluonToQuark = 1",
+)
+"""The shower that MC@NLO's subtraction terms assume (Pythia's manual, "aMC@NLO Matching")."""
+FIRST_EMISSION_RECOILS_GLOBALLY = (
+    "TimeShower:globalRecoilMode = 2",
+    "TimeShower:nMaxGlobalRecoil = 1",
+    "TimeShower:nMaxGlobalBranch = 1",
+    "TimeShower:limitPTmaxGlobal = on",
+)
+"""One of the strategies that the manual leaves to the user, so a recipe may choose another."""
+
+
+@contextmanager
+def _lhe_table(path: Path) -> Iterator[Lhe]:
+    with naming(path), open_table(str(path), Reading()) as table:
+        if not isinstance(table, Lhe):
+            raise HwwbellError("is not a Les Houches file")
+        yield table
+
+
+@contextmanager
+def _lhe_stream(path: Path) -> Iterator[BinaryIO]:
+    with _lhe_table(path) as table:
+        yield table.stream
+
+
+def _refuse_merging(card: dict[str, str], first_event: str) -> None:
+    def number(name: str) -> float:
+        return float(card.get(name, "0").replace("d", "e"))
+
+    scheme = MERGING_SCHEMES.get(int(number("ickkw")))
+    if number("ktdurham") > 0 or number("ptlund") > 0:
+        scheme = scheme or "CKKW-L"
+    if "ickkw" not in card and MERGED_EVENT.search(first_event):
+        scheme = scheme or "jet"
+    if scheme:
+        raise HwwbellError(
+            f"was made for {scheme} merging, without which its jets would count twice, and hwwbell "
+            "cannot merge; shower it with the generator's own Pythia interface, and give the "
+            "result as 'hepmc'"
+        )
+
+
+def _shower_settings(header: str, card: dict[str, str], chosen: Sequence[str]) -> tuple[str, ...]:
+    """Return the settings that a file at next-to-leading order needs, then those `chosen`."""
+    needed: tuple[str, ...] = ()
+    suggested: tuple[str, ...] = ()
+    if made_for := card.get("parton_shower"):
+        if made_for != "pythia8":
+            raise HwwbellError(
+                f"holds MC@NLO events for the shower {made_for.upper()}, which are wrong with "
+                "Pythia 8; shower it with that program, and give the result as 'hepmc'"
+            )
+        needed, suggested = MC_AT_NLO, FIRST_EMISSION_RECOILS_GLOBALLY
+    elif re.search(r"POWHEG-BOX|powheg\.input", header):
+        # How POWHEG's scale limits the shower is a choice, which users vary as an uncertainty.
+        suggested = START_AT_THE_EVENTS_SCALE
+    for name, value in parse(needed).items():
+        if parse(chosen).get(name, value) != value:
+            raise HwwbellError(f"holds MC@NLO events, which need '{name} = {value}' under 'shower'")
+    return (*needed, *suggested, *chosen)
+
+
+def _keeping_every_event(header: str) -> str:
+    """Return the header with a weighting under which Pythia keeps every event, negative ones too.
+
+    Under 1 and 2 it would discard events to make the weights equal. 4 passes the weights on, 3
+    says that they are equal, and a minus sign allows negative ones.
+    """
+    return WEIGHTING.sub(lambda found: found[1] + ("-3" if found[2] == "3" else "-4"), header)
+
+
+def split_lhe(path: Path, size: int, shower: Sequence[str] = ()) -> list[EventRun]:
+    """Cut a Les Houches file into runs of `size`, to be showered with the settings `shower`."""
+    with _lhe_table(path) as table:
+        runs = cut_into_runs((offset for offset, _ in table.scan()), size)
+        header, card = table.preamble.decode("latin-1"), table.run_card()
+        table.stream.seek(runs[0][0])
+        first_event = table.stream.read(2**14).decode("latin-1").partition("</event>")[0]
+        _refuse_merging(card, first_event)
+        settings = _shower_settings(header, card, shower)
+    new_header = _keeping_every_event(header).encode("latin-1")
+    return [
+        EventRun(*run, partial(_lhe_stream, path), new_header, FOOTER, settings) for run in runs
+    ]
+
+
+def collision_energy(path: Path) -> float:
+    """Return the collision energy of a Les Houches file, in GeV."""
+    with _lhe_table(path) as table:
+        return table.collision_energy()
