@@ -39,7 +39,8 @@ class Dataset(Settings):
     events that have none. That suits a W pair with a tau, and does not suit top quarks."""
     detector: Response | None = None
     """Pile-up, efficiencies and b-tagging, added to these events from Delphes. It replaces the
-    configuration's `detector`, and null leaves the events as they are."""
+    configuration's `detector`, and null leaves the events as they are. The datasets of a null or a
+    variation have their sample's by default."""
     reading: Reading = Reading()
     """Replaces single settings of the configuration's `reading`, and of its period's."""
     period: PeriodName | None = None

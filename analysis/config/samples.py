@@ -29,7 +29,7 @@ class SignalDefaults(Settings):
     tomography: Files | None = None
     """Uncut events of the same process."""
     other_signal: Files | None = None
-    """The same process from another shower or generator."""
+    """Events of the signal's process from another shower or generator."""
     score: ScoreBinning | None = None
     """The binning that the size of the signal's simulation affords."""
     training: Training | None = None

@@ -61,6 +61,24 @@ def resolved(config: Config, sample: str, role: str, dataset: Dataset, position:
     )
 
 
+def _standing_for(config: Config, name: str, dataset: Dataset, position: int) -> Input:
+    """Return a dataset of a null or a variation, with the `detector` of the sample's own.
+
+    Otherwise the difference between the two would be that of their pile-up.
+    """
+    sample = config.samples[name]
+    responses = {config.detector_of(own) for own in sample.datasets if not own.data}
+    is_own = any(dataset.files == own.files for own in sample.datasets)
+    if responses and not (is_own or dataset.data or "detector" in dataset.model_fields_set):
+        if len(responses) > 1:
+            raise HwwbellError(
+                f"{dataset.files[0]}: stands for '{name}', whose datasets differ in their "
+                "'detector'; state its own, or null"
+            )
+        dataset = dataset.model_copy(update={"detector": responses.pop()})
+    return resolved(config, name, sample.role, dataset, position)
+
+
 def _of_sample(config: Config, name: str) -> Iterator[Input]:
     """Yield a sample's own datasets, those of its nulls, and those of its variations."""
     sample = config.samples[name]
@@ -68,13 +86,13 @@ def _of_sample(config: Config, name: str) -> Iterator[Input]:
         yield resolved(config, name, sample.role, dataset, position)
     for null, datasets in sample.nulls.items():
         for position, dataset in enumerate(datasets):
-            yield replace(resolved(config, name, sample.role, dataset, position), decays=null)
+            yield replace(_standing_for(config, name, dataset, position), decays=null)
     for key, variation in config.variations.items():
         applies = sample.role != "data" and variation.applies_to(name)
         sides = variation.other_datasets(sample.datasets) if applies else []
         for label, side in zip(variation.labels(key), sides, strict=False):
             for position, dataset in enumerate(side):
-                own = resolved(config, name, sample.role, dataset, position)
+                own = _standing_for(config, name, dataset, position)
                 keeps = variation.keeps_normalisation
                 yield replace(own, label=label, variations={}, keeps_normalisation=keeps)
 

@@ -24,6 +24,7 @@ from hwwbell.samples.variations.survey import Survey
 __all__ = ["WeightSet"]
 
 MAX_MEMBERS = 120
+PDF_CENTRE = "LHEPdfWeight[0]"
 SLICE = re.compile(r"(?P<column>.+)\[ *(?P<start>\d+) *: *(?P<stop>\d+) *\]")
 
 
@@ -58,13 +59,24 @@ class WeightSet(StoredWeights):
     """A nuisance parameter NAME_1, NAME_2, ... for `each` eigenvector or replica, which is the
     default; or `one`, which moves all bins together by their errors. An envelope is always one."""
     central: str | None = None
-    """The set's own centre, if it is not the nominal weight. Members count as ratios to it."""
+    """The set's centre, to which the members count as ratios; null is the nominal weight. For
+    members of `LHEPdfWeight` the default is `LHEPdfWeight[0]`, unless that is one of them."""
     size: Annotated[float, pydantic.Field(gt=0, le=10)] = 1
     """A factor on every change, such as 0.608 for a set that is given at 90% confidence."""
     shape_only: bool = False
     """Scale each member so that it leaves each dataset's preselected yield as it is."""
 
     default_group = "theory"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _with_its_centre(cls, given: Any) -> Any:
+        """NanoAOD's PDF set need not be the one that the sample was generated with."""
+        members = _written_out(given.get("members")) if isinstance(given, dict) else None
+        if not isinstance(members, list):
+            return given
+        is_pdf = all(str(x).startswith("LHEPdfWeight[") and x != PDF_CENTRE for x in members)
+        return {"central": PDF_CENTRE if is_pdf else None} | given
 
     @pydantic.model_validator(mode="after")
     def _members_suit_the_rest(self) -> Self:

@@ -9,6 +9,7 @@ import hwwbell
 from hwwbell.analysis.config import FIT_MODELS, SHIPPED
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.stages.channels import check_models
+from hwwbell.analysis.stages.inputs import configured_inputs
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 from hwwbell.settings import read_yaml
 
@@ -168,6 +169,21 @@ def test_change_samples_leaves_all_else_as_it_is():
         hwwbell.HwwbellError, match="no sample 'wjet' to drop; did you mean 'wjets'"
     ):
         hwwbell.load_config(change_samples={"wjet": None})
+
+
+def test_the_files_of_a_variation_have_the_detector_of_their_sample():
+    def response(sample, **keys):
+        shower = {"kind": "files", "sample": sample, "up": [{"files": "bundled:ww_tau"} | keys]}
+        mixed = [{"files": "bundled:wz", "detector": {"pile_up": 23}}, {"files": "bundled:zz"}]
+        config = hwwbell.load_config(
+            change_samples={"dibosons": {"datasets": mixed}}, change_variations={"shower": shower}
+        )
+        (dataset,) = [x for x in configured_inputs(config) if x.label == "shower_up"]
+        return dataset.settings.detector
+
+    assert response("ttbar").pile_up == 23 and response("ttbar", detector=None) is None
+    with pytest.raises(hwwbell.HwwbellError, match="whose datasets differ in their 'detector'"):
+        response("dibosons")
 
 
 def test_a_top_level_key_replaces_what_inherited_samples_carry():

@@ -33,7 +33,8 @@ VARIATIONS = {
     "jet_met": {"kind": "stored_shift", "samples": ["ww"]}
     | {"up": JETS_UP | {"MET_pt": "Pileup_nTrueInt"}, "down": JETS_DOWN | {"MET_pt": "1 * MET_pt"}},
     **{name: MEMBERS | {"combine": name} for name in ("hessian", "replicas", "envelope")},
-    "pairs": MEMBERS | {"combine": "hessian_pairs", "members": "LHEPdfWeight[1:5]"},
+    "pairs": MEMBERS
+    | {"combine": "hessian_pairs", "members": "LHEPdfWeight[1:5]", "central": None},
     "pdf": MEMBERS | {"combine": "replicas", "parameters": None, "size": 0.5},
     "sides": MEMBERS
     | {"combine": "hessian_pairs", "parameters": "each"}

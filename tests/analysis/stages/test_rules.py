@@ -203,7 +203,7 @@ def test_a_jet_correction_keeps_a_stored_shift(configured, yields, tmp_path):
 def test_a_sets_members_are_ratios_to_its_centre(configured, yields, centre):
     events = nano.nano_events(0)
     events["LHEPdfWeight"] = ak.from_regular(np.tile([centre, 1.04 * centre], (nano.EVENTS, 1)))
-    pdf = {"kind": "weight_set", "members": ["LHEPdfWeight[1]"], "central": "LHEPdfWeight[0]"}
+    pdf = {"kind": "weight_set", "members": ["LHEPdfWeight[1]"]}
     found = yields(
         configured(events, variations={"pdf": pdf | {"combine": "hessian", "samples": ["ww"]}})
     )
