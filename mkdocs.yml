@@ -60,3 +60,4 @@ nav:
   - Development:
       - CONTRIBUTING.md
       - architecture.md
+      - libraries.md

@@ -20,11 +20,14 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.run import RunRecord, StoredConfig
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.studies.catalogue import STUDIES
+from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.tomography import Tomography
 from hwwbell.processors.scheduling.queues import Queue
+from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.sources import Source
+from hwwbell.samples.variations import Variation
 
 Model = type[pydantic.BaseModel]
 
@@ -75,13 +78,17 @@ def with_nested(*roots: Model) -> list[Model]:
     return models
 
 
+def title_of(model: Model) -> str:
+    """A model's heading. A variation or a correction is found under the `kind` that users type."""
+    for base in (Variation, Correction):
+        if issubclass(model, base):
+            kinds = " or ".join(choices_in(model.model_fields["kind"].annotation))
+            return f"{base.__name__} of kind {kinds}"
+    return model.__name__
+
+
 def titles_of(models: list[Model]) -> dict[Model, str]:
-    """Each model's heading. Models that share a name are told apart by their module's."""
-    names = [model.__name__ for model in models]
-    return {
-        model: name if names.count(name) == 1 else f"{name} in {model.__module__.split('.')[-1]}"
-        for model, name in zip(models, names, strict=True)
-    }
+    return {model: title_of(model) for model in models}
 
 
 def link_to(title: str) -> str:
@@ -116,7 +123,7 @@ def meaning(field: FieldInfo, titles: dict[Model, str]) -> str:
 def default_of(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    value = field.default
+    value = "bundled" if field.default == BUNDLED_MODELS else field.default
     if isinstance(value, pydantic.BaseModel):
         value = value.model_dump(mode="json", exclude_unset=True)
     return "" if value in (None, {}, ()) else f"`{json.dumps(value)}`"
