@@ -11,7 +11,7 @@ from hwwbell.analysis.results import Results, read_results
 from hwwbell.analysis.storage.cache import remove_unused
 from hwwbell.analysis.storage.output_folder import is_current, output_folder, staged, write_files
 from hwwbell.files import FORMAT_VERSION
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:

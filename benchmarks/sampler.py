@@ -25,7 +25,7 @@ from timings import COMMAND, repeated
 
 import hwwbell
 from hwwbell.models.diffusion import AncestralDiffusion
-from hwwbell.processors.scheduling.memory import keep_freed_memory
+from hwwbell.processors.scheduling.local import keep_freed_memory
 
 CORES, PAPER_STEPS = 2, 1000
 BATCHES = (64, 256, 512, 1024, 2048, 8192)

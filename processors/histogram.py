@@ -14,8 +14,7 @@ from hwwbell.physics.labels import axis_label
 from hwwbell.physics.separable_states import MassGrid
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import in_any
-from hwwbell.processors.rows import QUARTERS, Rows, population_names
-from hwwbell.processors.rows_table import RowsTable
+from hwwbell.processors.rows import QUARTERS, Rows, RowsTable, population_names
 from hwwbell.processors.scheduling.runner import Processor
 
 __all__ = ["CLOSURE", "Binned", "Histogram", "Summed", "fill_histogram"]

@@ -25,7 +25,7 @@ from hwwbell.physics.features import FEATURES, Dileptons, Formulas
 from hwwbell.physics.simulated import Simulated
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import Region, in_any, pack_regions
-from hwwbell.processors.rows_table import RowsTable
+from hwwbell.processors.rows import RowsTable
 from hwwbell.processors.scheduling.runner import Processor
 from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record

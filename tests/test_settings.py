@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 import hwwbell
 from hwwbell.analysis.config import SHIPPED, Config
 from hwwbell.models.settings import Training
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.processors.scheduling.queues import Queue
 from hwwbell.settings import checked, read_yaml, validate
 

@@ -10,7 +10,6 @@ from typing import Any
 from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.fit.fit_model import is_flat, names_in, parameter_of, read_fit_model
 from hwwbell.analysis.printing import print_table
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import check_models, fits_of
 from hwwbell.analysis.stages.headers import check_together, settle
 from hwwbell.analysis.stages.inputs import list_inputs, without_bad_files
@@ -75,7 +74,7 @@ def _dataset_row(config: Config, dataset: Input) -> Row:
 
 def _region_rows(config: Config) -> Iterator[Row]:
     for name, region in config.regions.items():
-        data = "shown" if name in shown_regions(config) else "blind"
+        data = "shown" if name in config.shown_regions else "blind"
         yield {
             "name": name,
             "role": region.role,

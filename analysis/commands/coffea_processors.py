@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from hwwbell.analysis.config import Config, as_config, load_config
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import configured_inputs, resolved
@@ -162,7 +161,7 @@ class HistogramProcessor(NanoEventsToHistograms):
             _catalogue(config, variations=variations, run=tuned),
             select_step(config),
             reconstruct_step(config, needs),
-            Histogram(tuple(config.regions), channels, shown_regions(config)),
+            Histogram(tuple(config.regions), channels, config.shown_regions),
             outputs,
             [name for name, binning in binnings.items() if binning.outside != "edge"],
             variations,

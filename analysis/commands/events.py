@@ -8,7 +8,6 @@ from pathlib import Path
 import awkward as ak
 
 from hwwbell.analysis.config import Config, as_config
-from hwwbell.analysis.stages.blinding import is_whole
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import list_inputs
@@ -126,7 +125,9 @@ def events(
         selection = select(client, config, listed, folder / "cache")
         step = reconstruct_step(config, {})
         step = replace(step, models=shared_models(config, folder / "cache", hashes))
-        blind = [name for name, own in config.regions.items() if not is_whole(config, own.cuts)]
+        blind = [
+            name for name, own in config.regions.items() if not config.keeps_all_data(own.cuts)
+        ]
         read = partial(_rows_of, step, _own_scores(config, folder), blind)
         chunks = {name: selection.nominal(name) for name in config.samples}
         if not dak:

@@ -17,8 +17,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.processors.angles import AngleFinder, Span, as_record
 from hwwbell.processors.scheduling.in_order import in_threads, on_cluster
-from hwwbell.processors.scheduling.memory import keep_freed_memory
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement, keep_freed_memory
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import Source

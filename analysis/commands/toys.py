@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from hwwbell.analysis.commands.workspace_file import observed_discovery, opened
 from hwwbell.analysis.stats.model import Data, Model, Workspace, read_model
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.settings import checked
 
 if TYPE_CHECKING:

@@ -29,7 +29,7 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts, built_in_part
 from hwwbell.processors.scheduling.cluster import Cluster, connect
 from hwwbell.processors.scheduling.gpus import on_gpus
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.settings import suggestion
 
 __all__ = ["train"]

@@ -19,7 +19,7 @@ from hwwbell.analysis.config.samples import Period, Sample, SharedReading
 from hwwbell.analysis.plot_settings import Plots, TemplateCleaning
 from hwwbell.models.settings import Reconstruction, Training
 from hwwbell.models.store import BUNDLED_MODELS
-from hwwbell.physics.cuts import Preselection
+from hwwbell.physics.cuts import Cuts, Preselection, overlap
 from hwwbell.physics.expressions import Expression
 from hwwbell.physics.features import FEATURES
 from hwwbell.processors.regions import Region
@@ -235,3 +235,23 @@ class Keys(Settings):
     def blind_regions(self) -> list[str]:
         """The names of the regions whose data events are hidden; none with `unblind`."""
         return [] if self.unblind else self.tested_regions
+
+    def keeps_all_data(self, cuts: Cuts) -> bool:
+        """Say whether blinding removes none of the preselected data events that pass `cuts`.
+
+        A region or a step of the cutflow that has lost some would mislead, so it is not shown.
+        """
+        return not any(overlap(cuts, self.regions[name].cuts) for name in self.blind_regions)
+
+    @property
+    def shown_regions(self) -> list[str]:
+        """The names of the regions whose data may be shown, and compared with simulation.
+
+        Until `unblind`, these are the control and validation regions that overlap no tested signal
+        region. The configuration is valid only if every fitted control region is among them.
+        """
+        return [
+            name
+            for name, region in self.regions.items()
+            if self.unblind or (region.role != "signal" and self.keeps_all_data(region.cuts))
+        ]

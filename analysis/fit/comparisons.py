@@ -10,7 +10,6 @@ from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.fit.workspaces import process_of, standard_model
 from hwwbell.analysis.records.comparisons import Comparison, Prediction
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.propagation import Estimate, yield_slopes
@@ -80,7 +79,7 @@ def compare(
 
     if asimov or not config.with_role("data"):
         kind, data = "asimov", modelled.yields(model.initial[None])[0].sum(axis=0).tolist()
-    elif channel.region in shown_regions(config):
+    elif channel.region in config.shown_regions:
         kind, data = "observed", channel.sums(config.with_role("data")[0]).values.tolist()
     else:
         kind, data = "blind", None

@@ -5,7 +5,6 @@ import numpy as np
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.run import I3Closure, Shape
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import COUNT, channel_names
 from hwwbell.analysis.storage.histogram_file import read_histograms
 
@@ -17,7 +16,7 @@ def region_yields(config: Config, histogram_file: bytes) -> dict[str, dict[str, 
     names = {region: f"{region}-{COUNT}" for region in config.regions}
     histograms, yields = read_histograms(histogram_file, names.values()), {}
     for region, name in names.items():
-        is_blind = region not in shown_regions(config)
+        is_blind = region not in config.shown_regions
         shown = [x for x, sample in config.samples.items() if sample.role != "data" or not is_blind]
         yields[region] = dict.fromkeys(shown, 0.0)
         if any(key.startswith(f"{name}/") for key in histograms):

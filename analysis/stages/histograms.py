@@ -8,18 +8,17 @@ from typing import NamedTuple
 from distributed import Client
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.channels import (
     COUNT,
     channel_names,
     check_models,
+    edges_to_plot,
     fits_of,
     needs_of,
     observable_of,
     own_channel,
     plot_channels,
 )
-from hwwbell.analysis.stages.plotted import edges_to_plot
 from hwwbell.analysis.stages.scores_file import SCORES, read_scores, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
@@ -32,7 +31,7 @@ from hwwbell.models.score import BinnedScore
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.reconstruct import Reconstruct, pieces_of
-from hwwbell.processors.rows_table import stored_versions
+from hwwbell.processors.rows import stored_versions
 from hwwbell.processors.scheduling.runner import run, whole_tables
 from hwwbell.processors.scheduling.workers import check_access
 
@@ -134,7 +133,7 @@ def fill(
     """Histogram the reconstructed `tables`. Without tuned `scores`, they are tuned first."""
     scores = tune_scores(client, config, tables) if scores is None else scores
     channels = _channels(config, scores)
-    step = Histogram(tuple(config.regions), channels, shown_regions(config))
+    step = Histogram(tuple(config.regions), channels, config.shown_regions)
     filled = run(client, step, [[table] for table in tables], label)
     histograms = {key: own.histogram(channels[key.split("/")[0]]) for key, own in filled.items()}
     return Filled(as_file(histograms), scores)

@@ -15,7 +15,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.stages.blinding import is_whole, shown_regions
 from hwwbell.analysis.stages.headers import has_stated_yield, not_whole, slice_of
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
@@ -123,12 +122,12 @@ def _stated_yield_factor(config: Config, sample: str, steps: Expected) -> float:
 
 def _whole_steps(config: Config, steps: Expected) -> Iterator[tuple[str, dict[str, Array]]]:
     """Yield, by region, the steps of the data's cutflow from which blinding has removed nothing."""
-    for region in shown_regions(config):
+    for region in config.shown_regions:
         cuts_so_far, whole = {}, {}
         cuts = config.regions[region].cuts
         for feature, (step, count) in zip(cuts, steps[region].items(), strict=True):
             cuts_so_far[feature] = cuts[feature]
-            if is_whole(config, cuts_so_far):
+            if config.keeps_all_data(cuts_so_far):
                 whole[step] = count
         yield region, whole
 

@@ -15,8 +15,7 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.regions import in_any
-from hwwbell.processors.rows import Rows
-from hwwbell.processors.rows_table import RowsTable
+from hwwbell.processors.rows import Rows, RowsTable
 from hwwbell.samples.variations import NOMINAL
 
 __all__ = ["BasisSums", "BinningEvents", "Drawn", "draw", "mean_of", "sum_fold"]

@@ -21,7 +21,7 @@ from distributed.scheduler import NoValidWorkerError, NoWorkerError
 from hwwbell.errors import HwwbellError
 from hwwbell.interrupts import uninterrupted
 from hwwbell.processors.scheduling.gpus import GPU, wait_for_gpu
-from hwwbell.processors.scheduling.placement import check_placement
+from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.processors.scheduling.queues import queue_client, read_queue
 from hwwbell.processors.scheduling.watchdog import WAIT_FOR_WORKERS, watched
 from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepare

@@ -14,7 +14,7 @@ from distributed import Client, Future, WorkerPlugin
 from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
 from hwwbell.processors.scheduling.gpus import VISIBLE, device_for
-from hwwbell.processors.scheduling.memory import keep_freed_memory
+from hwwbell.processors.scheduling.local import keep_freed_memory
 from hwwbell.urls import exists, remove, written
 
 __all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "prepare", "share"]

@@ -13,7 +13,7 @@ from hwwbell.analysis.stages.selection import select_step
 from hwwbell.models import reconstruction
 from hwwbell.processors import reconstruct, shifted
 from hwwbell.processors.inputs import Chunk
-from hwwbell.processors.rows_table import RowsTable
+from hwwbell.processors.rows import RowsTable
 from hwwbell.samples import record
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.sources import opened

@@ -8,7 +8,6 @@ from conftest import REGIONS
 import hwwbell
 from hwwbell.analysis.fit.yields import region_yields
 from hwwbell.analysis.stages import histograms
-from hwwbell.analysis.stages.blinding import shown_regions
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.provenance import provenance
 from hwwbell.analysis.stages.selection import select
@@ -97,6 +96,6 @@ def test_a_fitted_control_region_must_keep_its_data(with_data, small, recorded):
     ):
         with_data(events, regions=regions, tests=tests)
     unblinded = with_data(events, regions=regions, tests=tests, unblind=True)
-    assert shown_regions(unblinded) == list(regions)
-    assert shown_regions(with_data(events, regions=regions, tests=tests[:1])) == ["sideband"]
+    assert unblinded.shown_regions == list(regions)
+    assert with_data(events, regions=regions, tests=tests[:1]).shown_regions == ["sideband"]
     assert small(regions=regions, tests=tests).blind_regions == ["low", "high"]
