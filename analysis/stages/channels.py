@@ -30,6 +30,17 @@ __all__ = [
 
 COUNT = "count"
 """The observable of a region that is one bin."""
+BIN_COUNTS = range(20, 7, -1)
+ROUND_WIDTHS = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 2.5, 5]).ravel()
+USUAL_BIN_COUNT = 16
+
+
+@dataclass(frozen=True)
+class Plotted:
+    """An observable in a region."""
+
+    region: str
+    observable: str
 
 
 @dataclass(frozen=True)
@@ -129,19 +140,6 @@ def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
     for path in () if config.reconstruction.allow_other_detector else paths:
         require_detector(path, config.detectors)
     return hashes
-
-
-BIN_COUNTS = range(20, 7, -1)
-ROUND_WIDTHS = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 2.5, 5]).ravel()
-USUAL_BIN_COUNT = 16
-
-
-@dataclass(frozen=True)
-class Plotted:
-    """An observable in a region."""
-
-    region: str
-    observable: str
 
 
 def requested_plots(config: Config) -> list[Plotted]:
