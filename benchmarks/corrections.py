@@ -22,7 +22,6 @@ from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.fit.workspaces import standard_model
-from hwwbell.analysis.stats.propagation import Estimate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import nano_analysis as nano
@@ -99,7 +98,7 @@ def fit_and_compare(config, histograms):
     channel, fit_model = Templates.of(config, "all-met", histograms), read_fit_model(config)
     Fit.against("product", [channel], fit_model).significance()
     model = standard_model([channel], fit_model)
-    compare(channel, model, Estimate.before_fit(model))
+    compare(channel, model)
 
 
 def measure(client, folder, signal, datasets, settings):

@@ -96,10 +96,9 @@ def _check_negative_yields(model: Model, best: Array) -> None:
     if abs(change[0]) > AGREEMENT or has_run_empty.any():
         suspects = -has_run_empty.astype(float) if has_run_empty.any() else templates[..., 0]
         sample, position = np.unravel_index(suspects.argmin(), suspects.shape)
-        channel = next(channel for channel in model.channels if position < channel.span.stop)
         raise HwwbellError(
-            f"region '{channel.name}', bin {position - channel.span.start + 1}: sample "
-            f"'{channel.samples[sample]}' is fitted to a yield of zero or less, which RooFit would "
+            f"{model.place(int(position))}: sample '{model.samples[sample, position]}' "
+            "is fitted to a yield of zero or less, which RooFit would "
             "raise to zero; merge the bin, or subtract a positive sample with a normfactor that is "
             "fixed at -1"
         )

@@ -8,7 +8,7 @@ from distributed import Client, Future, as_completed
 
 from hwwbell.analysis.config import STATE, Config, Test
 from hwwbell.analysis.fit import comparisons, headline
-from hwwbell.analysis.fit.control_fit import control_fit
+from hwwbell.analysis.fit.comparisons import control_fit
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.outcome import fit_folder, summarise

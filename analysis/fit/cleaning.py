@@ -4,16 +4,64 @@ A variation is split into its change of a sample's total, the rate, and what is 
 """
 
 import numpy as np
+from scipy.special import chdtrc
 
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, Template
-from hwwbell.analysis.fit.noise import p_value, raw_ratios
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.comparisons import TemplateChange
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.comparisons import change_label
 
 __all__ = ["cleaned_sides", "planned_change", "smoothed_side"]
 
+ROUNDING = 1e-6
+"""The error of a ratio of weights that are stored in single precision."""
 FEWEST_SMOOTHED_BINS = 3
+
+
+def _p_value(ratios: Array, errors: Array, fitted: Array | None = None) -> float:
+    """Return the chance that noise alone scatters the worst side of `ratios` so far from `fitted`.
+
+    All three are (side, bin). By default `fitted` is flat, as for a change of the rate alone.
+    """
+    if (freedom := ratios.shape[1] - 1) < 1:
+        return 1.0
+    if fitted is None:
+        fitted = np.average(ratios, 1, errors**-2.0, keepdims=True)
+    return float(chdtrc(freedom, (((ratios - fitted) / errors) ** 2).sum(axis=1)).min())
+
+
+def _raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Array]:
+    """Return a variation's ratios to the nominal yield, and their errors, as (side, filled bin).
+
+    In each bin, the ratio r of the varied yield to the nominal one, n, has the variance
+
+        (V_varied - 2 r C + r^2 V_nominal) / n^2,
+
+    where C is the covariance of the two. It is 0 for other files, and else follows from the
+    variance of the change, which is V_varied - 2 C + V_nominal (`physics/comparisons.py`).
+    """
+    variation, nominal = channel.config.variations[name], channel.sums(sample)
+    filled = (nominal.values != 0) & (nominal.variances > 0)
+
+    def stored(labels: list[str]) -> Array:
+        """The yields and their variances: (2, side, filled bin)."""
+        return np.stack([channel.sums(sample, ENTANGLED, x) for x in labels], axis=1)[..., filled]
+
+    labels, (yields, variances) = variation.labels(name), np.array(nominal)[:, filled]
+    varied, varied_variances = stored(labels)
+    ratios, covariances = varied / yields, np.zeros_like(varied)
+    if variation.pairs_events:
+        _, change_variances = stored([change_label(label) for label in labels])
+        covariances = (varied_variances + variances - change_variances) / 2
+    ratio_variances = (
+        varied_variances - 2 * ratios * covariances + ratios**2 * variances
+    ) / yields**2
+
+    # A bin that no event happened to enter or leave is known to one event, and not exactly.
+    moves_events = bool(variation.shift_labels(name))
+    least_error = variances / yields**2 if moves_events else ROUNDING
+    return ratios, np.sqrt(np.maximum(ratio_variances, least_error**2))
 
 
 def _smooth_ratio(ratio: Array) -> Array:
@@ -55,12 +103,12 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
     smoothed, p_flat, is_noise = has_order and variation in settings.smooth, None, False
     has_known_noise = not channel.config.variations[variation].keeps_normalisation
     if has_known_noise and len(nominal) > 1 and settings.judges(variation):
-        ratios, errors = raw_ratios(channel, sample, variation)
-        p_flat = p_value(ratios, errors)
+        ratios, errors = _raw_ratios(channel, sample, variation)
+        p_flat = _p_value(ratios, errors)
         is_noise = p_flat > settings.noise_level
         if has_order and not is_noise:
             smooth = np.array([_smooth_ratio(side) for side in ratios])
-            smoothed |= p_value(ratios, errors, smooth) > settings.noise_level
+            smoothed |= _p_value(ratios, errors, smooth) > settings.noise_level
 
     sides = _sides(channel, sample, ENTANGLED, variation, smoothed)
     rates = sides.sum(axis=1, keepdims=True) / nominal.sum()

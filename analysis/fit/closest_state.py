@@ -2,7 +2,7 @@
 
 Separable states form a convex set, so one of them is the hardest to tell from the Standard Model,
 and a test that rejects that one rejects them all: it is an entanglement witness. The distance is
-the Gaussian form of Z (`covariance.py`). Over sums of extreme states, finding its minimum is a
+the Gaussian form of Z (`projection.py`). Over sums of extreme states, finding its minimum is a
 non-negative least-squares problem.
 
 The state is fitted to all simulated events, on the refined grid of W masses. So no state of that

@@ -1,44 +1,45 @@
-"""Compare predictions with data: any distribution before a fit, and a test's before and after."""
+"""Compare predictions with data, before and after a fit.
 
-from collections.abc import Iterable
+Besides the tests' fits there is that of the control regions alone, which needs no unblinding.
+"""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.fit.workspaces import process_of, standard_model
-from hwwbell.analysis.records.comparisons import Comparison, Prediction
+from hwwbell.analysis.fit.observed import GOODNESS_TOYS
+from hwwbell.analysis.fit.templates import Templates, filled_channels
+from hwwbell.analysis.fit.workspaces import names_of, standard_model
+from hwwbell.analysis.records.comparisons import Comparison, ControlFit, Prediction
+from hwwbell.analysis.stages.channels import control_regions, own_channel
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.propagation import Estimate, yield_slopes
-from hwwbell.analysis.storage.histogram_file import read_histograms
+from hwwbell.analysis.stats.toys import toy_goodness_of_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["compare", "data_mc", "filled_channels", "postfit", "prefit"]
+__all__ = ["compare", "control_fit", "data_mc", "fit_controls", "postfit", "prefit"]
+
+LEAST_INFORMATION = 1e-3
+"""A rate cannot be fitted if doubling it, with the other rates free, moves the bins by less than
+so many Poisson errors."""
 
 
-def filled_channels(config: Config, names: Iterable[str], histogram_file: bytes) -> list[Templates]:
-    """The templates of the channels so named, but for those that no event reaches."""
-    names = list(names)
-    histograms = read_histograms(histogram_file, names) if names else {}
-    filled = {key.partition("/")[0] for key in histograms}
-    return [Templates.of(config, name, histograms) for name in names if name in filled]
-
-
-def _prediction(values: Array, slopes: Array, estimate: Estimate, own: Array | float) -> Prediction:
-    """Return the yields `values` with their errors.
+def _prediction(values: Array, slopes: Array, covariance: Array, own: Array | float) -> Prediction:
+    """Return the yields `values` with their errors, propagated linearly from the parameters'.
 
     `slopes` has their derivatives, as (parameter, bin), and `own` the variance of each bin that no
     parameter describes.
     """
-    of_sum = estimate.errors(slopes.sum(axis=1, keepdims=True))[0]
+    between_bins = slopes.T @ covariance @ slopes
     return Prediction(
         values=values.tolist(),
-        errors=np.sqrt(estimate.errors(slopes) ** 2 + own).tolist(),
+        errors=np.sqrt(np.diag(between_bins).clip(0) + own).tolist(),
         events=values.sum(),
-        error=np.sqrt(of_sum**2 + np.sum(own)),
+        error=np.sqrt(between_bins.sum().clip(0) + np.sum(own)),
     )
 
 
@@ -47,38 +48,37 @@ def _ratio(numerator: Array, denominator: Array) -> Array:
 
 
 def compare(
-    channel: Templates, model: Model, estimate: Estimate, *, asimov: bool = False
+    channel: Templates, model: Model, best: BestFit | None = None, *, asimov: bool = False
 ) -> Comparison:
     """Return the prediction of `model` for one region, beside the data if they may be seen.
 
-    Without a sample of data, or with `asimov`, the nominal expectation stands in for them.
+    The prediction is that of the fit `best`, or else that before any fit. Without a sample of
+    data, or with `asimov`, the nominal expectation stands in for the data.
     """
-    config = channel.config
-    modelled = next(each for each in model.channels if each.name == channel.region)
-    yields = modelled.yields(estimate.parameters[None])[0]
-    slopes = yield_slopes(modelled, estimate.parameters)
+    config, bins = channel.config, model.regions == channel.region
+    parameters, covariance = best.applied_to(model) if best else model.prior()
+    (yields,), slopes = model.yields(parameters[None]), model.sample_slopes(parameters)
+    total, total_slopes = yields.sum(axis=0)[bins], slopes.sum(axis=1)[:, bins]
 
-    processes = np.array([process_of(config, name) for name in modelled.samples])
     # All samples share one factor in each bin for their MC errors, whose variances v add up to V.
     # A sample has the share v / V of that factor's effect, and a variance v (1 - v / V) of its own.
     is_pooled = np.char.startswith(model.names, f"staterror_{channel.region}[")
-    of_total = slopes[is_pooled].sum(axis=1)
+    of_total = total_slopes[is_pooled]
     pooled = np.where(model.fixed, 0, model.width)[is_pooled] ** 2 @ of_total**2
     samples = {}
     for name in config.predicted:
         nominal, variances = channel.sums(name)
         values, own = (
-            yields[processes == name].sum(axis=0),
-            slopes[:, processes == name].sum(axis=1),
+            model.sum_over(names_of(config, name), x)[..., bins] for x in (yields, slopes)
         )
         variances = variances * np.where(nominal, _ratio(values, nominal), 1) ** 2
         variances *= own[is_pooled].any()
         share = _ratio(variances, pooled).clip(max=1)
         own[is_pooled] = share * of_total
-        samples[name] = _prediction(values, own, estimate, variances * (1 - share))
+        samples[name] = _prediction(values, own, covariance, variances * (1 - share))
 
     if asimov or not config.with_role("data"):
-        kind, data = "asimov", modelled.yields(model.initial[None])[0].sum(axis=0).tolist()
+        kind, data = "asimov", model.asimov().counts[0, bins].tolist()
     elif channel.region in config.shown_regions:
         kind, data = "observed", channel.sums(config.with_role("data")[0]).values.tolist()
     else:
@@ -88,7 +88,7 @@ def compare(
         observable=channel.observable,
         edges=channel.edges.tolist(),
         samples=samples,
-        total=_prediction(yields.sum(axis=0), slopes.sum(axis=1), estimate, 0),
+        total=_prediction(total, total_slopes, covariance, 0),
         data_kind=kind,
         data=data,
     )
@@ -97,23 +97,76 @@ def compare(
 def data_mc(
     config: Config, names: list[str], fit_model: FitModel, histogram_file: bytes
 ) -> list[Comparison]:
-    """The Standard Model before any fit, in the channels so named."""
-    comparisons = []
-    for channel in filled_channels(config, names, histogram_file):
-        model = standard_model([channel], fit_model)
-        comparisons.append(compare(channel, model, Estimate.before_fit(model)))
-    return comparisons
+    """Return the Standard Model before any fit, in the channels so named."""
+    channels = filled_channels(config, names, histogram_file).values()
+    return [compare(x, standard_model([x], fit_model)) for x in channels]
 
 
 def prefit(fit: Fit) -> list[Comparison]:
-    """A test's regions before the fit."""
-    estimate = Estimate.before_fit(fit.model)
-    return [compare(channel, fit.model, estimate) for channel in fit.channels]
+    """Return a test's regions before the fit."""
+    return [compare(channel, fit.model) for channel in fit.channels]
 
 
 def postfit(fit: Fit) -> list[Comparison]:
-    """A test's regions after the fit, which is one of Asimov data until they are unblinded."""
+    """Return a test's regions after the fit, which is of Asimov data until they are unblinded."""
     # Data may take alpha to a bound, and then only the form that is quoted gives the quoted fit.
     model = fit.unscaled.model if fit.config.unblind else fit.model
-    estimate = Estimate.after(BestFit(model, model.observed()))
-    return [compare(x, model, estimate, asimov=not fit.config.unblind) for x in fit.channels]
+    best = BestFit(model, model.observed())
+    return [compare(x, model, best, asimov=not fit.config.unblind) for x in fit.channels]
+
+
+def _measurable(rates: Array, slopes: Array) -> Array:
+    """Return the mask of the most `rates` that the bins can tell apart, the best measured first.
+
+    A QR decomposition with pivoting takes, in turn, the rate that adds most to those before it.
+    """
+    candidates, chosen = np.flatnonzero(rates), np.zeros_like(rates)
+    if len(candidates):
+        triangle, order = qr(slopes[candidates].T, mode="r", pivoting=True)
+        count = np.count_nonzero(np.abs(np.diag(triangle)) > LEAST_INFORMATION)
+        chosen[candidates[order[:count]]] = True
+    return chosen
+
+
+def fit_controls(
+    controls: list[Templates], validation: list[Templates], fit_model: FitModel
+) -> ControlFit:
+    """Fit the `controls`, to Asimov data if there are no others, and predict `validation`."""
+    config, model = controls[0].config, standard_model(controls, fit_model)
+    (counts,), data = model.asimov().counts, config.with_role("data")
+    slopes = model.sum_over(config.with_role("background"), model.sample_slopes(model.initial))
+    slopes /= np.sqrt(np.where(counts > 0, counts, np.inf))  # in Poisson errors
+    rates = ~model.constrained & ~model.fixed
+    of_backgrounds = rates & slopes.any(axis=1)
+    fitted = _measurable(of_backgrounds, slopes)
+
+    if data:
+        counts = np.concatenate([channel.sums(data[0]).values for channel in controls])
+    model = replace(model.fixing(rates & ~fitted), observed_counts=counts)
+    model.check_yields(model.initial, counts)
+    best = BestFit(model, model.observed())
+
+    freedom, p_value = len(counts) - int(fitted.sum()), None
+    if data and freedom:
+        p_value, _ = toy_goodness_of_fit(model, best.fits, GOODNESS_TOYS)
+    return ControlFit(
+        regions=[compare(channel, model, best) for channel in controls],
+        validation=[compare(x, standard_model([x], fit_model), best) for x in validation],
+        pulls=best.pulls(),
+        held=[model.names[index] for index in np.flatnonzero(of_backgrounds & ~fitted)],
+        degrees_of_freedom=freedom,
+        deviance=max(best.fits.deviance[0], 0),
+        goodness_of_fit=p_value,
+    )
+
+
+def control_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> ControlFit | None:
+    """Return the fit of the run's `control_regions`; None if it has none."""
+
+    def templates(regions: list[str]) -> list[Templates]:
+        names = [own_channel(config, region) for region in regions]
+        return list(filled_channels(config, names, histogram_file).values())
+
+    controls = templates(control_regions(config))
+    validation = [name for name, region in config.regions.items() if region.role == "validation"]
+    return fit_controls(controls, templates(validation), fit_model) if controls else None

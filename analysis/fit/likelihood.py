@@ -8,7 +8,6 @@ import numpy as np
 
 from hwwbell.analysis.config import Config, Null
 from hwwbell.analysis.fit.closest_state import closest_state, signal_yields
-from hwwbell.analysis.fit.covariance import BinCovariance
 from hwwbell.analysis.fit.fit_model import FitModel, has_free_signal_rate
 from hwwbell.analysis.fit.hypotheses import (
     ENTANGLED,
@@ -19,7 +18,7 @@ from hwwbell.analysis.fit.hypotheses import (
     null_hypothesis,
     strength_hypothesis,
 )
-from hwwbell.analysis.fit.projection import Projection
+from hwwbell.analysis.fit.projection import BinCovariance, Projection
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Kind
 from hwwbell.analysis.fit.templates import Quarters, Templates
 from hwwbell.analysis.fit.workspaces import BuiltWorkspace, signal_samples
@@ -77,6 +76,8 @@ class Fit:
     built: BuiltWorkspace
     workspace: Workspace
     """The pyhf workspace: that of `built`, or an altered copy of it."""
+    model: Model
+    """The likelihood of `workspace`. With other signal templates it keeps its MC errors."""
 
     @classmethod
     def of(
@@ -90,7 +91,7 @@ class Fit:
         """Build the fit of any hypothesis. With `scaled`, the score's large bins are scaled."""
         _check_statistics(channels, hypothesis.null)
         built = BuiltWorkspace(hypothesis, channels, fit_model, scaled=scaled)
-        return cls(hypothesis, channels, fit_model, built, built.workspace)
+        return cls(hypothesis, channels, fit_model, built, built.workspace, built.model)
 
     @classmethod
     def against(cls, null: Null, channels: list[Templates], fit_model: FitModel) -> "Fit":
@@ -115,11 +116,6 @@ class Fit:
     def is_altered(self) -> bool:
         """Whether the workspace has been changed since it was built."""
         return self.workspace is not self.built.workspace
-
-    @cached_property
-    def model(self) -> Model:
-        """The likelihood of the workspace."""
-        return self.read(self.workspace) if self.is_altered else self.built.model
 
     @cached_property
     def written(self) -> "Fit":
@@ -181,9 +177,10 @@ class Fit:
             yields = signals[sample["name"]].sums(by_region[region]).values
             return [surgery.reshaped(sample, yields)]
 
-        kept = surgery.with_mc_errors_kept(self.workspace, self.model)
-        workspace = surgery.with_samples(kept, change)
-        return replace(self, hypothesis=hypothesis, channels=channels, workspace=workspace)
+        workspace = surgery.with_samples(self.workspace, change)
+        # The widths of `staterror` are derived from the templates, and would change with them.
+        model = replace(self.read(workspace), width=self.model.width, fixed=self.model.fixed)
+        return Fit(hypothesis, channels, self.fit_model, self.built, workspace, model)
 
     def with_null(self, state: SeparableState) -> "Fit":
         """Return the test against another separable state."""
@@ -200,7 +197,7 @@ class Fit:
 
     def altered(self, workspace: Workspace) -> "Fit":
         """Return the test with the other uncertainties that `workspace` has."""
-        return replace(self, workspace=workspace).for_variant()
+        return replace(self, workspace=workspace, model=self.read(workspace)).for_variant()
 
     def likelihood(self, variant: Variant, exposure: float = 1.0) -> Model:
         """Return the likelihood of `for_variant`."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE
 from hwwbell.analysis.fit.likelihood import Fit
+from hwwbell.analysis.fit.workspaces import signal_samples
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT, FittedRate, Observed
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.intervals import alpha_interval
@@ -36,13 +37,8 @@ def _unphysical(fit: Fit, parameters: Array) -> str | None:
 
     The null's term alone may be negative: that happens in half of all Standard Model experiments.
     """
-    backgrounds = fit.config.with_role("background")
-    signal = np.concatenate(
-        [
-            channel.yields(parameters[None])[0][~np.isin(channel.samples, backgrounds)].sum(axis=0)
-            for channel in fit.model.channels
-        ]
-    )
+    signals = [sample.name for sample in signal_samples(fit.config, fit.hypothesis)]
+    (signal,) = fit.model.sum_over(signals, fit.model.yields(parameters[None]))
     rate = dict(zip(fit.model.names, parameters, strict=True)).get(SIGNAL_RATE, 1)
     if rate < AT_BOUND or signal.sum() < AT_BOUND:
         return "the fit finds no signal"

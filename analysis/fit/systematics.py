@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.bootstrap import bootstrap_modes
+from hwwbell.analysis.config import Bootstrap, Config
 from hwwbell.analysis.fit.cleaning import cleaned_sides, smoothed_side
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
 from hwwbell.analysis.fit.hypotheses import Term
@@ -15,14 +14,50 @@ from hwwbell.analysis.fit.templates import BinSums, Templates
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["MC_STATISTICS", "Effect", "FitSample", "Group", "Kind", "applies", "effects"]
+__all__ = [
+    "MC_STATISTICS",
+    "Effect",
+    "FitSample",
+    "Group",
+    "Kind",
+    "applies",
+    "bootstrap_modes",
+    "effects",
+]
 
+SMALLEST_VARIANCE = 1e-8
 Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
 Group = Literal["MC statistics", "detector", "theory", "rates"]
 MC_STATISTICS: Group = "MC statistics"
 NEGLIGIBLE = 0.2
 """A variation that cabinetry cannot express is left out if it is under so many Poisson errors."""
 ALMOST_NOTHING = 1e-3
+
+
+def bootstrap_modes(sums: BinSums, settings: Bootstrap) -> Array:
+    """The leading principal components of a template's relative covariance: (mode, bin).
+
+    Resampling the events at a fixed total is resampling each bin's effective events, which needs
+    only the sums of weights and of their squares (arXiv:2605.19754, appendix F).
+    """
+    filled = (sums.values > 0) & (sums.variances > 0)
+    if filled.sum() < 2:
+        return np.zeros((0, len(filled)))
+    values, effective = sums.values[filled], sums.effective_events()[filled]
+    counts = np.random.default_rng(0).poisson(effective, (settings.replicas, len(effective)))
+    replicas = counts / effective
+    relative_totals = replicas @ values / values.sum()
+    replicas /= np.maximum(relative_totals, 1e-12)[:, None]
+
+    variances, directions = np.linalg.eigh(np.cov(replicas, rowvar=False))
+    variances, directions = variances[::-1], directions[:, ::-1]
+    needed = 1 + np.searchsorted(np.cumsum(variances), settings.variance * variances.sum())
+    count = min(int(needed), int((variances > SMALLEST_VARIANCE).sum()), settings.max_modes)
+    modes = np.zeros((count, len(filled)))
+    modes[:, filled] = (directions[:, :count] * np.sqrt(variances[:count])).T
+    # An eigenvector's sign is arbitrary, so its largest entry is made positive.
+    largest = modes[np.arange(count), np.abs(modes).argmax(axis=1)]
+    return modes * np.sign(largest)[:, None]
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
+from hwwbell.analysis.storage.histogram_file import read_histograms
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["HALVES", "WHOLE", "BinSums", "Quarters", "Templates"]
+__all__ = ["HALVES", "WHOLE", "BinSums", "Quarters", "Templates", "filled_channels"]
 
 Quarters = tuple[int, ...]
 """A choice among the four independent quarters of the signal's events."""
@@ -200,3 +201,10 @@ class Templates:
         true = true * measured.sum() / true.sum()
         ratio = np.divide(measured, true, out=np.full_like(true, np.inf), where=true > 0)
         return np.minimum(np.abs(ratio - 1), MAX_RESIDUAL)
+
+
+def filled_channels(config: Config, names: list[str], file: bytes) -> dict[str, Templates]:
+    """Read the channels so named from `histograms.root`, but for those that no event reaches."""
+    histograms = read_histograms(file, names) if names else {}
+    filled = {key.partition("/")[0] for key in histograms}
+    return {name: Templates.of(config, name, histograms) for name in names if name in filled}

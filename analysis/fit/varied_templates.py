@@ -39,10 +39,9 @@ def _fitted_ratios(fit: Fit, entry: Entry, region: str, sample: str) -> Array:
     is_varied = np.array(model.names) == next(named, parameter_of(entry))
     points = np.where(is_varied & model.constrained, [[0], [1], [-1]], model.initial)
 
-    channel = next(each for each in model.channels if each.name == region)
     is_signal = sample in fit.config.signals
     name = sample_name(fit.config, sample, STANDARD_TERM) if is_signal else sample
-    nominal, *sides = channel.yields(points)[:, channel.samples.index(name)]
+    nominal, *sides = model.sum_over([name], model.yields(points))[:, model.regions == region]
     return np.divide(sides, nominal, out=np.ones_like(sides), where=nominal != 0)
 
 

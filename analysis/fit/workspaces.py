@@ -1,7 +1,6 @@
 """Complete a fit model for one hypothesis, and have cabinetry build its pyhf workspace."""
 
 import io
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +33,7 @@ from hwwbell.errors import HwwbellError
 from hwwbell.files import json_bytes
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BuiltWorkspace", "process_of", "sample_name", "signal_samples", "standard_model"]
+__all__ = ["BuiltWorkspace", "names_of", "sample_name", "signal_samples", "standard_model"]
 
 TEMPLATE_FOLDER = "histograms"
 """Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
@@ -51,11 +50,10 @@ def sample_name(config: Config, signal: str, term: str) -> str:
     return unused_name(f"{signal}_{term}", config.samples)
 
 
-def process_of(config: Config, sample: str) -> str:
-    """The signal or background that a sample of a test's workspace belongs to."""
-    terms = itertools.product(config.signals, (STANDARD_TERM, NULL_TERM, SUBTRACTED_TERM))
-    signal_of = {sample_name(config, signal, term): signal for signal, term in terms}
-    return signal_of.get(sample, sample)
+def names_of(config: Config, process: str) -> list[str]:
+    """Return the samples of a test's workspace that add up to a signal or a background."""
+    terms = (STANDARD_TERM, NULL_TERM, SUBTRACTED_TERM) if process in config.signals else ()
+    return [sample_name(config, process, term) for term in terms] or [process]
 
 
 def signal_samples(config: Config, hypothesis: Hypothesis) -> list[FitSample]:
@@ -115,11 +113,11 @@ class BuiltWorkspace:
         self.model = self.read(self.workspace)
         if not self.has_data:
             # The templates' sum is not the expectation where a rate's `Nominal` is other than 1.
-            for region in self.model.channels:
-                expected = region.yields(self.model.initial[None])[0].sum(axis=0)
-                self.templates[f"{region.name}_{self.data}"][0] = expected
+            (expected,) = self.model.asimov().counts
+            for region in self.scalings:
+                self.templates[f"{region}_{self.data}"][0] = expected[self.model.regions == region]
             self.workspace["observations"] = builder.observations()
-            self.model = replace(self.model, observed_counts=self.model.asimov().counts[0])
+            self.model = replace(self.model, observed_counts=expected)
 
     def read(self, workspace: Workspace) -> Model:
         """Return the likelihood of the workspace, or of an altered copy of it."""
@@ -240,6 +238,7 @@ class BuiltWorkspace:
     def _norm_factors(self, samples: list[FitSample]) -> list[Entry]:
         poi = next(factor for factor in self.fit_model["NormFactors"] if factor["Name"] == POI)
         starts = dict.fromkeys(self.hypothesis.vanishing, 0) | {MINUS_ONE: -1}
+        own_bounds = {POI: self._alpha_bounds(*poi["Bounds"])} | self.own_bounds
         factors = [
             {
                 "Name": name,
@@ -247,9 +246,7 @@ class BuiltWorkspace:
                 "Nominal": starts.get(name, 1),
                 "Bounds": list(bounds),
             }
-            for name, bounds in (
-                {POI: self._alpha_bounds(*poi["Bounds"])} | self.own_bounds
-            ).items()
+            for name, bounds in own_bounds.items()
         ]
         for rate in self._applied_rates():
             processes = names_in(rate, "Samples", self.config.samples)

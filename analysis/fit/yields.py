@@ -3,7 +3,7 @@
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.fit.templates import Templates, filled_channels
 from hwwbell.analysis.records.run import I3Closure, Shape
 from hwwbell.analysis.stages.channels import COUNT, channel_names
 from hwwbell.analysis.storage.histogram_file import read_histograms
@@ -13,15 +13,12 @@ __all__ = ["closure", "region_yields"]
 
 def region_yields(config: Config, histogram_file: bytes) -> dict[str, dict[str, float]]:
     """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
-    names = {region: f"{region}-{COUNT}" for region in config.regions}
-    histograms, yields = read_histograms(histogram_file, names.values()), {}
-    for region, name in names.items():
-        is_blind = region not in config.shown_regions
+    channels = filled_channels(config, [f"{x}-{COUNT}" for x in config.regions], histogram_file)
+    yields = {}
+    for region in config.regions:
+        channel, is_blind = channels.get(f"{region}-{COUNT}"), region not in config.shown_regions
         shown = [x for x, sample in config.samples.items() if sample.role != "data" or not is_blind]
-        yields[region] = dict.fromkeys(shown, 0.0)
-        if any(key.startswith(f"{name}/") for key in histograms):
-            channel = Templates.of(config, name, histograms)
-            yields[region] = {x: float(channel.sums(x).values.sum()) for x in shown}
+        yields[region] = {x: float(channel.sums(x).values.sum()) if channel else 0.0 for x in shown}
     return yields
 
 

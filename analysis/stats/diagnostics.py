@@ -56,6 +56,17 @@ class BestFit:
         """The positions of the parameters that are not fixed."""
         return np.flatnonzero(~self.model.fixed)
 
+    def applied_to(self, model: Model) -> tuple[Array, Array]:
+        """Return the fitted parameters and their covariance, for a model of any regions.
+
+        Parameters are matched by name, and those that the fit does not have keep their priors.
+        """
+        parameters, matrix = model.prior()
+        _, own, fitted = np.intersect1d(model.names, self.model.names, return_indices=True)
+        parameters[own] = self.parameters[fitted]
+        matrix[np.ix_(own, own)] = self.covariance[np.ix_(fitted, fitted)]
+        return parameters, matrix
+
     def pulls(self) -> list[Pull]:
         """Return each floating parameter's best fit and error, and its best fit under the null."""
         model, errors = self.model, self.errors

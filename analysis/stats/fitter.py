@@ -1,4 +1,4 @@
-"""The one fitter: many bounded maximum-likelihood fits at once.
+"""The one fitter: many bounded maximum-likelihood fits at once, and their errors.
 
 A fit goes downhill by Fisher scoring: Newton's method, with exact gradients and the expected
 curvature. That is quick, but it cannot start where a yield is negative, and it stalls where the
@@ -7,15 +7,17 @@ fit, and any other that does not converge, is done again by an interior-point me
 fails too, SciPy's SLSQP, which learns the true curvature, finds it a better start.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.optimize import Bounds, minimize
 
-from hwwbell.analysis.stats.curvature import covariance
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.problem import Problem
+from hwwbell.analysis.stats.quadratic import RIDGE
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
@@ -37,6 +39,10 @@ PSEUDO_COUNTS = np.geomspace(1e-2, 1e-7, 6)
 """The stages of the interior-point method. The last is about the error that it leaves in -ln L."""
 ZERO_YIELD = 1e-12
 """A yield that is negative by less than this is zero, but for rounding."""
+EXACT_FIT = 1e-9
+"""Counts that are within this share of their yields are taken for Asimov data."""
+ON_THE_EDGE = 1e-4
+"""An empty bin's yield counts as zero if a step of this length could take it there."""
 
 
 @dataclass(frozen=True)
@@ -141,14 +147,10 @@ def _quasi_newton(problem: Problem, start: Array) -> Array:
         return problem.model.slopes(point) * problem.data.exposure
 
     positive = {"type": "ineq", "fun": lambda x: problem.expected(x[None])[0], "jac": slopes}
+    bounds = Bounds(problem.lower[0], problem.upper[0])
+    options = {"ftol": TOLERANCE**2, "maxiter": 3 * MAX_STEPS}
     found = minimize(
-        cost,
-        start,
-        jac=True,
-        method="SLSQP",
-        bounds=Bounds(problem.lower[0], problem.upper[0]),
-        constraints=positive,
-        options={"ftol": TOLERANCE**2, "maxiter": 3 * MAX_STEPS},
+        cost, start, jac=True, method="SLSQP", bounds=bounds, constraints=positive, options=options
     )
     return np.where(np.isfinite(found.x), found.x, start)
 
@@ -199,3 +201,46 @@ def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None
         with np.errstate(all="ignore"):
             found._store(batch, _minimise(Problem(model, data[batch], lower, upper), starts[batch]))
     return found
+
+
+def _covariance_of_one(model: Model, data: Data, parameters: Array, observed: bool) -> Array:
+    """Return the covariance of the floating parameters, for a batch of one dataset."""
+    floating = np.ix_(~model.fixed, ~model.fixed)
+    (expected,), jacobian = model.predictor.linearise(parameters[None], data.exposure)
+    (slopes,), (counts,) = jacobian.dense(), data.counts
+    prior = np.diag(model.constraints(parameters[None], data)[2][0])
+    expected = np.where(expected > 0, expected, 1)
+
+    def regular(hessian: Array) -> Array:
+        return (hessian + np.diag(RIDGE * (np.abs(np.diag(hessian)) + 1)))[floating]
+
+    pull = 1 - counts / expected
+    at_zero = (counts == 0) & (expected < ON_THE_EDGE * np.abs(slopes[:, ~model.fixed]).sum(axis=1))
+    if observed and np.abs(pull).max() > EXACT_FIT and not at_zero.any():
+        hessian = (slopes.T * counts / expected**2) @ slopes + prior
+        hessian += model.predictor.bending(parameters, pull * data.exposure)
+        with suppress(LinAlgError):  # raised unless the likelihood rises in every direction
+            factor = cho_factor(regular(hessian))
+            return cho_solve(factor, np.eye(np.sum(~model.fixed)))
+    return np.linalg.inv(regular((slopes.T / expected) @ slopes + prior))
+
+
+def covariance(model: Model, data: Data, parameters: Array, *, observed: bool = True) -> Array:
+    """Return the covariance of each fit's `parameters`, as (fits, parameters, parameters).
+
+    With yields nu, counts n and the derivatives J of the yields, the Hessian of -ln L is
+
+        sum over bins of [ n / nu^2 J J^T + (1 - n / nu) d^2 nu ] + the constraints' curvature.
+
+    Its expectation, the Fisher information, has 1 / nu in the first term and lacks the second. The
+    two agree on Asimov data, and can differ by tens of percent on real data.
+
+    The covariance is the inverse of the Hessian, as MINUIT's HESSE gives it. It ignores bounds, and
+    is zero for fixed parameters. A fit that ends on a bound or at a yield of zero need not be in a
+    bowl of the likelihood. If it is not, or without `observed`, the Fisher information is used.
+    """
+    full = np.zeros((len(data), len(model.names), len(model.names)))
+    floating = np.ix_(~model.fixed, ~model.fixed)
+    for position, best in enumerate(parameters):
+        full[position][floating] = _covariance_of_one(model, data[[position]], best, observed)
+    return full

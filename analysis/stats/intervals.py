@@ -4,16 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betaincinv, log_ndtr, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
 
-__all__ = ["BANDS", "alpha_interval", "binomial_interval", "expected_limits", "observed_limit"]
+__all__ = ["BANDS", "alpha_interval", "expected_limits", "observed_limit"]
 
 BANDS = (-2, -1, 0, 1, 2)
 """The fluctuations of the data, in standard deviations, at which limits are expected."""
+SIZE = 0.05
+"""One minus the confidence level of the limits."""
 IMPOSSIBLE = 1e9
 
 
@@ -33,41 +35,33 @@ def _root(function: Callable[[float], float], inside: float, outside: float) -> 
     return float(brentq(function, inside, outside, xtol=5e-4)) if function(outside) > 0 else None
 
 
-def alpha_interval(model: Model, data: Data, z: float = 1.0) -> tuple[float | None, float | None]:
-    """Return the profile-likelihood interval at `z` sigma. An end beyond a bound is None."""
+def alpha_interval(model: Model, data: Data) -> tuple[float | None, float | None]:
+    """Return the profile-likelihood 68% interval. An end beyond a bound is None."""
     best, profile = fit(model, data).checked(), _profile(model, data)
 
     def excess(alpha: float) -> float:
-        return profile(alpha) - best.deviance[0] - z**2
+        return profile(alpha) - best.deviance[0] - 1
 
     fitted, poi = best.parameters[0, model.poi], model.poi
     return _root(excess, fitted, model.lower[poi]), _root(excess, fitted, model.upper[poi])
 
 
-def binomial_interval(passed: int, trials: int) -> tuple[float, float]:
-    """Return Clopper and Pearson's 68% interval of a probability, such as a toys' p-value."""
-    tail, others = ndtr(-1), trials - passed
-    low = betaincinv(passed, others + 1, tail) if passed else 0.0
-    high = betaincinv(passed + 1, others, 1 - tail) if others else 1.0
-    return float(low), float(high)
-
-
-def expected_limits(model: Model, exposure: float = 1.0, size: float = 0.05) -> list[float | None]:
+def expected_limits(model: Model, exposure: float = 1.0) -> list[float | None]:
     """Return the expected upper limit on 1 - alpha at each of `BANDS`; None if 1 is allowed.
 
-    At band N, CLs equals `size` where the Asimov deviance is (Phi^-1(1 - size Phi(N)) + N)^2, with
+    At band N, CLs equals `SIZE` where the Asimov deviance is (Phi^-1(1 - SIZE Phi(N)) + N)^2, with
     Phi the normal distribution (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727).
     """
     profile = _profile(model, model.asimov(exposure=exposure))
 
     def limit(band: int) -> float | None:
-        needed = ndtri(1 - size * ndtr(band)) + band
+        needed = ndtri(1 - SIZE * ndtr(band)) + band
         return _root(lambda fraction: profile(1 - fraction) - needed**2, 0, 1)
 
     return [limit(band) for band in BANDS]
 
 
-def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None:
+def observed_limit(model: Model, data: Data) -> float | None:
     """Return the CLs upper limit on 1 - alpha from `data`, by q-tilde of arXiv:1007.1727."""
     best, entangled = fit(model, data).checked(), null_fit(model, data, value=1.0).checked()
     fitted = 1 - best.parameters[0, model.poi]
@@ -77,10 +71,10 @@ def observed_limit(model: Model, data: Data, size: float = 0.05) -> float | None
     observed, expected = _profile(model, data), _profile(model, asimov)
 
     def shortfall(fraction: float) -> float:
-        """Return ln(size / CLs), where CLs = Phi(-z) / Phi(sqrt(q_Asimov) - z)."""
+        """Return ln(SIZE / CLs), where CLs = Phi(-z) / Phi(sqrt(q_Asimov) - z)."""
         q = max(observed(1 - fraction) - least, 0) if fraction > fitted else 0
         root = np.sqrt(max(expected(1 - fraction), 1e-12))
         z = np.sqrt(q) if q <= root**2 else (q + root**2) / (2 * root)
-        return float(np.log(size) - log_ndtr(-z) + log_ndtr(root - z))
+        return float(np.log(SIZE) - log_ndtr(-z) + log_ndtr(root - z))
 
     return _root(shortfall, 1e-4, 1)

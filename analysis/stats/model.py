@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Channel", "Data", "Model", "Workspace", "read_model"]
+__all__ = ["Data", "Model", "Workspace", "read_model"]
 
 BATCH_SIZE = 2**20
 """The number of derivatives that are held at once, which keeps memory flat in the fits."""
+STEP = 1e-5
+"""The change of a parameter over which the samples' yields are differenced."""
 
 
 @dataclass(frozen=True)
@@ -51,26 +54,13 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Channel:
-    """One region of a model."""
-
-    name: str
-    samples: list[str]
-    span: slice
-    """The place of the region's bins among all bins."""
-    predictor: Predictor
-
-    def yields(self, parameters: Array) -> Array:
-        """Return the yields as (fits, samples, bins), from `parameters` as (fits, parameters)."""
-        yields = self.predictor.yields(parameters.T)
-        return yields[: len(self.samples), self.span].transpose(2, 0, 1)
-
-
-@dataclass(frozen=True)
 class Model(Parameters):
     """The likelihood of a workspace: a Poisson term for each bin, and the constraints."""
 
-    channels: tuple[Channel, ...]
+    regions: Array
+    """The name of each bin's region."""
+    samples: Array
+    """The samples' names in each bin, as (samples, bins). A region with fewer is padded with ''."""
     predictor: Predictor
     poi: int
     """The position of the parameter of interest."""
@@ -111,6 +101,11 @@ class Model(Parameters):
         parameters[[self.names.index(name) for name in values]] = list(values.values())
         return parameters
 
+    def prior(self) -> tuple[Array, Array]:
+        """Return the parameters and their covariance before any fit. A free rate has no error."""
+        widths = np.where(self.constrained & ~self.fixed, self.width, 0)
+        return self.initial.copy(), np.diag(widths**2)
+
     def batches(self, fits: int) -> list[slice]:
         """Split so many fits into batches that are small enough to work on at once."""
         samples, bins = self.predictor.nominal.shape
@@ -127,6 +122,24 @@ class Model(Parameters):
     def slopes(self, parameters: Array) -> Array:
         """Return the derivatives of the total yields at one point, as (bins, parameters)."""
         return self.predictor.linearise(parameters[None], np.ones(1))[1].dense()[0]
+
+    def yields(self, parameters: Array) -> Array:
+        """Return each sample's yields as (fits, samples, bins), at (fits, parameters)."""
+        return self.predictor.yields(parameters.T).transpose(2, 0, 1)
+
+    def sample_slopes(self, parameters: Array) -> Array:
+        """Return the derivatives of `yields` at one point, as (parameters, samples, bins)."""
+        steps = STEP * np.eye(len(parameters))
+        return (self.yields(parameters + steps) - self.yields(parameters - steps)) / (2 * STEP)
+
+    def sum_over(self, names: Sequence[str], values: Array) -> Array:
+        """Add up `values`, of the shape (..., samples, bins), over the samples so named."""
+        return (values * np.isin(self.samples, names)).sum(axis=-2)
+
+    def place(self, position: int) -> str:
+        """Return the region and the number in it of one of the bins, for a message."""
+        region = self.regions[position]
+        return f"region '{region}', bin {np.sum(self.regions[: position + 1] == region)}"
 
     def dataset(self, counts: Array, exposure: Array | float = 1.0) -> Data:
         """Return `counts` times `exposure`, with the nominal auxiliary measurements."""
@@ -177,17 +190,16 @@ class Model(Parameters):
 
         Given `counts`, an expectation of zero is allowed in a bin that is empty.
         """
-        for channel in self.channels:
-            yields = channel.yields(parameters[None])[0]
-            total, span = yields.sum(axis=0), channel.span
-            allowed = total > 0 if counts is None else np.isfinite(kl_div(counts[span], total))
-            for position in np.flatnonzero(~allowed):
-                lowest = yields[:, position].argmin()
-                raise HwwbellError(
-                    f"region '{channel.name}', bin {position + 1}: the expected yield is "
-                    f"{total[position]:.3g} (sample '{channel.samples[lowest]}' gives "
-                    f"{yields[lowest, position]:.3g}); merge the bin or simulate more events"
-                )
+        (yields,) = self.yields(parameters[None])
+        total = yields.sum(axis=0)
+        allowed = total > 0 if counts is None else np.isfinite(kl_div(counts, total))
+        for position in np.flatnonzero(~allowed).tolist():
+            lowest = yields[self.samples[:, position] != "", position].argmin()
+            raise HwwbellError(
+                f"{self.place(position)}: the expected yield is {total[position]:.3g} (sample "
+                f"'{self.samples[lowest, position]}' gives {yields[lowest, position]:.3g}); "
+                "merge the bin or simulate more events"
+            )
 
 
 def read_model(workspace: Workspace | Specification, mc_statistics: Collection[str] = ()) -> Model:
@@ -206,16 +218,15 @@ def read_model(workspace: Workspace | Specification, mc_statistics: Collection[s
         raise HwwbellError(f"the parameter of interest '{poi}' has a value for each bin")
     position = next(first for (name, _), first in parameters.first.items() if name == poi)
     parameters.fixed[position] = False
-    predictor = Predictor(specification, parameters)
-    is_named = np.array([name in mc_statistics for name in parameters.names])
+    predictor, channels = Predictor(specification, parameters), specification.channels
+    names = zip_longest(*([x.name for x in channel.samples] for channel in channels), fillvalue="")
+    is_named = np.isin(parameters.names, list(mc_statistics))
     return Model(
         **vars(parameters),
-        channels=tuple(
-            Channel(channel.name, [sample.name for sample in channel.samples], span, predictor)
-            for channel, span in zip(specification.channels, predictor.spans, strict=True)
-        ),
+        regions=np.array([channel.name for channel in channels])[predictor.channel_of_bin],
+        samples=np.array(list(names))[:, predictor.channel_of_bin],
         predictor=predictor,
         poi=position,
         mc_statistics=is_named | np.isin(parameters.types, ["staterror", "shapesys"]),
-        observed_counts=np.concatenate([specification.counts(x) for x in specification.channels]),
+        observed_counts=np.concatenate([specification.counts(x) for x in channels]),
     )

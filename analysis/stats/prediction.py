@@ -58,7 +58,7 @@ class Predictor:
             slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
         ]
         """The place of each channel's bins among all bins."""
-        self._channel_of_bin = np.repeat(np.arange(len(channels)), sizes)
+        self.channel_of_bin = np.repeat(np.arange(len(channels)), sizes)
         self.nominal = np.zeros((max(len(x.samples) for x in channels), sum(sizes)))
         """The templates before any modifier, with the shape (samples, bins)."""
         for channel, span in zip(channels, self.spans, strict=True):
@@ -151,7 +151,7 @@ class Predictor:
 
     def yields(self, columns: Array) -> Array:
         """Return each sample's yields, with the shape (samples, bins, fits)."""
-        rate = self._rates(columns)[0][:, self._channel_of_bin]
+        rate = self._rates(columns)[0][:, self.channel_of_bin]
         return rate * self._bin_factors(columns).prod(axis=0) * self.templates(columns)
 
     def linearise(self, parameters: Array, exposure: Array) -> tuple[Array, Jacobian]:
@@ -160,7 +160,7 @@ class Predictor:
         templates, bin_factors = self.templates(columns), self._bin_factors(columns)
         rate, growth, by_factor = self._rates(columns)
         rate_slopes = np.concatenate([growth * rate, by_factor]) * exposure
-        rate = (rate * exposure)[:, self._channel_of_bin]
+        rate = (rate * exposure)[:, self.channel_of_bin]
         all_bin_factors = bin_factors.prod(axis=0)
         before_rate = all_bin_factors * templates
 
@@ -186,7 +186,7 @@ class Predictor:
         `pull` has the shape (bins, fits), and the result that of `columns`.
         """
         rate, growth, _ = self._rates(columns)
-        scale = rate[:, self._channel_of_bin] * self._bin_factors(columns).prod(axis=0) * pull
+        scale = rate[:, self.channel_of_bin] * self._bin_factors(columns).prod(axis=0) * pull
         theta, bending = columns[self._shape_index], np.zeros_like(columns)
         curvature = (smooth_absolute(theta + NUDGE)[1] - smooth_absolute(theta)[1]) / NUDGE
         by_even = np.tensordot(self._shifts, scale, ((0, 1), (0, 1)))[len(theta) :]
@@ -205,7 +205,7 @@ class Predictor:
         columns, has_bin_factor = parameters[:, None], self._has_bin_factor[..., 0]
         template, bin_factors = self.templates(columns)[..., 0], self._bin_factors(columns)[..., 0]
         rate, growth, by_factor = (x[..., 0] for x in self._rates(columns))
-        rate_first, rate = np.concatenate([growth * rate, by_factor]), rate[:, self._channel_of_bin]
+        rate_first, rate = np.concatenate([growth * rate, by_factor]), rate[:, self.channel_of_bin]
         odd, even = np.split(self._shifts.transpose(2, 0, 1), 2)
         template_first = odd + even * smooth_absolute(columns[self._shape_index, :, None])[1]
         pulled = pull * bin_factors.prod(axis=0)
@@ -221,7 +221,7 @@ class Predictor:
         by_rates[:count] = np.einsum("msc,nsc->mn", growth * weight, rate_first, optimize=True)
         by_rates[count:, count:] = np.einsum("mscn,sc->mn", stepped - by_factor[..., None], weight)
         shape_weight = self._by_channel(template_first * pulled, 2)
-        rate_by_bin = rate_first[:, :, self._channel_of_bin]
+        rate_by_bin = rate_first[:, :, self.channel_of_bin]
 
         half = np.diag(self.own_bending(columns, pull[:, None])[:, 0]) / 2  # has each pair once
         half[rates[:, None], rates] += np.triu(by_rates, 1)

@@ -101,11 +101,8 @@ class Quadratic:
         The local parameters are eliminated first, bin by bin (a Schur complement). All that they
         do to the others is to add their variance to the bin's, which is 1 / W.
         """
-        jacobian, local, shared = (
-            self.jacobian,
-            self.jacobian.local_index,
-            self.jacobian.shared_index,
-        )
+        jacobian = self.jacobian
+        local, shared = jacobian.local_index, jacobian.shared_index
         local_variance = ~held[:, local] / self.prior[:, local]
         unopposed_step = local_variance * force[:, local]
         unopposed_shift = jacobian.sum_by_bin(jacobian.local * unopposed_step)

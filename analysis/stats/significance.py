@@ -1,30 +1,19 @@
-"""The profile likelihood ratio for alpha = 0, and how its significance grows with luminosity.
+"""The profile likelihood ratio for alpha = 0, and the significance that it gives.
 
 The statistic q0 and its asymptotic significance, Z = sqrt(q0), are those of Cowan, Cranmer, Gross
 and Vitells (arXiv:1007.1727). alpha stands for the workspace's parameter of interest.
 """
 
-import functools
-import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import chdtrc
 
 from hwwbell.analysis.stats.fitter import Fits, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "Discovery",
-    "discovery",
-    "expected_significance",
-    "exposure_for",
-    "goodness_of_fit",
-    "null_fit",
-]
+__all__ = ["Discovery", "discovery", "expected_significance", "goodness_of_fit", "null_fit"]
 
 RESOLUTION = 1e-6
 """A q0 below this is within the fitter's tolerance of zero."""
@@ -81,31 +70,6 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
     model.check_yields(np.where(model.is_poi, 0, model.initial))
     q0 = null_fit(model, model.asimov(exposure=exposure)).checked().deviance
     return np.sqrt(np.where(q0 > RESOLUTION, q0, 0))
-
-
-def exposure_for(
-    significance: Callable[[float], float], targets: tuple[float, ...], limit: float
-) -> list[float | None]:
-    """Return the relative luminosity at which Z reaches each target, or None beyond `limit`.
-
-    `significance` gives Z at one relative luminosity.
-    """
-
-    @functools.cache
-    def z_at(log_exposure: float) -> float:
-        return significance(np.exp(log_exposure))
-
-    def crossing(target: float) -> float | None:
-        """Search upwards by factors of ten, so that no fit is made far beyond the target."""
-        steps = np.log(np.geomspace(limit * 1e-9, limit, 10))
-        if z_at(steps[0]) >= target:
-            return float(np.exp(steps[0]))
-        for below, above in itertools.pairwise(steps):
-            if z_at(above) >= target:
-                return float(np.exp(brentq(lambda x: z_at(x) - target, below, above, xtol=1e-6)))
-        return None
-
-    return [crossing(target) for target in targets]
 
 
 def goodness_of_fit(model: Model, fits: Fits) -> Array:

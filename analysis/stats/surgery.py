@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hwwbell.analysis.stats.model import Model, Workspace
+from hwwbell.analysis.stats.model import Workspace
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Sample", "projected", "reshaped", "with_mc_errors_kept", "with_samples"]
+__all__ = ["Sample", "projected", "reshaped", "with_samples"]
 
 Sample = dict[str, Any]
 """A sample as pyhf's JSON has it."""
@@ -35,26 +35,6 @@ def with_samples(workspace: Workspace, change: Callable[[str, Sample], list[Samp
         samples = [new for old in channel["samples"] for new in change(channel["name"], old)]
         channels.append(channel | {"samples": samples})
     return workspace | {"channels": channels}
-
-
-def with_mc_errors_kept(workspace: Workspace, model: Model) -> Workspace:
-    """Return the workspace with the widths of `staterror` written out, as `model` has them.
-
-    Otherwise pyhf derives them from the templates, and they change when those are replaced.
-    """
-    widths = dict(zip(model.names, np.where(model.fixed, 0, model.width).tolist(), strict=True))
-    sigmas = {
-        modifier["name"]: [widths[f"{modifier['name']}[{i}]"] for i in range(len(sample["data"]))]
-        for channel in workspace["channels"]
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-        if modifier["type"] == "staterror"
-    }
-    measurement = workspace["measurements"][0]
-    parameters = [x for x in measurement["config"]["parameters"] if x["name"] not in sigmas]
-    parameters += [{"name": name, "sigmas": values} for name, values in sigmas.items()]
-    config = measurement["config"] | {"parameters": parameters}
-    return workspace | {"measurements": [measurement | {"config": config}]}
 
 
 def projected(workspace: Workspace) -> Workspace:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import betaincinv, ndtr
 
 from hwwbell.analysis.stats.fitter import Fits, fit
-from hwwbell.analysis.stats.intervals import binomial_interval
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
@@ -73,13 +73,14 @@ class Tally:
         return (self.reached + self.failed) / self.toys
 
     def interval(self) -> tuple[float, float]:
-        """Return the exact 68% interval of the p-value, which holds even if no toy got there.
+        """Return Clopper and Pearson's 68% interval of the p-value, even if no toy got there.
 
         Each end counts the failed toys in the way that makes the interval wider.
         """
-        low, _ = binomial_interval(self.reached, self.toys)
-        _, high = binomial_interval(self.reached + self.failed, self.toys)
-        return low, high
+        tail, fewest, most = ndtr(-1), self.reached, self.reached + self.failed
+        low = betaincinv(fewest, self.toys - fewest + 1, tail) if fewest else 0.0
+        high = betaincinv(most + 1, self.toys - most, 1 - tail) if most < self.toys else 1.0
+        return float(low), float(high)
 
 
 def toy_q0(model: Model, data: Data, start: Array) -> Array:

@@ -10,7 +10,7 @@ import pyhf
 import pytest
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit.bootstrap import bootstrap_modes
+from hwwbell.analysis.fit.systematics import bootstrap_modes
 from hwwbell.analysis.fit.templates import BinSums
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import read_model

@@ -11,13 +11,12 @@ from scipy.stats import chi2, power_divergence
 
 import hwwbell
 from hwwbell.analysis.fit.cleaning import cleaned_sides
-from hwwbell.analysis.fit.comparisons import compare, postfit, prefit
-from hwwbell.analysis.fit.control_fit import fit_controls
+from hwwbell.analysis.fit.comparisons import compare, fit_controls, postfit, prefit
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.fit.varied_templates import cleaning_effect, varied_templates
 from hwwbell.analysis.fit.workspaces import standard_model
-from hwwbell.analysis.stats.propagation import Estimate
+from hwwbell.analysis.stats.diagnostics import BestFit
 
 DATA = {"data": {"role": "data", "datasets": [{"files": "data.root"}]}}
 FLAT = np.hypot(0.017, 0.02)
@@ -46,7 +45,7 @@ def test_the_band_before_the_fit_has_every_error_in_quadrature(tmp_path):
     total = signal + background
     plotted = standard_model(fit.channels, fit.fit_model)
     (of_test,) = prefit(fit)
-    of_plot = compare(fit.channels[0], plotted, Estimate.before_fit(plotted))
+    of_plot = compare(fit.channels[0], plotted)
     # A test gives the signal the larger of its two hypotheses' MC errors.
     for found, noisy in ((of_plot, signal), (of_test, np.max(list(SIGNAL.values()), axis=0))):
         mc_variance = 0.01**2 * (noisy**2 + background**2)
@@ -68,12 +67,12 @@ def test_a_samples_error_is_its_own_and_not_its_share_of_the_bins(tmp_path):
     }
     wide = Templates.of(config, "wide-met", histograms)
     model = standard_model([wide], read_fit_model(config))
-    found = compare(wide, model, Estimate.before_fit(model)).samples
+    found = compare(wide, model).samples
     assert found["ttbar"].error == pytest.approx(np.hypot(np.sqrt(8 * 5**2), 40 * FLAT), rel=1e-4)
     assert found["ww"].errors == pytest.approx(np.hypot(0.02, FLAT) * SHAPES[0], rel=1e-3)
 
     # A fit that knows each bin's total exactly leaves both samples the variance v1 v2 / (v1 + v2).
-    known = Estimate(model.initial, np.zeros((len(model.names),) * 2))
+    known = BestFit(model.fixing(True), model.asimov())
     reduced = (1 / (5 * few) + 1 / (0.02 * SHAPES[0]) ** 2) ** -0.5
     for name in both:
         assert compare(wide, model, known).samples[name].errors == pytest.approx(reduced, rel=1e-4)
@@ -86,7 +85,7 @@ def test_a_fixed_systematic_is_not_in_the_band(tmp_path):
     config = configuration(fit_model(tmp_path, fix))
     only_ww = channel(config, "wide", mc_error=0, ww=SHAPES[0])
     model = standard_model([only_ww], read_fit_model(config))
-    found = compare(only_ww, model, Estimate.before_fit(model))
+    found = compare(only_ww, model)
     assert found.total.errors == pytest.approx(0.02 * SHAPES[0], rel=1e-3)
 
 

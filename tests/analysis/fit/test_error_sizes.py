@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from made_up import SHAPES, SIGNAL, TILT, configuration, fit_model, made_up_fit
 
-from hwwbell.analysis.fit.covariance import BinCovariance
+from hwwbell.analysis.fit.projection import BinCovariance
 from hwwbell.samples.variations.shifts import Shift
 
 

@@ -6,8 +6,8 @@ from made_up import SHAPES, SIGNAL, configuration, fit_model, histogram, made_up
 
 from hwwbell.analysis.fit.comparisons import prefit
 from hwwbell.analysis.fit.fit_model import read_fit_model
+from hwwbell.analysis.fit.headline import higgs_rate
 from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.fit.model_checks import higgs_rate
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Model
 from hwwbell.errors import HwwbellError

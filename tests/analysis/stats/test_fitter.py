@@ -15,7 +15,6 @@ from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import (
     discovery,
     expected_significance,
-    exposure_for,
     null_fit,
 )
 from hwwbell.analysis.stats.toys import Ensemble, toy_q0
@@ -94,7 +93,7 @@ class Reference:
         ]
 
     def data(self, toy):
-        parts = np.split(toy.counts, [channel.span.stop for channel in self.model.channels])
+        parts = [toy.counts[span] for span in self.model.predictor.spans]
         return np.concatenate([*(parts[i] for i in self.regions), toy.auxiliary[self.measured]])
 
     def q0(self, toy):
@@ -158,9 +157,7 @@ def test_counting_experiment_even_where_a_p_value_would_overflow(scale):
     model = counting([s], [b])
     assert expected_significance(model)[0] == pytest.approx(closed_form)
     assert discovery(model, model.observed()).significance()[0] == pytest.approx(closed_form)
-    assert exposure_for(lambda x: expected_significance(model, x)[0], (3, 5), 1e3) == pytest.approx(
-        [9 / closed_form**2, 25 / closed_form**2]
-    )
+    assert expected_significance(model, 9 / closed_form**2)[0] == pytest.approx(3)
 
 
 def test_a_composite_null_is_fitted_to_its_global_minimum():
@@ -188,12 +185,9 @@ def test_a_composite_null_is_fitted_to_its_global_minimum():
     assert expected_significance(model)[0] ** 2 == pytest.approx(minima.min())
 
 
-def test_a_crossing_that_is_never_reached():
+def test_a_systematic_makes_the_significance_level_off():
     model = counting([40.0], [100.0], [normsys("norm", 1.1, 1 / 1.1)])
-    three, five = exposure_for(
-        lambda x: expected_significance(model, x)[0], (3, 5), 1e6
-    )  # Z levels off at ln 1.4 / ln 1.1 = 3.53
-    assert expected_significance(model, three)[0] == pytest.approx(3, abs=1e-3) and five is None
+    assert expected_significance(model, 1e6)[0] == pytest.approx(np.log(1.4) / np.log(1.1), 1e-3)
 
 
 def test_no_sensitivity_gives_zero():
