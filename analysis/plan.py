@@ -33,7 +33,7 @@ FIGURES = (
 
 
 def _figure_names(config: Config) -> list[str]:
-    """The figures that a run may draw. Two with the same name are an error."""
+    """Return the figures that a run may draw. Two with the same name are an error."""
     fitted = {
         (observable_of(config, fit.name, region), region)
         for fit in fits_of(config)
@@ -75,7 +75,7 @@ class Plan:
         return digest(settings, self.model_hashes, files, self.uncut_files, code_version())
 
     def _outputs(self) -> Iterator[str]:
-        """The paths in the output folder that can be told before the run."""
+        """Yield the paths in the output folder that can be told before the run."""
         yield from ("results.json", "report.html", "histograms.root", "scores.json")
         yield from (f"figures/{name}.pdf" for name in _figure_names(self.config))
         for fit in fits_of(self.config):

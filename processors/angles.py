@@ -17,9 +17,10 @@ from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Columns
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.frames import polar_angles
+from hwwbell.processors.nano_events import EventColumns
 from hwwbell.samples import record
-from hwwbell.samples.checks import check_events
-from hwwbell.samples.sources import Source
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.sources import OpenFile, Source
 
 __all__ = ["AngleFinder", "Span", "as_record"]
 
@@ -82,8 +83,7 @@ class AngleFinder:
     def angles(self, span: Span) -> Columns:
         """Return a row for each preselected event of a span. A fault names the span's file."""
         source, entries, events = span
-        if source is None:  # a file's events are checked as they are read
-            check_events(events, entries[0])
+        if source is None:
             return self._rows(events, entries[0])
         if events is None:
             (events,) = source.stream([entries], skim=Preselection().could_pass)
@@ -121,7 +121,7 @@ class AngleFinder:
 
 
 def _with_record_fields(events: ak.Array) -> ak.Array:
-    """`events` with the vectors in `leptons` and `met` also under the record's names."""
+    """Copy the vectors in `leptons` and `met` of the `events` into the record's fields."""
     import vector  # it imports SymPy, which files do without
 
     leptons, met = vector.Array(events["leptons"]), vector.Array(events["met"])
@@ -140,7 +140,10 @@ def _with_record_fields(events: ak.Array) -> ak.Array:
 
 
 def as_record(events: ak.Array) -> ak.Array:
-    """The record, without jets, from its own fields or from `leptons` and `met` as vectors."""
+    """Return the record, without jets, of an array with its fields or with `leptons` and `met`.
+
+    The values are checked as those of a file are.
+    """
     if {"leptons", "met"} <= set(events.fields):
         events = _with_record_fields(events)
     needed = [name for name in record.FIELDS if name.startswith(("lepton_", "met_"))]
@@ -152,4 +155,6 @@ def as_record(events: ak.Array) -> ak.Array:
             per_event[name] = record.flat(events[name])
     leptons = {part: record.flat(events[f"lepton_{part}"]) for part in ("pt", "eta", "phi", "pdg")}
     leptons["event"] = np.repeat(np.arange(len(events)), ak.num(events["lepton_pt"]))
-    return record.assemble(leptons, record.no_jets(), per_event)
+    table = EventColumns(record.assemble(leptons, record.no_jets(), per_event))
+    (checked,) = OpenFile.of("events", table, Reading()).stream([(0, table.rows)])
+    return checked

@@ -40,7 +40,7 @@ class KnownIds:
         return cls(hashes[order], ids[order])
 
     def of(self, events: ak.Array) -> Array:
-        """The events' ids. One that is in none of the files gets its hash as its id."""
+        """Return the events' ids. One that is in none of the files gets its hash as its id."""
         hashes = pair_hashes(events)
         first, end = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
         ids, is_known = (hashes // 2).astype(np.int64), end > first

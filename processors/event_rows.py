@@ -28,7 +28,7 @@ NO_BIN = -1
 
 
 def _vectors(events: Dileptons) -> dict[str, ak.Array]:
-    """The lepton pair, the jets and the missing momentum, as massless `vector` records."""
+    """Return the lepton pair, the jets and the missing momentum, as massless `vector` records."""
     pair = {
         part: np.column_stack([getattr(events.leading, part), getattr(events.subleading, part)])
         for part in ("pt", "eta", "phi", "label")

@@ -46,7 +46,10 @@ class Binned:
         return len(self.edges) + 1
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
-        """Each row's bin, by the channel's own column or another; not for a score."""
+        """Return each row's bin in the channel's own column, or in another.
+
+        A score has no column.
+        """
         if self.column is None:
             return np.full(len(rows), FIRST_BIN)
         return np.searchsorted(self.edges, rows.columns[column or self.column], "right")
@@ -71,7 +74,7 @@ class Summed:
         return replace(self, sums=self.sums + other.sums)
 
     def histogram(self, channel: Binned) -> hist.Hist:
-        """With the axes template, variation and observable."""
+        """Return the sums as a histogram with the axes template, variation and observable."""
         category = partial(hist.axis.StrCategory, overflow=False)
         histogram = hist.Hist(
             category(self.templates, name="template", label="Template"),
@@ -115,7 +118,7 @@ class Histogram(Processor):
 
 
 def _filled(channels: dict[str, Binned], rows: Rows) -> dict[str, Summed]:
-    """The histogram of each of one region's `channels`."""
+    """Return the histogram of each of one region's `channels`."""
     scores = {name: own.score for name, own in channels.items() if own.score}
     bins = dict(zip(scores, _score_bins(list(scores.values()), rows), strict=True))
     weights = rows.templates()
@@ -126,7 +129,7 @@ def _filled(channels: dict[str, Binned], rows: Rows) -> dict[str, Summed]:
 
 
 def _score_bins(scores: list[BinnedScore], rows: Rows) -> list[Array]:
-    """Each row's bin in each of one region's `scores`, which share their basis functions."""
+    """Return each row's bin in each of one region's `scores`, which share their basis functions."""
     if not scores:
         return []
     weights = [each.score.weights for each in scores]
@@ -141,7 +144,7 @@ def _score_bins(scores: list[BinnedScore], rows: Rows) -> list[Array]:
 
 
 def _population_sums(rows: Rows, bin_of_row: Array, bins: int, grid: MassGrid) -> Array:
-    """For the templates of `population_names`.
+    """Return the sums of the templates that `population_names` lists.
 
     A row is in one cell of the W masses only, so the cells are filled as if they were more bins.
     """
@@ -153,7 +156,10 @@ def _population_sums(rows: Rows, bin_of_row: Array, bins: int, grid: MassGrid) -
 
 
 def _closure_sums(channel: Binned, rows: Rows, weight: Array, templates: int) -> Array:
-    """For the variations of `CLOSURE`. Only the first template, the Standard Model's, is filled."""
+    """Return the sums of the `CLOSURE` variations.
+
+    Only the first template, the Standard Model's, is filled.
+    """
     sums = np.zeros((len(CLOSURE), channel.bins, templates, 2))
     for variation, column in enumerate(CLOSURE.values()):
         known = rows.is_nominal & np.isfinite(rows.columns[column])
@@ -164,7 +170,7 @@ def _closure_sums(channel: Binned, rows: Rows, weight: Array, templates: int) ->
 
 
 def _with_change_variances(sums: Array, rows: Rows, bin_of_row: Array, weight: Array) -> Array:
-    """The `sums` of all variations, with the variances of the first template's change."""
+    """Return the `sums` of all variations, with the variances of the first template's change."""
     bins, copied = sums.shape[1], sums.copy()
     as_fitted = bin_of_row.clip(FIRST_BIN, bins - 2)  # the outer bins hold the flow
     spread = rows.spread(as_fitted, bins)
@@ -191,5 +197,5 @@ def _summed(channel: Binned, rows: Rows, bin_of_row: Array, weights: Array) -> S
 
 
 def fill_histogram(channel: Binned, rows: Rows, bin_of_row: Array, weights: Array) -> hist.Hist:
-    """The histogram of `rows`, given each one's bin and its `weights` in each template."""
+    """Return the histogram of `rows`, given each one's bin and its `weights` in each template."""
     return _summed(channel, rows, bin_of_row, weights).histogram(channel)

@@ -48,7 +48,7 @@ class Catalogue:
         sample that is named as their dataset is. Recorded events of no data-driven sample are the
         observed data.
         """
-        name, path = metadata.get("dataset", ""), metadata.get("filename", "")
+        name, path = metadata.get("dataset", "events"), metadata.get("filename", "")
         path = path if "://" in path or not path else str(Path(path).resolve())
         possible = [x for x in (*self.listed, *self.unlisted) if is_data in (None, x.is_data)]
         own = [each for each in possible if each.sample == name]

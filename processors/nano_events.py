@@ -18,7 +18,7 @@ ONLY_WITH_EVENTS = (
 
 
 def _branches(form: ak.forms.Form) -> dict[str, tuple[str, ...]]:
-    """Where each of the file's branches is in the events, by its name in the file.
+    """Find each of the file's branches in the events, and return its place by its name.
 
     A schema groups `Muon_pt`, or Delphes' `Muon.PT`, as `events.Muon.pt`. BaseSchema does not.
     """

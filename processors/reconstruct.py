@@ -87,7 +87,10 @@ def _under_shifts(stored: dict[str, Array], dataset: Input, shift: Array, entry:
 
 
 def _known_angles(unshifted: Columns, changed: Changed, events: int) -> Columns:
-    """I3 and its like where a shift cannot have changed them, as they need no jets; else NaN."""
+    """Return the angular observables of the events that a shift left alone but for their jets.
+
+    The angles need no jets. Other events get NaN.
+    """
     known = {}
     for name in unshifted.keys() & ANGULAR.keys():
         by_event = np.full(events, np.nan, np.float32)
@@ -174,7 +177,9 @@ class Reconstruct(Processor):
         return columns
 
     def observe(self, detector: Detector, event_id: Array, known: Columns | None = None) -> Columns:
-        """The function that is applied to data: from what is measured to regions and observables.
+        """Work out regions and observables from what is measured.
+
+        Data go through this function too.
 
         There is a row for each event that is in any region, with its `entry`, its packed `regions`
         and each observable. `ratios`, the score's inputs, has only the rows that need a score.
@@ -210,14 +215,17 @@ class Reconstruct(Processor):
                 )
 
     def _needing(self, observables: list[str], regions: Array) -> Array:
-        """The mask of the rows whose packed `regions` need any of the `observables`."""
+        """Return the mask of the rows whose packed `regions` need any of the `observables`."""
         needed = {region for name in observables for region in self.needs.get(name, ())}
         return in_any(regions, [list(self.regions).index(name) for name in needed])
 
     def _angular_observables(
         self, events: Dileptons, event_id: Array, regions: Array, known: Columns
     ) -> Columns:
-        """I3 and its like, as means over the posterior samples, wherever they are needed."""
+        """Return I3 and the other angular observables, as means over the posterior samples.
+
+        They are NaN in rows whose regions do not need them.
+        """
         names = [name for name in self.needs if name in ANGULAR]
         columns = known or {name: np.full(len(events), np.nan, np.float32) for name in names}
         if names:
@@ -230,7 +238,7 @@ class Reconstruct(Processor):
     def _tagged_i3(
         self, events: Dileptons, event_id: Array, seen: Columns, tag: str | None
     ) -> Array:
-        """For the closure plot: I3 of the rows `seen`, with the cDDPM told the true process."""
+        """Return I3 of the rows `seen`, with the cDDPM told the process, for the closure plot."""
         if tag is None:
             return np.full(len(events), np.nan, np.float32)
         wanted, i3 = self._needing(["i3"], seen["regions"]), seen["i3"].copy()

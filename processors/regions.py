@@ -59,7 +59,7 @@ class Region(Settings):
         return self
 
     def contains(self, events: Dileptons, event_id: Array, models: Path) -> Array:
-        """The mask of the events that are in the region."""
+        """Return the mask of the events that are in the region."""
         inside = passes(events, self.cuts)
         if self.bdt:
             from hwwbell.models.boosted_trees import passes_bdt
@@ -69,12 +69,12 @@ class Region(Settings):
         return inside
 
     def overlaps(self, other: "Region") -> bool:
-        """Whether the cuts fail to keep the two regions apart."""
+        """Say whether the cuts fail to keep the two regions apart."""
         return overlap(self.cuts, other.cuts)
 
 
 def pack_regions(masks: Sequence[Array]) -> Array:
-    """One integer per event, whose bit i says whether the event is in the i-th of `masks`."""
+    """Pack `masks` into one integer per event, whose bit i says if it is in the i-th mask."""
     packed = np.zeros(len(masks[0]), np.min_scalar_type(2 ** len(masks) - 1))
     for position, mask in enumerate(masks):
         packed |= mask * packed.dtype.type(2**position)
@@ -82,6 +82,6 @@ def pack_regions(masks: Sequence[Array]) -> Array:
 
 
 def in_any(packed: Array, positions: Iterable[int]) -> Array:
-    """The mask of the events that `pack_regions` put in any of the regions at `positions`."""
+    """Return the mask of the `packed` events that are in any of the regions at `positions`."""
     wanted_bits = sum(2**position for position in positions)
     return (packed & wanted_bits) != 0

@@ -40,12 +40,15 @@ IN_TEMPLATE = np.column_stack([template_weight(np.eye(len(COMPONENTS)), x) for x
 
 
 def _blocks(start: int, stop: int) -> list[slice]:
-    """The rows from `start` to `stop`, a `BLOCK` at a time."""
+    """Cut the rows from `start` to `stop` into slices of at most `BLOCK` rows."""
     return [slice(first, min(first + BLOCK, stop)) for first in range(start, stop, BLOCK)]
 
 
 def population_names(grid: MassGrid) -> list[str]:
-    """The template of each population in each cell of the W masses, in the order of its rates."""
+    """Name the template of each population in each cell of the W masses.
+
+    The order is that of the separable state's rates.
+    """
     return [f"{name}_{cell}" for name in POLARISATIONS for cell in range(grid.cells)]
 
 
@@ -70,13 +73,13 @@ class Rows:
         return replace(self, columns=record.rows(columns, keep) | {"factors": factors})
 
     def unvaried(self) -> "Rows":
-        """The rows without a detector shift, and with no other variation than the quarters."""
+        """Return the rows without a detector shift. The quarters are their only variations."""
         columns = {name: values[: self.unshifted] for name, values in self.columns.items()}
         return Rows(columns | {"factors": columns["factors"][:, :0]}, self.shifts[:1], [])
 
     @classmethod
     def joined(cls, parts: "list[Rows]") -> "Rows":
-        """The rows of all `parts`, which are of one sample."""
+        """Join the rows of some `parts` of one sample."""
 
         def in_order(name: str) -> Array:
             own = [part.columns[name] for part in parts]
@@ -105,7 +108,7 @@ class Rows:
         return self.columns["spin"].shape[1] > 0
 
     def is_in(self, region: int) -> Array:
-        """The mask of the rows in the region with that position in the configuration."""
+        """Return the mask of the rows in the region with that position in the configuration."""
         return in_any(self.columns["regions"], [region])
 
     @property
@@ -121,7 +124,7 @@ class Rows:
         return [*TEMPLATES, *(COUPLING_TEMPLATES if "couplings" in self.columns else ())]
 
     def templates(self) -> Array:
-        """Each row's expected events in each template, the Standard Model's first."""
+        """Return each row's expected events in each template, the Standard Model's first."""
         weight = self.columns["weight"][:, None]
         if not self.is_signal:
             return weight
@@ -131,7 +134,7 @@ class Rows:
         return weight * shares
 
     def populations(self, grid: MassGrid) -> tuple[Array, Array]:
-        """Each row's cell of the true W masses, and its expected events in each polarisation."""
+        """Return each row's cell of the true W masses, and its weight in each polarisation."""
         cell = grid.cell_of(self.columns["true_star_mass"], self.columns["true_heavy_mass"])
         parts = [template_weight(self.columns["spin"], f"{name}_part") for name in POLARISATIONS]
         return cell, self.columns["weight"][:, None] * np.column_stack(parts)
@@ -173,7 +176,7 @@ class Rows:
         return sums
 
     def totals(self, values_in: Callable[[slice], Array]) -> Array:
-        """In each variation, the sums of some values over the rows: (variation, value).
+        """Return, in each variation, the sums of some values over the rows: (variation, value).
 
         `values_in` gives those of a block of rows, (row, value), so they are never all in memory.
         """
@@ -187,7 +190,7 @@ class Rows:
         return totals
 
     def spread(self, bin_of_row: Array, bins: int) -> sparse.csc_array:
-        """The matrix that histograms all variations at once: (variation and bin, row).
+        """Return the matrix that histograms all variations at once: (variation and bin, row).
 
         Times a column of the rows' weights, it gives one histogram of `bins` bins per variation.
         """
@@ -199,7 +202,7 @@ class Rows:
 
 
 def _placed(places: Array, values: Array | float, size: int) -> sparse.csc_array:
-    """The matrix (`size`, row) that has each row's `values` at its `places`: (row, any)."""
+    """Return the matrix (`size`, row) that has each row's `values` at its `places`: (row, any)."""
     rows, per_row = places.shape
     entries = np.broadcast_to(values, places.shape).ravel(), places.ravel()
     return sparse.csc_array((*entries, np.arange(rows + 1) * per_row), (size, rows))
@@ -230,7 +233,7 @@ class RowsTable:
         return len(self.rows["entry"]) + int(np.count_nonzero(self.unshifted["unchanged"]))
 
     def chosen(self, keep: Array, dataset: Input, *, with_ratios: bool = True) -> Rows:
-        """The rows in the mask `keep`, each with all of its columns, and in expected events."""
+        """Return the rows in the mask `keep` with all their columns, in expected events."""
         columns = record.rows(self.rows, keep)
         entry, is_scored = columns.pop("entry").astype(np.intp), columns.pop("is_scored")
         columns["shift"] = columns["shift"].astype(np.intp)
@@ -270,7 +273,7 @@ class RowsTable:
 
     @classmethod
     def read(cls, url: str) -> "RowsTable":
-        """A table that `write` stored. Any damage to it is an error."""
+        """Read a table that `write` stored. Any damage to it is an error."""
         parts: dict[str, Columns] = {}
         with naming(url), reading(url) as file, zipfile.ZipFile(file) as archive:
             for number, (part, name, dtype, shape) in enumerate(json.loads(archive.read(INDEX))):

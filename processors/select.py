@@ -123,7 +123,10 @@ class Select(Processor):
         """Return the rule for the events whose jets and truth are worth reading."""
 
         def of_signal(leptons: Objects, events: int) -> Array:
-            """The cutflow needs the spin weights, and the first events tell if there is truth."""
+            """Keep the signal's two-lepton events, and its first ones.
+
+            The cutflow needs their spin weights, and the first events tell if there is truth.
+            """
             return self.preselection.has_two(leptons, events) | (np.arange(events) < PROBE)
 
         return of_signal if dataset.role == "signal" else self.preselection.could_pass

@@ -33,7 +33,7 @@ class Changed:
 
     @classmethod
     def joined(cls, parts: "list[Changed]") -> "Changed":
-        """The events of all `parts`, one after another."""
+        """Join the events of all `parts`, one after another."""
         return cls(
             Detector.joined([part.detector for part in parts]),
             np.concatenate([part.entry for part in parts]),
@@ -43,7 +43,7 @@ class Changed:
 
 
 def _differ(before: Objects, after: Objects, events: int) -> Array:
-    """The mask of the events whose objects are not exactly the same."""
+    """Return the mask of the events whose objects are not exactly the same."""
     differs = np.zeros(events, bool)
     if after is before:
         return differs

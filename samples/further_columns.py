@@ -27,7 +27,7 @@ WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def is_truth(name: str) -> bool:
-    """Whether a column's name says that only simulation has it, as in `GenMET_pt` or `met_true`."""
+    """Say whether a column's name marks it as truth, as `GenMET_pt` and `met_true` do."""
     column = name.partition("[")[0]
     words = {word.lower() for word in WORD.findall(column)}
     return bool(words & TRUTH_WORDS or TRUTH_COLUMNS.fullmatch(column))

@@ -18,13 +18,16 @@ MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 
 
 def has_stored_ids(header: Header) -> bool:
-    """Whether a file's events carry their ids. Others get them from their place in the file, so
-    they change when the events are cut, merged or saved anew."""
+    """Say whether a file's events carry their ids.
+
+    Others get them from their place in the file, so they change when the events are cut, merged or
+    saved anew.
+    """
     return header.has_event_numbers and header.format != "delphes"
 
 
 def _row_hashes(columns: Iterable[Array]) -> Array:
-    """A 64-bit hash of each row of some flat columns. Floats count to single precision."""
+    """Return a 64-bit hash of each row of some flat columns. Floats count to single precision."""
     hashes = np.zeros(1, np.uint64)
     for column in columns:
         is_float = column.dtype.kind == "f"
@@ -35,7 +38,7 @@ def _row_hashes(columns: Iterable[Array]) -> Array:
 
 
 def hardest_lepton(events: ak.Array, pdg: int) -> Objects:
-    """Each event's hardest electron (11) or muon (13); all zeros where there is none."""
+    """Return each event's hardest electron (11) or muon (13); all zeros where there is none."""
     leptons = record.leptons(events)
     return leptons[np.abs(leptons.label) == pdg].nth(0, len(events))
 

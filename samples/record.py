@@ -115,7 +115,7 @@ OBJECT_PARTS = (
 
 
 def flat(values: ak.Array) -> Array:
-    """A field, flat or jagged, as one NumPy array."""
+    """Return a field, flat or jagged, as one NumPy array."""
     layout = values.layout
     if isinstance(layout, ak.contents.ListOffsetArray):
         layout = layout.content[layout.offsets[0] : layout.offsets[-1]]
@@ -125,14 +125,17 @@ def flat(values: ak.Array) -> Array:
 
 
 def counts(values: ak.Array) -> Array:
-    """The length of each list of a jagged field."""
+    """Return the length of each list of a jagged field."""
     if isinstance(values.layout, ak.contents.ListOffsetArray):  # ten times as quick
         return np.diff(np.asarray(values.layout.offsets, np.int64))
     return ak.to_numpy(ak.num(values))
 
 
 def rows(columns: Columns, keep: Array) -> Columns:
-    """The rows of a table that are in the mask `keep`. If that is all, no array is copied."""
+    """Return the rows of a table that are in the mask `keep`.
+
+    If that is all, no array is copied.
+    """
     if keep.all():
         return dict(columns)
     index = np.flatnonzero(keep)
@@ -140,19 +143,22 @@ def rows(columns: Columns, keep: Array) -> Columns:
 
 
 def lists(values: Any, lengths: Array) -> ak.Array:
-    """`ak.unflatten` without its checks, which cost more than reading a column does."""
+    """Cut flat `values` into lists, as `ak.unflatten` does.
+
+    Its checks are left out, because they cost more than reading a column does.
+    """
     offsets = ak.index.Index64(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
     return ak.Array(ak.contents.ListOffsetArray(offsets, ak.to_layout(values)))
 
 
 def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
-    """The rows of `matrix` as lists, spread over the entries in the mask `present`."""
+    """Return the rows of `matrix` as lists, spread over the entries in the mask `present`."""
     filled = np.ones(len(matrix), int) if present is None else present
     return lists(matrix.ravel(), filled * matrix.shape[1])
 
 
 def as_matrix(values: ak.Array, width: int) -> Array:
-    """The inverse of `as_lists`: (entry, `width`), with zeros for an empty list."""
+    """Undo `as_lists`. The result is (entry, `width`), with zeros for an empty list."""
     numbers, present = flat(values), counts(values) > 0
     matrix = np.zeros((len(values), width), numbers.dtype)
     matrix[present] = numbers.reshape(present.sum(), width)
@@ -178,13 +184,13 @@ def unpacked(column: ak.Array, width: int) -> Array:
 
 
 def no_jets() -> Columns:
-    """The jets of a format that has none."""
+    """Return the jets of a format that has none."""
     kinds = {"event": "i8", "pt": "f4", "eta": "f4", "phi": "f4", "btag": "i1", "flavour": "i1"}
     return {name: np.zeros(0, kind) for name, kind in kinds.items()}
 
 
 def by_event_and_falling_pt(objects: Columns) -> Columns:
-    """Flat objects, sorted."""
+    """Sort flat objects by their event, and within it by falling pT."""
     order = falling_pt_order(objects["event"], objects["pt"])
     if (order[1:] > order[:-1]).all():
         return objects
@@ -192,13 +198,13 @@ def by_event_and_falling_pt(objects: Columns) -> Columns:
 
 
 def object_fields(kind: str, objects: Columns, events: int) -> dict[str, ak.Array]:
-    """The record's fields for the sorted flat objects of one `kind`: `lepton` or `jet`."""
+    """Return the record's fields for the sorted flat objects of one `kind`: `lepton` or `jet`."""
     sizes = np.bincount(objects["event"], minlength=events)
     return {f"{kind}_{x}": lists(objects[x], sizes) for x in OBJECT_PARTS if x in objects}
 
 
 def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
-    """The record from per-event `fields` and from flat objects, which name their `event`.
+    """Build the record from per-event `fields` and from flat objects, which name their `event`.
 
     A reader with scale factors adds the `generator_weight`, which is what sums of weights count.
     """
@@ -210,7 +216,7 @@ def assemble(leptons: Columns, jets: Columns, fields: Columns) -> ak.Array:
 
 
 def generator_weight(events: ak.Array) -> Array:
-    """The weight without scale factors."""
+    """Return the weight without scale factors."""
     return flat(events["generator_weight" if "generator_weight" in events.fields else "weight"])
 
 
@@ -220,26 +226,26 @@ def _objects(events: ak.Array, name: str, label: str) -> Objects:
 
 
 def object_columns(events: ak.Array, kind: str) -> Columns:
-    """Each field of the leptons or jets as a flat column, as `assemble` takes them."""
+    """Return each field of the leptons or jets as a flat column, as `assemble` takes them."""
     present = [part for part in OBJECT_PARTS if f"{kind}_{part}" in events.fields]
     event = np.repeat(np.arange(len(events)), counts(events[f"{kind}_pt"]))
     return {"event": event} | {part: flat(events[f"{kind}_{part}"]) for part in present}
 
 
 def leptons(events: ak.Array) -> Objects:
-    """The measured leptons."""
+    """Return the measured leptons."""
     found = _objects(events, "lepton", "pdg")
     return replace(found, loose=flat(events[LOOSE])) if LOOSE in events.fields else found
 
 
 def has_loose_leptons(events: ak.Array) -> Array:
-    """The mask of the events with any lepton that passes only the loose identification."""
+    """Return the mask of the events with any lepton that passes only the loose identification."""
     found = leptons(events)
     return found[found.is_loose()].count(len(events)) > 0
 
 
 def take(events: ak.Array, names: Sequence[str], keep: Array) -> ak.Array:
-    """Some fields of the events in the mask `keep`, with their lists packed."""
+    """Return some fields of the events in the mask `keep`, with their lists packed."""
     index = np.flatnonzero(keep)
     return (
         ak.to_packed(events[list(names)][index]) if len(index) < len(keep) else events[list(names)]
@@ -247,7 +253,7 @@ def take(events: ak.Array, names: Sequence[str], keep: Array) -> ak.Array:
 
 
 def detector(events: ak.Array) -> Detector:
-    """The part of the record that exists in data too."""
+    """Return the part of the record that exists in data too."""
     met, phi = flat(events["met_pt"]), flat(events["met_phi"])
     jets = _objects(events, "jet", "btag")
     names = events[MEASURED].fields if MEASURED in events.fields else []
@@ -256,7 +262,10 @@ def detector(events: ak.Array) -> Detector:
 
 
 def _shifted_objects(nominal: Objects, changes: ak.Array, kind: str, label: str) -> Objects:
-    """The leptons or jets under a shift. A part that is not among its `changes` is the nominal."""
+    """Return the leptons or jets under a shift.
+
+    A part that is not among its `changes` is the nominal.
+    """
     if f"{kind}_pt" not in changes.fields:
         return nominal
     columns = {name: values for name, values in vars(nominal).items() if values is not None}
@@ -275,7 +284,7 @@ def shifted(nominal: Detector, changes: ak.Array) -> Detector:
 
 
 def simulated(events: ak.Array) -> Simulated:
-    """The part of the record that variations use, and that data lack."""
+    """Return the part of the record that variations use, and that data lack."""
     met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
     sources = events[JET_UNCERTAINTIES].fields if JET_UNCERTAINTIES in events.fields else []
     return Simulated(
@@ -292,7 +301,10 @@ def _true_momentum(events: ak.Array, name: str) -> Array:
 
 
 def true_decay(events: ak.Array) -> Decay:
-    """The generator-level helicity angles and masses; NaN in events without four decay leptons."""
+    """Return the generator-level helicity angles and masses.
+
+    They are NaN in events without four decay leptons.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
         return helicity_decay(*(_true_momentum(events, name) for name in TRUTH_LEPTONS))
 
@@ -304,13 +316,16 @@ def true_momenta(events: ak.Array) -> Array:
 
 
 def _footer_checksum(schema: pa.Schema, rows: int, header: bytes) -> bytes:
-    """Of what a Parquet footer says. Parquet's own checksums cover the pages of values only."""
+    """Return a checksum of what a Parquet footer says.
+
+    Parquet's own checksums cover the pages of values only.
+    """
     columns = [(field.name, pa.types.is_list(field.type)) for field in schema]
     return str(zlib.crc32(json.dumps([columns, rows]).encode() + header)).encode()
 
 
 def _compact_options(schema: pa.Schema) -> dict[str, Any]:
-    """Parquet's settings for the smallest file."""
+    """Return Parquet's settings for the smallest file."""
     encodings = {"event_id": "DELTA_BINARY_PACKED"}
     for field in schema:
         is_jagged = pa.types.is_list(field.type)
@@ -340,7 +355,7 @@ def write_table(
 
 
 def stored_metadata(footer: pq.FileMetaData) -> dict[str, Any]:
-    """What `write_table` put in a Parquet footer, with the number of `rows`."""
+    """Return what `write_table` put in a Parquet footer, with the number of `rows`."""
     header, checksum = footer.metadata[HEADER], footer.metadata.get(CHECKSUM)
     schema = footer.schema.to_arrow_schema()
     if checksum and checksum != _footer_checksum(schema, footer.num_rows, header):
@@ -357,7 +372,7 @@ def read_metadata(path: Path | str) -> dict[str, Any]:
 
 
 def read_table(url: str, columns: list[str] | None = None) -> ak.Array:
-    """A table that `write_table` wrote. Damage to what is read is an error."""
+    """Read a table that `write_table` wrote. Damage to what is read is an error."""
     with naming(url), reading(url) as file:
         parquet = pq.ParquetFile(pa.BufferReader(file.read()), page_checksum_verification=True)
         table = parquet.read(columns, use_threads=False)

@@ -63,14 +63,14 @@ class Source:
         return replace(self, reading=self.reading.unselected(), header=header)
 
     def ranges(self, size: int) -> list[tuple[int, int]]:
-        """The entries in runs of equal length, none longer than `size`."""
+        """Cut the entries into runs of equal length, none longer than `size`."""
         parts = math.ceil(self.events / size)
         return [(self.events * i // parts, self.events * (i + 1) // parts) for i in range(parts)]
 
     def stream(
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
     ) -> Iterator[ak.Array]:
-        """The checked record for each of the rising `ranges`.
+        """Yield the checked record for each of the rising `ranges`.
 
         Each of the alternative `weights` becomes a field, which holds whole weights. Events that
         `skim` rejects may come without their jets and truth, which saves time.
@@ -81,13 +81,13 @@ class Source:
             yield from file.stream(ranges, weights, skim)
 
     def read(self, start: int, stop: int, weights: Sequence[str] = ()) -> ak.Array:
-        """The record of entries `start` to `stop`, or to the end of the file if that is sooner."""
+        """Return the record of the entries from `start` to `stop`, or to the end of the file."""
         (events,) = self.stream([(min(start, self.events), min(stop, self.events))], weights)
         return events
 
 
 def has_truth(events: ak.Array | Batch) -> bool:
-    """Whether any of the first events has four decay leptons."""
+    """Say whether any of the first events has four decay leptons."""
     return bool(np.isfinite(record.flat(events["true_lepton_plus_pt"])[:PROBE]).any())
 
 
@@ -109,13 +109,13 @@ class OpenFile:
         return cls(path, reading, table, layout, applied_keys(table, layout, reading))
 
     def source(self) -> Source:
-        """What the header says. `has_truth` is left false."""
+        """Return what the file's header says of it. `has_truth` is left false."""
         header = replace(self.layout.header(), applied=self.applied)
         table = self.table
         return Source(self.path, self.reading, header, table.rows, False, table.is_sequential)
 
     def checked(self, batch: Batch, weights: Sequence[str] = ()) -> ak.Array:
-        """The record of one batch, if its values can be right."""
+        """Return the record of one batch, if its values can be right."""
         events = self.layout.convert(batch)
         if weights:  # all at once: adding one field to a record costs as much as building it
             nominal, fields = record.flat(events["weight"]), {x: events[x] for x in events.fields}
@@ -174,7 +174,7 @@ def require_certified(sources: Sequence[Source]) -> None:
 
 
 def fingerprint(path: str, reading: Reading) -> str:
-    """Changes when the file or the way it is read does."""
+    """Return a hash that changes when the file or the way it is read does."""
     mask = reading.luminosity_mask
     with naming(path):
         versions = [path, version(path)]

@@ -50,8 +50,9 @@ def test_every_imported_package_is_declared():
 def test_every_dependency_has_a_lower_bound_that_is_tested():
     bounds = {x.name: list(x.specifier) for x in map(Requirement, PROJECT["dependencies"])}
     assert all([x.operator for x in bound] == [">="] for bound in bounds.values())
-    # `make test-oldest` keeps the installed torch.
-    assert f"torch=={bounds['torch'][0].version}" in (ROOT / "constraints.txt").read_text().split()
+    # `make test-oldest` installs all bounds but torch's, which must admit the pinned version.
+    (pinned,) = [x for x in (ROOT / "constraints.txt").read_text().split() if "torch==" in x]
+    assert pinned.removeprefix("torch==") in bounds["torch"][0]
 
 
 @pytest.mark.parametrize(

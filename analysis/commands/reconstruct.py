@@ -128,7 +128,10 @@ def reconstruct(
 
 
 def _chosen_models(model: str | None, settings: Reconstruction, sources: Sequence[Source]) -> Path:
-    """The folder that the option --model stands for. Files like the bundle's may leave it out."""
+    """Return the folder that the option --model stands for.
+
+    Files like the bundle's may leave it out.
+    """
     if settings.method == "analytic":
         if model is not None:
             raise HwwbellError("--model: the analytic method uses none")
@@ -152,7 +155,7 @@ def reconstruct_to_file(
     workers: int | None = None,
     **settings: Any,
 ) -> Written:
-    """The command: as `reconstruct`, with the rows streamed into one Parquet file."""
+    """Do as `reconstruct` does, and stream the rows into one Parquet file."""
     keep_freed_memory()  # the function leaves its caller's process as it is
     chosen = validate(Reconstruction, settings, "options")
     models = _chosen_models(model, chosen, sources)

@@ -146,14 +146,14 @@ class Keys(Settings):
         return one_per_parameter(joined, list(info.data.get("periods", {})), nominal)
 
     def luminosity_of(self, period: str | None) -> float:
-        """A period's share of the luminosity, per fb; all of it for None."""
+        """Return a period's share of the luminosity, per fb; all of it for None."""
         if period is None:
             return self.luminosity
         total = sum(each.luminosity for each in self.periods.values())
         return self.luminosity * self.periods[period].luminosity / total
 
     def reading_of(self, period: str | None) -> Reading:
-        """What the files of a period share."""
+        """Return the `reading` that the files of a period share."""
         return self.periods[period].reading.over(self.reading) if period else self.reading
 
     def corrections_of(self, sample: str, dataset: Dataset) -> dict[str, Correction]:
@@ -193,7 +193,7 @@ class Keys(Settings):
         return changed(self).model_copy(update={"samples": samples})
 
     def with_role(self, role: str) -> list[str]:
-        """The names of the samples in one role."""
+        """Return the names of the samples in one role."""
         return [name for name, sample in self.samples.items() if sample.role == role]
 
     @property

@@ -22,8 +22,10 @@ Content = dict[str, Any]
 
 
 def _is_path(keys: tuple[str | int, ...]) -> bool:
-    """Whether the setting under these nested keys is a path. Its own key alone does not tell,
-    because a user may call a sample `files` or `models`."""
+    """Say whether the setting under these nested keys is a path.
+
+    Its own key alone does not tell, because a user may call a sample `files` or `models`.
+    """
     match keys:
         case (top,) | (top, int()):
             return top in TOP_LEVEL_PATHS
@@ -39,7 +41,7 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
 
 
 def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> Any:
-    """`content`, found under the nested `keys`, with its paths taken from `folder`."""
+    """Return `content`, found under the nested `keys`, with its paths taken from `folder`."""
     if isinstance(content, Settings) and str(keys[0]).endswith(("samples", "variations")):
         content = content.model_dump(exclude_unset=True)  # so that it can be changed as a file's is
     if isinstance(content, dict):
@@ -163,5 +165,5 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
 
 
 def as_config(config: Config | Path | str) -> Config:
-    """A configuration as it is, or read by its path or name."""
+    """Return a configuration as it is, or read by its path or name."""
     return config if isinstance(config, Config) else load_config(config)

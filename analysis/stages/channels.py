@@ -56,7 +56,7 @@ class PlannedFit:
 
 
 def fits_of(config: Config) -> list[PlannedFit]:
-    """Each test, and the state measurement if there is one."""
+    """Return each test, and the state measurement if there is one."""
     tests = [
         PlannedFit(test.key, test.observable, test.regions, test.against) for test in config.tests
     ]
@@ -68,7 +68,7 @@ def _named(config: Config, name: str) -> PlannedFit:
 
 
 def observable_of(config: Config, fit: str, region: str) -> str:
-    """What a fit histograms in a region."""
+    """Return what a fit histograms in a region."""
     settings = config.regions[region]
     if settings.role == "signal":
         return _named(config, fit).observable
@@ -76,7 +76,10 @@ def observable_of(config: Config, fit: str, region: str) -> str:
 
 
 def channel_names(config: Config, fit: str) -> dict[str, str]:
-    """The channel that a fit uses in each of its regions. A score is tuned for its one fit."""
+    """Return the channel that a fit uses in each of its regions.
+
+    A score is tuned for its one fit.
+    """
     names = {}
     for region in _named(config, fit).regions:
         observable = observable_of(config, fit, region)
@@ -87,12 +90,12 @@ def channel_names(config: Config, fit: str) -> dict[str, str]:
 
 
 def own_channel(config: Config, region: str) -> str:
-    """The channel of a control or validation region, which is the same in every fit."""
+    """Return the channel of a control or validation region, which is the same in every fit."""
     return f"{region}-{config.regions[region].feature or COUNT}"
 
 
 def control_regions(config: Config) -> list[str]:
-    """The regions of the control-region fit: those of the first test that has any."""
+    """Return the regions of the control-region fit: those of the first test that has any."""
     for test in config.tests:
         if regions := [name for name in test.regions if config.regions[name].role == "control"]:
             return regions
@@ -100,7 +103,7 @@ def control_regions(config: Config) -> list[str]:
 
 
 def plot_channels(config: Config) -> dict[Plotted, str]:
-    """The channel of each distribution that is compared with data.
+    """Return the channel of each distribution that is compared with data.
 
     These are what the first fit of each observable has in each region, a region's own `feature`,
     and what `plots` asks for.
@@ -119,7 +122,7 @@ def plot_channels(config: Config) -> dict[Plotted, str]:
 
 
 def needs_of(config: Config) -> dict[str, tuple[str, ...]]:
-    """The regions in which each observable is histogrammed."""
+    """Return the regions in which each observable is histogrammed."""
     needs = defaultdict(set)
     for plot in plot_channels(config):
         needs[plot.observable].add(plot.region)
@@ -127,7 +130,7 @@ def needs_of(config: Config) -> dict[str, tuple[str, ...]]:
 
 
 def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
-    """The hash of each model file that the fits, or `angles`, need. All must be usable."""
+    """Check each model file that the fits, or `angles`, need, and return its hash by name."""
     needs, paths = needs_of(config), []
     if (angles or needs.keys() & ANGULAR) and config.reconstruction.method != "analytic":
         paths.append(check_reconstruction(config.reconstruction, config.models))
@@ -143,7 +146,10 @@ def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
 
 
 def requested_plots(config: Config) -> list[Plotted]:
-    """What `plots` asks for. A study that keeps no test of the score has no score to plot."""
+    """Return the plots that `plots` asks for.
+
+    A study that keeps no test of the score has no score to plot.
+    """
     has_score = any(test.observable == "score" for test in config.tests)
     return [
         Plotted(region, observable)
@@ -154,7 +160,7 @@ def requested_plots(config: Config) -> list[Plotted]:
 
 
 def _range_within(usual: tuple[float, float], cut: tuple[float, float]) -> tuple[float, float]:
-    """A feature's usual range, narrowed to a cut, or moved to a cut that lies beyond it."""
+    """Narrow a feature's usual range to a cut, or move it to a cut that lies beyond it."""
     low, high = max(usual[0], cut[0]), min(usual[1], cut[1])
     if low < high:
         return low, high
@@ -165,7 +171,7 @@ def _range_within(usual: tuple[float, float], cut: tuple[float, float]) -> tuple
 
 
 def edges_to_plot(config: Config, plot: Plotted) -> tuple[float, ...]:
-    """The bins of a plot that no fit has: the user's, or equal ones of a round width."""
+    """Return the bins of a plot that no fit has: the user's, or equal ones of a round width."""
     name = plot.observable
     if name in config.plots.bins:
         return config.plots.bins[name]

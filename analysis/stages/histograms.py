@@ -95,7 +95,7 @@ def reconstruct(
 
 
 def _channels(config: Config, scores: Sequence[BinnedScore]) -> dict[str, Binned]:
-    """Each region's count, what each fit histograms in each of its regions, and the plots."""
+    """Return all channels: each region's count, each fit's histograms, and the plots."""
     channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
     for score in scores:
         name, edges = channel_names(config, score.fit)[score.region], range(len(score.bins) + 1)

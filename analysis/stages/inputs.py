@@ -147,8 +147,9 @@ def _with_fingerprints(dataset: Input, skip_bad_files: bool) -> Input:
 def _with_correction_files(dataset: Input) -> Input:
     """Check the corrections' files, and make the fingerprints change when one of those does."""
     for variation in dataset.applied.values():
-        for name in dataset.corrections.keys() & variation.corrections:
-            variation.check_correction(dataset.corrections[name])
+        for name in variation.corrections:
+            if name in dataset.corrections:
+                variation.check_correction(dataset.corrections[name])
     corrections = [x for each in (dataset, *dataset.observed) for x in each.corrections.values()]
     for correction in corrections:
         correction.formulas()

@@ -49,7 +49,7 @@ def _public(text: str) -> str:
 
 
 def _stored_configuration(config: Config) -> Any:
-    """The configuration as `results.json` holds it."""
+    """Return the configuration as `results.json` holds it."""
     return json.loads(_public(config.model_dump_json()))
 
 
@@ -92,7 +92,7 @@ def _input_files(config: Config, inputs: list[Input]) -> list[InputFile]:
 def provenance(
     config: Config, inputs: list[Input], models: dict[str, str], stages: dict[str, StageTime]
 ) -> Provenance:
-    """Versions, settings, seeds and files, with the `models`' hashes and each stage's time."""
+    """Record the versions, settings, seeds, files, `models` and the time of each stage."""
     networks = [name for name in models if name != MODEL_FILES["bdt"]]
     cards = {name: store.read_card(config.models / name) for name in networks}
     energies = {source.metadata.get("collision_energy") for x in inputs for source in x.sources}

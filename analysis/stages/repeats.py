@@ -54,7 +54,10 @@ def _stream_rows(urls: list[str], files: list[int], numbered: list[bool]) -> Col
 
 
 def _is_same_event(first: Columns, second: Columns) -> Array:
-    """Row by row: the ids agree, and so does the content, exactly or as two reconstructions do."""
+    """Say, row by row, whether two tables hold the same event.
+
+    The ids must agree, and so must the content, exactly or as two reconstructions do.
+    """
     offsets = []
     for lepton in ("electron", "muon"):
         offsets.append(first[f"{lepton}_eta"] - second[f"{lepton}_eta"])

@@ -76,7 +76,7 @@ class BasisSums:
 
 
 def _drawn_rows(chunk: Chunk, regions: list[int], folds: Sequence[int], share: float) -> list[Rows]:
-    """A `share` of the chunk's events in any of the `regions`, for each of the `folds`."""
+    """Draw a `share` of the chunk's events in any of the `regions`, for each of the `folds`."""
     table = RowsTable.read(chunk.url)
     dataset = replace(chunk.dataset, scale=PARTS * chunk.dataset.scale / share)
     event_id, inside = table.events["event_id"], in_any(table.rows["regions"], regions)
@@ -94,7 +94,9 @@ def draw(
     folds: Sequence[int],
     shares: dict[str, float],
 ) -> dict[int, list[Drawn]]:
-    """By fold, each sample's share of its events, with each part scaled up to the whole luminosity.
+    """Draw each sample's share of its events by fold.
+
+    Each part is scaled up to the whole luminosity.
 
     `regions` has the position in the configuration of each region that is wanted.
     """
@@ -129,7 +131,7 @@ def _mix(nominal: list[Rows], region: str) -> Array:
 def _variation_changes(
     config: Config, rows: Rows, functions_at: Callable[[Array], Array]
 ) -> dict[str, Array]:
-    """Half the difference between the sums of w f up and down, for the rows' variations."""
+    """Return, by variation, half the difference between the sums of w f up and down."""
     ratios, weight = rows.columns["ratios"], rows.templates()[:, :1]
     varied = rows.totals(lambda block: weight[block] * functions_at(ratios[block]))
     sums, changes = dict(zip(rows.variations, varied, strict=True)), dict[str, Array]()
@@ -149,7 +151,7 @@ def _binning_events(rows: Rows, weights: Array) -> BinningEvents:
 
 
 def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array) -> BasisSums:
-    """The sums over `chunks`. A region without a `mix` is a control region."""
+    """Return the sums over `chunks`. A region without a `mix` is a control region."""
     is_scored = len(mix) > 0
 
     def functions_at(ratios: Array) -> Array:
@@ -190,7 +192,7 @@ def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array)
 def _sum_region(
     config: Config, chunks: list[Drawn], region: str, position: int, parts: range
 ) -> list[BasisSums]:
-    """The sums of each of a fold's `parts`."""
+    """Return the sums of each of a fold's `parts`."""
     chunks = [chunk for chunk in chunks if chunk.rows.is_in(position).any()]
     mix, no_ratios = np.zeros(0), np.zeros((0, 0))
     if config.regions[region].role == "signal":
@@ -212,7 +214,7 @@ def _sum_region(
 
 
 def mean_of(parts: list[BasisSums]) -> BasisSums:
-    """The sums that some parts give together, without their events."""
+    """Return the sums that some parts give together, without their events."""
 
     def by_name(each: list[dict[str, Array]]) -> dict[str, Array]:
         names = dict.fromkeys(itertools.chain(*each))
@@ -237,7 +239,10 @@ def sum_fold(
     regions: dict[str, int],
     own_fold: int,
 ) -> dict[str, list[BasisSums]]:
-    """By region, the sums of each part of one fold: of `whole` chunks and of `thinned` ones."""
+    """Return, by region, the sums of each part of one fold.
+
+    They are over the `whole` chunks and the `thinned` ones.
+    """
     drawn = draw(whole, regions, [own_fold], dict.fromkeys(config.samples, 1))[own_fold]
     drawn += itertools.chain(*thinned)
     first = (1 - own_fold) * PARTS // 2

@@ -19,7 +19,7 @@ __all__ = ["training_events"]
 
 
 def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
-    """A `share` of a chunk's events, weighted to stand for the whole, with some `own` fields."""
+    """Draw a `share` of a chunk's events, weighted to stand for all, with some `own` fields."""
     table = record.read_table(chunk.url, [*record.FIELDS, record.LOOSE, "spin", *own])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     drawn &= ~record.has_loose_leptons(table)  # no model is trained on those
@@ -28,14 +28,14 @@ def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
 
 
 def _spin(table: ak.Array, is_signal: bool) -> Array:
-    """Each event's spin components. No hypothesis changes a background."""
+    """Return each event's spin components. No hypothesis changes a background."""
     if is_signal:
         return record.as_matrix(table["spin"], len(COMPONENTS))
     return np.tile([float(name == "unknown") for name in COMPONENTS], (len(table), 1))
 
 
 def training_events(client: Client, config: Config, selection: Selection) -> TrainingEvents:
-    """The preselected simulation, thinned by event id to at most about `max_events` per sample."""
+    """Return the preselected simulation, thinned by event id to about `max_events` a sample."""
     if config.samples[config.signal].nulls:
         raise HwwbellError("this needs a signal that can be reweighted, not one with 'nulls'")
     processes = (config.signal, *config.with_role("background"))

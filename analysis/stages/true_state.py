@@ -55,7 +55,7 @@ class CutSampleError(HwwbellError):
 
 
 def _w_decays(events: ak.Array) -> ak.Array:
-    """The truth and the generator weight of the events in which two Ws decay to leptons."""
+    """Return the truth and generator weight of the events in which two Ws decay to leptons."""
     masses = [record.flat(events[f"true_neutrino_{charge}_mass"]) for charge in ("plus", "minus")]
     is_of_ws = (masses[0] == 0) & (masses[1] == 0)  # NaN without truth, and positive for taus
     weighted = ak.with_field(events, record.generator_weight(events), "weight")
@@ -71,7 +71,10 @@ def _refuse_cuts(events: ak.Array, decay: Decay, source: Source) -> None:
 
 
 def _refuse_copy(events: ak.Array, source: Source, seen: dict[bytes, str]) -> None:
-    """A copy of a file would halve the variance. `seen` has the files by their first events."""
+    """Fail on a copy of a file, which would halve the variance.
+
+    `seen` has the files by their first events.
+    """
     if len(events):
         first_events = record.true_momenta(events[:PROBE]).tobytes()
         if (start := hashlib.sha256(first_events).digest()) in seen:
@@ -82,7 +85,7 @@ def _refuse_copy(events: ak.Array, source: Source, seen: dict[bytes, str]) -> No
 def uncut_batches(
     sources: Sequence[Source], limit: int | None = None
 ) -> Iterator[tuple[ak.Array, Decay]]:
-    """The truth and the weights of the files' WW decays, a batch at a time, with their angles.
+    """Yield the truth, weights and angles of the files' WW decays, a batch at a time.
 
     Raises `CutSampleError` if a file says that it is a skim, or if its first events show cuts.
     Files too small to show them are also tested together. It ends after about `limit` events.
@@ -161,14 +164,17 @@ def tomography(
 
 
 def uncut_signal(config: Config, signal: Input) -> tuple[tuple[Source, ...], Decays | None]:
-    """The files for truth-level tomography, and whether to reweight them from isotropic decays."""
+    """Return the files for truth-level tomography, and their decays if those need reweighting."""
     sources = open_files(config.tomography or (), config.reading.shared())
     decays = sources[0].metadata.get("decays") if sources else signal.decays
     return sources or signal.sources, "isotropic" if decays == "isotropic" else None
 
 
 def gell_mann(config: Config, signal: Input) -> dict[str, Any] | None:
-    """The truth-level state beside the prediction; None if the events lack truth or were cut."""
+    """Measure the truth-level state, and put the prediction beside it.
+
+    The result is None if the events lack truth or were cut.
+    """
     sources, decays = uncut_signal(config, signal)
     if not any(source.has_truth for source in sources):
         return None
@@ -183,7 +189,10 @@ def gell_mann(config: Config, signal: Input) -> dict[str, Any] | None:
 def measure_or_reuse(
     config: Config, selection: "Selection", uncut_files: dict[str, str], cache: Path
 ) -> TrueState | None:
-    """`gell_mann`, unless the cache has it for these files, which come with their fingerprints."""
+    """Return the state of `gell_mann`, from the cache if that has it for these files.
+
+    `uncut_files` has the fingerprint of each file.
+    """
     signal = next(part for part in selection.inputs if part.sample == config.signal)
     key = digest(uncut_files, [chunk.key for chunk in selection.nominal(config.signal)])
 

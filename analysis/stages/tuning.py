@@ -42,12 +42,12 @@ SHARE_IMPORTANCE = 0.1
 
 
 def scored_fits(config: Config) -> list[PlannedFit]:
-    """The fits that histogram a score."""
+    """Return the fits that histogram a score."""
     return [fit for fit in fits_of(config) if fit.observable == "score"]
 
 
 def _nuisances(config: Config, regions: list[BasisSums]) -> Array:
-    """How each background's rate and each variation change the sums: (function, nuisance)."""
+    """Return how each background rate and variation changes the sums: (function, nuisance)."""
 
     def columns(names: list[str], changes: list[dict[str, Array]]) -> list[Array]:
         nothing = [np.zeros(len(sums.gram)) for sums in regions]
@@ -68,12 +68,12 @@ def _nuisances(config: Config, regions: list[BasisSums]) -> Array:
 
 
 def _signal(regions: list[BasisSums]) -> dict[str, Array]:
-    """The sums of all regions' basis functions, end to end, in each of the signal's templates."""
+    """Return the sums of all regions' basis functions, end to end, by signal template."""
     return {name: np.concatenate([sums.templates[name] for sums in regions]) for name in TEMPLATES}
 
 
 def _null_rates(config: Config, null: Null, regions: list[BasisSums]) -> Array:
-    """How each free rate of a null changes the sums: (function, rate)."""
+    """Return how each free rate of a null changes the sums: (function, rate)."""
     if null != "separable":
         return _signal(regions)[null][:, None]
     states = config.separable.grid.extreme_states()
@@ -82,7 +82,7 @@ def _null_rates(config: Config, null: Null, regions: list[BasisSums]) -> Array:
 
 
 def unbinned_significance(config: Config, null: Null, regions: list[BasisSums]) -> float:
-    """The projected Z that all basis functions hold together, before any binning.
+    """Return the projected Z that all basis functions hold together, before any binning.
 
     With the best weights a, Z^2 = a^T G a + |N^T a|^2, in the terms of `efficient_direction`. The
     weights are judged on the events that they were tuned on, which errs on the high side.
@@ -94,7 +94,7 @@ def unbinned_significance(config: Config, null: Null, regions: list[BasisSums]) 
 
 
 def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Array:
-    """The weights of all regions' basis functions, end to end, in each score: (function, score).
+    """Return the weights of all regions' basis functions in each score: (function, score).
 
     A test has one score, which is most sensitive to the entangled state when the null's rates are
     free. The state measurement has one for each of the four elements that it measures.
@@ -121,7 +121,7 @@ def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Ar
 def _weights_without(
     config: Config, fit: PlannedFit, sums: dict[str, list[BasisSums]], left_out: int
 ) -> dict[str, Array]:
-    """By region, its share of the `_directions` that all parts but one give."""
+    """Return, by region, its share of the `_directions` that all parts but one give."""
     regions = [mean_of(sums[name][:left_out] + sums[name][left_out + 1 :]) for name in fit.regions]
     ends = np.cumsum([len(region.gram) for region in regions])
     shares = np.split(_directions(config, fit, regions), ends[:-1])
@@ -129,7 +129,7 @@ def _weights_without(
 
 
 def _bins(config: Config, fit: PlannedFit, score: Score, events: list[BinningEvents]) -> Bins:
-    """Bins in which the background and both hypotheses keep enough simulated events."""
+    """Grow bins in which the background and both hypotheses keep enough simulated events."""
     ratios = np.concatenate([part.ratios for part in events])
     event_id = np.concatenate([part.event_id for part in events])
     background = np.concatenate([part.background for part in events])
@@ -153,7 +153,7 @@ def _bins(config: Config, fit: PlannedFit, score: Score, events: list[BinningEve
 def _tune_fit(
     config: Config, fit: PlannedFit, *folds: dict[str, list[BasisSums]]
 ) -> list[BinnedScore]:
-    """The score and bins of each of a fit's signal regions. s / (s + b) is its last score."""
+    """Tune the score and bins of each of a fit's signal regions. s / (s + b) is its last score."""
     sums = {region: [part for fold in folds for part in fold[region]] for region in fit.regions}
     by_part, tuned = [_weights_without(config, fit, sums, part) for part in range(PARTS)], []
     for region in fit.regions:
@@ -167,7 +167,7 @@ def _tune_fit(
 
 
 def _shares_to_draw(chunks: list[Chunk]) -> dict[str, float]:
-    """For each sample that has too many rows to tune on, the share of its events that is drawn."""
+    """Return the share of events to draw from each sample that has too many rows to tune on."""
     rows_of = Counter[str]()
     for chunk in chunks:
         versions = 1 + len(chunk.dataset.shift_labels)
@@ -202,7 +202,7 @@ def sum_folds(client: Client, config: Config, chunks: list[Chunk]) -> list[Futur
 
 
 def tune_scores(client: Client, config: Config, chunks: list[Chunk]) -> list[BinnedScore]:
-    """The score and bins of each fit in each of its signal regions, from nominal simulation."""
+    """Tune the score and bins of each fit in each signal region, on the nominal simulation."""
     if not (fits := scored_fits(config)):
         return []
     folds = sum_folds(client, config, chunks)

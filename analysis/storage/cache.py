@@ -23,14 +23,17 @@ TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.(?:parquet|zip)")
 
 
 def work_folder(config: Config, cache: Path) -> str:
-    """The output's cache, or else a part of the configured folder that is this output's own."""
+    """Return the folder for event tables.
+
+    It is the output's cache, or else a part of the configured folder that is this output's own.
+    """
     if config.work_folder is None:
         return str(cache)
     return f"{config.work_folder.rstrip('/')}/hwwbell-{digest(cache)}"
 
 
 def _has_copy(url: str, expected: str) -> bool:
-    """Whether `url` has the `expected` checksum. A damaged copy is removed."""
+    """Say whether `url` has the `expected` checksum. A damaged copy is removed."""
     if not urls.exists(url):
         return False
     with urls.reading(url) as file:
@@ -41,7 +44,10 @@ def _has_copy(url: str, expected: str) -> bool:
 
 
 def shared_models(config: Config, cache: Path, hashes: dict[str, str]) -> str:
-    """Where workers find the models. With a configured work folder, they are copied there."""
+    """Return the folder where workers find the models.
+
+    With a configured work folder, they are copied there.
+    """
     if config.work_folder is None:
         return str(config.models)
     folder = f"{work_folder(config, cache)}/models-{digest(hashes)}"
@@ -52,7 +58,10 @@ def shared_models(config: Config, cache: Path, hashes: dict[str, str]) -> str:
 
 
 def _table_folders(config: Config, cache: Path) -> list[str]:
-    """The cache is among them also beside a work folder: an earlier run may have used it."""
+    """Return the folders that may hold tables.
+
+    The cache is among them also beside a work folder, because an earlier run may have used it.
+    """
     places = {str(cache), work_folder(config, cache)}
     return [f"{place}/{stage}" for place in sorted(places) for stage in STAGES]
 
@@ -86,7 +95,7 @@ def remove_unused(config: Config, cache: Path, used: Iterable[str]) -> None:
 def cached(
     cache: Path, name: str, key: str, make: Callable[[], dict[str, bytes]]
 ) -> dict[str, bytes]:
-    """The files that `make` gives, kept in `cache` for as long as `key` stays the same.
+    """Return the files that `make` gives, kept in `cache` for as long as `key` stays the same.
 
     They are kept in one archive, whose name ends in a hash of the key and of its own content. An
     archive that is out of date or damaged thus has the wrong name, and is made anew.

@@ -81,7 +81,10 @@ def _close(cluster: LocalCluster) -> None:
 
 
 def _gpus_here() -> int:
-    """How many GPUs torch can use. It takes seconds to import, so it is asked only if need be."""
+    """Count the GPUs that torch can use.
+
+    It takes seconds to import, so it is asked only if need be.
+    """
     if not shutil.which("nvidia-smi"):
         return 0
     import torch
@@ -98,7 +101,7 @@ def _add_gpu_workers(cluster: LocalCluster, count: int) -> None:
 
 @contextmanager
 def local_client(workers: int | None = None) -> Iterator[Client]:
-    """A cluster on this machine, bound to loopback, with a single-threaded worker per core.
+    """Start a cluster on this machine, on loopback, with a single-threaded worker per core.
 
     Each GPU gets a further worker.
     """
@@ -141,8 +144,11 @@ def _explained() -> Iterator[None]:
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """The driver keeps some hundred small objects for each chunk. At Python's usual threshold, the
-    garbage collector's passes over them take longer than all else that it does with them."""
+    """Make the garbage collector run rarely.
+
+    The driver keeps some hundred small objects for each chunk. At Python's usual threshold, the
+    collector's passes over them take longer than all else that the driver does with them.
+    """
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], OBJECTS_BETWEEN_COLLECTIONS))
     try:
@@ -155,7 +161,7 @@ def _collecting_rarely() -> Iterator[None]:
 def connect(
     cluster: Cluster = None, workers: int | None = None, wait_for_gpus: float = 0
 ) -> Iterator[Client]:
-    """A client for a scheduler's address, for a YAML file of `Queue`, or else for this machine.
+    """Yield a client for a scheduler's address, a YAML file of `Queue`, or else this machine.
 
     A client that the user already has is passed through, and left open.
     """

@@ -32,7 +32,10 @@ class Group(Generic[Item]):
 
 
 def group_ends(efforts: Sequence[float], count: int, longest: int) -> list[int]:
-    """Where to cut a list for about `count` groups of equal effort, of at most `longest` items."""
+    """Return where to cut a list into about `count` groups of equal effort.
+
+    No group has more than `longest` items.
+    """
     each, done, ends = sum(efforts) / count, 0.0, [0]
     for position, effort in enumerate(efforts):
         length, is_full = position - ends[-1], done + effort / 2 > each
@@ -46,7 +49,7 @@ def group_ends(efforts: Sequence[float], count: int, longest: int) -> list[int]:
 def grouped(
     client: Client, items: Sequence[Item], efforts: Sequence[float] = (), *, light: bool = False
 ) -> list[Group[Item]]:
-    """`items` in order, in groups of about equal `efforts`, or else of equal length.
+    """Cut `items` into groups of about equal `efforts`, or else of equal length.
 
     `light` work gets one group for each thread.
     """
@@ -65,6 +68,6 @@ def _each(function: Callable[[Item], Result], group: Group[Item]) -> list[Result
 def mapped(
     client: Client, function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
-    """A light `function` of each of the `items`, worked out on the cluster."""
+    """Apply a light `function` to each of the `items` on the cluster, and return the results."""
     futures = client.map(partial(_each, function), grouped(client, items, light=True), pure=False)
     return [result for results in client.gather(futures) for result in results]

@@ -14,7 +14,7 @@ MAX_WORKERS = max(2 * (os.cpu_count() or 1), 16)
 
 
 def check_placement(cluster: object, workers: int | None) -> int | None:
-    """The number of local `workers`, if it makes sense on this machine and beside `cluster`."""
+    """Check the number of local `workers` against this machine and `cluster`, and return it."""
     if workers is None:
         return None
     if cluster is not None:

@@ -72,13 +72,13 @@ def _submit(cluster: Any, queue: Queue) -> None:
 
 
 def read_queue(path: Path) -> Queue:
-    """The queue that a YAML file describes."""
+    """Read the queue that a YAML file describes."""
     return validate(Queue, read_yaml(path), path)
 
 
 @contextmanager
 def queue_client(queue: Queue, path: Path) -> Iterator[Client]:
-    """A client with at least one worker from `queue`. Errors name its file, `path`."""
+    """Yield a client with at least one worker from `queue`. Errors name its file, `path`."""
     import dask_jobqueue
 
     classes = {

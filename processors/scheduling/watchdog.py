@@ -33,7 +33,7 @@ class Stall:
 
 
 def _stall(client: Client, wait_for_workers: float) -> Stall | None:
-    """Why the cluster is not working, if it cannot."""
+    """Say why the cluster cannot work, or return None if it can."""
 
     def state(dask_worker: Any) -> tuple[bool, int, int]:  # nested, so that it is sent by value
         is_paused = dask_worker.status.name == "paused"
@@ -65,7 +65,7 @@ class Watchdog(threading.Thread):
         self.verdict: str | None = None
 
     def waiting(self) -> list[Any]:
-        """The keys of the unfinished tasks."""
+        """Return the keys of the unfinished tasks."""
         tasks = self.client.futures.copy()
         return [key for key in tasks.keys() - self.users_tasks if tasks[key].status in UNFINISHED]
 

@@ -108,7 +108,10 @@ def prepare(client: Client) -> None:
 
 
 def share(client: Client, value: Any) -> Future:
-    """`value` as an argument for many tasks. Unlike scattered data, it outlives a worker."""
+    """Send `value` to the cluster once, for many tasks.
+
+    Unlike scattered data, it outlives a worker.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(pickle.loads, pickle.dumps(value), pure=False)

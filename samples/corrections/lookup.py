@@ -27,7 +27,7 @@ FORMULA_KEYS = ("raw_pt", "where", "efficiency")
 
 @functools.lru_cache(maxsize=32)
 def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[Mapping[str, Any], str]:
-    """A file's corrections by name, and its checksum. Another `stamp` has it read again."""
+    """Return a file's corrections by name, and its checksum. Another `stamp` has it read again."""
     import correctionlib
 
     version = checksum(path.read_bytes())
@@ -80,7 +80,7 @@ class Correction(Settings):
         return shifted.leptons is not nominal.leptons
 
     def _opened(self) -> tuple[Any, str]:
-        """The correction, and its file's checksum."""
+        """Return the correction, and its file's checksum."""
         with naming(self.file):
             status = self.file.stat()
             stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -119,7 +119,7 @@ class Correction(Settings):
         return [name for formula in formulas for name in names_in(formula)]
 
     def reads(self, column: str) -> bool:
-        """Whether any of its formulas names that column of the event files, or a place in it."""
+        """Say whether any formula of the correction names that column, or a place in it."""
         return any(name.partition("[")[0].lower() == column.lower() for name in self.variables())
 
     def looked_up(self, targets: Targets, changes: CorrectionInputs | None = None) -> Array:

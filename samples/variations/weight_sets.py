@@ -29,7 +29,7 @@ SLICE = re.compile(r"(?P<column>.+)\[ *(?P<start>\d+) *: *(?P<stop>\d+) *\]")
 
 
 def _written_out(given: Any) -> Any:
-    """`NAME[1:3]` is `NAME[1]` and `NAME[2]`."""
+    """Write out slices of weights: `NAME[1:3]` becomes `NAME[1]` and `NAME[2]`."""
     if not isinstance(given, str | list | tuple):
         return given
     members = []

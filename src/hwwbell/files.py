@@ -35,18 +35,18 @@ def check_format_version(version: int) -> None:
 
 
 def checksum(content: bytes) -> str:
-    """The SHA-256 of a file's content, in hexadecimal."""
+    """Return the SHA-256 of a file's content, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def digest(*parts: Any) -> str:
-    """A short hash of anything that JSON can hold."""
+    """Return a short hash of anything that JSON can hold."""
     return checksum(json.dumps(parts, default=str).encode())[:16]
 
 
 @functools.cache
 def code_version() -> str:
-    """A hash of hwwbell's source, so that nothing that other code computed is reused."""
+    """Return a hash of hwwbell's source, so that nothing that other code computed is reused."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     for layer in ("physics", "samples", "models", "processors", "analysis"):
         (folder,) = importlib.import_module(f"hwwbell.{layer}").__path__
@@ -61,7 +61,7 @@ def write_bytes(url: Path | str, content: bytes) -> None:
 
 
 def json_bytes(content: Any) -> bytes:
-    """Strict JSON: a NaN or an infinity is an error."""
+    """Encode `content` as strict JSON, in which a NaN or an infinity is an error."""
     return json.dumps(content, indent=1, allow_nan=False).encode()
 
 

@@ -53,7 +53,7 @@ Name = Annotated[str, pydantic.AfterValidator(_plain)]
 
 
 def suggestion(word: str, choices: Any) -> str:
-    """The end of a message about an unknown `word`: the nearest choice, or all of them."""
+    """Suggest the choice that is nearest to an unknown `word`, or else list them all."""
     nearest = difflib.get_close_matches(word.lower(), list(choices), n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
 
@@ -89,7 +89,7 @@ class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """The keys that this default was given, with a user's `changes` to them at any depth."""
+        """Return the keys that this default was given, with a user's `changes` at any depth."""
         content = {name: getattr(self, name) for name in self.model_fields_set}
         return content | {name: _over(content.get(name), changes[name]) for name in changes}
 
@@ -134,7 +134,7 @@ def validate(model: type[S], content: Any, source: object) -> S:
 
 
 def checked(name: str, value: Any, low: int, high: int = MAX_INTEGER) -> int:
-    """A function's argument `name` as a whole number from `low` to `high`, or an error."""
+    """Return a function's argument `name` as a whole number from `low` to `high`, or fail."""
     field: Any = {name: (int, pydantic.Field(ge=low, le=high))}
     model = pydantic.create_model("Argument", __base__=Settings, **field)
     return getattr(validate(model, {name: value}, ""), name)

@@ -17,7 +17,7 @@ HALF_WRITTEN = re.compile(r"\.[0-9a-f]{32}\.part")
 
 
 def located(url: str | Path) -> tuple[Any, str]:
-    """The fsspec file system that `url` is on, and the file's name there.
+    """Return the fsspec file system that `url` is on, and the file's name there.
 
     Anything without '://' is a local path, even if it has a '::', which fsspec would take for a
     chain of URLs. Other machines write to the same places, so no listing is cached.
@@ -32,13 +32,13 @@ def located(url: str | Path) -> tuple[Any, str]:
 
 
 def exists(url: str) -> bool:
-    """Whether there is such a file."""
+    """Say whether there is such a file."""
     system, name = located(url)
     return system.exists(name)
 
 
 def reading(url: str | Path) -> BinaryIO:
-    """The file, open for reading."""
+    """Open the file for reading."""
     system, name = located(url)
     return system.open(name)
 
@@ -78,7 +78,7 @@ def written(url: str | Path) -> Iterator[BinaryIO]:
 
 
 def listing(url: str) -> set[str]:
-    """The names in a folder, which need not exist."""
+    """Return the names in a folder, which need not exist."""
     system, name = located(url)
     paths = system.ls(name, detail=False) if system.isdir(name) else ()
     return {posixpath.basename(path) for path in paths}

@@ -152,6 +152,7 @@ def test_every_systematic_reaches_the_fit_and_bins_keep_their_floor(default):
     names = {pull["name"] for pull in headline["pulls"] if not pull["mc_statistics"]}
     rates = {f"{name}_rate" for name in ("signal", "ww", "ttbar", "ztautau")}
     priors = {x["Name"] for x in YAML(typ="safe").load(config.fit_model)["Systematics"]}
+    priors |= {name for sample in config.samples.values() for name in sample.priors}
     assert len(priors) == 8 and names == {*config.variations, *rates, *priors, "alpha"}
     for name in NULLS:
         channel = default.tests[f"score_{name}"]["channels"][0]

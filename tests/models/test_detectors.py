@@ -12,7 +12,7 @@ from hwwbell.samples.response import Response
 
 
 def test_every_bundled_model_says_what_it_was_trained_for(tmp_path):
-    default = hwwbell.load_config("default").detector
+    default = hwwbell.load_config("default").detectors[0]
     files = list(store.BUNDLED_MODELS.parent.glob("trained*/**/*.*"))
     assert len(files) == 11
     for path in files:

@@ -61,7 +61,10 @@ def test_results_of_format_2_open_whole_and_their_bound_becomes_an_error(tmp_pat
     assert results._repr_html_() and all(
         results.figure(x).axes for x in ("luminosity_scan", "closest_state")
     )
-    assert "wide-count/hww/nominal" in results.histograms() and len(read_scores(folder)) == 1
+    assert (
+        "wide-count/hww/nominal" in results.histograms()
+        and len(read_scores((folder / "scores.json").read_bytes())) == 1
+    )
     assert hwwbell.export(folder, tmp_path, tables=True)
 
 

@@ -196,10 +196,10 @@ def test_scale_factors_follow_a_plain_shift_of_the_leptons(templates, folder):
 
 
 def test_a_set_of_weights_is_combined_in_each_bin(templates, folder):
-    def member(index, shape_only=False):
+    def member(index, shape_only=False, over_centre=False):
         def weight_of(period):
-            nominal = weights(folder, period)
-            varied = nominal * EVENTS[period]["LHEPdfWeight"][:, index].to_numpy()
+            nominal, stored = weights(folder, period), EVENTS[period]["LHEPdfWeight"].to_numpy()
+            varied = nominal * stored[:, index] / (stored[:, 0] if over_centre else 1)
             return varied * (nominal.sum() / varied.sum() if shape_only else 1)
 
         return total(weight_of)
@@ -216,7 +216,7 @@ def test_a_set_of_weights_is_combined_in_each_bin(templates, folder):
         assert_sides(templates, name, np.max([nominal, *each], 0), np.min([nominal, *each], 0))
 
     # Or each direction is a parameter, and together they have the members' covariance.
-    assert_sides(templates, "sides_2", *(nominal + members[3:] - members[0]))
+    assert_sides(templates, "sides_2", *(member(i, over_centre=True) for i in (3, 4)))
     up, down = np.stack([templates.varied("ww", "all", f"pdf_{i}") for i in range(1, 6)], axis=1)
     about_nominal = (members - nominal).T @ (members - nominal) / 4
     assert (up - nominal).T @ (nominal - down) == pytest.approx(0.5**2 * about_nominal, rel=1e-4)
@@ -306,7 +306,7 @@ def changed(settings, place, value):
         ("variations.jes", {"kind": "rate", "size": 0.1}, "does nothing until a variation"),
         ("variations.jer.up", {"Jet_pt": "nowhere"}, "early.root: has no column 'nowhere'"),
         ("variations.jer.up", {"Jet_pt": "Jet_pt +"}, "and cannot read the formula"),
-        ("variations.jer.up", {"Jet_pt": "2 * Muon_pt"}, "one value for each value of 'Jet_pt'"),
+        ("variations.jer.up", {"Jet_pt": "2 * Muon_pt"}, "not of the objects that 'Jet_pt' is of"),
         ("variations.jer.up", {"PV_npvs": "run"}, "is not a momentum that is used"),
         ("variations.envelope.parameters", "each", "an 'envelope' is one parameter"),
         ("variations.pdf_3", {"kind": "rate", "size": 0.1}, "would become 'pdf_3'"),
