@@ -90,7 +90,7 @@ def simulated(config, extra=None):
         if extra and (extra / name).is_dir():
             sample["datasets"] = [{"files": str(extra / name / "*.parquet")}]
     config = hwwbell.load_config(
-        "clean", samples=samples, models="bundled", detector=config.detector
+        "clean", samples=samples, models="bundled", detector=config.detectors[0]
     )
     with local_client() as client, tempfile.TemporaryDirectory() as cache:
         selection = select(client, config, list_inputs(config), Path(cache))

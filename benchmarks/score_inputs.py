@@ -20,7 +20,7 @@ from hwwbell.models.densities import density_ratios, spin_targets
 from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.score import SPIN_RATIOS, UNIT, reference_weight
 from hwwbell.models.settings import Reconstruction
-from hwwbell.models.store import BUNDLED_MODELS
+from hwwbell.models.store import PILE_UP_MODELS
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.event_random import fold
 from hwwbell.processors.scheduling.cluster import local_client
@@ -37,9 +37,9 @@ if __name__ == "__main__":
     weight = (data.generated_weight * reference_weight(data.spin))[chosen]
     weight /= weight.mean()
 
-    spin = density_ratios(events, ids, BUNDLED_MODELS / "score.safetensors")[:, :SPIN_RATIOS] * UNIT
+    spin = density_ratios(events, ids, PILE_UP_MODELS / "score.safetensors")[:, :SPIN_RATIOS] * UNIT
     sampling = Reconstruction(tag="hww", samples=16, precision="fastest")
-    angles = reconstruct_angles(events, ids, sampling, BUNDLED_MODELS)
+    angles = reconstruct_angles(events, ids, sampling, PILE_UP_MODELS)
     product = angles.plus * angles.minus
     parts = (angles.i3, product[..., :2].sum(axis=-1), product[..., 2])
     summaries = np.column_stack([f(x, axis=0) for x in parts for f in (np.mean, np.std)])

@@ -21,8 +21,8 @@ from hwwbell.analysis.records.run import RunRecord, StoredConfig
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.studies.catalogue import STUDIES
 from hwwbell.models.store import BUNDLED_MODELS
+from hwwbell.physics.entanglement import Tomography
 from hwwbell.physics.features import FEATURES
-from hwwbell.physics.tomography import Tomography
 from hwwbell.processors.scheduling.queues import Queue
 from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.simulation.recipe import Recipe
