@@ -19,7 +19,7 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.features import Dileptons
 from hwwbell.settings import suggestion
 
-__all__ = ["passes_bdt", "save_bdt", "train_bdt", "train_classifier", "working_point"]
+__all__ = ["passes_bdt", "train_bdt", "train_classifier", "working_point"]
 
 PAPER_PARAMETERS = {
     "objective": "binary:logistic",
@@ -147,11 +147,6 @@ def train_bdt(
     for classifier, cut in zip(classifiers.values(), cuts.tolist(), strict=True):
         classifier["cut"] = cut
     return classifiers
-
-
-def save_bdt(path: Path, folds: list[Classifiers], card: store.Card) -> None:
-    """Write the classifiers of both folds as one JSON file."""
-    store.write_sealed(path, card | {"folds": folds}, str.encode)
 
 
 @store.loaded_once

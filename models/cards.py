@@ -22,7 +22,6 @@ __all__ = [
     "out_of_range",
     "refuse_if_many",
     "require_detector",
-    "trained_detectors",
 ]
 
 MODEL_FILES = {

@@ -23,7 +23,6 @@ from hwwbell.models.networks import Classifier, NeuralNetwork, Regressor, cross_
 from hwwbell.models.optimisation import Examples, TrainingJob
 from hwwbell.models.score import MASS_NODES, SIDEBANDS, SMALLEST_SHARE, quantise, reference_weight
 from hwwbell.models.settings import ScoreSettings
-from hwwbell.models.store import Card
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Cuts, passes
@@ -33,7 +32,7 @@ from hwwbell.physics.states import COMPONENTS
 __all__ = ["density_jobs", "density_ratios", "spin_targets"]
 
 
-def builders(card: store.Card) -> dict[str, partial[Any]]:
+def _builders(card: store.Card) -> dict[str, partial[Any]]:
     """Return what builds the untrained regression, `spin`, and classifier, `process`, of a card."""
     spin, process = (itemgetter("width", "depth")(card["settings"][x]) for x in ("spin", "process"))
     inputs = len(card["features"])
@@ -46,7 +45,7 @@ def builders(card: store.Card) -> dict[str, partial[Any]]:
 @store.loaded_once
 def _load(path: Path) -> list[list[NeuralNetwork]]:
     """Return the pair of regressions and the pair of classifiers in a model file."""
-    named = builders(store.card_of(path))
+    named = _builders(store.card_of(path))
     return [load_pair(path, name, build, "float32") for name, build in named.items()]
 
 
@@ -108,7 +107,7 @@ def _class_weights(totals: Array) -> Array:
 
 def density_jobs(
     versions: Sequence[TrainingEvents], regions: Sequence[Cuts], settings: ScoreSettings, seed: int
-) -> tuple[list[TrainingJob], Card]:
+) -> tuple[list[TrainingJob], store.Card]:
     """Return the four jobs that train the score's networks in the `regions`, and the model's card.
 
     `versions` hold the same events, each time with other random numbers for the detector response.
@@ -131,7 +130,7 @@ def density_jobs(
         "log_shares": np.log(shares).tolist(),
         "spin_targets": spin.targets.shape[1],
     }
-    build, process = builders(card), replace(process, weight=weight)
-    jobs = TrainingJob.pair("spin", build["spin"], spin, settings.spin.optimiser, seed)
-    jobs += TrainingJob.pair("process", build["process"], process, settings.process.optimiser, seed)
-    return jobs, card
+    build, process = _builders(card), replace(process, weight=weight)
+    regression = TrainingJob("spin", build["spin"], spin, settings.spin.optimiser, seed)
+    classifier = TrainingJob("process", build["process"], process, settings.process.optimiser, seed)
+    return regression.per_fold() + classifier.per_fold(), card

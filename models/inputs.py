@@ -70,7 +70,7 @@ def standard_orientation(events: Dileptons) -> Orientation:
     pseudorapidity.
     """
     first, second = events.leading, events.subleading
-    x, y = events.pair_xy()
+    x, y = events.pair_xy
     angle, one = np.arctan2(y, x), np.ones_like(x)
     flip_y = np.copysign(one, np.sin(first.phi - angle))
     return Orientation(

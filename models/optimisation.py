@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -23,17 +23,11 @@ from hwwbell.models.networks import (
     resolve_precision,
 )
 from hwwbell.models.settings import Optimiser
+from hwwbell.models.store import Tensors
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 
-__all__ = [
-    "Examples",
-    "TrainedNetwork",
-    "TrainingJob",
-    "save_pairs",
-    "trained_pair",
-    "with_students",
-]
+__all__ = ["Examples", "TrainedNetwork", "TrainingJob", "save_pairs", "trained_pair"]
 
 VALIDATION_SHARE = 0.1
 VALIDATION_DRAWS = 32_768
@@ -80,7 +74,7 @@ class Examples:
 class TrainedNetwork:
     """A network's tensors, and its training and validation loss in each round."""
 
-    tensors: dict[str, torch.Tensor]
+    tensors: Tensors
     losses: list[list[float]]
     student: "TrainedNetwork | None" = None
     """The network that this one was distilled into, if there is one."""
@@ -88,29 +82,21 @@ class TrainedNetwork:
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """The training of one network on one fold."""
+    """The training of one network on some examples."""
 
     name: str
     build: partial[Any]
     examples: Examples
     optimiser: Optimiser
     seed: int
-    start: dict[str, torch.Tensor] | None = field(default=None, kw_only=True)
+    start: Tensors | None = field(default=None, kw_only=True)
     """The tensors that the training starts from, in place of random ones."""
 
-    @classmethod
-    def pair(
-        cls,
-        name: str,
-        build: partial[Any],
-        examples: Examples,
-        optimiser: Optimiser,
-        seed: int,
-        *more: Any,
-    ) -> list[Self]:
+    def per_fold(self) -> list[Self]:
         """Return the jobs `NAME.0` and `NAME.1`, each of which has the examples of its own fold."""
+        name, examples, seed = self.name, self.examples, self.seed
         return [
-            cls(f"{name}.{i}", build, examples.usable(i), optimiser, seed + i, *more)
+            replace(self, name=f"{name}.{i}", examples=examples.usable(i), seed=seed + i)
             for i in (0, 1)
         ]
 
@@ -182,7 +168,9 @@ class TrainingJob:
             if not settings.patience or _best(losses) == done:
                 best = {name: x.detach().cpu().clone() for name, x in network.state_dict().items()}
             if checkpoint:
-                _suspend(checkpoint, identity, network, adam, TrainedNetwork(best, losses))
+                moments = {f"adam{i}": state for i, state in adam.state_dict()["state"].items()}
+                tensors = _prefixed({"now": network.state_dict(), "best": best} | moments)
+                store.save(checkpoint, tensors, {"identity": identity, "losses": losses})
             report(len(losses))
         return TrainedNetwork(best, losses)
 
@@ -201,19 +189,14 @@ def _best(losses: list[list[float]]) -> int:
     return int(np.argmin([validation for _, validation in losses]))
 
 
-def _suspend(
-    path: Path, identity: str, network: NeuralNetwork, adam: Any, so_far: TrainedNetwork
-) -> None:
-    """Write a checkpoint: the network as it is and at its best, and Adam's state."""
-    groups = {"now": network.state_dict(), "best": so_far.tensors}
-    groups |= {f"adam{index}": state for index, state in adam.state_dict()["state"].items()}
-    tensors = {f"{group}.{name}": x for group, state in groups.items() for name, x in state.items()}
-    store.save(path, tensors, {"identity": identity, "losses": so_far.losses})
+def _prefixed(groups: dict[str, Tensors]) -> Tensors:
+    """Return the tensors of all `groups` in one table, each named `GROUP.NAME`."""
+    return {f"{group}.{name}": x for group, own in groups.items() for name, x in own.items()}
 
 
 def _resume(
     path: Path | None, identity: str, network: NeuralNetwork, adam: Any
-) -> tuple[list[list[float]], dict[str, torch.Tensor]]:
+) -> tuple[list[list[float]], Tensors]:
     """Load the job's checkpoint if there is one, and return its losses and its best tensors."""
     card: store.Card = {}
     with suppress(HwwbellError):  # the checkpoint is missing or damaged
@@ -231,19 +214,15 @@ def trained_pair(
     build: partial[Any], examples: Examples, optimiser: Optimiser, seed: int
 ) -> list[NeuralNetwork]:
     """Train a network on each fold in this process, and return both for `cross_predict`."""
-    jobs = TrainingJob.pair("network", build, examples, optimiser, seed)
+    jobs = TrainingJob("network", build, examples, optimiser, seed).per_fold()
     return [built(build, job.run().tensors, job.name) for job in jobs]
 
 
-def with_students(trained: dict[str, TrainedNetwork]) -> dict[str, TrainedNetwork]:
-    """Return the networks by the names of their jobs, and their students as `student.NAME`."""
-    return trained | {f"student.{job}": x.student for job, x in trained.items() if x.student}
-
-
 def save_pairs(path: Path, trained: dict[str, TrainedNetwork], card: store.Card) -> None:
-    """Write trained networks, by the names of their jobs, and their card into one model file."""
-    trained = with_students(trained)
-    tensors = {
-        f"{job}.{name}": tensor for job in trained for name, tensor in trained[job].tensors.items()
-    }
-    store.save(path, tensors, card | {"losses": {job: trained[job].losses for job in trained}})
+    """Write networks and their card into one model file, each under the name of its job.
+
+    A network's student gets the name `student.NAME`.
+    """
+    every = trained | {f"student.{job}": x.student for job, x in trained.items() if x.student}
+    tensors = _prefixed({job: network.tensors for job, network in every.items()})
+    store.save(path, tensors, card | {"losses": {job: every[job].losses for job in every}})

@@ -227,8 +227,8 @@ def reconstruction_jobs(
     build = partial(build_network, settings, *shape)
     job = "reconstruction", build, examples, settings.optimiser, seed
     if not settings.has_student:
-        return TrainingJob.pair(*job), card
+        return TrainingJob(*job).per_fold(), card
     # The student has one more layer than the teacher, which also has layers for the event alone.
     card["student"] = {"width": settings.width, "depth": settings.depth + 1}
     known = np.array(list(named.values()))
-    return [*DistillingJob.pair(*job, student_builder(card), encoding, known)], card
+    return [*DistillingJob(*job, student_builder(card), encoding, known).per_fold()], card

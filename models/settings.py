@@ -227,15 +227,11 @@ class Training(Settings):
     """The networks behind the learned score."""
 
     @pydantic.model_validator(mode="after")
-    def _kinds_match_their_files(self) -> Self:
+    def _networks_suit_their_keys(self) -> Self:
         if self.cddpm.kind == "regression":
             raise ValueError("cddpm: its 'kind' is flow or ancestral")
         if self.regression.kind != "regression":
             raise ValueError("regression: its 'kind' is regression")
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _keys_have_an_effect(self) -> Self:
         # This is checked here and not in `NetworkSettings`, which also reads stored models' cards.
         for name, network in (("cddpm", self.cddpm), ("regression", self.regression)):
             if complaint := network.idle_key():

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
@@ -22,6 +22,7 @@ __all__ = [
     "BUNDLED_NAMES",
     "PILE_UP_MODELS",
     "Card",
+    "Tensors",
     "card_of",
     "file_hash",
     "loaded_once",
@@ -29,10 +30,13 @@ __all__ = [
     "read_card",
     "read_tensors",
     "save",
-    "write_sealed",
 ]
 
+if TYPE_CHECKING:
+    import torch
+
 T = TypeVar("T")
+Tensors = dict[str, "torch.Tensor"]
 BUNDLED_MODELS = Path(__file__).parent / "trained"
 """The folder of the models that were trained for Delphes' ATLAS card as it is."""
 PILE_UP_MODELS = Path(__file__).parent / "trained_with_pile_up"
@@ -90,8 +94,8 @@ def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
         return load(*arguments)
 
     @functools.wraps(load)
-    def wrapper(path: Path | str, *arguments: Any) -> T:
-        modified = path.stat().st_mtime_ns if isinstance(path, Path) else None
+    def wrapper(path: Path, *arguments: Any) -> T:
+        modified = path.stat().st_mtime_ns if path.exists() else None
         with lock:
             return cached(modified, path, *arguments)
 
@@ -99,7 +103,7 @@ def loaded_once(load: Callable[..., T]) -> Callable[..., T]:
     return wrapper
 
 
-@loaded_once
+@functools.cache
 def local_folder(url: str) -> Path:
     """Return a folder of models on this machine. A folder at a URL is first copied here."""
     if "://" not in url:
@@ -118,22 +122,21 @@ def file_hash(path: Path) -> str:
     return checksum(path.read_bytes())
 
 
-def write_sealed(path: Path, card: Card, content_with: Callable[[str], bytes]) -> None:
-    """Write a model file whose card holds the format version and the whole file's checksum.
+def save(path: Path, tensors: Tensors, card: Card) -> None:
+    """Write torch tensors and their card as a safetensors file, or a card alone as a JSON file.
 
-    `content_with` makes the file's bytes from the card as JSON.
+    The card gains the format version, and the checksum of the whole file.
     """
     stamped = card | {"format_version": FORMAT_VERSION, "checksum": BLANK_CHECKSUM}
-    content = content_with(json.dumps(stamped, separators=(",", ":")))
+    text = json.dumps(stamped, separators=(",", ":"))
+    if path.suffix == ".json":
+        content = text.encode()
+    else:
+        import safetensors.torch
+
+        on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        content = safetensors.torch.save(on_host, {"hwwbell": text})
     write_bytes(path, content.replace(BLANK_CHECKSUM.encode(), checksum(content).encode(), 1))
-
-
-def save(path: Path, tensors: dict[str, Any], card: Card) -> None:
-    """Write torch tensors and their card as a safetensors file."""
-    import safetensors.torch
-
-    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_sealed(path, card, lambda text: safetensors.torch.save(on_host, {"hwwbell": text}))
 
 
 def _check_seal(card: Card, content: bytes) -> None:
@@ -166,15 +169,11 @@ def read_card(path: Path) -> Card:
     return card
 
 
-_cached_card = loaded_once(read_card)
+card_of = loaded_once(read_card)
+"""Return the card of a model in use. The file is read and checked again only if it changes."""
 
 
-def card_of(path: Path) -> Card:
-    """Return the card of a model in use. The file is read and checked again only if it changes."""
-    return _cached_card(path) if path.exists() else read_card(path)
-
-
-def read_tensors(path: Path, prefix: str = "") -> dict[str, Any]:
+def read_tensors(path: Path, prefix: str = "") -> Tensors:
     """Return a file's torch tensors whose names start with `prefix`, named without it."""
     with safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118

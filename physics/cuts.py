@@ -1,5 +1,6 @@
 """The dilepton preselection, and cuts on named features."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ __all__ = [
 ]
 
 MARGIN = 0.9
+Channel = Literal["emu", "ee", "mumu"]
 CHANNELS = {"emu": (ELECTRON, MUON), "ee": (ELECTRON, ELECTRON), "mumu": (MUON, MUON)}
 MAX_ALTERNATIVES = 20
 
@@ -52,23 +54,17 @@ Cuts = dict[Feature, Window]
 """Built-in features and the windows, low <= value < high, that they must all lie in."""
 Windows = dict[str, Window]
 OR = "or"
+_Alternative = Annotated[Windows, pydantic.Field(min_length=1)]
+_Or = Annotated[tuple[_Alternative, ...], pydantic.Field(min_length=1, max_length=MAX_ALTERNATIVES)]
 _WINDOWS = pydantic.TypeAdapter(Windows)
-_ALTERNATIVES = pydantic.TypeAdapter(
-    dict[
-        str,
-        Annotated[
-            tuple[Annotated[Windows, pydantic.Field(min_length=1)], ...],
-            pydantic.Field(min_length=1, max_length=MAX_ALTERNATIVES),
-        ],
-    ]
-)
+_ALTERNATIVES = pydantic.TypeAdapter(dict[str, _Or])
 
 
 def _by_their_keys(cuts: Any) -> Any:
     """Check each cut as what its key says it is, so that a message speaks of that form alone."""
     if not isinstance(cuts, dict):
         return cuts
-    checked: dict[str, Any] = {}
+    checked: dict[str, Cut] = {}
     for name, cut in cuts.items():
         checked |= (_ALTERNATIVES if name == OR else _WINDOWS).validate_python({name: cut})
     if any(OR in windows for windows in checked.get(OR, ())):
@@ -80,28 +76,25 @@ if TYPE_CHECKING:
     Cut = Any  # its key tells which of the two it is
 else:
     Cut = tuple[float, float] | tuple[dict[str, tuple[float, float]], ...]
-RegionCuts = Annotated[
-    dict[str, Cut],
-    pydantic.BeforeValidator(_by_their_keys),
-]
-"""The same for any features. Under the key `or` are sets of windows, of which one must hold."""
-AnyCuts = Mapping[str, Any]
-"""`Cuts` or `RegionCuts`."""
+RegionCuts = Annotated[dict[str, Cut], pydantic.BeforeValidator(_by_their_keys)]
+"""Windows on built-in or own features. Of the sets of windows under `or`, one must hold."""
+AnyCuts = Mapping[str, Cut]
+"""Cuts of either kind: `Cuts` or `RegionCuts`."""
 
 
 def features_in(cuts: AnyCuts) -> list[str]:
-    """The features that `cuts` ask about."""
+    """Return the names of the features that `cuts` ask about."""
     alternatives = [name for windows in cuts.get(OR, ()) for name in windows]
     return [name for name in (*cuts, *alternatives) if name != OR]
 
 
-def built_in_part(cuts: AnyCuts) -> dict[str, Any]:
-    """`cuts` without those that need the user's own features, so that more events pass."""
+def built_in_part(cuts: AnyCuts) -> dict[str, Cut]:
+    """Return the `cuts` that need none of the user's own features, which more events pass."""
     return {name: cut for name, cut in cuts.items() if {*features_in({name: cut})} <= {*FEATURES}}
 
 
-def described(name: str, cut: Any) -> str:
-    """One cut in words."""
+def described(name: str, cut: Cut) -> str:
+    """Return one cut as text, such as `60 ≤ mt < 130`."""
     if name == OR:
         each = [" and ".join(described(*window) for window in windows.items()) for windows in cut]
         return "(" + ") or (".join(each) + ")"
@@ -111,7 +104,7 @@ def described(name: str, cut: Any) -> str:
     return lower + name + (f" < {high:g}" if np.isfinite(high) else "")
 
 
-def _passes_one(events: Dileptons, name: str, cut: Any) -> Array:
+def _passes_one(events: Dileptons, name: str, cut: Cut) -> Array:
     if name == OR:
         return np.any([passes(events, windows) for windows in cut], axis=0)
     values, (low, high) = events.value(name), cut
@@ -119,7 +112,7 @@ def _passes_one(events: Dileptons, name: str, cut: Any) -> Array:
 
 
 def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
-    """The events left after each cut in turn, by a description of the cut."""
+    """Return the mask of the events left after each cut in turn, by a description of the cut."""
     steps, left = {}, np.ones(len(events), bool)
     for name, cut in cuts.items():
         left = left & _passes_one(events, name, cut)
@@ -128,15 +121,13 @@ def cut_steps(events: Dileptons, cuts: AnyCuts) -> Columns:
 
 
 def passes(events: Dileptons, cuts: AnyCuts) -> Array:
-    """The mask of the events that pass all `cuts`."""
-    passed = np.ones(len(events), bool)
-    for name, cut in cuts.items():
-        passed &= _passes_one(events, name, cut)
-    return passed
+    """Return the mask of the events that pass all `cuts`."""
+    masks = (_passes_one(events, name, cut) for name, cut in cuts.items())
+    return functools.reduce(np.logical_and, masks, np.ones(len(events), bool))
 
 
 def _ways_to_pass(cuts: AnyCuts) -> list[list[tuple[str, Window]]]:
-    """For each alternative of the `or`, all the windows that an event must then lie in."""
+    """Return, for each alternative of the `or`, all the windows that an event must then lie in."""
     always = [(name, window) for name, window in cuts.items() if name != OR]
     return [[*always, *windows.items()] for windows in cuts.get(OR, [{}])]
 
@@ -150,7 +141,7 @@ def _can_all_hold(windows: list[tuple[str, Window]]) -> bool:
 
 
 def overlap(first: AnyCuts, second: AnyCuts) -> bool:
-    """Whether an event might pass both sets of cuts: no feature has windows that lie apart.
+    """Return whether an event might pass both sets of cuts: no feature's windows lie apart.
 
     Nothing is assumed of how two features are related, so a doubt counts as an overlap.
     """
@@ -160,7 +151,7 @@ def overlap(first: AnyCuts, second: AnyCuts) -> bool:
 
 @dataclass(frozen=True)
 class Preselected:
-    """The outcome of the preselection."""
+    """The outcome of the preselection: which events pass it, and their lepton pairs."""
 
     steps: Columns
     """The mask of the events left after each requirement."""
@@ -169,7 +160,10 @@ class Preselected:
 
 
 def _electron_first(leptons: Objects) -> Objects:
-    """Rounded momenta can tie, and the leading lepton must not depend on a file's order then."""
+    """Return the leptons with an electron before a muon of the same pT.
+
+    Rounded momenta can tie, and the leading lepton must not depend on a file's order then.
+    """
     is_tied = (leptons.pt[1:] == leptons.pt[:-1]) & (leptons.event[1:] == leptons.event[:-1])
     tied = np.flatnonzero(is_tied)
     swapped = tied[np.abs(leptons.label[tied + 1]) < np.abs(leptons.label[tied])]
@@ -181,7 +175,7 @@ def _electron_first(leptons: Objects) -> Objects:
 
 
 class Preselection(Settings):
-    """Exactly two leptons; by default an electron and a muon of opposite charge."""
+    """The selection of exactly two leptons, by default an oppositely charged electron and muon."""
 
     leading_pt: Positive = 22.0
     """Threshold of the harder lepton, in GeV."""
@@ -189,9 +183,7 @@ class Preselection(Settings):
     """Threshold above which leptons are counted, in GeV."""
     max_abs_eta: Positive = 2.5
     """Pseudorapidity within which leptons are counted."""
-    channels: Annotated[tuple[Literal["emu", "ee", "mumu"], ...], pydantic.Field(min_length=1)] = (
-        "emu",
-    )
+    channels: Annotated[tuple[Channel, ...], pydantic.Field(min_length=1)] = ("emu",)
     """The flavours of the pair. Regions tell them apart by `n_electrons`."""
     same_sign: bool = False
     """Also keep pairs of the same charge. Each region must then cut on `same_sign`."""
@@ -208,11 +200,9 @@ class Preselection(Settings):
         return pairs | {(second, first) for first, second in pairs}
 
     def _requirements(self, first: Objects, second: Objects) -> Columns:
-        """By their names, the masks of what is asked of the events with exactly two leptons."""
+        """Return each requirement's name and mask, over the events with exactly two leptons."""
         is_identified = ~(first.is_loose() | second.is_loose())
-        masks = {
-            "two leptons": np.ones_like(is_identified) if self.loose_leptons else is_identified
-        }
+        masks = {"two leptons": is_identified | self.loose_leptons}
         if not self.same_sign:
             masks["opposite charge"] = (first.label > 0) != (second.label > 0)
         masks["leading lepton pT"] = first.pt > self.leading_pt
@@ -243,12 +233,12 @@ class Preselection(Settings):
         return Preselected(steps, mask, events)
 
     def loosened(self) -> "Preselection":
-        """The same with thresholds 10% lower, which leaves room to vary the momentum scale."""
+        """Return this preselection with 10% lower pT thresholds, for varied momentum scales."""
         thresholds = {"leading_pt": self.leading_pt, "subleading_pt": self.subleading_pt}
         return self.model_copy(update={name: MARGIN * pt for name, pt in thresholds.items()})
 
     def could_pass(self, leptons: Objects, events: int) -> Array:
-        """The mask of the events that might pass with any momentum scale within 10%.
+        """Return the mask of the events that might pass with any momentum scale within 10%.
 
         Further leptons are no veto here, because they too can move across the threshold.
         """
@@ -264,7 +254,10 @@ class Preselection(Settings):
         return np.any(has_pair, axis=0) & (count(leptons.pt > loose.leading_pt) > 0)
 
     def has_two(self, leptons: Objects, events: int) -> Array:
-        """A looser mask, of the events that might enter the cutflow."""
+        """Return the mask of the events with two leptons above the `loosened` threshold.
+
+        That is looser than `could_pass`, and keeps every event that might enter the cutflow.
+        """
         return self.loosened()._counted(leptons).count(events) >= 2
 
     def _counted(self, leptons: Objects) -> Objects:

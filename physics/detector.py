@@ -4,7 +4,7 @@ Selections and models see only this, so that they can be applied to data as they
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -20,12 +20,16 @@ def delta_phi(first: Array, second: Array) -> Array:
 
 
 def falling_pt_order(event: Array, pt: Array) -> Array:
-    """The positions that sort some objects by event, and then by falling pT.
+    """Return the positions that sort some objects by event, and then by falling pT.
 
     One integer key is much faster than `np.lexsort`, above all for runs that are sorted already.
     """
     pt_rank = np.asarray(pt, np.float32).view(np.int32)  # rises with a positive float
     return np.argsort(event.astype(np.int64) * 2**32 - pt_rank, kind="stable")
+
+
+def _concatenated(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 @dataclass(frozen=True)
@@ -62,20 +66,20 @@ class Objects:
         return self.origin
 
     def equals(self, other: "Objects") -> bool:
-        """Say whether both have exactly the same values."""
+        """Return whether these objects and the `other` have exactly the same values."""
         own, theirs = self._columns(), other._columns()
         return own.keys() == theirs.keys() and all(np.array_equal(own[x], theirs[x]) for x in own)
 
     def is_loose(self) -> Array:
-        """The mask of the leptons that pass only the loose identification."""
+        """Return the mask of the leptons that pass only the loose identification."""
         return np.zeros(len(self.pt), bool) if self.loose is None else self.loose
 
     def count(self, events: int) -> Array:
-        """The number of objects in each event."""
+        """Return the number of objects in each event."""
         return np.bincount(self.event, minlength=events)
 
     def total(self, values: Array, events: int) -> Array:
-        """The sum of per-object `values` in each event."""
+        """Return the sum of per-object `values` in each event."""
         return np.bincount(self.event, values, events).astype(np.float32)
 
     def vector_sum(self, events: int) -> Array:
@@ -83,7 +87,7 @@ class Objects:
         return np.array([self.total(self.pt * part(self.phi), events) for part in (np.cos, np.sin)])
 
     def of_events(self, keep: Array) -> "Objects":
-        """The objects of the events in the mask `keep`, with the events renumbered."""
+        """Return the objects of the events in the mask `keep`, with the events renumbered."""
         kept = self[keep.take(self.event)]
         return replace(kept, event=(np.cumsum(keep) - 1).take(kept.event))
 
@@ -92,7 +96,7 @@ class Objects:
         return self[falling_pt_order(self.event, self.pt)]
 
     def nth(self, rank: int, events: int) -> "Objects":
-        """One object per event, the hardest being rank 0; all zeros where there is none."""
+        """Return each event's object of this `rank`, 0 for the hardest, or zeros if it has none."""
         starts_event = np.diff(self.event, prepend=-1) != 0
         has_same_event = self.event[rank:] == self.event[: max(len(self.event) - rank, 0)]
         found = self[rank + np.flatnonzero(starts_event[: len(has_same_event)] & has_same_event)]
@@ -121,9 +125,8 @@ class Detector:
             return self
         leptons, jets = self.leptons.of_events(keep), self.jets.of_events(keep)
         columns = {name: values.compress(keep) for name, values in self.columns.items()}
-        return Detector(
-            leptons, jets, self.met_x.compress(keep), self.met_y.compress(keep), columns
-        )
+        met = self.met_x.compress(keep), self.met_y.compress(keep)
+        return Detector(leptons, jets, *met, columns)
 
     def with_pt(self, name: Literal["leptons", "jets"], pt: Array) -> "Detector":
         """Return the events with another `pt` for each lepton or jet, in the same direction.
@@ -136,23 +139,21 @@ class Detector:
         moved = replace(objects, pt=pt)
         if ((pt[1:] > pt[:-1]) & (objects.event[1:] == objects.event[:-1])).any():
             moved = moved.hardest_first()
-        changes: dict[str, Any] = {name: moved}
-        return replace(self, met_x=met_x, met_y=met_y, **changes)
+        leptons, jets = (moved, self.jets) if name == "leptons" else (self.leptons, moved)
+        return Detector(leptons, jets, met_x, met_y, self.columns)
 
     @classmethod
     def joined(cls, parts: "list[Detector]") -> "Detector":
-        """The events of all `parts`, one after another."""
+        """Return the events of all `parts`, one after another."""
         starts = np.cumsum([0, *map(len, parts[:-1])])
 
         def objects(name: str) -> Objects:
-            each = [getattr(part, name) for part in parts]
-            moved = [
-                x._columns() | {"event": x.event + start}
-                for x, start in zip(each, starts, strict=True)
-            ]
-            return Objects(**{part: np.concatenate([x[part] for x in moved]) for part in moved[0]})
+            each = [getattr(part, name)._columns() for part in parts]
+            joined = _concatenated(each)
+            offsets = np.repeat(starts, [len(columns["event"]) for columns in each])
+            return Objects(**joined | {"event": joined["event"] + offsets})
 
         met_x = np.concatenate([part.met_x for part in parts])
         met_y = np.concatenate([part.met_y for part in parts])
-        columns = {x: np.concatenate([part.columns[x] for part in parts]) for x in parts[0].columns}
+        columns = _concatenated([part.columns for part in parts])
         return cls(objects("leptons"), objects("jets"), met_x, met_y, columns)

@@ -1,11 +1,12 @@
 """The formulas that users write in a configuration, such as `abs(leading_eta) < 1 and met > 30`.
 
-simpleeval walks the formula's syntax tree, and is told of nothing but arithmetic, comparisons and
-the `FUNCTIONS`. So a configuration cannot run code. Every value is an array of float64, in which
-true is 1 and false is 0.
+Python only parses a formula. `_value` walks its syntax tree, and knows nothing but arithmetic,
+comparisons and the `FUNCTIONS`, so a configuration cannot run code. Every value is an array of
+float64, in which true is 1 and false is 0.
 """
 
 import ast
+import collections
 import functools
 import itertools
 import re
@@ -14,7 +15,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pydantic
-import simpleeval
+from numpy.typing import ArrayLike
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import delta_phi
@@ -24,6 +25,7 @@ __all__ = ["CONSTANTS", "NUMBER_AS_TEXT", "Expression", "evaluate", "names_in"]
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 60
+TOO_DEEP = f"the formula is nested more deeply than {MAX_DEPTH} levels"
 TEXT_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#[^\r\n]*""")
 """Matches a quoted column name, which may hold a #, or a comment up to the end of its line."""
 
@@ -60,6 +62,8 @@ OPERATORS: dict[type, Callable[..., Array]] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
     ast.Not: lambda values: ~_is_true(values),
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,
@@ -75,50 +79,65 @@ HINTS: dict[type, str] = {
     ast.Invert: "write 'not' for ~",
     ast.IfExp: "write where(test, a, b)",
 }
-PLAIN = (ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp, ast.And, ast.Or)
 
 
-class _ColumnNames(ast.NodeTransformer):
-    """Makes one name of `Jet_pt[0]`, of Delphes' `ScalarHT.HT[0]` and of `column("any name")`."""
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        owner = self.visit(node.value)
-        return ast.Name(f"{owner.id}.{node.attr}") if isinstance(owner, ast.Name) else node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        match self.visit(node.value), node.slice:
-            case ast.Name(name), ast.Constant(int(index)):
-                return ast.Name(f"{name}[{index:d}]")
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        match node:
-            case ast.Call(ast.Name("column"), [ast.Constant(str(name))], []):
-                return ast.Name(name)
-        return self.generic_visit(node)
-
-
-def _names_below(node: ast.AST, depth: int = 0) -> list[str]:
-    """Return the variables in a part of a formula. Fails on whatever is not arithmetic."""
-    if depth > MAX_DEPTH:
-        raise ValueError(f"the formula is nested more deeply than {MAX_DEPTH} levels")
-    parts = list(ast.iter_child_nodes(node))
+def _column_name(node: ast.AST) -> str | None:
+    """Return the name in `met`, `Jet_pt[0]`, Delphes' `ScalarHT.HT[0]` or `column("any name")`."""
     match node:
-        case ast.Name(name):
-            return [] if name in CONSTANTS else [name]
+        case ast.Name(name) | ast.Call(ast.Name("column"), [ast.Constant(str(name))], []):
+            return name
+        case ast.Attribute(owner, part) if prefix := _column_name(owner):
+            return f"{prefix}.{part}"
+        case ast.Subscript(owner, ast.Constant(int(index))) if prefix := _column_name(owner):
+            return f"{prefix}[{index:d}]"
+    return None
+
+
+def _not_arithmetic(node: ast.AST) -> ValueError:
+    hint = HINTS.get(type(node), "it has only numbers, names, arithmetic and comparisons")
+    return ValueError(f"a formula cannot hold '{ast.unparse(node) or type(node).__name__}'; {hint}")
+
+
+def _operator(node: ast.AST) -> Callable[..., Array]:
+    if type(node) not in OPERATORS:
+        raise _not_arithmetic(node)
+    return OPERATORS[type(node)]
+
+
+@np.errstate(all="ignore")  # where(x > 0, log(x), 0) works out both sides
+def _value(node: ast.AST, value_of: Callable[[str], ArrayLike], depth: int = 0) -> ArrayLike:
+    """Return the value of a part of a formula, and refuse whatever is not arithmetic.
+
+    `and`, `or` and `a < b < c` act element by element, which they do not in Python.
+    """
+
+    def of(part: ast.AST) -> Array:
+        return np.asarray(_value(part, value_of, depth + 1), float)
+
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if (name := _column_name(node)) is not None:
+        return CONSTANTS[name] if name in CONSTANTS else value_of(name)
+    match node:
         case ast.Constant(int() | float() as number) if abs(number) < 1e300:
-            return []
+            return number
         case ast.Call(ast.Name(name), arguments, []):
             if name not in FUNCTIONS:
                 raise ValueError(f"unknown function '{name}'; {suggestion(name, FUNCTIONS)}")
-            if len(arguments) != FUNCTIONS[name][1]:
-                raise ValueError(f"'{name}' takes {FUNCTIONS[name][1]} argument(s)")
-            parts = list(arguments)
-        case _ if not isinstance(node, (*PLAIN, *OPERATORS)):
-            hint = HINTS.get(type(node), "it has only numbers, names, arithmetic and comparisons")
-            what = ast.unparse(node) or type(node).__name__
-            raise ValueError(f"a formula cannot hold '{what}'; {hint}")
-    return [name for part in parts for name in _names_below(part, depth + 1)]
+            function, count = FUNCTIONS[name]
+            if len(arguments) != count:
+                raise ValueError(f"'{name}' takes {count} argument(s)")
+            return function(*map(of, arguments))
+        case ast.UnaryOp(unary, operand):
+            return _operator(unary)(of(operand))
+        case ast.BinOp(left, binary, right):
+            return _operator(binary)(of(left), of(right))
+        case ast.BoolOp(join, parts):
+            return functools.reduce(_operator(join), [_is_true(of(part)) for part in parts])
+        case ast.Compare(first, comparisons, others):
+            pairs = zip(comparisons, itertools.pairwise(map(of, [first, *others])), strict=True)
+            return functools.reduce(np.logical_and, [_operator(x)(*pair) for x, pair in pairs])
+    raise _not_arithmetic(node)
 
 
 @functools.cache
@@ -127,16 +146,19 @@ def _parsed(formula: str) -> ast.expr:
         raise ValueError(f"a formula has at most {MAX_LENGTH} characters")
     one_line = " ".join(TEXT_OR_COMMENT.sub(r"\1", formula).split())
     try:
-        return _ColumnNames().visit(ast.parse(one_line, mode="eval").body)
+        return ast.parse(one_line, mode="eval").body
     except SyntaxError as error:
         raise ValueError(f"cannot read the formula '{formula}': {error.msg}") from error
-    except RecursionError:
-        raise ValueError(f"the formula is nested more deeply than {MAX_DEPTH} levels") from None
 
 
 def names_in(formula: str) -> list[str]:
-    """Return the variables that a formula uses, each once."""
-    return list(dict.fromkeys(_names_below(_parsed(formula))))
+    """Return the variables that a formula uses, each once, or refuse the formula."""
+    asked_for = collections.defaultdict[str, float](float)
+    try:
+        _value(_parsed(formula), asked_for.__getitem__)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    return list(asked_for)
 
 
 def _valid(formula: str) -> str:
@@ -153,29 +175,9 @@ NUMBER_AS_TEXT = pydantic.BeforeValidator(_as_text)
 Expression = Annotated[str, NUMBER_AS_TEXT, pydantic.AfterValidator(_valid)]
 
 
-class _OnArrays(simpleeval.SimpleEval):
-    """Evaluates `and`, `or` and `a < b < c` element by element, which Python does not."""
-
-    def _eval(self, node: ast.AST) -> Array:
-        return np.asarray(super()._eval(node), float)
-
-    def _eval_boolop(self, node: ast.BoolOp) -> Array:
-        join = np.logical_and if isinstance(node.op, ast.And) else np.logical_or
-        return functools.reduce(join, [_is_true(self._eval(part)) for part in node.values])
-
-    def _eval_compare(self, node: ast.Compare) -> Array:
-        pairs = itertools.pairwise(map(self._eval, [node.left, *node.comparators]))
-        tests = [OPERATORS[type(op)](*pair) for op, pair in zip(node.ops, pairs, strict=True)]
-        return functools.reduce(np.logical_and, tests)
-
-
 def evaluate(formula: str, value_of: Callable[[str], Array], rows: int) -> Array:
     """Return the formula's value in each of `rows` rows.
 
     `value_of` gives a variable by its name.
     """
-    names: dict[str, Any] = {name: value_of(name) for name in names_in(formula)} | CONSTANTS
-    functions = {name: function for name, (function, _) in FUNCTIONS.items()}
-    with np.errstate(all="ignore"):  # where(x > 0, log(x), 0) works out both sides
-        values = _OnArrays(OPERATORS, functions, names).eval(formula, _parsed(formula))
-    return np.broadcast_to(values, rows).copy()
+    return np.full(rows, _value(_parsed(formula), functools.cache(value_of)), float)

@@ -21,7 +21,6 @@ __all__ = [
     "SIGNED",
     "Dileptons",
     "Formulas",
-    "built_in",
     "columns_in",
     "in_order",
     "side_by_side",
@@ -64,8 +63,10 @@ class Dileptons:
         return Dileptons(*pair, jets, self.met_x.take(index), self.met_y.take(index), own)
 
     def value(self, name: str) -> Array:
-        """Return a feature's value in each event, whether it is built in or the user's own."""
-        return self.own[name] if name in self.own else getattr(self, name)
+        """Return each event's value of one of `BUILT_IN`, or of a feature of the user's own."""
+        if name in self.own:
+            return self.own[name]
+        return PARTS[name](self) if name in PARTS else getattr(self, name)
 
     def table(self, names: tuple[str, ...]) -> Array:
         """Return the named features side by side, in float32: (event, feature)."""
@@ -97,10 +98,6 @@ class Dileptons:
         )
         by_pt = pt[..., None] * np.stack([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)], -1)
         return np.where(self.leading_is_positive()[:, None, None], by_pt, by_pt[:, ::-1])
-
-    def pair_xy(self) -> tuple[Array, Array]:
-        """Return px and py of the lepton pair, in GeV."""
-        return self._pair_xy
 
     @property
     def leading_pt(self) -> Array:
@@ -139,23 +136,21 @@ class Dileptons:
         return 2 * np.sqrt(self.leading.pt * self.subleading.pt * opening)
 
     @cached_property
-    def _pair_xy(self) -> tuple[Array, Array]:
+    def pair_xy(self) -> Array:
+        """The px and py of the lepton pair in GeV: (2, event). This is not a feature."""
         a, b = self.leading, self.subleading
-        return (
-            a.pt * np.cos(a.phi) + b.pt * np.cos(b.phi),
-            a.pt * np.sin(a.phi) + b.pt * np.sin(b.phi),
-        )
+        return np.array([a.pt * part(a.phi) + b.pt * part(b.phi) for part in (np.cos, np.sin)])
 
     @cached_property
     def ptll(self) -> Array:
         """The pT of the lepton pair, in GeV."""
-        x, y = self._pair_xy
+        x, y = self.pair_xy
         return np.sqrt(x**2 + y**2)
 
     @cached_property
     def pt_total(self) -> Array:
         """The pT of the lepton pair and the MET together, in GeV."""
-        x, y = self._pair_xy
+        x, y = self.pair_xy
         return np.sqrt((x + self.met_x) ** 2 + (y + self.met_y) ** 2)
 
     @cached_property
@@ -258,7 +253,7 @@ class Dileptons:
     @cached_property
     def dphi_ll_met(self) -> Array:
         """The azimuthal angle between the lepton pair and the MET, from 0 to pi."""
-        x, y = self._pair_xy
+        x, y = self.pair_xy
         return np.abs(delta_phi(np.arctan2(y, x), np.arctan2(self.met_y, self.met_x)))
 
     @cached_property
@@ -270,13 +265,13 @@ class Dileptons:
 FEATURES = {
     name: member.__doc__
     for name, member in vars(Dileptons).items()
-    if isinstance(member, property | cached_property) and not name.startswith("_")
+    if isinstance(member, property | cached_property) and name != "pair_xy"
 }
 """The description of each feature, by name."""
 
 
 Formulas = Mapping[str, str]
-"""By the name of the feature."""
+"""The formula of each of the user's own features, by the feature's name."""
 
 
 def _of_jet(rank: int, part: str) -> Callable[[Dileptons], Array]:
@@ -306,18 +301,13 @@ PARTS: dict[str, Callable[[Dileptons], Array]] = {
 BUILT_IN = (*FEATURES, *PARTS)
 
 
-def built_in(events: Dileptons, name: str) -> Array:
-    """The values of one of `BUILT_IN`."""
-    return PARTS[name](events) if name in PARTS else getattr(events, name)
-
-
 def _features_used(name: str, formulas: Formulas) -> list[str]:
-    """In a feature's own formula, its name is that of a column."""
+    """Return the own features in a feature's formula. Its own name there stands for a column."""
     return [used for used in names_in(formulas[name]) if used in formulas and used != name]
 
 
 def in_order(formulas: Formulas) -> list[str]:
-    """The features' names, each after those that it uses."""
+    """Return the features' names, each after those that it uses."""
     try:
         uses = {name: _features_used(name, formulas) for name in formulas}
         return list(graphlib.TopologicalSorter(uses).static_order())
@@ -326,7 +316,7 @@ def in_order(formulas: Formulas) -> list[str]:
 
 
 def columns_in(formulas: Formulas) -> dict[str, str]:
-    """The columns of the files that the formulas use, each with a feature that does."""
+    """Return each column of the files that the formulas use, with a feature that uses it."""
     return {
         used: name
         for name, formula in formulas.items()
@@ -336,11 +326,11 @@ def columns_in(formulas: Formulas) -> dict[str, str]:
 
 
 def with_own(events: Dileptons, formulas: Formulas, columns: Columns) -> Dileptons:
-    """The events with their own features worked out, given their `columns` of the files."""
+    """Return the events with their own features worked out, given their `columns` of the files."""
     own: Columns = {}
 
     def value_of(name: str) -> Array:
-        return built_in(events, name) if name in BUILT_IN else (columns | own)[name]
+        return events.value(name) if name in BUILT_IN else (columns | own)[name]
 
     for name in in_order(formulas):
         own[name] = evaluate(formulas[name], value_of, len(events))

@@ -4,6 +4,16 @@ from math import pi
 
 __all__ = ["COUNTED", "RANGES", "SYMBOLS", "axis_label", "symbol", "unit"]
 
+COUNTED = {
+    "n_electrons": ("Electrons", "", (0, 3)),
+    "leading_is_electron": ("Harder lepton is an electron", "", (0, 2)),
+    "same_sign": ("Same sign", "", (0, 2)),
+    "n_loose": ("Loose leptons", "", (0, 3)),
+    "n_jets": ("Jets", "", (0, 6)),
+    "n_central_jets": ("Central jets", "", (0, 6)),
+    "n_btags": ("b-tags", "", (0, 6)),
+}
+"""The features that are whole numbers, each with its entry of `DESCRIPTIONS`."""
 DESCRIPTIONS: dict[str, tuple[str, str, tuple[float, float] | None]] = {
     "met": ("MET", "GeV", (0, 200)),
     "mll": ("mℓℓ", "GeV", (0, 200)),
@@ -34,28 +44,12 @@ DESCRIPTIONS: dict[str, tuple[str, str, tuple[float, float] | None]] = {
     "pt_asymmetry": ("Lepton pT asymmetry", "", (0, 1)),
     "centrality": ("Centrality", "", (0, 1)),
     "mll_over_mt": ("mℓℓ / mT", "", (0, 1)),
-    "n_electrons": ("Electrons", "", (0, 3)),
-    "leading_is_electron": ("Harder lepton is an electron", "", (0, 2)),
-    "same_sign": ("Same sign", "", (0, 2)),
-    "n_loose": ("Loose leptons", "", (0, 3)),
-    "n_jets": ("Jets", "", (0, 6)),
-    "n_central_jets": ("Central jets", "", (0, 6)),
-    "n_btags": ("b-tags", "", (0, 6)),
+    **COUNTED,
 }
 """The symbol, the unit and the usual range of each observable and feature."""
 SYMBOLS = {name: printed for name, (printed, _, _) in DESCRIPTIONS.items()}
 RANGES = {name: limits for name, (_, _, limits) in DESCRIPTIONS.items() if limits}
 """The range that holds most events, which is what a plot shows unless it is given edges."""
-COUNTED = (
-    "n_jets",
-    "n_central_jets",
-    "n_btags",
-    "n_electrons",
-    "n_loose",
-    "leading_is_electron",
-    "same_sign",
-)
-"""The features that are whole numbers."""
 
 
 def symbol(observable: str) -> str:

@@ -44,7 +44,7 @@ class MassGrid:
         return light_bins * heavy_bins
 
     def cell_of(self, light_mass: Array, heavy_mass: Array) -> Array:
-        """Each event's cell, counted by light bin first."""
+        """Return each event's cell, counted by light bin first."""
         light_bin = np.searchsorted(self.light_edges, light_mass, "right")
         heavy_bin = np.searchsorted(self.heavy_edges, heavy_mass, "right")
         return np.ravel_multi_index((light_bin, heavy_bin), self.shape[1:])
@@ -56,15 +56,21 @@ class MassGrid:
         middles = (edges[:-1] + edges[1:]) / 2
         return MassGrid(tuple(sorted([*self.light_edges, *middles.tolist()])), self.heavy_edges)
 
+    @functools.cache  # noqa: B019 (a process has only a few grids)
     def standard_populations(self) -> Array:
-        """The Standard Model's probability of each population in each cell, before any cut.
+        """Return the Standard Model's probability of each population in each cell, before any cut.
 
         At given masses, the transverse share is 2 / (2 + kappa^2). The result has `shape`.
         """
-        return _standard_populations(self)
+        heavy_mass, light_mass, probability = mass_spectrum(SPECTRUM_NODES)
+        transverse_share = 2 / (2 + kappa(heavy_mass, light_mass) ** 2)
+        cell = self.cell_of(light_mass, heavy_mass)
+        shares = transverse_share, 1 - transverse_share
+        populations = [np.bincount(cell, probability * share, self.cells) for share in shares]
+        return np.reshape(populations, self.shape)
 
     def extreme_states(self) -> Array:
-        """The rates of the states of which every other is a sum: (state, *`shape`).
+        """Return the rates of the states of which every other is a sum: (state, *`shape`).
 
         Each lives in one bin of the lighter mass, and is purely transverse or purely longitudinal
         in each bin of the heavier one. So a sum of them may have any spectrum of the lighter mass
@@ -104,15 +110,3 @@ class MassGrid:
         variance = weighted_sum(kernel * (distance - mean) ** 2)
         line = kernel * (1 - mean * (distance - mean) / (variance + 1e-6))
         return np.einsum("splh,plnh->spnh", self.extreme_states() * probability, line)
-
-
-@functools.cache
-def _standard_populations(grid: MassGrid) -> Array:
-    heavy_mass, light_mass, probability = mass_spectrum(SPECTRUM_NODES)
-    transverse_share = 2 / (2 + kappa(heavy_mass, light_mass) ** 2)
-    cell = grid.cell_of(light_mass, heavy_mass)
-    populations = [
-        np.bincount(cell, probability * share, grid.cells)
-        for share in (transverse_share, 1 - transverse_share)
-    ]
-    return np.reshape(populations, grid.shape)

@@ -22,7 +22,6 @@ __all__ = [
     "TEMPLATES",
     "Decays",
     "Generated",
-    "decay_density",
     "decay_kets",
     "kappa",
     "mass_spectrum",
@@ -104,15 +103,6 @@ def decay_kets(decay: Decay) -> Array:
     return ket.reshape(-1, 9)
 
 
-def decay_density(rho: Array, decay: Decay) -> Array:
-    """Return 9 <a,-b| rho |a,-b>, the weight that takes isotropic decays to the state `rho`.
-
-    a and b are the leptons' helicity directions. `rho` is (9, 9) or (event, 9, 9).
-    """
-    ket = decay_kets(decay)
-    return 9 * np.einsum("...a,...ab,...b->...", ket.conj(), rho, ket).real
-
-
 Decays = Literal["isotropic", "sm"]
 Generated = Literal[Decays, "entangled", "dephased", "longitudinal", "product"]
 """How a signal sample was made: to be reweighted, or as one hypothesis and for that alone."""
@@ -155,7 +145,7 @@ def template_weight(components: Array, template: str) -> Array:
 def _over_isotropic(decay: Decay) -> Array:
     """Return each component's density of the leptons' directions, over that of isotropic decays.
 
-    The state is (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), as in `states.sm_state`. With
+    The state is (|+,-> - kappa |0,0> + |-,+>) / sqrt(2 + kappa^2), as in `sm_state`. With
     theta and phi of each lepton in its W's rest frame, the three terms decay with the amplitudes
 
         |+,->: F = (1 + cos theta+) (1 + cos theta-) / 4

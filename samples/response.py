@@ -41,13 +41,8 @@ MOST_TAGGED = 0.4
 ELECTRON, CHARM, BOTTOM = 11, 4, 5
 
 
-def _normal(chance: Array) -> Array:
-    """Standard normal numbers, from uniform ones."""
-    return scipy.special.ndtri(chance)
-
-
 def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
-    """`count` uniform numbers for each object, given its `event`, in order: (count, objects)."""
+    """Return `count` uniform numbers for each object, whose `event` rises: (count, object)."""
     rank = np.arange(len(event)) - np.searchsorted(event, event)
     numbers = np.empty((len(event), count))
     for place in range(rank.max(initial=-1) + 1):
@@ -99,18 +94,18 @@ class JetResponse(Settings):
     """The pT spectrum of pile-up jets falls as exp(-pT / this), in GeV."""
 
     def from_collision(self, events: ak.Array, event_id: Array, crowding: float) -> Columns:
-        """The events' own jets. `own_pt` is the part of each one's pT that is not from pile-up."""
+        """Return the events' own jets, with `own_pt`: the part of the pT not from pile-up."""
         jets = {
             part: record.flat(events[f"jet_{part}"]) for part in ("pt", "eta", "phi", "flavour")
         }
         jets["event"] = np.repeat(np.arange(len(events)), record.counts(events["jet_pt"]))
         for_pt, jets["for_tag"] = _draw(event_id, jets["event"], Stream.JET_RESPONSE, 2)
         jets["own_pt"] = jets["pt"] - self.offset
-        jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * _normal(for_pt)
+        jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * scipy.special.ndtri(for_pt)
         return jets
 
     def from_pile_up(self, event_id: Array, chance: Array, crowding: float) -> Columns:
-        """The extra jets. `chance` is a uniform number per event, which sets how many it has."""
+        """Return the jets from pile-up. Each event's uniform number `chance` sets their count."""
         poisson = scipy.stats.poisson
         rate = self.central_rate + self.forward_rate
         most = poisson.isf(1e-9, rate * crowding) if rate * crowding else 0
@@ -155,7 +150,7 @@ class Tagging(Settings):
         return by_flavour * (abs(jets["eta"]) < TRACKER_ETA)
 
     def drawn(self, jets: Columns, crowding: float) -> tuple[Array, Array]:
-        """Whether each jet is tagged, and the factor that this puts on its event's weight.
+        """Return whether each jet is tagged, and the factor that this puts on its event's weight.
 
         Few top quarks escape tagging, and those are the ones that look like the signal. So a jet
         that would veto its event, with a chance p above q = `MOST_TAGGED`, is tagged with the
@@ -181,7 +176,7 @@ class Met(Settings):
     """
 
     def rebuilt(self, before: Array, leptons: Columns, jets: Columns) -> Array:
-        """Each event's MET without the noise, from what it was `before`, both as px + i py."""
+        """Return each event's MET without the noise, from the MET `before`, both as px + i py."""
 
         def total(objects: Columns, pt: Array) -> Array:
             event, phi, size = objects["event"], objects["phi"], len(before)
@@ -215,7 +210,7 @@ class Response(Settings):
         return self.pile_up / REFERENCE_PILE_UP
 
     def _leptons(self, events: ak.Array, event_id: Array) -> tuple[Columns, Array]:
-        """The leptons that are found, and the factor on each event's weight.
+        """Return the leptons that are found, and the factor on each event's weight.
 
         An event that loses one of only two leptons is of no use, so that loss lowers its weight
         and costs no simulated events. Losing one of three can make an event pass, so it is drawn.
@@ -232,7 +227,7 @@ class Response(Settings):
         return columns | {"pdg": found.label}, factor
 
     def _jets(self, events: ak.Array, event_id: Array, for_pile_up: Array) -> Columns:
-        """The jets that are measured, with their new tags and those tags' `tag_weight`."""
+        """Return the jets that are measured, with their new tags and those tags' `tag_weight`."""
         own = self.jets.from_collision(events, event_id, self.crowding)
         extra = self.jets.from_pile_up(event_id, for_pile_up, self.crowding)
         jets = {name: np.concatenate([own[name], extra[name]]) for name in own}
@@ -254,8 +249,10 @@ class Response(Settings):
         np.multiply.at(efficiency, jets["event"], jets["tag_weight"])
 
         met = record.flat(events["met_pt"]) * np.exp(1j * record.flat(events["met_phi"]))
-        noise = self.met.noise * np.sqrt(self.crowding) * (_normal(for_x) + 1j * _normal(for_y))
-        met = self.met.rebuilt(met, leptons, jets) + noise
+        normal = scipy.special.ndtri(for_x) + 1j * scipy.special.ndtri(for_y)
+        met = (
+            self.met.rebuilt(met, leptons, jets) + self.met.noise * np.sqrt(self.crowding) * normal
+        )
 
         fields = {name: events[name] for name in events.fields} | {
             "generator_weight": record.generator_weight(events),

@@ -18,13 +18,13 @@ from hwwbell.analysis.storage.output_folder import output_folder
 from hwwbell.analysis.storage.ownership import stranger
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
-from hwwbell.models.boosted_trees import save_bdt, train_bdt
+from hwwbell.models.boosted_trees import train_bdt
 from hwwbell.models.cards import MODEL_FILES
 from hwwbell.models.densities import density_jobs
-from hwwbell.models.optimisation import TrainedNetwork, TrainingJob, save_pairs, with_students
+from hwwbell.models.optimisation import TrainedNetwork, TrainingJob, save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import Training
-from hwwbell.models.store import Card, read_card
+from hwwbell.models.store import Card, read_card, save
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.cuts import Cuts, built_in_part
 from hwwbell.processors.scheduling.cluster import Cluster, connect
@@ -45,7 +45,7 @@ def _run_job(job: TrainingJob, checkpoint: Path) -> TrainedNetwork:
 
 @contextmanager
 def _progress_bars(client: Client, jobs: dict[str, TrainingJob]) -> Iterator[None]:
-    """A bar for each of the `jobs`, which the workers move on after every round."""
+    """Show a bar for each of the `jobs`, which the workers move on after every round."""
     with Progress(console=console) as bars:
         tasks = {name: bars.add_task(name, total=jobs[name].rounds) for name in jobs}
 
@@ -78,8 +78,8 @@ def _train_networks(client: Client, jobs: list[TrainingJob], card: Card, path: P
     save_pairs(path, trained, card)
     losses = [
         dict(zip(LOSS_COLUMNS, (name, number, *both), strict=True))
-        for name, network in with_students(trained).items()
-        for number, both in enumerate(network.losses, start=1)
+        for name, rounds in read_card(path)["losses"].items()
+        for number, both in enumerate(rounds, start=1)
     ]
     write_csv(_losses_file(path), losses)
 
@@ -93,11 +93,11 @@ def _train_trees(
         client.submit(train_bdt, on_worker, settings.bdt, fold, settings.seed) for fold in (0, 1)
     ]
     card = card | {"settings": settings.bdt.model_dump(), "training_events": data.summary()}
-    save_bdt(path, client.gather(folds), card)
+    save(path, {}, card | {"folds": client.gather(folds)})
 
 
 def _score_regions(config: Config) -> list[Cuts]:
-    """The signal regions that histogram the score, or else all signal regions."""
+    """Return the cuts of the signal regions that histogram the score, or else of all of them."""
     scored = {name for fit in scored_fits(config) for name in fit.regions}
     regions = [config.regions[name] for name in sorted(scored or config.regions)]
     return [built_in_part(region.cuts) for region in regions if region.role == "signal"]

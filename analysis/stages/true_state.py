@@ -14,10 +14,10 @@ from hwwbell.analysis.storage.cache import cached
 from hwwbell.errors import HwwbellError
 from hwwbell.files import digest
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.entanglement import Tomography, estimate_state
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.missing_decays import find_cuts
 from hwwbell.physics.states import Decays, mean_sm_state, spin_components, template_weight
-from hwwbell.physics.tomography import Tomography, estimate_state
 from hwwbell.physics.wigner import coefficients
 from hwwbell.processors.inputs import Input
 from hwwbell.samples import record

@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.expressions import evaluate
-from hwwbell.physics.features import BUILT_IN, built_in
+from hwwbell.physics.features import BUILT_IN
 from hwwbell.samples.corrections.read_events import ReadEvents
 from hwwbell.samples.formats.values import Rows, event_values, split_index
 
@@ -79,7 +79,7 @@ class Targets:
     def _value(self, name: str) -> Array:
         if self.kind == "event":
             if name in BUILT_IN:
-                return built_in(self.read.dileptons, name)[self.position]
+                return self.read.dileptons.value(name)[self.position]
         elif name == "pt":
             return self.pt
         elif name in OBJECT_PARTS[self.kind]:

@@ -56,7 +56,7 @@ class EventRun:
             file.write(self.footer)
 
 
-def cut_into_runs(offsets: Iterable[int], size: int) -> list[tuple[int, int, int]]:
+def _cut_into_runs(offsets: Iterable[int], size: int) -> list[tuple[int, int, int]]:
     """Return the start, stop and number of events of runs of `size`, and of a shorter last one.
 
     The `offsets` are those of each event's start, and then that of the last event's end.
@@ -69,24 +69,10 @@ def cut_into_runs(offsets: Iterable[int], size: int) -> list[tuple[int, int, int
 
 
 BEAM = b"4"  # a particle's status
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """A version of HepMC's text format."""
-
-    version: int
-    name: bytes
-    energy_column: int
-    status_column: int
-    """The columns are counted from 0 in a particle's line, which starts with P."""
-
-    def marker(self, end: bytes) -> bytes:
-        """Return the line that marks the START or the END of the events."""
-        return b"HepMC::%b-%b_EVENT_LISTING" % (self.name, end)
-
-
-DIALECTS = (Dialect(3, b"Asciiv3", 7, 9), Dialect(2, b"IO_GenEvent", 6, 8))
+HEPMC_LISTINGS = {3: b"HepMC::Asciiv3-%b_EVENT_LISTING", 2: b"HepMC::IO_GenEvent-%b_EVENT_LISTING"}
+"""The line that marks the START or the END of the events, by the version of HepMC."""
+HEPMC_COLUMNS = {3: (7, 9), 2: (6, 8)}
+"""The columns of the energy and of the status in a particle's line, whose P is column 0."""
 
 
 @contextmanager
@@ -96,18 +82,18 @@ def _hepmc_stream(path: Path) -> Iterator[BinaryIO]:
         yield fsspec.compression.compr[compression](file, mode="rb")
 
 
-def _dialect(stream: BinaryIO) -> Dialect:
+def _hepmc_version(stream: BinaryIO) -> int:
     head = stream.read(2**12)
-    for dialect in DIALECTS:
-        if dialect.marker(b"START") in head:
-            return dialect
+    for version, listing in HEPMC_LISTINGS.items():
+        if listing % b"START" in head:
+            return version
     raise HwwbellError("is not a HepMC 3 or 2 text file, or is compressed but not named so")
 
 
-def _event_offsets(stream: BinaryIO, dialect: Dialect) -> Iterator[int]:
-    """Yield the offset of each event, and then that of the closing line."""
+def _event_offsets(stream: BinaryIO, closing: bytes) -> Iterator[int]:
+    """Yield the offset of each event of a HepMC file, and then that of its `closing` line."""
     stream.seek(0)
-    offset, closing, closed = 0, dialect.marker(b"END"), False
+    offset, closed = 0, False
     for line in stream:
         if line.startswith(b"E "):
             if closed:
@@ -121,9 +107,9 @@ def _event_offsets(stream: BinaryIO, dialect: Dialect) -> Iterator[int]:
         raise HwwbellError("the file is truncated: it has no closing line")
 
 
-def _collision_energy(stream: BinaryIO, dialect: Dialect) -> float | None:
+def _energy_of_beams(stream: BinaryIO, version: int) -> float | None:
     """Return the collision energy in GeV, from the beams of the event at which `stream` stands."""
-    unit, beams = 1.0, []
+    unit, beams, (energy, status) = 1.0, [], HEPMC_COLUMNS[version]
     stream.readline()
     for line in stream:
         words = line.split() or [b""]
@@ -132,21 +118,22 @@ def _collision_energy(stream: BinaryIO, dialect: Dialect) -> float | None:
             break
         if kind == b"U" and words[1].upper() == b"MEV":
             unit = 1e-3
-        if kind == b"P" and words[dialect.status_column] == BEAM:
-            beams.append(float(words[dialect.energy_column]))
+        if kind == b"P" and words[status] == BEAM:
+            beams.append(float(words[energy]))
     return 2 * unit * math.sqrt(math.prod(beams)) if len(beams) == 2 else None
 
 
 def split_hepmc(path: Path, size: int) -> list[EventRun]:
     """Cut a HepMC file's events into runs of `size`."""
     with _hepmc_stream(path) as stream:
-        dialect = _dialect(stream)
-        runs = cut_into_runs(_event_offsets(stream, dialect), size)
+        version = _hepmc_version(stream)
+        closing = HEPMC_LISTINGS[version] % b"END"
+        runs = _cut_into_runs(_event_offsets(stream, closing), size)
         stream.seek(0)
         header = stream.read(runs[0][0])
-        energy = _collision_energy(stream, dialect)
-    opened, footer = partial(_hepmc_stream, path), dialect.marker(b"END") + b"\n"
-    return [EventRun(*run, opened, header, footer, (), dialect.version, energy) for run in runs]
+        energy = _energy_of_beams(stream, version)
+    opened, footer = partial(_hepmc_stream, path), closing + b"\n"
+    return [EventRun(*run, opened, header, footer, (), version, energy) for run in runs]
 
 
 FOOTER = CLOSING_TAG + b"\n"
@@ -244,7 +231,7 @@ def _keeping_every_event(header: str) -> str:
 def split_lhe(path: Path, size: int, shower: Sequence[str] = ()) -> list[EventRun]:
     """Cut a Les Houches file into runs of `size`, to be showered with the settings `shower`."""
     with _lhe_table(path) as table:
-        runs = cut_into_runs((offset for offset, _ in table.scan()), size)
+        runs = _cut_into_runs((offset for offset, _ in table.scan()), size)
         header, card = table.preamble.decode("latin-1"), table.run_card()
         table.stream.seek(runs[0][0])
         first_event = table.stream.read(2**14).decode("latin-1").partition("</event>")[0]

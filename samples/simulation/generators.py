@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hwwbell.errors import HwwbellError
-from hwwbell.samples.simulation.partons.job import QUESTION, HardCounts, HardJob, Trials
+from hwwbell.samples.simulation.partons.job import QUESTION, HardCounts, HardJob
 from hwwbell.samples.simulation.thinning import Thinning, hard_factors
 
 __all__ = ["Generators", "find_generators"]
@@ -62,8 +62,8 @@ class Generators:
         ):
             for line in process.stdout or ():
                 if line.startswith(QUESTION):
-                    trials = Trials(**json.loads(line.removeprefix(QUESTION)))
-                    print(hard_factors(rules, trials).tolist(), file=process.stdin, flush=True)
+                    factors = hard_factors(rules, **json.loads(line.removeprefix(QUESTION)))
+                    print(factors.tolist(), file=process.stdin, flush=True)
                 else:
                     printed += line
         if process.returncode:

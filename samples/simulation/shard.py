@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
+from pydantic import JsonValue
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import Preselection
@@ -22,7 +22,7 @@ from hwwbell.samples.simulation.event_files import (
     split_lhe,
 )
 from hwwbell.samples.simulation.generators import Generators
-from hwwbell.samples.simulation.partons.job import HardJob
+from hwwbell.samples.simulation.partons.job import HARD_FILE, HardJob
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.thinning import skim_factors
 from hwwbell.samples.sources import open_source
@@ -103,7 +103,7 @@ MAX_LOST = 0.01
 IDS_PER_SHARD = 2**24
 IDS_PER_DATASET = 2**44
 
-Provenance = dict[str, Any]
+Provenance = dict[str, JsonValue]
 """A recipe as JSON, with a checksum for its file of events, and without the number of shards."""
 
 
@@ -155,12 +155,12 @@ class Shard:
         *hard_seeds, detector_seed, shower_seed = (state % LARGEST_PYTHIA_SEED + 1).tolist()
         generators.write_card(folder, seed=detector_seed, lepton_pt=thresholds(recipe)["lepton_pt"])
 
-        path, correction = folder / ("events.hepmc" if recipe.hepmc else "hard.lhe"), 1.0
+        path, correction = folder / ("events.hepmc" if recipe.hepmc else HARD_FILE), 1.0
         if part:
             part.write(path)
             given, settings = part.events, part.shower
         else:
-            job = hard_job(recipe, hard_seeds, path)
+            job = hard_job(recipe, hard_seeds)
             hard = generators.hard_process(job, recipe.hard_thinning, folder)
             given, settings, correction = hard.events, recipe.shower, hard.represented / hard.weight
         if part and part.hepmc_version:
@@ -202,10 +202,10 @@ class Shard:
         return len(stored)
 
 
-def hard_job(recipe: Recipe, seeds: list[int], output: Path) -> HardJob:
+def hard_job(recipe: Recipe, seeds: list[int]) -> HardJob:
     """Return the request for the hard processes of one shard."""
     process = recipe.model_dump(include={"pythia", "lepton_parent", "final_state", "conversion"})
-    return HardJob(**process, trials=recipe.shard_size, seeds=seeds, output=str(output))
+    return HardJob(**process, trials=recipe.shard_size, seeds=seeds)
 
 
 def _provenance(recipe: Recipe) -> Provenance:

@@ -20,12 +20,13 @@ from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.expressions import Expression, evaluate, names_in
 from hwwbell.physics.features import FEATURES, Dileptons
 from hwwbell.samples import record
-from hwwbell.samples.simulation.partons.job import Trials
 from hwwbell.samples.simulation.partons.particles import BOTTOM, CHARGED_LEPTONS, GLUON, NEUTRINOS
 from hwwbell.settings import Settings, suggestion
 
 __all__ = ["TRACKER_ETA", "Thinning", "hard_factors", "skim_factors"]
 
+Particle = tuple[int, float, float, float, int]
+"""A final particle's hard process, counted from 0, and its pT in GeV, eta, phi and PDG id."""
 TRACKER_ETA = 2.5
 B_MOMENTA = ("leading_b_pt", "subleading_b_pt", "leading_central_b_pt", "subleading_central_b_pt")
 QUANTITIES = (*FEATURES, *B_MOMENTA, "max_abs_eta", "third_pt", "weight")
@@ -83,14 +84,16 @@ def _factors(rules: Sequence[Thinning], seen: Detector, bottoms: Objects, weight
     return np.maximum(np.rint(product), 1)
 
 
-def hard_factors(rules: Sequence[Thinning], trials: Trials) -> Array:
+def hard_factors(
+    rules: Sequence[Thinning], weights: list[float], particles: list[Particle]
+) -> Array:
     """Return N for each of some hard processes, with quarks and gluons as its jets.
 
     Of more than two charged leptons, the pair is the two hardest that a tracker would see. With
     fewer, the hardest other particles stand in, since they may be mistaken for leptons.
     """
-    event, pt, eta, phi, pdg = np.transpose(trials.particles)
-    final, size = Objects(event.astype(int), pt, eta, phi, pdg).hardest_first(), len(trials.weights)
+    event, pt, eta, phi, pdg = np.transpose(particles)
+    final, size = Objects(event.astype(int), pt, eta, phi, pdg).hardest_first(), len(weights)
     is_unseen = np.isin(abs(final.label), NEUTRINOS)
     met = [final.total(is_unseen * final.pt * part(final.phi), size) for part in (np.cos, np.sin)]
     seen, kind = final[~is_unseen], abs(final.label[~is_unseen])
@@ -99,7 +102,7 @@ def hard_factors(rules: Sequence[Thinning], trials: Trials) -> Array:
     order = np.lexsort((abs(seen.eta) >= TRACKER_ETA, ~np.isin(kind, CHARGED_LEPTONS), seen.event))
     jets = replace(seen, label=kind == BOTTOM)[(kind <= BOTTOM) | (kind == GLUON)]
     detector = Detector(seen[order], jets, met[0], met[1])
-    return _factors(rules, detector, jets[jets.label], np.array(trials.weights))
+    return _factors(rules, detector, jets[jets.label], np.array(weights))
 
 
 def skim_factors(rules: Sequence[Thinning], events: ak.Array) -> Array:

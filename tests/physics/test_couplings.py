@@ -4,6 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from decay_densities import decay_density
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from hwwbell.analysis.studies.smeft import against_pythia
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.couplings import amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.states import JZ_ZERO, W_MASS, decay_density, spin_components, template_weight
+from hwwbell.physics.states import JZ_ZERO, W_MASS, spin_components, template_weight
 from hwwbell.physics.wigner import event_coefficients
 from hwwbell.samples import record
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from decay_densities import decay_density
 
 from hwwbell.physics.separable_states import MassGrid
 from hwwbell.physics.states import (
     JZ_ZERO,
-    decay_density,
     kappa,
     sm_state,
     spin_components,

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from decay_densities import decay_density
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hwwbell.physics import frames, states, wigner
 from hwwbell.physics.angular import bell_operator, event_i3
-from hwwbell.physics.entanglement import measures
+from hwwbell.physics.entanglement import estimate_state, measures
 from hwwbell.physics.states import TEMPLATES, spin_components, template_weight
-from hwwbell.physics.tomography import estimate_state
 
 seeded = settings(derandomize=True, max_examples=15, deadline=None)
 
@@ -79,7 +79,7 @@ def test_per_event_distribution():
 @given(st.integers(0, 10**6))
 def test_tomography_inverts_the_decay_density_of_any_state(seed):
     rho, (decay, weights) = random_state(seed), sphere_pairs()
-    weights = weights * states.decay_density(rho, decay)
+    weights = weights * decay_density(rho, decay)
     assert weights.sum() == pytest.approx(1)
     found = estimate_state([(decay, weights)]).expansion
     assert wigner.density_matrix(found) == pytest.approx(rho, abs=1e-12)
@@ -105,9 +105,9 @@ def test_closed_form_weights_match_the_general_density(heavy, light):
     }
     from_isotropic, from_sm = (spin_components(decay, x) for x in ("isotropic", "sm"))
     for name, rho in matrices.items():
-        density = states.decay_density(rho, decay)
+        density = decay_density(rho, decay)
         assert template_weight(from_isotropic, name) == pytest.approx(density, abs=1e-12)
-        ratio = density / states.decay_density(entangled, decay)
+        ratio = density / decay_density(entangled, decay)
         assert template_weight(from_sm, name) == pytest.approx(ratio)
         assert (measures(rho)["negativity"] < 1e-12) == (
             name not in ("entangled", "partly_dephased")

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from decay_densities import decay_density
 from scipy import stats
 
 from hwwbell.physics import frames, states, wigner
-from hwwbell.physics.entanglement import measures
+from hwwbell.physics.entanglement import Tomography, estimate_state, measures
 from hwwbell.physics.missing_decays import find_cuts
-from hwwbell.physics.tomography import Tomography, estimate_state
 
 PLUS_MINUS, LONGITUDINAL, MINUS_PLUS = (np.diag(np.eye(9)[place]) for place in states.JZ_ZERO)
 SM = states.mean_sm_state()
@@ -44,7 +44,7 @@ def decays(rho, tries, seed, higgs_pt=30.0):
     bosons = two_bodies(higgs, *random.permuted([heavy[drawn], light[drawn]], axis=0), random)
     four = [lepton for boson in bosons for lepton in two_bodies(boson, 0, 0, random)]
     decay = frames.helicity_decay(*(frames.components(each).T for each in four))
-    density = states.decay_density(rho, decay)
+    density = decay_density(rho, decay)
     kept = random.uniform(0, density.max(), tries) < density
     momenta = np.stack([frames.components(lepton) for lepton in four], axis=1)
     return momenta.reshape(-1, 2, 2, 4)[kept], decay[kept]

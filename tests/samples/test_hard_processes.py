@@ -113,7 +113,7 @@ def test_a_jet_becomes_the_lepton_that_completes_the_pair():
 def hard_events(generators, folder, name, **changes):
     """The job's counts, and each event's weight and rows of particles."""
     recipe = read_recipes(BUNDLE)[name].model_copy(update={"hard_thinning": (), **changes})
-    job = hard_job(recipe, [1, 2, 3], folder / "hard.lhe")
+    job = hard_job(recipe, [1, 2, 3])
     counts = find_generators(generators).hard_process(job, recipe.hard_thinning, folder)
     blocks = (folder / "hard.lhe").read_text().split("<event>\n")[1:]
     lines = [block.partition("</event>")[0].splitlines() for block in blocks]

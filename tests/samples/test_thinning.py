@@ -8,7 +8,6 @@ import pytest
 import hwwbell
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
-from hwwbell.samples.simulation.partons.job import Trials
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.shard import skim
 from hwwbell.samples.simulation.thinning import Thinning, hard_factors, skim_factors
@@ -19,8 +18,8 @@ B_QUARKS = [(70, 3, 1, 5), (25, -1, 2, -5)]
 
 
 def factor(particles, *rules, weight=1.0):
-    trials = Trials([weight], [(0, *particle) for particle in particles])
-    return hard_factors([Thinning(**rule) for rule in rules], trials)[0]
+    of_one_trial = [(0, *particle) for particle in particles]
+    return hard_factors([Thinning(**rule) for rule in rules], [weight], of_one_trial)[0]
 
 
 @pytest.mark.parametrize(

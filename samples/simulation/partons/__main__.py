@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .decays import convert_photon, decay_taus, radiate_electron
-from .job import QUESTION, HardCounts, HardJob, Trials
+from .job import HARD_FILE, QUESTION, HardCounts, HardJob
 from .particles import CHARGED_HIGGS, ELECTRON, MUON, TAU, les_houches_event, outgoing
 from .single_top import replace_charged_higgs
 
@@ -105,7 +105,7 @@ def with_factors(tried: Iterator[Trial]) -> Iterator[tuple[Trial, float]]:
             for particle in outgoing(trial.record)
             if particle.isFinal()
         ]
-        question = json.dumps(vars(Trials([trial.weight for trial in batch], particles)))
+        question = json.dumps({"weights": [x.weight for x in batch], "particles": particles})
         yield from zip(batch, json.loads(input(f"\n{QUESTION}{question}\n")), strict=True)
 
 
@@ -138,7 +138,7 @@ def generate(job: HardJob) -> HardCounts:
     info = pythia.infoPython()
     beams = f"{info.idA()} {info.idB()} {info.eA():.1f} {info.eB():.1f}"
     header = f'<LesHouchesEvents version="1.0">\n<init>\n{beams} 0 0 0 0 -4 1\n1 0 1 1\n</init>\n'
-    Path(job.output).write_text(header + "".join(blocks) + "</LesHouchesEvents>\n")
+    Path(HARD_FILE).write_text(header + "".join(blocks) + "</LesHouchesEvents>\n")
     return counts
 
 

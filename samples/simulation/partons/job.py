@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
-__all__ = ["QUESTION", "HardCounts", "HardJob", "Trials"]
+__all__ = ["HARD_FILE", "QUESTION", "HardCounts", "HardJob"]
 
+HARD_FILE = "hard.lhe"
+"""The Les Houches file that a job writes into its working folder."""
 QUESTION = "thin:"
-"""A printed line that starts so holds `Trials`, and is answered with their thinning factors."""
+"""A printed line that starts with this word asks for the thinning factors of a batch of trials.
+
+It holds the arguments `weights` and `particles` of `thinning.hard_factors`.
+"""
 
 
 @dataclass(frozen=True)
@@ -19,16 +24,6 @@ class HardJob:
     trials: int
     seeds: list[int]
     """One seed for the thinning and hwwbell's decays, and Pythia's for each half of the trials."""
-    output: str
-
-
-@dataclass(frozen=True)
-class Trials:
-    """A batch of hard processes that await their thinning factors."""
-
-    weights: list[float]
-    particles: list[tuple[int, float, float, float, int]]
-    """Each final particle's trial within the batch, pT in GeV, eta, phi and PDG id."""
 
 
 @dataclass

@@ -4,10 +4,11 @@ import awkward as ak
 import numpy as np
 import pytest
 from conftest import REGIONS, drawn
+from decay_densities import decay_density
 
 import hwwbell
 from hwwbell.analysis.report import wording
-from hwwbell.physics.states import JZ_ZERO, decay_density, kappa, sm_state
+from hwwbell.physics.states import JZ_ZERO, kappa, sm_state
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
