@@ -1,9 +1,11 @@
 """Coffea's NanoEvents as named columns, which is what the readers of all formats take."""
 
+from functools import cached_property
+
 import awkward as ak
 import numpy as np
 
-from hwwbell.samples.formats.columns import Table
+from hwwbell.samples.formats.columns import InputTable
 
 __all__ = ["EventColumns"]
 
@@ -32,7 +34,7 @@ def _branches(form: ak.forms.Form) -> dict[str, tuple[str, ...]]:
     return branches
 
 
-class EventColumns(Table):
+class EventColumns(InputTable):
     """Events of any schema, cut or not. It notes the columns that are asked for."""
 
     def __init__(self, events: ak.Array) -> None:
@@ -44,7 +46,7 @@ class EventColumns(Table):
         if ENERGY not in self.branches and all(name in self.branches for name in FOUR_VECTOR):
             self.names.append(ENERGY)
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """The number of events."""
         return len(self.events)

@@ -7,8 +7,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import BUILT_IN
-from hwwbell.samples.formats.columns import Batch
-from hwwbell.samples.formats.layout import Layout
+from hwwbell.samples.formats.columns import Batch, Layout
 from hwwbell.samples.formats.values import event_values, split_index
 from hwwbell.settings import suggestion
 

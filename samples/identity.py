@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
-from hwwbell.samples.formats.layout import Header
+from hwwbell.samples.formats.columns import Header
 from hwwbell.samples.sources import Source
 
 __all__ = ["content_hashes", "hardest_lepton", "has_stored_ids", "pair_hashes"]

@@ -11,7 +11,7 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import Preselection
 from hwwbell.samples import record
-from hwwbell.samples.formats.layout import Header
+from hwwbell.samples.formats.columns import Header
 from hwwbell.samples.formats.opening import recognise
 from hwwbell.samples.formats.settings import NO_SELECTION, Reading
 from hwwbell.samples.patterns import list_files

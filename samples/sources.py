@@ -14,8 +14,7 @@ from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import digest
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE, check_events
-from hwwbell.samples.formats.columns import Batch, Ranges, Skim, Table
-from hwwbell.samples.formats.layout import Header, Layout
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Ranges, Skim
 from hwwbell.samples.formats.opening import applied_keys, open_table, recognise
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.formats.weights import alternative_weight
@@ -97,13 +96,13 @@ class OpenFile:
 
     path: str
     reading: Reading
-    table: Table
+    table: InputTable
     layout: Layout
     applied: list[str]
     """The given keys of `reading` that apply to it."""
 
     @classmethod
-    def of(cls, path: str, table: Table, reading: Reading) -> "OpenFile":
+    def of(cls, path: str, table: InputTable, reading: Reading) -> "OpenFile":
         """Recognise the format of an open `table`, which messages call by its `path`."""
         layout = recognise(table, reading)
         return cls(path, reading, table, layout, applied_keys(table, layout, reading))

@@ -8,9 +8,8 @@ from hwwbell.analysis.commands.roofit_limits import adapt_to_roofit
 from hwwbell.analysis.commands.workspace_file import opened
 from hwwbell.analysis.results import Results, read_results
 from hwwbell.analysis.stats.model import Workspace
-from hwwbell.analysis.storage.manifest import Manifest, checksums, read_manifest
+from hwwbell.analysis.storage.manifest import Manifest, checksums, read_manifest, stranger
 from hwwbell.analysis.storage.output_folder import write_files
-from hwwbell.analysis.storage.ownership import refuse_strangers, replace_files, stranger
 from hwwbell.errors import HwwbellError
 
 __all__ = ["export"]
@@ -29,14 +28,14 @@ def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -
     if old is None and manifest.exists() and not manifest.name.startswith("."):
         raise stranger(manifest)  # a name that users may have
     old = old or Manifest(files={})
-    refuse_strangers(folder, old, contents)
+    old.refuse_strangers(folder, contents)
     removed = sorted((x for x in old.files if old.vouches_for(folder, x)), key=lambda x: x != top)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
             write_files(stage := Path(scratch), contents)
             files = checksums(stage, (stage / x for x in sorted(contents, key=lambda x: x == top)))
-            replace_files(stage, manifest, old, Manifest(files=files), removed)
+            old.replace_files(stage, manifest, Manifest(files=files), removed)
     except OSError as error:
         raise HwwbellError(f"{folder}: cannot be written ({error.strerror})") from error
     return folder / top

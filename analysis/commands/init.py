@@ -20,7 +20,7 @@ from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE
-from hwwbell.samples.formats.columns import Table
+from hwwbell.samples.formats.columns import InputTable
 from hwwbell.samples.formats.guessed_map import guess_column_map, guess_tagger, left_out
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
@@ -54,7 +54,7 @@ class Found:
     """Why the dataset may belong to another sample, if it may."""
 
 
-def _is_known(table: Table, reading: Reading) -> bool:
+def _is_known(table: InputTable, reading: Reading) -> bool:
     """Whether a table is of a known format, and has that format's leptons."""
     try:
         collections = recognise(table, reading).collections

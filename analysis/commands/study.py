@@ -12,7 +12,6 @@ from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
 from hwwbell.analysis.storage.output_folder import output_folder, own_files, staged, write_files
-from hwwbell.analysis.storage.ownership import refuse_strangers
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
@@ -102,7 +101,7 @@ def study(
         results = run(config, output, cluster=client)
         subject = Subject(client, config, tests[key], results, toys, size)
         with output_folder(Path(output)) as folder, staged(folder) as stage:
-            refuse_strangers(folder, own_files(folder), [f"studies/{x}_{key}.csv" for x in names])
+            own_files(folder).refuse_strangers(folder, [f"studies/{x}_{key}.csv" for x in names])
             tables = {
                 f"{table.study}_{table.table}": table
                 for chosen in (progress(names, "study") if len(names) > 1 else names)

@@ -14,8 +14,8 @@ from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select, try_first_files
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stages.tuning import scored_fits
+from hwwbell.analysis.storage.manifest import stranger
 from hwwbell.analysis.storage.output_folder import output_folder
-from hwwbell.analysis.storage.ownership import stranger
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
 from hwwbell.models.boosted_trees import train_bdt

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hwwbell.analysis.storage.ownership import stranger
+from hwwbell.analysis.storage.manifest import stranger
 from hwwbell.errors import HwwbellError
 from hwwbell.files import FORMAT_VERSION
 from hwwbell.models.settings import Reconstruction

@@ -1,23 +1,28 @@
 """The list of the files that hwwbell wrote into an output folder, with their checksums.
 
-The list is how hwwbell tells its own files from a user's. It lies beside the results and not in
-`cache/`, which users may delete.
+The list is how hwwbell tells its own files from a user's, and it replaces only its own. The list
+lies beside the results and not in `cache/`, which users may delete.
 """
 
 import json
-from collections.abc import Iterable
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import pydantic
 
-from hwwbell.errors import naming
+from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_json
 
-__all__ = ["MANIFEST", "Manifest", "checksums", "read_manifest"]
+__all__ = ["MANIFEST", "Manifest", "checksums", "migrated_manifest", "read_manifest", "stranger"]
 
 MANIFEST = ".hwwbell-manifest.json"
+RESULTS = ("results.json", "report.html", "histograms.root", "scores.json", "cache/histograms.root")
+"""The files that any run may have written, whatever its tests and studies."""
 
 
 def _file_checksum(path: Path) -> str:
@@ -62,6 +67,47 @@ class Manifest(pydantic.BaseModel):
         """Store the manifest, whole or not at all."""
         write_json(path, self.model_dump() | {"format_version": FORMAT_VERSION})
 
+    def is_post_processed(self, name: str) -> bool:
+        """Tell whether a file is `cabinetry postprocess`'s copy of one of the run's templates."""
+        return (
+            name.endswith("_modified.npz") and name.replace("_modified.npz", ".npz") in self.files
+        )
+
+    def refuse_strangers(self, folder: Path, names: Iterable[str]) -> None:
+        """Fail if writing or removing the files `names` would destroy any but hwwbell's own."""
+        names = sorted(set(names))
+        for parent in {folder / parent for name in names for parent in Path(name).parents}:
+            if parent.exists() and not parent.is_dir():
+                raise HwwbellError(f"{parent}: is a file, where hwwbell needs a folder")
+        for name in names:
+            is_there = os.path.lexists(folder / name) and not self.is_post_processed(name)
+            if is_there and not self.vouches_for(folder, name):
+                raise stranger(folder / name)
+
+    def replace_files(
+        self, stage: Path, manifest: Path, new: Self, removed: Collection[str]
+    ) -> None:
+        """Delete the files `removed`, move those of `stage` to the `manifest`, and store `new`.
+
+        Files go in the order of `removed`, and come in the order of `new`. Should the process be
+        killed half way, the next command knows both sets of files as its own.
+        """
+        folder = manifest.parent
+        both = {x: self.files.get(x, []) + new.files.get(x, []) for x in self.files | new.files}
+        Manifest(files=both, unblinded=self.unblinded or new.unblinded).write(manifest)
+        for name in removed:
+            (folder / name).unlink(missing_ok=True)
+        for parent in sorted(
+            {x for name in removed for x in Path(name).parents[:-1]}, reverse=True
+        ):
+            with suppress(OSError):  # a folder goes only if nothing is left in it
+                (folder / parent).rmdir()
+        for name in new.files:
+            if (stage / name).exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(stage / name, folder / name)
+        new.write(manifest)
+
 
 def read_manifest(path: Path) -> Manifest | None:
     """Return the manifest in the file `path`, or None if that is missing or damaged."""
@@ -72,3 +118,35 @@ def read_manifest(path: Path) -> Manifest | None:
     with naming(path):
         check_format_version(manifest.format_version)
     return manifest
+
+
+def migrated_manifest(folder: Path) -> Manifest:
+    """List the files of a run in `folder` that has no manifest; none if there is no such run.
+
+    This serves a run of format 1, or an incomplete copy. The results and the report name the run's
+    files. Nothing tells whether the user has edited one, so a run that replaces them archives them.
+    """
+    try:
+        results = json.loads((folder / "results.json").read_bytes())
+        unblinded = results["provenance"]["configuration"]["unblind"]
+        workspaces = [x["workspace"] for x in (*results["tests"], results["state"]) if x]
+        fits = [folder / "fits" / Path(workspace).parent.name for workspace in workspaces]
+        names = [*RESULTS, *(f"studies/{name}.csv" for name in results["studies"])]
+    except (OSError, ValueError, LookupError, TypeError):
+        return Manifest(files={})
+    if (folder / "report.html").is_file():
+        report = (folder / "report.html").read_text("utf-8")
+        names += re.findall(r"<code>(figures/[^/<]+\.pdf)<", report)
+    paths = [folder / name for name in names]
+    for fit in fits:
+        paths += [fit / "cabinetry.yaml", fit / "workspace.json", *fit.glob("histograms/*.npz")]
+    return Manifest(files=checksums(folder, paths), unblinded=unblinded, migrated=True)
+
+
+def stranger(path: Path) -> HwwbellError:
+    """Return the error for a user's file that is in the way of an output."""
+    hint = ". To change a fit, name a 'fit_model' in the configuration"
+    return HwwbellError(
+        f"{path}: was not written by hwwbell, or has been changed since, and would be overwritten; "
+        f"move or delete it, or choose another output{hint * (path.name == 'cabinetry.yaml')}"
+    )

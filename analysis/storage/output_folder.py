@@ -9,9 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hwwbell.analysis.storage.manifest import MANIFEST, Manifest, checksums, read_manifest
-from hwwbell.analysis.storage.migration import migrated_manifest
-from hwwbell.analysis.storage.ownership import is_post_processed, refuse_strangers, replace_files
+from hwwbell.analysis.storage.manifest import (
+    MANIFEST,
+    Manifest,
+    checksums,
+    migrated_manifest,
+    read_manifest,
+)
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_bytes
 from hwwbell.interrupts import uninterrupted
@@ -90,7 +94,7 @@ def _refuse_unblinded_leftovers(folder: Path, own: Manifest) -> None:
     removable = own.files.keys() | _cabinetry_figures(folder, own)
     for path in sorted([*folder.glob("fits/**/*"), *folder.glob(ARCHIVE)]):
         name = path.relative_to(folder).as_posix()
-        if path.suffix in MAY_SHOW_DATA and not (name in removable or is_post_processed(name, own)):
+        if path.suffix in MAY_SHOW_DATA and not (name in removable or own.is_post_processed(name)):
             raise HwwbellError(
                 f"{path}: lies beside an unblinded fit, and may show its data; "
                 "move or delete it before a blind run, or choose another output"
@@ -109,7 +113,7 @@ def check_writable(
     for path in inputs:
         if Path(path).resolve() in results:
             raise HwwbellError(f"{path}: is an input, and would be overwritten; copy it elsewhere")
-    refuse_strangers(folder, own, [*planned, *own.files, *[ARCHIVE] * own.migrated])
+    own.refuse_strangers(folder, [*planned, *own.files, *[ARCHIVE] * own.migrated])
     if own.unblinded and not unblinded:
         _refuse_unblinded_leftovers(folder, own)
 
@@ -118,7 +122,7 @@ def _publish(stage: Path, folder: Path, key: str | None, unblinded: bool) -> Non
     """Move the files of `stage` into `folder`. With a `key`, remove all earlier results."""
     old, files = own_files(folder), checksums(stage, stage.rglob("*"))
     outdated = old.files.keys() if key else old.files.keys() & files.keys()
-    refuse_strangers(folder, old, outdated | files.keys())
+    old.refuse_strangers(folder, outdated | files.keys())
     if old.migrated:
         with (
             written(folder / ARCHIVE) as file,
@@ -135,7 +139,7 @@ def _publish(stage: Path, folder: Path, key: str | None, unblinded: bool) -> Non
     new = Manifest(files=files, key=key, unblinded=unblinded)
     if not key:
         new = Manifest(files=old.files | files, key=old.key, unblinded=old.unblinded)
-    replace_files(stage, folder / MANIFEST, old, new, removed)
+    old.replace_files(stage, folder / MANIFEST, new, removed)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from hwwbell.physics.expressions import evaluate, names_in
 from hwwbell.physics.features import Dileptons
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch
-from hwwbell.samples.formats.values import Rows
+from hwwbell.samples.formats.values import RowView
 from hwwbell.samples.sources import OpenFile
 
 __all__ = ["KINDS", "ReadEvents"]
@@ -41,7 +41,7 @@ def _replacement(batch: Batch, column: str, given: str) -> ak.Array:
         names_in(given)
     except ValueError as error:
         raise HwwbellError(f"has no column '{given}', and {error}") from error
-    rows = Rows.at(batch, column, slice(None))
+    rows = RowView.at(batch, column, slice(None))
     values = evaluate(given, rows.raw, len(rows))
     return ak.Array(values) if batch[column].ndim == 1 else record.lists(values, rows.counts)
 

@@ -10,7 +10,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.expressions import evaluate
 from hwwbell.physics.features import BUILT_IN
 from hwwbell.samples.corrections.read_events import ReadEvents
-from hwwbell.samples.formats.values import Rows, event_values, split_index
+from hwwbell.samples.formats.values import RowView, event_values, split_index
 
 __all__ = ["FLAVOURS", "Per", "Targets"]
 
@@ -104,7 +104,7 @@ class Targets:
                 f"column '{column}' cannot be matched to each {self.kind}; use pt, eta and phi, or "
                 "write a correction for each flavour"
             )
-        rows = Rows.at(self.read.batch, references[collections[0]], self.stored("row"))
+        rows = RowView.at(self.read.batch, references[collections[0]], self.stored("row"))
         if column.lower() in layout.momentum_columns:  # so that `Jet_pt` is `pt`, in its own units
             return rows.raw(column) * (self.pt / self.stored("pt"))
         return rows.raw(column)

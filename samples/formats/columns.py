@@ -1,9 +1,8 @@
-"""Columns by name from ROOT trees and RNTuples and from Parquet files, local or remote."""
+"""Named columns from ROOT and Parquet files, and the `Layout` that says what they mean."""
 
-import bisect
 import fnmatch
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -17,16 +16,16 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE
-from hwwbell.samples.formats.settings import Reading
 from hwwbell.settings import suggestion
 
-__all__ = ["Batch", "Parquet", "Ranges", "Root", "Skim", "Table", "choose_tree"]
+__all__ = ["Batch", "Header", "InputTable", "Layout", "Parquet", "Ranges", "Root", "Skim", "Truth"]
 
 Ranges = Sequence[tuple[int, int]]
 """Runs of entries, each as its start and its stop."""
 Skim = Callable[[Objects, int], Array]
 """A function from the unsorted leptons and the number of events to a mask of events."""
-KNOWN_TREES = ("Delphes", "Events", "mini", "analysis")
+Truth = Callable[["Batch", Array], Columns]
+"""A function from a batch and the mask of its wanted events to the record's truth fields."""
 SCAN = 100_000
 BATCHES_AT_ONCE = 4
 """The most batches that one reading of a column serves. This bounds the memory."""
@@ -36,7 +35,7 @@ BATCHES_AT_ONCE = 4
 class Batch:
     """Entries `start` to `stop` of a table. A column is read when it is first asked for."""
 
-    table: "Table"
+    table: "InputTable"
     start: int
     stop: int
     read: Callable[[str], ak.Array]
@@ -69,7 +68,7 @@ class Batch:
         return self.read(self.table.column(name))
 
 
-class Table:
+class InputTable:
     """A file's named columns, which all have the same number of entries."""
 
     names: list[str]
@@ -79,7 +78,7 @@ class Table:
     file_id = 0
     """The first 32 bits of a ROOT file's UUID, which survives copying and renaming."""
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """The number of entries."""
         raise NotImplementedError
@@ -95,7 +94,7 @@ class Table:
         def column(start: int, stop: int, farthest: int, name: str) -> ak.Array:
             first, values = kept.pop(name, (start, ()))
             if not first <= start < stop <= first + len(values):
-                end = min(self._block_end(name, stop), farthest)
+                end = min(next((x for x in self._block_ends(name) if x >= stop), stop), farthest)
                 first, values = start, self._read(start, end, name)
             if stop < first + len(values):
                 kept[name] = first, values
@@ -113,9 +112,9 @@ class Table:
         """Return the description that the file stores with a column, if any."""
         return ""
 
-    def _block_end(self, name: str, stop: int) -> int:
-        """Return the end of the column's block that holds the entry before `stop`."""
-        return stop
+    def _block_ends(self, name: str) -> Sequence[int]:
+        """Return the entries at which the column's blocks end, in rising order."""
+        return ()
 
     @cached_property
     def probe(self) -> Batch:
@@ -144,6 +143,10 @@ class Table:
             raise HwwbellError(f"has no column '{name}'" + (f"; {hint}" if is_close else ""))
         return self._spellings.get(name) or self._spellings[name.lower()]
 
+    def optional(self, name: str) -> str | None:
+        """Return `name` if the table has such a column, and else None."""
+        return name if name in self else None
+
     def matching(self, pattern: str) -> list[str]:
         """Return the columns that match a pattern such as 'HLT_Mu*', in any letter case."""
         spellings = fnmatch.filter(self._spellings, pattern.lower())
@@ -154,37 +157,69 @@ class Table:
         return ak.to_numpy(next(self.batches([(0, self.rows)]))[name])
 
 
-def choose_tree(file: Any, reading: Reading) -> str:
-    """Return the tree that `reading` names, or else a known format's, or else the only one."""
-    kinds = file.classnames(cycle=False)
-    trees = [name for name, kind in kinds.items() if "Tree" in kind or "tuple" in kind.lower()]
-    known = [name for name in KNOWN_TREES if name in trees]
-    if not trees:
-        raise HwwbellError("a ROOT file with no tree")
-    if reading.tree and reading.tree in trees:
-        return reading.tree
-    if reading.tree and ("tree" in reading.binding or not known):
-        raise HwwbellError(f"has no tree '{reading.tree}'; its trees are {', '.join(trees)}")
-    if not known and len(trees) > 1:
-        raise HwwbellError(
-            f"a ROOT file with the trees {', '.join(trees)}; name one as 'reading: tree'"
-        )
-    return (known or trees)[0]
+@dataclass(frozen=True)
+class Header:
+    """What a file is, and what it says of its own normalisation."""
+
+    format: str
+    units: str = "GeV"
+    is_data: bool | None = None
+    """Whether the events were recorded; None if the file does not say."""
+    unusable: str | None = None
+    """The reason why an analysis cannot select from the file, if there is one."""
+    emptied: str | None = None
+    """How the format's defaults leave no objects, events or b-tags, if they do."""
+    numbered: bool = True
+    """Whether its event ids identify events among all files of a sample."""
+    has_event_numbers: bool = True
+    """Whether its event ids are more than row numbers. Without a run, they may still repeat."""
+    has_jet_flavour: bool = True
+    """Whether the file has the jets' true flavour. If not, the record holds 0 for every jet."""
+    certified: bool | None = None
+    """Whether the luminosity mask keeps any of its events; None without a mask or events."""
+    applied: Sequence[str] = ()
+    """The given keys of `reading` that apply to the file."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """The JSON in the footer of a table from any release of hwwbell, or the like of another file:
+    `cross_section` in pb and `sum_of_weights`, if stored. `sum_is` says what that sum is of:
+    the 'file' before its skim, the whole 'dataset', or 'unknown' if the file may be a slice."""
 
 
-class Root(Table):
+@dataclass(frozen=True)
+class Layout:
+    """How a recognised file is read, and what its columns mean."""
+
+    header: Callable[[], Header]
+    """Reads the header, which may take a look at the events."""
+    convert: Callable[[Batch], ak.Array]
+    """Turns a batch into the event record."""
+    keys: Sequence[str] = ()
+    """The keys of `reading` that `convert` applies."""
+    has_met: bool = True
+    weight_factors: Sequence[str] = ()
+    """The columns whose product is the weight."""
+    is_whole_weight: Callable[[str], bool] = lambda column: False
+    """Whether the format defines a column as an alternative to the whole weight."""
+    momentum_columns: Sequence[str] = ()
+    """In lower case, the columns of the leptons, jets and MET that a detector shift outdates."""
+    truth_columns: Sequence[str] = ()
+    """In lower case, the columns that a column map gives as truth."""
+    met_columns: Sequence[str] = ()
+    """The `momentum_columns` that belong to the missing momentum."""
+    collections: dict[str, Sequence[str]] = field(default_factory=dict)
+    """For `lepton` and `jet`, the column that counts the objects of each of the file's collections.
+    Empty if the record's objects cannot be traced to the file's."""
+    has_jet_flavour: bool = True
+
+
+class Root(InputTable):
     """A TTree or an RNTuple."""
 
     def __init__(self, file: Any, name: str) -> None:
         self.file, self.tree, self.tree_name = file, file[name], name
         self.file_id = file.file.uuid.time_low
         self._paths = {path.rpartition("/")[2]: path for path in self.tree.keys()}  # noqa: SIM118
-        self.names = list(self._paths)
-
-    @property
-    def rows(self) -> int:
-        """The number of entries."""
-        return self.tree.num_entries
+        self.names, self.rows = list(self._paths), self.tree.num_entries
 
     def _read(self, start: int, stop: int, name: str) -> ak.Array:
         # Leaves are read one by one: whole branches fail on the files of some Delphes cards.
@@ -194,24 +229,19 @@ class Root(Table):
         """Return the title of a column's branch."""
         return getattr(self.tree[self._paths[self.column(name)]], "title", "")
 
-    def _block_end(self, name: str, stop: int) -> int:
-        """Return where the entry's basket ends. An RNTuple's pages are too small to matter."""
-        return _next_of(getattr(self.tree[self._paths[name]], "entry_offsets", []), stop)
+    def _block_ends(self, name: str) -> Sequence[int]:
+        """Return where the column's baskets end. An RNTuple's pages are too small to matter."""
+        return getattr(self.tree[self._paths[name]], "entry_offsets", ())
 
 
-class Parquet(Table):
+class Parquet(InputTable):
     """A Parquet file, read by row groups. A null becomes NaN."""
 
     def __init__(self, stream: Any) -> None:
         self.file = pq.ParquetFile(stream, page_checksum_verification=True)
-        self.names = self.file.schema_arrow.names
+        self.names, self.rows = self.file.schema_arrow.names, self.file.metadata.num_rows
         groups = map(self.file.metadata.row_group, range(self.file.num_row_groups))
         self._group_starts = np.cumsum([0, *(group.num_rows for group in groups)])
-
-    @property
-    def rows(self) -> int:
-        """The number of entries."""
-        return self.file.metadata.num_rows
 
     def _read(self, start: int, stop: int, name: str) -> ak.Array:
         first = np.searchsorted(self._group_starts, start, "right") - 1
@@ -220,14 +250,8 @@ class Parquet(Table):
         offset = start - self._group_starts[first]
         return _without_nulls(column.slice(offset, stop - start).combine_chunks())
 
-    def _block_end(self, name: str, stop: int) -> int:
-        return _next_of(self._group_starts.tolist(), stop)
-
-
-def _next_of(boundaries: list[int], entry: int) -> int:
-    """Return the first of some rising `boundaries` that is not below `entry`, or else `entry`."""
-    place = bisect.bisect_left(boundaries, entry)
-    return boundaries[place] if place < len(boundaries) else entry
+    def _block_ends(self, name: str) -> Sequence[int]:
+        return self._group_starts.tolist()
 
 
 def _without_nulls(column: pa.Array) -> ak.Array:

@@ -11,16 +11,16 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
 from hwwbell.errors import HwwbellError
-from hwwbell.samples.formats.columns import Batch, Ranges, Table
+from hwwbell.samples.formats.columns import Batch, InputTable, Ranges
 
 __all__ = ["Csv"]
 
 HEADER_BYTES, HEADER_LINES = 2**16, 100
 USUAL_DELIMITERS = ",;\t"
-NULLS = pa.array(pyarrow.csv.ConvertOptions().null_values)
+NULLS = pa.array(ConvertOptions().null_values)
 SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
 """R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
 
@@ -44,7 +44,7 @@ def _header(head: bytes, delimiters: str) -> tuple[list[str], int, str]:
     return max(splits, key=lambda split: _words(split[0]))
 
 
-class Csv(Table):
+class Csv(InputTable):
     """A text table with a header line. It is streamed, and rows with no content are skipped."""
 
     is_sequential = True
@@ -61,25 +61,17 @@ class Csv(Table):
         for name, count in Counter(name.strip().lower() for name in self.names).items():
             if name and count > 1:
                 raise HwwbellError(f"has two columns named '{name}'")
+        self.schema = pa.schema((str(place), pa.string()) for place in range(len(self.names)))
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         """Yield blocks of rows as text, so that an unused column may hold anything."""
-        labels = [str(place) for place in range(len(self.names))]
-        reader = pyarrow.csv.open_csv(
-            self.from_start(),
-            pyarrow.csv.ReadOptions(
-                column_names=labels, skip_rows=self.header_line, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, invalid_row_handler=self._skip_if_blank
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(labels, pa.string()),
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
+        reading = ReadOptions(column_names=self.schema.names, use_threads=False)
+        reading.skip_rows = self.header_line
+        parsing = ParseOptions(delimiter=self.delimiter, invalid_row_handler=self._skip_if_blank)
+        as_text = ConvertOptions(
+            column_types=self.schema, strings_can_be_null=True, check_utf8=False
         )
-        for block in reader:
+        for block in open_csv(self.from_start(), reading, parsing, as_text):
             filled = np.any([column.is_valid() for column in block.columns], axis=0)
             yield block if filled.all() else block.filter(filled)
 
@@ -99,24 +91,15 @@ class Csv(Table):
                 held.append(next(blocks))
                 while held and first_held + len(held[0]) <= start:
                     first_held += len(held.pop(0))
-            cells = None
-            if held:
-                cells = pa.Table.from_batches(held).slice(start - first_held, stop - start)
-            yield Batch(
-                self,
-                start,
-                stop,
-                cache(partial(self._numbers, cells)),
-                read_whole_numbers=partial(self._whole_numbers, cells),
-            )
+            cells = pa.Table.from_batches(held, self.schema).slice(start - first_held, stop - start)
+            read, exact = cache(partial(self._numbers, cells)), partial(self._whole_numbers, cells)
+            yield Batch(self, start, stop, read, read_whole_numbers=exact)
 
-    def _text(self, cells: pa.Table | None, name: str) -> pa.Array:
-        if cells is None:
-            return pa.array([], pa.string())
+    def _text(self, cells: pa.Table, name: str) -> pa.Array:
         text = pc.utf8_trim_whitespace(cells[self.names.index(name)]).combine_chunks()
         return pc.if_else(pc.is_in(text, NULLS), None, text)
 
-    def _numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
+    def _numbers(self, cells: pa.Table, name: str) -> ak.Array:
         """Return a column's numbers. An empty cell is NaN, and flags may be True and False."""
         text = self._text(cells, name)
         try:
@@ -128,7 +111,7 @@ class Csv(Table):
                 f"column '{name}': {error}; a number has a decimal point, and no commas or units"
             ) from error
 
-    def _whole_numbers(self, cells: pa.Table | None, name: str) -> ak.Array:
+    def _whole_numbers(self, cells: pa.Table, name: str) -> ak.Array:
         """Return a column of whole numbers exactly, or fail if digits were lost in saving it."""
         text = self._text(cells, name)
         if not text.null_count and pc.all(pc.ascii_is_decimal(text)).as_py():

@@ -1,16 +1,17 @@
 """Delphes trees, from any card."""
 
+from functools import partial
+
 import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Table
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
-from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Branches, Reading
-from hwwbell.samples.formats.units import check_units, hardest
+from hwwbell.samples.formats.values import check_units
 
 __all__ = ["recognise"]
 
@@ -27,9 +28,11 @@ IDS_PER_FILE = 2**31
 """Event numbers repeat between files, so an event id is file_id * IDS_PER_FILE + entry."""
 BRANCHES = {"electrons": LEPTON, "muons": LEPTON, "jets": JET, "met": MET}
 """The leaves that an analysis needs of each branch."""
+USUAL = ("Electron.Charge", "Muon.Charge", "Jet.BTag", "MissingET.MET")
+"""The usual name of each of the `BRANCHES`, with a leaf that marks a branch of that kind."""
 
 
-def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
+def _branch(table: InputTable, stated: str | None, usual: str, leaf: str) -> str:
     """Return the `stated` branch, else the `usual` one, else its tight or only other form."""
     present = [name.removesuffix(f".{leaf}") for name in table.names if name.endswith(f".{leaf}")]
     if stated and f"{stated}.{leaf}" not in table:
@@ -39,22 +42,12 @@ def _branch(table: Table, stated: str | None, usual: str, leaf: str) -> str:
     return stated or (preferred or (forms if len(forms) == 1 else [usual]))[0]
 
 
-def _choose(table: Table, stated: Branches) -> dict[str, str]:
-    """Return the name of the branch that is read for each of the `BRANCHES`."""
-    return {
-        "electrons": _branch(table, stated.electrons, "Electron", "Charge"),
-        "muons": _branch(table, stated.muons, "Muon", "Charge"),
-        "jets": _branch(table, stated.jets, "Jet", "BTag"),
-        "met": _branch(table, stated.met, "MissingET", "MET"),
-    }
-
-
 def _objects(batch: Batch, branch: str, leaves: dict[str, str]) -> Columns:
     """Return a branch's leaves as flat columns, with each object's `event`; empty if absent."""
     if any(f"{branch}.{leaf}" not in batch.table for leaf in leaves.values()):
         return {"event": np.zeros(0, int)} | {name: np.zeros(0, np.float32) for name in leaves}
     if "PT" in leaves.values():
-        check_units(batch, f"'{branch}.PT'", lambda part: hardest(part[f"{branch}.PT"]))
+        check_units(batch, f"'{branch}.PT'", lambda part: part[f"{branch}.PT"])
     arrays = {name: batch[f"{branch}.{leaf}"] for name, leaf in leaves.items()}
     event = np.repeat(np.arange(len(batch)), record.counts(next(iter(arrays.values()))))
     return {"event": event} | {name: record.flat(array) for name, array in arrays.items()}
@@ -93,7 +86,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
     return decay_truth(particles, wanted)
 
 
-def _collision_energy(table: Table) -> dict[str, float]:
+def _collision_energy(table: InputTable) -> dict[str, float]:
     """Return the energy of the two beam protons, which start an unfiltered list of particles."""
     if table.rows and "Particle.PID" in table and "Particle.E" in table:
         first = next(table.batches([(0, 1)]))
@@ -114,30 +107,26 @@ def _convert(batch: Batch, chosen: dict[str, str]) -> ak.Array:
     return record.assemble(leptons, _jets(batch, chosen["jets"], wanted), fields)
 
 
-def recognise(table: Table, reading: Reading) -> Layout | None:
+def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise a tree by the name Delphes."""
     if table.tree_name != "Delphes":
         return None
-    chosen = _choose(table, reading.branches or Branches())
+    stated = zip(reading.branches or Branches(), USUAL, strict=True)
+    chosen = {kind: _branch(table, name, *usual.split(".")) for (kind, name), usual in stated}
     needed = [f"{chosen[kind]}.{leaf}" for kind in BRANCHES for leaf in BRANCHES[kind].values()]
     missing = ", ".join(leaf for leaf in needed if leaf not in table)
     momenta = [leaf for leaf in needed if leaf.endswith(".PT") or leaf.startswith(chosen["met"])]
 
-    def header() -> Header:
-        hint = "if its card has other names, give them as 'reading: branches'"
-        return Header(
-            "delphes",
-            unusable=f"lacks {missing}; {hint}" if missing else None,
-            has_jet_flavour=f"{chosen['jets']}.Flavor" in table,
-            metadata=_collision_energy(table),
-        )
-
+    has_jet_flavour = f"{chosen['jets']}.Flavor" in table
+    hint = "if its card has other names, give them as 'reading: branches'"
+    unusable = f"lacks {missing}; {hint}" if missing else None
+    header = partial(Header, "delphes", unusable=unusable, has_jet_flavour=has_jet_flavour)
     return Layout(
-        header,
+        lambda: header(metadata=_collision_energy(table)),
         lambda batch: _convert(batch, chosen),
         ["branches"],
         has_met=f"{chosen['met']}.MET" in table,
         is_whole_weight=lambda column: column.lower() in WHOLE_WEIGHTS,
         momentum_columns=[leaf.lower() for leaf in momenta],
-        has_jet_flavour=f"{chosen['jets']}.Flavor" in table,
+        has_jet_flavour=has_jet_flavour,
     )

@@ -12,9 +12,8 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Ranges, Table
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Ranges
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
-from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.formats.values import polar
 
@@ -54,7 +53,7 @@ def _numbers(lines: list[bytes], columns: int) -> Array:
         return np.loadtxt(repaired, usecols=range(columns), ndmin=2)
 
 
-class Lhe(Table):
+class Lhe(InputTable):
     """A Les Houches file's events as columns. A truncated or a joined file is an error."""
 
     is_sequential = True
@@ -130,12 +129,9 @@ class Lhe(Table):
                 particle_lines += lines[: counts[-1]]
             position = stop
             particles = _numbers(particle_lines, len(PARTICLE)).T.copy()
-            columns = {
-                name: ak.unflatten(values, np.array(counts, int))
-                for name, values in zip(PARTICLE, particles, strict=True)
-            }
-            _, _, weight = _numbers(first_lines, 3).T.copy()
-            columns["weight"] = ak.Array(weight)
+            lists = (ak.unflatten(values, np.array(counts, int)) for values in particles)
+            columns = dict(zip(PARTICLE, lists, strict=True))
+            columns["weight"] = ak.Array(_numbers(first_lines, 3)[:, 2].copy())
             yield Batch(self, start, stop, columns.__getitem__)
 
 
@@ -160,14 +156,12 @@ def _convert(batch: Batch) -> ak.Array:
 def _generator_cuts(table: Lhe) -> dict[str, float]:
     """Return the run card's cuts on leptons. MadGraph may not have applied them to decays."""
     card = table.run_card()
-    stated = [
-        name for name in GENERATOR_CUTS if re.fullmatch(r"[\d.]+([de].+)?", card.get(name, ""))
-    ]
-    cuts = {name: float(card[name].replace("d", "e")) for name in stated}
+    stated = {name: card.get(name, "").replace("d", "e") for name in GENERATOR_CUTS}
+    cuts = {name: float(x) for name, x in stated.items() if re.fullmatch(r"[\d.]+(e.+)?", x)}
     return {name: value for name, value in cuts.items() if value > 0}
 
 
-def recognise(table: Table, reading: Reading) -> Layout | None:
+def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise a Les Houches file."""
     if not isinstance(table, Lhe):
         return None

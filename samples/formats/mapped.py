@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.samples import record
 from hwwbell.samples.formats import flat
-from hwwbell.samples.formats.columns import Table
-from hwwbell.samples.formats.layout import Header, Layout
-from hwwbell.samples.formats.luminosity_mask import certified
-from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
-from hwwbell.samples.formats.values import Rows
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Truth
+from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
+from hwwbell.samples.formats.values import RowView
 
-__all__ = ["mapped_layout", "recognise"]
+__all__ = ["mapped_layout", "recognise", "recognise_record"]
 
 HARD_PT = 15.0  # GeV: an object that the analysis counts
 TRIGGER_PT = 30.0  # GeV: an identified lepton above this fires a trigger more often than not
@@ -23,27 +24,28 @@ FEW, MANY = 20, 1000
 NO_DEFAULTS = Reading()
 PARTS = ("pt", "px", "py", "pz", "eta", "phi")
 FLAVOURS = {"electrons": 11, "muons": 13}
+SELECTED = {key: key for key in (*FLAVOURS, "jets")} | {"triggers": "events", "events": "events"}
+"""What each of these keys of `reading` selects."""
 
 
-def _lost_objects(
-    table: Table, columns: ColumnMap, key: str, requirements: Requirements
-) -> str | None:
+def _lost_objects(table: InputTable, columns: ColumnMap, key: str, settings: Reading) -> str | None:
     """Say how the default requirements remove all electrons, muons or jets, if they do.
 
     A file may have only fake leptons of one flavour, all of which rightly fail. So it takes
     many of them, unless a column has the same failing value for all.
     """
+    requirements = getattr(settings, key)
     collections: Sequence[Momentum] = columns.jets
     if key in FLAVOURS:
         collections = [each for each in columns.leptons if each.may_hold(FLAVOURS[key])]
     hard, seen = 0, {name: set[float]() for name in requirements}
     for batch, collection in ((batch, each) for batch in table.search() for each in collections):
-        rows = Rows.of_objects(batch, collection)
+        rows = RowView.of_objects(batch, collection)
         if isinstance(collection, Leptons):
             rows = rows.where(np.abs(flat.lepton_ids(rows, collection)) == FLAVOURS[key])
         if rows.meets(requirements).any():
             return None
-        pt = rows.raw(collection.first_column) * flat.TO_GEV[columns.units]
+        pt = rows.raw(collection.first_column) * columns.to_gev
         hard += int(np.sum(pt > HARD_PT))
         for name, values in seen.items():
             values.update(np.unique(rows.raw(name))[:2].tolist())
@@ -57,40 +59,32 @@ def _lost_objects(
     return ", ".join(unfilled) or f"none passes {', '.join(requirements)}"
 
 
-def _lost_events(table: Table, columns: ColumnMap, only: Reading, settings: Reading) -> str | None:
-    """Say how the triggers or flags in `only` remove all events with hard leptons, if they do."""
-    hard = 0
+def _lost_events(table: InputTable, columns: ColumnMap, key: str, settings: Reading) -> str | None:
+    """Say how the `triggers` or the `events` flags remove all events with hard leptons, if so."""
+    hard, only = 0, Reading(**{key: getattr(settings, key)})
     for batch in table.search():
         if flat.accepted_events(batch, only).any():
             return None
         hard += int(np.sum(flat.identified_leptons(batch, columns, settings)["pt"] > TRIGGER_PT))
-    return f"none passes {', '.join(only.triggers or only.events or ())}" if hard >= FEW else None
+    return f"none passes {', '.join(getattr(settings, key))}" if hard >= FEW else None
 
 
-def _emptied(table: Table, columns: ColumnMap, settings: Reading, defaults: Reading) -> str | None:
-    """Say which of the format's `defaults` that are still in force leaves nothing, if one does."""
-    for key in ("electrons", "muons", "jets", "triggers", "events"):
-        if not (default := getattr(defaults, key)) or default is not getattr(settings, key):
-            continue
-        if key in ("triggers", "events"):
-            lost, cause = (
-                "events",
-                _lost_events(table, columns, Reading(**{key: default}), settings),
-            )
-        else:
-            lost, cause = key, _lost_objects(table, columns, key, default)
-        if cause:
-            return (
-                f"the default selection removes all of its {lost} ({cause}); set 'reading: {key}'"
-            )
+def _emptied(table: InputTable, columns: ColumnMap, used: Reading, defaults: Reading) -> str | None:
+    """Say which of the format's `defaults` that are still `used` leaves nothing, if one does."""
+    for key, lost in SELECTED.items():
+        is_default = getattr(defaults, key) and getattr(defaults, key) is getattr(used, key)
+        explain = _lost_events if lost == "events" else _lost_objects
+        if is_default and (cause := explain(table, columns, key, used)):
+            fault = f"the default selection removes all of its {lost} ({cause})"
+            return f"{fault}; set 'reading: {key}'"
     return None
 
 
-def _lost_tags(table: Table, jets: Momentum, column: str, lowest_tag: float) -> str | None:
+def _lost_tags(table: InputTable, jets: Momentum, column: str, lowest_tag: float) -> str | None:
     """Say so if the b-tagging discriminant in `column` is below `lowest_tag` for every jet."""
     count = 0
     for batch in table.search():
-        values = Rows.of_objects(batch, jets).raw(column)
+        values = RowView.of_objects(batch, jets).raw(column)
         if not (values < lowest_tag).all():
             return None
         count += len(values)
@@ -104,12 +98,12 @@ def _names(momenta: Sequence[Momentum | None], parts: Sequence[str]) -> list[str
 
 
 def mapped_layout(
-    table: Table,
+    table: InputTable,
     columns: ColumnMap,
     reading: Reading,
     header: Callable[[], Header],
     defaults: Reading = NO_DEFAULTS,
-    truth: flat.Truth | None = None,
+    truth: Truth | None = None,
     lowest_tag: float = -90.0,
 ) -> Layout:
     """Return how to read a table through its column map.
@@ -139,7 +133,8 @@ def mapped_layout(
     def completed() -> Header:
         own, mask = header(), settings.luminosity_mask
         if isinstance(mask, Path) and table.rows:
-            own = replace(own, certified=any(certified(x, mask).any() for x in table.search()))
+            masks = (flat.accepted_events(x, Reading(luminosity_mask=mask)) for x in table.search())
+            own = replace(own, certified=any(map(np.any, masks)))
         emptied = own.emptied or _emptied(table, columns, settings, defaults)
         for jets in columns.jets:
             if tag := settings.btag or jets.btag:
@@ -157,7 +152,7 @@ def mapped_layout(
     true_momenta = _names([*columns.truth.values(), columns.true_met], PARTS)
     return Layout(
         completed,
-        lambda batch: flat.convert(batch, columns, settings, truth),
+        partial(flat.convert, columns, settings, truth),
         keys,
         weight_factors=[*filter(None, [columns.weight]), *(settings.scale_factors or ())],
         momentum_columns=_names([*columns.leptons, *columns.jets], PARTS[:4]) + met_columns,
@@ -168,7 +163,7 @@ def mapped_layout(
     )
 
 
-def recognise(table: Table, reading: Reading) -> Layout | None:
+def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise any table by the user's column map. A shared map passes over other files."""
     if (columns := reading.columns) is None:
         return None
@@ -177,3 +172,36 @@ def recognise(table: Table, reading: Reading) -> Layout | None:
         return None
     header = Header("flat", numbered=columns.run is not None)
     return mapped_layout(table, columns, reading, lambda: header)
+
+
+def _record_truth(batch: Batch, wanted: Array) -> Columns:
+    """Return the table's truth. It needs all four leptons or none, and masses default to 0."""
+    events, table = RowView.of_events(batch), batch.table
+    has_leptons = any(f"true_{name}_pt" in table for name in record.TRUTH_LEPTONS)
+    truth = {}
+    for name in record.TRUTH_FIELDS:
+        is_of_lepton = has_leptons and name.startswith(("true_lepton", "true_neutrino"))
+        if is_of_lepton and name.endswith("_mass") and name not in table:
+            truth[name] = np.zeros(len(batch), np.float32)
+        elif is_of_lepton or name in table:
+            truth[name] = events.raw(name).astype(np.float32)
+    return truth
+
+
+def recognise_record(table: InputTable, reading: Reading) -> Layout | None:
+    """Recognise a user's table by the record's lepton fields. Most others are optional."""
+    if "lepton_pt" not in table or "lepton_pdg" not in table:
+        return None
+    tag = BTag(column="jet_btag", threshold=1) if "jet_btag" in table else None
+    jets = Jets.named("jet", btag=tag, flavour=table.optional("jet_flavour"))
+    columns = ColumnMap(
+        units="GeV",
+        leptons=(Leptons.named("lepton", pdg="lepton_pdg"),),
+        jets=(jets,) if "jet_pt" in table else (),
+        met=Momentum(pt="met_pt", phi="met_phi"),
+        weight=table.optional("weight"),
+        event=table.optional("event_id"),
+    )
+    header = partial(Header, "record", numbered=False)
+    defaults = Reading(jet_lepton_distance=0, luminosity_mask="none")
+    return mapped_layout(table, columns, reading, header, defaults, _record_truth)

@@ -1,15 +1,12 @@
 """CMS NanoAOD, as a TTree, an RNTuple or Parquet."""
 
-from typing import Literal
-
 import awkward as ak
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.formats.columns import Batch, Root, Table
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Root
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
-from hwwbell.samples.formats.layout import Header, Layout
 from hwwbell.samples.formats.mapped import mapped_layout
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import FAR_FORWARD
@@ -39,7 +36,7 @@ MET_FILTERS = (
 TAGGERS = {"Jet_btagDeepFlavB": 0.05, "Jet_btagDeepB": 0.15, "Jet_btagCSVV2": 0.54}
 
 
-def _tagger(table: Table) -> BTag | None:
+def _tagger(table: InputTable) -> BTag | None:
     """Return the first of the `TAGGERS` that is filled, or None if the file has none of them.
 
     CMS's open data of 2015 have the later ones, but all negative.
@@ -49,20 +46,14 @@ def _tagger(table: Table) -> BTag | None:
     return next((BTag(column=name, threshold=TAGGERS[name]) for name in filled or present), None)
 
 
-def _leptons(name: str, flavour: Literal[11, 13]) -> Leptons:
-    pt, eta, phi, charge = (f"{name}_{part}" for part in ("pt", "eta", "phi", "charge"))
-    return Leptons(pt=pt, eta=eta, phi=phi, charge=charge, flavour=flavour)
-
-
-def _column_map(table: Table, is_data: bool) -> ColumnMap:
+def _column_map(table: InputTable, is_data: bool) -> ColumnMap:
     met = "PFMET" if "PFMET_pt" in table else "MET"
-    flavour = "Jet_hadronFlavour" if "Jet_hadronFlavour" in table else None
     has_true_met = not is_data and "GenMET_pt" in table
-    jets = Jets(pt="Jet_pt", eta="Jet_eta", phi="Jet_phi", btag=_tagger(table), flavour=flavour)
+    pdg = {"Electron": 11, "Muon": 13}
     return ColumnMap(
         units="GeV",
-        leptons=(_leptons("Electron", 11), _leptons("Muon", 13)),
-        jets=(jets,),
+        leptons=tuple(Leptons.named(x, charge=f"{x}_charge", flavour=pdg[x]) for x in pdg),
+        jets=(Jets.named("Jet", btag=_tagger(table), flavour=table.optional("Jet_hadronFlavour")),),
         met=Momentum(pt=f"{met}_pt", phi=f"{met}_phi"),
         true_met=Momentum(pt="GenMET_pt", phi="GenMET_phi") if has_true_met else None,
         weight=None if is_data else "genWeight",
@@ -86,7 +77,7 @@ def _truth(batch: Batch, wanted: Array) -> Columns:
     return decay_truth(Particles(record.counts(pdg), record.flat(pdg), mother, momenta), wanted)
 
 
-def _collision_energy(table: Table) -> dict[str, object]:
+def _collision_energy(table: InputTable) -> dict[str, object]:
     """Return the collision energy, from the incoming partons' momenta and momentum fractions."""
     if not table.rows or "LHEPart_incomingpz" not in table or "Generator_x1" not in table:
         return {}
@@ -97,7 +88,7 @@ def _collision_energy(table: Table) -> dict[str, object]:
     return {"collision_energy": round(2 * float(product / shares) ** 0.5, -2)} if known else {}
 
 
-def _stored_sum(table: Table) -> dict[str, object]:
+def _stored_sum(table: InputTable) -> dict[str, object]:
     """Return the sum of weights in the `Runs` tree, which is that before any skim or slice."""
     if not isinstance(table, Root) or "Runs" not in table.file:
         return {}
@@ -110,7 +101,7 @@ def _stored_sum(table: Table) -> dict[str, object]:
     return {}
 
 
-def recognise(table: Table, reading: Reading) -> Layout | None:
+def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise a table by NanoAOD's run, block and event numbers."""
     if not all(name in table for name in ("run", "luminosityBlock", "event")):
         return None

@@ -13,10 +13,9 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
-from hwwbell.samples.formats.columns import Batch, Table
-from hwwbell.samples.formats.layout import Header, Layout
+from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout
 from hwwbell.samples.formats.settings import Momentum, Reading
-from hwwbell.samples.formats.values import Rows
+from hwwbell.samples.formats.values import RowView
 
 __all__ = ["recognise"]
 
@@ -39,7 +38,7 @@ def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> C
         return {}
     suffix = "_truth" if "p_v_1_x_truth" in batch.table else ""
     first, second = ((_columns(f"l_{n}", "_truth"), _columns(f"v_{n}", suffix)) for n in (1, 2))
-    true = [flat.per_event(batch, lepton, 1) for lepton, _ in (first, second)]
+    true = [RowView.of_events(batch).optional_momenta(lepton, 1) for lepton, _ in (first, second)]
 
     # The charge is given for the measured leptons, so the true ones are matched to them in angle.
     same_order = _mismatch(measured, true) <= _mismatch(measured, true[::-1])
@@ -52,10 +51,10 @@ def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> C
 
 
 def _convert(batch: Batch, reading: Reading) -> ak.Array:
-    events = Rows.of_events(batch)
+    events = RowView.of_events(batch)
     first_is_positive = np.isin(events.values("Event.Type"), reading.first_lepton_positive or ())
     first_charge = np.where(first_is_positive, 1, -1)
-    measured = [flat.per_event(batch, _columns(f"l_{n}"), 1) for n in (1, 2)]
+    measured = [events.optional_momenta(_columns(f"l_{n}"), 1) for n in (1, 2)]
     leptons = {name: np.concatenate([lepton[name] for lepton in measured]) for name in measured[0]}
     leptons["event"] = np.tile(np.arange(len(batch)), 2)
     leptons["pdg"] = np.concatenate([-11 * first_charge, 13 * first_charge]).astype(np.int8)
@@ -70,7 +69,7 @@ def _convert(batch: Batch, reading: Reading) -> ak.Array:
     return record.assemble(record.rows(leptons, leptons["pt"] > 0), record.no_jets(), fields)
 
 
-def recognise(table: Table, reading: Reading) -> Layout | None:
+def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise a table by the authors' lepton columns."""
     if "p_l_1_x" not in table:
         return None

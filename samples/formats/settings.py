@@ -47,6 +47,11 @@ class Momentum(Settings):
             raise ValueError("give 'pt', 'eta' and 'phi', or 'px', 'py' and 'pz', and no mixture")
         return self
 
+    @classmethod
+    def named(cls, prefix: str, **others: object) -> Self:
+        """Return the momentum in `PREFIX_pt`, `PREFIX_eta` and `PREFIX_phi`, with other keys."""
+        return cls.model_validate({x: f"{prefix}_{x}" for x in ("pt", "eta", "phi")} | others)
+
     @property
     def first_column(self) -> str:
         """The column of `pt` or `px`, whose lists say how many objects each event has."""
@@ -137,6 +142,11 @@ class ColumnMap(Settings):
             if not (part.eta if part.pt else part.pz):
                 raise ValueError("leptons and jets need 'eta' beside 'pt', or 'pz' beside 'px'")
         return self
+
+    @property
+    def to_gev(self) -> float:
+        """The factor that turns the table's momenta into GeV."""
+        return 1e-3 if self.units == "MeV" else 1.0
 
 
 class Branches(Settings):
@@ -234,9 +244,8 @@ class Reading(Settings):
 
     def over(self, defaults: "Reading") -> "Reading":
         """Return a copy whose unset keys are taken from `defaults`; those are not binding."""
-        merged = defaults.model_copy(
-            update={key: value for key, value in self if value is not None}
-        )
+        stated = {key: value for key, value in self if value is not None}
+        merged = defaults.model_copy(update=stated)
         merged._shared = frozenset(merged.given) - frozenset(self.binding)
         return merged
 

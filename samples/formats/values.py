@@ -1,7 +1,9 @@
-"""Checked numbers from the columns of a flat table. A fault names its column and its entry."""
+"""Checked numbers from the columns of a table. A fault names its column and its entry."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import awkward as ak
 import numpy as np
@@ -9,12 +11,11 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
-from hwwbell.samples.checks import ETA, FINITE, PHI, PT, Rule, is_placeholder
-from hwwbell.samples.formats.columns import Batch, Table
+from hwwbell.samples.checks import ETA, FINITE, IMPOSSIBLE_PT, PHI, PT, Rule, is_placeholder
+from hwwbell.samples.formats.columns import Batch, InputTable
 from hwwbell.samples.formats.settings import Momentum, Requirements
-from hwwbell.samples.formats.units import check_units, hardest
 
-__all__ = ["FAR_FORWARD", "Rows", "event_values", "polar", "split_index"]
+__all__ = ["FAR_FORWARD", "RowView", "check_units", "event_values", "polar", "split_index"]
 
 FAR_FORWARD = 20.0
 """The pseudorapidity of a particle along the beam."""
@@ -25,6 +26,61 @@ DISTINCT_OBJECTS = (
 """Prefixes of columns. Two of one set are different objects, even where their numbers agree."""
 INDEXED = re.compile(r"(?P<column>.+)\[(?P<index>\d+)\]")
 COMPONENT = Rule(lambda part: ~is_placeholder(part), "that is a placeholder")
+SOFTEST_PT = 0.5  # GeV: about 2 in 1,000 events have less missing momentum
+ROUNDING = 1e-4  # GeV: a missing momentum of zero comes out as less than this
+TOO_HARD, TOO_SOFT = 3, 5
+"""The successive events that show a wrong unit. At 2 in 1,000, five are one chance in 3e13."""
+REACH = 200
+"""The most entries that the successive events may span. Events without the object are skipped."""
+
+
+def _hardest(pt: ak.Array) -> Array:
+    """Return each event's largest value in a column of numbers or of lists; 0 for an empty list."""
+    values = record.flat(pt)
+    if pt.ndim == 1:
+        return values
+    largest = np.zeros(len(pt), values.dtype)
+    np.fmax.at(largest, np.repeat(np.arange(len(pt)), record.counts(pt)), values)
+    return largest
+
+
+def _first_stretch(pt: Array, is_odd: Array, length: int) -> int | None:
+    """Return the first of `length` successive events with a momentum that are all odd, if any."""
+    if np.count_nonzero(is_odd) < length:
+        return None
+    entries = np.flatnonzero(pt > ROUNDING)
+    ranks = np.lib.stride_tricks.sliding_window_view(np.flatnonzero(is_odd[entries]), length)
+    first, last = ranks[:, 0], ranks[:, -1]
+    is_row = (last - first < length) & (entries[last] - entries[first] < REACH)
+    return next(iter(entries[first[is_row]]), None)
+
+
+def check_units(
+    batch: Batch, label: str, pt_of: Callable[[Batch], ak.Array], *, may_be_soft: bool = False
+) -> None:
+    """Fail if the momentum `label` is above 7 TeV, or below 0.5 GeV, in several events in a row.
+
+    `pt_of` gives each event's momenta in GeV: a list, or one number that is 0 or NaN for none.
+
+    One value proves nothing: a wrong track may have any pT, and the missing momentum may be tiny.
+    A stretch of odd events that reaches the end of the batch is followed into the next entries,
+    which makes the verdict the same for every size of the batches.
+    """
+    pt, softest = _hardest(pt_of(batch)), 0 if may_be_soft else SOFTEST_PT
+    last = pt[pt > ROUNDING][-1:]
+    if ((last > IMPOSSIBLE_PT) | (last < softest)).any() and batch.stop < batch.table.rows:
+        following = [(batch.stop, min(batch.stop + REACH, batch.table.rows))]
+        pt = np.concatenate([pt, _hardest(pt_of(next(batch.table.batches(following))))])
+    too_hard = TOO_HARD if batch.start else np.clip(len(pt), 1, TOO_HARD)  # a file may be shorter
+    for is_odd, length, question in (
+        (pt > IMPOSSIBLE_PT, too_hard, "is it in MeV?"),
+        ((pt > ROUNDING) & (pt < softest), TOO_SOFT, "is it in TeV, or in GeV but read as MeV?"),
+    ):
+        if (first := _first_stretch(pt, is_odd, length)) is not None:
+            raise HwwbellError(
+                f"{label} is {pt[first]:.3g} GeV in entry {batch.start + first}, and alike in the "
+                f"next events: {question}"
+            )
 
 
 def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]:
@@ -35,7 +91,7 @@ def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowView:
     """The events of a batch, or some objects of one collection in them, such as the hard jets."""
 
     batch: Batch
@@ -46,12 +102,12 @@ class Rows:
     """The rows, as an index into all objects of the batch."""
 
     @classmethod
-    def of_events(cls, batch: Batch) -> "Rows":
+    def of_events(cls, batch: Batch) -> "RowView":
         """Return one row for each event of a batch."""
         return cls(batch, None, np.ones(len(batch), int), slice(None))
 
     @classmethod
-    def of_objects(cls, batch: Batch, columns: Momentum, wanted: Array | None = None) -> "Rows":
+    def of_objects(cls, batch: Batch, columns: Momentum, wanted: Array | None = None) -> "RowView":
         """Return a row for each object in the `wanted` events, without the table's padding."""
         rows = cls.at(batch, columns.first_column)
         if wanted is not None and not wanted.all():
@@ -59,7 +115,7 @@ class Rows:
         return rows.where(~rows.is_padding(columns))
 
     @classmethod
-    def at(cls, batch: Batch, reference: str, places: Array | slice = slice(None)) -> "Rows":
+    def at(cls, batch: Batch, reference: str, places: Array | slice = slice(None)) -> "RowView":
         """Return the objects at these `places` among all that the column `reference` has."""
         return cls(batch, reference, _counts(batch, reference), places)
 
@@ -68,7 +124,7 @@ class Rows:
         """The index of each row among all objects of the batch."""
         return np.arange(self.counts.sum())[self.chosen]
 
-    def where(self, keep: Array) -> "Rows":
+    def where(self, keep: Array) -> "RowView":
         """Return the rows in the mask `keep`."""
         if keep.all():
             return self
@@ -161,11 +217,22 @@ class Rows:
             px, py, pz = (in_gev(name, COMPONENT) if name else np.zeros(1) for name in parts)
             pt, eta, phi = polar(px, py, pz)
         label = f"the momentum in column '{columns.first_column}'"
-        check_units(
-            self.batch, label, lambda x: scale * _hardest(x, columns), may_be_soft=may_be_soft
-        )
+        check_units(self.batch, label, partial(_all_pt, columns, scale), may_be_soft=may_be_soft)
         momenta = {"pt": pt, "eta": eta, "phi": phi}
         return {"event": self.event} | {name: x.astype(np.float32) for name, x in momenta.items()}
+
+    def optional_momenta(
+        self, columns: Momentum, scale: float, *, may_be_soft: bool = False
+    ) -> Columns:
+        """Return the `pt`, `eta` and `phi` of each event's one object; NaN if it has none."""
+        rows = self.of_objects(self.batch, columns)
+        if rows.counts.max(initial=0) > 1:
+            raise HwwbellError(f"column '{columns.first_column}' has several values in one event")
+        found = rows.momenta(columns, scale, may_be_soft=may_be_soft)
+        spread = {part: np.full(len(self), np.nan, np.float32) for part in ("pt", "eta", "phi")}
+        for part, values in spread.items():
+            values[found["event"]] = found[part]
+        return spread
 
     def whole_numbers(self, name: str) -> Array:
         """Return a column of event, run or block numbers in int64, if it holds each one exactly."""
@@ -187,14 +254,14 @@ def _counts(batch: Batch, name: str) -> Array:
     return np.ones(len(batch), int) if column.ndim == 1 else record.counts(column)
 
 
-def _hardest(batch: Batch, columns: Momentum) -> Array:
-    """Return each event's largest stored pT, in the file's units and before any requirement."""
-    rows = Rows.at(batch, columns.first_column)
+def _all_pt(columns: Momentum, scale: float, batch: Batch) -> ak.Array:
+    """Return each event's list of stored pT in GeV, before any requirement. Padding is 0."""
+    rows = RowView.at(batch, columns.first_column)
     pt = np.hypot(rows.raw(columns.first_column), rows.raw(columns.py) if columns.py else 0.0)
-    return hardest(record.lists(np.where(rows.is_padding(columns), 0, pt), rows.counts))
+    return record.lists(np.where(rows.is_padding(columns), 0, scale * pt), rows.counts)
 
 
-def split_index(table: Table, name: str) -> tuple[str, int | None]:
+def split_index(table: InputTable, name: str) -> tuple[str, int | None]:
     """Split `column[i]` into the column and the index, which is None for a plain name."""
     match = None if name in table else INDEXED.fullmatch(name)
     return (match["column"], int(match["index"])) if match else (name, None)
@@ -207,10 +274,10 @@ def event_values(batch: Batch, name: str) -> Array:
     if is_jagged and index is None:
         raise HwwbellError(f"column '{column}' holds lists; write '{column}[0]' for the first")
     if index is None:
-        return Rows.of_events(batch).raw(column)
+        return RowView.of_events(batch).raw(column)
     if not is_jagged:
         raise HwwbellError(f"column '{column}' holds no lists, so it has no '{name}'")
-    rows = Rows.at(batch, column).where(record.flat(ak.local_index(batch[column])) == index)
+    rows = RowView.at(batch, column).where(record.flat(ak.local_index(batch[column])) == index)
     values = np.full(len(batch), np.nan)
     values[rows.event] = rows.raw(column)
     return values

@@ -8,10 +8,9 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.samples import record
 from hwwbell.samples.checks import WEIGHT
-from hwwbell.samples.formats.columns import Batch, Table
-from hwwbell.samples.formats.layout import Layout
+from hwwbell.samples.formats.columns import Batch, InputTable, Layout
 from hwwbell.samples.formats.settings import Reading, Replaces
-from hwwbell.samples.formats.values import Rows, split_index
+from hwwbell.samples.formats.values import RowView, split_index
 
 __all__ = ["alternative_weight", "defined_meaning", "weight_column"]
 
@@ -31,7 +30,7 @@ NOMINAL = -1
 """In the place of an index into an event's list: the event keeps its nominal weight."""
 
 
-def weight_column(table: Table, name: str) -> tuple[str, int | None]:
+def weight_column(table: InputTable, name: str) -> tuple[str, int | None]:
     """Return the column of the weight `name`, and its index there if it is `column[i]`."""
     column, index = split_index(table, name)
     if f"{column}.Weight" in table:  # a Delphes branch
@@ -54,7 +53,7 @@ def _scale_place(title: str, size: int, index: int) -> int | None:
     return places[0] if len(places) == 1 else None
 
 
-def _place(table: Table, name: str, size: int, reading: Reading) -> int:
+def _place(table: InputTable, name: str, size: int, reading: Reading) -> int:
     """Return where an event's list of `size` weights has the weight `name`, or NOMINAL."""
     column, index = weight_column(table, name)
     if index is None:
@@ -79,7 +78,7 @@ def _place(table: Table, name: str, size: int, reading: Reading) -> int:
 def _values(batch: Batch, name: str, reading: Reading) -> Array:
     """Return each event's number for the weight `name`; NaN where it keeps its nominal weight."""
     column, index = weight_column(batch.table, name)
-    events, values = Rows.of_events(batch), batch[column]
+    events, values = RowView.of_events(batch), batch[column]
     if values.ndim == 1 and index is not None:
         raise HwwbellError(f"has no weight '{name}': '{column}' holds no lists")
     if values.ndim == 1:
@@ -94,7 +93,7 @@ def _values(batch: Batch, name: str, reading: Reading) -> Array:
     return numbers
 
 
-def _stated_meaning(table: Table, name: str, reading: Reading) -> str | Replaces | None:
+def _stated_meaning(table: InputTable, name: str, reading: Reading) -> str | Replaces | None:
     """Return what `weight_columns` says of the weight `name`, or else of its whole column."""
     stated = {key.lower(): meaning for key, meaning in (reading.weight_columns or {}).items()}
     return stated.get(name.lower()) or stated.get(split_index(table, name)[0].lower())

@@ -21,7 +21,7 @@ from hwwbell.analysis.commands.table_files import as_csv, as_latex
 from hwwbell.analysis.plan import _figure_names
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.stages.channels import Plotted, edges_to_plot
-from hwwbell.analysis.storage.migration import migrated_manifest
+from hwwbell.analysis.storage.manifest import migrated_manifest
 from hwwbell.models.inputs import inputs_to_plot, score_features
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.features import FEATURES

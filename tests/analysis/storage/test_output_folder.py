@@ -16,8 +16,7 @@ import hwwbell
 from hwwbell import urls
 from hwwbell.analysis.storage.cache import cached, refuse_cached_inputs, remove_unused, work_folder
 from hwwbell.analysis.storage.histogram_file import as_file
-from hwwbell.analysis.storage.manifest import MANIFEST, read_manifest
-from hwwbell.analysis.storage.migration import migrated_manifest
+from hwwbell.analysis.storage.manifest import MANIFEST, migrated_manifest, read_manifest
 from hwwbell.analysis.storage.output_folder import (
     ARCHIVE,
     check_writable,
