@@ -10,7 +10,6 @@ from hwwbell.analysis.records.migration import as_record, with_todays_numbers
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.report import wording
-from hwwbell.analysis.report.contents import Planned, figure_plan
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import check_format_version
 from hwwbell.settings import suggestion
@@ -27,12 +26,6 @@ def _chosen(what: str, name: str, choices: dict[str, Any]) -> Any:
     if name not in choices:
         raise HwwbellError(f"no {what} '{name}'; {suggestion(name, choices)}")
     return choices[name]
-
-
-def _draw(planned: Planned) -> "Figure":
-    from hwwbell.analysis.report.figures import displayable  # matplotlib takes a second
-
-    return displayable(planned)
 
 
 class Results(dict[str, Any]):
@@ -63,12 +56,12 @@ class Results(dict[str, Any]):
         return as_record(self)
 
     def test(self, name: str | None = None) -> dict[str, Any]:
-        """The entry of the test `name`, by default the headline."""
+        """Return the entry of the test `name`, by default the headline."""
         tests = {test["name"]: test for test in self["tests"]}
         return self["tests"][0] if name is None else _chosen("test", name, tests)
 
     def workspace(self, test: str | None = None) -> "pyhf.Workspace":
-        """The likelihood of the test so named, by default the headline."""
+        """Return the likelihood of the test so named, by default the headline."""
         import pyhf
 
         return pyhf.Workspace(self.read_workspace(test))
@@ -88,11 +81,15 @@ class Results(dict[str, Any]):
     @property
     def figure_names(self) -> list[str]:
         """The names of the figures that `figure` can draw."""
-        return list(figure_plan(self.record))
+        from hwwbell.analysis.report import figures  # matplotlib takes a second
+
+        return list(figures.figure_plan(self.record))
 
     def figure(self, name: str = "luminosity_scan") -> "Figure":
-        """The report's figure `name`, to show, change or save."""
-        return _draw(_chosen("figure", name, figure_plan(self.record)))
+        """Return the report's figure `name`, to show, change or save."""
+        from hwwbell.analysis.report import figures
+
+        return figures.displayable(*_chosen("figure", name, figures.figure_plan(self.record)))
 
     def _repr_html_(self) -> str:
         answer = escape(" ".join(wording.headline(self.record)))
@@ -108,8 +105,11 @@ class StudyTables(dict[str, dict[str, Any]]):
     """Each table's `description` and `rows`, by the name of its CSV file."""
 
     def figure(self, name: str) -> "Figure":
-        """The figure of the table `name`."""
-        return _draw(Planned("study", (StoredTable(**_chosen("table", name, self)),)))
+        """Return the figure of the table `name`."""
+        from hwwbell.analysis.report import figures, study_figures
+
+        table = StoredTable(**_chosen("table", name, self))
+        return figures.displayable(lambda: study_figures.study(table))
 
     def _repr_html_(self) -> str:
         return "".join(

@@ -1,14 +1,12 @@
 """Spread the fits of a run over Dask. A diagnostic that fails is named, and the run goes on."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from distributed import Client, Future, as_completed
 
 from hwwbell.analysis.config import STATE, Config, Test
 from hwwbell.analysis.fit import comparisons, headline
-from hwwbell.analysis.fit.comparisons import control_fit
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.outcome import fit_folder, summarise
@@ -57,13 +55,10 @@ def _described(fit: Fit, test: Test) -> tuple[TestResult, dict[str, object]]:
         result = summarise(fit, test)
     except HwwbellError as error:
         raise HwwbellError(f"test '{test.key}': {error}") from error
-    parts: dict[str, Callable[[Fit], object]] = {
-        "prefit": comparisons.prefit,
-        "postfit": comparisons.postfit,
-    }
+    parts = {"prefit": _tried(comparisons.prefit, fit), "postfit": _tried(comparisons.postfit, fit)}
     if fit.config.templates.is_on:
-        parts["cleaning"] = partial(cleaning_effect, null=test.against)
-    return result, {field: _tried(function, fit) for field, function in parts.items()}
+        parts["cleaning"] = _tried(cleaning_effect, fit, test.against)
+    return result, parts
 
 
 def run_fits(
@@ -83,7 +78,7 @@ def run_fits(
         field: submit(_tried, function, fits[config.tests[0].key])
         for field, function in headline.extras(config).items()
     }
-    extras["control_fit"] = submit(_tried, control_fit, config, fit_model, histograms)
+    extras["control_fit"] = submit(_tried, comparisons.control_fit, config, fit_model, histograms)
     state = None
     if config.state:
         fits[STATE] = submit(state_fit, config, fit_model, histograms)

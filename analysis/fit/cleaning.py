@@ -45,7 +45,7 @@ def _raw_ratios(channel: Templates, sample: str, name: str) -> tuple[Array, Arra
     filled = (nominal.values != 0) & (nominal.variances > 0)
 
     def stored(labels: list[str]) -> Array:
-        """The yields and their variances: (2, side, filled bin)."""
+        """Return the yields and their variances: (2, side, filled bin)."""
         return np.stack([channel.sums(sample, ENTANGLED, x) for x in labels], axis=1)[..., filled]
 
     labels, (yields, variances) = variation.labels(name), np.array(nominal)[:, filled]
@@ -83,7 +83,7 @@ def smoothed_side(varied: Array, nominal: Array) -> Array:
 def _sides(
     channel: Templates, sample: str, template: Template, variation: str, smoothed: bool
 ) -> Array:
-    """The templates up and down, before any pruning: (side, bin)."""
+    """Return the templates up and down, before any pruning: (side, bin)."""
     sides = channel.varied(sample, template, variation)
     if not smoothed:
         return np.array(sides)
@@ -129,7 +129,7 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
 def cleaned_sides(
     channel: Templates, sample: str, template: Template, variation: str
 ) -> tuple[Array, Array] | None:
-    """The yields one standard deviation up and down; None if all of the variation is pruned."""
+    """Return the yields one standard deviation up and down; None if the variation is pruned."""
     change, nominal = planned_change(channel, sample, variation), channel.sums(sample, template)
     if change is None or nominal.values.sum() == 0:
         return channel.varied(sample, template, variation)

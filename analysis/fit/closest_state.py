@@ -17,18 +17,9 @@ from scipy.optimize import nnls
 
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.records.tests import ClosestState
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.separable_states import MassGrid
 
-__all__ = [
-    "MARGIN",
-    "closest_amounts",
-    "closest_state",
-    "describe_state",
-    "signal_yields",
-    "state_yields",
-]
+__all__ = ["MARGIN", "closest_amounts", "closest_state", "signal_yields", "state_yields"]
 
 MARGIN = 0.03
 """The share of Z that is given up for the states between the grid's cells. With millions of
@@ -65,20 +56,3 @@ def closest_state(channels: Sequence[Templates], whitening: Array) -> SeparableS
     if not rates.any():  # the backgrounds' rates absorb the signal, and all states are alike
         return SeparableState(np.ones_like(rates))
     return SeparableState(rates, without_truth, MARGIN)
-
-
-def describe_state(state: SeparableState, grid: MassGrid) -> ClosestState:
-    """Return the probabilities of a state on `grid`, beside the Standard Model's."""
-    standard = grid.standard_populations()
-    amounts = state.rates * standard
-    transverse, longitudinal = amounts / amounts.sum()
-    return ClosestState(
-        mass_edges=list(grid.light_edges),
-        heavy_mass_edges=list(grid.heavy_edges),
-        rate=amounts.sum(),
-        margin=state.margin,
-        transverse=transverse.tolist(),
-        longitudinal=longitudinal.tolist(),
-        standard_transverse=standard[0].tolist(),
-        standard_longitudinal=standard[1].tolist(),
-    )

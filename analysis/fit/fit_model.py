@@ -48,29 +48,29 @@ cabinetry's others describe ntuples, which hwwbell has histogrammed already."""
 
 
 def names_in(entry: Entry, key: str, default: Iterable[str] = ()) -> list[str]:
-    """A `Samples` or `Regions` setting as a list."""
+    """Return a `Samples` or `Regions` setting as a list."""
     names = entry.get(key, list(default))
     return [names] if isinstance(names, str) else names
 
 
 def is_flat(systematic: Entry) -> bool:
-    """Whether a systematic changes normalisations only."""
+    """Return whether a systematic changes normalisations only."""
     return systematic["Type"] == "Normalization"
 
 
 def parameter_of(entry: Entry) -> str:
-    """The name of an entry's parameter. Systematics that share one are correlated."""
+    """Return the name of an entry's parameter. Systematics that share one are correlated."""
     return entry.get("ModifierName") or entry["Name"]
 
 
 def is_signal_rate(factor: Entry, config: Config) -> bool:
-    """Whether a NormFactor scales all signals and nothing else. The first one stands for all."""
+    """Tell whether a NormFactor scales the signals alone. Naming the first one means all."""
     named = set(names_in(factor, "Samples", config.samples))
     return config.signal in named and named <= set(config.signals)
 
 
 def has_free_signal_rate(model: FitModel, config: Config) -> bool:
-    """Whether the signal has one rate of its own, for all regions, that nothing holds near 1."""
+    """Tell whether the signal has one rate for all regions, which nothing holds near 1."""
     rates = [x for x in model["NormFactors"] if is_signal_rate(x, config) and x["Name"] != POI]
     if len(rates) != 1:
         return False
@@ -81,7 +81,7 @@ def has_free_signal_rate(model: FitModel, config: Config) -> bool:
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
-    """`name`, with as many '_' at its end as make it differ from all that are `taken`."""
+    """Return `name`, with underscores appended until it is not among those that are `taken`."""
     while name in taken:
         name += "_"
     return name
@@ -101,9 +101,8 @@ def _check_schema(model: FitModel) -> None:
 def _check_known(place: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:
     for name in names:
         if name not in choices:
-            raise HwwbellError(
-                f"{place}: the analysis has no {what} '{name}'; {suggestion(name, choices)}"
-            )
+            hint = suggestion(name, choices)
+            raise HwwbellError(f"{place}: the analysis has no {what} '{name}'; {hint}")
 
 
 def _refuse_unapplied_keys(model: FitModel) -> None:
@@ -133,11 +132,9 @@ def _check_names(model: FitModel, config: Config) -> None:
         name = entry["Name"]
         if names.count(name) > 1:
             raise HwwbellError(f"two entries are named '{name}'")
-        _check_known(name, "sample", names_in(entry, "Samples"), config.predicted)
-        _check_known(name, "region", names_in(entry, "Regions"), config.regions)
-        smoothing = entry.get("Smoothing", {})
-        _check_known(name, "sample", names_in(smoothing, "Samples"), config.predicted)
-        _check_known(name, "region", names_in(smoothing, "Regions"), config.regions)
+        for part in (entry, entry.get("Smoothing", {})):
+            _check_known(name, "sample", names_in(part, "Samples"), config.predicted)
+            _check_known(name, "region", names_in(part, "Regions"), config.regions)
         if entry.get("Type") == "NormPlusShape":
             _check_known(name, "variation", [name], [*config.variations, UNFOLDING, BOOTSTRAP])
             if name in config.variations and name in (UNFOLDING, BOOTSTRAP):
@@ -221,21 +218,15 @@ def _free_rates(model: FitModel, config: Config) -> list[Entry]:
     ]
 
 
-def _without_absent_backgrounds(entries: list[Entry], config: Config) -> list[Entry]:
-    """Return the entries of a shipped model but for those of a background that was dropped."""
-    kept = [*config.samples, "hww"]
-    return [entry for entry in entries if entry.get("Samples", "hww") in kept]
-
-
 def read_fit_model(config: Config) -> FitModel:
-    """The configuration's fit model: checked, with a rate for each background and an entry for
-    each variation."""
-    model = read_yaml(config.fit_model)
+    """Read and check the fit model, and add the rates and variations that it leaves out."""
+    model, present = read_yaml(config.fit_model), [*config.samples, "hww"]
     try:
         _check_schema(model)
         model.setdefault("Systematics", [])
         for key in ("NormFactors", "Systematics") if config.fit_model.parent == FIT_MODELS else ():
-            model[key] = _without_absent_backgrounds(model[key], config)
+            # A shipped model loses the entries of a background that was dropped.
+            model[key] = [x for x in model[key] if x.get("Samples", "hww") in present]
         model["Systematics"] += _priors(model, config)
         _refuse_unapplied_keys(model)
         _check_names(model, config)
@@ -245,9 +236,6 @@ def read_fit_model(config: Config) -> FitModel:
         raise HwwbellError(f"{config.fit_model}: {error}") from error
     model["NormFactors"] += _free_rates(model, config)
     adjusted = {systematic["Name"] for systematic in model["Systematics"]}
-    model["Systematics"] += [
-        {"Name": name, "Type": "NormPlusShape"}
-        for name in config.variations
-        if name not in adjusted
-    ]
+    others = [name for name in config.variations if name not in adjusted]
+    model["Systematics"] += [{"Name": name, "Type": "NormPlusShape"} for name in others]
     return model

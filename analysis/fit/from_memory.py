@@ -54,10 +54,5 @@ class FromMemory(WorkspaceBuilder):
 
     def observations(self) -> list[Entry]:
         """Return each region's counts."""
-        return [
-            {
-                "name": region["Name"],
-                "data": self._template(region, self._data_sample())[0].tolist(),
-            }
-            for region in self.config["Regions"]
-        ]
+        regions, data = self.config["Regions"], self._data_sample()
+        return [{"name": x["Name"], "data": self._template(x, data)[0].tolist()} for x in regions]

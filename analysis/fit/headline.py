@@ -60,7 +60,7 @@ def mismodelling(fit: Fit) -> list[Mismodelling]:
 
 
 def _inflated(model: Model, factor: float) -> Model:
-    """The projected model, with every prior `factor` times as wide."""
+    """Return the projected model, with every prior `factor` times as wide."""
     scale = np.where(model.constrained, factor, 1)
     wider = replace(
         model, width=model.width * scale, lower=model.lower * scale, upper=model.upper * scale
@@ -69,7 +69,7 @@ def _inflated(model: Model, factor: float) -> Model:
 
 
 def higgs_rate(fit: Fit) -> HiggsRate:
-    """The expected error on the Higgs rate, and Z if systematics made it as large as ATLAS's."""
+    """Return the Higgs rate's expected error, and Z if systematics raised it to ATLAS's."""
     rate_model = BuiltWorkspace(HIGGS_RATE, fit.channels, fit.fit_model).model
 
     def error(inflation: float) -> float:

@@ -14,7 +14,6 @@ __all__ = [
     "MINUS_ONE",
     "NULL_TERM",
     "POI",
-    "SHOWS",
     "SIGNAL_RATE",
     "SQUARE",
     "STANDARD_MODEL",
@@ -42,14 +41,6 @@ ENTANGLED = "entangled"
 # cabinetry stacks samples by name. In this order the subtracted copy lies below the axis, and what
 # is seen of the signal is (1 - alpha) null under alpha Standard Model.
 SUBTRACTED_TERM, NULL_TERM, STANDARD_TERM = "minus", "null", "sm"
-
-SHOWS = {
-    "separable": "entanglement, given Jz = 0",
-    "dephased": "coherence, if the populations are the Standard Model's",
-    "longitudinal": "that the one separable state |0,0> is wrong",
-    "product": "correlation, which may be classical",
-}
-"""What rejecting each null shows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +90,7 @@ HIGGS_RATE = Hypothesis(STANDARD_MODEL.terms, ENTANGLED, {POI: RATE_BOUNDS})
 
 
 def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:
-    """alpha x Standard Model + (1 - alpha) x `null`.
+    """Return the signal alpha x Standard Model + (1 - alpha) x `null`.
 
     With `free_rate` the whole is times a free rate, whatever the fit model says of the signal.
     """
@@ -113,7 +104,7 @@ def null_hypothesis(null: Template, *, free_rate: bool = False) -> Hypothesis:
 
 
 def strength_hypothesis(null: Template) -> Hypothesis:
-    """alpha x Standard Model + (a free rate - alpha) x `null`.
+    """Return the signal alpha x Standard Model + (a free rate - alpha) x `null`.
 
     These are the signals of `null_hypothesis` with a free rate, so Z is the same. But alpha is the
     Standard Model's signal strength and not its fraction, which makes the yields linear in it. The
@@ -128,7 +119,7 @@ def strength_hypothesis(null: Template) -> Hypothesis:
 
 
 def state_hypothesis(*, free_without_truth: bool) -> Hypothesis:
-    """A free factor on each of the four kinds of element of the Standard Model's density matrix.
+    """Return the signal with a free factor on each of four kinds of density-matrix element.
 
     These are the two populations; the coherences of |0,0> with the others (alpha), which are
     entangled - partly_dephased; and that of |+,-> with |-,+>, which is partly_dephased - dephased.
@@ -149,7 +140,7 @@ def state_hypothesis(*, free_without_truth: bool) -> Hypothesis:
 
 
 def coupling_hypothesis(coupling: str) -> Hypothesis:
-    """A free rate x (Standard Model + alpha x interference + `SQUARE` x pure), for one coupling.
+    """Return a free rate x (Standard Model + alpha x interference + `SQUARE` x pure coupling).
 
     pyhf cannot square a parameter, so a scan holds `SQUARE` at alpha^2.
     """

@@ -80,17 +80,10 @@ class Fit:
     """The likelihood of `workspace`. With other signal templates it keeps its MC errors."""
 
     @classmethod
-    def of(
-        cls,
-        hypothesis: Hypothesis,
-        channels: list[Templates],
-        fit_model: FitModel,
-        *,
-        scaled: bool = False,
-    ) -> "Fit":
-        """Build the fit of any hypothesis. With `scaled`, the score's large bins are scaled."""
+    def of(cls, hypothesis: Hypothesis, channels: list[Templates], fit_model: FitModel) -> "Fit":
+        """Build the fit of any hypothesis, with plain event counts."""
         _check_statistics(channels, hypothesis.null)
-        built = BuiltWorkspace(hypothesis, channels, fit_model, scaled=scaled)
+        built = BuiltWorkspace(hypothesis, channels, fit_model)
         return cls(hypothesis, channels, fit_model, built, built.workspace, built.model)
 
     @classmethod
@@ -130,7 +123,8 @@ class Fit:
             hypothesis = strength_hypothesis(hypothesis.null)
         if hypothesis is self.hypothesis and all(x.observable != "score" for x in channels):
             return self
-        return Fit.of(hypothesis, channels, fit_model, scaled=True)
+        built = BuiltWorkspace(hypothesis, channels, fit_model, scaled=True)
+        return Fit(hypothesis, channels, fit_model, built, built.workspace, built.model)
 
     @cached_property
     def unscaled(self) -> "Fit":

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from hwwbell.analysis.config import Test
-from hwwbell.analysis.fit.closest_state import describe_state
-from hwwbell.analysis.fit.hypotheses import ENTANGLED, SHOWS, SeparableState
+from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState
 from hwwbell.analysis.fit.likelihood import Fit, as_written
 from hwwbell.analysis.fit.observed import observed_result
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.records.tests import (
     ChannelYields,
+    ClosestState,
     EffectiveEvents,
     Limitation,
     LuminosityScan,
@@ -19,19 +19,30 @@ from hwwbell.analysis.records.tests import (
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance, null_fit
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.separable_states import MassGrid
 
 __all__ = ["fit_folder", "summarise"]
 
 KEPT = 0.9
 """A cause limits a test if it leaves less than this share of Z."""
+SHOWS = {
+    "separable": "entanglement, given Jz = 0",
+    "dephased": "coherence, if the populations are the Standard Model's",
+    "longitudinal": "that the one separable state |0,0> is wrong",
+    "product": "correlation, which may be classical",
+}
+"""What rejecting each null shows."""
 MIN_LUMINOSITY, MAX_LUMINOSITY = 1e-3, 1e6
 """The range, per fb, in which the luminosities for 3 and 5 sigma are looked for."""
 SCAN = (10, 20, 40, 80, 139, 200, 300, 450, 700, 1000, 1500, 2000, 3000)
 
 
 def _too_few_bins(channel: Templates) -> Limitation | None:
-    """The score's bins are split only while each keeps enough effective events of the signal and of
-    the background. So the number of bins grows about as the scarcer of the two does."""
+    """Return the sample that keeps the score from having all its bins, if there is one.
+
+    A bin is split only while each part keeps enough effective events of the signal and of the
+    background. So the number of bins grows about as the scarcer of the two does.
+    """
     config, bins = channel.config, len(channel.edges) - 1
     if channel.observable != "score" or bins >= config.score.max_bins:
         return None
@@ -79,7 +90,7 @@ def _limitations(fit: Fit, projected_z: float, expected_z: float) -> list[Limita
 
 
 def fit_folder(key: str) -> str:
-    """Where a fit's files are, within the output folder."""
+    """Return where a fit's files are, within the output folder."""
     return f"fits/{key}"
 
 
@@ -131,10 +142,26 @@ def _crossing(curve: Array, target: float, errors: int = 0) -> float | None:
     luminosities, z = curve[0], curve[1] + errors * curve[2]
     if z[0] >= target:
         return float(luminosities[0])
-    roots = PchipInterpolator(np.log(luminosities), np.log(z.clip(1e-3) / target)).roots(
-        True, False
-    )
+    excess = PchipInterpolator(np.log(luminosities), np.log(z.clip(1e-3) / target))
+    roots = excess.roots(extrapolate=False)
     return float(np.exp(roots[0])) if len(roots) else None
+
+
+def _describe_state(state: SeparableState, grid: MassGrid) -> ClosestState:
+    """Return the probabilities of a state on `grid`, beside the Standard Model's."""
+    standard = grid.standard_populations()
+    amounts = state.rates * standard
+    transverse, longitudinal = amounts / amounts.sum()
+    return ClosestState(
+        mass_edges=list(grid.light_edges),
+        heavy_mass_edges=list(grid.heavy_edges),
+        rate=amounts.sum(),
+        margin=state.margin,
+        transverse=transverse.tolist(),
+        longitudinal=longitudinal.tolist(),
+        standard_transverse=standard[0].tolist(),
+        standard_longitudinal=standard[1].tolist(),
+    )
 
 
 def summarise(fit: Fit, test: Test) -> TestResult:
@@ -172,7 +199,7 @@ def summarise(fit: Fit, test: Test) -> TestResult:
         channels=[_channel_yields(fit, channel, test.against) for channel in fit.channels],
     )
     if isinstance(null, SeparableState):
-        state = describe_state(null, config.separable.grid.refined())
+        state = _describe_state(null, config.separable.grid.refined())
         result = result.model_copy(update={"closest_state": state})
     if config.unblind:
         result = result.model_copy(update={"observed": observed_result(fit)})

@@ -62,12 +62,12 @@ class Ratio:
         return factors @ self.form / (factors @ self.trace)
 
     def pull(self, value: Array | float, factors: Array, matrix: Array) -> Array:
-        """How many standard deviations its fit lies above `value`, with the covariance `matrix`."""
+        """Return the fitted measure's excess over `value`, in errors given by `matrix`."""
         line = self.form - value * self.trace
         return factors @ line / np.sqrt(line @ matrix @ line)
 
     def interval(self, factors: Array, matrix: Array, z: float) -> tuple[float, float] | None:
-        """The values with a pull of at most `z`; None if they are not a bounded interval.
+        """Return the values with a pull of at most `z`; None if they are not a bounded interval.
 
         pull^2 = z^2 is the quadratic equation square v^2 - 2 cross v + constant = 0 in the value v.
         """
@@ -81,7 +81,7 @@ class Ratio:
 
 
 def _ratios() -> dict[str, Ratio]:
-    """The measures that are reported, by name."""
+    """Return the measures that are reported, by name."""
     block, (plus, zero, minus) = np.ix_(JZ_ZERO, JZ_ZERO), JZ_ZERO
     pieces, standard = np.zeros((len(FACTORS), 9, 9)), mean_sm_state()[block]
     for index, piece in enumerate(pieces):
@@ -101,14 +101,12 @@ def _fit_factors(model: Model, data: Data, start: Array | None = None) -> tuple[
     """Return each dataset's fitted factors and their covariance, and the fits."""
     index = np.array([model.names.index(name) for name in FACTORS])
     fits = fit(model, data, start)
-    matrix = covariance(model, data, fits.parameters, observed=len(data) == 1)[
-        :, index[:, None], index
-    ]
-    return fits.parameters[:, index], matrix, fits
+    matrix = covariance(model, data, fits.parameters, observed=len(data) == 1)
+    return fits.parameters[:, index], matrix[:, index[:, None], index], fits
 
 
 def estimate(model: Model, data: Data) -> StateEstimate:
-    """The measures of the state with their intervals, from one dataset."""
+    """Return the measures of the state with their intervals, from one dataset."""
     (factors,), (matrix,), fits = _fit_factors(model, data)
     fits.checked()
     ratios, quantities = _ratios(), {}
@@ -127,7 +125,7 @@ def estimate(model: Model, data: Data) -> StateEstimate:
 
 
 def coverage(model: Model, toys: int) -> list[Coverage]:
-    """How often the 68% intervals of toys hold the value of the state that was injected."""
+    """Return how often the 68% intervals of toys hold the value of the state that was injected."""
     ratios, rows = _ratios(), []
     for seed, (state, injected) in enumerate(INJECTED.items()):
         truth = model.at(**dict(zip(FACTORS, injected, strict=True)))
@@ -162,7 +160,7 @@ def state_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> Fit
 
 
 def measure_state(prepared: Fit) -> StateResult:
-    """The expected intervals, their coverage and, after unblinding, the observed ones."""
+    """Return the expected intervals, their coverage and, after unblinding, the observed ones."""
     model, projected = prepared.written.model, prepared.model.projected()
     toys = prepared.config.validation_toys
     result = StateResult(

@@ -1,12 +1,12 @@
 """What each systematic of a fit model does to each sample."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from hwwbell.analysis.config import Bootstrap, Config
+from hwwbell.analysis.config import Bootstrap
 from hwwbell.analysis.fit.cleaning import cleaned_sides, smoothed_side
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP, UNFOLDING, Entry, is_flat, names_in
 from hwwbell.analysis.fit.hypotheses import Term
@@ -35,7 +35,7 @@ ALMOST_NOTHING = 1e-3
 
 
 def bootstrap_modes(sums: BinSums, settings: Bootstrap) -> Array:
-    """The leading principal components of a template's relative covariance: (mode, bin).
+    """Return the leading principal components of a template's relative covariance: (mode, bin).
 
     Resampling the events at a fixed total is resampling each bin's effective events, which needs
     only the sums of weights and of their squares (arXiv:2605.19754, appendix F).
@@ -84,20 +84,8 @@ class Effect:
     group: Group
     suffix: str = ""
     """Tells apart the several parameters that the paper's two systematics stand for."""
-    sides: tuple[Array, Array] | None = None
-    """The template one standard deviation up and down; None for a normalisation."""
-
-
-def _is_simulated(config: Config, process: str) -> bool:
-    return not any(dataset.data for dataset in config.samples[process].datasets)
-
-
-def _flat_effects(systematic: Entry, sample: FitSample, config: Config) -> Iterator[Effect]:
-    """Without `Samples`, a normalisation is one of the simulation, as the luminosity is."""
-    if "Samples" in systematic:
-        yield Effect(systematic["Name"], "normalisation", "rates")
-    elif _is_simulated(config, sample.process):
-        yield Effect(systematic["Name"], "normalisation", "detector")
+    sides: Sequence[Array] = ()
+    """The template one standard deviation up and down; a normalisation has none."""
 
 
 def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator[Effect]:
@@ -127,15 +115,14 @@ def _writable(effect: Effect, sample: FitSample, channel: Templates, strict: boo
     cabinetry makes a log-normal factor of the change of the total, which must be positive. Unless
     `strict`, a side that would take all of a sample away leaves almost nothing of it.
     """
-    assert effect.sides
     nominal = sample.sums(channel).values
     if all(side.sum() * nominal.sum() > 0 for side in effect.sides):
         return effect
     if not strict and nominal.sum():
-        up, down = (
-            x if x.sum() * nominal.sum() > 0 else ALMOST_NOTHING * nominal for x in effect.sides
+        left = ALMOST_NOTHING * nominal
+        return replace(
+            effect, sides=[x if x.sum() * left.sum() > 0 else left for x in effect.sides]
         )
-        return replace(effect, sides=(up, down))
     poisson_error = np.sqrt(np.abs(channel.total()))
     if strict and (np.abs(np.array(effect.sides) - nominal) > NEGLIGIBLE * poisson_error).any():
         raise HwwbellError(
@@ -146,12 +133,6 @@ def _writable(effect: Effect, sample: FitSample, channel: Templates, strict: boo
     return None
 
 
-def _smoothed(effect: Effect, sample: FitSample, channel: Templates) -> Effect:
-    assert effect.sides
-    up, down = (smoothed_side(side, sample.sums(channel).values) for side in effect.sides)
-    return replace(effect, sides=(up, down))
-
-
 def _covers(entry: Entry, process: str, region: str) -> bool:
     """Return whether the `Samples` and `Regions` of a fit model's entry include these."""
     in_region = region in names_in(entry, "Regions", [region])
@@ -159,7 +140,7 @@ def _covers(entry: Entry, process: str, region: str) -> bool:
 
 
 def applies(systematic: Entry, process: str, channel: Templates) -> bool:
-    """Whether the fit model, and the variation if it is one, let it change a sample there."""
+    """Tell whether a systematic of the fit model applies to a process in a channel."""
     variation = channel.config.variations.get(systematic["Name"])
     is_varied = process in ((variation and variation.samples) or [process])
     return is_varied and _covers(systematic, process, channel.region)
@@ -168,17 +149,20 @@ def applies(systematic: Entry, process: str, channel: Templates) -> bool:
 def effects(
     systematic: Entry, sample: FitSample, channel: Templates, *, strict: bool = True
 ) -> list[Effect]:
-    """The parameters that `systematic` stands for in `sample`, each with its templates.
+    """Return the parameters that `systematic` stands for in `sample`, each with its templates.
 
     Unless `strict`, a sample with too few events for its variations is no error: it may be plotted.
     """
     if not applies(systematic, sample.process, channel):
         return []
-    if is_flat(systematic):
-        return list(_flat_effects(systematic, sample, channel.config))
-    found = _shape_effects(systematic["Name"], sample, channel)
-    if "Smoothing" in systematic and _covers(
-        systematic["Smoothing"], sample.process, channel.region
-    ):
-        found = (_smoothed(effect, sample, channel) for effect in found)
+    name, process = systematic["Name"], sample.process
+    if is_flat(systematic) and "Samples" in systematic:
+        return [Effect(name, "normalisation", "rates")]
+    if is_flat(systematic):  # it is then one of the simulation, as the luminosity is
+        is_from_data = any(dataset.data for dataset in channel.config.samples[process].datasets)
+        return [] if is_from_data else [Effect(name, "normalisation", "detector")]
+    found = _shape_effects(name, sample, channel)
+    if "Smoothing" in systematic and _covers(systematic["Smoothing"], process, channel.region):
+        nominal = sample.sums(channel).values
+        found = (replace(x, sides=[smoothed_side(y, nominal) for y in x.sides]) for x in found)
     return list(filter(None, (_writable(effect, sample, channel, strict) for effect in found)))

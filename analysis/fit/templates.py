@@ -33,7 +33,7 @@ class BinSums(NamedTuple):
     variances: Array
 
     def effective_events(self) -> Array:
-        """The number of unweighted events that would have the same relative error."""
+        """Return the number of unweighted events that would have the same relative error."""
         empty = np.zeros_like(self.values)
         return np.divide(self.values**2, self.variances, out=empty, where=self.variances > 0)
 
@@ -43,7 +43,7 @@ class BinSums(NamedTuple):
 
 
 def _added(parts: Iterable[BinSums]) -> BinSums:
-    """The sums of independent samples together."""
+    """Return the sums of independent samples together."""
     return BinSums(*np.sum(list(parts), axis=0))
 
 
@@ -58,7 +58,7 @@ class Stored:
         self.values, self.variances = histogram.values(), histogram.variances()
 
     def sums(self, templates: Sequence[str], variations: Sequence[str]) -> BinSums:
-        """Each template's mean over `variations`: (template, bin)."""
+        """Return each template's mean over `variations`: (template, bin)."""
         chosen = np.ix_(
             [self.templates[name] for name in templates],
             [self.variations[name] for name in variations],
@@ -85,7 +85,7 @@ class Templates:
 
     @classmethod
     def of(cls, config: Config, channel: str, histograms: dict[str, hist.Hist]) -> "Templates":
-        """The templates of `channel`, from histograms under 'channel/sample/label'."""
+        """Return the templates of `channel`, from histograms under 'channel/sample/label'."""
         stored: dict[str, dict[str, Stored]] = {}
         for key, histogram in histograms.items():
             its_channel, sample, label = key.split("/")
@@ -112,7 +112,7 @@ class Templates:
         return self.config.regions[self.region].role == "signal"
 
     def _with_flow(self, sample: str, templates: Sequence[str], variation: str) -> BinSums:
-        """The sums as they are stored: (template, bin), with the under- and overflow."""
+        """Return the sums as they are stored: (template, bin), with the under- and overflow."""
         by_label = self.stored.get(sample, {})
         if variation != NOMINAL and variation in by_label:
             return by_label[variation].sums(templates, [NOMINAL])
@@ -124,7 +124,7 @@ class Templates:
         return nominal.sums(templates, [variation])
 
     def _in_range(self, sample: str, templates: Sequence[str], variation: str) -> BinSums:
-        """The sums in the fitted bins, (template, bin), as `outside` and `equal_yields` ask."""
+        """Return the fitted bins' sums, (template, bin), as `outside` and `equal_yields` ask."""
         stored = np.array(self._with_flow(sample, templates, variation))
         inside, wanted_totals = stored[..., 1:-1].copy(), stored[0].sum(axis=-1)
         binning = self.config.observables.get(self.observable) if self.is_signal_region else None
@@ -144,7 +144,7 @@ class Templates:
         return BinSums(*(part.reshape(*grid.shape, -1) for part in sums))
 
     def populations(self) -> BinSums:
-        """The signal by population and cell of the refined grid of W masses: (*grid.shape, bin)."""
+        """Return the signal by population and refined cell of W masses: (*grid.shape, bin)."""
         return _added(self._populations_of(name, NOMINAL) for name in self.config.signals)
 
     def _mixture(self, sample: str, state: SeparableState, variation: str) -> BinSums:
@@ -161,7 +161,7 @@ class Templates:
     def sums(
         self, sample: str, template: Template = ENTANGLED, variation: str = NOMINAL
     ) -> BinSums:
-        """A sample's expected events in each bin. `template` matters for signals only."""
+        """Return a sample's expected events in each bin. `template` matters for signals only."""
         if sample not in self.config.signals:
             template = ALL
         if (key := (sample, template, variation)) not in self.known:
@@ -173,28 +173,26 @@ class Templates:
         return self.known[key]
 
     def signal(self, template: Template = ENTANGLED, variation: str = NOMINAL) -> BinSums:
-        """The expected events of all signals together, in each bin."""
+        """Return the expected events of all signals together, in each bin."""
         return _added(self.sums(name, template, variation) for name in self.config.signals)
 
     def background(self) -> BinSums:
         """Return the expected events of all backgrounds together, in each bin."""
-        total = np.zeros((2, len(self.edges) - 1))
-        for name in self.config.with_role("background"):
-            total += self.sums(name)
-        return BinSums(*total)
+        nothing = BinSums(*np.zeros((2, len(self.edges) - 1)))
+        return _added([nothing, *map(self.sums, self.config.with_role("background"))])
 
     def total(self) -> Array:
-        """The Standard Model's expected events in each bin."""
+        """Return the Standard Model's expected events in each bin."""
         return self.signal().values + self.background().values
 
     def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
-        """The yields one standard deviation up and down in a configured variation."""
+        """Return the yields one standard deviation up and down in a configured variation."""
         variation, nominal = self.config.variations[name], self.sums(sample, template).values
         sides = [self.sums(sample, template, label).values for label in variation.labels(name)]
         return variation.one_sigma(nominal, np.array(sides))
 
     def unfolding_residual(self, sample: str) -> Array:
-        """|reconstructed / true - 1| of a process's I3 shape, with the tag that all events get."""
+        """Return |reconstructed / true - 1| of a process's I3 shape, as it is fitted."""
         measured, true = self.sums(sample).values, self.sums(sample, variation="truth").values
         if true.sum() <= 0:
             raise HwwbellError(f"the systematic 'unfolding' needs truth, which '{sample}' lacks")

@@ -21,19 +21,19 @@ __all__ = ["cleaning_effect", "varied_templates"]
 
 
 def _variation_entries(fit: Fit) -> dict[str, Entry]:
-    """The fit model's entry for each variation."""
+    """Return the fit model's entry for each variation."""
     shapes = [entry for entry in fit.fit_model["Systematics"] if not is_flat(entry)]
     return {entry["Name"]: entry for entry in shapes if entry["Name"] in fit.config.variations}
 
 
 def _changed_samples(entry: Entry, channel: Templates) -> list[str]:
-    """The samples with events in `channel` that a variation applies to."""
+    """Return the samples with events in `channel` that a variation applies to."""
     predicted = channel.config.predicted
     return [x for x in predicted if applies(entry, x, channel) and channel.sums(x).values.any()]
 
 
 def _fitted_ratios(fit: Fit, entry: Entry, region: str, sample: str) -> Array:
-    """A sample's yields in the likelihood at +1 and -1, over those at 0: (side, bin)."""
+    """Return a sample's yields in the likelihood at +1 and -1, over those at 0: (side, bin)."""
     model, effects = fit.model, fit.built.effects
     named = (name for name, effect in effects.items() if effect.entry == entry["Name"])
     is_varied = np.array(model.names) == next(named, parameter_of(entry))
@@ -68,7 +68,7 @@ def _varied_region(fit: Fit, entry: Entry, channel: Templates) -> VariedRegion:
 
 
 def varied_templates(fit: Fit) -> dict[str, list[VariedRegion]]:
-    """The templates of each variation that `plots.variations` asks for, in each region."""
+    """Return the templates of each variation that `plots.variations` asks for, in each region."""
     entries = _variation_entries(fit)
     return {
         name: [_varied_region(fit, entries[name], channel) for channel in fit.channels]

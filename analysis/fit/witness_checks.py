@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from hwwbell.analysis.fit.hypotheses import POI, SeparableState, Template
+from hwwbell.analysis.fit.hypotheses import POI, SeparableState
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.records.validation import BestMimic, FalseRejections
@@ -25,12 +25,12 @@ FIVE_PERCENT, ONE_PERCENT = -ndtri([0.05, 0.01])
 
 
 def expectation(fit: Fit, state: SeparableState) -> Array:
-    """The expected events in all bins, if the signal is in `state`."""
+    """Return the expected events in all bins, if the signal is in `state`."""
     return fit.model.asimov().counts[0] - fit.signal() + fit.signal(state)
 
 
 def _false_z(model: Model, yields: Array) -> float:
-    """The median Z of data with that expectation, signed as the fitted alpha is."""
+    """Return the median Z of data with that expectation, signed as the fitted alpha is."""
     test = discovery(model, model.dataset(yields))
     rise = test.null.checked().deviance[0] - test.free.checked().deviance[0]
     return float(np.copysign(np.sqrt(max(rise, 0)), test.free.parameters[0, model.poi]))
@@ -43,7 +43,7 @@ def _at_standard_yield(fit: Fit, rates: Array) -> SeparableState:
 
 
 def trial_states(fit: Fit) -> dict[str, SeparableState]:
-    """Separable states with the Standard Model's yield: four simple ones, and random ones.
+    """Return separable states with the Standard Model's yield: four simple ones, and random ones.
 
     Most are far from the Standard Model, so every other random one is mixed with the closest.
     """
@@ -87,7 +87,7 @@ def _toy_significances(model: Model, toys: Data, yields: Array) -> Array:
 
 
 def _with_mc_variances(fit: Fit, of_signal: Array | float) -> Model:
-    """The likelihood in which each bin's MC error is the backgrounds' and this of the signal."""
+    """Return the likelihood whose MC variances are the backgrounds' plus `of_signal`."""
     model, channels = fit.model, fit.channels
     names = [f"staterror_{x.region}[{i}]" for x in channels for i in range(len(x.edges) - 1)]
     variances = np.concatenate([channel.background().variances for channel in channels])
@@ -95,10 +95,6 @@ def _with_mc_variances(fit: Fit, of_signal: Array | float) -> Model:
     widths = {name: error for name, error in zip(names, errors, strict=True) if error > 0}
     kept = zip(model.names, model.width, strict=True)
     return replace(model, width=np.array([widths.get(name, width) for name, width in kept]))
-
-
-def _signal_variances(fit: Fit, template: Template) -> Array:
-    return np.concatenate([channel.signal(template).variances for channel in fit.channels])
 
 
 def _row(state: str, z: Array, projected_false_z: float) -> FalseRejections:
@@ -124,14 +120,14 @@ def _toys_across_halves(
     backgrounds are the same events on both sides, so the toys draw their noise.
     """
     yields = expectation(other_half, state)
-    of_signal = _signal_variances(tested, tested.hypothesis.null)
-    of_signal = of_signal + _signal_variances(other_half, state)
+    of_null = np.hstack([x.signal(tested.hypothesis.null).variances for x in tested.channels])
+    of_signal = of_null + np.hstack([x.signal(state).variances for x in other_half.channels])
     data = Ensemble(yields, tested.model.initial).draw(_with_mc_variances(tested, 0), toys, seed)
     return _toy_significances(_with_mc_variances(tested, of_signal), data, yields)
 
 
 def false_rejections(fit: Fit) -> list[FalseRejections]:
-    """Toys from the workspace's own null, and from each of the `trial_states`.
+    """Return toys from the workspace's own null, and from each of the `trial_states`.
 
     Those are made of one half of the signal's events, and tested with the closest state and the
     templates of the other, both ways round. Toys are tested with MC statistics, as data would be.

@@ -46,7 +46,7 @@ dominate its test of whether its covariance has settled, and fits of a ranking s
 
 
 def sample_name(config: Config, signal: str, term: str) -> str:
-    """The name in the workspace of one term of a signal."""
+    """Return the name in the workspace of one term of a signal."""
     return unused_name(f"{signal}_{term}", config.samples)
 
 
@@ -57,7 +57,7 @@ def names_of(config: Config, process: str) -> list[str]:
 
 
 def signal_samples(config: Config, hypothesis: Hypothesis) -> list[FitSample]:
-    """Each term of each signal."""
+    """Return each term of each signal."""
     return [
         FitSample(sample_name(config, signal, term.name), signal, term)
         for signal in config.signals
@@ -77,7 +77,6 @@ class BuiltWorkspace:
         hypothesis: Hypothesis,
         channels: list[Templates],
         model: FitModel,
-        *,
         scaled: bool = False,
     ) -> None:
         from hwwbell.analysis.fit.from_memory import FromMemory  # only workers need cabinetry
@@ -91,6 +90,9 @@ class BuiltWorkspace:
         self.own_bounds = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
         self.reserved = {POI, *self.own_bounds, *(f"staterror_{x.region}" for x in channels)}
         self.given = {parameter_of(x) for x in (*model["NormFactors"], *model["Systematics"])}
+        self.rates = [factor for factor in model["NormFactors"] if factor["Name"] != POI]
+        if hypothesis.parameters:  # its own rates replace the signal's
+            self.rates = [x for x in self.rates if not is_signal_rate(x, config)]
 
         self.samples = [
             *signal_samples(config, hypothesis),
@@ -148,26 +150,24 @@ class BuiltWorkspace:
         return scaling(channel.total(), np.sum(covered, axis=0), (scaled and limit) or np.inf)
 
     def _parameter(self, entry: Entry, suffix: str = "") -> str:
-        """An entry's parameter, under a name that nothing else in the workspace has."""
+        """Return an entry's parameter, under a name that nothing else in the workspace has."""
         name = parameter_of(entry) + suffix
         if suffix or name in self.reserved:
             return unused_name(name, self.reserved | self.given)
         return name
 
-    def _keep(
-        self, channel: Templates, name: str, values: Array, errors: Array | float = 0
-    ) -> None:
+    def _keep(self, channel: Templates, name: str, values: Array, error: Array | float = 0) -> None:
         """Add a template, under the name that cabinetry gives its file."""
         if (stem := f"{channel.region}_{name}") in self.templates:
             raise HwwbellError(
                 f"two templates would both be named '{stem}'; rename a sample or region"
             )
         scale, error_scale = self.scalings[channel.region]
-        self.templates[stem] = scale * np.array([values, errors * error_scale])
+        self.templates[stem] = scale * np.array([values, error * error_scale])
         self.edges[stem] = channel.edges
 
     def _mc_errors(self, channel: Templates, samples: list[FitSample]) -> list[Array]:
-        """The errors of `samples` that give `staterror` the right relative size.
+        """Return the errors of `samples` that give `staterror` the right relative size.
 
         pyhf divides by the sum of all templates, in which a signal is counted several times. So
         its error is put on one of them, and all are raised to make up for that sum.
@@ -211,29 +211,20 @@ class BuiltWorkspace:
                 for effect in effects(given, sample, channel, strict=is_test):
                     entry = self._systematic_entry(given, effect, channel.region)
                     entries.setdefault(entry["Name"], entry)["Samples"].append(sample.name)
-                    for side, values in zip(SIDES, effect.sides or (), strict=False):
+                    for side, values in zip(SIDES, effect.sides, strict=False):
                         self._keep(channel, f"{sample.name}_{entry['Name']}_{side}", values)
         self.systematics += entries.values()
         counts = channel.sums(self.data).values if self.has_data else channel.total().clip(0)
         self._keep(channel, self.data, counts)
 
     def _alpha_bounds(self, low: float, high: float) -> list[float]:
-        """The given bounds, narrowed to where no bin's yield comes near zero."""
+        """Return the given bounds, narrowed to where no bin's yield comes near zero."""
         for channel in self.channels:
             slope = channel.signal().values - channel.signal(self.hypothesis.null).values
             room = (1 - SMALLEST_YIELD) * channel.total()
             low = np.max(1 - room[slope > 0] / slope[slope > 0], initial=low)
             high = np.min(1 - room[slope < 0] / slope[slope < 0], initial=high)
         return [min(round(float(low), 2), 0), max(round(float(high), 2), 1)]
-
-    def _applied_rates(self) -> list[Entry]:
-        """The fit model's rates. A hypothesis with rates of its own replaces the signal's."""
-        return [
-            factor
-            for factor in self.fit_model["NormFactors"]
-            if factor["Name"] != POI
-            and not (self.hypothesis.parameters and is_signal_rate(factor, self.config))
-        ]
 
     def _norm_factors(self, samples: list[FitSample]) -> list[Entry]:
         poi = next(factor for factor in self.fit_model["NormFactors"] if factor["Name"] == POI)
@@ -248,7 +239,7 @@ class BuiltWorkspace:
             }
             for name, bounds in own_bounds.items()
         ]
-        for rate in self._applied_rates():
+        for rate in self.rates:
             processes = names_in(rate, "Samples", self.config.samples)
             if is_signal_rate(rate, self.config):
                 processes = self.config.signals
@@ -259,13 +250,13 @@ class BuiltWorkspace:
     def _fixed(self) -> list[Entry]:
         """`General.Fixed`, by the names of the parameters that each entry stands for."""
         entry_of = {name: effect.entry for name, effect in self.effects.items()}
-        entry_of |= {self._parameter(rate): rate["Name"] for rate in self._applied_rates()}
+        entry_of |= {self._parameter(rate): rate["Name"] for rate in self.rates}
         values = {x["Name"]: x["Value"] for x in self.fit_model["General"].get("Fixed", [])}
         fixed = [{"Name": name, "Value": values[x]} for name, x in entry_of.items() if x in values]
         return [{"Name": MINUS_ONE, "Value": -1}, *fixed]
 
     def _configuration(self) -> FitModel:
-        """The complete cabinetry configuration."""
+        """Return the complete cabinetry configuration."""
         samples = [sample for sample in self.samples if sample.name in self.regions_of]
         fixed = self._fixed()
         # cabinetry takes a parameter's settings from an entry of the same name, which those of

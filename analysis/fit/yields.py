@@ -3,16 +3,16 @@
 import numpy as np
 
 from hwwbell.analysis.config import Config
+from hwwbell.analysis.fit.likelihood import read_channels
 from hwwbell.analysis.fit.templates import Templates, filled_channels
 from hwwbell.analysis.records.run import I3Closure, Shape
-from hwwbell.analysis.stages.channels import COUNT, channel_names
-from hwwbell.analysis.storage.histogram_file import read_histograms
+from hwwbell.analysis.stages.channels import COUNT
 
 __all__ = ["closure", "region_yields"]
 
 
 def region_yields(config: Config, histogram_file: bytes) -> dict[str, dict[str, float]]:
-    """Events by region and sample, with the signal in the Standard Model. Blind data are absent."""
+    """Return the events by region and sample: the Standard Model's signal, and no blind data."""
     channels = filled_channels(config, [f"{x}-{COUNT}" for x in config.regions], histogram_file)
     yields = {}
     for region in config.regions:
@@ -33,13 +33,12 @@ def _shapes(channel: Templates, sample: str) -> dict[str, Shape]:
 
 
 def closure(config: Config, histogram_file: bytes) -> I3Closure | None:
-    """Each process's true and reconstructed I3 in the first test of I3; None if there is none."""
+    """Return each process's true and reconstructed I3 in the first test of I3, if any."""
     tests = [test for test in config.tests if test.observable == "i3"]
     if not tests:
         return None
-    region = next(x for x in tests[0].regions if config.regions[x].role == "signal")
-    name = channel_names(config, tests[0].key)[region]
-    channel = Templates.of(config, name, read_histograms(histogram_file, [name]))
+    channels = read_channels(config, tests[0].key, histogram_file)
+    channel = next(x for x in channels if x.is_signal_region)
     samples = {x: _shapes(channel, x) for x in config.predicted}
     with_truth = {name: shapes for name, shapes in samples.items() if "truth" in shapes}
-    return I3Closure(region=region, edges=channel.edges.tolist(), samples=with_truth)
+    return I3Closure(region=channel.region, edges=channel.edges.tolist(), samples=with_truth)

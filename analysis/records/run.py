@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from hwwbell.analysis.records.base import OpenRecord, Record
+from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.comparisons import Comparison, ControlFit
 from hwwbell.analysis.records.state import StateResult
 from hwwbell.analysis.records.study import StoredTable
-from hwwbell.analysis.records.tests import TestResult
+from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.records.validation import Validation
 
 __all__ = [
@@ -42,7 +42,7 @@ class I3Closure(Record):
     process."""
 
 
-class TrueState(OpenRecord):
+class TrueState(Record, extra="allow"):
     """The spin state of uncut signal events, with the keys of `hwwbell tomography --json`."""
 
     events: int
@@ -57,12 +57,12 @@ class TrueState(OpenRecord):
     """The Gell-Mann correlation matrix that leading order predicts."""
 
 
-class StoredDataset(OpenRecord):
+class StoredDataset(Record, extra="allow"):
     files: list[str]
-    detector: OpenRecord | None = None
+    detector: dict[str, Any] | None = None
 
 
-class Labelled(OpenRecord):
+class Labelled(Record, extra="allow"):
     label: str | None = None
 
 
@@ -75,13 +75,13 @@ class StoredRegion(Labelled):
     bdt: bool
 
 
-class StoredPlots(OpenRecord):
+class StoredPlots(Record, extra="allow"):
     experiment: str | None = None
     label: str = ""
     energy: float | None = None
 
 
-class StoredConfig(OpenRecord):
+class StoredConfig(Record, extra="allow"):
     """A configuration as any release stored it."""
 
     samples: dict[str, StoredSample]
@@ -101,7 +101,7 @@ class StageTime(Record):
     """The stage's throughput; null for a stage that works on histograms."""
 
 
-class Provenance(OpenRecord):
+class Provenance(Record, extra="allow"):
     """The inputs of a run. The record also has `source_hash`, `seeds`, `models` (their hashes) and
     `inputs`."""
 
@@ -158,3 +158,13 @@ class RunRecord(FitResults):
     def headline(self) -> TestResult:
         """The first test."""
         return self.tests[0]
+
+    @property
+    def stacks(self) -> dict[str, tuple[TestResult, ChannelYields]]:
+        """Each fitted distribution under 'OBSERVABLE_REGION', with the first test that fits it."""
+        found: dict[str, tuple[TestResult, ChannelYields]] = {}
+        for test in self.tests:
+            for channel in test.channels:
+                if channel.observable != "count":
+                    found.setdefault(f"{channel.observable}_{channel.region}", (test, channel))
+        return found

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hwwbell.analysis.records.base import OpenRecord, Record
+from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.comparisons import Cleaning, Comparison, VariedRegion
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
@@ -156,7 +156,7 @@ class FractionLimits(Record):
     """The limit from the data, after unblinding."""
 
 
-class TestResult(OpenRecord):
+class TestResult(Record, extra="allow"):
     """One test. The fields from `pulls` on are given for the first test, the headline, only."""
 
     __test__ = False  # not a case for pytest

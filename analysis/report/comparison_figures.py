@@ -5,8 +5,8 @@ A run draws dozens of them, so they have fixed margins: an automatic layout doub
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import mplhep
 import numpy as np
@@ -20,7 +20,7 @@ from scipy.special import gammaincinv, ndtr
 from hwwbell.analysis.records.comparisons import Comparison, VariedRegion
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import DATA_LABELS, Labels
-from hwwbell.analysis.report.style import COLOURS, sample_colours
+from hwwbell.analysis.report.style import CENTRED, COLOURS, sample_colours
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import COUNTED, unit
 
@@ -39,74 +39,54 @@ WELL_FILLED = 25
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 SIDE_COLOURS = {"up": COLOURS[0], "down": COLOURS[1]}
 Shown = TypeVar("Shown", Comparison, VariedRegion)
+Panel = Sequence[Comparison | VariedRegion]
+"""One column of a figure: a region with its bins, or all regions that are one bin each."""
+_ticks = partial(MaxNLocator, steps=[1, 2, 5, 10])
 
 
-@dataclass(frozen=True)
-class Panel(Generic[Shown]):
-    """One column of a figure: a region with its bins, or all regions that are one bin each."""
-
-    regions: list[Shown]
-
-    @property
-    def observable(self) -> str:
-        return self.regions[0].observable
-
-    @property
-    def is_counts(self) -> bool:
-        return self.observable == "count"
-
-    @property
-    def edges(self) -> Array:
-        if self.is_counts:
-            return np.arange(len(self.regions) + 1.0)
-        # The score's bins are numbered from 0, and each is drawn around its number.
-        return np.array(self.regions[0].edges) - 0.5 * (self.observable == "score")
-
-    @property
-    def inches(self) -> float:
-        """The panel's width in inches, with the room for its vertical axis."""
-        return 1 + 0.9 * max(len(self.regions), 2) if self.is_counts else 5.2
-
-    def label_axis(self, axes: Axes, labels: Labels) -> None:
-        """Say what the bins are."""
-        axes.set_xlim(self.edges[0], self.edges[-1])
-        if self.is_counts:
-            names = [textwrap.fill(labels.region(x.region), 11) for x in self.regions]
-            axes.set_xticks(self.edges[:-1] + 0.5, names, size=9)
-            axes.tick_params(axis="x", length=0)
-        else:
-            is_whole = self.observable in ("score", *COUNTED)
-            axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole))
-            axes.set_xlabel(labels.axis(self.observable))
-
-
-def _panels(regions: Sequence[Shown]) -> list[Panel[Shown]]:
+def _panels(regions: Sequence[Shown]) -> list[list[Shown]]:
+    """Split regions into a figure's columns: each with bins alone, and all others together."""
     counts = [region for region in regions if region.observable == "count"]
-    binned = [Panel([region]) for region in regions if region.observable != "count"]
-    return binned + ([Panel(counts)] if counts else [])
+    return [[x] for x in regions if x.observable != "count"] + ([counts] if counts else [])
 
 
-def _grid(panels: list[Panel], heights: Sequence[float], top: float = TOP) -> tuple[Figure, Array]:
-    """A figure with rows of these heights, in inches, and its axes as (row, panel)."""
-    widths = [panel.inches for panel in panels]
-    width, height = max(sum(widths), 5.2) + 0.8, sum(heights) + top + BOTTOM
+def _is_counts(panel: Panel) -> bool:
+    return panel[0].observable == "count"
+
+
+def _edges(panel: Panel) -> Array:
+    if _is_counts(panel):
+        return np.arange(len(panel) + 1.0)
+    # The score's bins are numbered from 0, and each is drawn around its number.
+    return np.array(panel[0].edges) - 0.5 * (panel[0].observable == "score")
+
+
+def _label_bins(axes: Axes, panel: Panel, labels: Labels) -> None:
+    edges, observable = _edges(panel), panel[0].observable
+    axes.set_xlim(edges[0], edges[-1])
+    if _is_counts(panel):
+        names = [textwrap.fill(labels.region(x.region), 11) for x in panel]
+        axes.set_xticks(edges[:-1] + 0.5, names, size=9)
+        axes.tick_params(axis="x", length=0)
+    else:
+        axes.xaxis.set_major_locator(_ticks(6, integer=observable in ("score", *COUNTED)))
+        axes.set_xlabel(labels.axis(observable))
+
+
+def _grid(panels: Sequence[Panel], heights: Sequence[float]) -> tuple[Figure, Array]:
+    """Return a figure with rows of these heights, in inches, and its axes as (row, panel)."""
+    widths = [1 + 0.9 * max(len(x), 2) if _is_counts(x) else 5.2 for x in panels]
+    width, height = max(sum(widths), 5.2) + 0.8, sum(heights) + TOP + BOTTOM
     figure = Figure((width, height))
-    margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "hspace": 0.06}
-    margins |= {"top": 1 - top / height, "bottom": BOTTOM / height}
+    margins: Any = {"left": LEFT / width, "right": 1 - RIGHT / width, "hspace": 0.06}
+    margins |= {"top": 1 - TOP / height, "bottom": BOTTOM / height}
     margins["wspace"] = GAP / (np.mean(widths) - GAP)
-    grid = figure.subplots(
-        len(heights),
-        len(panels),
-        squeeze=False,
-        height_ratios=heights,
-        width_ratios=[each - GAP for each in widths],
-        gridspec_kw=margins,
-    )
-    return figure, grid
+    margins |= {"height_ratios": heights, "width_ratios": [each - GAP for each in widths]}
+    return figure, figure.subplots(len(heights), len(panels), squeeze=False, gridspec_kw=margins)
 
 
 def _heading(first: Axes, last: Axes, results: RunRecord) -> None:
-    """The user's label above the left of the figure, and the luminosity above its right."""
+    """Write the user's label above the figure's left, and the luminosity above its right."""
     plots = results.provenance.configuration.plots
     if plots.experiment:
         getattr(mplhep, plots.experiment.lower()).text(plots.label, ax=first, loc=0, fontsize=12)
@@ -122,7 +102,7 @@ def _joined(parts: Iterable[Sequence[float] | Array]) -> Array:
 
 
 def _over(values: Array, reference: Array) -> Array:
-    """The ratio, which is NaN where nothing is expected."""
+    """Return the ratio, which is NaN where nothing is expected."""
     return values / np.where(reference > 0, reference, np.nan)
 
 
@@ -134,7 +114,7 @@ def _fill(axes: Axes, edges: Array, low: Array, high: Array, **style: Any) -> No
 
 
 def _poisson_errors(counts: Array) -> Array:
-    """The distances down and up to the ends of Garwood's 68% interval: (2, bin)."""
+    """Return the distances down and up to the ends of Garwood's 68% interval: (2, bin)."""
     counts = counts.clip(0)
     low = np.nan_to_num(gammaincinv(counts, ndtr(-1)))
     return np.abs([counts - low, gammaincinv(counts + 1, ndtr(1)) - counts])
@@ -142,8 +122,8 @@ def _poisson_errors(counts: Array) -> Array:
 
 def _bin_widths(panel: Panel) -> tuple[Array, str]:
     """Return the divisor of each bin's events, and the title of the axis that results."""
-    widths, its_unit = np.diff(panel.edges), unit(panel.observable)
-    if panel.observable in ("count", "score", *COUNTED):
+    widths, its_unit = np.diff(_edges(panel)), unit(panel[0].observable)
+    if panel[0].observable in ("count", "score", *COUNTED):
         return np.ones_like(widths), "Events"
     if np.allclose(widths, widths[0]):
         return np.ones_like(widths), f"Events / {widths[0]:.3g} {its_unit}".strip()
@@ -165,14 +145,14 @@ def _set_heights(axes: Axes, total: Array, highest: float, room: float) -> None:
         axes.yaxis.set_minor_locator(NullLocator())
     else:
         axes.set_ylim(0, (highest or 1) / (1 - room))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="lower"))
+        axes.yaxis.set_major_locator(_ticks(5, prune="lower"))
 
 
 def _draw_panel(
-    top: Axes, bottom: Axes, panel: Panel[Comparison], colours: dict[str, str], room: float
+    top: Axes, bottom: Axes, regions: list[Comparison], colours: dict[str, str], room: float
 ) -> None:
-    """The stack, in the order of `colours` from the bottom, with its band, data and ratio."""
-    regions, edges, (widths, title) = panel.regions, panel.edges, _bin_widths(panel)
+    """Draw the stack, in the order of `colours` from the bottom, with its band, data and ratio."""
+    edges, (widths, title) = _edges(regions), _bin_widths(regions)
     total = _joined(region.total.values for region in regions)
     errors = _joined(region.total.errors for region in regions)
     below = np.zeros_like(total)
@@ -200,20 +180,18 @@ def _draw_panel(
         if region.data_kind == "blind":
             place = (position + 0.5) / len(regions), 0.5
             box = {"facecolor": "white", "edgecolor": "none"}
-            bottom.text(
-                *place, "Blind", transform=bottom.transAxes, ha="center", va="center", bbox=box
-            )
+            bottom.text(*place, "Blind", transform=bottom.transAxes, bbox=box, **CENTRED)
 
     highest = np.fmax(total + errors, data + bars[1]) / widths
     _set_heights(top, total / widths, highest.max(), room)
     top.set(ylabel=title, xlim=edges[[0, -1]])
     bottom.set_ylim(1 - reach, 1 + reach)
-    bottom.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    bottom.yaxis.set_major_locator(_ticks(4))
     bottom.ticklabel_format(axis="y", useOffset=False)
 
 
 def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Figure:
-    """The stacked prediction of some regions at one `stage`, with data and their ratio to it."""
+    """Draw the stacked prediction of some regions at one `stage`, with the data and the ratio."""
     labels, panels = Labels(results.provenance.configuration), _panels(regions)
     all_colours = sample_colours(results)
     colours = {name: all_colours[name] for name in reversed(regions[0].samples)}
@@ -229,10 +207,10 @@ def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Fig
     figure, grid = _grid(panels, [height, 1.15])
     for (top, bottom), panel in zip(grid.T, panels, strict=True):
         _draw_panel(top, bottom, panel, colours, room=text_inches / height)
-        panel.label_axis(bottom, labels)
-        top.set_xticks([] if panel.is_counts else bottom.get_xticks(), [])
+        _label_bins(bottom, panel, labels)
+        top.set_xticks([] if _is_counts(panel) else bottom.get_xticks(), [])
         top.set_xlim(bottom.get_xlim())
-        lines = [] if panel.is_counts else [labels.region(panel.regions[0].region)]
+        lines = [] if _is_counts(panel) else [labels.region(panel[0].region)]
         lines += [stage] if panel is panels[0] else []
         top.text(0.035, 0.965, "\n".join(lines), transform=top.transAxes, va="top")
     grid[1, 0].set_ylabel("Data / pred.", loc="center")
@@ -253,16 +231,16 @@ def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Fig
     return figure
 
 
-def _draw_sides(axes: Axes, panel: Panel[VariedRegion], sample: str) -> None:
-    """One sample's templates up and down, as changes in percent, over its MC error."""
+def _draw_sides(axes: Axes, panel: list[VariedRegion], sample: str) -> None:
+    """Draw a sample's templates up and down, as changes in percent, over its MC error."""
 
     def column(field: str) -> Array:
         return _joined(
             getattr(x.samples[sample], field) if sample in x.samples else np.zeros(len(x.edges) - 1)
-            for x in panel.regions
+            for x in panel
         )
 
-    nominal, edges, largest = column("nominal"), panel.edges, 0.1
+    nominal, edges, largest = column("nominal"), _edges(panel), 0.1
     noise = 100 * _over(column("mc_errors"), nominal)
     _fill(axes, edges, -noise, noise, facecolor="0.88", linewidth=0)
     axes.axhline(0, color="0.3", linewidth=0.8)
@@ -272,20 +250,20 @@ def _draw_sides(axes: Axes, panel: Panel[VariedRegion], sample: str) -> None:
             axes.stairs(change, edges, baseline=None, color=colour, linestyle=dashes, lw=width)
             largest = max(largest, np.nan_to_num(np.abs(change)).max())
     axes.set_ylim(-1.25 * largest, 1.25 * largest)
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(_ticks(4))
 
 
 def varied_templates(results: RunRecord, variation: str) -> Figure:
     """Draw a variation's effect on each sample in each region of the first test."""
     labels = Labels(results.provenance.configuration)
     panels = _panels(results.headline.varied_templates[variation])
-    changed = {name for panel in panels for region in panel.regions for name in region.samples}
+    changed = {name for panel in panels for region in panel for name in region.samples}
     samples = [name for name in labels.samples if name in changed]
     figure, grid = _grid(panels, [0.75, *[1.5] * len(samples)])
     for row, sample in zip(grid[1:], samples, strict=True):
         for axes, panel in zip(row, panels, strict=True):
             _draw_sides(axes, panel, sample)
-            panel.label_axis(axes, labels)
+            _label_bins(axes, panel, labels)
             if sample != samples[-1]:
                 axes.set_xlabel("")
                 axes.tick_params(labelbottom=False)
@@ -294,8 +272,8 @@ def varied_templates(results: RunRecord, variation: str) -> Figure:
     # The first row holds the text.
     for axes, panel in zip(grid[0], panels, strict=True):
         axes.set_axis_off()
-        if not panel.is_counts:
-            axes.text(0, 0, labels.region(panel.regions[0].region), size=10, va="bottom")
+        if not _is_counts(panel):
+            axes.text(0, 0, labels.region(panel[0].region), size=10, va="bottom")
     entries = [
         *(Line2D([], [], color=x, label=side.title()) for side, x in SIDE_COLOURS.items()),
         Line2D([], [], color="0.3", linestyle=":", label="Raw"),

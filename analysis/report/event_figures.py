@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.report.labels import Labels
-from hwwbell.analysis.report.style import COLOURS, SIGNAL_COLOUR, sample_colours, step
+from hwwbell.analysis.report.style import CENTRED, COLOURS, SIGNAL_COLOUR, sample_colours, step
 from hwwbell.analysis.report.wording import cutflow_rows
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import axis_label
@@ -22,7 +22,7 @@ SMALLEST_PRINTED = 0.015
 
 
 def cutflow(results: RunRecord) -> Figure:
-    """Expected events after each cut, up to the headline's first region."""
+    """Draw expected events after each cut, up to the headline's first region."""
     rows = cutflow_rows(results, results.headline.regions[0])
     figure, colours = Figure((8, 4.8), layout="constrained"), sample_colours(results)
     axes, edges = figure.subplots(), np.arange(len(rows) + 1)
@@ -38,7 +38,7 @@ def cutflow(results: RunRecord) -> Figure:
 
 
 def gell_mann(results: RunRecord) -> Figure:
-    """The truth-level correlation matrix beside the leading-order prediction."""
+    """Draw the truth-level correlation matrix beside the leading-order prediction."""
     figure, state = Figure((10, 4.6), layout="constrained"), results.tomography
     assert state
     panels = {f"{state.events:,} simulated events": state.c, "Leading order": state.c_predicted}
@@ -47,15 +47,7 @@ def gell_mann(results: RunRecord) -> Figure:
         for (row, column), value in np.ndenumerate(np.array(matrix)):
             if abs(value) >= SMALLEST_PRINTED:
                 colour = "white" if abs(value) > 0.12 else "black"
-                axes.text(
-                    column + 1,
-                    row + 1,
-                    f"{value:.2f}",
-                    ha="center",
-                    va="center",
-                    size=9,
-                    color=colour,
-                )
+                axes.text(column + 1, row + 1, f"{value:.2f}", size=9, color=colour, **CENTRED)
         axes.set(title=title, xlabel="j (W⁻)", ylabel="i (W⁺)")
         axes.set(xticks=range(1, 9), yticks=range(1, 9))
         axes.tick_params(length=0)
@@ -68,7 +60,7 @@ def _band(axes: Axes, relative_error: Array, edges: Array, **style: Any) -> None
 
 
 def closure(results: RunRecord) -> Figure:
-    """Each process's reconstructed I3 over its truth."""
+    """Draw each process's reconstructed I3 over its truth."""
     assert results.closure
     samples, edges = results.closure.samples, np.array(results.closure.edges)
     labels, widths = Labels(results.provenance.configuration), np.diff(edges)
@@ -96,7 +88,7 @@ def closure(results: RunRecord) -> Figure:
 
 
 def stack(results: RunRecord, test: TestResult, channel: ChannelYields) -> Figure:
-    """One channel of a test: the stack with both hypotheses, and their ratio."""
+    """Draw one channel of a test: the stack with both hypotheses, and their ratio."""
     labels, colours = Labels(results.provenance.configuration), sample_colours(results)
     edges, widths = np.array(channel.edges), np.diff(channel.edges)
     backgrounds = list(channel.backgrounds)[::-1]

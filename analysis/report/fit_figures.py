@@ -1,5 +1,6 @@
 """Figures of the headline fit."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from hwwbell.analysis.records.diagnostics import Pull
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import NULLS, Labels
-from hwwbell.analysis.report.style import COLOURS
+from hwwbell.analysis.report.style import CENTRED, COLOURS
 from hwwbell.analysis.report.wording import luminosity_text
 
 __all__ = [
@@ -29,7 +30,7 @@ ORANGE, BLUE, _, YELLOW = COLOURS[:4]
 
 
 def luminosity_scan(results: RunRecord) -> Figure:
-    """Expected significance against luminosity, with the projection's 3 and 5 sigma crossings."""
+    """Draw the expected Z against luminosity, with the projection's 3 and 5 sigma crossings."""
     test, figure = results.headline, Figure((7.5, 4.8), layout="constrained")
     axes, scan = figure.subplots(), test.scan
     if scan.projected_error:
@@ -57,7 +58,7 @@ def luminosity_scan(results: RunRecord) -> Figure:
 
 
 def _parameter_rows(results: RunRecord, shown: list[Pull]) -> tuple[Figure, Axes]:
-    """A figure with a row for each parameter: its label left, and its constraint right."""
+    """Return a figure with a row for each parameter: its label left, and its constraint right."""
     figure = Figure((8, 1.5 + 0.27 * len(shown)), layout="constrained")
     axes, labels = figure.subplots(), Labels(results.provenance.configuration)
     axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
@@ -66,9 +67,7 @@ def _parameter_rows(results: RunRecord, shown: list[Pull]) -> tuple[Figure, Axes
     beside_rows = axes.get_yaxis_transform()
     axes.text(1.02, -0.6, "Error / prior", transform=beside_rows, size=10, va="bottom")
     for row, pull in enumerate(shown):
-        text = (
-            "free" if not pull.constrained else f"{pull.constraint:.2f}" if pull.constraint else ""
-        )
+        text = f"{pull.constraint:.2f}" if pull.constraint else "" if pull.constrained else "free"
         style = {"color": ORANGE, "weight": "bold"} if pull.is_tight else {}
         text += " (tight)" if pull.is_tight else ""
         axes.text(1.02, row, text, style, transform=beside_rows, size=10, va="center")
@@ -76,7 +75,7 @@ def _parameter_rows(results: RunRecord, shown: list[Pull]) -> tuple[Figure, Axes
 
 
 def pulls(results: RunRecord) -> Figure:
-    """The systematics after the fit, and where the null has to pull them."""
+    """Draw the systematics after the fit, and where the null has to pull them."""
     shown = [x for x in results.headline.pulls if x.constrained and not x.mc_statistics]
     (figure, axes), rows = _parameter_rows(results, shown), range(len(shown))
     best, under_null = [x.value for x in shown], [x.value_under_null for x in shown]
@@ -90,7 +89,7 @@ def pulls(results: RunRecord) -> Figure:
 
 
 def control_pulls(results: RunRecord) -> Figure:
-    """The systematics, and the free rates with their values, after the control-region fit."""
+    """Draw the systematics, and the free rates with their values, after the control-region fit."""
     assert results.control_fit
     shown = [pull for pull in results.control_fit.pulls if not pull.mc_statistics]
     shown.sort(key=lambda pull: pull.constrained)
@@ -99,7 +98,7 @@ def control_pulls(results: RunRecord) -> Figure:
         if pull.constrained:
             axes.errorbar(pull.value, row, xerr=pull.error, fmt="ko")
         else:
-            axes.text(0, row, f"{pull.value:.3f} ± {pull.error:.3f}", ha="center", va="center")
+            axes.text(0, row, f"{pull.value:.3f} ± {pull.error:.3f}", **CENTRED)
     axes.axvspan(-1, 1, color="0.9", zorder=0)
     reach = max([2, *(abs(pull.value) + pull.error for pull in shown if pull.constrained)])
     axes.set(xlabel="Pull [pre-fit standard deviations]", xlim=(-reach, reach))
@@ -109,11 +108,9 @@ def control_pulls(results: RunRecord) -> Figure:
 
 
 def ranking(results: RunRecord) -> Figure:
-    """The parameters that move alpha the most."""
-    impacts, pull_of = (
-        results.headline.ranking[:RANKED],
-        {x.name: x for x in results.headline.pulls},
-    )
+    """Draw the parameters that move alpha the most."""
+    impacts = results.headline.ranking[:RANKED]
+    pull_of = {pull.name: pull for pull in results.headline.pulls}
     figure, axes = _parameter_rows(results, [pull_of[impact.name] for impact in impacts])
     rows = range(len(impacts))
     for side, sign, colour in (("up", "+", BLUE), ("down", "−", YELLOW)):
@@ -122,7 +119,7 @@ def ranking(results: RunRecord) -> Figure:
         axes.barh(rows, before, fill=False, edgecolor=colour, label=f"{sign}1σ pre-fit")
         axes.barh(rows, after, color=colour, label=f"{sign}1σ post-fit")
     for row in (row for row in rows if impacts[row].failed):
-        axes.text(0, row, "a fit failed", ha="center", va="center", color=ORANGE, weight="bold")
+        axes.text(0, row, "a fit failed", color=ORANGE, weight="bold", **CENTRED)
     axes.use_sticky_edges = False
     axes.set_xlabel("Change of α")
     figure.legend(loc="outside upper center", ncols=4)
@@ -130,7 +127,7 @@ def ranking(results: RunRecord) -> Figure:
 
 
 def correlations(results: RunRecord) -> Figure:
-    """The correlation matrix of alpha, the rates and the systematics."""
+    """Draw the correlation matrix of alpha, the rates and the systematics."""
     test, labels = results.headline, Labels(results.provenance.configuration)
     assert test.correlations
     is_mc = [pull.name for pull in test.pulls if pull.mc_statistics]
@@ -148,7 +145,7 @@ def correlations(results: RunRecord) -> Figure:
 
 
 def alpha_scan(results: RunRecord) -> Figure:
-    """The profile likelihood of alpha."""
+    """Draw the profile likelihood of alpha."""
     test, figure = results.headline, Figure((6.5, 4.4), layout="constrained")
     assert test.alpha_scan
     axes, alphas = figure.subplots(), test.alpha_scan.alpha
@@ -171,7 +168,7 @@ def _bin_names(inner_edges: list[float]) -> list[str]:
 
 
 def closest_state(results: RunRecord) -> Figure:
-    """The populations of the closest separable state beside the Standard Model's, by W mass."""
+    """Draw the closest separable state's populations and the Standard Model's, by W mass."""
     state, figure = results.headline.closest_state, Figure((10, 4.6), layout="constrained")
     assert state
     panels = figure.subplots(1, 2, width_ratios=(2, 1))
@@ -184,13 +181,9 @@ def closest_state(results: RunRecord) -> Figure:
         places = np.arange(len(edges) + 1)
         for name, offset, colour, *populations in states:
             transverse, longitudinal = np.sum(populations, axis=1 + other_mass)
-            for values, bottom, alpha, label in (
-                (transverse, 0, 1.0, f"{name}: transverse"),
-                (longitudinal, transverse, 0.35, f"{name}: longitudinal"),
-            ):
-                axes.bar(
-                    places + offset, values, 0.38, bottom, color=colour, alpha=alpha, label=label
-                )
+            bars = partial(axes.bar, places + offset, width=0.38, color=colour)
+            bars(transverse, label=f"{name}: transverse")
+            bars(longitudinal, bottom=transverse, alpha=0.35, label=f"{name}: longitudinal")
         axes.set_xticks(places, _bin_names(edges), rotation=90)
         axes.set(xlabel=f"{which} W mass [GeV]", ylabel="Probability, before any cut")
         axes.tick_params(axis="x", length=0)

@@ -56,7 +56,7 @@ class Labels:
         return axis_label(observable) if is_feature else f"{observable}, as the score takes it"
 
     def test(self, test: TestResult) -> str:
-        """The observable and the null; and the test's own name, if it was given one."""
+        """Return the observable and the null; and the test's own name, if it was given one."""
         label = f"{symbol(test.observable)} against {NULLS[test.null]}"
         return label if test.name == f"{test.observable}_{test.null}" else f"{label} ({test.name})"
 
@@ -72,5 +72,5 @@ class Labels:
         return _in_words(" ".join(self.samples.get(word, word) for word in name.split("_")))
 
     def cut(self, step: str) -> str:
-        """A step of the cutflow, such as '10 ≤ mll < 55'."""
+        """Return a step of the cutflow, such as '10 ≤ mll < 55'."""
         return " ".join(SYMBOLS.get(word, word) for word in step.split(" "))

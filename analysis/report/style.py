@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hwwbell.analysis.records.run import RunRecord
+from hwwbell.physics.arrays import Array
 
-__all__ = ["COLOURS", "SIGNAL_COLOUR", "sample_colours", "step", "style_of"]
+__all__ = ["CENTRED", "COLOURS", "SIGNAL_COLOUR", "sample_colours", "step", "style_of"]
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
@@ -17,6 +18,7 @@ SIGNAL_COLOUR = COLOURS[0]
 SIGNAL_COLOURS = (SIGNAL_COLOUR, "#882255", "#661100")
 BACKGROUND_COLOURS = (*COLOURS[2:], "#332288", "#DDCC77", "#44AA99")
 """The backgrounds' colours: Okabe and Ito's, and further ones from Paul Tol's palette."""
+CENTRED: Any = {"ha": "center", "va": "center"}
 FOR_THE_PAGE = {
     "font.size": 11,
     "axes.labelsize": 12,
@@ -36,14 +38,14 @@ FOR_THE_PAGE = {
 
 
 def style_of(experiment: str | None) -> Any:
-    """Matplotlib's settings: mplhep's style of an experiment, at the sizes of the report."""
+    """Return matplotlib's settings: mplhep's style of an experiment, at the sizes of the report."""
     # The experiments' typeface has no script l and no subscripts, which the second one supplies.
     fonts = ["TeX Gyre Heros", "DejaVu Sans"] if experiment else ["DejaVu Sans"]
     return getattr(mplhep.style, experiment or "ATLAS") | FOR_THE_PAGE | {"font.family": fonts}
 
 
 def sample_colours(results: RunRecord) -> dict[str, str]:
-    """The colour that each sample has in every figure."""
+    """Return the colour that each sample has in every figure."""
     samples = results.provenance.configuration.samples
     palettes = {
         "signal": cycle(SIGNAL_COLOURS),
@@ -53,11 +55,6 @@ def sample_colours(results: RunRecord) -> dict[str, str]:
     return {name: next(palettes[sample.role]) for name, sample in samples.items()}
 
 
-def step(axes: Axes, values: Any, edges: Any, **options: Any) -> None:
-    """A histogram from its bin contents."""
-    mplhep.histplot(
-        np.asarray(values),
-        np.asarray(edges),
-        ax=axes,
-        **({"yerr": False, "edges": False} | options),
-    )
+def step(axes: Axes, values: Any, edges: Array, **options: Any) -> None:
+    """Draw a histogram from its bin contents."""
+    mplhep.histplot(np.asarray(values), edges, ax=axes, yerr=False, edges=False, **options)

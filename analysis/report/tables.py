@@ -23,11 +23,15 @@ class Number:
     """How it is printed if it has no error."""
 
     def rounded(self) -> list[str]:
-        """The value, and the error if it has one, to the error's first two digits."""
+        """Return the value, and the error if it has one, to the error's first two digits."""
         if not self.error:
             return [f"{self.value:z.{self.decimals}f}"]
         decimals = min(1 - floor(log10(float(f"{self.error:.1e}"))), MAX_DECIMALS)
         return [f"{round(x, decimals):z.{max(decimals, 0)}f}" for x in (self.value, self.error)]
+
+
+Row = tuple[str, list[Number | None]]
+"""A label and its cells."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class NumberTable:
 
     header: list[str]
     """The title of the labels, and then of each column."""
-    rows: list[tuple[str, list[Number | None]]]
+    rows: list[Row]
 
     def as_text(self) -> TextTable:
         """Return the table with its numbers rounded, as text."""
@@ -54,12 +58,12 @@ def _events(prediction: Prediction) -> Number:
 def yield_table(
     results: RunRecord, regions: list[Comparison], *, asimov: bool = True
 ) -> NumberTable:
-    """Each sample's events in each region, their total, and the data that may be seen.
+    """Return each sample's events in each region, their total, and the data that may be seen.
 
     Without `asimov`, only real data get a row.
     """
     labels = Labels(results.provenance.configuration)
-    rows: list[tuple[str, list[Number | None]]] = [
+    rows: list[Row] = [
         (labels.samples[name], [_events(region.samples[name]) for region in regions])
         for name in regions[0].samples
     ]
@@ -72,10 +76,10 @@ def yield_table(
 
 
 def region_table(results: RunRecord) -> NumberTable:
-    """The expected events of each sample in every region of the analysis, fitted or not."""
+    """Return the expected events of each sample in every region of the analysis, fitted or not."""
     config = results.provenance.configuration
     labels, by_region = Labels(config), results.yields.values()
-    rows: list[tuple[str, list[Number | None]]] = [
+    rows: list[Row] = [
         (labels.samples[name], [Number(events[name], decimals=1) for events in by_region])
         for name, sample in config.samples.items()
         if sample.role != "data"
@@ -88,7 +92,7 @@ def _change(value: float | None) -> Number | None:
 
 
 def impact_table(results: RunRecord) -> NumberTable:
-    """Each parameter of the headline after the fit, and how far it moves alpha; largest first."""
+    """Return the headline's fitted parameters with their impacts on alpha, the largest first."""
     labels, test = Labels(results.provenance.configuration), results.headline
     pulls, rows = {pull.name: pull for pull in test.pulls}, []
     for impact in test.ranking:

@@ -39,12 +39,9 @@ class TextTable(NamedTuple):
 
     def as_html(self) -> str:
         """Return the table as HTML, for a notebook."""
-        lines = [_html_row("th", self.header), *(_html_row("td", row) for row in self.rows)]
-        return f"<table>{''.join(lines)}</table>"
-
-
-def _html_row(tag: str, cells: list[str]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+        rows = [("th", self.header), *(("td", row) for row in self.rows)]
+        lines = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in cells) for tag, cells in rows]
+        return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
 def _rounded(value: float, digits: int) -> str:
@@ -57,7 +54,7 @@ def luminosity_text(per_fb: float) -> str:
 
 
 def cutflow_rows(results: RunRecord, region: str) -> list[tuple[str, dict[str, float]]]:
-    """Each step up to `region`, with the events of each sample."""
+    """Return each step up to `region`, with the events of each sample."""
     config = results.provenance.configuration
     steps = [*results.cutflow[""].items(), *results.cutflow.get(region, {}).items()]
     rows = [
@@ -112,7 +109,7 @@ def _title(results: RunRecord, test: TestResult, labelled: bool) -> str:
 
 
 def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTable:
-    """A row for each test, under its name or, if `labelled`, under its label."""
+    """Return a row for each test, under its name or, if `labelled`, under its label."""
     observed = ["Observed Z", "α", "Goodness of fit"] if results.headline.observed else []
     expected = ["Projected Z", "With MC stats", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
     rows = [[_title(results, x, labelled), *_significances(x)] for x in results.tests]
@@ -120,7 +117,7 @@ def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTab
 
 
 def study_table(rows: Rows) -> TextTable:
-    """The rows of a study, to three digits."""
+    """Return the rows of a study, to three digits."""
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
@@ -135,9 +132,8 @@ def _fit_remarks(observed: Observed, labels: Labels) -> list[str]:
     """Return a sentence on the fitted signal's rate, and one on the parameters at a bound."""
     remarks = []
     if rate := observed.rates.get("signal_rate"):
-        negative = ", under α, so the null's yield is negative" * (
-            rate.value < observed.alpha - 0.005
-        )
+        is_under = rate.value < observed.alpha - 0.005
+        negative = ", under α, so the null's yield is negative" if is_under else ""
         remarks.append(f"The signal's rate is {rate.value:.2f} ± {rate.error:.2f}{negative}.")
     if observed.at_bounds:
         named = ", ".join(map(labels.parameter, observed.at_bounds))
@@ -231,24 +227,6 @@ def _bundle_limits(config: StoredConfig) -> list[str]:
     return [f"The bundled events are a leading-order fast simulation{without}."]
 
 
-def _control_fit_warnings(results: RunRecord) -> list[str]:
-    p_value = results.control_fit.goodness_of_fit if results.control_fit else None
-    if p_value is None or p_value >= MIN_GOODNESS_OF_FIT:
-        return []
-    return [f"The model does not describe the control regions: their fit has p = {p_value:.3f}."]
-
-
-def _cleaning_effect(results: RunRecord) -> list[str]:
-    test = results.headline
-    if not test.cleaning:
-        return []
-    return [
-        f"Smoothing and pruning changed {len(test.cleaning.changes)} templates of the first test. "
-        f"Without them, its projected Z is {test.cleaning.raw_projected_z:.2f} in place of "
-        f"{test.projected_z:.2f}."
-    ]
-
-
 def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     """Return sentences on what the result rests on, and on what an analyst should look into."""
     provenance, config = results.provenance, results.provenance.configuration
@@ -266,7 +244,17 @@ def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     if tight := [pull for pull in results.headline.pulls if pull.is_tight]:
         named = ", ".join(f"{labels.parameter(x.name)} ({x.constraint:.0%})" for x in tight)
         sentences.append(f"The fit constrains these to under half of their priors: {named}.")
-    sentences += _control_fit_warnings(results) + _cleaning_effect(results)
+    p = results.control_fit.goodness_of_fit if results.control_fit else None
+    if p is not None and p < MIN_GOODNESS_OF_FIT:
+        sentences.append(
+            f"The model does not describe the control regions: their fit has p = {p:.3f}."
+        )
+    if cleaning := results.headline.cleaning:
+        sentences.append(
+            f"Smoothing and pruning changed {len(cleaning.changes)} templates of the first test. "
+            f"Without them, its projected Z is {cleaning.raw_projected_z:.2f} in place of "
+            f"{results.headline.projected_z:.2f}."
+        )
     sentences += [f"Incomplete: {failure}." for failure in results.failed_fits]
     title = _title(results, results.headline, labelled)
     advice = [

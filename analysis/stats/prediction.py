@@ -10,19 +10,76 @@ ones. In the sums, m and n are modifiers, s is the sample, c the channel, b the 
 The fit is the last axis, which makes the arithmetic fast for a thousand fits of a few bins.
 """
 
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from hwwbell.analysis.stats.interpolation import rate_coefficients, rate_factors, smooth_absolute
-from hwwbell.analysis.stats.jacobian import Jacobian
 from hwwbell.analysis.stats.parameters import Parameters
 from hwwbell.analysis.stats.specification import ModifierUse, Specification
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Predictor"]
+__all__ = ["Jacobian", "Predictor"]
 
 NUDGE = 1e-6
 """The step over which the exact slope of an interpolation is differenced."""
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """The matrix J of d(yield) / d(parameter), for each of a batch of fits.
+
+    Most of its zeros are not stored. A *local* parameter is a constrained one that acts on a single
+    bin: a `staterror` or a `shapesys`. There may be thousands, and each has just one derivative.
+    The others are *shared* between bins.
+    """
+
+    shared: Array
+    """The derivatives by the shared parameters, with the shape (fits, shared parameters, bins)."""
+    local: Array
+    """The derivative of each local parameter's own bin, with the shape (fits, local parameters)."""
+    shared_index: Array
+    """The positions of the shared parameters in the model. The constrained ones come first."""
+    shared_with_constraint: int
+    local_index: Array
+    """The positions of the local parameters in the model."""
+    bin_of_local: Array
+    membership: csr_array
+    """The matrix (bins, local parameters) that is 1 where a parameter acts on a bin."""
+
+    def __getitem__(self, fits: Array) -> Self:
+        return replace(self, shared=self.shared[fits], local=self.local[fits])
+
+    def squared(self) -> Self:
+        """Return the matrix of the squared derivatives."""
+        return replace(self, shared=self.shared**2, local=self.local**2)
+
+    def sum_by_bin(self, values: Array) -> Array:
+        """Add up `values` of the shape (fits, local parameters) into (fits, bins)."""
+        return (self.membership @ values.T).T
+
+    def to_bins(self, step: Array) -> Array:
+        """Return J step: how the yields (fits, bins) respond to a `step` (fits, parameters)."""
+        from_shared = (step[:, None, self.shared_index] @ self.shared)[:, 0]
+        return from_shared + self.sum_by_bin(self.local * step[:, self.local_index])
+
+    def to_parameters(self, slopes: Array) -> Array:
+        """Return J^T slopes, which turns a function's slopes by yield into those by parameter."""
+        gradient = np.empty((len(slopes), len(self.shared_index) + len(self.local_index)))
+        gradient[:, self.shared_index] = (self.shared @ slopes[:, :, None])[:, :, 0]
+        gradient[:, self.local_index] = self.local * slopes[:, self.bin_of_local]
+        return gradient
+
+    def dense(self) -> Array:
+        """Return the whole matrix, with the shape (fits, bins, parameters)."""
+        fits, shared, bins = self.shared.shape
+        matrix = np.zeros((fits, bins, shared + len(self.local_index)))
+        matrix[:, :, self.shared_index] = self.shared.swapaxes(1, 2)
+        matrix[:, self.bin_of_local, self.local_index] = self.local
+        return matrix
 
 
 def _product_slopes(factors: Array, is_used: Array) -> Array:
@@ -54,9 +111,7 @@ class Predictor:
 
     def __init__(self, specification: Specification, parameters: Parameters) -> None:
         channels, sizes = specification.channels, [x.bins for x in specification.channels]
-        self.spans = [
-            slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
-        ]
+        self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]))]
         """The place of each channel's bins among all bins."""
         self.channel_of_bin = np.repeat(np.arange(len(channels)), sizes)
         self.nominal = np.zeros((max(len(x.samples) for x in channels), sum(sizes)))
@@ -124,9 +179,8 @@ class Predictor:
     def templates(self, columns: Array) -> Array:
         """Return the shifted templates before any factor, with the shape (samples, bins, fits)."""
         theta = columns[self._shape_index]
-        return self.nominal[..., None] + self._shifts @ np.vstack(
-            [theta, smooth_absolute(theta)[0]]
-        )
+        odd_and_even = np.vstack([theta, smooth_absolute(theta)[0]])
+        return self.nominal[..., None] + self._shifts @ odd_and_even
 
     def _rates(self, columns: Array) -> tuple[Array, Array, Array]:
         """Return the rates as (s, c, f), and their derivatives as (m, s, c, f) in two parts.

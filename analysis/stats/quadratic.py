@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hwwbell.analysis.stats.jacobian import Jacobian
+from hwwbell.analysis.stats.prediction import Jacobian
 from hwwbell.physics.arrays import Array
 
 __all__ = ["RIDGE", "Quadratic"]

@@ -15,9 +15,7 @@ __all__ = ["asymptotic_significance", "simple_ratio", "simple_ratio_toys"]
 
 def _hypotheses(model: Model) -> Array:
     """Return the initial parameters with alpha at 0 and at 1: (2, parameters)."""
-    parameters = np.tile(model.initial, (2, 1))
-    parameters[:, model.poi] = 0, 1
-    return parameters
+    return np.where(model.is_poi, [[0], [1]], model.initial)
 
 
 def simple_ratio(model: Model, counts: Array) -> Array:
@@ -46,8 +44,6 @@ def asymptotic_significance(model: Model) -> float:
     null, alternative = model.expected(_hypotheses(model))
     weights = np.log(alternative / null)
     varied = model.constrained & ~model.fixed
-    systematic_shifts = (
-        weights @ model.slopes(_hypotheses(model)[0])[:, varied] * model.width[varied]
-    )
-    variance = null @ weights**2 + np.sum(systematic_shifts**2)
+    shifts = weights @ model.slopes(_hypotheses(model)[0])[:, varied] * model.width[varied]
+    variance = null @ weights**2 + np.sum(shifts**2)
     return float((alternative - null) @ weights / np.sqrt(variance)) if variance else 0.0

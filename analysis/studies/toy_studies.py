@@ -13,8 +13,7 @@ from hwwbell.analysis.fit.witness_checks import expectation, trial_states
 from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.tails import Tail, sample_tail, z_of
-from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tail, Tally, sample_tail, toy_q0, z_of
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 

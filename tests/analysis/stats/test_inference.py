@@ -19,8 +19,7 @@ from hwwbell.analysis.cli import app
 from hwwbell.analysis.stats import intervals, simple_ratio
 from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.significance import discovery, expected_significance
-from hwwbell.analysis.stats.tails import sample_tail
-from hwwbell.analysis.stats.toys import Ensemble, toy_goodness_of_fit
+from hwwbell.analysis.stats.toys import Ensemble, sample_tail, toy_goodness_of_fit
 from hwwbell.analysis.studies.catalogue import STUDIES
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER

@@ -6,8 +6,7 @@ from conftest import REGIONS
 from scipy import stats
 
 import hwwbell
-from hwwbell.analysis.stats.tails import PUSHES, Tail
-from hwwbell.analysis.stats.toys import Tally
+from hwwbell.analysis.stats.toys import PUSHES, Tail, Tally
 from hwwbell.analysis.studies.toy_studies import toy_columns
 
 
