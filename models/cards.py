@@ -8,17 +8,15 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
 from hwwbell.models.settings import Reconstruction
-from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
 from hwwbell.samples.response import Response
-from hwwbell.settings import Settings, suggestion
+from hwwbell.settings import suggestion
 
 __all__ = [
     "MODEL_FILES",
     "check_reconstruction",
     "foreign_energy",
-    "new_card",
     "out_of_range",
     "refuse_if_many",
     "require_detector",
@@ -30,7 +28,6 @@ MODEL_FILES = {
     "score": "score.safetensors",
     "bdt": "bdt.json",
 }
-RANGE_FEATURES = ("leading_pt", "met", "mll")
 RANGE_MARGIN = 2.0
 MAX_OUT_OF_RANGE = 0.02
 BUNDLED_DETECTORS = {
@@ -56,16 +53,6 @@ def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
     if not settings.tag and "" not in card["tags"]:
         raise HwwbellError(f"{path}: needs one process tag for all events, of {', '.join(known)}")
     return path
-
-
-def new_card(data: TrainingEvents, settings: Settings, seed: int) -> store.Card:
-    """Return what the card of any network says about its training."""
-    return {
-        "settings": settings.model_dump(),
-        "ranges": {name: float(data.events.value(name).max()) for name in RANGE_FEATURES},
-        "training_events": data.summary(),
-        "seed": seed,
-    }
 
 
 def out_of_range(events: Dileptons, card: store.Card) -> Array:

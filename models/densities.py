@@ -17,7 +17,6 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
-from hwwbell.models.cards import new_card
 from hwwbell.models.inputs import score_features
 from hwwbell.models.networks import Classifier, NeuralNetwork, Regressor, cross_predict, load_pair
 from hwwbell.models.optimisation import Examples, TrainingJob
@@ -124,7 +123,7 @@ def density_jobs(
         for copy in version.signal_copies(settings.signal_examples // len(versions), seed + number)
     )
     spin = Examples.joined([_examples(x, regions, spin_targets(x)) for x in copies])
-    card = new_card(data, settings, seed) | {
+    card = data.card(settings, seed) | {
         "features": list(score_features(data.events)),
         "processes": list(data.processes),
         "log_shares": np.log(shares).tolist(),

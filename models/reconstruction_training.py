@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hwwbell.models.cards import new_card
 from hwwbell.models.diffusion import DistilledDiffusion
 from hwwbell.models.networks import NeuralNetwork, best_device, built, resolve_precision
 from hwwbell.models.optimisation import Examples, TrainedNetwork, TrainingJob
@@ -223,7 +222,7 @@ def reconstruction_jobs(
 
     shape = [examples.inputs.shape[1], examples.targets.shape[1]]
     features = list(encoding.features(data.events))
-    card = new_card(data, settings, seed) | {"shape": shape, "features": features, "tags": named}
+    card = data.card(settings, seed) | {"shape": shape, "features": features, "tags": named}
     build = partial(build_network, settings, *shape)
     job = "reconstruction", build, examples, settings.optimiser, seed
     if not settings.has_student:

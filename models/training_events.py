@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hwwbell.models.store import Card
 from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
@@ -18,6 +19,7 @@ from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.frames import Decay, Momentum, components, decay_of, momentum
 from hwwbell.physics.states import HIGGS_MASS, mass_spectrum, spin_components, template_weight
+from hwwbell.settings import Settings
 
 __all__ = ["TrainingEvents"]
 
@@ -66,6 +68,7 @@ def redecay(
 
 
 MAX_ATTEMPTS = 100
+RANGE_FEATURES = ("leading_pt", "met", "mll")
 
 
 @dataclass(frozen=True)
@@ -156,3 +159,12 @@ class TrainingEvents:
         """Return the number of simulated events of each process, for a model's card."""
         counts = np.bincount(self.process, minlength=len(self.processes)).tolist()
         return dict(zip(self.processes, counts, strict=True))
+
+    def card(self, settings: Settings, seed: int) -> Card:
+        """Return what the card of a network says about its training on these events."""
+        return {
+            "settings": settings.model_dump(),
+            "ranges": {name: float(self.events.value(name).max()) for name in RANGE_FEATURES},
+            "training_events": self.summary(),
+            "seed": seed,
+        }

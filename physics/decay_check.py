@@ -90,7 +90,7 @@ def _log_probabilities(decay: Decay) -> Array:
 
     |M|^2 is the Standard Model's, averaged over the angles, times the hypothesis's density of the
     angles. The amplitudes are those of `states`, and the CP-mixed states have b = +-1 in the
-    terms of `couplings`.
+    terms of `states.amplitudes`.
     """
     heavy, light, c1, c2, phase = _turned(decay)
     ratio = kappa(heavy, light, decay.mass)

@@ -19,10 +19,9 @@ from scipy import sparse
 from hwwbell.errors import naming
 from hwwbell.models.score import BLOCK
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.couplings import COUPLING_TEMPLATES
 from hwwbell.physics.event_random import quarter
 from hwwbell.physics.separable_states import POLARISATIONS, MassGrid
-from hwwbell.physics.states import COMPONENTS, TEMPLATES, template_weight
+from hwwbell.physics.states import COMPONENTS, COUPLING_TEMPLATES, TEMPLATES, template_weight
 from hwwbell.processors.inputs import Input
 from hwwbell.processors.regions import in_any
 from hwwbell.samples import record

@@ -9,13 +9,12 @@ import pydantic
 
 from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.couplings import coupling_weights
 from hwwbell.physics.cuts import AnyCuts, Preselected, Preselection, cut_steps
 from hwwbell.physics.decay_check import decay_sums
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import Formulas
 from hwwbell.physics.frames import Decay
-from hwwbell.physics.states import spin_components, template_weight
+from hwwbell.physics.states import coupling_weights, spin_components, template_weight
 from hwwbell.processors.blinding import Blinding
 from hwwbell.processors.calibrate import calibrate, variations_from_file
 from hwwbell.processors.inputs import Chunk, Input

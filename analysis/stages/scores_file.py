@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hwwbell.files import FORMAT_VERSION, check_format_version
-from hwwbell.models.binning import Bins, Split
-from hwwbell.models.score import BinnedScore, Score
+from hwwbell.models.score import BinnedScore, Bins, Score, Split
 from hwwbell.processors.inputs import Input
 
 __all__ = ["SCORES", "read_measured", "read_scores", "scores_file"]

@@ -2,7 +2,7 @@
 
 The simulated events are split into parts. The sums (`score_sums.py`) of all parts but one give the
 weights of the basis functions (`models/score.py`), which then score that part's events. The bins
-are grown on the scores of all (`models/binning.py`).
+are grown on the scores of all (`grow_bins` in `models/score.py`).
 """
 
 import operator
@@ -15,8 +15,15 @@ from scipy.linalg import block_diag
 from hwwbell.analysis.config import Config, Null
 from hwwbell.analysis.stages.channels import PlannedFit, fits_of
 from hwwbell.analysis.stages.score_sums import BasisSums, BinningEvents, draw, mean_of, sum_fold
-from hwwbell.models.binning import Bins, grow_bins
-from hwwbell.models.score import PARTS, BinnedScore, Score, efficient_direction, signal_share
+from hwwbell.models.score import (
+    PARTS,
+    BinnedScore,
+    Bins,
+    Score,
+    efficient_direction,
+    grow_bins,
+    signal_share,
+)
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk

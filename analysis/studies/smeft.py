@@ -1,6 +1,6 @@
 """Observables for anomalous HWW couplings (appendix H of the paper), and what they can see.
 
-The couplings a (CP-even) and b (CP-odd) are those of `physics.couplings`. A small one changes each
+The couplings a (CP-even) and b (CP-odd) are those of `states.amplitudes`. A small one changes each
 event's weight in proportion to its *interference* with the Standard Model.
 """
 
@@ -25,10 +25,16 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import correlation, mean_and_error
-from hwwbell.physics.couplings import COUPLINGS, amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.physics.event_random import half
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.states import HIGGS_MASS, mass_spectrum
+from hwwbell.physics.states import (
+    COUPLINGS,
+    HIGGS_MASS,
+    amplitudes,
+    coupling_weights,
+    decay_amplitudes,
+    mass_spectrum,
+)
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 

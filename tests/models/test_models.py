@@ -15,13 +15,12 @@ from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.models import boosted_trees, store
-from hwwbell.models.binning import grow_bins
 from hwwbell.models.diffusion import AncestralDiffusion, FlowDiffusion, solver_plan
 from hwwbell.models.networks import Regressor, cross_predict
 from hwwbell.models.optimisation import Examples, TrainingJob, save_pairs
 from hwwbell.models.reconstruction import ENCODINGS, reconstruct_angles
 from hwwbell.models.reconstruction_training import reconstruction_jobs
-from hwwbell.models.score import PARTS, Score, basis, efficient_direction, part_of
+from hwwbell.models.score import PARTS, Score, basis, efficient_direction, grow_bins, part_of
 from hwwbell.models.settings import PAPER_SIGNAL_REGION, NetworkSettings, Optimiser, Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics import frames

@@ -11,9 +11,16 @@ from hypothesis import strategies as st
 from hwwbell.analysis.studies.coupling_limits import interval
 from hwwbell.analysis.studies.smeft import against_pythia
 from hwwbell.physics.angular import ANGULAR
-from hwwbell.physics.couplings import amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.states import JZ_ZERO, W_MASS, spin_components, template_weight
+from hwwbell.physics.states import (
+    JZ_ZERO,
+    W_MASS,
+    amplitudes,
+    coupling_weights,
+    decay_amplitudes,
+    spin_components,
+    template_weight,
+)
 from hwwbell.physics.wigner import event_coefficients
 from hwwbell.samples import record
 
