@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import logging
 import os
 import signal
@@ -102,9 +103,28 @@ def run(
 @app.command()
 def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson = False) -> None:
     """Measure the spin state at truth level, from events with no cuts."""
-    from hwwbell.analysis.commands.tomography import print_tomography
+    from hwwbell.analysis.stages.true_state import CutSampleError
 
-    print_tomography(hwwbell.open_files(files, _reading(reading)), as_json)
+    try:
+        state = hwwbell.tomography(hwwbell.open_files(files, _reading(reading)))
+    except CutSampleError as error:
+        if as_json:
+            print(json.dumps({"skimmed": True, "file": error.path, "cuts": error.cuts}))
+        raise
+    content = state.as_dict()
+    if as_json:
+        print(json.dumps(content | {"skimmed": False}))
+        return
+    print(f"{state.events:,} events")
+    measures = [(name, f"{x:.3f} ± {error:.3f}") for name, (x, error) in state.measures().items()]
+    print_table(["Measure", "Value"], measures)
+    low, high = content["negativity_interval"]
+    print(f"The negativity lies between {low:.3f} and {high:.3f}, with at least 68% confidence.")
+    rows = [("a", content["a"]), ("b", content["b"])]
+    rows += [(f"c{i}j", row) for i, row in enumerate(content["c"], start=1)]
+    print_table(["j", *"12345678"], [(name, *(f"{x:.3f}" for x in row)) for name, row in rows])
+    largest_error = max(map(max, content["c_error"]))
+    print(f"Errors of c are at most {largest_error:.3f}; --json has them all.")
 
 
 @app.command()
@@ -130,7 +150,7 @@ def reconstruct(
     from hwwbell.analysis.commands.reconstruct import reconstruct_to_file
 
     sources = hwwbell.open_files(files, _reading(reading))
-    written = reconstruct_to_file(
+    rows, out_of_range = reconstruct_to_file(
         sources,
         output,
         model,
@@ -144,9 +164,9 @@ def reconstruct(
         stepwise=stepwise,
     )
     events = sum(source.events for source in sources)
-    print(f"{written.rows:,} of {events:,} events are preselected: {output}")
-    if written.out_of_range:
-        print(f"{written.out_of_range} are far outside the training range: see 'out_of_range'.")
+    print(f"{rows:,} of {events:,} events are preselected: {output}")
+    if out_of_range:
+        print(f"{out_of_range} are far outside the training range: see 'out_of_range'.")
 
 
 @app.command()

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -22,7 +21,7 @@ __all__ = ["inspect"]
 BATCH = 50_000
 
 
-def _counts(events: ak.Array) -> dict[str, Any]:
+def _counts(events: ak.Array) -> dict[str, float]:
     """Return the sums over the record `events` that `inspect` reports."""
     steps = Preselection().apply(record.detector(events)).steps
     weight = record.generator_weight(events)
@@ -40,10 +39,7 @@ def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
 
 
 def _described(file: OpenFile) -> Source:
-    """Describe a file.
-
-    A fault in the user's settings is an error, and one in the defaults a limit.
-    """
+    """Describe a file. A fault in the user's settings is an error, in the defaults a limit."""
     as_asked = _read_as(file, file.reading.over(NO_SELECTION))
     source = as_asked.source()
     as_asked.checked(file.table.probe)
@@ -66,7 +62,7 @@ def _uses(header: Header, with_truth: int, is_measured: bool) -> list[str]:
     return [use for use, is_possible in possible.items() if is_possible]
 
 
-def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, Any]:
+def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, object]:
     """Say what event files are, and count their events with no identification or trigger.
 
     Args:

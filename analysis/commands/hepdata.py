@@ -3,7 +3,7 @@
 import contextlib
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -33,38 +33,33 @@ MAX_CORRELATED = 100
 """The most parameters in the table of correlations, which has a row for each pair. HEPData refuses
 a table of over 10 MB."""
 CORRELATIONS = "correlations.json"
+SIGNIFICANCES = (
+    "The significance Z with which each test rejects its null. The expected Z has the errors "
+    "from the limited number of simulated events; the projected Z and the luminosities do not."
+)
 
 Sheet = tuple[str, str, list[Variable]]
 """One table of the submission: its name, description and variables."""
 
 
 def _text(text: str) -> str:
-    """HEPData typesets what stands between dollar signs."""
+    """Escape dollar signs, since HEPData typesets what stands between them."""
     return text.replace("$", r"\$")
 
 
-def _rows(name: str, values: Sequence, *, binned: bool = False, units: str = "") -> Variable:
-    """The independent variable: what each row of a table is."""
-    variable = Variable(name, is_binned=binned, units=units, values=list(values))
-    variable.digits = DIGITS
-    return variable
+def _rows(name: str, values: Iterable, *, binned: bool = False, units: str = "") -> Variable:
+    """Return an independent variable, which says what each row of a table is."""
+    return Variable(name, is_binned=binned, units=units, values=list(values))
 
 
-def _column(name: str, cells: Sequence[Number | None]) -> Variable:
+def _column(name: str, numbers: Iterable[Number | float | None]) -> Variable:
     """Return a dependent variable: one column of a table, with its errors."""
-    values = [cell.value if cell else MISSING for cell in cells]
-    variable = Variable(
-        _text(name),
-        is_independent=False,
-        is_binned=False,
-        values=values,
-        zero_uncertainties_warning=False,
-    )
-    variable.digits = DIGITS
-    errors = [cell.error or 0 if cell else 0 for cell in cells]
-    if any(errors):
+    cells = [x if x is None or isinstance(x, Number) else Number(x) for x in numbers]
+    variable = Variable(_text(name), is_independent=False, is_binned=False)
+    variable.values = [cell.value if cell else MISSING for cell in cells]
+    if any(cell and cell.error for cell in cells):
         uncertainty = Uncertainty("total")
-        uncertainty.values = errors
+        uncertainty.values = [cell.error or 0 if cell else 0 for cell in cells]
         variable.add_uncertainty(uncertainty)
     return variable
 
@@ -76,48 +71,35 @@ def _variables(table: NumberTable) -> list[Variable]:
     return [labels, *map(_column, titles, columns)]
 
 
-def _numbers(values: Sequence[float | None]) -> list[Number | None]:
-    return [None if value is None else Number(value) for value in values]
-
-
-def _significances(results: RunRecord) -> Sheet:
+def _significances(tests: Sequence[TestResult], labels: Labels) -> Sheet:
     """Return the table of each test's significances. A withheld one is left out."""
-    tests, labels = results.tests, Labels(results.provenance.configuration)
-    columns: dict[str, list[Number | None]] = {
-        "Expected Z": _numbers([test.expected_z for test in tests]),
+    columns: dict[str, list[Number | float | None]] = {
+        "Expected Z": [test.expected_z for test in tests],
         "Projected Z": [Number(test.projected_z, test.projected_z_error) for test in tests],
-        "Luminosity for 3 sigma [1/fb]": _numbers([test.luminosity_3sigma for test in tests]),
-        "Luminosity for 5 sigma [1/fb]": _numbers([test.luminosity_5sigma for test in tests]),
+        "Luminosity for 3 sigma [1/fb]": [test.luminosity_3sigma for test in tests],
+        "Luminosity for 5 sigma [1/fb]": [test.luminosity_5sigma for test in tests],
     }
     if seen := [test.observed for test in tests if test.observed]:
-        columns["Observed Z"] = _numbers([observed.z for observed in seen])
+        columns["Observed Z"] = [observed.z for observed in seen]
         columns["Observed alpha"] = [Number(x.alpha, x.alpha_error) for x in seen]
-        columns["Goodness of fit"] = _numbers([observed.goodness_of_fit for observed in seen])
-    return (
-        "Significances",
-        "The significance Z with which each test rejects its null. The expected Z has the errors "
-        "from the limited number of simulated events; the projected Z and the luminosities do not.",
-        [
-            _rows("Test", [labels.test(test) for test in tests]),
-            *(_column(name, cells) for name, cells in columns.items() if any(cells)),
-        ],
-    )
+        columns["Goodness of fit"] = [observed.goodness_of_fit for observed in seen]
+    known = [_column(name, own) for name, own in columns.items() if set(own) != {None}]
+    return "Significances", SIGNIFICANCES, [_rows("Test", map(labels.test, tests)), *known]
 
 
 def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> Sheet:
-    """Asimov data are left out: they are no measurement."""
+    """Return the table of one distribution. Asimov data are no measurement, and are left out."""
     edges, observable = shown.edges, shown.observable
     if observable == "score":
         variables = [_rows(axis_label(observable), range(len(edges) - 1))]
     else:
-        bins = list(pairwise(edges))
         name_of_rows = symbol(observable) if unit(observable) else labels.axis(observable)
-        variables = [_rows(name_of_rows, bins, binned=True, units=unit(observable))]
+        variables = [_rows(name_of_rows, pairwise(edges), binned=True, units=unit(observable))]
     if shown.data and shown.data_kind == "observed":
-        variables.append(_column("Data", _numbers(shown.data)))
+        variables.append(_column("Data", shown.data))
     predictions = [(labels.samples[sample], own) for sample, own in shown.samples.items()]
     for title, own in [("Total", shown.total), *predictions]:
-        variables.append(_column(title, list(map(Number, own.values, own.errors))))
+        variables.append(_column(title, map(Number, own.values, own.errors)))
     description = (
         f"{labels.region(shown.region)}: events per bin, {stage}. The outer bins hold the events "
         "beyond the edges. Errors have the MC statistics and every systematic."
@@ -125,9 +107,8 @@ def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> S
     return (f"{name} {shown.region} {observable}", description, variables)
 
 
-def _fit_sheets(results: RunRecord, test: TestResult) -> Iterator[Sheet]:
-    """A test's yields, and after unblinding its fitted distributions."""
-    labels = Labels(results.provenance.configuration)
+def _fit_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
+    """Yield a test's yields and distributions, and after unblinding the fitted ones too."""
     stages = [("Pre-fit", "before the fit", test.prefit)]
     if test.observed:
         stages.append(("Post-fit", "after the fit", test.postfit))
@@ -142,8 +123,7 @@ def _fit_sheets(results: RunRecord, test: TestResult) -> Iterator[Sheet]:
                 yield _distribution(f"{name} {test.name}", of_test, region, labels)
 
 
-def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
-    test, labels = results.headline, Labels(results.provenance.configuration)
+def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
     fitted = f"in the test {test.name}, fitted to {'data' if test.observed else 'Asimov data'}"
     for name, description, table in (
         ("Impacts", "The change of alpha with each parameter", tables.impact_table(results)),
@@ -152,7 +132,7 @@ def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
         if table.rows:
             yield (name, f"{description}, {fitted}.", _variables(table))
     if scan := test.alpha_scan:
-        variables = [_rows("alpha", scan.alpha), _column("-2 Delta ln L", _numbers(scan.deviance))]
+        variables = [_rows("alpha", scan.alpha), _column("-2 Delta ln L", scan.deviance)]
         yield ("Likelihood scan", f"The profile likelihood of alpha, {fitted}.", variables)
     if test.correlations:
         correlations = test.correlations.strongest(MAX_CORRELATED)
@@ -160,7 +140,7 @@ def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
         variables = [
             _rows("First parameter", [first for first in names for _ in names]),
             _rows("Second parameter", names * len(names)),
-            _column("Correlation", _numbers([x for row in correlations.matrix for x in row])),
+            _column("Correlation", [x for row in correlations.matrix for x in row]),
         ]
         which = f"the {len(names)} most correlated of {len(test.correlations.names)} parameters"
         yield "Correlations", f"The correlations of {which}, {fitted}.", variables
@@ -168,19 +148,18 @@ def _headline_sheets(results: RunRecord) -> Iterator[Sheet]:
 
 def _sheets(results: RunRecord) -> Iterator[Sheet]:
     labels = Labels(results.provenance.configuration)
-    yield _significances(results)
-    yield from _headline_sheets(results)
+    yield _significances(results.tests, labels)
+    yield from _headline_sheets(results, results.headline, labels)
     expected = _variables(tables.region_table(results))
     yield ("Expected events", "The Standard Model's events in every region.", expected)
     for test in results.tests:
-        yield from _fit_sheets(results, test)
+        yield from _fit_sheets(results, test, labels)
     for shown in results.data_mc:
         yield _distribution("Distribution", "before any fit", shown, labels)
-    if fit := results.control_fit:
-        table = tables.yield_table(results, fit.regions + fit.validation, asimov=False)
-        if fit.regions[0].data_kind == "observed":
-            description = "Events after the fit of the control regions alone."
-            yield ("Control-region fit", description, _variables(table))
+    if (fit := results.control_fit) and fit.regions[0].data_kind == "observed":
+        fitted = tables.yield_table(results, fit.regions + fit.validation, asimov=False)
+        variables = _variables(fitted)
+        yield "Control-region fit", "Events after the fit of the control regions alone.", variables
 
 
 def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
@@ -192,6 +171,7 @@ def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
     if energy := results.provenance.configuration.plots.energy:
         table.keywords["cmenergies"] = [1000 * energy]
     for variable in variables:
+        variable.digits, variable.zero_uncertainties_warning = DIGITS, False
         if not variable.is_independent:
             variable.add_qualifier("Luminosity", results.luminosity, "1/fb")
         table.add_variable(variable)
@@ -199,7 +179,7 @@ def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
 
 
 def hepdata_files(results: Results) -> dict[str, bytes]:
-    """The files of the submission, by their names."""
+    """Return the content of the submission's files, by their names."""
     record, submission, files = results.record, Submission(), {}
     submission.comment = _text(" ".join(wording.headline(record)))
     for number, sheet in enumerate(_sheets(record), start=1):

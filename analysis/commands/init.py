@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import jinja2
@@ -15,16 +14,15 @@ import yaml
 
 from hwwbell.analysis.commands import file_names
 from hwwbell.analysis.commands.file_names import DATA, HIGGS, SIGNAL, USUAL_NAMES
+from hwwbell.analysis.commands.guessed_map import guess_column_map, guess_tagger, left_out
 from hwwbell.analysis.config import FIT_MODELS, SHIPPED, load_config
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE
 from hwwbell.samples.formats.columns import InputTable
-from hwwbell.samples.formats.guessed_map import guess_column_map, guess_tagger, left_out
 from hwwbell.samples.formats.opening import open_table, recognise
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.further_columns import is_truth
 from hwwbell.samples.patterns import BUNDLED, anchored, list_files
 from hwwbell.samples.sources import Source, open_source, require_used
 from hwwbell.settings import validate
@@ -34,6 +32,12 @@ __all__ = ["init"]
 EDIT = "EDIT"
 BY_TRUTH = "its truth is that of the signal"
 HIGGS_WINDOW = 5.0  # GeV
+PT, MET, FLAVOUR = "true pT", "true MET", "true jet flavour"
+NEEDS = {"pt_slope": PT, "met_resolution": MET, "b_tagging": FLAVOUR, "mistagging": FLAVOUR}
+"""The truth that these kinds of variation need."""
+
+Content = dict[str, object]
+"""Keys that are to be written as YAML."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,14 @@ class Found:
     """The pattern, as the configuration is to write it."""
     count: int
     first: Source
-    reading: dict[str, Any]
+    reading: Content
     """The YAML of the dataset's own `reading`, with EDIT for what the file does not tell."""
     era: str | None
-    has_true_met: bool
-    has_true_pt: bool
+    has: dict[str, bool]
+    """Whether the files have each kind of truth that some variation `NEEDS`."""
     sample: str
-    doubt: str | None
-    """Why the dataset may belong to another sample, if it may."""
+    doubt: str
+    """Why the dataset may belong to another sample; empty if there is no doubt."""
 
 
 def _is_known(table: InputTable, reading: Reading) -> bool:
@@ -63,9 +67,7 @@ def _is_known(table: InputTable, reading: Reading) -> bool:
     return all(name in table for name in collections.get("lepton", ()))
 
 
-def _with_guessed_map(
-    path: str, names: list[str], reading: Reading
-) -> tuple[Source, dict[str, Any]]:
+def _with_guessed_map(path: str, names: list[str], reading: Reading) -> tuple[Source, Content]:
     """Open a table with the columns `names` through a guessed map, and return that map too."""
 
     def opened_in(units: str) -> Source:
@@ -78,22 +80,20 @@ def _with_guessed_map(
         if "in MeV?" not in str(fault):
             raise
         source = opened_in("MeV")
-    columns = {"units": source.header.units} | guess_column_map(names, threshold=EDIT)
-    lacking = [x for x in left_out(names, columns) if "weight" in x.lower() or not is_truth(x)]
-    untagged = [jets for jets in columns.get("jets", ()) if not (reading.btag or "btag" in jets)]
-    if lacking := lacking + ["the jets' b-tags"] * bool(untagged):
+    columns = {"units": source.header.units, **guess_column_map(names, threshold=EDIT)}
+    if lacking := left_out(names, needs_tags=not reading.btag):
         columns[EDIT] = f"map what you need of {', '.join(lacking)}; then delete this key"
     return source, {"columns": columns}
 
 
-def _opened(path: str, stated: Reading) -> tuple[Source, dict[str, Any]]:
+def _opened(path: str, stated: Reading) -> tuple[Source, Content]:
     """Open a file, and return it with the keys of `reading` that it needs beyond the `stated`."""
     reading = stated.over(Reading(luminosity_mask="none")).shared()
     with naming(path), open_table(path, reading) as table:
         names, is_known = table.names, _is_known(table, reading)
     if not (is_known or stated.columns) and guess_column_map(names, threshold=1):
         return _with_guessed_map(path, names, reading)
-    source, needed = open_source(path, reading), dict[str, Any]()
+    source, needed = open_source(path, reading), Content()
     if "'reading: btag'" in (source.header.emptied or ""):
         needed["btag"] = {"column": guess_tagger(names) or EDIT, "threshold": EDIT}
     if source.header.format == "nanoaod" and source.header.is_data and not stated.luminosity_mask:
@@ -111,23 +111,21 @@ def _decays_to_ww(events: ak.Array) -> bool | None:
     return bool(2 * is_ww.sum() > known) if (known := np.isfinite(offset).sum()) else None
 
 
-def _sample(
-    process: str | None, own: str, source: Source, events: ak.Array
-) -> tuple[str, str | None]:
+def _sample(process: str | None, own: str, source: Source, events: ak.Array) -> tuple[str, str]:
     """Return the sample that a file's name and truth put it in, and any doubt about that."""
     is_ww = _decays_to_ww(events)
     if source.header.is_data or (process == DATA and source.header.is_data is None):
         is_weighted = np.any(record.generator_weight(events) != 1) or source.has_truth
-        return DATA, "it has weights or truth, as simulation does" if is_weighted else None
+        return DATA, "it has weights or truth, as simulation does" if is_weighted else ""
     if process == SIGNAL:
-        return SIGNAL, "its truth is not that of the signal" if is_ww is False else None
+        return SIGNAL, "its truth is not that of the signal" if is_ww is False else ""
     if process == HIGGS and is_ww:
-        return SIGNAL, None
+        return SIGNAL, ""
     if is_ww:
         return own, f"{BY_TRUTH}, unlike its name" if process else BY_TRUTH
     if process == HIGGS and is_ww is None:
         return own, "its name tells no decay of the Higgs boson"
-    return process if process in USUAL_NAMES else own, None
+    return process if process in USUAL_NAMES else own, ""
 
 
 def _look_at(
@@ -144,16 +142,15 @@ def _look_at(
     eras = set(map(file_names.era_of, parts))
     if Path(files).is_relative_to(folder.absolute()):
         files = str(Path(files).relative_to(folder.absolute()))
-    return Found(
-        files,
-        len(paths),
-        source,
-        needed,
-        eras.pop() if len(eras) == 1 else None,
-        bool(np.isfinite(record.flat(events["true_met_pt"])).all()),
-        2 * np.isfinite(record.flat(events["true_pt"])).sum() > len(events),
-        *_sample(file_names.process_of(parts[0]), file_names.own_name(pattern), source, events),
-    )
+    has = {
+        PT: 2 * np.isfinite(record.flat(events["true_pt"])).sum() > len(events),
+        MET: np.isfinite(record.flat(events["true_met_pt"])).all(),
+        FLAVOUR: source.header.has_jet_flavour,
+    }
+    era = eras.pop() if len(eras) == 1 else None
+    process = file_names.process_of(parts[0])
+    sample, doubt = _sample(process, file_names.own_name(pattern), source, events)
+    return Found(files, len(paths), source, needed, era, has, sample, doubt)
 
 
 def _with_periods(datasets: list[Found]) -> list[Found]:
@@ -175,7 +172,7 @@ def _samples(patterns: Sequence[str], folder: Path, reading: Reading) -> dict[st
     samples: dict[str, list[Found]] = {}
     for found in _with_periods(datasets):
         if found.doubt and found.sample != DATA and not has_signal:
-            doubt = None if found.doubt == BY_TRUTH else found.doubt
+            doubt = "" if found.doubt == BY_TRUTH else found.doubt
             found = replace(found, sample=SIGNAL, doubt=doubt)
         samples.setdefault(found.sample, []).append(found)
     return samples
@@ -186,21 +183,11 @@ def _changed_variations(samples: dict[str, list[Found]]) -> dict[str, tuple[str,
     simulated = {name: found for name, found in samples.items() if name != DATA}
     changed = {}
     for name, variation in load_config("clean").variations.items():
-        able, lack = list(simulated), ""
-        if variation.samples and not set(variation.samples) <= simulated.keys():
-            able, lack = [], f"there is no sample {variation.samples[0]}"
-        elif variation.kind == "pt_slope":  # each of these names one sample
-            if not all(
-                found.has_true_pt for x in variation.samples or () for found in simulated[x]
-            ):
-                able, lack = [], "some of its files have no true pT"
-        elif variation.kind == "met_resolution":
-            able = [x for x in able if all(found.has_true_met for found in simulated[x])]
-            lack = "some files have no true MET"
-        elif variation.kind in ("b_tagging", "mistagging"):
-            able = [x for x in able if all(y.first.header.has_jet_flavour for y in simulated[x])]
-            lack = "some files have no true jet flavour"
-        if able != list(simulated):
+        meant, need = list(variation.samples or simulated), NEEDS.get(variation.kind)
+        present = [sample for sample in meant if sample in simulated]
+        able = [x for x in present if not need or all(found.has[need] for found in simulated[x])]
+        lack = f"some files have no {need}" if present else f"there is no sample {meant[0]}"
+        if able != meant:
             limited = variation.model_dump(exclude_unset=True) | {"samples": able}
             changed[name] = json.dumps(limited if able else None, ensure_ascii=False), lack
     return changed
@@ -218,13 +205,11 @@ def _for_files(patterns: Sequence[str], folder: Path, reading: Reading) -> list[
     environment.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
     environment.filters["yaml"] = partial(yaml.safe_dump, default_flow_style=None, sort_keys=False)
     template = environment.from_string((SHIPPED / "starter.jinja").read_text(encoding="utf-8"))
-    if isinstance(mask := reading.luminosity_mask, Path):
-        reading = reading.model_copy(update={"luminosity_mask": mask.absolute()})
     configuration = template.render(
         samples=samples,
         periods=sorted({found.era for each in samples.values() for found in each if found.era}),
         changed=_changed_variations(samples),
-        reading=reading.model_dump(mode="json", exclude_defaults=True),
+        reading=reading.anchored(Path.cwd()).model_dump(mode="json", exclude_defaults=True),
     )
     absent = "|".join(USUAL_NAMES.keys() - samples.keys()) or "$^"
     lines = (FIT_MODELS / "default.yaml").read_text(encoding="utf-8").splitlines(keepends=True)

@@ -18,32 +18,24 @@ def load_reading(path: Path, extended_by: tuple[Path, ...] = ()) -> Reading:
     """
     if path.resolve() in extended_by:
         raise HwwbellError(f"{path}: extends itself")
-    content = read_yaml(path)
-    inherited = Reading()
-    content = {key: value for key, value in content.items() if key not in CHANGES}
+    content = {key: value for key, value in read_yaml(path).items() if key not in CHANGES}
     if content.get("periods"):
         raise HwwbellError(
             f"{path}: each of its 'periods' is read differently; give one's 'reading'"
         )
+    inherited = Reading()
     if "extends" in content:
         name = str(content.pop("extends"))
         shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}
         parent = shipped.get(name, path.parent / name)
         inherited = load_reading(parent, (*extended_by, path.resolve()))
-    if content and content.keys().isdisjoint(Config.model_fields):
+    unknown = [str(key) for key in content if key not in Config.model_fields]
+    if content and len(unknown) == len(content):
         content = {"reading": content}
-    for key in map(str, content):
-        if key not in Config.model_fields:
-            is_misplaced = key in Reading.model_fields
-            fix = (
-                "it belongs under 'reading'"
-                if is_misplaced
-                else suggestion(key, Config.model_fields)
-            )
-            raise HwwbellError(f"{path}: unknown key '{key}'; {fix}")
+    elif unknown:
+        key, hint = unknown[0], suggestion(unknown[0], Config.model_fields)
+        fix = "it belongs under 'reading'" if key in Reading.model_fields else hint
+        raise HwwbellError(f"{path}: unknown key '{key}'; {fix}")
     if "reading" not in content:
         return inherited
-    reading = validate(Reading, content["reading"], path)
-    if isinstance(mask := reading.luminosity_mask, Path):
-        return reading.model_copy(update={"luminosity_mask": path.parent / mask.expanduser()})
-    return reading
+    return validate(Reading, content["reading"], path).anchored(path.parent)

@@ -9,7 +9,7 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.analysis.progress import console, progress
-from hwwbell.analysis.storage.angles_file import Written, write_angles
+from hwwbell.analysis.storage.angles_file import write_angles
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
 from hwwbell.models.cards import foreign_energy
@@ -154,7 +154,7 @@ def reconstruct_to_file(
     cluster: "Cluster" = None,
     workers: int | None = None,
     **settings: Any,
-) -> Written:
+) -> tuple[int, int]:
     """Do as `reconstruct` does, and stream the rows into one Parquet file."""
     keep_freed_memory()  # the function leaves its caller's process as it is
     chosen = validate(Reconstruction, settings, "options")

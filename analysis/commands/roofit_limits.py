@@ -45,9 +45,8 @@ def _rewrite_partial_lumi(specification: Specification, model: Model) -> None:
         if model.fixed[at]:
             settings[number] = Setting(name=name, inits=[model.initial[at]], fixed=True)
         elif width < 1:
-            centre, *bounds = (
-                np.array([model.centre, model.lower, model.upper])[:, at] - 1
-            ) / width
+            values = np.array([model.centre[at], model.lower[at], model.upper[at]])
+            centre, *bounds = (values - 1) / width
             settings[number] = Setting(name=name, auxdata=[centre], bounds=[tuple(bounds)])
         else:
             raise HwwbellError(f"'{setting.name}' is too wide to be rewritten as a normsys")

@@ -43,7 +43,7 @@ def _tables(results: RunRecord) -> dict[str, NumberTable]:
 
 
 def _latex_character(found: re.Match[str]) -> str:
-    """A character that has no command becomes its plainer form, or else '?'."""
+    """Return a character's command; without one, that of its plainer form, or else '?'."""
     base, plainer = found["base"], unicodedata.normalize("NFKD", found["base"])
     latex = unicode_to_latex(base, unknown_char_warning=False)
     if not (PLAIN_LATEX.fullmatch(base) and latex.isascii()):
@@ -60,23 +60,17 @@ def _latex_number(cell: Number | None) -> str:
 
 
 def as_latex(table: NumberTable) -> str:
-    """A `tabular` that needs no package."""
+    """Return the table as a `tabular` that needs no package."""
 
     def line(label: str, cells: list[str]) -> str:
         # Without its braces, a label that starts with [ or * would belong to the \\ before it.
-        return " & ".join([f"{{{_latex_text(label)}}}", *cells]) + r" \\"
+        return " & ".join([f"{{{_latex_text(label)}}}", *cells]) + " \\\\\n"
 
     first, *titles = table.header
-    lines = [
-        rf"\begin{{tabular}}{{l{'r' * len(titles)}}}",
-        r"\hline",
-        line(first, [_latex_text(title) for title in titles]),
-        r"\hline",
-        *(line(label, [_latex_number(cell) for cell in cells]) for label, cells in table.rows),
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    heading = line(first, [_latex_text(title) for title in titles])
+    body = "".join(line(label, [_latex_number(x) for x in cells]) for label, cells in table.rows)
+    start, end = f"\\begin{{tabular}}{{l{'r' * len(titles)}}}\n", "\\end{tabular}\n"
+    return "\\hline\n".join([start, heading, body, end])
 
 
 def _csv_text(text: str) -> str:
@@ -84,8 +78,7 @@ def _csv_text(text: str) -> str:
 
 
 def as_csv(table: NumberTable) -> str:
-    """Return the table as CSV, with all digits. A column with errors is followed by those
-    errors."""
+    """Return the table as CSV, with all digits. A column's errors follow it in another."""
     first, *titles = table.header
     columns: list[list[str | float | None]] = [[first, *(_csv_text(x) for x, _ in table.rows)]]
     for position, title in enumerate(map(_csv_text, titles)):
@@ -100,9 +93,7 @@ def as_csv(table: NumberTable) -> str:
 
 
 def table_files(results: RunRecord) -> dict[str, bytes]:
-    """The content of each table's two files, by their names."""
-    return {
-        f"{name}.{ending}": written(table).encode()
-        for name, table in _tables(results).items()
-        for ending, written in (("tex", as_latex), ("csv", as_csv))
-    }
+    """Return the content of each table's two files, by their names."""
+    found = _tables(results).items()
+    latex = {f"{name}.tex": as_latex(table).encode() for name, table in found}
+    return latex | {f"{name}.csv": as_csv(table).encode() for name, table in found}

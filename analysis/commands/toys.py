@@ -4,7 +4,7 @@ import math
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from scipy.special import ndtr, ndtri
 
@@ -17,7 +17,7 @@ from hwwbell.settings import checked
 if TYPE_CHECKING:
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["ToyResult", "toys"]
+__all__ = ["toys"]
 
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4
@@ -29,54 +29,35 @@ TIE = 1e-5
 """A toy with the observed counts has the observed q0, up to the fitter's tolerance."""
 
 
-class ToyResult(TypedDict):
-    """The result of `toys`, whose docstring explains the keys."""
-
-    toys: int
-    failed: int
-    seconds: float
-    p_value: float
-    p_value_error: float
-    p_value_low: float
-    p_value_high: float
-    z: float | None
-    z_low: float | None
-    z_high: float | None
-    q0: float
-    asymptotic_p_value: float
-
-
 def _significance(p_value: float) -> float | None:
     """Return the one-sided Z of a p-value, or None where it is infinite."""
     return float(-ndtri(p_value)) if 0 < p_value < 1 else None
 
 
-def _result(tally: Tally, q0: float, seconds: float) -> ToyResult:
+def _result(tally: Tally, q0: float, seconds: float) -> dict[str, float | None]:
     low, high = tally.interval()
-    return ToyResult(
-        toys=tally.toys,
-        failed=tally.failed,
-        seconds=seconds,
-        p_value=tally.p_value,
-        p_value_error=max(high - tally.p_value, tally.p_value - low),
-        p_value_low=low,
-        p_value_high=high,
-        z=_significance(tally.p_value),
-        z_low=_significance(high),
-        z_high=_significance(low),
-        q0=q0,
-        asymptotic_p_value=float(ndtr(-math.sqrt(q0))) if q0 else 1.0,
-    )
+    return {
+        "toys": tally.toys,
+        "failed": tally.failed,
+        "seconds": seconds,
+        "p_value": tally.p_value,
+        "p_value_error": max(high - tally.p_value, tally.p_value - low),
+        "p_value_low": low,
+        "p_value_high": high,
+        "z": _significance(tally.p_value),
+        "z_low": _significance(high),
+        "z_high": _significance(low),
+        "q0": q0,
+        "asymptotic_p_value": float(ndtr(-math.sqrt(q0))) if q0 else 1.0,
+    }
 
 
 def _tally(model: Model, null: Ensemble, q0: float, count: int, seed: int, blocks: range) -> Tally:
     """Draw and fit some `blocks` of the `count` toys, and count those that reach `q0`."""
     total = Tally()
     for first in range(0, len(blocks), BLOCKS_AT_ONCE):
-        drawn = [
-            null.draw(model, BLOCK, (seed, block))[: count - block * BLOCK]
-            for block in blocks[first : first + BLOCKS_AT_ONCE]
-        ]
+        together = blocks[first : first + BLOCKS_AT_ONCE]
+        drawn = [null.draw(model, BLOCK, (seed, x))[: count - x * BLOCK] for x in together]
         total += Tally.of(toy_q0(model, Data.joined(drawn), null.parameters), q0 - TIE)
     return total
 
@@ -89,7 +70,7 @@ def toys(
     measurement: str | None = None,
     cluster: "Cluster" = None,
     workers: int | None = None,
-) -> ToyResult:
+) -> dict[str, float | None]:
     """Return the p-value of a pyhf workspace's observations, from pseudo-experiments of the null.
 
     The null has the parameter of interest at 0, and the test statistic is the profile likelihood

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +16,7 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.urls import written
 
-__all__ = ["Written", "write_angles"]
-
-
-@dataclass(frozen=True)
-class Written:
-    """How many rows a file has, and how many of them are far outside the model's training range."""
-
-    rows: int
-    out_of_range: int
+__all__ = ["write_angles"]
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -41,26 +32,26 @@ def _is_replaceable(path: Path) -> bool:
 
 def write_angles(
     output: Path, batches: Iterable[Columns], inputs: Sequence[str], settings: Reconstruction
-) -> Written:
-    """Write the `batches` one by one, with the `inputs` and `settings` that they are from."""
+) -> tuple[int, int]:
+    """Write the `batches` one by one, with the `inputs` and `settings` that they are from.
+
+    Returns the number of rows, and how many of them are far outside the model's training range.
+    """
     if str(output.resolve()) in inputs:
         raise HwwbellError(f"{output}: is an input, and would be overwritten")
     if output.exists() and not _is_replaceable(output):
         raise stranger(output)
-    header = {
-        "format_version": FORMAT_VERSION,
-        "files": list(inputs),
-        "reconstruction": settings.model_dump(),
-    }
+    origin = {"files": list(inputs), "reconstruction": settings.model_dump()}
+    header = json.dumps({"format_version": FORMAT_VERSION, **origin})
     rows = out_of_range = 0
     with written(output) as file, ExitStack() as stack:
         writer = None
         for columns in batches:
-            table = pa.table(columns, metadata={"hwwbell": json.dumps(header)})
+            table = pa.table(columns, metadata={"hwwbell": header})
             if writer is None:  # the first batch tells which columns there are
                 writer = pq.ParquetWriter(file, table.schema, use_dictionary=False)
                 stack.enter_context(writer)
             writer.write_table(table)
             rows += len(table)
             out_of_range += int(np.sum(columns.get("out_of_range", 0)))
-    return Written(rows, out_of_range)
+    return rows, out_of_range

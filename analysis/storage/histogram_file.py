@@ -1,8 +1,7 @@
 """`histograms.root`, in which each histogram is stored under 'channel/sample/label'."""
 
 import io
-import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +11,26 @@ import uproot
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version
 
-__all__ = ["HISTOGRAMS", "as_file", "read_histograms"]
+__all__ = ["HISTOGRAMS", "as_file", "read_histograms", "root_file"]
 
 HISTOGRAMS = "histograms.root"
 
 
+def root_file(objects: Mapping[str, object]) -> bytes:
+    """Return the content of a ROOT file that holds these objects under their names."""
+    content = io.BytesIO()
+    with uproot.recreate(content) as file:
+        file.update(objects)
+        return content.getvalue()
+
+
 def as_file(histograms: dict[str, hist.Hist]) -> bytes:
-    """The file's content."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, HISTOGRAMS)
-        with uproot.recreate(path) as file:
-            file["format_version"] = str(FORMAT_VERSION)
-            file.update(dict(sorted(histograms.items())))
-        return path.read_bytes()
+    """Return the content of `histograms.root`."""
+    return root_file({"format_version": str(FORMAT_VERSION), **dict(sorted(histograms.items()))})
 
 
 def _with_axis_names(stored: Any) -> hist.Hist:
-    """A stored TH3 as it was filled. ROOT keeps its axes' labels, but calls them x, y and z."""
+    """Return a TH3 as it was filled. ROOT keeps its axes' labels, but calls them x, y and z."""
     plain = stored.to_hist()
     templates, variations, observable = plain.axes
     named = hist.Hist(

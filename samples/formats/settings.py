@@ -249,6 +249,12 @@ class Reading(Settings):
         merged._shared = frozenset(merged.given) - frozenset(self.binding)
         return merged
 
+    def anchored(self, folder: Path) -> "Reading":
+        """Return a copy in which the path of the luminosity mask is taken from `folder`."""
+        mask = self.luminosity_mask
+        moved = {"luminosity_mask": folder / mask.expanduser()} if isinstance(mask, Path) else {}
+        return self.model_copy(update=moved)
+
     def unselected(self) -> "Reading":
         """Return a copy that keeps every stored object and event."""
         return NO_SELECTION.over(self)

@@ -7,7 +7,7 @@ import pytest
 import small_files as small
 
 import hwwbell
-from hwwbell.analysis.commands.tomography import print_tomography
+from hwwbell.analysis import cli
 from hwwbell.analysis.stages.true_state import gell_mann
 from hwwbell.samples import record
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
@@ -105,7 +105,7 @@ def test_cut_events_give_no_state(momenta, tmp_path, capsys):
     )
     assert hwwbell.tomography(uncut).events == 999
     with pytest.raises(hwwbell.HwwbellError, match=r"b\.lhe: lacks .* below 10 GeV.*Cuts bias"):
-        print_tomography(hwwbell.open_files([uncut, path]), as_json=True)
+        cli.tomography([str(uncut), str(path)], as_json=True)
     printed = json.loads(capsys.readouterr().out)
     assert printed["skimmed"] and "10 GeV" in printed["cuts"] and "i3" not in printed
 

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import hwwbell
+from hwwbell.analysis.cli import app
 from hwwbell.analysis.commands import file_names
 
 
@@ -205,3 +207,21 @@ def test_a_newer_tagger_and_a_stated_reading(saved, tmp_path):
     assert hwwbell.Reading(**config["reading"]) == reading
     with pytest.raises(hwwbell.HwwbellError, match="'reading: delimiter' applies to none"):
         hwwbell.init("other", "bundled:hww", reading=hwwbell.Reading(delimiter=";"))
+
+
+def test_the_command_copies_a_reading_file_into_the_configuration(saved, tmp_path):
+    files = saved("MuonEG_Run2018A.root")
+    (tmp_path / "cms").mkdir()
+    (tmp_path / "cms" / "good.json").write_text(f'{{"1": [[0, {2**31}]]}}')
+    (tmp_path / "cms" / "reading.yaml").write_text(
+        "triggers: [HLT_Iso*]\nluminosity_mask: good.json"
+    )
+    line = ["init", "mine", "bundled:hww", *files, "--reading", "cms/reading.yaml"]
+    done = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert done.stdout.split() == ["mine/analysis.yaml", "mine/fit_model.yaml"]
+    config = yaml.safe_load((tmp_path / "mine" / "analysis.yaml").read_text())
+    mask = str(tmp_path / "cms" / "good.json")
+    assert config["reading"] == {"triggers": ["HLT_Iso*"], "luminosity_mask": mask}
+    assert "reading" not in config["samples"]["data"]["datasets"][0]  # no mask is left to EDIT
+    with pytest.raises(hwwbell.HwwbellError, match="name them too"):
+        CliRunner().invoke(app, ["init", "other", *line[-2:]], catch_exceptions=False)

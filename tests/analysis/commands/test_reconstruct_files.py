@@ -59,8 +59,8 @@ def test_only_an_earlier_file_of_angles_is_overwritten(delphes_file, tmp_path):
     with pytest.raises(hwwbell.HwwbellError, match="'precision' is that of a network"):
         write("a.parquet", precision="bfloat16")
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
-    first, again = write("a::b.parquet"), write("a::b.parquet")
-    assert first.rows == again.rows == pq.read_metadata(tmp_path / "a::b.parquet").num_rows > 0
+    (first, _), (again, _) = write("a::b.parquet"), write("a::b.parquet")
+    assert first == again == pq.read_metadata(tmp_path / "a::b.parquet").num_rows > 0
 
 
 def test_the_networks_for_pile_up_go_by_their_name(bundled):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from hwwbell.samples.further_columns import is_truth
 
 __all__ = ["guess_column_map", "guess_tagger", "left_out"]
 
@@ -49,12 +50,12 @@ def _momentum(columns: Names, parts: int = 3) -> Names:
     return {part: columns[part] for part in next(whole, ())}
 
 
-def _lepton(columns: Names, flavour: int | None) -> dict[str, Any]:
+def _lepton(columns: Names, flavour: int | None) -> dict[str, object]:
     """Return one lepton's map. A charge comes before the sign of a PDG id, which may have none."""
     kind = columns.get("pdg") or columns.get("flavour") or flavour
     identity = {"charge": columns["charge"], "flavour": kind} if "charge" in columns else {}
     identity, momentum = identity or {"pdg": columns.get("pdg")}, _momentum(columns)
-    return momentum | identity if momentum and all(identity.values()) else {}
+    return {**momentum, **identity} if momentum and all(identity.values()) else {}
 
 
 def _named(names: Sequence[str], pattern: str) -> str | None:
@@ -66,26 +67,29 @@ def guess_tagger(names: Sequence[str]) -> str | None:
     return _named(names, r"Jet_btag\w*(?<!v)B")
 
 
-def guess_column_map(names: Sequence[str], threshold: object) -> dict[str, Any]:
+def guess_column_map(names: Sequence[str], threshold: object) -> dict[str, object]:
     """Return the keys of a `ColumnMap` but for its units; none without leptons or MET.
 
     `threshold` stands for that of each b-tag, which no name tells.
     """
-    leptons = [
-        _lepton(x, flavour) for called, flavour in LEPTONS.items() for x in _objects(names, called)
-    ]
+    leptons = [_lepton(x, kind) for own, kind in LEPTONS.items() for x in _objects(names, own)]
     magnitude = {"pt": name} if (name := _named(names, rf"({MET})(_et)?")) else {}
     met = _momentum(magnitude | next(iter(_objects(names, MET)), {}), parts=2)
-    guess: dict[str, Any] = {"leptons": list(filter(None, leptons)), "met": met, "jets": []}
+    jets = []
     for jet in filter(_momentum, _objects(names, JETS)):
         tag = {"btag": {"column": jet["btag"], "threshold": threshold}} if "btag" in jet else {}
-        guess["jets"].append(_momentum(jet) | tag)
-    guess |= {key: _named(names, pattern) for key, pattern in SINGLE.items()}
-    guess["run"] = guess["event"] and guess["run"]
+        jets.append(_momentum(jet) | tag)
+    single = {key: _named(names, pattern) for key, pattern in SINGLE.items()}
+    single["run"] = single["event"] and single["run"]
+    guess = {"leptons": list(filter(None, leptons)), "met": met, "jets": jets, **single}
     return {key: value for key, value in guess.items() if value} if any(leptons) and met else {}
 
 
-def left_out(names: Sequence[str], guess: dict[str, Any]) -> list[str]:
-    """Return the columns that look like a momentum or a weight, and that the `guess` lacks."""
+def left_out(names: Sequence[str], *, needs_tags: bool) -> list[str]:
+    """Return what the guessed map lacks: columns like a measured momentum or a weight, and tags."""
+    guess = repr(guess_column_map(names, None))
     telling = (name.strip() for name in names if re.fullmatch(TELLING, name, re.IGNORECASE))
-    return [name for name in telling if repr(name) not in repr(guess)]
+    needed = (name for name in telling if "weight" in name.lower() or not is_truth(name))
+    lacking = [name for name in needed if repr(name) not in guess]
+    untagged = any("btag" not in jet for jet in filter(_momentum, _objects(names, JETS)))
+    return [*lacking, "the jets' b-tags"] if needs_tags and untagged else lacking
