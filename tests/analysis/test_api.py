@@ -122,6 +122,13 @@ def test_models_and_results_of_format_1_open_whole(bundled):
     assert all(results.figure(name).axes for name in results.figure_names)
 
 
+def test_events_and_models_of_format_2_open_whole():
+    """The second release stored the events and the model of the test above in its own format."""
+    folder = STORED.with_name("format_2")
+    found = hwwbell.reconstruct(folder / "events.parquet", folder, tag="hww").i3
+    assert found.tolist() == pytest.approx(json.loads((STORED / "i3.json").read_text()), abs=0.01)
+
+
 @pytest.mark.slow
 def test_no_global_state_is_changed(small_file, tmp_path):
     small_file(tmp_path / "analysis.yaml")
