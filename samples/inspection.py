@@ -35,6 +35,7 @@ def _counts(events: ak.Array) -> dict[str, float]:
 
 
 def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
+    """Return the open file with another `reading`."""
     return replace(file, reading=reading, layout=recognise(file.table, reading))
 
 
@@ -51,6 +52,7 @@ def _described(file: OpenFile) -> Source:
 
 
 def _uses(header: Header, with_truth: int, is_measured: bool) -> list[str]:
+    """Return what files can serve for, `with_truth` of whose events have four true leptons."""
     is_skim = header.metadata.get("skim") == "preselection"
     possible = {
         "tomography": with_truth > 1 and not is_skim,

@@ -4,11 +4,10 @@ import tempfile
 from pathlib import Path
 
 from hwwbell.analysis.commands.histfactory import TOP, histfactory_files
-from hwwbell.analysis.commands.roofit_limits import adapt_to_roofit
 from hwwbell.analysis.commands.workspace_file import opened
 from hwwbell.analysis.results import Results, read_results
 from hwwbell.analysis.stats.model import Workspace
-from hwwbell.analysis.storage.manifest import Manifest, checksums, read_manifest, stranger
+from hwwbell.analysis.storage.manifest import Manifest, checksums, stranger
 from hwwbell.analysis.storage.output_folder import write_files
 from hwwbell.errors import HwwbellError
 
@@ -24,7 +23,7 @@ def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -
     They are written aside and then moved, so a full disk leaves the earlier export whole. The top
     file goes first and comes back last, so an interrupted export cannot be taken for a whole one.
     """
-    folder, old = manifest.parent, read_manifest(manifest)
+    folder, old = manifest.parent, Manifest.read(manifest)
     if old is None and manifest.exists() and not manifest.name.startswith("."):
         raise stranger(manifest)  # a name that users may have
     old = old or Manifest(files={})
@@ -42,6 +41,7 @@ def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -
 
 
 def _export_run(run: Workspace | Path | str, folder: Path, hepdata: bool) -> Path:
+    """Write a finished run for HEPData, or else as tables."""
     if isinstance(run, Path | str) and not Path(run).is_file():
         run = read_results(run)
     if not isinstance(run, Results):
@@ -98,14 +98,12 @@ def export(
     folder = Path(folder).resolve()
     if hepdata or tables:
         return _export_run(workspace, folder, hepdata)
-    if isinstance(workspace, Results) or (
-        isinstance(workspace, Path | str) and Path(workspace, "results.json").exists()
-    ):
+    is_folder = isinstance(workspace, Path | str) and Path(workspace, "results.json").exists()
+    if is_folder or isinstance(workspace, Results):
         raise HwwbellError(
             "a run is exported with --hepdata or --tables; for RooFit, name one of its "
             "fits/TEST/workspace.json"
         )
     with opened(workspace, measurement) as specification:
-        model = adapt_to_roofit(specification)
-        contents = histfactory_files(specification, model, folder)
+        contents = histfactory_files(specification, folder)
     return _replace_export(folder / ROOFIT_MANIFEST, contents, TOP)

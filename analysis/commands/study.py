@@ -11,7 +11,8 @@ from hwwbell.analysis.records.study import StoredTable, Table, as_rows
 from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
-from hwwbell.analysis.storage.output_folder import output_folder, own_files, staged, write_files
+from hwwbell.analysis.storage.manifest import own_files
+from hwwbell.analysis.storage.output_folder import output_folder, staged, write_files
 from hwwbell.analysis.studies.catalogue import STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError

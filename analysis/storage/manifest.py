@@ -18,7 +18,7 @@ import pydantic
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_json
 
-__all__ = ["MANIFEST", "Manifest", "checksums", "migrated_manifest", "read_manifest", "stranger"]
+__all__ = ["MANIFEST", "Manifest", "checksums", "migrated_manifest", "own_files", "stranger"]
 
 MANIFEST = ".hwwbell-manifest.json"
 RESULTS = ("results.json", "report.html", "histograms.root", "scores.json", "cache/histograms.root")
@@ -62,6 +62,17 @@ class Manifest(pydantic.BaseModel):
         """Tell whether the file `name` is there, and is as hwwbell wrote it."""
         path = folder / name
         return name in self.files and path.is_file() and _file_checksum(path) in self.files[name]
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """Return the manifest in the file `path`, or None if that is missing or damaged."""
+        try:
+            manifest = cls.model_validate_json(path.read_bytes())
+        except (OSError, ValueError):
+            return None
+        with naming(path):
+            check_format_version(manifest.format_version)
+        return manifest
 
     def write(self, path: Path) -> None:
         """Store the manifest, whole or not at all."""
@@ -109,22 +120,16 @@ class Manifest(pydantic.BaseModel):
         new.write(manifest)
 
 
-def read_manifest(path: Path) -> Manifest | None:
-    """Return the manifest in the file `path`, or None if that is missing or damaged."""
-    try:
-        manifest = Manifest.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    with naming(path):
-        check_format_version(manifest.format_version)
-    return manifest
+def own_files(folder: Path) -> Manifest:
+    """Return the list of the results that hwwbell has written into `folder`."""
+    return Manifest.read(folder / MANIFEST) or migrated_manifest(folder)
 
 
 def migrated_manifest(folder: Path) -> Manifest:
-    """List the files of a run in `folder` that has no manifest; none if there is no such run.
+    """List the files of the run in `folder` without its manifest; none if there is no run.
 
-    This serves a run of format 1, or an incomplete copy. The results and the report name the run's
-    files. Nothing tells whether the user has edited one, so a run that replaces them archives them.
+    A run of format 1 has no manifest, and an incomplete copy may lack it. Their results and report
+    name their files. Nothing tells whether the user has edited one, so the next run archives them.
     """
     try:
         results = json.loads((folder / "results.json").read_bytes())

@@ -9,19 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hwwbell.analysis.storage.manifest import (
-    MANIFEST,
-    Manifest,
-    checksums,
-    migrated_manifest,
-    read_manifest,
-)
+from hwwbell.analysis.storage.manifest import MANIFEST, Manifest, checksums, own_files
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_bytes
 from hwwbell.interrupts import uninterrupted
 from hwwbell.urls import written
 
-__all__ = ["check_writable", "is_current", "output_folder", "own_files", "staged", "write_files"]
+__all__ = ["check_writable", "is_current", "output_folder", "staged", "write_files"]
 
 STAGES = "staged-" + "[0-9a-f]" * 32
 """The pattern of the folders in `cache/` that hold unfinished results."""
@@ -65,17 +59,12 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 def is_current(folder: Path, key: str) -> bool:
     """Tell whether the folder holds the results for `key`, none of them edited or removed."""
-    manifest = read_manifest(folder / MANIFEST)
+    manifest = Manifest.read(folder / MANIFEST)
     if manifest is None or manifest.key != key:
         return False
     if not manifest.unblinded and (folder / UNBLINDED_MARK).exists():
         return False  # a run has to clear the cache of what the unblinded one left
     return all(manifest.vouches_for(folder, name) for name in manifest.files)
-
-
-def own_files(folder: Path) -> Manifest:
-    """Return the list of the results that hwwbell has written into `folder`."""
-    return read_manifest(folder / MANIFEST) or migrated_manifest(folder)
 
 
 def _cabinetry_figures(folder: Path, own: Manifest) -> set[str]:

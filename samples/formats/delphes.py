@@ -29,7 +29,7 @@ IDS_PER_FILE = 2**31
 BRANCHES = {"electrons": LEPTON, "muons": LEPTON, "jets": JET, "met": MET}
 """The leaves that an analysis needs of each branch."""
 USUAL = ("Electron.Charge", "Muon.Charge", "Jet.BTag", "MissingET.MET")
-"""The usual name of each of the `BRANCHES`, with a leaf that marks a branch of that kind."""
+"""In the order of `Branches`, each one's usual name and a leaf that marks branches of its kind."""
 
 
 def _branch(table: InputTable, stated: str | None, usual: str, leaf: str) -> str:

@@ -20,7 +20,7 @@ from hwwbell.samples.formats.values import RowView
 
 __all__ = ["accepted_events", "convert", "identified_leptons", "lepton_ids", "true_leptons"]
 
-ANY_PT = (-np.inf, np.inf)
+PT_LIMITS, ANY_PT = ("min_pt", "max_pt"), (-np.inf, np.inf)
 JET_LEPTON_DISTANCE = 0.4
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
 IDS_PER_RUN, RUNS = 2**42, 2**21
@@ -75,9 +75,8 @@ def _in_window(objects: Columns, window: Sequence[Array | float] | Array) -> Arr
 def _joined(collections: list[Columns]) -> Columns:
     """Join collections of objects. Their `min_pt` and `max_pt` stay only if any limits the pT."""
     objects = {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
-    if (objects["min_pt"] == -np.inf).all() and (objects["max_pt"] == np.inf).all():
-        del objects["min_pt"], objects["max_pt"]
-    return objects
+    is_limited = any(np.isfinite(objects.get(name, ())).any() for name in PT_LIMITS)
+    return {name: x for name, x in objects.items() if is_limited or name not in PT_LIMITS}
 
 
 def _objects(rows: RowView, columns: Momentum, scale: float, number: int) -> Columns:
@@ -137,14 +136,16 @@ def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Co
                 if requirements is not None:
                     passed, window = _meets(rows.where(own), requirements, collection, of_flavour)
                     passes[level, own] = passed
-                    np.copyto(limits[level], columns.to_gev * window[:, None], where=own)
+                    if np.isfinite(window).any():
+                        np.copyto(limits[level], columns.to_gev * window[:, None], where=own)
 
         # A lepton keeps the kind that it has at its stored pT, wherever it is shifted.
         is_only_loose = passes[1] & _in_window(leptons, limits[1]) & ~_in_window(leptons, limits[0])
         is_tight, kept = passes[0] & ~is_only_loose, passes[0] | passes[1]
         if reading.has_loose_leptons:
             leptons["loose"] = ~is_tight
-        leptons["min_pt"], leptons["max_pt"] = np.where(is_tight, limits[0], limits[1])
+        if batch.with_places:
+            leptons["min_pt"], leptons["max_pt"] = np.where(is_tight, limits[0], limits[1])
         collections.append(record.rows(leptons, kept))
     return _joined(collections)
 
@@ -180,8 +181,9 @@ def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> 
         if collection.flavour:
             flavour = np.abs(rows.values(collection.flavour))
             jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched: -99 or -999
-        for name, limit in zip(("min_pt", "max_pt"), columns.to_gev * window, strict=True):
-            jets[name] = np.full(len(rows), limit, np.float32)
+        if batch.with_places:
+            limits = (columns.to_gev * window).astype(np.float32)
+            jets["min_pt"], jets["max_pt"] = np.repeat(limits[:, None], len(rows), axis=1)
         collections.append(jets)
     return _joined(collections) if collections else record.no_jets()
 
@@ -226,6 +228,7 @@ def _event_ids(events: RowView, columns: ColumnMap) -> Array:
 
 
 def _weights(events: RowView, columns: ColumnMap, reading: Reading) -> Columns:
+    """Return the generator's weight, and the whole `weight` with its scale factors."""
     weight = events.values(columns.weight, WEIGHT) if columns.weight else np.ones(len(events))
     generated = weight.astype(np.float64)
     factors = [events.values(name, WEIGHT) for name in reading.scale_factors or ()]

@@ -170,8 +170,8 @@ def recognise(table: InputTable, reading: Reading) -> Layout | None:
     has_leptons = any(collection.first_column in table for collection in columns.leptons)
     if not has_leptons and "columns" not in reading.binding:
         return None
-    header = Header("flat", numbered=columns.run is not None)
-    return mapped_layout(table, columns, reading, lambda: header)
+    header = partial(Header, "flat", numbered=columns.run is not None)
+    return mapped_layout(table, columns, reading, header)
 
 
 def _record_truth(batch: Batch, wanted: Array) -> Columns:

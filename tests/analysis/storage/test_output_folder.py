@@ -16,7 +16,7 @@ import hwwbell
 from hwwbell import urls
 from hwwbell.analysis.storage.cache import cached, refuse_cached_inputs, remove_unused, work_folder
 from hwwbell.analysis.storage.histogram_file import as_file
-from hwwbell.analysis.storage.manifest import MANIFEST, migrated_manifest, read_manifest
+from hwwbell.analysis.storage.manifest import MANIFEST, Manifest, migrated_manifest
 from hwwbell.analysis.storage.output_folder import (
     ARCHIVE,
     check_writable,
@@ -208,7 +208,7 @@ def test_the_released_results_of_format_1_are_migrated(tmp_path):
 def test_a_copy_of_a_real_run_is_up_to_date_and_its_results_name_all_its_files(paper, tmp_path):
     copy = shutil.copytree(paper.folder, tmp_path / "a::b", ignore=shutil.ignore_patterns("cache"))
     assert hwwbell.run("paper", copy).folder == copy and not (copy / "cache").exists()
-    assert migrated_manifest(copy).files == read_manifest(copy / MANIFEST).files
+    assert migrated_manifest(copy).files == Manifest.read(copy / MANIFEST).files
     assert str(paper.folder) not in (copy / "fits/i3_product/cabinetry.yaml").read_text()
 
 
