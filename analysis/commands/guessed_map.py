@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+
 from hwwbell.samples.further_columns import is_truth
 
 __all__ = ["guess_column_map", "guess_tagger", "left_out"]
