@@ -19,7 +19,7 @@ from hwwbell.analysis.cli import app
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.run import RunRecord, StoredConfig
 from hwwbell.analysis.results import StudyTables
-from hwwbell.analysis.studies.catalogue import STUDIES
+from hwwbell.analysis.studies.catalogue import OF_THE_FIT, STUDIES
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.entanglement import Tomography
 from hwwbell.physics.features import FEATURES
@@ -181,8 +181,8 @@ def commands_page() -> Iterator[str]:
         yield table(["argument", "default", "meaning"], map(parameter_row, parameters))
     yield from ("## List of studies", "The letters are those of the paper's appendix G.")
     rows = [
-        [f"`{name}`", study.letter, "the fit" if study.plot else "the events", study.description]
-        for name, study in STUDIES.items()
+        [f"`{name}`", x.letter, "the fit" if name in OF_THE_FIT else "the events", x.description]
+        for name, x in STUDIES.items()
     ]
     yield table(["name", "letter", "studies", "content"], rows)
 

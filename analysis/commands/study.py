@@ -1,19 +1,17 @@
 """Run studies on a configuration, and add them to its report."""
 
 import importlib
-import inspect
-from collections.abc import Iterator
 from pathlib import Path
 
 from hwwbell.analysis.config import Config, as_config
 from hwwbell.analysis.progress import progress
-from hwwbell.analysis.records.study import StoredTable, Table, as_rows
+from hwwbell.analysis.records.study import StoredTable, Table
 from hwwbell.analysis.report.page import report_files
 from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
 from hwwbell.analysis.storage.manifest import own_files
 from hwwbell.analysis.storage.output_folder import output_folder, staged, write_files
-from hwwbell.analysis.studies.catalogue import STUDIES, study_names
+from hwwbell.analysis.studies.catalogue import OF_THE_FIT, STUDIES, STUDIES_WITH, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
@@ -25,25 +23,14 @@ __all__ = ["study"]
 MAX_TOYS = 10**7
 
 
-def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
-    """Run one study and yield its tables. A study of the fit has one, named after the test."""
-    entry, test = STUDIES[name], subject.test.key
-    module, function = entry.function.split(".")
-    compute = getattr(importlib.import_module(f"hwwbell.analysis.studies.{module}"), function)
+def _tables(name: str, subject: Subject) -> list[StoredTable]:
+    """Run one study and return its tables. A study of the fit has one, named after the test."""
+    module = importlib.import_module(f"hwwbell.analysis.studies.{STUDIES[name].module}")
+    compute, test = getattr(module, name), subject.test.key
     tables = compute(subject)
-    if entry.plot:
-        description = " ".join((inspect.getdoc(compute) or "").split())
-        tables = [Table(test, description, tables, entry.plot)]
-    for table in tables:
-        yield StoredTable(
-            study=name,
-            test=test,
-            table=table.name,
-            size=subject.size,
-            description=table.description,
-            figure=table.plot,
-            rows=as_rows(table.rows),
-        )
+    if name in OF_THE_FIT:
+        tables = [Table(test, " ".join((compute.__doc__ or "").split()), *tables)]
+    return [table.stored(study=name, test=test, size=subject.size) for table in tables]
 
 
 def study(
@@ -82,16 +69,13 @@ def study(
     """
     config, names = as_config(config), study_names(name)
     given = {"test": test is not None, "toys": toys is not None, "size": size != "default"}
-    for option, is_given in given.items():
-        users = [key for key, entry in STUDIES.items() if option in entry.options]
-        if is_given and set(users).isdisjoint(names):
+    for option, users in STUDIES_WITH.items():
+        if given[option] and set(users).isdisjoint(names):
             raise HwwbellError(
                 f"study '{name}' does not use --{option}, which is for {', '.join(users)}"
             )
-    tests, key = (
-        {entry.key: entry for entry in config.tests},
-        config.tests[0].key if test is None else test,
-    )
+    tests = {entry.key: entry for entry in config.tests}
+    key = config.tests[0].key if test is None else test
     if key not in tests:
         raise HwwbellError(f"no test '{key}' in the configuration; {suggestion(key, tests)}")
     if size not in SIZES:
@@ -110,8 +94,6 @@ def study(
             }
             for table_name, table in tables.items():
                 write_csv(stage / "studies" / f"{table_name}.csv", table.rows)
-            with_tables = results.record.model_copy(
-                update={"studies": results.record.studies | tables}
-            )
-            write_files(stage, report_files(client, with_tables, folder / "cache"))
+            record = results.record.model_copy(update={"studies": results.record.studies | tables})
+            write_files(stage, report_files(client, record, folder / "cache"))
     return StudyTables({table_name: table.as_json() for table_name, table in tables.items()})

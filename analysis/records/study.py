@@ -1,8 +1,7 @@
 """What a study returns: tables, each with a description of its figure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from hwwbell.analysis.records.base import Record
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Plot", "Rows", "StoredTable", "Table", "as_rows", "spectra"]
+__all__ = ["Plot", "Rows", "StoredTable", "Table", "rows_by", "rows_of", "spectra", "with_error"]
 
 Rows = list[dict[str, Any]]
 
@@ -43,6 +42,17 @@ class Table:
     rows: Rows
     plot: Plot
 
+    def stored(self, **origin: str) -> "StoredTable":
+        """Return the table as the results hold it, with its `study`, `test` and `size`.
+
+        All rows then have the same keys. A value that is missing or undefined is None.
+        """
+        keys = dict.fromkeys(key for row in self.rows for key in row)
+        rows = [{key: _plain(row.get(key)) for key in keys} for row in self.rows]
+        return StoredTable(
+            table=self.name, description=self.description, figure=self.plot, rows=rows, **origin
+        )
+
 
 class StoredTable(Record):
     """A study's table, as the results hold it."""
@@ -60,7 +70,7 @@ class StoredTable(Record):
     figure: Plot
     """The columns that are drawn, and how."""
     rows: Rows
-    """Each maps the columns' names to their values."""
+    """Each row maps the columns' names to their values."""
 
 
 def _plain(value: Any) -> Any:
@@ -68,20 +78,31 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def as_rows(rows: Iterable[dict[str, Any]]) -> Rows:
-    """Rows that share their keys and that JSON can hold. What is missing or undefined is None."""
-    rows = list(rows)
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return [{key: _plain(row.get(key)) for key in keys} for row in rows]
+def rows_of(columns: Mapping[str, Iterable[object]], **fixed: object) -> Rows:
+    """Return the rows of equally long `columns`. Each row begins with the `fixed` values."""
+    lines = zip(*columns.values(), strict=True)
+    return [{**fixed, **dict(zip(columns, values, strict=True))} for values in lines]
+
+
+def rows_by(column: str, rows: Mapping[Any, Mapping[str, object]]) -> Rows:
+    """Return named `rows` as a list, with each row's name in a first `column`."""
+    return [{column: name, **row} for name, row in rows.items()]
+
+
+def with_error(name: str, value: Any, error: Any) -> dict[str, Any]:
+    """Return a value and its error as the two columns that a figure draws together."""
+    return {name: value, f"{name}_error": error}
 
 
 def spectra(edges: Any, curves: dict[str, tuple[Array, Array]], **fixed: Any) -> Rows:
-    """Normalised histograms of values and weights, a column each. Outliers join the outer bins."""
-    rows = [fixed | {"low": low, "high": high} for low, high in pairwise(edges)]
+    """Return the normalised histogram of each curve's values and weights, as a row for each bin.
+
+    Values beyond the `edges` count in the outer bins.
+    """
+    columns = {"low": edges[:-1], "high": edges[1:]}
     for name, (values, weight) in curves.items():
         known = np.isfinite(values)
         cell, weight = np.digitize(values[known], edges[1:-1]), weight[known] / weight[known].sum()
-        share, variance = (np.bincount(cell, weight**n, len(rows)) for n in (1, 2))
-        for row, value, error in zip(rows, share, np.sqrt(variance), strict=True):
-            row |= {name: value, f"{name}_error": error}
-    return rows
+        share, variance = (np.bincount(cell, weight**n, len(edges) - 1) for n in (1, 2))
+        columns |= with_error(name, share, np.sqrt(variance))
+    return rows_of(columns, **fixed)

@@ -122,7 +122,7 @@ def _matrix(axes: Axes, rows: Rows, plot: Plot, name: str, ends: tuple[float, fl
 
 
 def study(table: StoredTable) -> Figure:
-    """The figure of one table."""
+    """Draw one table of a study, as its `Plot` describes."""
     rows, plot = table.rows, table.figure
     panels = [(title, chosen, plot.y[0]) for title, chosen in _split(rows, plot.panel)]
     if plot.kind == "matrix" and not plot.panel:

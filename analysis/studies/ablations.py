@@ -2,45 +2,48 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from distributed import Future
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.study import Plot, Rows, Table
-from hwwbell.analysis.studies.columns import rows_of
-from hwwbell.analysis.studies.process_tags import closures, tagged_i3
-from hwwbell.analysis.studies.recipe import direct_fit, in_signal_region
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of, with_error
+from hwwbell.analysis.studies.recipe import direct_fit
+from hwwbell.analysis.studies.sampling import closures, tagged_i3
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.cards import MODEL_FILES
-from hwwbell.models.optimisation import TrainedNetwork, save_pairs
+from hwwbell.models.optimisation import save_pairs
 from hwwbell.models.reconstruction_training import reconstruction_jobs
 from hwwbell.models.settings import NetworkSettings, Optimiser, Reconstruction
-from hwwbell.models.store import Card
+from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.scheduling.gpus import on_gpus
 
-__all__ = ["ablations", "caveat", "changes", "judged_events", "sweep"]
+__all__ = ["TRAINED", "VARIANTS", "Network", "ablations", "caveat", "variant_biases"]
 
 Keys = Mapping[str, str | float]
 """Keys of `NetworkSettings`, `Optimiser` and `Reconstruction`, and the training's `events`."""
-Judge = Callable[[Config, TrainingEvents, Reconstruction, Path], Mapping[str, object]]
-"""Makes a table's columns from events, the way to sample them, and a folder with a network."""
+Judge = Callable[[Path, Config, TrainingEvents, Reconstruction], Mapping[str, object]]
+"""A function that makes a table's columns from a network's folder and the events to sample."""
 
 
-def changes(**values: Sequence[str | float]) -> list[Keys]:
-    """One change for each of the values. Several keys change together."""
-    return list(rows_of(values))
+def changes(**values: list[str] | list[float]) -> Rows:
+    """Return one change for each of the values. Several keys change together."""
+    return rows_of(values)
 
 
+VARIANTS = {"v1": "paper_v1", "v2": "paper_v2", "v3": "paper_v3"}
+TRAINED = BUNDLED_MODELS.with_name("trained_variants")
+"""The folder of the `VARIANTS` at the default size, from `python benchmarks/train_variants.py`."""
 PAPER: Keys = {"preset": "paper_v3", "events": 60_000}
 BRIEF: Keys = {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
 SMALL: Keys = {**PAPER, **BRIEF, "width": 64, "depth": 3, "rounds": 6, "steps_per_round": 500}
 TINY: Keys = {**SMALL, "width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
-PAPER_AXES: dict[str, list[Keys]] = {
+PAPER_AXES: dict[str, Rows] = {
     "variant": changes(preset=["paper_v1", "paper_v2"]),
     "encoding": changes(encoding=["relative"], signal_examples=[0]),
     "size": [{"width": w, "depth": d} for w in (128, 256, 512, 1024) for d in (2, 3, 4, 6)],
@@ -73,11 +76,11 @@ class Network:
 
     settings: NetworkSettings
     events: int
-    """The most of each process to train on."""
+    """The most events of each process to train on."""
 
     @classmethod
     def of(cls, case: Keys) -> "Network":
-        """The part of a case that is not about sampling."""
+        """Return the part of a case that is not about sampling."""
         keys = _among(case, NetworkSettings.model_fields)
         keys["optimiser"] = _among(case, Optimiser.model_fields)
         return cls(NetworkSettings.model_validate(keys), int(case["events"]))
@@ -89,57 +92,52 @@ def _sampling(case: Keys) -> Reconstruction:
 
 
 def _closure_and_z(
-    config: Config, data: TrainingEvents, settings: Reconstruction, models: Path
+    models: Path, config: Config, data: TrainingEvents, settings: Reconstruction
 ) -> dict[str, object]:
-    """The `Judge` of this study: closure with true tags, and the projected Z with one tag."""
-    i3 = tagged_i3(data, settings, models)
-    by_process = closures(data, i3.true_tags)
+    """Judge a network by its closure with true tags, and by the projected Z with one tag."""
+    one_tag, true_tags = tagged_i3(data, settings, models)
+    by_process = closures(data, true_tags)
     row: dict[str, object] = {**by_process.pop(config.signal, {})}
     for name, found in by_process.items():
         row[f"{name}_bias"], row[f"{name}_rms"] = found["bias"], found["rms"]
-    fit = direct_fit(config, data, i3.one_tag)
+    fit = direct_fit(config, data, one_tag)
     if fit.channels[0].background().values.min() <= 0:  # as from a network that has collapsed
-        return {**row, "z": None, "z_error": None}
-    z, error = fit.projected_z()
-    return {**row, "z": z, "z_error": error}
+        return row | with_error("z", None, None)
+    return row | with_error("z", *fit.projected_z())
 
 
-@dataclass(frozen=True)
-class Half:
-    """The network of one fold, with the name of its job and the card of the whole model."""
-
-    name: str
-    trained: TrainedNetwork
-    card: Card
-
-
-def _train(network: Network, training: TrainingEvents, fold: int) -> Half:
-    jobs, card = reconstruction_jobs(training.at_most(network.events), network.settings, 0)
-    return Half(jobs[fold].name, jobs[fold].run(), card)
+def _signal_bias(
+    models: Path, config: Config, data: TrainingEvents, settings: Reconstruction
+) -> dict[str, float]:
+    """Judge a network by the shift of the signal's mean I3, over its true mean."""
+    signal = data[data.has_truth()]
+    found = closures(signal, tagged_i3(signal, settings, models)[0])[config.signal]
+    return {"relative_bias": found["bias"] / abs(found["true_mean"])}
 
 
-def _judge(
-    config: Config, halves: list[Half], cases: dict[str, Keys], judge: Judge, judged: TrainingEvents
+def _train_and_judge(
+    cases: dict[str, Keys], training: TrainingEvents, judge: Judge, *judged: Any
 ) -> Rows:
-    """A row for each of the `cases` that use the model of these `halves`."""
+    """Train the one network that some `cases` share, and return a row for each of them."""
+    (network,) = {Network.of(case) for case in cases.values()}
+    jobs, card = reconstruction_jobs(training.at_most(network.events), network.settings, 0)
     with tempfile.TemporaryDirectory() as scratch:
-        trained = {half.name: half.trained for half in halves}
-        save_pairs(Path(scratch, MODEL_FILES["cddpm"]), trained, halves[0].card)
+        save_pairs(Path(scratch, MODEL_FILES["cddpm"]), {job.name: job.run() for job in jobs}, card)
         return [
-            {"change": name, **judge(config, judged, _sampling(case), Path(scratch))}
+            {"change": name, **judge(Path(scratch), *judged, _sampling(case))}
             for name, case in cases.items()
         ]
 
 
-def judged_events(subject: Subject) -> TrainingEvents:
-    """As many events of the signal region as the subject's size affords to sample."""
+def _judged(subject: Subject) -> Future:
+    """Send the workers as many events of the signal region as the size affords to sample."""
     most_judged = np.full(len(subject.events.processes), subject.sized(150, 600, 60_000))
     most_judged[0] = subject.sized(800, 7000, 60_000)  # of the signal
-    return in_signal_region(subject.events).at_most(most_judged)
+    return subject.share(subject.region.at_most(most_judged))
 
 
-def sweep(subject: Subject, changed: list[Keys], judge: Judge) -> Rows:
-    """A row for the baseline, the paper's v3 at the subject's size, and one for each change."""
+def _sweep(subject: Subject, changed: Rows, judge: Judge) -> Rows:
+    """Return a row for the paper's v3 at the subject's size, and one for each change to it."""
     baseline = subject.sized(TINY, SMALL, PAPER)
     cases = {"baseline": baseline}
     for change in changed:
@@ -149,29 +147,38 @@ def sweep(subject: Subject, changed: list[Keys], judge: Judge) -> Rows:
     for name, case in cases.items():
         by_network[Network.of(case)][name] = case
 
-    training, judged = subject.share(subject.events), subject.share(judged_events(subject))
+    common = subject.share(subject.events), judge, subject.config, _judged(subject)
     with on_gpus(subject.client):
-        submit = partial(subject.client.submit, _train, pure=False)
-        pairs = [[submit(network, training, fold) for fold in (0, 1)] for network in by_network]
-        jobs = [
-            (subject.config, pair, its_cases, judge, judged)
-            for pair, its_cases in zip(pairs, by_network.values(), strict=True)
-        ]
-        results = subject.map(_judge, jobs, "ablations")
+        results = subject.map(_train_and_judge, by_network.values(), *common, label="ablations")
     row_of = {row["change"]: row for rows in results for row in rows}
     return [row_of[name] for name in cases]
 
 
+def variant_biases(subject: Subject, *, has_shipped_events: bool) -> dict[str, float]:
+    """Return the relative bias of the signal's mean I3 in each of the paper's `VARIANTS`.
+
+    Training them takes longer than all the rest of the study of the paper, so for the shipped
+    events at the default size they come trained.
+    """
+    if has_shipped_events and subject.size == "default":
+        common = subject.config, _judged(subject), _sampling(SMALL)
+        rows = subject.map(_signal_bias, [TRAINED / x for x in VARIANTS], *common, label="variants")
+    else:
+        v3, v1, v2 = _sweep(subject, PAPER_AXES["variant"], _signal_bias)
+        rows = [v1, v2, v3]
+    return {variant: row["relative_bias"] for variant, row in zip(VARIANTS, rows, strict=True)}
+
+
 def caveat(subject: Subject) -> str:
-    """The last sentence of a description of networks that `sweep` trained."""
+    """Return the last sentence of a caption about networks that this module trained."""
     unconverged = " At this size no network has converged, so the rows show which learns fastest."
     return "" if subject.size == "paper" else unconverged
 
 
 def ablations(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
+    """Yield all tables of the study of ablations."""
     axes = subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES)
-    rows = sweep(subject, [change for axis in axes.values() for change in axis], _closure_and_z)
+    rows = _sweep(subject, [change for axis in axes.values() for change in axis], _closure_and_z)
     base = Network.of(subject.sized(TINY, SMALL, PAPER)).settings
     yield Table(
         "sweep",

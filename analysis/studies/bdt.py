@@ -11,17 +11,10 @@ from dataclasses import replace
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_by, rows_of, spectra
 from hwwbell.analysis.studies import classifiers
-from hwwbell.analysis.studies.classifiers import (
-    Scores,
-    TreeSettings,
-    auc,
-    effect_of,
-    signal_kept_at,
-)
-from hwwbell.analysis.studies.columns import rows_of
-from hwwbell.analysis.studies.recipe import FULL_RANGE, in_signal_region
+from hwwbell.analysis.studies.classifiers import TreeSettings, auc, effect_of, signal_kept_at
+from hwwbell.analysis.studies.recipe import FULL_RANGE
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR
@@ -35,13 +28,7 @@ ANGULAR = ("leading_eta", "subleading_eta", "dphi_ll", "deta_ll", "dr_ll")
 DIRECTIONS = (*ANGULAR, "leading_dphi_met", "subleading_dphi_met")
 EXTENDED = ("leading_mt", "subleading_mt", "pt_asymmetry", "mll_over_mt", *ANGULAR[2:], "pt_total")
 """The further features that the paper tried."""
-WEAK: dict[str, float | str] = {
-    "max_depth": 6,
-    "eta": 0.1,
-    "min_child_weight": 1,
-    "gamma": 0,
-    "lambda": 1,
-}
+WEAK = {"max_depth": 6, "eta": 0.1, "min_child_weight": 1, "gamma": 0, "lambda": 1}
 GRID = {
     "trees": [100, 200, 300, 400, 500],
     "max_depth": [3, 4, 5],
@@ -65,7 +52,7 @@ class Trained:
     def __init__(self, subject: Subject, *, with_side_studies: bool = True) -> None:
         """Train all classifiers, or without side studies only those that the paper quotes."""
         settings = subject.config.training.bdt
-        self.data = in_signal_region(subject.events).at_most(subject.sized(3000, 10**5, 10**7))
+        self.data = subject.region.at_most(subject.sized(3000, 10**5, 10**7))
         self.max_ks, self.shared = settings.max_ks, subject.share(self.data)
         self.backgrounds = {
             name: index
@@ -92,14 +79,9 @@ class Trained:
                 self.trees[f"{name}, extended"] = replace(split, features=NON_ANGULAR + EXTENDED)
 
         # Where a background's tuned features are the nine, two names share one classifier.
-        wanted = list(self.trees.values())
-        distinct = [trees for i, trees in enumerate(wanted) if trees not in wanted[:i]]
-        found = subject.map(
-            TreeSettings.cross_fit, [(trees, self.shared) for trees in distinct], "bdt"
-        )
-        self.scores: dict[str, Scores] = {
-            name: found[distinct.index(trees)] for name, trees in self.trees.items()
-        }
+        distinct = {repr(trees): trees for trees in self.trees.values()}
+        found = subject.each(TreeSettings.cross_fit, distinct, self.shared, label="bdt")
+        self.scores = {name: found[repr(trees)] for name, trees in self.trees.items()}
 
     def columns(self, names: Iterable[str]) -> Array:
         """Return the unseen scores of some classifiers, with the shape (event, classifier)."""
@@ -120,9 +102,8 @@ def selections(subject: Subject, trained: Trained) -> Columns:
         TUNED: trained.columns(backgrounds),
         MULTICLASS: trained.columns([MULTICLASS]),
     }
-    jobs = [(trained.shared, scores, trained.max_ks) for scores in designs.values()]
-    kept = subject.map(classifiers.best_selection, jobs)
-    return {"no BDT": np.ones(len(data), bool), **dict(zip(designs, kept, strict=True))}
+    kept = subject.each(classifiers.best_selection, designs, trained.shared, trained.max_ks)
+    return {"no BDT": np.ones(len(data), bool), **kept}
 
 
 def architectures(data: TrainingEvents, kept_by: Columns) -> Rows:
@@ -182,15 +163,11 @@ def _split_classifiers(trained: Trained) -> Iterator[Table]:
 
 def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -> Rows:
     """Return some columns of `effect_of`, for each design's score and each of `CUTS` on it."""
-    effects = {
-        name: {cut: effect_of(data, scores >= cut) for cut in CUTS}
-        for name, scores in designs.items()
-    }
+    effects = {(x, cut): effect_of(data, designs[x] >= cut) for x in designs for cut in CUTS}
     return [
         {"quantity": quantity, "design": name, "cut": cut, "value": effect[quantity]}
         for quantity in quantities
-        for name in designs
-        for cut, effect in effects[name].items()
+        for (name, cut), effect in effects.items()
         if effect["signal_kept"] > MIN_SIGNAL_KEPT
     ]
 
@@ -211,10 +188,8 @@ def _scans(trained: Trained, largest_background: str) -> Iterator[Table]:
 
 
 def _shapes(data: TrainingEvents, kept: Array) -> Table:
-    weights = {
-        f"signal, {state}": data.weight_if(state) * (data.process == 0)
-        for state in ("entangled", "product")
-    }
+    is_signal = data.process == 0
+    weights = {f"signal, {x}": data.weight_if(x) * is_signal for x in ("entangled", "product")}
     for index, name in enumerate(data.processes[1:], start=1):
         weights[name] = data.weight * (data.process == index)
     truth, rows = data.true_i3, []
@@ -236,17 +211,14 @@ def _grid_search(subject: Subject, trained: Trained) -> Table:
     hard = tuple(index for name, index in trained.backgrounds.items() if name != "ttbar")
     configured = replace(configured, backgrounds=hard or configured.backgrounds)
 
-    cases, jobs = {"as configured": dict[str, float]()}, [(configured, trained.shared)]
-    for number, point in enumerate(points, start=1):
-        cases[f"case {number}"] = point
+    cases = {f"case {number}": point for number, point in enumerate(points, start=1)}
+    trees = {"as configured": configured}
+    for name, point in cases.items():
         parameters = {key: value for key, value in point.items() if key != "trees"}
         count = point["trees"] // subject.sized(10, 1, 1)
-        jobs.append((replace(configured, trees=count, parameters=parameters), trained.shared))
-    areas = subject.map(classifiers.validated_auc, jobs, "grid")
-    rows: Rows = [
-        {"case": name, "auc": area, "auc_error": error, **cases[name]}
-        for name, (area, error) in zip(cases, areas, strict=True)
-    ]
+        trees[name] = replace(configured, trees=count, parameters=parameters)
+    areas = subject.each(TreeSettings.validated_auc, trees, trained.shared, label="grid")
+    rows = rows_by("case", {name: areas[name] | cases.get(name, {}) for name in trees})
     rows.sort(key=lambda row: -row["auc"])
     about = "The area under the ROC curve in three-fold cross-validation, on the paper's grid."
     return Table("grid", about, rows, Plot("case", ("auc",), "AUC"))
@@ -279,8 +251,7 @@ def bdt(subject: Subject) -> Iterator[Table]:
     trained = Trained(subject)
     data, kept_by = trained.data, selections(subject, trained)
     rows = architectures(data, kept_by)
-    without_bdt = rows[0]
-    largest = max(trained.backgrounds, key=lambda name: without_bdt[name])
+    largest = max(trained.backgrounds, key=lambda name: rows[0][name])  # without a BDT
     yield Table(
         "architectures",
         f"The six designs, each at the cuts that maximise S/√B with KS under {trained.max_ks:g}. "
@@ -288,12 +259,11 @@ def bdt(subject: Subject) -> Iterator[Table]:
         rows,
         Plot("design", ("s_over_root_b",), "S/√B"),
     )
-    yield Table(
-        "quality",
-        "The area under each classifier's ROC curve, on unseen events and on those it trained on.",
-        quality(trained),
-        Plot("classifier", ("auc", "auc_in_training"), "AUC"),
+    about = (
+        "The area under each classifier's ROC curve, on unseen events and on its training events."
     )
+    plot = Plot("classifier", ("auc", "auc_in_training"), "AUC")
+    yield Table("quality", about, quality(trained), plot)
     yield from _split_classifiers(trained)
     yield from _scans(trained, largest)
     yield _shapes(data, kept_by[TUNED])

@@ -1,9 +1,10 @@
 """Cross-fitted boosted trees, and what a cut on them does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.stats import sem
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedKFold
 
@@ -13,15 +14,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.event_random import fold
 
-__all__ = [
-    "Scores",
-    "TreeSettings",
-    "auc",
-    "best_selection",
-    "effect_of",
-    "signal_kept_at",
-    "validated_auc",
-]
+__all__ = ["Scores", "TreeSettings", "auc", "best_selection", "effect_of", "signal_kept_at"]
 
 SHAPE_EDGES = np.linspace(-5, 10, 13)
 """The bins in which the paper measures the distortion of I3."""
@@ -47,7 +40,7 @@ class TreeSettings:
     backgrounds: tuple[int, ...]
     """The backgrounds' indices among the processes, where the signal has the index 0."""
     trees: int
-    parameters: dict[str, float | str] = field(default_factory=dict)
+    parameters: Mapping[str, object] = field(default_factory=dict)
     """The parameters that are passed to XGBoost."""
     multiclass: bool = False
 
@@ -59,10 +52,9 @@ class TreeSettings:
         label = data.process[chosen] == 0
         if self.multiclass:
             label = np.searchsorted(classes, data.process[chosen])
-            parameters = parameters | {"objective": "multi:softprob", "num_class": len(classes)}
-        booster = train_classifier(
-            table[chosen], label, data.weight[chosen], parameters, self.trees
-        )
+            parameters = {**parameters, "objective": "multi:softprob", "num_class": len(classes)}
+        weight = data.weight[chosen]
+        booster = train_classifier(table[chosen], label, weight, parameters, self.trees)
         scores, by_name = booster.inplace_predict(table), booster.get_score(importance_type="gain")
         gains = np.array([by_name.get(f"f{i}", 0) for i in range(len(self.features))], float)
         return scores[:, 0] if self.multiclass else scores, gains / (gains.sum() or 1)
@@ -77,6 +69,15 @@ class TreeSettings:
             seen=np.where(in_fold_1, scores_1, scores_0),
             gains=(gains_0 + gains_1) / 2,
         )
+
+    def validated_auc(self, data: TrainingEvents) -> dict[str, float]:
+        """Return the mean area under the ROC curve in three stratified folds, and its error."""
+        areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
+        for _, held_out in splits.split(data.process, data.process):
+            unseen = np.isin(np.arange(len(data)), held_out)
+            scores, _ = self.train(data, ~unseen)
+            areas.append(auc(data[unseen], scores[unseen], self.backgrounds))
+        return {"auc": float(np.mean(areas)), "auc_error": float(sem(areas))}
 
 
 def _roc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> tuple[Array, Array]:
@@ -99,17 +100,7 @@ def signal_kept_at(
     return np.asarray(np.interp(kept, *_roc(data, scores, against)))[()]
 
 
-def validated_auc(trees: TreeSettings, data: TrainingEvents) -> tuple[float, float]:
-    """Return the mean area under the ROC curve in three stratified folds, and its error."""
-    areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
-    for _, held_out in splits.split(data.process, data.process):
-        unseen = np.isin(np.arange(len(data)), held_out)
-        scores, _ = trees.train(data, ~unseen)
-        areas.append(auc(data[unseen], scores[unseen], trees.backgrounds))
-    return float(np.mean(areas)), float(np.std(areas, ddof=1) / len(areas) ** 0.5)
-
-
-def best_selection(data: TrainingEvents, scores: Array, max_ks: float) -> Array:
+def best_selection(scores: Array, data: TrainingEvents, max_ks: float) -> Array:
     """Return the mask of the events that pass cuts on `scores` chosen on the other fold."""
     folds, kept = fold(data.event_id), np.zeros(len(data), bool)
     weight, is_signal, truth = data.weight, data.process == 0, data.true_i3

@@ -1,8 +1,7 @@
 """Expected intervals on anomalous couplings, through the run's own regions and fit model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE, SQUARE, coupling_h
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.fit.workspaces import signal_samples
-from hwwbell.analysis.records.study import Plot, Rows, Table
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
@@ -39,17 +38,8 @@ LARGEST_SHOWN, DEVIANCE_SHOWN = 3.0, 12
 Z_95 = 1.96
 
 
-class Interval(NamedTuple):
-    """The allowed range of a coupling around 0. An open end is NaN."""
-
-    low: float
-    high: float
-    further_ranges: bool
-    """Whether values beyond it are allowed again."""
-
-
 def _profile(model: Model) -> Array:
-    """-2 ln of the profile likelihood ratio at each of `SCANNED`, on Standard Model Asimov data."""
+    """Return -2 ln of the profile likelihood ratio at each of `SCANNED`, on Asimov data."""
     model.check_yields(model.initial)
     starts = np.array([model.at(**{POI: value, SQUARE: value**2}) for value in SCANNED])
     rate, data = model.names.index(SIGNAL_RATE), model.asimov(exposure=np.ones(len(SCANNED)))
@@ -61,8 +51,11 @@ def _profile(model: Model) -> Array:
     return fit(model, data, starts, held).checked().deviance.clip(0)
 
 
-def interval(values: Array, deviance: Array, z: float) -> Interval:
-    """Where sqrt(`deviance`) first crosses `z` on each side of 0, by linear interpolation."""
+def interval(values: Array, deviance: Array, z: float) -> tuple[float, float, bool]:
+    """Return the two ends of the allowed range around 0, and whether there are further ranges.
+
+    An end is where sqrt(`deviance`) first crosses `z`, by linear interpolation, or NaN if open.
+    """
     ends, further_ranges = [], False
     for side in (values < 0, values > 0):
         outwards = np.argsort(np.abs(values[side]))
@@ -75,18 +68,18 @@ def interval(values: Array, deviance: Array, z: float) -> Interval:
         around = [excluded[0] - 1, excluded[0]]
         ends.append(float(np.interp(z, sigmas[around], steps[around])))
         further_ranges |= bool((sigmas[excluded[0] :] <= z).any())
-    return Interval(ends[0], ends[1], further_ranges)
+    return ends[0], ends[1], further_ranges
 
 
 def _linear_error(model: Model) -> float:
-    """The coupling's projected error from the interference alone, with its square held at 0."""
+    """Return the coupling's projected error from the interference, with its square held at 0."""
     model = model.projected().fixing(np.isin(model.names, SQUARE))
     (matrix,) = covariance(model, model.asimov(), model.initial[None])
     return float(matrix[model.poi, model.poi] ** 0.5)
 
 
 def _noise_alone(prepared: Fit, coupling: str) -> Model:
-    """The model whose interference is half the difference of that in two halves of the events.
+    """Return the model whose interference is half the difference of that in the events' halves.
 
     The interference is up - down. The new `up` is the mean of one half's up and the other's down,
     and the new `down` has the halves swapped, so the true interference cancels.
@@ -107,68 +100,51 @@ def _noise_alone(prepared: Fit, coupling: str) -> Model:
     return prepared.read(surgery.with_samples(surgery.projected(prepared.workspace), change))
 
 
-@dataclass(frozen=True)
-class Scan:
-    """One coupling's likelihood from one observable, as rows of the two tables."""
-
-    intervals: dict[str, object]
-    curve: Rows
-
-    @classmethod
-    def of(
-        cls, config: Config, test: Test, fit_model: FitModel, histogram_file: bytes, coupling: str
-    ) -> "Scan":
-        """Scan `coupling` in the regions of `test`."""
-        channels = read_channels(config, test.key, histogram_file)
-        prepared = Fit.of(coupling_hypothesis(coupling), channels, fit_model)
-        projected, expected = _profile(prepared.model.projected()), _profile(prepared.model)
-        names = {"coupling": SYMBOLS[coupling], "observable": test.observable}
-        row: dict[str, object] = {**names}
-        row["low_68"], row["high_68"], _ = interval(SCANNED, projected, 1)
-        row["low_95"], row["high_95"], row["further_ranges"] = interval(SCANNED, projected, Z_95)
-        row["low_95_mc"], row["high_95_mc"], _ = interval(SCANNED, expected, Z_95)
-        row["linear_error"] = _linear_error(prepared.model)
-        row["noise_alone"] = _linear_error(_noise_alone(prepared, coupling))
-        curve = [
-            {**names, "value": value, "deviance": deviance if deviance <= DEVIANCE_SHOWN else None}
-            for value, deviance in zip(SCANNED, projected, strict=True)
-            if abs(value) <= LARGEST_SHOWN
-        ]
-        return cls(row, curve)
+def _scan(
+    case: tuple[str, Test], config: Config, fit_model: FitModel, histogram_file: bytes
+) -> tuple[dict[str, object], Rows]:
+    """Scan one coupling with one test, and return its row of intervals and its curve's rows."""
+    coupling, test = case
+    channels = read_channels(config, test.key, histogram_file)
+    prepared = Fit.of(coupling_hypothesis(coupling), channels, fit_model)
+    projected, expected = _profile(prepared.model.projected()), _profile(prepared.model)
+    names = {"coupling": SYMBOLS[coupling], "observable": test.observable}
+    row: dict[str, object] = {**names}
+    row["low_68"], row["high_68"], _ = interval(SCANNED, projected, 1)
+    row["low_95"], row["high_95"], row["further_ranges"] = interval(SCANNED, projected, Z_95)
+    row["low_95_mc"], row["high_95_mc"], _ = interval(SCANNED, expected, Z_95)
+    row["linear_error"] = _linear_error(prepared.model)
+    row["noise_alone"] = _linear_error(_noise_alone(prepared, coupling))
+    shown, deviance = abs(SCANNED) <= LARGEST_SHOWN, projected.copy()
+    deviance[deviance > DEVIANCE_SHOWN] = np.nan
+    return row, rows_of({"value": SCANNED[shown], "deviance": deviance[shown]}, **names)
 
 
-def _with_each_observable(subject: Subject) -> Config:
-    """The subject's simulation, with a test for each of `BINS` in its regions, and its score."""
-    given, own = subject.config, subject.test
+def _with_each_observable(subject: Subject) -> Subject:
+    """Return the subject without data, with a test for each of `BINS`, and that of its score."""
+    samples, own = subject.config.samples, subject.test
     tests = [Test(observable=name, against="dephased", regions=own.regions) for name in BINS]
-    settings = {
-        "samples": {
-            name: sample for name, sample in given.samples.items() if sample.role != "data"
-        },
-        "unblind": False,
-        "tests": (*tests, own) if own.observable == "score" else tuple(tests),
-        "observables": {name: Observable(bins=edges) for name, edges in BINS.items()},
-        "state": None,
-        "reconstruction": subject.sampling,
-        "equal_yields": False,
-        "min_effective_events": 0,
-    }
-    return given.model_copy(update=settings)
+    return subject.changed(
+        samples={name: sample for name, sample in samples.items() if sample.role != "data"},
+        unblind=False,
+        tests=(*tests, own) if own.observable == "score" else tuple(tests),
+        observables={name: Observable(bins=edges) for name, edges in BINS.items()},
+        state=None,
+        reconstruction=subject.sampling,
+        equal_yields=False,
+        min_effective_events=0,
+    )
 
 
 def coupling_limits(subject: Subject) -> Iterator[Table]:
     """Scan each coupling with the other at zero, for several observables."""
-    config, client = _with_each_observable(subject), subject.client
-    selection = replace(subject, config=config).selection
+    changed, client = _with_each_observable(subject), subject.client
+    config, selection = changed.config, changed.selection
     tables = histograms.reconstruct(client, config, selection, subject.cache, couplings=True)
     histogram_file = subject.share(histograms.fill(client, config, tables).histograms)
-    jobs = [
-        (config, test, subject.fit_model, histogram_file, coupling)
-        for coupling, observables in TRIED.items()
-        for test in config.tests
-        if test.observable in (*observables, "score")
-    ]
-    scans = subject.map(Scan.of, jobs, "scan")
+    pairs = product(TRIED, config.tests)
+    cases = [(name, test) for name, test in pairs if test.observable in (*TRIED[name], "score")]
+    scans = subject.map(_scan, cases, config, subject.fit_model, histogram_file, label="scan")
     label = "95% interval; open where missing"
     yield Table(
         "intervals",
@@ -177,12 +153,12 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
         "but for those marked mc, and empty where open. linear_error is from the interference "
         "alone, and means nothing unless it is well under noise_alone, which the templates' "
         "noise would give.",
-        [scan.intervals for scan in scans],
+        [intervals for intervals, _ in scans],
         Plot("observable", ("low_95", "high_95"), label, panel="coupling"),
     )
     yield Table(
         "scan",
         f"The projected profile likelihood of each coupling, up to {DEVIANCE_SHOWN}.",
-        [row for scan in scans for row in scan.curve],
+        [row for _, curve in scans for row in curve],
         Plot("value", ("deviance",), "−2 Δ ln L", "Coupling", group="observable", panel="coupling"),
     )

@@ -11,12 +11,12 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of, spectra, with_error
 from hwwbell.analysis.stages.true_state import uncut_batches, uncut_signal
-from hwwbell.analysis.studies.columns import rows_of
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import PAPER_SIGNAL_REGION
+from hwwbell.physics import states
 from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import mean_and_error
@@ -24,15 +24,8 @@ from hwwbell.physics.cuts import cut_steps
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.frames import Decay, decay_of, momentum
-from hwwbell.physics.states import (
-    kappa,
-    mass_spectrum,
-    mean_sm_state,
-    sm_state,
-    spin_components,
-    template_weight,
-)
+from hwwbell.physics.frames import Decay, momentum
+from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.physics.wigner import coefficients, density_matrix, event_coefficients
 from hwwbell.samples import record
 
@@ -46,13 +39,8 @@ REPLICAS_PER_TASK = 50
 MIN_EVENTS = 100
 
 
-def _decay(truth: Array) -> Decay:
-    leptons, neutrinos = truth[:, :, 0], truth[:, :, 1]
-    return decay_of(leptons, neutrinos)
-
-
-def _uncut_truth(subject: Subject) -> tuple[Array, Array]:
-    """The signal's true momenta, as `TrainingEvents.truth`, and its Standard Model weights."""
+def _uncut_truth(subject: Subject) -> tuple[Array, Decay, Array]:
+    """Return the uncut signal's true momenta, its decays, and its Standard Model weights."""
     config = subject.config
     signal = next(part for part in subject.selection.inputs if part.sample == config.signal)
     sources, decays = uncut_signal(config, signal)
@@ -60,30 +48,30 @@ def _uncut_truth(subject: Subject) -> tuple[Array, Array]:
     events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])
     if len(events) < MIN_EVENTS:
         raise HwwbellError(f"{sources[0].path}: has under {MIN_EVENTS} events with truth")
-    truth, weight = record.true_momenta(events), record.generator_weight(events)
+    decay, weight = record.true_decay(events), record.generator_weight(events)
     if decays:
-        weight = weight * template_weight(spin_components(_decay(truth), decays), "entangled")
-    return truth, weight
+        weight = weight * template_weight(spin_components(decay, decays), "entangled")
+    return record.true_momenta(events), decay, weight
 
 
 def _per_event(plus: Array, minus: Array) -> Array:
-    """Each event's estimate of the quantities, from the two leptons' directions."""
+    """Return each event's estimate of the quantities, from the two leptons' directions."""
     matrix = event_coefficients(plus, minus)[:, 1:, 1:].reshape(-1, len(ELEMENTS))
     return np.column_stack([matrix, event_i3(plus, minus)])
 
 
 def _predicted(expansion: Array) -> Array:
-    """The quantities of a state, from its 9 x 9 coefficients, where index 0 is the unit matrix."""
+    """Return the quantities of a state from its 9 x 9 coefficients; index 0 is the unit matrix."""
     return np.append(expansion[1:, 1:], measures(density_matrix(expansion))["i3_xy"])
 
 
 def _factorised(expansion: Array) -> Array:
-    """The coefficients of the product of each W's own state: 9 c_i0 c_0j."""
+    """Return the coefficients of the product of each W's own state: 9 c_i0 c_0j."""
     return 9 * np.outer(expansion[:, 0], expansion[0])
 
 
 def _as_measured(truth: Array) -> Dileptons:
-    """What a perfect detector would see: the leptons by pT, no jets, and the neutrinos' sum."""
+    """Return what a perfect detector sees: the leptons by pT, no jets, and the neutrinos' sum."""
     event, leptons, neutrinos = np.arange(len(truth)), truth[:, :, 0], truth[:, :, 1]
     harder = np.hypot(leptons[..., 1], leptons[..., 2]).argmax(axis=1)
     by_pt = [momentum(leptons[event, which]) for which in (harder, 1 - harder)]
@@ -94,7 +82,7 @@ def _as_measured(truth: Array) -> Dileptons:
 
 
 def _steps(config: Config, truth: Array) -> Columns:
-    """The mask of the events that are left as each of the paper's cuts is added, at truth level."""
+    """Return the mask of the events that are left as each of the paper's cuts is added."""
     events, cuts = _as_measured(truth), config.preselection
     leading, subleading = events.leading, events.subleading
     central = np.maximum(np.abs(leading.eta), np.abs(subleading.eta)) < cuts.max_abs_eta
@@ -106,35 +94,32 @@ def _steps(config: Config, truth: Array) -> Columns:
 
 
 def _means(values: Array, weights: Array) -> Array:
-    """The mean of each quantity with each step's weights: (step, quantity)."""
+    """Return the mean of each quantity with each step's weights: (step, quantity)."""
     return weights @ values / weights.sum(axis=1, keepdims=True)
 
 
-def _replicas(values: Array, weights: Array, seed: int) -> Array:
-    """`_means` in bootstrap replicas, where each event counts a Poisson number of times."""
+def _replicas(seed: int, values: Array, weights: Array) -> Array:
+    """Return `_means` in bootstrap replicas, where each event counts a Poisson number of times."""
     random = np.random.default_rng(seed)
     repeats = (random.poisson(size=len(values)) for _ in range(REPLICAS_PER_TASK))
     return np.array([_means(values, weights * times) for times in repeats])
 
 
 def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) -> Iterator[Table]:
-    """How each cut moves the quantities. The bootstrap keeps the correlation between the steps."""
+    """Tabulate how each cut moves the quantities. The bootstrap keeps the steps' correlation."""
     steps = _steps(subject.config, truth)
     weights = weight * np.array(list(steps.values()))
-    means, shared = _means(values, weights), subject.share(values)
-    jobs = [(shared, weights, seed) for seed in range(subject.sized(1, 8, 20))]
-    replicas = np.concatenate(subject.map(_replicas, jobs))
+    means, seeds = _means(values, weights), range(subject.sized(1, 8, 20))
+    replicas = np.concatenate(subject.map(_replicas, seeds, subject.share(values), weights))
     shifts, shift_errors = means - means[0], (replicas - replicas[:, :1]).std(axis=0, ddof=1)
     low, high = np.quantile(replicas[..., I3], [0.16, 0.84], axis=0)
     columns = {
         "cut": steps.keys(),
         "kept": weights.sum(axis=1) / weight.sum(),
-        "i3": means[:, I3],
-        "i3_error": (high - low) / 2,
+        **with_error("i3", means[:, I3], (high - low) / 2),
         "band_low": low,
         "band_high": high,
-        "shift": shifts[:, I3],
-        "shift_error": shift_errors[:, I3],
+        **with_error("shift", shifts[:, I3], shift_errors[:, I3]),
     }
     yield Table(
         "i3_under_cuts",
@@ -146,26 +131,19 @@ def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) ->
     )
     rows: Rows = []
     for name, shift, error in list(zip(steps, shifts, shift_errors, strict=True))[1:]:
-        rows += rows_of({**INDICES, "shift": shift[:I3], "shift_error": error[:I3]}, cut=name)
-    yield Table(
-        "shifts",
-        "The shift of each coefficient from its uncut value as each cut is added, with its "
-        "bootstrap error.",
-        rows,
-        Plot("j", ("shift",), "Shift of cᵢⱼ", group="i", panel="cut", kind="matrix"),
-    )
+        rows += rows_of(INDICES | with_error("shift", shift[:I3], error[:I3]), cut=name)
+    about = "Each coefficient's shift from its uncut value as cuts are added, with its error."
+    plot = Plot("j", ("shift",), "Shift of cᵢⱼ", group="i", panel="cut", kind="matrix")
+    yield Table("shifts", about, rows, plot)
     c44 = values[:, ELEMENTS.index((4, 4))]
     curves = {"no_cuts": (c44, weights[0]), "all_cuts": (c44, weights[-1])}
-    yield Table(
-        "c44",
-        "The per-event c44 before and after the cuts.",
-        spectra(np.linspace(-6.25, 6.25, 26), curves),
-        Plot("c44", tuple(curves), "Density", "Per-event c₄₄", kind="spectra"),
-    )
+    rows = spectra(np.linspace(-6.25, 6.25, 26), curves)
+    plot = Plot("c44", tuple(curves), "Density", "Per-event c₄₄", kind="spectra")
+    yield Table("c44", "The per-event c44 before and after the cuts.", rows, plot)
 
 
 def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
-    """Some quantities of the Standard Model, and of two ways to make a product state from it.
+    """Return some quantities of the Standard Model, and of two product states made from it.
 
     Mixing pairs each W+ with the W- of a random other event, which factorises the mean state.
     Reweighting factorises the state at each pair of W masses.
@@ -174,34 +152,32 @@ def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
     positions, units = [*map(ELEMENTS.index, shown), I3], [1] * len(shown) + [10]
 
     def columns(name: str, values: Array, weight: Array, expansion: Array) -> Columns:
-        mean, error = mean_and_error(values, weight)
-        whole = {name: mean, f"{name}_error": error, f"{name}_theory": _predicted(expansion)}
+        whole = with_error(name, *mean_and_error(values, weight))
+        whole[f"{name}_theory"] = _predicted(expansion)
         return {key: quantities[positions] / units for key, quantities in whole.items()}
 
-    standard = coefficients(mean_sm_state())
+    standard = coefficients(states.mean_sm_state())
     partner = np.random.default_rng(0).permutation(len(weight))
     mixed = _per_event(decay.plus, decay.minus[partner])
     to_product = template_weight(spin_components(decay, "sm"), "product")
-    heavy, light, probability = mass_spectrum(24)
-    at_masses = [_factorised(coefficients(state)) for state in sm_state(kappa(heavy, light))]
-    product = np.tensordot(probability, at_masses, 1)
+    heavy, light, probability = states.mass_spectrum(24)
+    at_masses = states.sm_state(states.kappa(heavy, light))
+    product = np.tensordot(probability, [_factorised(coefficients(x)) for x in at_masses], 1)
+    table = {"quantity": [*(f"c{i}{j}" for i, j in shown), "I3 / 10"]}
     return rows_of(
-        {
-            "quantity": [*(f"c{i}{j}" for i, j in shown), "I3 / 10"],
-            **columns("entangled", values, weight, standard),
-            **columns("mixed", mixed, weight * weight[partner], _factorised(standard)),
-            **columns("reweighted", values, weight * to_product, product),
-        }
+        table
+        | columns("entangled", values, weight, standard)
+        | columns("mixed", mixed, weight * weight[partner], _factorised(standard))
+        | columns("reweighted", values, weight * to_product, product)
     )
 
 
 def tomography(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
-    truth, weight = _uncut_truth(subject)
-    decay = _decay(truth)
+    """Yield all tables of the study of the Gell-Mann matrix."""
+    truth, decay, weight = _uncut_truth(subject)
     values = _per_event(decay.plus, decay.minus)
     mean, error = (quantities[:I3] for quantities in mean_and_error(values, weight))
-    theory = _predicted(coefficients(mean_sm_state()))[:I3]
+    theory = _predicted(coefficients(states.mean_sm_state()))[:I3]
     pulls = (mean - theory) / error
     columns = {"measured": mean, "measured_error": error, "theory": theory, "pull": pulls}
     yield Table(

@@ -13,24 +13,13 @@ import numpy as np
 
 from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.fit.fit_model import UNFOLDING
-from hwwbell.analysis.fit.likelihood import Fit
-from hwwbell.analysis.records.study import Plot, Rows, Table
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of
 from hwwbell.analysis.run import run
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.studies import (
-    ablations,
-    bdt,
-    binning,
-    omnifold,
-    systematics,
-    unfolding,
-    variants,
-)
-from hwwbell.analysis.studies.catalogue import LUMINOSITY
-from hwwbell.analysis.studies.columns import lookup, rows_of
-from hwwbell.analysis.studies.demonstrations import demonstrations
-from hwwbell.analysis.studies.process_tags import TaggedI3, closures, tagged_i3
-from hwwbell.analysis.studies.recipe import in_signal_region
+from hwwbell.analysis.studies import ablations, bdt, omnifold, systematics, unfolding
+from hwwbell.analysis.studies.recipe import demonstrations
+from hwwbell.analysis.studies.sampling import closures, tagged_i3
+from hwwbell.analysis.studies.sensitivity import LUMINOSITY, binning
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, PAPER_YIELDS
@@ -58,13 +47,13 @@ WINDOW = 10
 
 
 def _has_simulation_of(name: str, config: Config) -> bool:
-    """Whether `config` has the events and the models of a shipped configuration."""
+    """Return whether `config` has the events and the models of a shipped configuration."""
     shipped = load_config(name)
     return all(getattr(config, key) == getattr(shipped, key) for key in SIMULATION)
 
 
 def _recipe(subject: Subject) -> Subject:
-    """The paper's analysis of the subject's simulation, if need be run in a folder of the cache.
+    """Return the paper's analysis of the subject's simulation, which may be run in the cache.
 
     The default simulation has more than the paper's had, so that of `paper` takes its place.
     """
@@ -82,7 +71,7 @@ def _recipe(subject: Subject) -> Subject:
 
 
 def _beside(section: str, ours: Values, description: str) -> Table:
-    """A row for each of our values that `paper_values.yaml` lists in `section`."""
+    """Make a table with each of our values that `paper_values.yaml` lists in `section`."""
     quoted = QUOTED[section]
     rows = [
         {"quantity": quantity, "of": key, "paper": quoted[quantity][key], "ours": value}
@@ -93,12 +82,17 @@ def _beside(section: str, ours: Values, description: str) -> Table:
     return Table(section, description, rows, Plot("of", ("paper", "ours"), "", panel="quantity"))
 
 
+def _lookup(rows: Rows, column: str, *, by: str) -> dict[str, float]:
+    """Return the numbers in one `column`, by the text in another."""
+    return {row[by]: row[column] for row in rows}
+
+
 def _by_process(data: TrainingEvents, values: Array) -> dict[str, float]:
     return dict(zip(data.processes, values, strict=True))
 
 
 def _truth(data: TrainingEvents) -> Values:
-    """The mean I3 of two states, by the right formula and by the one that the paper prints.
+    """Return the mean I3 of two states, by the right formula and by the paper's printed one.
 
     I3 is 4 (c44 + c55) plus a second term (`physics.angular`), whose printed coefficient is sqrt(2)
     times the right one.
@@ -115,9 +109,9 @@ def _truth(data: TrainingEvents) -> Values:
 
 
 def _selection(subject: Subject, recipe: Subject) -> Values:
-    """Yields by the subject's cross sections, as the recipe's are scaled to the paper's."""
+    """Return the yields by the subject's cross sections; the recipe's are scaled to the paper's."""
     if any(_has_simulation_of(name, subject.config) for name in ("default", "paper")):
-        subject = replace(recipe, config=recipe.config.model_copy(update={"yields": None}))
+        subject = recipe.changed(yields=None)
     data, yields = subject.events, recipe.results.record.yields
     weight = data.weight * recipe.config.luminosity / subject.config.luminosity
     preselected = np.bincount(data.process, weight)
@@ -132,7 +126,7 @@ def _selection(subject: Subject, recipe: Subject) -> Values:
 
 
 def _features(data: TrainingEvents) -> Values:
-    """The weighted mean of each of the BDT's features in each process."""
+    """Return the weighted mean of each of the BDT's features in each process."""
     share = data.balanced(data.weight)
     return {
         name: _by_process(data, np.bincount(data.process, share * getattr(data.events, name)))
@@ -140,21 +134,21 @@ def _features(data: TrainingEvents) -> Values:
     }
 
 
-def _reconstruction(recipe: Subject, data: TrainingEvents, i3: TaggedI3) -> Values:
-    """The analytic method, the configured cDDPM, and the paper's three variants of it."""
+def _reconstruction(recipe: Subject, data: TrainingEvents, true_tags: Array) -> Values:
+    """Judge the analytic method, the configured cDDPM, and the paper's three variants of it."""
     signal = data[data.has_truth()]
     analytic, solved = unfolding.analytic_i3(signal)
     distances = unfolding.discrimination(signal, {"analytic": analytic})
-    by_process = closures(data, i3.true_tags)
+    by_process = closures(data, true_tags)
     of_signal = by_process["hww"]
     is_shipped = _has_simulation_of("paper", recipe.config)
-    by_variant = variants.relative_biases(recipe, has_shipped_events=is_shipped)
+    by_variant = ablations.variant_biases(recipe, has_shipped_events=is_shipped)
     return {
         "Analytic method": {
             "solved": solved,
             "correlation with true I3": correlation(analytic, signal.true_i3, signal.weight),
         },
-        "KS of entangled against product": lookup(distances, "ks", by="i3"),
+        "KS of entangled against product": _lookup(distances, "ks", by="i3"),
         "Closure rms with true tags": {name: found["rms"] for name, found in by_process.items()},
         "Signal's closure": {
             "KS": of_signal["ks"],
@@ -169,44 +163,44 @@ def _bdt(recipe: Subject) -> Values:
     designs = bdt.architectures(trained.data, bdt.selections(recipe, trained))
     extended = bdt.extended_features(trained.data, trained.data.processes.index("ww"))
     return {
-        "AUC": lookup(bdt.quality(trained), "auc", by="classifier"),
-        "S/√B": lookup(designs, "s_over_root_b", by="design"),
-        "KS of a cut at the median": lookup(extended, "ks", by="feature"),
+        "AUC": _lookup(bdt.quality(trained), "auc", by="classifier"),
+        "S/√B": _lookup(designs, "s_over_root_b", by="design"),
+        "KS of a cut at the median": _lookup(extended, "ks", by="feature"),
     }
 
 
 def _fit(recipe: Subject) -> Values:
-    """Like the paper's, these leave out the backgrounds' MC statistics."""
+    """Return the fit's significances. Like the paper's, they have no background MC statistics."""
     model, projected_z = recipe.fit.model.projected(), recipe.results.record.headline.projected_z
     parameters = {UNFOLDING: recipe.fit.parameters_of("unfolding")}
     for name in (f"{sample}_normalisation" for sample in PAPER_YIELDS):
         parameters[name] = np.array(model.names) == name
-    sources = lookup(systematics.waterfall(recipe), "z_alone", by="source")
+    sources = _lookup(systematics.systematics(recipe)[0], "z_alone", by="source")
     return {
         "Z with one source": {**sources, "all": projected_z},
-        "Z by binning": lookup(binning.binning(recipe), "projected_z", by="binning"),
+        "Z by binning": _lookup(binning(recipe)[0], "projected_z", by="binning"),
         "Z by prior": {
             f"{row['scanned']} {row['prior']:.2g}": row["projected_z"]
-            for row in systematics.priors(recipe)
+            for row in systematics.priors(recipe)[0]
         },
         "Z gained by knowing": {
             name: recipe.fit.significance(partial(Model.fixing, mask=known | model.fixed))
             - projected_z
             for name, known in parameters.items()
         },
-        "Z by template errors": lookup(systematics.template_errors(recipe), "z", by="treatment"),
+        "Z by template errors": _lookup(systematics.templates(recipe)[0], "z", by="treatment"),
     }
 
 
-def _luminosity(recipe: Subject, fits: dict[str, Fit]) -> Table:
-    """The projected Z of both tests, at the luminosities of the paper's table."""
+def _luminosity(recipe: Subject) -> Table:
+    """Tabulate the projected Z of both tests, at the luminosities of the paper's table."""
     rows: Rows = []
-    for test, fit in fits.items():
-        quoted = QUOTED["luminosity"][test]
+    for test in recipe.config.tests:
+        fit, quoted = replace(recipe, test=test).fit, QUOTED["luminosity"][test.key]
         exposures = np.array(list(quoted)) / recipe.config.luminosity
         ours = fit.significances(Model.projected, exposures)
         columns = {"luminosity": quoted.keys(), "paper": quoted.values(), "ours": ours}
-        rows += rows_of(columns, test=test)
+        rows += rows_of(columns, test=test.key)
     plot = Plot("luminosity", ("paper", "ours"), xlabel=LUMINOSITY, group="test")
     return Table("luminosity", "Z against the product state, without and with the BDT.", rows, plot)
 
@@ -233,7 +227,7 @@ def _crossings(recipe: Subject) -> Table:
 
 
 def _stack(recipe: Subject) -> Table:
-    """Each template's events per unit of I3, in the region of each test."""
+    """Tabulate each template's events per unit of I3, in the region of each test."""
     rows: Rows = []
     for test in recipe.results.record.tests:
         channel = test.channels[0]
@@ -247,12 +241,10 @@ def _stack(recipe: Subject) -> Table:
 
 
 def _omnifold(subject: Subject) -> Iterator[Table]:
-    """One run of OmniFold, where `study omnifold` averages several."""
-    unfolded = omnifold.unfold(subject, iterations=subject.sized(1, 2, 5), seeds=1)
-    alone, mixed = (
-        unfolded.distances(omnifold.LEPTON_PT, case)
-        for case in ("signal_alone", "with_backgrounds")
-    )
+    """Tabulate one run of OmniFold, where `study omnifold` averages several."""
+    unfolded = omnifold.Unfolded(subject, iterations=subject.sized(1, 2, 5), seeds=1)
+    alone = unfolded.distances(omnifold.LEPTON_PT, "signal_alone")
+    mixed = unfolded.distances(omnifold.LEPTON_PT, "with_backgrounds")
     plateau = np.flatnonzero(alone <= alone.min() + unfolded.noise)[0]
     values: Values = {
         "Events": {"simulation": len(unfolded.simulation), "pseudo-data": len(unfolded.goal)},
@@ -264,38 +256,33 @@ def _omnifold(subject: Subject) -> Iterator[Table]:
             "statistical noise": unfolded.noise,
         },
     }
-    yield _beside(
-        "omnifold",
-        values,
+    about = (
         "OmniFold. The paper prints no distances: it finds that the signal alone closes, after 3 "
-        "to 4 iterations, and that backgrounds in the data spoil that.",
+        "to 4 iterations, and that backgrounds in the data spoil that."
     )
+    yield _beside("omnifold", values, about)
     yield replace(unfolded.closure(), name="omnifold_closure")
 
 
 def paper(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
+    """Yield all tables of the comparison with the paper."""
     recipe = _recipe(subject)
-    data = in_signal_region(recipe.events)
-    i3 = tagged_i3(data, recipe.config.reconstruction, recipe.config.models, recipe)
+    data, config = recipe.region, recipe.config
+    one_tag, true_tags = tagged_i3(data, config.reconstruction, config.models, recipe)
     about = "I3 at leading order with no cuts. No quantum state exceeds 2.915."
     yield _beside("truth", _truth(data), about)
     about = "Events at 139 fb⁻¹, ours as the configuration normalises them, and efficiencies."
     yield _beside("selection", _selection(subject, recipe), about)
     about = "The mean of each BDT feature in the signal region; momenta and masses in GeV."
     yield _beside("features", _features(data), about)
-    about = (
-        "The reconstruction. Variants v1 to v3 are trained on these samples."
-        + ablations.caveat(subject)
-    )
-    yield _beside("reconstruction", _reconstruction(recipe, data, i3), about)
+    about = "The reconstruction. Variants v1 to v3 are trained on these samples."
+    values = _reconstruction(recipe, data, true_tags)
+    yield _beside("reconstruction", values, about + ablations.caveat(subject))
     yield from _omnifold(recipe)
     yield _beside("bdt", _bdt(recipe), "The BDT, at the paper's yields.")
     about = "The fit of I3 against the product state at 139 fb⁻¹, with one tag for all events."
     yield _beside("fit", _fit(recipe), about)
-    without_bdt, with_bdt = recipe.config.tests
-    fits = {without_bdt.key: recipe.fit, with_bdt.key: replace(recipe, test=with_bdt).fit}
-    yield _luminosity(recipe, fits)
+    yield _luminosity(recipe)
     yield _crossings(recipe)
     yield _stack(recipe)
-    yield from demonstrations(recipe, data, i3)
+    yield from demonstrations(recipe, one_tag, true_tags)

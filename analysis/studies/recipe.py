@@ -1,90 +1,83 @@
-"""The paper's signal region, yields and priors, applied to events in memory."""
+"""The paper's fit, applied to events in memory, and the places where it cannot be followed.
 
-from dataclasses import replace
+This is the one place where true process tags reach a fit. Data have none, so those rows say so.
+"""
+
+from collections.abc import Iterator
 from typing import Final, Literal
 
 import numpy as np
 
 from hwwbell.analysis.config import FIT_MODELS, Config, Null, Observable, load_config
-from hwwbell.analysis.fit.fit_model import FitModel
+from hwwbell.analysis.fit.fit_model import is_flat, names_in, parameter_of
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, POI, STANDARD_TERM, Hypothesis, Term
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.errors import HwwbellError
-from hwwbell.models.settings import PAPER_SIGNAL_REGION, PAPER_YIELDS
+from hwwbell.analysis.records.study import Plot, Table, rows_by, spectra, with_error
+from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.training_events import TrainingEvents
-from hwwbell.physics.arrays import Array
-from hwwbell.physics.cuts import passes
+from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.comparisons import mean_and_error
 from hwwbell.processors.histogram import Binned, fill_histogram
 from hwwbell.processors.regions import Region
 from hwwbell.processors.rows import Rows
 from hwwbell.samples.variations import NOMINAL
 from hwwbell.settings import read_yaml
 
-__all__ = [
-    "FULL_RANGE",
-    "NINE_BINS",
-    "NO_SIGNAL",
-    "Against",
-    "Window",
-    "direct_fit",
-    "in_signal_region",
-    "paper_priors",
-]
+__all__ = ["FULL_RANGE", "NINE_BINS", "demonstrations", "direct_fit", "paper_priors", "with_priors"]
 
-Against = Null | Literal["no signal"]
-Window = Literal["nine bins", "full range"]
-"""The bins of I3: the paper's, from -10 to 10, or the default analysis's, which lose no event."""
 NINE_BINS = np.array(load_config("paper").observables["i3"].bins)
+"""The paper's bins of I3, from -10 to 10."""
 FULL_RANGE = np.array(load_config("default").observables["i3"].bins)
+"""The default analysis's bins of I3, which lose no event."""
 SCENARIO_I = {"ww": 0.20, "ttbar": 0.10, "ztautau": 0.15}
 """The paper's relative uncertainty of each background's normalisation."""
 OTHER_PRIOR = 0.20
 NO_SIGNAL: Final = "no signal"
-MIN_EVENTS = 200
+Against = Null | Literal["no signal"]
+ONE_TAG, TRUE_TAGS, TRUTH = "one tag", "true tags", "true I3"
+WINDOWS = {"nine bins": NINE_BINS, "full range": FULL_RANGE}
+Case = tuple[str, str, Against]
+"""One way to fit I3: `ONE_TAG`, `TRUE_TAGS` or `TRUTH`, the window, and the null."""
+POINTS: dict[str, list[Case]] = {
+    "What is tested": [
+        (ONE_TAG, "nine bins", NO_SIGNAL),
+        (TRUE_TAGS, "nine bins", NO_SIGNAL),
+        (ONE_TAG, "nine bins", "product"),
+        (TRUTH, "nine bins", "product"),
+        (ONE_TAG, "full range", "separable"),
+    ],
+    "The process tag": [(i3, "full range", "product") for i3 in (ONE_TAG, TRUE_TAGS, TRUTH)],
+    "The window": [(ONE_TAG, "nine bins", "product"), (ONE_TAG, "full range", "product")],
+}
 
 
 def paper_priors(config: Config) -> dict[str, float]:
-    """The width of each background's normalisation prior."""
+    """Return the width of each background's normalisation prior."""
     return {name: SCENARIO_I.get(name, OTHER_PRIOR) for name in config.with_role("background")}
 
 
-def in_signal_region(data: TrainingEvents) -> TrainingEvents:
-    """The events in the paper's signal region; at its yields, if the backgrounds are its own."""
-    data = data[passes(data.events, PAPER_SIGNAL_REGION)]
-    signal = int(data.has_truth().sum())
-    if signal < MIN_EVENTS:
-        raise HwwbellError(
-            f"the study needs {MIN_EVENTS} signal events with truth in the paper's signal region, "
-            f"and there are {signal}"
-        )
-    names = ["hww", *data.processes[1:]]
-    if not set(names) <= PAPER_YIELDS.keys():
-        return data
-    simulated = np.bincount(data.process, data.weight, len(names))
-    factors = [PAPER_YIELDS[name] for name in names] / np.where(simulated > 0, simulated, np.inf)
-    return replace(data, generated_weight=data.generated_weight * factors[data.process])
+def with_priors(fit: Fit, widths: dict[str, float]) -> Fit:
+    """Return the test in which these priors replace each background's own rate or normalisation."""
+    flat = [*fit.fit_model["NormFactors"], *filter(is_flat, fit.fit_model["Systematics"])]
 
+    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
+        name = sample["name"]
+        if name not in widths:
+            return [sample]
+        own = [parameter_of(entry) for entry in flat if names_in(entry, "Samples") == [name]]
+        kept = [modifier for modifier in sample["modifiers"] if modifier["name"] not in own]
+        sides = {"hi": 1 + widths[name], "lo": 1 - widths[name]}
+        prior = {"name": f"{name} prior", "type": "normsys", "data": sides}
+        return [sample | {"modifiers": [*kept, prior]}]
 
-def _fit_model(config: Config) -> FitModel:
-    """The paper's, with the backgrounds' normalisations as its only systematics."""
-    model = read_yaml(FIT_MODELS / "paper.yaml")
-    alpha = {"Name": POI, "Samples": config.signal, "Nominal": 1, "Bounds": [-10, 10]}
-    priors = [
-        {
-            "Name": f"{name}_normalisation",
-            "Type": "Normalization",
-            "Samples": name,
-            "Up": {"Normalization": width},
-            "Down": {"Normalization": -width},
-        }
-        for name, width in paper_priors(config).items()
-    ]
-    return {**model, "NormFactors": [alpha], "Systematics": priors}
+    return fit.altered(surgery.with_samples(fit.workspace, change))
 
 
 def _as_rows(data: TrainingEvents, i3: Array, *, is_signal: bool) -> Rows:
-    """One process's events as the histogram stage takes them, without any variation."""
+    """Return one process's events as the histogram stage takes them, without any variation."""
     no_columns = np.zeros((len(data), 0))
     columns = {
         "value": i3,
@@ -104,17 +97,15 @@ def direct_fit(
     data: TrainingEvents,
     i3: Array,
     null: Against = "product",
-    window: Window = "nine bins",
+    edges: Array = NINE_BINS,
 ) -> Fit:
-    """A fit to the histogram of `i3`, one value per event of `data`, with no run behind it.
+    """Return a fit to the histogram of `i3`, one value per event of `data`, with no run behind it.
 
     Its only systematics are the paper's normalisation priors. As in the paper, the null has the
     Standard Model's yield, unless it is `separable`, whose rate is free. Against `NO_SIGNAL`, alpha
     is the signal's strength.
     """
-    binning = Observable(bins=tuple(FULL_RANGE))
-    if window == "nine bins":
-        binning = Observable(bins=tuple(NINE_BINS), outside="rescale")
+    binning = Observable(bins=tuple(edges), outside="rescale")
     settings = {
         "regions": {"signal": Region()},
         "observables": {"i3": binning},
@@ -132,7 +123,72 @@ def direct_fit(
         histograms[f"signal-i3/{name}/{NOMINAL}"] = filled
 
     channels = [Templates.of(config, "signal-i3", histograms)]
+    alpha = {"Name": POI, "Samples": config.signal, "Nominal": 1, "Bounds": [-10, 10]}
+    model = read_yaml(FIT_MODELS / "paper.yaml") | {"NormFactors": [alpha], "Systematics": []}
     if null == NO_SIGNAL:
         signal = Term(STANDARD_TERM, ENTANGLED, (POI,))
-        return Fit.of(Hypothesis((signal,), ENTANGLED, {POI: (0, 9)}), channels, _fit_model(config))
-    return Fit.against(null, channels, _fit_model(config))
+        fit = Fit.of(Hypothesis((signal,), ENTANGLED, {POI: (0, 9)}), channels, model)
+    else:
+        fit = Fit.against(null, channels, model)
+    return with_priors(fit, paper_priors(config))
+
+
+def _fitted(case: Case, config: Config, data: TrainingEvents, values: Columns) -> dict[str, object]:
+    """Return a case's row of the table."""
+    kind, window, null = case
+    fit = direct_fit(config, data, values[kind], null, WINDOWS[window])
+    is_applicable = kind == ONE_TAG
+    return {
+        "case": f"{kind}, {window}, against {null}{'' if is_applicable else ' *'}",
+        "statistics_only": fit.significance(Model.statistics_only),
+        "with_normalisations": fit.significance(Model.projected),
+        "use": "applicable to data" if is_applicable else "* not applicable to data",
+    }
+
+
+def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
+    cases = {case: case for group in POINTS.values() for case in group}
+    row_of = subject.each(_fitted, cases, subject.config, subject.share(data), values)
+    label = "Significance [σ]; * is not applicable to data"
+    return Table(
+        "points",
+        "Z at the paper's yields, without MC statistics. The paper quotes 5.97 with statistics "
+        "only and 1.33 with normalisations, for nine bins against the product state.",
+        [{"point": point, **row_of[case]} for point, group in POINTS.items() for case in group],
+        Plot("case", ("statistics_only", "with_normalisations"), label, panel="point"),
+    )
+
+
+def _means(data: TrainingEvents, values: Columns) -> Table:
+    own, rows = data.has_truth(), {}
+    for state in ("entangled", "dephased", "longitudinal", "product"):
+        weight = data.weight_if(state)[own]
+        true, found = (mean_and_error(values[kind][own], weight) for kind in (TRUTH, ONE_TAG))
+        rows[state] = with_error("true", *true) | with_error("reconstructed", *found)
+    return Table(
+        "means",
+        "The mean I3 in the signal region. All states but the first are separable. Cuts and the "
+        "cDDPM's prior move their means, so a mean above 2 shows nothing.",
+        rows_by("state", rows),
+        Plot("state", ("true", "reconstructed"), "Mean I₃"),
+    )
+
+
+def _shapes(data: TrainingEvents, values: Columns) -> Table:
+    rows = []
+    for index, name in enumerate(data.processes):
+        if (own := data.has_truth(index)).any():
+            curves = {kind: (i3[own], data.weight[own]) for kind, i3 in values.items()}
+            rows += spectra(FULL_RANGE, curves, sample=name)
+    about = "Our version of the paper's figures of true and reconstructed I3, over the whole range."
+    plot = Plot("i3", tuple(values), "Density", "I₃", panel="sample", kind="spectra")
+    return Table("closure", about, rows, plot)
+
+
+def demonstrations(subject: Subject, one_tag: Array, true_tags: Array) -> Iterator[Table]:
+    """Yield the tables, from the reconstructed I3 of the events in the paper's signal region."""
+    data = subject.region
+    values = {TRUTH: data.true_i3, TRUE_TAGS: true_tags, ONE_TAG: one_tag}
+    yield _points(subject, data, values)
+    yield _means(data, values)
+    yield _shapes(data, values)

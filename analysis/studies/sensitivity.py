@@ -1,18 +1,78 @@
-"""Studies against luminosity."""
+"""Studies of how the significance changes with the bins, the categories and the luminosity."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
 
 import numpy as np
+from distributed import Future
 
-from hwwbell.analysis.fit.likelihood import as_written
-from hwwbell.analysis.records.study import Rows
+from hwwbell.analysis.config import Observable
+from hwwbell.analysis.fit.likelihood import Fit, as_written
+from hwwbell.analysis.records.study import Plot, Rows, Table, rows_by, rows_of, with_error
+from hwwbell.analysis.stages.score_sums import mean_of
+from hwwbell.analysis.stages.tuning import sum_folds, unbinned_significance
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.studies.columns import rows_of
-from hwwbell.analysis.studies.subject import Subject
+from hwwbell.analysis.studies.subject import Subject, both_significances
+from hwwbell.errors import HwwbellError
 
-__all__ = ["limits", "luminosity"]
+__all__ = ["LUMINOSITY", "binning", "ceiling", "limits", "luminosity", "projections", "rebinned"]
+
+LUMINOSITY = "Integrated luminosity [fb⁻¹]"
+BOTH = ("projected_z", "expected_z")
+LIMITS = tuple(f"limit_{band:+d}_sigma" if band else "limit" for band in BANDS)
+Binning = int | tuple[float, ...]
+"""A number of bins over the configured range, or the bins' edges."""
+# The paper names these layouts and gives no edges.
+LAYOUTS = {
+    "narrow centre": (-10, -6, -4, -2.5, -1, 1, 2.5, 4, 6, 10),
+    "wide centre": (-10, -8, -6, -4.5, -3, 3, 4.5, 6, 8, 10),
+    "fine tails": (-10, -9, -8, -6, -2, 2, 6, 8, 9, 10),
+    "asymmetric": (-10, -6, -3, 0, 2, 4, 5.5, 7, 8.5, 10),
+}
+CATEGORIES: dict[str, tuple[str, list[tuple[float, float]]]] = {
+    "by jets": ("n_jets", [(0, 1), (1, inf)]),
+    "by jets, with a category for VBF": ("n_jets", [(0, 1), (1, 2), (2, inf)]),
+    "by the softer lepton's flavour": ("leading_is_electron", [(0, 1), (1, inf)]),
+}
+"""The feature that splits each signal region, and the window of each category."""
+SCENARIOS = [("Run 2", 139, 34), ("Runs 2 and 3", 450, 50), ("HL-LHC", 3000, 200)]
+"""Some years of the LHC, with their luminosity in 1/fb and their mean collisions per crossing."""
 
 
-def luminosity(subject: Subject) -> Rows:
+def _with_bins(subject: Subject, choice: Binning) -> Subject:
+    """Return the subject whose test has another binning."""
+    config, name = subject.config, subject.test.observable
+    if name == "score":
+        return subject.changed(score=config.score.model_copy(update={"max_bins": choice}))
+    given = config.observables[name]
+    if isinstance(choice, int):
+        choice = tuple(np.linspace(given.bins[0], given.bins[-1], choice + 1))
+    observable = Observable(bins=choice, outside=given.outside)
+    return subject.changed(observables=config.observables | {name: observable})
+
+
+def rebinned(subject: Subject, choices: dict[str, Binning]) -> dict[str, Fit | Future]:
+    """Return the test as configured, and with each binning of the run's reconstructed events."""
+    others = {name: _with_bins(subject, x).refit(subject.tables) for name, x in choices.items()}
+    return {"as configured": subject.fit, **others}
+
+
+def binning(subject: Subject) -> tuple[Rows, Plot]:
+    """Z for other numbers of bins and, for I3, other ranges and layouts."""
+    choices: dict[str, Binning] = {f"{n} bins": n for n in (5, 7, 9, 12, 15, 20, 30)}
+    if subject.test.observable == "score":
+        choices = {f"at most {n} bins": n for n in (10, 14, 28, 60)}
+    elif subject.test.observable == "i3":
+        for end in (5, 8, 10, 15, 20):
+            choices[f"9 bins in ±{end}"] = tuple(np.linspace(-end, end, 10))
+        choices.update(LAYOUTS)
+    found = subject.each(both_significances, rebinned(subject, choices))
+    return rows_by("binning", found), Plot("binning", BOTH)
+
+
+def luminosity(subject: Subject) -> tuple[Rows, Plot]:
     """Z from a quarter to ten times the luminosity, beside growth as its square root."""
     fit, exposures = subject.fit, np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7, 10])
     columns = {
@@ -21,16 +81,80 @@ def luminosity(subject: Subject) -> Rows:
         "expected_z": fit.significances(as_written, exposures),
         "square_root_z": fit.significance(Model.projected) * np.sqrt(exposures),
     }
-    return rows_of(columns)
+    plot = Plot("luminosity", (*BOTH, "square_root_z"), xlabel=LUMINOSITY, log="x")
+    return rows_of(columns), plot
 
 
-def limits(subject: Subject) -> Rows:
+def _limits(exposure: float, fit: Fit) -> dict[str, float | None]:
+    found = expected_limits(fit.likelihood(Model.projected, exposure), exposure)
+    return dict(zip(LIMITS, found, strict=True))
+
+
+def limits(subject: Subject) -> tuple[Rows, Plot]:
     """The projected 95% CLs upper limit on the separable fraction 1 - alpha, with its bands. It is
     empty where even a wholly separable state is not excluded."""
-    exposures = 1, 2, 5, 10, 20, 50, 100
-    jobs = [(subject.fit.likelihood(Model.projected, x), x) for x in exposures]
-    names = [f"limit_{band:+d}_sigma" if band else "limit" for band in BANDS]
-    return [
-        {"luminosity": exposure * subject.config.luminosity, **dict(zip(names, found, strict=True))}
-        for exposure, found in zip(exposures, subject.map(expected_limits, jobs), strict=True)
-    ]
+    exposures = {x * subject.config.luminosity: x for x in (1, 2, 5, 10, 20, 50, 100)}
+    rows = rows_by("luminosity", subject.each(_limits, exposures, subject.share(subject.fit)))
+    return rows, Plot("luminosity", LIMITS, "Limit on 1 − alpha", LUMINOSITY, log="x")
+
+
+def _with_categories(subject: Subject, feature: str, windows: list[tuple[float, float]]) -> Subject:
+    """Return the subject with each signal region split, and as many bins in all as before."""
+    config, regions = subject.config, {}
+    for name in subject.test.regions:
+        region = config.regions[name]
+        if region.role != "signal" or feature in region.cuts:
+            regions[name] = region
+            continue
+        for number, window in enumerate(windows):
+            cuts = region.cuts | {feature: window}
+            regions[f"{name}_category_{number}"] = region.model_copy(update={"cuts": cuts})
+    bins = max(config.score.max_bins // len(windows), 2)
+    test = subject.test.model_copy(update={"regions": tuple(regions)})
+    score = config.score.model_copy(update={"max_bins": bins})
+    no_plots = type(config.plots)(features=())
+    return replace(subject, test=test).changed(regions=regions, score=score, plots=no_plots)
+
+
+def _unbinned(subject: Subject) -> list[float]:
+    """Return Z without binning: with the systematics that are variations, and without them."""
+    config, test = subject.config, subject.test
+    folds = subject.client.gather(sum_folds(subject.client, config, subject.tables))
+    regions = [mean_of([part for fold in folds for part in fold[name]]) for name in test.regions]
+    unvaried = [replace(sums, variation_changes={}) for sums in regions]
+    return [unbinned_significance(config, test.against, sums) for sums in (regions, unvaried)]
+
+
+def ceiling(subject: Subject) -> Iterator[Table]:
+    """Tabulate what categories give, and what the networks' densities hold at the most."""
+    if subject.test.observable != "score":
+        raise HwwbellError(f"the study is for a test of the score, not '{subject.test.key}'")
+    fits = {"as configured": subject.fit}
+    for name in list(CATEGORIES)[: subject.sized(1, None, None)]:
+        fits[name] = _with_categories(subject, *CATEGORIES[name]).refit().result()
+    variants = {"projected_z": Model.projected, "statistics_only_z": Model.statistics_only}
+    z = {name: {x: fit.significance(variants[x]) for x in variants} for name, fit in fits.items()}
+    z["unbinned"] = dict(zip(variants, _unbinned(subject), strict=True))
+    about = (
+        "Z with the signal region split into categories, and without any binning. The last is the "
+        "most that any use of these networks can give, and errs on the high side."
+    )
+    yield Table("z", about, rows_by("analysis", z), Plot("analysis", tuple(variants)))
+
+
+def projections(subject: Subject) -> Iterator[Table]:
+    """Tabulate the test at the luminosity and pile-up of each of the `SCENARIOS`."""
+    config, rows = subject.config, []
+    as_trained = config.reconstruction.model_copy(update={"allow_other_detector": True})
+    if not any(config.detectors):
+        raise HwwbellError("the study changes the pile-up, so it needs a 'detector'")
+    for name, per_fb, pile_up in SCENARIOS[: subject.sized(1, None, None)]:
+        crowded = replace(subject, config=config.with_detectors(pile_up=pile_up))
+        fit = crowded.changed(luminosity=per_fb, reconstruction=as_trained).refit().result()
+        z = with_error("projected_z", *fit.projected_z()) | {"expected_z": fit.significance()}
+        rows.append({"name": name, "luminosity": per_fb, "pile_up": pile_up, **z})
+    about = (
+        "Z at later luminosities and their pile-up. The collision energy, the networks and the "
+        "systematics stay as they are, and the detector has no upgrade."
+    )
+    yield Table("z", about, rows, Plot("name", BOTH))

@@ -10,10 +10,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra, with_error
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.studies.coupling_limits import TRIED, coupling_limits
-from hwwbell.analysis.studies.recipe import in_signal_region
 from hwwbell.analysis.studies.sampling import angles_on_workers
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.inputs import standard_orientation
@@ -22,19 +21,13 @@ from hwwbell.models.optimisation import Examples, trained_pair
 from hwwbell.models.reconstruction import ENCODINGS, Angles, network_inputs
 from hwwbell.models.settings import Optimiser
 from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics import states
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import correlation, mean_and_error
 from hwwbell.physics.event_random import half
 from hwwbell.physics.frames import Decay, direction
-from hwwbell.physics.states import (
-    COUPLINGS,
-    HIGGS_MASS,
-    amplitudes,
-    coupling_weights,
-    decay_amplitudes,
-    mass_spectrum,
-)
+from hwwbell.physics.states import COUPLINGS, amplitudes, coupling_weights, decay_amplitudes
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 
@@ -57,7 +50,7 @@ QUANTILE_BINS = 20
 
 
 def _observables(angles: Decay | Angles) -> Columns:
-    """Each of `ANGULAR`, from true or sampled lepton directions."""
+    """Return each observable of `ANGULAR`, from true or sampled lepton directions."""
     return {name: function(angles.plus, angles.minus) for name, function in ANGULAR.items()}
 
 
@@ -67,7 +60,7 @@ def _true_decay(dataset: str) -> Decay:
 
 
 def against_pythia() -> Rows:
-    """Mean observables of Pythia's own decays, and of isotropic ones that are reweighted.
+    """Return the mean observables of Pythia's own decays, and of reweighted isotropic ones.
 
     Pythia keeps the Standard Model's W masses whatever the couplings, so here the weights are
     normalised at each pair of masses.
@@ -83,31 +76,24 @@ def against_pythia() -> Rows:
         weight = np.abs(terms @ decay_amplitudes(isotropic) / norm) ** 2
         reweighted = _observables(isotropic)
         for observable, values in _observables(generated).items():
-            theirs, their_error = mean_and_error(values, np.ones(len(values)))
-            ours, our_error = mean_and_error(reweighted[observable], weight)
-            row = {
-                "pythia": theirs,
-                "pythia_error": their_error,
-                "reweighted": ours,
-                "reweighted_error": our_error,
-                "pull": (ours - theirs) / np.hypot(their_error, our_error),
-            }
-            rows.append({"decays": name, "observable": observable, **row})
+            theirs = mean_and_error(values, np.ones(len(values)))
+            ours = mean_and_error(reweighted[observable], weight)
+            means = with_error("pythia", *theirs) | with_error("reweighted", *ours)
+            pull = (ours[0] - theirs[0]) / np.hypot(theirs[1], ours[1])
+            rows.append({"decays": name, "observable": observable, **means, "pull": pull})
     return rows
 
 
 def _masses() -> Table:
-    """The lighter W's mass. A coupling scales the rate at each pair of masses by its |state|^2."""
-    heavy, light, probability = mass_spectrum(400)
-    states = amplitudes(heavy, light, HIGGS_MASS)
+    """Tabulate the lighter W's mass. A coupling scales the rate at each mass by its |state|^2."""
+    heavy, light, probability = states.mass_spectrum(400)
+    of_terms = amplitudes(heavy, light, states.HIGGS_MASS)
 
     def rate(terms: tuple[float, float, float]) -> Array:
-        return (np.abs(np.tensordot(terms, states, 1)) ** 2).sum(axis=1)
+        return (np.abs(np.tensordot(terms, of_terms, 1)) ** 2).sum(axis=1)
 
-    standard, couplings = (
-        (1, 0, 0),
-        {"a = 0.5": (1, 0.5, 0), "a = −0.5": (1, -0.5, 0), "b = 1": (1, 0, 1)},
-    )
+    standard = 1, 0, 0
+    couplings = {"a = 0.5": (1, 0.5, 0), "a = −0.5": (1, -0.5, 0), "b = 1": (1, 0, 1)}
     cases = {"Standard Model": standard, **couplings, "CP-odd": (0, 0, 1)}
     weights = {name: probability * rate(terms) / rate(standard) for name, terms in cases.items()}
     curves = {name: (light, weight) for name, weight in weights.items()}
@@ -127,18 +113,18 @@ def _masses() -> Table:
 
 
 def _templates(data: TrainingEvents) -> Array:
-    """Each event's weight in the couplings' templates: (event, coupling, up or down or pure)."""
+    """Return the weights in the couplings' templates: (event, coupling, up or down or pure)."""
     return coupling_weights(data.decay, data.weight).reshape(len(data), len(COUPLINGS), 3)
 
 
 def _interference(data: TrainingEvents) -> Array:
-    """The derivative of each event's weight by each coupling at zero: (event, coupling)."""
+    """Return the derivative of each event's weight by each coupling at zero: (event, coupling)."""
     up, down, _ = np.moveaxis(_templates(data), -1, 0)
     return up - down
 
 
 def _weight_at(data: TrainingEvents, coupling: str, value: float) -> Array:
-    """Each event's weight with one coupling c: Standard Model + c (up - down) + c^2 pure."""
+    """Return the weights with one coupling c: Standard Model + c (up - down) + c^2 pure."""
     return data.weight + _templates(data)[:, COUPLINGS.index(coupling)] @ [value, -value, value**2]
 
 
@@ -170,17 +156,16 @@ def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
 def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
     own, rows = data.has_truth(), Rows()
     for first, second in combinations(ANGULAR, 2):
-        by_level = {
-            level: correlation(values[first][own], values[second][own], data.weight[own])
-            for level, values in levels.items()
-        }
-        rows.append({"pair": f"{first}, {second}", **by_level})
+        row: dict[str, object] = {"pair": f"{first}, {second}"}
+        for level, values in levels.items():
+            row[level] = correlation(values[first][own], values[second][own], data.weight[own])
+        rows.append(row)
     about = "The linear correlation of each pair of observables in the Standard Model signal."
     return Table("correlations", about, rows, Plot("pair", tuple(levels), "Correlation"))
 
 
 def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
-    """The network's inputs, and the sign of each of its targets.
+    """Return the network's inputs, and the sign of each of its targets.
 
     The inputs cannot tell an event from its mirror image, whose b term is opposite.
     """
@@ -190,7 +175,7 @@ def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
 
 
 def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, rounds: int) -> Array:
-    """The best observable for each coupling that leptons and MET allow: (event, coupling).
+    """Return the best observable that leptons and MET allow for each coupling: (event, coupling).
 
     That is the interference over the rate, each averaged over what the detector does not see. A
     network regresses the rate and the two interferences on `examples` new decays of `training`.
@@ -209,7 +194,7 @@ def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, roun
 
 
 def _information(data: TrainingEvents, coupling: str, observables: Columns) -> Rows:
-    """The share of the whole decay's Fisher information on a coupling that each observable keeps.
+    """Return the share of the decay's Fisher information on a coupling that each observable keeps.
 
     The information is the sum of slope^2 / rate, where the slope is the rate's derivative by the
     coupling. For the whole decay the sum is over events, and for an observable over its bins.
@@ -227,15 +212,14 @@ def _information(data: TrainingEvents, coupling: str, observables: Columns) -> R
         product_variance = (first + second) ** 2 * variance + 4 * variance**2
         share = np.sum(first * second / rate) / whole
         error = np.sqrt(np.sum(product_variance / rate**2)) / whole
-        rows.append(
-            {"coupling": f"CP-{coupling}", "observable": name, "share": share, "share_error": error}
-        )
+        names = {"coupling": f"CP-{coupling}", "observable": name}
+        rows.append(names | with_error("share", share, error))
     return rows
 
 
 def smeft(subject: Subject) -> Iterator[Table]:
-    """All tables of the study."""
-    config, data = subject.config, in_signal_region(subject.events)
+    """Yield all tables of the study of anomalous couplings."""
+    config, data = subject.config, subject.region
     check_models(config, angles=True)
     own = data.has_truth() & (data.weight != 0)
     signal = data[own]
@@ -244,8 +228,7 @@ def smeft(subject: Subject) -> Iterator[Table]:
     learning = subject.client.submit(_learned, *shared, examples, rounds, pure=False)
 
     truth = _observables(data.decay)
-    angles = angles_on_workers(subject, data, subject.sampling)
-    samples = _observables(angles)
+    samples = _observables(angles_on_workers(subject, data, subject.sampling))
     levels = {"true": truth, "sampled": {name: draws[0] for name, draws in samples.items()}}
     yield _distributions(data, levels)
     yield _correlations(data, levels)

@@ -1,11 +1,12 @@
 """The run that is being studied, and the ways in which studies vary it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from distributed import Client, Future, as_completed
 
 from hwwbell.analysis.config import Config, Test
@@ -20,16 +21,36 @@ from hwwbell.analysis.stages.selection import Selection, select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.storage.histogram_file import HISTOGRAMS
-from hwwbell.models.settings import Reconstruction
+from hwwbell.errors import HwwbellError
+from hwwbell.models.settings import PAPER_SIGNAL_REGION, PAPER_YIELDS, Reconstruction
 from hwwbell.models.training_events import TrainingEvents
+from hwwbell.physics.cuts import passes
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.workers import share
 
-__all__ = ["SIZES", "Subject", "both_significances"]
+__all__ = ["SIZES", "Subject", "both_significances", "in_signal_region"]
 
 SIZES = ("quick", "default", "paper")
 T = TypeVar("T")
 DEFAULT_TOYS = 2000
+MIN_EVENTS = 200
+
+
+def in_signal_region(data: TrainingEvents) -> TrainingEvents:
+    """Return the events in the paper's signal region, at its yields if they have its samples."""
+    data = data[passes(data.events, PAPER_SIGNAL_REGION)]
+    signal = int(data.has_truth().sum())
+    if signal < MIN_EVENTS:
+        raise HwwbellError(
+            f"the study needs {MIN_EVENTS} signal events with truth in the paper's signal region, "
+            f"and there are {signal}"
+        )
+    names = ["hww", *data.processes[1:]]
+    if not set(names) <= PAPER_YIELDS.keys():
+        return data
+    simulated = np.bincount(data.process, data.weight, len(names))
+    factors = [PAPER_YIELDS[name] for name in names] / np.where(simulated > 0, simulated, np.inf)
+    return replace(data, generated_weight=data.generated_weight * factors[data.process])
 
 
 @dataclass(frozen=True)
@@ -46,11 +67,11 @@ class Subject:
 
     @property
     def toys(self) -> int:
-        """The number of toys in a study of the fit."""
+        """The number of toys for a study of the fit."""
         return self.given_toys or DEFAULT_TOYS
 
     def sized(self, quick: T, default: T, paper: T) -> T:
-        """The value for the size that was asked for."""
+        """Return the value for the size that was asked for."""
         return (quick, default, paper)[SIZES.index(self.size)]
 
     @property
@@ -67,19 +88,18 @@ class Subject:
 
     @cached_property
     def fit_model(self) -> FitModel:
-        """The configuration's."""
+        """The configuration's fit model."""
         return read_fit_model(self.config)
 
     @cached_property
-    def histogram_file(self) -> bytes:
-        """The run's `histograms.root`."""
-        return (self.results.folder / HISTOGRAMS).read_bytes()
+    def histogram_file(self) -> Future:
+        """The run's `histograms.root`, on the workers."""
+        return self.share((self.results.folder / HISTOGRAMS).read_bytes())
 
     @cached_property
     def fit(self) -> Fit:
-        """The test's, as the run made it."""
-        job = self.config, self.test, self.fit_model, self.share(self.histogram_file)
-        return self.map(fit_of_test, [job])[0]
+        """The test's fit, as the run made it."""
+        return self.submit_fit(self.fit_model, self.histogram_file).result()
 
     @cached_property
     def selection(self) -> Selection:
@@ -96,43 +116,52 @@ class Subject:
         """A bounded sample of the preselected simulation, with its truth."""
         return training_events(self.client, self.config, self.selection)
 
+    @cached_property
+    def region(self) -> TrainingEvents:
+        """The `events` in the paper's signal region."""
+        return in_signal_region(self.events)
+
+    def changed(self, **settings: object) -> "Subject":
+        """Return the subject with other settings, whose events are selected anew when needed."""
+        return replace(self, config=self.config.model_copy(update=settings))
+
     def share(self, value: Any) -> Future:
-        """`value` as an argument for many tasks."""
+        """Send `value` to the workers, as an argument for many tasks."""
         return share(self.client, value)
 
     def map(
-        self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], label: str = ""
+        self, function: Callable[..., Any], cases: Iterable[Any], *common: Any, label: str = ""
     ) -> list[Any]:
-        """`function` of each tuple of arguments, on the cluster; with a `label`, under a bar."""
-        futures = [self.client.submit(function, *x, pure=False) for x in arguments]
+        """Return `function(case, *common)` of each case, from the cluster. A `label` adds a bar."""
+        futures = [self.client.submit(function, case, *common, pure=False) for case in cases]
         if label:
-            for future in progress(
-                as_completed(futures, loop=self.client.loop), label, len(futures)
-            ):
+            done = as_completed(futures, loop=self.client.loop)
+            for future in progress(done, label, len(futures)):
                 future.result()
         return self.client.gather(futures)
 
-    def refitted(self, variants: Iterable[tuple[Mapping[str, object], FitModel]]) -> list[Fit]:
-        """The test for other settings and fit models, from the run's histograms."""
-        stored = self.share(self.histogram_file)
-        jobs = [
-            (self.config.model_copy(update=settings), self.test, fit_model, stored)
-            for settings, fit_model in variants
-        ]
-        return self.map(fit_of_test, jobs)
+    def each(
+        self, function: Callable[..., Any], cases: Mapping[T, Any], *common: Any, label: str = ""
+    ) -> dict[T, Any]:
+        """Return the results of `map` for named cases, by their names."""
+        results = self.map(function, cases.values(), *common, label=label)
+        return dict(zip(cases, results, strict=True))
 
-    def rebinned(self, variants: Iterable[Mapping[str, object]]) -> list[Fit]:
-        """The test for the binnings of other settings, from the run's reconstructed events."""
-        futures = []
-        for settings in variants:
-            alone = {"tests": (self.test,), "state": None, "min_effective_events": 0}
-            config = self.config.model_copy(update={**alone, **settings})
-            stored = histograms.fill(self.client, config, self.tables, None).histograms
-            job = config, self.test, self.fit_model, stored
-            futures.append(self.client.submit(fit_of_test, *job, pure=False))
-        return self.client.gather(futures)
+    def submit_fit(self, fit_model: FitModel, histogram_file: bytes | Future) -> Future:
+        """Start to build the test's `Fit` on the cluster."""
+        job = self.config, self.test, fit_model, histogram_file
+        return self.client.submit(fit_of_test, *job, pure=False)
+
+    def refit(self, tables: list[Chunk] | None = None) -> Future:
+        """Tune and fill the test's histograms anew, and start to build its `Fit`.
+
+        Without reconstructed `tables`, the work starts from the event files.
+        """
+        alone = self.changed(tests=(self.test,), state=None, min_effective_events=0)
+        filled = histograms.fill(self.client, alone.config, tables or alone.tables, None)
+        return alone.submit_fit(alone.fit_model, filled.histograms)
 
 
 def both_significances(fit: Fit) -> dict[str, float]:
-    """The Asimov Z without and with MC statistics, as two columns of a table."""
+    """Return the expected Z without and with MC statistics, as two columns of a table."""
     return {"projected_z": fit.significance(Model.projected), "expected_z": fit.significance()}

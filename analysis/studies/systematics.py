@@ -1,37 +1,27 @@
 """Studies of the nuisance parameters."""
 
-from collections.abc import Iterable
-
 import numpy as np
+from distributed import Future
 
 from hwwbell.analysis.config import Bootstrap
-from hwwbell.analysis.fit.fit_model import BOOTSTRAP, FitModel, is_flat, names_in, parameter_of
+from hwwbell.analysis.fit.fit_model import BOOTSTRAP
 from hwwbell.analysis.fit.hypotheses import POI
 from hwwbell.analysis.fit.likelihood import Fit, as_written
-from hwwbell.analysis.records.study import Rows
-from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.records.study import Plot, Rows, rows_by, rows_of
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import null_fit
-from hwwbell.analysis.studies.columns import rows_of
-from hwwbell.analysis.studies.recipe import paper_priors
+from hwwbell.analysis.studies.recipe import paper_priors, with_priors
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "alpha_scan",
-    "bootstrap_size",
-    "leave_one_out",
-    "priors",
-    "template_errors",
-    "waterfall",
-]
+__all__ = ["alpha", "bootstrap", "priors", "ranking", "systematics", "templates"]
 
 PRIOR_WIDTHS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
 
 def _sources(fit: Fit) -> dict[str, Array]:
-    """The masks of the constrained parameters of each kind that the fit has."""
+    """Return the masks of the constrained parameters of each kind that the fit has."""
     modes = fit.parameters_of("bootstrap")
     masks = {
         "normalisations": fit.parameters_of("normalisation"),
@@ -43,7 +33,7 @@ def _sources(fit: Fit) -> dict[str, Array]:
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def waterfall(subject: Subject) -> Rows:
+def systematics(subject: Subject) -> tuple[Rows, Plot]:
     """Z with each kind of systematic alone, added in turn, and left out."""
     fit = subject.fit
 
@@ -53,41 +43,22 @@ def waterfall(subject: Subject) -> Rows:
         return fit.significance((lambda model: model.fixing(held)) if held.any() else as_written)
 
     so_far = np.zeros(len(fit.model.names), bool)
-    rows: Rows = [{"source": "statistics only", "z_alone": z(so_far), "z_cumulative": z(so_far)}]
+    rows = {"statistics only": {"z_alone": z(so_far), "z_cumulative": z(so_far)}}
     for name, mask in _sources(fit).items():
         so_far = so_far | mask
-        rows.append(
-            {"source": name, "z_alone": z(mask), "z_cumulative": z(so_far), "z_without": z(~mask)}
-        )
-    return rows
+        rows[name] = {"z_alone": z(mask), "z_cumulative": z(so_far), "z_without": z(~mask)}
+    return rows_by("source", rows), Plot("source", ("z_alone", "z_cumulative"))
 
 
-def leave_one_out(subject: Subject) -> Rows:
-    """Return the gain in Z when each parameter is known, beside cabinetry's impact on alpha."""
+def ranking(subject: Subject) -> tuple[Rows, Plot]:
+    """The gain in Z when each parameter is known, beside cabinetry's impact on alpha."""
     model = subject.fit.written.model
     impacts = BestFit(model, model.asimov()).ranking()
-    return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
+    rows = [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
+    return rows, Plot("name", ("z_gain",), "Gain in significance [σ]")
 
 
-def _with_priors(subject: Subject, widths: dict[str, float]) -> Fit:
-    """The test in which these priors replace each background's own rate or normalisation."""
-    model = subject.fit_model
-    flat = [*model["NormFactors"], *filter(is_flat, model["Systematics"])]
-
-    def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
-        name = sample["name"]
-        if name not in widths:
-            return [sample]
-        own = [parameter_of(entry) for entry in flat if names_in(entry, "Samples") == [name]]
-        kept = [modifier for modifier in sample["modifiers"] if modifier["name"] not in own]
-        sides = {"hi": 1 + widths[name], "lo": 1 - widths[name]}
-        prior = {"name": f"{name} prior", "type": "normsys", "data": sides}
-        return [sample | {"modifiers": [*kept, prior]}]
-
-    return subject.fit.altered(surgery.with_samples(subject.fit.workspace, change))
-
-
-def priors(subject: Subject) -> Rows:
+def priors(subject: Subject) -> tuple[Rows, Plot]:
     """Z against each background's normalisation prior, the others being at the paper's 20%, 10% and
     15%; and against a common factor on all, shown at the first background's prior."""
     base = paper_priors(subject.config)
@@ -95,26 +66,27 @@ def priors(subject: Subject) -> Rows:
     for factor in (0.5, 1, 1.5, 2) if base else ():
         scaled = {name: factor * width for name, width in base.items()}
         cases.append(("all together", next(iter(scaled.values())), scaled))
-    return [
-        {"scanned": name, "prior": shown, **both_significances(_with_priors(subject, widths))}
+    rows = [
+        {"scanned": name, "prior": shown, **both_significances(with_priors(subject.fit, widths))}
         for name, shown, widths in cases
     ]
+    return rows, Plot("prior", ("projected_z",), xlabel="Width of the prior", group="scanned")
 
 
 def _z_at_each(model: Model, alphas: list[float]) -> list[float]:
-    """The median Z if each of `alphas` is the truth."""
-    data = model.asimov(np.array([model.at(**{POI: alpha}) for alpha in alphas]))
+    """Return the median Z if each of `alphas` is the truth."""
+    data = model.asimov(np.array([model.at(**{POI: value}) for value in alphas]))
     return np.sqrt(null_fit(model, data).checked().deviance.clip(0)).tolist()
 
 
-def alpha_scan(subject: Subject) -> Rows:
+def alpha(subject: Subject) -> tuple[Rows, Plot]:
     """Z against the true alpha: as configured, with the paper's priors (scenario I), and with every
     background known to 1% (scenario II)."""
     base, alphas, rows = paper_priors(subject.config), np.linspace(0, 1, 11).round(1).tolist(), []
     fits = {
         "as configured": subject.fit,
-        "scenario I": _with_priors(subject, base),
-        "scenario II": _with_priors(subject, dict.fromkeys(base, 0.01)),
+        "scenario I": with_priors(subject.fit, base),
+        "scenario II": with_priors(subject.fit, dict.fromkeys(base, 0.01)),
     }
     for name, fit in fits.items():
         # The test's own expected Z is that of the workspace that the run wrote.
@@ -128,55 +100,48 @@ def alpha_scan(subject: Subject) -> Rows:
             "expected_z": _z_at_each(with_mc_statistics, alphas),
         }
         rows += rows_of(columns, priors=name)
-    return rows
+    return rows, Plot("alpha", ("projected_z",), xlabel="True alpha", group="priors")
 
 
-Treatment = tuple[Bootstrap | None, bool]
-"""How the signal's MC statistics enter the fit: as these principal components of bootstrap
-replicas, and whether as Barlow and Beeston's factor on each bin."""
+def _treated(subject: Subject, modes: Bootstrap | None, *, per_bin: bool = False) -> Future:
+    """Start to build the test with the MC statistics of the signal alone.
 
-
-def _signal_errors(subject: Subject, modes: Bootstrap | None, per_bin: bool) -> FitModel:
-    """The fit model with the signal's MC statistics so treated, and the backgrounds' left out."""
+    Those enter as the principal components, or `modes`, of bootstrap replicas, and with `per_bin`
+    as Barlow and Beeston's factor on each bin.
+    """
     config, model = subject.config, subject.fit_model
     samples = [
         {"Name": name, "DisableStaterror": name not in config.signals or not per_bin}
         for name in config.samples
     ]
-    systematics = [entry for entry in model["Systematics"] if entry["Name"] != BOOTSTRAP]
+    entries = [entry for entry in model["Systematics"] if entry["Name"] != BOOTSTRAP]
     if modes:
-        systematics.append({"Name": BOOTSTRAP, "Type": "NormPlusShape", "Samples": config.signals})
-    return model | {"Samples": samples, "Systematics": systematics}
+        entries.append({"Name": BOOTSTRAP, "Type": "NormPlusShape", "Samples": config.signals})
+    model = model | {"Samples": samples, "Systematics": entries}
+    return subject.changed(bootstrap=modes or Bootstrap()).submit_fit(model, subject.histogram_file)
 
 
-def _treated(subject: Subject, treatments: Iterable[Treatment]) -> dict[str, list[float]]:
-    """Two columns of a table: each treatment's number of parameters, and its Z."""
-    fits = subject.refitted(
-        ({"bootstrap": modes or Bootstrap()}, _signal_errors(subject, modes, per_bin))
-        for modes, per_bin in treatments
-    )
-    return {
-        "parameters": [int((fit.model.mc_statistics & ~fit.model.fixed).sum()) for fit in fits],
-        "z": [fit.significance() for fit in fits],
-    }
+def _parameters_and_z(fit: Fit) -> dict[str, float]:
+    floating = fit.model.mc_statistics & ~fit.model.fixed
+    return {"parameters": int(floating.sum()), "z": fit.significance()}
 
 
-def bootstrap_size(subject: Subject) -> Rows:
+def bootstrap(subject: Subject) -> tuple[Rows, Plot]:
     """Z against the number of bootstrap replicas, with the signal's MC statistics only."""
-    sizes = 100, 250, 500, 1000, 2000, 5000
-    treatments = [(Bootstrap(replicas=size), False) for size in sizes]
-    return rows_of({"replicas": sizes, **_treated(subject, treatments)})
+    fits = {n: _treated(subject, Bootstrap(replicas=n)) for n in (100, 250, 500, 1000, 2000, 5000)}
+    rows = rows_by("replicas", subject.each(_parameters_and_z, fits))
+    return rows, Plot("replicas", ("z",), xlabel="Bootstrap replicas", log="x")
 
 
-def template_errors(subject: Subject) -> Rows:
+def templates(subject: Subject) -> tuple[Rows, Plot]:
     """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
     signal's MC statistics only."""
-    treatments = {
-        "per bin": (None, True),
-        "modes for 99% of the variance": (Bootstrap(), False),
-        "leading mode": (Bootstrap(max_modes=1), False),
-        "three modes": (Bootstrap(max_modes=3), False),
-        "modes for 99.9%": (Bootstrap(variance=0.999), False),
-        "both, counted twice": (Bootstrap(), True),
+    fits = {
+        "per bin": _treated(subject, None, per_bin=True),
+        "modes for 99% of the variance": _treated(subject, Bootstrap()),
+        "leading mode": _treated(subject, Bootstrap(max_modes=1)),
+        "three modes": _treated(subject, Bootstrap(max_modes=3)),
+        "modes for 99.9%": _treated(subject, Bootstrap(variance=0.999)),
+        "both, counted twice": _treated(subject, Bootstrap(), per_bin=True),
     }
-    return rows_of({"treatment": treatments.keys(), **_treated(subject, treatments.values())})
+    return rows_by("treatment", subject.each(_parameters_and_z, fits)), Plot("treatment", ("z",))

@@ -4,28 +4,41 @@ The Z of toys is the one-sided significance of the share of null toys that reach
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from hwwbell.analysis.fit.hypotheses import POI
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.witness_checks import expectation, trial_states
-from hwwbell.analysis.records.study import Rows
+from hwwbell.analysis.records.study import Plot, Rows, rows_by
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tail, Tally, sample_tail, toy_q0, z_of
+from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
+from hwwbell.analysis.stats.toys import (
+    BLOCK,
+    Ensemble,
+    Tail,
+    Tally,
+    sample_tail,
+    toy_deviances,
+    toy_q0,
+    z_of,
+)
+from hwwbell.analysis.studies.sensitivity import rebinned
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["calibration", "null_states", "statistics", "toy_columns", "toy_convergence"]
+__all__ = ["calibration", "convergence", "goodness", "statistics", "toy_columns"]
 
+TOYS = ("z_from_toys", "z_asymptotic")
 SIMPLE_STATES = 4
 LARGEST_Z = 8
 """The calibration follows a headline up to this."""
 
 
-def null_states(fit: Fit) -> dict[str, Array]:
-    """The expected events under the null, and for `separable` under other separable states."""
+def _null_states(fit: Fit) -> dict[str, Array]:
+    """Return the expected events under the null, and for `separable` under other such states."""
     own = fit.model.expected(fit.model.at(**{POI: 0})[None])[0]
     if not fit.is_witness:
         return {"nominal": own}
@@ -33,19 +46,19 @@ def null_states(fit: Fit) -> dict[str, Array]:
     return {"closest": own} | {name: expectation(fit, state) for name, state in simple}
 
 
-def _q0_block(model: Model, alpha: int, block: int) -> Array:
+def _q0_block(block: int, model: Model, alpha: int) -> Array:
     truth = model.at(**{POI: alpha})
     return toy_q0(model, Ensemble.of(model, truth).draw(model, BLOCK, (alpha, block)), truth)
 
 
 def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
-    """q0 in toys of the null (alpha = 0) or of the Standard Model (1); NaN where a fit failed."""
-    jobs = [(subject.fit.model, alpha, block) for block in range(math.ceil(toys / BLOCK))]
-    return np.concatenate(subject.map(_q0_block, jobs))[:toys]
+    """Return q0 in toys of the null (alpha = 0) or the Standard Model (1); NaN if a fit failed."""
+    blocks = range(math.ceil(toys / BLOCK))
+    return np.concatenate(subject.map(_q0_block, blocks, subject.fit.model, alpha))[:toys]
 
 
 def toy_columns(tally: Tally, median_of: float = np.inf) -> dict[str, float]:
-    """A table's columns on the Z of some toys. What is infinite or undefined ends up empty.
+    """Return a table's columns on the Z of some toys. What is infinite or undefined ends up empty.
 
     `z_low` and `z_high` are the exact 68% interval at a known threshold. Where no toy got there,
     there is no Z, and `z_low` is a bound. A threshold that is the median of `median_of` other toys
@@ -65,11 +78,10 @@ def toy_columns(tally: Tally, median_of: float = np.inf) -> dict[str, float]:
     }
 
 
-def _median_row(name: str, null: Array, entangled: Array, z: float) -> dict[str, object]:
-    """How many of a statistic's `null` toys reach the median of its `entangled` ones."""
+def _median_row(null: Array, entangled: Array, z: float) -> dict[str, object]:
+    """Count the `null` toys of a statistic that reach the median of its `entangled` ones."""
     median = float(np.nanmedian(entangled))
     return {
-        "statistic": name,
         "median_under_null": float(np.nanmedian(null)),
         "median_if_entangled": median,
         "z_asymptotic": z,
@@ -77,38 +89,72 @@ def _median_row(name: str, null: Array, entangled: Array, z: float) -> dict[str,
     }
 
 
-def statistics(subject: Subject) -> Rows:
+def statistics(subject: Subject) -> tuple[Rows, Plot]:
     """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
     and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
     model, toys = subject.fit.model, subject.toys
     profile = _q0_toys(subject, 0, toys), _q0_toys(subject, 1, toys // 4)
     null, entangled = (simple_ratio.simple_ratio_toys(model, alpha, toys, 0) for alpha in (0, 1))
-    return [
-        _median_row("profile", *profile, subject.fit.significance()),
-        _median_row("simple", null, entangled, simple_ratio.asymptotic_significance(model)),
-    ]
+    rows = {
+        "profile": _median_row(*profile, subject.fit.significance()),
+        "simple": _median_row(null, entangled, simple_ratio.asymptotic_significance(model)),
+    }
+    return rows_by("statistic", rows), Plot("statistic", TOYS)
 
 
-def toy_convergence(subject: Subject) -> Rows:
+def convergence(subject: Subject) -> tuple[Rows, Plot]:
     """The toys' Z of the Asimov q0 against the number of toys."""
     z, null = subject.fit.significance(), _q0_toys(subject, 0, 2 * subject.toys)
     fewest = max(len(null) // 40, 1)
     counts = np.unique(np.geomspace(fewest, len(null), 8).round().astype(int))
-    return [{**toy_columns(Tally.of(null[:count], z**2)), "z_asymptotic": z} for count in counts]
+    rows = [{**toy_columns(Tally.of(null[:count], z**2)), "z_asymptotic": z} for count in counts]
+    return rows, Plot("toys", TOYS, xlabel="Toys", log="x")
 
 
-def calibration(subject: Subject) -> Rows:
+def calibration(subject: Subject) -> tuple[Rows, Plot]:
     """The true significance of each asymptotic Z under several states of the null, from
     importance-sampled toys of the projected model."""
-    fit, rows = subject.fit.for_variant(Model.projected), []
+    fit, rows = subject.fit.for_variant(Model.projected), Rows()
     model, headline = fit.model.projected(), subject.fit.significance(Model.projected)
     levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, LARGEST_Z), 2)} - {0})
-    for index, (state, yields) in enumerate(null_states(fit).items()):
+    for index, (state, yields) in enumerate(_null_states(fit).items()):
         null = Ensemble(yields, model.at(**{POI: 0}))
-        jobs = [(model, null, levels[-1], subject.toys // 2, (index, part)) for part in (0, 1)]
-        tail = Tail.joined(subject.map(sample_tail, jobs))
+        sample = partial(sample_tail, model, null, levels[-1], subject.toys // 2)
+        tail = Tail.joined(subject.map(sample, [(index, 0), (index, 1)]))
         for level in levels:
             z, error = tail.significance_of(level)
             row = {"z_from_toys": z, "z_error": error, "z_low": tail.lower_bound(level)}
             rows.append({"state": state, "z_asymptotic": level, **row, "failed_toys": tail.failed})
-    return rows
+    axes = "Significance from toys [σ]", "Asymptotic significance [σ]"
+    return rows, Plot("z_asymptotic", ("z_from_toys",), *axes, group="state")
+
+
+def _goodness(fit: Fit, toys: int) -> dict[str, float]:
+    """Return the share of toys from the Standard Model's best fit that fit worse than the data do.
+
+    A failed toy counts as fitting better. Where no toy fits worse, only `p_high` means anything.
+    """
+    model, data = fit.model, fit.model.observed()
+    if not fit.config.unblind:
+        data = Ensemble(model.observed_counts, model.initial).draw(model, 1, (0,))
+    entangled, best = model.entangled(), null_fit(model, data, value=1.0).checked()
+    tally = Tally.of(toy_deviances(entangled, best.parameters[0], toys), best.deviance[0])
+    p_low, p_high = tally.interval()
+    return {
+        "bins": len(model.observed_counts),
+        "deviance": float(best.deviance[0]),
+        "p_from_toys": tally.reached / tally.toys,
+        "p_low": p_low,
+        "p_high": p_high,
+        "p_asymptotic": float(goodness_of_fit(entangled, best)[0]),
+        "failed_toys": tally.failed,
+    }
+
+
+def goodness(subject: Subject) -> tuple[Rows, Plot]:
+    """The entangled model's goodness of fit from toys, for several binnings. While the data are
+    blind, one pseudo-experiment stands in for them."""
+    counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
+    fits = rebinned(subject, {f"{n} bins": n for n in counts})
+    rows = rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
+    return rows, Plot("binning", ("p_from_toys", "p_asymptotic"), "p-value")

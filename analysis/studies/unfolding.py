@@ -9,13 +9,11 @@ from itertools import compress
 
 import numpy as np
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra
+from hwwbell.analysis.records.study import Plot, Rows, Table, spectra, with_error
 from hwwbell.analysis.stats.unfolding import METHODS
-from hwwbell.analysis.studies.recipe import in_signal_region
-from hwwbell.analysis.studies.sampling import angles_on_workers
+from hwwbell.analysis.studies.sampling import angles_here, angles_on_workers
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.cards import MODEL_FILES
-from hwwbell.models.reconstruction import reconstruct_angles
 from hwwbell.models.settings import Reconstruction
 from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.models.training_events import TrainingEvents
@@ -32,8 +30,7 @@ UNFOLDED_EVENTS = 165_000
 
 def analytic_i3(signal: TrainingEvents) -> tuple[Array, float]:
     """Return each event's I3 from the analytic neutrinos, and the share with a real solution."""
-    method = Reconstruction(method="analytic")
-    angles = reconstruct_angles(signal.events, signal.event_id, method, BUNDLED_MODELS)
+    angles = angles_here(signal, Reconstruction(method="analytic"), BUNDLED_MODELS)
     assert angles.solved is not None
     return angles.i3.mean(axis=0), float(np.average(angles.solved, weights=signal.weight))
 
@@ -43,12 +40,8 @@ def _learned_i3(subject: Subject, signal: TrainingEvents) -> Columns:
     config, methods = subject.config, [Reconstruction(method="regression")]
     if config.reconstruction.method == "cddpm":
         methods.append(config.reconstruction)
-    found = {}
-    for method in methods:
-        if (config.models / MODEL_FILES[method.method]).exists():
-            angles = angles_on_workers(subject, signal, method)
-            found[str(method.method)] = angles.i3.mean(axis=0)
-    return found
+    trained = [x for x in methods if (config.models / MODEL_FILES[x.method]).exists()]
+    return {x.method: angles_on_workers(subject, signal, x).i3.mean(axis=0) for x in trained}
 
 
 def _migration(truth: Array, measured: Array, weight: Array) -> Array:
@@ -62,21 +55,14 @@ def discrimination(signal: TrainingEvents, measured: Columns) -> Rows:
     """
     truth = signal.true_i3
     entangled, product = (signal.weight_if(state) for state in STATES)
-    rows: Rows = [
-        {
-            "i3": name,
-            "ks": ks_distance(i3, entangled, product),
-            "correlation": correlation(i3, truth, entangled),
-        }
-        for name, i3 in {"truth": truth, **measured}.items()
-    ]
+    rows: Rows = []
+    for name, i3 in {"truth": truth, **measured}.items():
+        distance = ks_distance(i3, entangled, product)
+        rows.append({"i3": name, "ks": distance, "correlation": correlation(i3, truth, entangled)})
     migration = _migration(truth, measured["analytic"], entangled)
     response = migration / np.maximum(migration.sum(axis=0), 1e-300)
-    folded = [
-        response @ np.histogram(truth, TRUE_EDGES, weights=weight)[0]
-        for weight in (entangled, product)
-    ]
-    distance = ks_distance(MEASURED_EDGES[:-1], *folded)
+    true = [np.histogram(truth, TRUE_EDGES, weights=weight)[0] for weight in (entangled, product)]
+    distance = ks_distance(MEASURED_EDGES[:-1], *(response @ spectrum for spectrum in true))
     rows.append({"i3": "analytic, one response for both", "ks": distance})
     return [{**row, "share_of_truth": row["ks"] / rows[0]["ks"]} for row in rows]
 
@@ -109,10 +95,9 @@ def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Itera
     whole = [_migration(signal.true_i3, measured, signal.weight_if(state)) for state in STATES]
     filled = np.all([matrix.sum(axis=0) > 0 for matrix in whole], axis=0)
     entangled, product = (matrix[:, filled] * UNFOLDED_EVENTS / matrix.sum() for matrix in whole)
-    rows: Rows = []
-    estimates = {}
+    rows, estimates = Rows(), {}
     for state, actual in zip(STATES, (entangled, product), strict=True):
-        results = subject.map(_unfold_toys, [(name, entangled, actual, toys) for name in METHODS])
+        results = subject.map(_unfold_toys, METHODS, entangled, actual, toys)
         for method, (found, errors) in zip(METHODS, results, strict=True):
             quality = _quality(actual.sum(axis=0), found, errors)
             rows.append({"data": f"{state} data", "method": method, **quality})
@@ -132,7 +117,7 @@ def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Itera
         shares = estimates["product", method]
         means, spreads = shares.mean(axis=0), shares.std(axis=0, ddof=1)
         for row, mean, spread in zip(compress(rows, filled), means, spreads, strict=True):
-            row[method], row[f"{method}_error"] = mean, spread
+            row |= with_error(method, mean, spread)
     yield Table(
         "spectrum",
         "The product state's I3, unfolded by the regularised methods: mean and spread of the toys.",
@@ -162,8 +147,7 @@ def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
 
 def unfolding(subject: Subject) -> Iterator[Table]:
     """Compute all tables of the study of unfolding."""
-    data = in_signal_region(subject.events)
-    signal = data[data.has_truth()]
+    signal = subject.region[subject.region.has_truth()]
     analytic, solved = analytic_i3(signal)
     yield _response(signal, analytic, solved)
     yield Table(

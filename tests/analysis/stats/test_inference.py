@@ -20,7 +20,7 @@ from hwwbell.analysis.stats import intervals, simple_ratio
 from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.significance import discovery, expected_significance
 from hwwbell.analysis.stats.toys import Ensemble, sample_tail, toy_goodness_of_fit
-from hwwbell.analysis.studies.catalogue import STUDIES
+from hwwbell.analysis.studies.catalogue import OF_THE_FIT
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
 
@@ -186,7 +186,7 @@ def test_every_study_writes_its_table_and_figure(client, paper, tmp_path):
     found = hwwbell.study("all", "paper", tmp_path, toys=1000, cluster=client)
     rows = {entry["study"]: entry["rows"] for entry in found.values()}
     page, test = (tmp_path / "report.html").read_text(), paper.results["tests"][0]
-    assert len(rows) == sum(study.plot is not None for study in STUDIES.values())
+    assert list(rows) == list(OF_THE_FIT)
     for name in rows:
         with (tmp_path / "studies" / f"{name}_i3_product.csv").open() as file:
             assert len(list(csv.DictReader(file))) == len(rows[name]) > 1

@@ -17,7 +17,8 @@ from hwwbell.analysis.stages.selection import select
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
-from hwwbell.analysis.studies import ablations, classifiers, omnifold, recipe, variants
+from hwwbell.analysis.studies import ablations, classifiers, omnifold, recipe
+from hwwbell.analysis.studies.subject import in_signal_region
 from hwwbell.models import store
 from hwwbell.models.settings import NetworkSettings
 from hwwbell.physics.cuts import Preselection
@@ -62,7 +63,7 @@ def study(client, config, tmp_path_factory):
 @pytest.fixture(scope="module")
 def region(client, config, tmp_path_factory):
     selection = select(client, config, list_inputs(config), tmp_path_factory.mktemp("cache"))
-    return recipe.in_signal_region(training_events(client, config, selection))
+    return in_signal_region(training_events(client, config, selection))
 
 
 def test_tomography(study):
@@ -139,7 +140,7 @@ def test_smeft(study):
 
 
 def test_a_direct_fit_gives_the_asimov_formula(config, region):
-    fit = recipe.direct_fit(config, region, region.true_i3, recipe.NO_SIGNAL, "full range")
+    fit = recipe.direct_fit(config, region, region.true_i3, recipe.NO_SIGNAL, recipe.FULL_RANGE)
     signal, background = (
         np.histogram(region.true_i3, recipe.FULL_RANGE, weights=region.weight * x)[0]
         for x in (region.process == 0, region.process != 0)
@@ -215,7 +216,9 @@ def test_paper_names_the_samples_that_it_needs(study, small, bundled, tmp_path):
 
 
 def test_ceiling_and_projections(study, config, client, tmp_path):
-    crowded = config.model_copy(update={"detector": Response(pile_up=34), "variations": {}})
+    as_trained = config.reconstruction.model_copy(update={"allow_other_detector": True})
+    settings = {"detector": Response(pile_up=34), "reconstruction": as_trained, "variations": {}}
+    crowded = config.model_copy(update=settings)
     z = study("ceiling", crowded, tmp_path)["z"].set_index("analysis").statistics_only_z
     headline = hwwbell.read_results(tmp_path).test()
     assert z["as configured"] == pytest.approx(headline["statistics_only_z"])
@@ -229,8 +232,8 @@ def test_ceiling_and_projections(study, config, client, tmp_path):
         assert row[key] == pytest.approx(headline[key], rel=1e-5)
 
 
-@pytest.mark.parametrize(("variant", "preset"), variants.PRESETS.items())
+@pytest.mark.parametrize(("variant", "preset"), ablations.VARIANTS.items())
 def test_the_shipped_variants_are_what_the_study_would_train(variant, preset):
-    card = store.read_card(variants.TRAINED / variant / "cddpm.safetensors")
+    card = store.read_card(ablations.TRAINED / variant / "cddpm.safetensors")
     wanted = ablations.Network.of({**ablations.SMALL, "preset": preset}).settings
     assert NetworkSettings(**card["settings"]).model_dump() == wanted.model_dump()
