@@ -2,10 +2,10 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from distributed import Future
@@ -27,11 +27,11 @@ __all__ = ["TRAINED", "VARIANTS", "Network", "ablations", "caveat", "variant_bia
 
 Keys = Mapping[str, str | float]
 """Keys of `NetworkSettings`, `Optimiser` and `Reconstruction`, and the training's `events`."""
-Judge = Callable[[Path, Config, TrainingEvents, Reconstruction], Mapping[str, object]]
+Judge = Callable[[Path, TrainingEvents, Reconstruction], Mapping[str, object]]
 """A function that makes a table's columns from a network's folder and the events to sample."""
 
 
-def changes(**values: list[str] | list[float]) -> Rows:
+def changes(**values: Sequence[str | float]) -> Rows:
     """Return one change for each of the values. Several keys change together."""
     return rows_of(values)
 
@@ -92,7 +92,7 @@ def _sampling(case: Keys) -> Reconstruction:
 
 
 def _closure_and_z(
-    models: Path, config: Config, data: TrainingEvents, settings: Reconstruction
+    config: Config, models: Path, data: TrainingEvents, settings: Reconstruction
 ) -> dict[str, object]:
     """Judge a network by its closure with true tags, and by the projected Z with one tag."""
     one_tag, true_tags = tagged_i3(data, settings, models)
@@ -106,17 +106,15 @@ def _closure_and_z(
     return row | with_error("z", *fit.projected_z())
 
 
-def _signal_bias(
-    models: Path, config: Config, data: TrainingEvents, settings: Reconstruction
-) -> dict[str, float]:
+def _signal_bias(models: Path, data: TrainingEvents, settings: Reconstruction) -> dict[str, float]:
     """Judge a network by the shift of the signal's mean I3, over its true mean."""
     signal = data[data.has_truth()]
-    found = closures(signal, tagged_i3(signal, settings, models)[0])[config.signal]
+    found = closures(signal, tagged_i3(signal, settings, models)[0])[data.processes[0]]
     return {"relative_bias": found["bias"] / abs(found["true_mean"])}
 
 
 def _train_and_judge(
-    cases: dict[str, Keys], training: TrainingEvents, judge: Judge, *judged: Any
+    cases: dict[str, Keys], training: TrainingEvents, judged: TrainingEvents, judge: Judge
 ) -> Rows:
     """Train the one network that some `cases` share, and return a row for each of them."""
     (network,) = {Network.of(case) for case in cases.values()}
@@ -124,7 +122,7 @@ def _train_and_judge(
     with tempfile.TemporaryDirectory() as scratch:
         save_pairs(Path(scratch, MODEL_FILES["cddpm"]), {job.name: job.run() for job in jobs}, card)
         return [
-            {"change": name, **judge(Path(scratch), *judged, _sampling(case))}
+            {"change": name, **judge(Path(scratch), judged, _sampling(case))}
             for name, case in cases.items()
         ]
 
@@ -147,7 +145,7 @@ def _sweep(subject: Subject, changed: Rows, judge: Judge) -> Rows:
     for name, case in cases.items():
         by_network[Network.of(case)][name] = case
 
-    common = subject.share(subject.events), judge, subject.config, _judged(subject)
+    common = subject.share(subject.events), _judged(subject), judge
     with on_gpus(subject.client):
         results = subject.map(_train_and_judge, by_network.values(), *common, label="ablations")
     row_of = {row["change"]: row for rows in results for row in rows}
@@ -161,8 +159,8 @@ def variant_biases(subject: Subject, *, has_shipped_events: bool) -> dict[str, f
     events at the default size they come trained.
     """
     if has_shipped_events and subject.size == "default":
-        common = subject.config, _judged(subject), _sampling(SMALL)
-        rows = subject.map(_signal_bias, [TRAINED / x for x in VARIANTS], *common, label="variants")
+        folders = [TRAINED / variant for variant in VARIANTS]
+        rows = subject.map(_signal_bias, folders, _judged(subject), _sampling(SMALL), label="v1-v3")
     else:
         v3, v1, v2 = _sweep(subject, PAPER_AXES["variant"], _signal_bias)
         rows = [v1, v2, v3]
@@ -178,7 +176,8 @@ def caveat(subject: Subject) -> str:
 def ablations(subject: Subject) -> Iterator[Table]:
     """Yield all tables of the study of ablations."""
     axes = subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES)
-    rows = _sweep(subject, [change for axis in axes.values() for change in axis], _closure_and_z)
+    judge = partial(_closure_and_z, subject.config)
+    rows = _sweep(subject, [change for axis in axes.values() for change in axis], judge)
     base = Network.of(subject.sized(TINY, SMALL, PAPER)).settings
     yield Table(
         "sweep",

@@ -41,7 +41,7 @@ OF_THE_FIT = {
     "ranking": Study(
         "systematics", "what Z gains when each parameter is known, beside its impact on alpha", "F"
     ),
-    "goodness": Study("toy_studies", "goodness of fit from toys, for several binnings", "G"),
+    "goodness": Study("sensitivity", "goodness of fit from toys, for several binnings", "G"),
     "limits": Study(
         "sensitivity", "95% CLs limits on the separable fraction 1 - alpha, with bands", "H"
     ),

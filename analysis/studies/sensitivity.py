@@ -1,4 +1,4 @@
-"""Studies of how the significance changes with the bins, the categories and the luminosity."""
+"""Studies of how a test changes with the bins, the categories and the luminosity."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,10 +14,12 @@ from hwwbell.analysis.stages.score_sums import mean_of
 from hwwbell.analysis.stages.tuning import sum_folds, unbinned_significance
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
+from hwwbell.analysis.stats.toys import Ensemble, Tally, toy_deviances
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.errors import HwwbellError
 
-__all__ = ["LUMINOSITY", "binning", "ceiling", "limits", "luminosity", "projections", "rebinned"]
+__all__ = ["LUMINOSITY", "binning", "ceiling", "goodness", "limits", "luminosity", "projections"]
 
 LUMINOSITY = "Integrated luminosity [fb⁻¹]"
 BOTH = ("projected_z", "expected_z")
@@ -53,7 +55,7 @@ def _with_bins(subject: Subject, choice: Binning) -> Subject:
     return subject.changed(observables=config.observables | {name: observable})
 
 
-def rebinned(subject: Subject, choices: dict[str, Binning]) -> dict[str, Fit | Future]:
+def _rebinned(subject: Subject, choices: dict[str, Binning]) -> dict[str, Fit | Future]:
     """Return the test as configured, and with each binning of the run's reconstructed events."""
     others = {name: _with_bins(subject, x).refit(subject.tables) for name, x in choices.items()}
     return {"as configured": subject.fit, **others}
@@ -68,8 +70,39 @@ def binning(subject: Subject) -> tuple[Rows, Plot]:
         for end in (5, 8, 10, 15, 20):
             choices[f"9 bins in ±{end}"] = tuple(np.linspace(-end, end, 10))
         choices.update(LAYOUTS)
-    found = subject.each(both_significances, rebinned(subject, choices))
+    found = subject.each(both_significances, _rebinned(subject, choices))
     return rows_by("binning", found), Plot("binning", BOTH)
+
+
+def _goodness(fit: Fit, toys: int) -> dict[str, float]:
+    """Return the share of toys from the Standard Model's best fit that fit worse than the data do.
+
+    A failed toy counts as fitting better. Where no toy fits worse, only `p_high` means anything.
+    """
+    model, data = fit.model, fit.model.observed()
+    if not fit.config.unblind:
+        data = Ensemble(model.observed_counts, model.initial).draw(model, 1, (0,))
+    entangled, best = model.entangled(), null_fit(model, data, value=1.0).checked()
+    tally = Tally.of(toy_deviances(entangled, best.parameters[0], toys), best.deviance[0])
+    p_low, p_high = tally.interval()
+    return {
+        "bins": len(model.observed_counts),
+        "deviance": float(best.deviance[0]),
+        "p_from_toys": tally.reached / tally.toys,
+        "p_low": p_low,
+        "p_high": p_high,
+        "p_asymptotic": float(goodness_of_fit(entangled, best)[0]),
+        "failed_toys": tally.failed,
+    }
+
+
+def goodness(subject: Subject) -> tuple[Rows, Plot]:
+    """The entangled model's goodness of fit from toys, for several binnings. While the data are
+    blind, one pseudo-experiment stands in for them."""
+    counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
+    fits = _rebinned(subject, {f"{n} bins": n for n in counts})
+    rows = rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
+    return rows, Plot("binning", ("p_from_toys", "p_asymptotic"), "p-value")
 
 
 def luminosity(subject: Subject) -> tuple[Rows, Plot]:

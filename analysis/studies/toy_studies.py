@@ -14,22 +14,11 @@ from hwwbell.analysis.fit.witness_checks import expectation, trial_states
 from hwwbell.analysis.records.study import Plot, Rows, rows_by
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
-from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
-from hwwbell.analysis.stats.toys import (
-    BLOCK,
-    Ensemble,
-    Tail,
-    Tally,
-    sample_tail,
-    toy_deviances,
-    toy_q0,
-    z_of,
-)
-from hwwbell.analysis.studies.sensitivity import rebinned
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tail, Tally, sample_tail, toy_q0, z_of
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["calibration", "convergence", "goodness", "statistics", "toy_columns"]
+__all__ = ["calibration", "convergence", "statistics", "toy_columns"]
 
 TOYS = ("z_from_toys", "z_asymptotic")
 SIMPLE_STATES = 4
@@ -127,34 +116,3 @@ def calibration(subject: Subject) -> tuple[Rows, Plot]:
             rows.append({"state": state, "z_asymptotic": level, **row, "failed_toys": tail.failed})
     axes = "Significance from toys [σ]", "Asymptotic significance [σ]"
     return rows, Plot("z_asymptotic", ("z_from_toys",), *axes, group="state")
-
-
-def _goodness(fit: Fit, toys: int) -> dict[str, float]:
-    """Return the share of toys from the Standard Model's best fit that fit worse than the data do.
-
-    A failed toy counts as fitting better. Where no toy fits worse, only `p_high` means anything.
-    """
-    model, data = fit.model, fit.model.observed()
-    if not fit.config.unblind:
-        data = Ensemble(model.observed_counts, model.initial).draw(model, 1, (0,))
-    entangled, best = model.entangled(), null_fit(model, data, value=1.0).checked()
-    tally = Tally.of(toy_deviances(entangled, best.parameters[0], toys), best.deviance[0])
-    p_low, p_high = tally.interval()
-    return {
-        "bins": len(model.observed_counts),
-        "deviance": float(best.deviance[0]),
-        "p_from_toys": tally.reached / tally.toys,
-        "p_low": p_low,
-        "p_high": p_high,
-        "p_asymptotic": float(goodness_of_fit(entangled, best)[0]),
-        "failed_toys": tally.failed,
-    }
-
-
-def goodness(subject: Subject) -> tuple[Rows, Plot]:
-    """The entangled model's goodness of fit from toys, for several binnings. While the data are
-    blind, one pseudo-experiment stands in for them."""
-    counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
-    fits = rebinned(subject, {f"{n} bins": n for n in counts})
-    rows = rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
-    return rows, Plot("binning", ("p_from_toys", "p_asymptotic"), "p-value")
