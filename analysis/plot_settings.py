@@ -1,6 +1,6 @@
 """The settings of the plots, and of the smoothing and pruning of templates."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 import pydantic
@@ -9,7 +9,7 @@ from hwwbell.models.inputs import score_input_names
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.labels import RANGES
 from hwwbell.processors.regions import Edges
-from hwwbell.settings import Name, Positive, Settings, suggestion
+from hwwbell.settings import Name, Positive, Settings, require_known
 
 __all__ = ["Plots", "TemplateCleaning"]
 
@@ -17,13 +17,6 @@ MAIN_FEATURES = ("mll", "mt")
 NOISE_LEVEL = 0.05
 Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
-
-
-def _require_known(key: str, names: Iterable[str], choices: Collection[str]) -> None:
-    for name in names:
-        if name not in choices:
-            hint = suggestion(name, choices) if choices else "there are none"
-            raise ValueError(f"{key}: unknown name '{name}'; {hint}")
 
 
 class Plots(Settings):
@@ -83,10 +76,10 @@ class Plots(Settings):
         for name in set(inputs).intersection(features) if self.score_inputs else ():
             raise ValueError(f"features.{name}: is also an input of the score to plot; rename it")
         inputs = [name for name in inputs if name not in features]
-        _require_known("plots.features", self.features, [*features, "score", *inputs])
-        _require_known("plots.bins", self.bins, [*features, *inputs])
-        _require_known("plots.regions", self.regions or (), regions)
-        _require_known("plots.variations", self.drawn(variations), variations)
+        require_known("plots.features", self.features, [*features, "score", *inputs])
+        require_known("plots.bins", self.bins, [*features, *inputs])
+        require_known("plots.regions", self.regions or (), regions)
+        require_known("plots.variations", self.drawn(variations), variations)
         for name in self.bins.keys() - set(self.requested):
             raise ValueError(f"plots.bins: '{name}' is not under 'plots.features'")
         if "score" in self.features and not has_score:
@@ -128,8 +121,8 @@ class TemplateCleaning(Settings):
 
     def check(self, *, variations: Collection[str], has_ordered_bins: bool) -> None:
         """Refuse what could have no effect. With `has_ordered_bins`, a fit bins I3 or a feature."""
-        _require_known("templates.smooth", self.smooth, variations)
-        _require_known("templates.noise", () if self.noise == "all" else self.noise, variations)
+        require_known("templates.smooth", self.smooth, variations)
+        require_known("templates.noise", () if self.noise == "all" else self.noise, variations)
         if self.noise_level != NOISE_LEVEL and not self.noise:
             raise ValueError("templates.noise_level: has no effect without 'noise'")
         if self.is_on and not variations:

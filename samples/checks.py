@@ -1,7 +1,7 @@
 """Refuse events whose numbers cannot be right.
 
 Each check looks at one event alone, so its verdict does not depend on how a file is cut into
-chunks. The check of units, which needs several events, is in `formats/units.py`.
+chunks. The check of units, which needs several events, is in `formats/values.py`.
 """
 
 from collections.abc import Callable, Sequence

@@ -30,6 +30,7 @@ def write_corrections(path, size):
         correction("eta", [-3, -0.5, 0.3, 3], [0.9, 0.95, 1.05]),
         correction("pt", [15, 30, 45, 7000], [0.85, 0.9, 0.97]),
         correction("jes", [0, 30, 7000], [0.1, 0.05]),
+        correction("flat", [0, 7000], [1.05]),
     ]
     path.write_text(json.dumps({"schema_version": 2, "corrections": corrections}))
     return str(path)

@@ -7,14 +7,14 @@ from typing import Self
 
 import pydantic
 
-from hwwbell.analysis.config.dataset_checks import check_datasets, require_known
+from hwwbell.analysis.config.dataset_checks import check_datasets
 from hwwbell.analysis.config.keys import STATE, Keys
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import features_in, overlap
 from hwwbell.physics.expressions import CONSTANTS
 from hwwbell.physics.features import BUILT_IN, columns_in, in_order
 from hwwbell.samples.further_columns import is_truth
-from hwwbell.settings import suggestion
+from hwwbell.settings import require_known, suggestion
 
 __all__ = ["Config"]
 

@@ -6,19 +6,12 @@ from hwwbell.analysis.config.keys import Keys
 from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.variations import Variation
-from hwwbell.settings import suggestion
+from hwwbell.settings import require_known
 
-__all__ = ["check_datasets", "require_known"]
+__all__ = ["check_datasets"]
 
 VARIED_BY = {"fake_factor": "scale_factor"}
 """The kind of variation that may name a kind of correction, where the two kinds differ."""
-
-
-def require_known(key: str, names: Iterable[str], choices: Collection[str]) -> None:
-    """Fail if one of the `names` that the setting `key` has is not among the `choices`."""
-    for name in names:
-        if name not in choices:
-            raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
 
 
 def _datasets(config: Keys) -> Iterator[tuple[str, Dataset]]:
@@ -31,9 +24,7 @@ def _check_periods(key: str, datasets: Sequence[Dataset], periods: Collection[st
     for number, dataset in enumerate(datasets):
         if dataset.period is None and periods:
             raise ValueError(f"{key}.{number}: needs a 'period'; choose from {', '.join(periods)}")
-        if dataset.period and dataset.period not in periods:
-            hint = suggestion(dataset.period, periods) if periods else "there are no 'periods'"
-            raise ValueError(f"{key}.{number}.period: unknown name '{dataset.period}'; {hint}")
+        require_known(f"{key}.{number}.period", filter(None, [dataset.period]), periods)
 
     # A data-driven background needs its data, and the simulation that it subtracts, in each.
     kinds = {dataset.data for dataset in datasets}
@@ -124,8 +115,7 @@ def _check_correction(config: Keys, key: str, correction: Correction) -> None:
     if not able:
         raise ValueError(f"{key}: no sample has events that it applies to")
     for name in correction.samples or ():
-        if name not in config.samples:
-            raise ValueError(f"{key}.samples: unknown name '{name}'; {suggestion(name, able)}")
+        require_known(f"{key}.samples", [name], config.samples)
         if name not in able:
             raise ValueError(f"{key}.samples: cannot apply to '{name}', only to {', '.join(able)}")
     named = set(correction.samples or able).intersection(config.predicted)

@@ -91,7 +91,7 @@ def _changed(holders: list[Content], key: str, changes: Any) -> list[str]:
     known = [name for holder in holders for name in _entries(holder, key)]
     for name, entry in changes.items():
         if entry is None and name not in known:
-            hint = suggestion(str(name), known) if known else "there are none"
+            hint = suggestion(str(name), known)
             raise HwwbellError(f"change_{key}: no {what} '{name}' to drop; {hint}")
         for holder in holders if entry is None else holders[1:]:
             if name in _entries(holder, key):

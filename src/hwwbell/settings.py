@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
@@ -19,6 +19,7 @@ __all__ = [
     "Settings",
     "checked",
     "read_yaml",
+    "require_known",
     "suggestion",
     "validate",
 ]
@@ -54,8 +55,16 @@ Name = Annotated[str, pydantic.AfterValidator(_plain)]
 
 def suggestion(word: str, choices: Any) -> str:
     """Suggest the choice that is nearest to an unknown `word`, or else list them all."""
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1)
-    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
+    if nearest := difflib.get_close_matches(word.lower(), list(choices), n=1):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from {', '.join(choices)}" if choices else "there are none"
+
+
+def require_known(key: str, names: Iterable[str], choices: Collection[str]) -> None:
+    """Fail if one of the `names` that the setting `key` has is not among the `choices`."""
+    for name in names:
+        if name not in choices:
+            raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, choices)}")
 
 
 def _check_numbers(given: Any, parsed: Any, key: str) -> None:
