@@ -19,8 +19,7 @@ import psutil
 from readers import branches_read
 
 import hwwbell
-from hwwbell.analysis.stages import histograms, repeats
-from hwwbell.analysis.stages import selection as selection_stage
+from hwwbell.analysis.stages import histograms, repeats, selection as selection_stage
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.processors.scheduling.cluster import connect

@@ -20,8 +20,7 @@ import dask
 import distributed
 import hist
 import numpy as np
-from coffea.processor import DaskExecutor
-from coffea.processor import _dask as progress_bars
+from coffea.processor import DaskExecutor, _dask as progress_bars
 from distributed import Client, LocalCluster, Worker
 
 import hwwbell

@@ -21,8 +21,8 @@ import real_analysis
 import hwwbell
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
-from hwwbell.analysis.stages.scores_file import SCORES, read_scores
 from hwwbell.analysis.stages.selection import select
+from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.processors.scheduling.cluster import connect
 
 SHIFTS, WEIGHTS = 60, 150
@@ -41,13 +41,12 @@ def chain(client, config):
     with tempfile.TemporaryDirectory() as cache:
         selected = select(client, config, list_inputs(config), Path(cache))
         tables = histograms.reconstruct(client, config, selected, Path(cache))
-        return selected, histograms.fill(client, config, tables, None)
+        scores = tune_scores(client, config, tables)
+        return selected, scores, histograms.fill(client, config, tables, None, scores)
 
 
-def peer(client, config, selected, filled):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, SCORES).write_bytes(filled.scores)
-        channels = histograms._channels(config, read_scores(Path(folder)))
+def peer(client, config, selected, scores):
+    channels = histograms._channels(config, scores)
     scales = {x.origin: (x.dataset.sample, x.dataset.scale) for x in selected.chunks}
     return plain_variations.run_coffea(client, config, channels, scales)
 
@@ -77,7 +76,7 @@ def measure(size, with_peer):
         # The difference of these two is small, so they take turns and the medians count.
         turns = [[timed(client, chain, x)[0] for x in (nominal, weighted)] for _ in range(TURNS)]
         bare, with_weights = np.median(turns, axis=0)
-        seconds, (selected, filled) = timed(client, chain, whole)
+        seconds, (selected, scores, filled) = timed(client, chain, whole)
         usage = client.submit(resource.getrusage, resource.RUSAGE_SELF, pure=False).result()
         cells = [
             f"{sum(source.events for source in selected.sources):,}",
@@ -90,8 +89,8 @@ def measure(size, with_peer):
         if not with_peer:
             return [*cells, "", ""]
         client.upload_file(str(Path(__file__).with_name("plain_variations.py")))
-        plain, theirs = timed(client, peer, whole, selected, filled)
-        share = disagreement(hwwbell.read_histograms(filled.histograms), theirs)
+        plain, theirs = timed(client, peer, whole, selected, scores)
+        share = disagreement(hwwbell.read_histograms(filled), theirs)
         return [*cells, f"{plain / seconds:.1f}", f"{share:.0e}"]
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import keyword
-from collections.abc import Collection
 from typing import Self
 
 import pydantic
@@ -88,10 +87,11 @@ def _check_features(config: Keys) -> None:
         if column in (*ANGULAR, "score"):
             raise ValueError(f"features.{name}: '{column}' is worked out after the features")
     for name, region in config.regions.items():
-        for feature in features_in(region.cuts):
-            _require_feature(f"regions.{name}.cuts.{feature}", feature, config.feature_names)
-        if region.feature:
-            _require_feature(f"regions.{name}.feature", region.feature, config.feature_names)
+        used = {f"cuts.{x}": x for x in features_in(region.cuts)} | {"feature": region.feature}
+        for key, feature in used.items():
+            if feature and feature not in config.feature_names:
+                hint = suggestion(feature, config.feature_names)
+                raise ValueError(f"regions.{name}.{key}: unknown feature; {hint}")
 
 
 def _check_fitted_regions(config: Keys) -> None:
@@ -176,8 +176,3 @@ def _check_pairs(config: Keys, key: str, feature: str, highest: int, usual: str)
             )
         elif any(takes_extra) and region.role == "signal":
             raise ValueError(f"{place}: a signal region needs {usual}: {usual_cut}")
-
-
-def _require_feature(key: str, name: str, choices: Collection[str]) -> None:
-    if name not in choices:
-        raise ValueError(f"{key}: unknown feature; {suggestion(name, choices)}")

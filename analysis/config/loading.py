@@ -9,7 +9,7 @@ from hwwbell.models.store import BUNDLED_NAMES
 from hwwbell.samples.patterns import anchored
 from hwwbell.settings import Settings, read_yaml, suggestion, validate
 
-__all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "load_config"]
+__all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "layers", "load_config"]
 
 SHIPPED = Path(__file__).parents[1] / "configs"
 FIT_MODELS = Path(__file__).parents[2] / "cabinetry_configs"
@@ -58,8 +58,8 @@ def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> A
     return words.get(keys[-1], {}).get(content) or anchored(str(content), folder)
 
 
-def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, Content]]:
-    """Return the content of a file, after that of each file that it extends."""
+def layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, Content]]:
+    """Return the path and content of a file, after those of each file that it extends."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(name, folder / name).resolve()
     if not path.exists() and not path.suffix:
@@ -70,7 +70,7 @@ def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> list[tuple[
     content = _anchored(read_yaml(path), path.parent)
     if "extends" not in content:
         return [(path, content)]
-    return [*_layers(str(content.pop("extends")), path.parent, (*seen, path)), (path, content)]
+    return [*layers(str(content.pop("extends")), path.parent, (*seen, path)), (path, content)]
 
 
 def _entries(content: Any, key: str) -> dict[str, Content]:
@@ -148,7 +148,7 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
         (300.0, ['i3_product', 'i3_product_bdt'])
     """
     content: Content = {}
-    for source, layer in [*_layers(str(name), Path()), (name, _anchored(settings, Path.cwd()))]:
+    for source, layer in [*layers(str(name), Path()), (name, _anchored(settings, Path.cwd()))]:
         try:
             _apply(content, layer)
         except HwwbellError as error:

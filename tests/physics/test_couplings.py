@@ -5,8 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 from decay_densities import decay_density
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hwwbell.analysis.studies.coupling_limits import interval
 from hwwbell.analysis.studies.smeft import against_pythia

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from decay_densities import decay_density
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hwwbell.physics import frames, states, wigner
 from hwwbell.physics.angular import bell_operator, event_i3

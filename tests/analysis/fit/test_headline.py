@@ -12,8 +12,7 @@ from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.outcome import summarise
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats import diagnostics
-from hwwbell.analysis.stats.fitter import Fits
-from hwwbell.analysis.stats.fitter import fit as fit_data
+from hwwbell.analysis.stats.fitter import Fits, fit as fit_data
 from hwwbell.analysis.stats.significance import expected_significance, null_fit
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.rows import QUARTERS
