@@ -116,7 +116,7 @@ class TemplateCleaning(Settings):
         return bool(self.noise or self.smooth or self.prune_shape or self.prune_rate)
 
     def judges(self, variation: str) -> bool:
-        """Whether a variation is under `noise`."""
+        """Say whether a variation is under `noise`."""
         return self.noise == "all" or variation in self.noise
 
     def check(self, *, variations: Collection[str], has_ordered_bins: bool) -> None:

@@ -59,7 +59,7 @@ class Found:
 
 
 def _is_known(table: InputTable, reading: Reading) -> bool:
-    """Whether a table is of a known format, and has that format's leptons."""
+    """Say whether a table is of a known format, and has that format's leptons."""
     try:
         collections = recognise(table, reading).collections
     except HwwbellError:

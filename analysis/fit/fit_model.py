@@ -125,7 +125,7 @@ def _refuse_unapplied_keys(model: FitModel) -> None:
 
 
 def _check_names(model: FitModel, config: Config) -> None:
-    """Every name that the model uses must mean one thing, which the analysis has."""
+    """Fail unless every name that the model uses means one thing, which the analysis has."""
     entries = [*model["NormFactors"], *model["Systematics"]]
     names = [entry["Name"] for entry in entries]
     for entry in entries:
@@ -161,7 +161,7 @@ def _check_poi(model: FitModel, config: Config) -> None:
 
 
 def _check_values(model: FitModel, config: Config) -> None:
-    """Every parameter must start inside its bounds, and every yield must stay positive."""
+    """Fail unless every parameter starts inside its bounds, and every yield stays positive."""
     bounds = dict.fromkeys(config.variations, PYHF_SYSTEMATIC_BOUNDS)
     for systematic in model["Systematics"]:
         bounds[systematic["Name"]] = PYHF_SYSTEMATIC_BOUNDS

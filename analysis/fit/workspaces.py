@@ -248,7 +248,7 @@ class BuiltWorkspace:
         return [factor for factor in factors if factor["Samples"]]
 
     def _fixed(self) -> list[Entry]:
-        """`General.Fixed`, by the names of the parameters that each entry stands for."""
+        """Return `General.Fixed` with the names of the parameters that each entry stands for."""
         entry_of = {name: effect.entry for name, effect in self.effects.items()}
         entry_of |= {self._parameter(rate): rate["Name"] for rate in self.rates}
         values = {x["Name"]: x["Value"] for x in self.fit_model["General"].get("Fixed", [])}

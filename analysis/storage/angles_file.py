@@ -20,7 +20,7 @@ __all__ = ["write_angles"]
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Whether `path` is an earlier file of angles, or an empty file, as `mktemp` makes."""
+    """Say whether `path` is an earlier file of angles, or an empty file, as `mktemp` makes."""
     if not path.is_file():
         return False
     try:

@@ -129,7 +129,7 @@ def _decays(particles: Particles, leptons: Array, neutrinos: Array) -> Decays:
 
 
 def _is_from_higgs(particles: Particles, leptons: Array) -> Array:
-    """Whether each lepton's line of mothers reaches a Higgs boson through Ws and taus alone."""
+    """Say whether each lepton descends from a Higgs boson through Ws and taus alone."""
     ancestor = particles.mothers(leptons)
     for _ in range(LONGEST_CHAIN):  # stale indices can form a loop
         climbing = np.isin(particles.kind(ancestor), (W, TAU))

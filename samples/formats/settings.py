@@ -58,7 +58,9 @@ class Momentum(Settings):
         return self.pt or self.px or ""
 
     def owns(self, column: str) -> bool:
-        """Whether a column is named like this momentum's own, as `jet2_jvt` is like `jet2_pt`."""
+        """Say whether a column is named like this momentum's own, as `jet2_jvt` is like
+        `jet2_pt`.
+        """
         before, *after = re.split(r"p[tx](?!on)", self.first_column.lower(), maxsplit=1)
         return column.lower().startswith(before) and column.lower().endswith("".join(after))
 
@@ -83,7 +85,7 @@ class Leptons(Momentum):
         return self
 
     def may_hold(self, flavour: int) -> bool:
-        """Whether the collection can have electrons (11) or muons (13)."""
+        """Say whether the collection can have electrons (11) or muons (13)."""
         return self.flavour == flavour or not isinstance(self.flavour, int)
 
 
