@@ -1,6 +1,6 @@
 """The first processor: read a chunk, count its cutflow, and keep what a variation could select."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import awkward as ak
@@ -100,9 +100,20 @@ class Select(Processor):
     def process(self, chunks: Sequence[Chunk]) -> dict[str, Summary]:
         """Select some chunks of one file, and return the summary of each table by its URL.
 
+        Tables are written outside `_tables`, so that a full disk is not blamed on the event file.
+        """
+        summaries = {}
+        for chunk, table, summary in self._tables(chunks):
+            record.write_table(chunk.url, table, SUMMARY.dump_python(summary))
+            summaries[chunk.url] = summary
+        return summaries
+
+    def _tables(self, chunks: Sequence[Chunk]) -> Iterator[tuple[Chunk, ak.Array, Summary]]:
+        """Yield each of some chunks of one file, with its table and its summary.
+
         Chunks that the file does not have are passed over. Text is read to its end in one go.
         """
-        first, dataset, summaries = chunks[0], chunks[0].dataset, {}
+        first, dataset = chunks[0], chunks[0].dataset
         with opened(first.origin, dataset.reading) as file:
             source = file.source()
             ranges = source.ranges(self.size_for(dataset)) or [(0, 0)]
@@ -113,10 +124,7 @@ class Select(Processor):
             batches = file.batches([ranges[chunk.number] for chunk in chunks], self.skim(dataset))
             for chunk, batch in zip(chunks, batches, strict=True):
                 table, summary = self.selected(file, source, batch, dataset, chunk.repeated)
-                summary = replace(summary, source=None if chunk.number else summary.source)
-                record.write_table(chunk.url, table, SUMMARY.dump_python(summary))
-                summaries[chunk.url] = summary
-        return summaries
+                yield chunk, table, replace(summary, source=None) if chunk.number else summary
 
     def skim(self, dataset: Input) -> Skim:
         """Return the rule for the events whose jets and truth are worth reading."""
