@@ -59,7 +59,7 @@ def test_every_dependency_has_a_lower_bound_that_is_tested():
     ("module", "slow_imports"),
     [
         ("cli", {"numpy", "torch", "dask", "matplotlib"}),
-        ("run", {"torch", "coffea", "distributed", "matplotlib", "pyhf", "scipy.stats"}),
+        ("run", {"torch", "coffea", "distributed", "matplotlib", "pyhf", "scipy.stats", "pandas"}),
     ],
 )
 def test_importing_is_light(module, slow_imports):

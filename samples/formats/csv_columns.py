@@ -20,7 +20,7 @@ __all__ = ["Csv"]
 
 HEADER_BYTES, HEADER_LINES = 2**16, 100
 USUAL_DELIMITERS = ",;\t"
-NULLS = pa.array(ConvertOptions().null_values)
+NULLS = ConvertOptions().null_values
 SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
 """R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
 
@@ -97,7 +97,7 @@ class Csv(InputTable):
 
     def _text(self, cells: pa.Table, name: str) -> pa.Array:
         text = pc.utf8_trim_whitespace(cells[self.names.index(name)]).combine_chunks()
-        return pc.if_else(pc.is_in(text, NULLS), None, text)
+        return pc.if_else(pc.is_in(text, pa.array(NULLS)), None, text)
 
     def _numbers(self, cells: pa.Table, name: str) -> ak.Array:
         """Return a column's numbers. An empty cell is NaN, and flags may be True and False."""

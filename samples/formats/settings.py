@@ -58,9 +58,7 @@ class Momentum(Settings):
         return self.pt or self.px or ""
 
     def owns(self, column: str) -> bool:
-        """Say whether a column is named like this momentum's, as `jet2_jvt` is like
-        `jet2_pt`.
-        """
+        """Say whether a column is named like this momentum, as `jet2_jvt` is like `jet2_pt`."""
         before, *after = re.split(r"p[tx](?!on)", self.first_column.lower(), maxsplit=1)
         return column.lower().startswith(before) and column.lower().endswith("".join(after))
 
