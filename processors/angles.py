@@ -1,6 +1,7 @@
 """Helicity angles and I3 of files or arrays, apart from any configuration or fit."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +20,9 @@ from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.frames import polar_angles
 from hwwbell.processors.nano_events import EventColumns
 from hwwbell.samples import record
-from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.sources import OpenFile, Source
+from hwwbell.samples.checks import check_events
+from hwwbell.samples.formats.values import check_units
+from hwwbell.samples.sources import Source
 
 __all__ = ["AngleFinder", "Span", "as_record"]
 
@@ -83,7 +85,8 @@ class AngleFinder:
     def angles(self, span: Span) -> Columns:
         """Return a row for each preselected event of a span. A fault names the span's file."""
         source, entries, events = span
-        if source is None:
+        if source is None:  # a file's events are checked as they are read
+            check_events(events, entries[0])
             return self._rows(events, entries[0])
         if events is None:
             (events,) = source.stream([entries], skim=Preselection().could_pass)
@@ -142,7 +145,7 @@ def _with_record_fields(events: ak.Array) -> ak.Array:
 def as_record(events: ak.Array) -> ak.Array:
     """Return the record, without jets, of an array with its fields or with `leptons` and `met`.
 
-    The values are checked as those of a file are.
+    The units are checked as those of a file are.
     """
     if {"leptons", "met"} <= set(events.fields):
         events = _with_record_fields(events)
@@ -155,6 +158,8 @@ def as_record(events: ak.Array) -> ak.Array:
             per_event[name] = record.flat(events[name])
     leptons = {part: record.flat(events[f"lepton_{part}"]) for part in ("pt", "eta", "phi", "pdg")}
     leptons["event"] = np.repeat(np.arange(len(events)), ak.num(events["lepton_pt"]))
-    table = EventColumns(record.assemble(leptons, record.no_jets(), per_event))
-    (checked,) = OpenFile.of("events", table, Reading()).stream([(0, table.rows)])
-    return checked
+    assembled = record.assemble(leptons, record.no_jets(), per_event)
+    (whole,) = EventColumns(assembled).batches([(0, len(assembled))])
+    for name in ("lepton_pt", "met_pt"):
+        check_units(whole, f"'{name}'", operator.itemgetter(name))
+    return assembled
