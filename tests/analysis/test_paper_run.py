@@ -101,6 +101,7 @@ def errors_by_differences(model, data):
     return dict(zip(np.array(model.config.par_names)[is_free], errors, strict=True))
 
 
+@pytest.mark.slow
 def test_stock_cabinetry_commands_give_our_numbers(paper, command, tmp_path):
     def stock(*arguments):
         return command(*arguments, program="cabinetry", cwd=tmp_path).stderr

@@ -72,7 +72,7 @@ def rows(blind, small, client):
     return ak.concatenate([events[sample][fields] for sample in SHARDS])
 
 
-@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+@pytest.mark.parametrize("alpha", [0.5, *(pytest.param(x, marks=pytest.mark.slow) for x in (0, 1))])
 def test_an_injected_alpha_comes_back(blind, rows, analyse, small, alpha):
     """The data are the expectation, to the nearest event, so alpha comes back without scatter."""
     closest = blind.results["tests"][0]["closest_state"]

@@ -174,6 +174,7 @@ def test_delphes_files_and_empty_files_are_normalised_by_their_events(
     )
 
 
+@pytest.mark.slow
 def test_pseudo_data_are_blind_until_unblinded(analyse, small, bundled, tmp_path):
     config, random, parts = small(), np.random.default_rng(1), []
     for name in ("hww", "ww", "ttbar", "ztautau_boosted"):
@@ -215,6 +216,7 @@ def test_pseudo_data_are_blind_until_unblinded(analyse, small, bundled, tmp_path
     assert "No observed significance" in (distorted.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_redone(analyse, small, tmp_path):
     def state():
         return {
