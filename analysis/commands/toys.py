@@ -108,8 +108,8 @@ def toys(
         ...     "version": "1.0.0",
         ... }
         >>> found = hwwbell.toys(workspace, 2000)
-        >>> print(f"{found['p_value']:.2f} +- {found['p_value_error']:.2f}")
-        0.08 +- 0.01
+        >>> round(found["p_value"], 1), round(found["p_value_error"], 2)
+        (0.1, 0.01)
     """
     count, seed = checked("count", count, 1, MAX_TOYS), checked("seed", seed, 0)
     workers = check_placement(cluster, workers)

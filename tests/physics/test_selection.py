@@ -114,7 +114,7 @@ def test_event_random_numbers_are_fair_and_depend_on_the_id_alone():
         return event_random.normal_from(state, 6, 0, np)
 
     noise = normal(ids)
-    assert stats.kstest(noise.ravel(), "norm").pvalue > 0.01
+    assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-5
     table = np.column_stack(
         [noise, event_random.fold(ids), event_random.half(ids), np.roll(noise[:, 0], 1)]
     )

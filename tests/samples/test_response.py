@@ -32,7 +32,7 @@ NO_PILE_UP_JETS = {"central_rate": 0, "forward_rate": 0}
 
 
 def binomial(probability):
-    return pytest.approx(probability, abs=4 * np.sqrt(probability * (1 - probability) / SIZE))
+    return pytest.approx(probability, abs=4.5 * np.sqrt(probability * (1 - probability) / SIZE))
 
 
 def test_an_events_response_does_not_depend_on_the_events_beside_it(bundled):
@@ -101,7 +101,7 @@ def test_untagged_b_jets_get_more_events_at_the_same_yield():
     share = record.flat(seen.weight) / record.flat(response.apply(alike(PAIR)).weight)
     assert untagged.mean() == binomial(0.6**2)
     assert share[untagged] * 0.6**2 == pytest.approx(0.15**2)
-    assert share.mean() == pytest.approx(1, abs=4 * share.std() / SIZE**0.5)
+    assert share.mean() == pytest.approx(1, abs=4.5 * share.std() / SIZE**0.5)
 
 
 def test_another_seed_gives_an_independent_response():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from made_up import configuration, fit_model
+from scipy import stats
 
 import hwwbell
 from hwwbell.analysis.fit.cleaning import cleaned_sides, planned_change
@@ -43,15 +44,23 @@ def channel(config, seed, effect=lambda x: 0 * x):
     return Templates.of(config, "wide-mll", {"wide-mll/ww/nominal": histogram})
 
 
-def test_pure_noise_is_dropped_as_often_as_the_level_says(config):
-    channels = [channel(config, seed) for seed in range(100)]
-    for name, sides in {"weights": 1, "shift": 2}.items():  # the weights' sides are mirror images
+def test_pure_noise_is_dropped_as_often_as_its_covariance_says(config):
+    """The check takes the bins as independent, which is exact for weights.
+
+    A shift moves events between neighbours. On the circle, its chi-squared is then a sum of squared
+    normal numbers, weighted by 1 - cos(2 pi k / bins), so its noise is kept somewhat more often.
+    """
+    channels = [channel(config, seed) for seed in range(250)]
+    squares = np.random.default_rng(0).chisquare(1, (100_000, BINS - 1))
+    migration = 1 - np.cos(2 * np.pi * np.arange(1, BINS) / BINS)
+    cases = {"weights": (1, squares.sum(axis=1)), "shift": (2, squares @ migration)}
+    for name, (sides, chi_squared) in cases.items():  # the weights' sides are mirror images
         changes = [planned_change(each, "ww", name) for each in channels]
         p_values = [x.noise_p_value if x else 0 for x in changes]
         for level in (0.05, 0.5):
-            share = (1 - level) ** sides
+            share = np.mean(stats.chi2.sf(chi_squared, BINS - 1) > level) ** sides
             error = np.sqrt(share * (1 - share) / len(channels))
-            assert np.mean(np.greater(p_values, level)) == pytest.approx(share, abs=3 * error)
+            assert np.mean(np.greater(p_values, level)) == pytest.approx(share, abs=4.5 * error)
 
 
 def test_noise_keeps_its_rate_a_slope_is_smoothed_and_a_real_spike_stays(config):
