@@ -22,7 +22,6 @@ import hwwbell
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
-from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.processors.scheduling.cluster import connect
 
 SHIFTS, WEIGHTS = 60, 150
@@ -41,8 +40,8 @@ def chain(client, config):
     with tempfile.TemporaryDirectory() as cache:
         selected = select(client, config, list_inputs(config), Path(cache))
         tables = histograms.reconstruct(client, config, selected, Path(cache))
-        scores = tune_scores(client, config, tables)
-        return selected, scores, histograms.fill(client, config, tables, None, scores)
+        filled = histograms.fill(client, config, tables, None)
+        return selected, filled.scores, filled.histograms
 
 
 def peer(client, config, selected, scores):

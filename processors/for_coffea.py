@@ -83,9 +83,8 @@ class FromNanoEvents(ProcessorABC):
         dataset = self.catalogue.only(candidates, metadata)
 
         if header.format not in FROM_DELPHES:  # it has a detector response of its own
-            dataset = replace(
-                dataset, settings=dataset.settings.model_copy(update={"detector": None})
-            )
+            settings = dataset.settings.model_copy(update={"detector": None})
+            dataset = replace(dataset, settings=settings)
         decays, role = metadata.get("decays"), dataset.role
         if decays not in (None, "sm", "isotropic"):
             raise HwwbellError("'decays' is sm or isotropic")

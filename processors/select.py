@@ -157,10 +157,8 @@ class Select(Processor):
         in_cutflow = ~hidden & self.preselection.has_two(corrected.candidates, len(hidden))
         extra = [name for name in record.EXTRA_FIELDS if name in corrected.events.fields]
         events = record.take(corrected.events, [*record.FIELDS, *extra], in_cutflow)
-        events, candidates = (
-            _with_true_pt(events, dataset),
-            corrected.candidates.of_events(in_cutflow),
-        )
+        events = _with_true_pt(events, dataset)
+        candidates = corrected.candidates.of_events(in_cutflow)
         if response := dataset.settings.detector:
             events = response.apply(events)
             candidates = record.leptons(events)

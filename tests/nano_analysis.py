@@ -163,7 +163,7 @@ def filled(client, config, cache, **options):
     """The histograms of a run."""
     selection = select(client, config, list_inputs(config), cache, **options)
     tables = histograms.reconstruct(client, config, selection, cache)
-    return hwwbell.read_histograms(histograms.fill(client, config, tables, None))
+    return hwwbell.read_histograms(histograms.fill(client, config, tables, None).histograms)
 
 
 def counts(histogram, variation="nominal"):

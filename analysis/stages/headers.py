@@ -152,11 +152,8 @@ def _check_kind(dataset: Input, source: Source) -> None:
 
 def _decays(dataset: Input) -> Generated:
     """Return how a signal was generated, from its settings and its files."""
-    stated, stored, path = (
-        dataset.decays,
-        _stored("decays", dataset.sources),
-        dataset.sources[0].path,
-    )
+    stated, stored = dataset.decays, _stored("decays", dataset.sources)
+    path = dataset.sources[0].path
     if stated == "entangled" and stored == "isotropic":
         raise HwwbellError(
             f"{path}: was made with 'decays: isotropic', and beside 'nulls' it is not "

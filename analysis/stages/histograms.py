@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from distributed import Client
 
@@ -34,13 +35,20 @@ from hwwbell.processors.rows import stored_versions
 from hwwbell.processors.scheduling.runner import run, whole_tables
 from hwwbell.processors.scheduling.workers import check_access
 
-__all__ = ["fill", "fill_or_reuse", "reconstruct", "reconstruct_step", "tune_or_reuse"]
+__all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct", "reconstruct_step", "tune_or_reuse"]
 
 FIT_ONLY = {
     *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events"),
     *("tomography", "other_signal", "training", "wait_for_gpus"),
 }
 """Settings that no histogram depends on."""
+
+
+class Filled(NamedTuple):
+    """The content of `histograms.root`, and the tuned scores that were histogrammed."""
+
+    histograms: bytes
+    scores: Sequence[BinnedScore]
 
 
 def reconstruct_step(config: Config, needs: dict[str, tuple[str, ...]]) -> Reconstruct:
@@ -121,17 +129,14 @@ def fill(
     tables: list[Chunk],
     label: str | None = "histogram",
     scores: Sequence[BinnedScore] | None = None,
-) -> bytes:
-    """Histogram the reconstructed `tables`, and return the content of `histograms.root`.
-
-    Without tuned `scores`, they are tuned first.
-    """
+) -> Filled:
+    """Histogram the reconstructed `tables`. Without tuned `scores`, they are tuned first."""
     scores = tune_scores(client, config, tables) if scores is None else scores
     channels = _channels(config, scores)
     step = Histogram(tuple(config.regions), channels, config.shown_regions)
     filled = run(client, step, [[table] for table in tables], label)
     histograms = {key: own.histogram(channels[key.split("/")[0]]) for key, own in filled.items()}
-    return as_file(histograms)
+    return Filled(as_file(histograms), scores)
 
 
 def _key(config: Config, tables: list[Chunk], *, without: set[str]) -> str:
@@ -157,6 +162,6 @@ def fill_or_reuse(
     """Return the content of `histograms.root`, which the cache has unless something has changed."""
 
     def make() -> dict[str, bytes]:
-        return {HISTOGRAMS: fill(client, config, tables, scores=scores)}
+        return {HISTOGRAMS: fill(client, config, tables, scores=scores).histograms}
 
     return cached(cache, "filled", _key(config, tables, without=FIT_ONLY), make)[HISTOGRAMS]

@@ -141,7 +141,7 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
     changed, client = _with_each_observable(subject), subject.client
     config, selection = changed.config, changed.selection
     tables = histograms.reconstruct(client, config, selection, subject.cache, couplings=True)
-    histogram_file = subject.share(histograms.fill(client, config, tables))
+    histogram_file = subject.share(histograms.fill(client, config, tables).histograms)
     pairs = product(TRIED, config.tests)
     cases = [(name, test) for name, test in pairs if test.observable in (*TRIED[name], "score")]
     scans = subject.map(_scan, cases, config, subject.fit_model, histogram_file, label="scan")

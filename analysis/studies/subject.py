@@ -159,7 +159,7 @@ class Subject:
         """
         alone = self.changed(tests=(self.test,), state=None, min_effective_events=0)
         filled = histograms.fill(self.client, alone.config, tables or alone.tables, None)
-        return alone.submit_fit(alone.fit_model, filled)
+        return alone.submit_fit(alone.fit_model, filled.histograms)
 
 
 def both_significances(fit: Fit) -> dict[str, float]:

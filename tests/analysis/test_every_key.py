@@ -493,7 +493,7 @@ class Outcomes:
         cache = self.folder / "cache"
         selection = select(self.client, config, list_inputs(config), cache)
         tables = histograms.reconstruct(self.client, config, selection, cache)
-        stored = histograms.fill(self.client, config, tables, None)
+        stored = histograms.fill(self.client, config, tables, None).histograms
         return {key: x.values().tolist() for key, x in hwwbell.read_histograms(stored).items()}
 
     def results(self, config):

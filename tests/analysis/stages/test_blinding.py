@@ -44,7 +44,7 @@ def test_outputs_are_the_same_without_the_blind_events(client, with_data, record
         config, cache = with_data(events), tmp_path / "cache"
         selection = select(client, config, list_inputs(config), cache)
         tables = histograms.reconstruct(client, config, selection, cache)
-        stored = histograms.fill(client, config, tables)
+        stored = histograms.fill(client, config, tables).histograms
         found = hwwbell.read_histograms(stored)
         return {
             "histograms": {key: found[key].values().tolist() for key in found if "/data/" in key},

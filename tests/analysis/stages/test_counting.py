@@ -64,7 +64,7 @@ def varied(client, configured, tmp_path):
         )
         selection = select(client, config, list_inputs(config), tmp_path / "cache", chunk_size)
         tables = histograms.reconstruct(client, config, selection, tmp_path / "cache")
-        stored = histograms.fill(client, config, tables)
+        stored = histograms.fill(client, config, tables).histograms
         found = hwwbell.read_histograms(stored)[f"{region}-count/mine/nominal"]
         return dict(zip(found.axes["variation"], found.values()[0].sum(axis=1), strict=True))
 
