@@ -22,7 +22,7 @@ from hwwbell.processors.nano_events import EventColumns
 from hwwbell.samples import record
 from hwwbell.samples.checks import check_events
 from hwwbell.samples.formats.values import check_units
-from hwwbell.samples.sources import Source
+from hwwbell.samples.sources import Source, even_ranges
 
 __all__ = ["AngleFinder", "Span", "as_record"]
 
@@ -65,11 +65,8 @@ class AngleFinder:
 
     def ranges(self, events: int) -> list[tuple[int, int]]:
         """Cut so many events into spans of about equal length. There is at least one span."""
-        size = np.clip(
-            DRAWS_PER_SPAN[self.takes_one_step] // self.settings.samples, MIN_SPAN, MAX_SPAN
-        )
-        parts = max(-(-events // int(size)), 1)
-        return [(events * i // parts, events * (i + 1) // parts) for i in range(parts)]
+        size = DRAWS_PER_SPAN[self.takes_one_step] // self.settings.samples
+        return even_ranges(events, min(max(size, MIN_SPAN), MAX_SPAN)) or [(0, 0)]
 
     def spans(self, source: Source, is_here: bool) -> Iterator[Span]:
         """Yield a file's spans, which are read here if that spares opening the file for each.

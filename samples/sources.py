@@ -24,6 +24,7 @@ __all__ = [
     "PROBE",
     "OpenFile",
     "Source",
+    "even_ranges",
     "fingerprint",
     "has_truth",
     "open_source",
@@ -31,6 +32,12 @@ __all__ = [
     "require_certified",
     "require_used",
 ]
+
+
+def even_ranges(events: int, size: int) -> list[tuple[int, int]]:
+    """Cut so many `events` into runs of about equal length, none longer than `size`."""
+    parts = math.ceil(events / size)
+    return [(events * i // parts, events * (i + 1) // parts) for i in range(parts)]
 
 
 @dataclass(frozen=True)
@@ -63,8 +70,7 @@ class Source:
 
     def ranges(self, size: int) -> list[tuple[int, int]]:
         """Cut the entries into runs of equal length, none longer than `size`."""
-        parts = math.ceil(self.events / size)
-        return [(self.events * i // parts, self.events * (i + 1) // parts) for i in range(parts)]
+        return even_ranges(self.events, size)
 
     def stream(
         self, ranges: Ranges, weights: Sequence[str] = (), skim: Skim | None = None
