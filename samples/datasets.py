@@ -55,6 +55,8 @@ class Dataset(Settings):
                 raise ValueError(f"'{key}' does not apply to data")
         if role == "data" and (self.scale != 1 or self.reading.scale_factors):
             raise ValueError("observed data have weight 1, so no 'scale' or 'scale_factors'")
+        if role == "data" and self.true_pt != "stored":
+            raise ValueError("'true_pt' does not apply to observed data")
 
 
 Datasets = Annotated[tuple[Dataset, ...], pydantic.Field(min_length=1)]

@@ -186,6 +186,12 @@ def test_the_files_of_a_variation_have_the_detector_of_their_sample():
         response("dibosons")
 
 
+def test_observed_data_take_no_stand_in_for_the_true_pt():
+    data = {"role": "data", "datasets": [{"files": "a.root", "true_pt": "measured"}]}
+    with pytest.raises(hwwbell.HwwbellError, match="'true_pt' does not apply to observed data"):
+        hwwbell.load_config(change_samples={"data": data})
+
+
 def test_a_top_level_key_replaces_what_inherited_samples_carry():
     assert hwwbell.load_config(variations={}).variations == {}
     assert "ww_shower" not in hwwbell.load_config(change_variations={"ww_shower": None}).variations
