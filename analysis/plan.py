@@ -66,12 +66,14 @@ class Plan:
     fit_model: FitModel
     model_hashes: dict[str, str]
     chunk_size: int
+    frozen_scores: bytes
+    """The scores that `score.frozen` names, as `scores.json` holds them; empty without it."""
 
     @property
     def key(self) -> str:
         """Changes whenever the results might."""
         files = [(dataset.files, dataset.skipped) for dataset in self.datasets]
-        settings = self.config, self.fit_model, self.chunk_size
+        settings = self.config, self.fit_model, self.chunk_size, self.frozen_scores
         return digest(settings, self.model_hashes, files, self.uncut_files, code_version())
 
     def _outputs(self) -> Iterator[str]:
@@ -100,4 +102,9 @@ def make_plan(config: Config, output: Path, chunk_size: int) -> Plan:
         try_first_files(config, datasets)
         open_files(uncut_paths[:1], config.reading.shared())
     fit_model, model_hashes = read_fit_model(config), check_models(config)
-    return Plan(config, datasets, uncut_files, fit_model, model_hashes, chunk_size)
+    frozen = b""
+    if config.score.frozen:
+        from hwwbell.analysis.stages.scores_file import frozen_scores, scores_file  # imports SciPy
+
+        frozen = scores_file(frozen_scores(config, config.score.frozen))
+    return Plan(config, datasets, uncut_files, fit_model, model_hashes, chunk_size, frozen)

@@ -7,10 +7,8 @@ from hwwbell.analysis.config import Config, as_config, load_config
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import configured_inputs, resolved
-from hwwbell.analysis.stages.provenance import differences_from_run
-from hwwbell.analysis.stages.scores_file import SCORES, read_measured, read_scores
+from hwwbell.analysis.stages.scores_file import read_measured, read_scores, scores_of_run
 from hwwbell.analysis.stages.selection import select_step, try_first_files
-from hwwbell.errors import HwwbellError, naming
 from hwwbell.processors.for_coffea import NanoEventsToHistograms, NanoEventsToRows
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.inputs import Input
@@ -134,11 +132,7 @@ class HistogramProcessor(NanoEventsToHistograms):
     ) -> None:
         config, tuned, scores = as_config(config), b"{}", []
         if run:
-            for key in differences_from_run(config, Path(run)):
-                if key in ("preselection", "regions", "features", "models"):
-                    raise HwwbellError(f"{run}: its scores were tuned with other '{key}'")
-            with naming(Path(run, SCORES)):
-                scores = read_scores(tuned := Path(run, SCORES).read_bytes())
+            scores = read_scores(tuned := scores_of_run(config, Path(run)))
 
         binnings = {"i3": load_config().observables["i3"]} | config.observables
         channels = {

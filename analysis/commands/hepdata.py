@@ -17,6 +17,7 @@ from hwwbell.analysis.report import tables, wording
 from hwwbell.analysis.report.labels import Labels
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.results import Results
+from hwwbell.errors import HwwbellError
 from hwwbell.physics.labels import axis_label, symbol, unit
 
 __all__ = ["CHECKSUMS", "SUBMISSION", "hepdata_files"]
@@ -181,6 +182,8 @@ def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
 def hepdata_files(results: Results) -> dict[str, bytes]:
     """Return the content of the submission's files, by their names."""
     record, submission, files = results.record, Submission(), {}
+    if record.headline.data_kind == "injected":
+        raise HwwbellError(f"{results.folder}: is an injection test, which is not for HEPData")
     submission.comment = _text(" ".join(wording.headline(record)))
     for number, sheet in enumerate(_sheets(record), start=1):
         submission.add_table(_table(number, sheet, record))

@@ -84,7 +84,8 @@ def study(
 
     with connect(cluster, workers, config.wait_for_gpus) as client:
         results = run(config, output, cluster=client)
-        subject = Subject(client, config, tests[key], results, toys, size)
+        studied = config.model_copy(update={"inject": {}})  # a study chooses its own pseudo-data
+        subject = Subject(client, studied, tests[key], results, toys, size)
         with output_folder(Path(output)) as folder, staged(folder) as stage:
             own_files(folder).refuse_strangers(folder, [f"studies/{x}_{key}.csv" for x in names])
             tables = {

@@ -10,10 +10,10 @@ from rich.progress import Progress
 
 from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.progress import console
+from hwwbell.analysis.stages.channels import scored_fits
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select, try_first_files
 from hwwbell.analysis.stages.training_events import training_events
-from hwwbell.analysis.stages.tuning import scored_fits
 from hwwbell.analysis.storage.manifest import stranger
 from hwwbell.analysis.storage.output_folder import output_folder
 from hwwbell.errors import HwwbellError

@@ -137,6 +137,8 @@ def _check_plots(config: Keys) -> None:
 
 
 def _check_blinding(config: Keys) -> None:
+    if config.inject and config.unblind:
+        raise ValueError("inject: replaces the data by pseudo-data, so it cannot go with 'unblind'")
     if not config.with_role("data"):
         if config.unblind:
             raise ValueError("unblind: no sample has 'role: data'")

@@ -96,6 +96,9 @@ class Keys(Settings):
     """Toys per state in the checks of the null and of the intervals; 0 skips those."""
     unblind: bool = False
     """Look at the data in the signal regions."""
+    inject: dict[str, pydantic.FiniteFloat] = {}
+    """Fit each test to pseudo-data in which `alpha` and any nuisance parameters have these values,
+    to check that the fit recovers them. The names are those of the first test's pulls."""
     wait_for_gpus: Seconds = 0
     """Seconds to wait for a worker with a GPU, and then fail. With 0, GPUs are used if present."""
     work_folder: str | None = None

@@ -31,7 +31,7 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
             return top in TOP_LEVEL_PATHS
         case (*_, int(), "files") | (*_, int(), "files", int()):
             return True
-        case (*_, "reading", "luminosity_mask"):
+        case (*_, "reading", "luminosity_mask") | ("score", "frozen"):
             return True
         case ("samples" | "change_samples", _, "defaults", *default):
             return _is_path(tuple(default))

@@ -1,5 +1,6 @@
 """The smaller settings of a configuration."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pydantic
@@ -43,6 +44,9 @@ class ScoreBinning(Settings):
     max_bin_events: Annotated[float, pydantic.Field(ge=100, le=1e12)] | None = 2000
     """A workspace has larger bins scaled down, at the same total error, so that MINUIT's errors are
     right. With null it has the plain event counts."""
+    frozen: Path | None = None
+    """The output folder of an earlier run, whose score and bins are used in place of tuning them.
+    That run must have the same models, preselection, regions and features."""
 
 
 class Bootstrap(Settings):

@@ -8,6 +8,7 @@ from distributed import Client, Future, as_completed
 from hwwbell.analysis.config import STATE, Config, Test
 from hwwbell.analysis.fit import comparisons, headline
 from hwwbell.analysis.fit.fit_model import FitModel
+from hwwbell.analysis.fit.injection import with_injection
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.outcome import fit_folder, summarise
 from hwwbell.analysis.fit.state import measure_state, state_fit
@@ -26,6 +27,8 @@ __all__ = ["fit_of_test", "run_fits"]
 def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file: bytes) -> Fit:
     """Build one of the configuration's tests."""
     fit = Fit.against(test.against, read_channels(config, test.key, histogram_file), fit_model)
+    if config.inject:
+        fit = with_injection(fit, is_headline=test == config.tests[0])
     fit.written.model.check_yields(fit.written.model.initial)  # built here, once for all tasks
     return fit
 

@@ -77,7 +77,9 @@ def compare(
         own[is_pooled] = share * of_total
         samples[name] = _prediction(values, own, covariance, variances * (1 - share))
 
-    if asimov or not config.with_role("data"):
+    if channel.pseudo_data is not None:
+        kind, data = "injected", channel.pseudo_data.tolist()
+    elif asimov or not config.with_role("data"):
         kind, data = "asimov", model.asimov().counts[0, bins].tolist()
     elif channel.region in config.shown_regions:
         kind, data = "observed", channel.sums(config.with_role("data")[0]).values.tolist()
@@ -110,9 +112,9 @@ def prefit(fit: Fit) -> list[Comparison]:
 def postfit(fit: Fit) -> list[Comparison]:
     """Return a test's regions after the fit, which is of Asimov data until they are unblinded."""
     # Data may take alpha to a bound, and then only the form that is quoted gives the quoted fit.
-    model = fit.unscaled.model if fit.config.unblind else fit.model
+    model = fit.unscaled.model if fit.built.has_data else fit.model
     best = BestFit(model, model.observed())
-    return [compare(x, model, best, asimov=not fit.config.unblind) for x in fit.channels]
+    return [compare(x, model, best, asimov=not fit.built.has_data) for x in fit.channels]
 
 
 def _measurable(rates: Array, slopes: Array) -> Array:

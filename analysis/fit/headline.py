@@ -113,7 +113,7 @@ def _fraction_limits(fit: Fit) -> FractionLimits:
     return FractionLimits(
         expected=expected_limits(model),
         projected=expected_limits(fit.likelihood(Model.projected)),
-        observed=observed_limit(model, model.observed()) if fit.config.unblind else None,
+        observed=observed_limit(model, model.observed()) if fit.built.has_data else None,
     )
 
 

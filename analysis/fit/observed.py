@@ -63,6 +63,7 @@ def observed_result(fit: Fit) -> Observed:
         for i, name in enumerate(model.names)
         if not (model.constrained[i] or model.fixed[i] or name == POI)
     }
+    injected = {POI: 1.0} | {k: v for k, v in fit.config.inject.items() if k in model.names}
     tally = Tally(GOODNESS_TOYS, round(p_value * GOODNESS_TOYS), failed)
     return Observed(
         z=None if withheld else z,
@@ -75,4 +76,5 @@ def observed_result(fit: Fit) -> Observed:
         goodness_of_fit=p_value,
         goodness_of_fit_interval=tally.interval(),
         failed_toys=failed,
+        injected=injected if fit.built.is_injected else None,
     )

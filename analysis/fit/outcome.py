@@ -44,7 +44,7 @@ def _too_few_bins(channel: Templates) -> Limitation | None:
     background. So the number of bins grows about as the scarcer of the two does.
     """
     config, bins = channel.config, len(channel.edges) - 1
-    if channel.observable != "score" or bins >= config.score.max_bins:
+    if channel.observable != "score" or bins >= config.score.max_bins or config.score.frozen:
         return None
     of_signal = min(
         np.median(channel.signal(name).effective_events()) for name in (ENTANGLED, "dephased")
@@ -201,6 +201,6 @@ def summarise(fit: Fit, test: Test) -> TestResult:
     if isinstance(null, SeparableState):
         state = _describe_state(null, config.separable.grid.refined())
         result = result.model_copy(update={"closest_state": state})
-    if config.unblind:
+    if fit.built.has_data:
         result = result.model_copy(update={"observed": observed_result(fit)})
     return result

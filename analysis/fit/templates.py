@@ -80,6 +80,8 @@ class Templates:
     for."""
     quarters: Quarters = WHOLE
     """The events that the signal's nominal templates are made of, scaled up to the whole."""
+    pseudo_data: Array | None = None
+    """The events in each bin that an injection test fits in place of the data."""
     known: dict[tuple[str, Template, str], BinSums] = field(default_factory=dict, init=False)
     """The results of `sums` so far, which the several workspaces of a fit share."""
 
@@ -184,6 +186,12 @@ class Templates:
     def total(self) -> Array:
         """Return the Standard Model's expected events in each bin."""
         return self.signal().values + self.background().values
+
+    def data(self) -> Array:
+        """Return the events in each bin that a test is fitted to: injected, or else observed."""
+        if self.pseudo_data is not None:
+            return self.pseudo_data
+        return self.sums(self.config.with_role("data")[0]).values
 
     def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
         """Return the yields one standard deviation up and down in a configured variation."""

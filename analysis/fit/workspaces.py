@@ -37,6 +37,8 @@ __all__ = ["BuiltWorkspace", "names_of", "sample_name", "signal_samples", "stand
 
 TEMPLATE_FOLDER = "histograms"
 """Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
+INJECTED = "injected_pseudo_data"
+"""The name of an injection test's data sample, and of its measurement."""
 SIDES = ("Up", "Down")
 SMALLEST_YIELD = 0.1
 """Within alpha's bounds, every bin keeps this share of its nominal yield."""
@@ -69,7 +71,7 @@ class BuiltWorkspace:
     """The workspace of `hypothesis`, with the configuration and templates that it is built from.
 
     With `scaled`, the score's largest bins are in the form of `large_bins`. Until unblinding, the
-    workspace's data are its own expectation.
+    workspace's data are its own expectation, or the channels' `pseudo_data`.
     """
 
     def __init__(
@@ -83,9 +85,11 @@ class BuiltWorkspace:
 
         self.hypothesis, self.channels, self.fit_model = hypothesis, channels, model
         self.config = config = channels[0].config
-        asimov = unused_name("asimov", config.samples)
-        self.has_data = config.unblind and hypothesis is not STANDARD_MODEL
-        self.data = config.with_role("data")[0] if self.has_data else asimov
+        self.is_injected = channels[0].pseudo_data is not None
+        is_unblind = config.unblind and hypothesis is not STANDARD_MODEL
+        self.has_data = is_unblind or self.is_injected
+        stand_in = unused_name(INJECTED if self.is_injected else "asimov", config.samples)
+        self.data = config.with_role("data")[0] if is_unblind else stand_in
         self.without_staterror = {x["Name"] for x in model["Samples"] if x.get("DisableStaterror")}
         self.own_bounds = hypothesis.parameters | {MINUS_ONE: (-2, 0)}
         self.reserved = {POI, *self.own_bounds, *(f"staterror_{x.region}" for x in channels)}
@@ -120,6 +124,21 @@ class BuiltWorkspace:
                 self.templates[f"{region}_{self.data}"][0] = expected[self.model.regions == region]
             self.workspace["observations"] = builder.observations()
             self.model = replace(self.model, observed_counts=expected)
+        if self.is_injected:
+            # A constraint left at its nominal centre would pull the fit off the injected value.
+            centres = map(config.inject.get, self.model.names, self.model.centre)
+            self.model = replace(self.model, observed_auxiliary=np.fromiter(centres, float))
+
+    def _with_observed_auxiliary(self) -> Workspace:
+        """Return the workspace with `auxdata` for each constraint that an injection has moved."""
+        model, (measurement,) = self.model, self.workspace["measurements"]
+        (centres,), stems = model.observed().auxiliary, np.char.partition(model.names, "[")[:, 0]
+        settings = {x["name"]: x for x in measurement["config"]["parameters"]}
+        for name in stems[model.constrained & (centres != model.centre)].tolist():
+            auxdata = centres[stems == name].tolist()
+            settings[name] = settings.get(name, {"name": name}) | {"auxdata": auxdata}
+        config = measurement["config"] | {"parameters": list(settings.values())}
+        return self.workspace | {"measurements": [measurement | {"config": config}]}
 
     def read(self, workspace: Workspace) -> Model:
         """Return the likelihood of the workspace, or of an altered copy of it."""
@@ -132,7 +151,8 @@ class BuiltWorkspace:
         yaml.representer.ignore_aliases = lambda data: True
         yaml.representer.sort_base_mapping_type_on_output = False
         yaml.dump(self.configuration, text)
-        files = {"workspace.json": json_bytes(self.workspace), "cabinetry.yaml": text.getvalue()}
+        workspace = json_bytes(self._with_observed_auxiliary())
+        files = {"workspace.json": workspace, "cabinetry.yaml": text.getvalue()}
         for stem, (yields, errors) in self.templates.items():
             np.savez(content := io.BytesIO(), yields=yields, stdev=errors, bins=self.edges[stem])
             files[f"{TEMPLATE_FOLDER}/{stem}.npz"] = content.getvalue()
@@ -214,7 +234,7 @@ class BuiltWorkspace:
                     for side, values in zip(SIDES, effect.sides, strict=False):
                         self._keep(channel, f"{sample.name}_{entry['Name']}_{side}", values)
         self.systematics += entries.values()
-        counts = channel.sums(self.data).values if self.has_data else channel.total().clip(0)
+        counts = channel.data() if self.has_data else channel.total().clip(0)
         self._keep(channel, self.data, counts)
 
     def _alpha_bounds(self, low: float, high: float) -> list[float]:
@@ -282,7 +302,8 @@ class BuiltWorkspace:
         ]
         return {
             "General": self.fit_model["General"]
-            | {"HistogramFolder": TEMPLATE_FOLDER, "Fixed": fixed},
+            | {"HistogramFolder": TEMPLATE_FOLDER, "Fixed": fixed}
+            | ({"Measurement": INJECTED} if self.is_injected else {}),
             "Regions": [{"Name": x.region, "Variable": x.observable} for x in self.channels],
             "Samples": [*sample_entries, {"Name": self.data, "Data": True}],
             "NormFactors": self._norm_factors(samples) + carry_bounds,

@@ -42,8 +42,8 @@ class Comparison(Record):
     """The signal and each background."""
     total: Prediction
     """The sum of all samples."""
-    data_kind: Literal["observed", "asimov", "blind"]
-    """Asimov data are the Standard Model's expectation."""
+    data_kind: Literal["observed", "asimov", "injected", "blind"]
+    """Asimov data are the Standard Model's expectation, and injected ones come from `inject`."""
     data: list[float] | None
     """Events in each bin; null where they are blind."""
 

@@ -120,8 +120,10 @@ class FittedRate(Record):
 
 
 class Observed(Record):
-    """The result of a test on data."""
+    """The result of a test on data, or on the pseudo-data of `inject`."""
 
+    injected: dict[str, float] | None = None
+    """The values that were injected, if this is a fit of pseudo-data; null for real data."""
     z: float | None
     """The significance; null if it is withheld."""
     withheld: str | None = None
@@ -206,7 +208,7 @@ class TestResult(Record, extra="allow"):
     closest_state: ClosestState | None = None
     """The state that the workspace's null is made of, in a test against `separable`."""
     observed: Observed | None = None
-    """The result on data, after unblinding."""
+    """The result on data after unblinding, or on the pseudo-data of `inject`."""
     pulls: list[Pull] = []
     """The fitted parameters. They and the following fields are of Asimov data until unblinding."""
     ranking: list[Impact] = []
@@ -223,3 +225,10 @@ class TestResult(Record, extra="allow"):
     """Limits on the null's share of the signal."""
     varied_templates: dict[str, list[VariedRegion]] = {}
     """The templates of each variation that `plots.variations` names."""
+
+    @property
+    def data_kind(self) -> Literal["observed", "injected", "asimov"]:
+        """What the test is fitted to: real data, injected pseudo-data or Asimov data."""
+        if not self.observed:
+            return "asimov"
+        return "injected" if self.observed.injected else "observed"

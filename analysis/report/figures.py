@@ -59,7 +59,17 @@ def figure_plan(results: RunRecord) -> dict[str, tuple[Drawing, str | None]]:
     plain |= {name: partial(event_figures.stack, results, *x) for name, x in results.stacks.items()}
     plain |= {f"study_{key}": partial(study_figures.study, x) for key, x in results.studies.items()}
     labelled = {name: (draw, experiment) for name, draw in _distributions(results).items()}
-    return {name: (draw, None) for name, draw in plain.items()} | labelled
+    plan = {name: (draw, None) for name, draw in plain.items()} | labelled
+    if test.data_kind == "injected":
+        return {name: (partial(_marked, draw), style) for name, (draw, style) in plan.items()}
+    return plan
+
+
+def _marked(draw: Drawing) -> Figure:
+    """Draw a figure of an injection test, with a line that says so wherever it is shown."""
+    figure = draw()
+    figure.supxlabel("Injection test: the tests are fitted to pseudo-data", color="red", size=9)
+    return figure
 
 
 @contextmanager

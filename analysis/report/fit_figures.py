@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hwwbell.analysis.records.diagnostics import Pull
 from hwwbell.analysis.records.run import RunRecord
-from hwwbell.analysis.report.labels import NULLS, Labels
+from hwwbell.analysis.report.labels import DATA_LABELS, NULLS, Labels
 from hwwbell.analysis.report.style import CENTRED, COLOURS
 from hwwbell.analysis.report.wording import luminosity_text
 
@@ -157,7 +157,7 @@ def alpha_scan(results: RunRecord) -> Figure:
         )
     axes.set(xlabel="α (0: null, 1: Standard Model)", ylabel="−2 Δ ln L")
     axes.set(xlim=(alphas[0], alphas[-1]), ylim=(0, None))
-    axes.set_title("Observed" if test.observed else "Expected, with MC statistics")
+    axes.set_title(DATA_LABELS[test.data_kind] if test.observed else "Expected, with MC statistics")
     return figure
 
 

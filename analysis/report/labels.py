@@ -15,7 +15,7 @@ NULLS = {
     "longitudinal": "two longitudinal Ws",
     "product": "an uncorrelated state",
 }
-DATA_LABELS = {"observed": "Data", "asimov": "Asimov data"}
+DATA_LABELS = {"observed": "Data", "asimov": "Asimov data", "injected": "Pseudo-data"}
 QUANTITIES = {
     "longitudinal_fraction": "Longitudinal fraction",
     "i3_xy": "I₃ in the xy plane",

@@ -110,7 +110,8 @@ def _title(results: RunRecord, test: TestResult, labelled: bool) -> str:
 
 def significance_table(results: RunRecord, *, labelled: bool = False) -> TextTable:
     """Return a row for each test, under its name or, if `labelled`, under its label."""
-    observed = ["Observed Z", "α", "Goodness of fit"] if results.headline.observed else []
+    z = "Z of pseudo-data" if results.headline.data_kind == "injected" else "Observed Z"
+    observed = [z, "α", "Goodness of fit"] if results.headline.observed else []
     expected = ["Projected Z", "With MC stats", "3σ [fb⁻¹]", "5σ [fb⁻¹]"]
     rows = [[_title(results, x, labelled), *_significances(x)] for x in results.tests]
     return TextTable(["Test", *observed, *expected], rows)
@@ -146,6 +147,9 @@ def _observation(test: TestResult, observed: Observed) -> str:
         f"α = {_alpha(observed)} (68%; 0 for the null and 1 for the Standard Model) and a goodness "
         f"of fit of {_goodness_of_fit(observed)}"
     )
+    if observed.injected:
+        values = ", ".join(f"{name} = {value:g}" for name, value in observed.injected.items())
+        return f"Injection test, not data: in pseudo-data with {values}, the fit finds {found}."
     if observed.z is None:
         cause = observed.withheld or "the entangled model does not fit the data"
         return f"No observed significance: {cause}. The fit gives {found}."
@@ -234,7 +238,7 @@ def limits(results: RunRecord, *, labelled: bool = False) -> list[str]:
     if config.yields:
         sentences.append("Yields are those stated in the configuration, not the cross sections'.")
     preselected = list(results.cutflow[""].values())[-1]
-    is_blind = not results.headline.observed  # and then the preselection counts no data
+    is_blind = results.headline.data_kind != "observed"  # and then the preselection counts no data
     sentences += [
         f"No event of '{name}' is preselected: check its triggers and identification."
         for name, sample in config.samples.items()

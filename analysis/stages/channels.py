@@ -26,6 +26,7 @@ __all__ = [
     "own_channel",
     "plot_channels",
     "requested_plots",
+    "scored_fits",
 ]
 
 COUNT = "count"
@@ -61,6 +62,11 @@ def fits_of(config: Config) -> list[PlannedFit]:
         PlannedFit(test.key, test.observable, test.regions, test.against) for test in config.tests
     ]
     return [*tests, PlannedFit(STATE, "score", config.state, None)] if config.state else tests
+
+
+def scored_fits(config: Config) -> list[PlannedFit]:
+    """Return the fits that histogram a score."""
+    return [fit for fit in fits_of(config) if fit.observable == "score"]
 
 
 def _named(config: Config, name: str) -> PlannedFit:

@@ -19,7 +19,7 @@ from hwwbell.analysis.stages.channels import (
     own_channel,
     plot_channels,
 )
-from hwwbell.analysis.stages.scores_file import SCORES, read_scores, scores_file
+from hwwbell.analysis.stages.scores_file import SCORES, frozen_scores, read_scores, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.analysis.storage.cache import cached, shared_models, work_folder
@@ -39,7 +39,7 @@ __all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct", "reconstruct_step",
 
 FIT_ONLY = {
     *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events"),
-    *("tomography", "other_signal", "training", "wait_for_gpus"),
+    *("tomography", "other_signal", "training", "wait_for_gpus", "inject"),
 }
 """Settings that no histogram depends on."""
 
@@ -148,7 +148,9 @@ def _key(config: Config, tables: list[Chunk], *, without: set[str]) -> str:
 def tune_or_reuse(
     client: Client, config: Config, tables: list[Chunk], cache: Path
 ) -> list[BinnedScore]:
-    """Tune the scores and their bins, unless the cache has them for these tables and settings."""
+    """Return the frozen scores, or those cached for these tables and settings, or tune them."""
+    if config.score.frozen:
+        return frozen_scores(config, config.score.frozen)
     key = _key(config, tables, without=FIT_ONLY | {"plots", "observables"})
     files = cached(
         cache, "tuned", key, lambda: {SCORES: scores_file(tune_scores(client, config, tables))}
@@ -164,4 +166,5 @@ def fill_or_reuse(
     def make() -> dict[str, bytes]:
         return {HISTOGRAMS: fill(client, config, tables, scores=scores).histograms}
 
-    return cached(cache, "filled", _key(config, tables, without=FIT_ONLY), make)[HISTOGRAMS]
+    key = digest(_key(config, tables, without=FIT_ONLY | {"score"}), scores_file(scores))
+    return cached(cache, "filled", key, make)[HISTOGRAMS]

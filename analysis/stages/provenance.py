@@ -48,24 +48,25 @@ def _public(text: str) -> str:
     return CREDENTIALS.sub("://", text)
 
 
-def _stored_configuration(config: Config) -> Any:
-    """Return the configuration as `results.json` holds it."""
-    return json.loads(_public(config.model_dump_json()))
+def _without_nulls(text: str | bytes) -> Any:
+    """Parse JSON and drop its null values, since an earlier release lacks the newer keys."""
+    return json.loads(text, object_hook=lambda x: {k: v for k, v in x.items() if v is not None})
 
 
 def differences_from_run(config: Config, folder: Path) -> list[str]:
-    """Return the top-level keys in which the run in `folder` differs. `models` is the score's."""
+    """Return the top-level keys in which `config` differs from the finished run in `folder`.
+
+    Regions are compared by what selects their events, and `models` by the files of the score's
+    networks and of the BDT.
+    """
+    ours = _without_nulls(_public(config.model_dump_json())) | {"models": check_models(config)}
     with naming(folder / "results.json"):
-        stored = json.loads((folder / "results.json").read_bytes())["provenance"]
-        theirs, their_models = stored["configuration"], stored["models"]
-    ours, score_model = _stored_configuration(config), MODEL_FILES["score"]
-    for content in (ours, theirs):
-        content["regions"] = {
-            name: [region["cuts"], region["bdt"]] for name, region in content["regions"].items()
-        }
-    ours["models"] = check_models(config).get(score_model)
-    theirs["models"] = their_models.get(score_model)
-    return [key for key in ours if (ours[key] or None) != (theirs.get(key) or None)]
+        stored = _without_nulls((folder / "results.json").read_bytes())["provenance"]
+        theirs = stored["configuration"] | {"models": stored["models"]}
+    for own in (ours, theirs):
+        own["regions"] = {name: [x["cuts"], x["bdt"]] for name, x in own["regions"].items()}
+        own["models"] = [own["models"].get(MODEL_FILES[name]) for name in ("score", "bdt")]
+    return [key for key in ours | theirs if (ours.get(key) or None) != (theirs.get(key) or None)]
 
 
 def _simulation_seeds(config: Config, inputs: list[Input]) -> dict[str, list[int]]:
@@ -106,7 +107,7 @@ def provenance(
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},
         source_hash=code_version(),
-        configuration=StoredConfig.model_validate(_stored_configuration(config)),
+        configuration=StoredConfig.model_validate_json(_public(config.model_dump_json())),
         seeds=seeds,
         models=models,
         model_warnings=sorted(filter(None, warnings)),

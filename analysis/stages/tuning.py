@@ -13,7 +13,7 @@ from distributed import Client, Future
 from scipy.linalg import block_diag
 
 from hwwbell.analysis.config import Config, Null
-from hwwbell.analysis.stages.channels import PlannedFit, fits_of
+from hwwbell.analysis.stages.channels import PlannedFit, scored_fits
 from hwwbell.analysis.stages.score_sums import BasisSums, BinningEvents, draw, mean_of, sum_fold
 from hwwbell.models.score import (
     PARTS,
@@ -30,7 +30,7 @@ from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.groups import Group, grouped
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["scored_fits", "sum_folds", "tune_scores", "unbinned_significance"]
+__all__ = ["sum_folds", "tune_scores", "unbinned_significance"]
 
 MAX_ROWS = 1_200_000
 """The most rows of one sample that tuning looks at."""
@@ -46,11 +46,6 @@ LARGEST_BIN = 3500
 as its MC error goes. So the bins that would stay above this are split."""
 SHARE_IMPORTANCE = 0.1
 """What resolving s / (s + b) counts for in the binning, beside 1 for each score."""
-
-
-def scored_fits(config: Config) -> list[PlannedFit]:
-    """Return the fits that histogram a score."""
-    return [fit for fit in fits_of(config) if fit.observable == "score"]
 
 
 def _nuisances(config: Config, regions: list[BasisSums]) -> Array:

@@ -68,6 +68,8 @@ class Model(Parameters):
     """The mask of the parameters that stand for the limited number of simulated events."""
     observed_counts: Array
     """The events in each bin, channel after channel."""
+    observed_auxiliary: Array | None = None
+    """The auxiliary measurements that go with those counts, if they are not `centre`."""
 
     @cached_property
     def poisson(self) -> Array:
@@ -155,7 +157,8 @@ class Model(Parameters):
 
     def observed(self) -> Data:
         """Return the workspace's observations."""
-        return self.dataset(self.observed_counts)
+        data, auxiliary = self.dataset(self.observed_counts), self.observed_auxiliary
+        return data if auxiliary is None else replace(data, auxiliary=auxiliary[None])
 
     def constraints(self, parameters: Array, data: Data) -> tuple[Array, Array, Array]:
         """Return the constraints' -ln L as (fits,), and its slopes and curvatures by parameter.

@@ -146,6 +146,8 @@ CASES = [
     Case("min_effective_events", 1e6, "results", error="effective events"),
     Case("validation_toys", 5, "results", given={"state": ["low", "high"]}),
     Case("unblind", True, given=DATA),
+    Case("inject", {"alpha": 0.5}, "results"),
+    Case("score.frozen", "nowhere", "results", error="no such file", given=SCORE | {"score": {}}),
     Case("wait_for_gpus", 0.01, "results", error="GPU"),
     Case("work_folder", "{folder}/ww.parquet/below", error="ww.parquet"),
     Case("training", {"cddpm": {"kind": "regression"}}, error="flow or ancestral"),
