@@ -1,4 +1,4 @@
-"""From the paths, globs, URLs and filesets that users write to the files that they mean."""
+"""From the paths, globs, URLs, lists and filesets that users write to the files that they mean."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.locations import file_system
+from hwwbell.samples.locations import file_system, retried
 from hwwbell.samples.sources import Source, open_source, require_certified
 from hwwbell.settings import suggestion
 
@@ -17,6 +17,9 @@ __all__ = ["BUNDLED", "BUNDLE_FOLDER", "anchored", "list_files", "open_files"]
 BUNDLED = "bundled:"
 BUNDLE_FOLDER = Path(__file__).parent / "events"
 FILESET = re.compile(r"(?P<file>.+?\.json)(:(?P<dataset>.*))?")
+LIST_ENDINGS = (".txt", ".list")
+FILE_NAME = re.compile(r"\S+://\S+|.+\.(root|parquet|csv|lhe|gz)")
+"""Matches the first line of a list of files, and no header of a table."""
 
 
 def anchored(pattern: str, folder: Path) -> str:
@@ -39,6 +42,7 @@ def _fileset(path: Path, name: str) -> list[str]:
 
 
 def _bundled(name: str) -> list[str]:
+    """Return the files of a dataset that comes with hwwbell."""
     names = sorted(path.name for path in BUNDLE_FOLDER.iterdir() if path.is_dir())
     if name not in names:
         raise HwwbellError(f"{BUNDLED}{name}: no such bundled dataset; {suggestion(name, names)}")
@@ -46,9 +50,10 @@ def _bundled(name: str) -> list[str]:
 
 
 def _remote(url: str) -> list[str]:
+    """Return the URLs that a remote glob matches, or else the URL itself."""
     with naming(url):
         system, name = file_system(url)
-        matches = system.glob(name) if "*" in name else []
+        matches = retried(system.glob, name) if "*" in name else []
         return sorted(map(system.unstrip_protocol, matches)) or [url]
 
 
@@ -62,7 +67,20 @@ def _local(path: Path) -> list[str]:
     return [str(match.resolve()) for match in matches or [path]]
 
 
+def _listed(path: str) -> list[str]:
+    """Return the files that a text file lists, one on a line. Any other file stands for itself."""
+    if not (path.endswith(LIST_ENDINGS) and Path(path).is_file()):
+        return [path]
+    with naming(path), Path(path).open(encoding="utf-8-sig", errors="replace") as text:
+        lines = (line for line in map(str.strip, text) if line and not line.startswith("#"))
+        if not FILE_NAME.fullmatch(first := next(lines, "")):
+            return [path]
+        entries = [anchored(line, Path(path).parent) for line in (first, *lines)]
+    return [file for x in entries for file in (_remote(x) if "://" in x else _local(Path(x)))]
+
+
 def _expand(pattern: str) -> list[str]:
+    """Return the files that one pattern of any kind names."""
     if pattern.startswith(BUNDLED):
         return _bundled(pattern.removeprefix(BUNDLED))
     if "://" in pattern:
@@ -71,11 +89,11 @@ def _expand(pattern: str) -> list[str]:
     if fileset and (index := Path(fileset["file"]).expanduser().absolute()).is_file():
         entries = _fileset(index, fileset["dataset"] or "")
         return [file for entry in entries for file in _expand(entry)]
-    return _local(path)
+    return [file for match in _local(path) for file in _listed(match)]
 
 
 def list_files(patterns: Sequence[str | Path]) -> list[str]:
-    """Return the paths that `patterns` name. One named twice is an error."""
+    """Return the paths and URLs that `patterns` name. A file that is named twice is an error."""
     paths = Counter(path for pattern in patterns for path in _expand(str(pattern)))
     for path, count in paths.items():
         if count > 1:
@@ -89,17 +107,19 @@ def open_files(
     """Open event files of any supported format.
 
     Args:
-        patterns: One or several paths, globs, URLs, `fileset.json:DATASET` or `bundled:NAME`.
+        patterns: One or several paths, globs, URLs, text files that list these,
+            `fileset.json:DATASET` or `bundled:NAME`.
         reading: What to take from the files. Each of its keys must apply to every file.
 
     Returns:
-        The files. Each has its `path` and its number of `events`, and `read(start, stop)` gives
-        the event record of those entries as an awkward array, in GeV.
+        One object for each file, with the file's `path` and its number of `events`. Its method
+        `read(start, stop)` gives the event record of those entries as an awkward array, in GeV.
 
-    >>> first = hwwbell.open_files("bundled:hww_sm")[0]
-    >>> events = first.read(0, 100)
-    >>> len(events), events.lepton_pt.ndim, first.has_truth
-    (100, 2, True)
+    Examples:
+        >>> first = hwwbell.open_files("bundled:hww_sm")[0]
+        >>> events = first.read(0, 100)
+        >>> len(events), events.lepton_pt.ndim, first.has_truth
+        (100, 2, True)
     """
     named = [patterns] if isinstance(patterns, str | Path) else patterns
     sources = tuple(open_source(path, reading) for path in list_files(named))

@@ -10,6 +10,7 @@ from hwwbell.physics.states import Generated
 from hwwbell.processors.inputs import Input
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.locations import side_by_side
 from hwwbell.samples.patterns import list_files
 from hwwbell.samples.sources import fingerprint
 
@@ -133,14 +134,19 @@ def without_bad_files(dataset: Input, causes: dict[str, str]) -> Input:
 
 
 def _with_fingerprints(dataset: Input, skip_bad_files: bool) -> Input:
-    files, causes = dict(dataset.files), dict[str, str]()
-    for path in files:
+    """Return the dataset with the fingerprint of each file. Several files are asked at once."""
+    causes = dict[str, str]()
+
+    def of(path: str) -> str:
         try:
-            files[path] = fingerprint(path, dataset.reading)
+            return fingerprint(path, dataset.reading)
         except BadFilesError as error:
             if not skip_bad_files or path not in error.causes:
                 raise
-            causes |= error.causes
+            causes.update(error.causes)
+            return ""
+
+    files = dict(zip(dataset.files, side_by_side(of, dataset.files), strict=True))
     return without_bad_files(replace(dataset, files=files), causes)
 
 

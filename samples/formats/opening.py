@@ -21,7 +21,7 @@ from hwwbell.samples.formats.csv_columns import Csv
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.formats.values import check_units
 from hwwbell.samples.formats.weights import defined_meaning, weight_column
-from hwwbell.samples.locations import open_bytes
+from hwwbell.samples.locations import RetriedSource, open_bytes
 
 __all__ = ["applied_keys", "open_table", "recognise"]
 
@@ -138,9 +138,9 @@ def _choose_tree(file: Any, reading: Reading) -> str:
 
 def _open_root(path: str, stream: Any) -> Any:
     """Open a ROOT file, by name if possible: uproot then maps it, or batches remote requests."""
-    if isinstance(stream, gzip.GzipFile) or "::" in path:
+    if isinstance(stream, gzip.GzipFile | io.BytesIO) or "::" in path:
         return uproot.open(stream, array_cache=None)
-    handler = None if "://" in path else uproot.MemmapSource
+    handler = RetriedSource if "://" in path else uproot.MemmapSource
     return uproot.open({path: None}, handler=handler, array_cache=None)
 
 
