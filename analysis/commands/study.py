@@ -1,6 +1,7 @@
 """Run studies on a configuration, and add them to its report."""
 
 import importlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from hwwbell.analysis.config import Config, as_config
@@ -11,7 +12,7 @@ from hwwbell.analysis.results import StudyTables
 from hwwbell.analysis.run import run
 from hwwbell.analysis.storage.manifest import own_files
 from hwwbell.analysis.storage.output_folder import output_folder, staged, write_files
-from hwwbell.analysis.studies.catalogue import OF_THE_FIT, STUDIES, STUDIES_WITH, study_names
+from hwwbell.analysis.studies.catalogue import OF_THE_FIT, ONLY_TABLE, STUDIES, study_names
 from hwwbell.analysis.studies.subject import SIZES, Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.files import write_csv
@@ -23,14 +24,21 @@ __all__ = ["study"]
 MAX_TOYS = 10**7
 
 
-def _tables(name: str, subject: Subject) -> list[StoredTable]:
-    """Run one study and return its tables. A study of the fit has one, named after the test."""
-    module = importlib.import_module(f"hwwbell.analysis.studies.{STUDIES[name].module}")
-    compute, test = getattr(module, name), subject.test.key
-    tables = compute(subject)
-    if name in OF_THE_FIT:
-        tables = [Table(test, " ".join((compute.__doc__ or "").split()), *tables)]
-    return [table.stored(study=name, test=test, size=subject.size) for table in tables]
+def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
+    """Run the study `name`, and yield its tables with the catalogue's captions and figures."""
+    entry = STUDIES[name]
+    module = importlib.import_module(f"hwwbell.analysis.studies.{entry.module}")
+    found = getattr(module, name)(subject)
+    for table in [Table(ONLY_TABLE, found)] if name in OF_THE_FIT else found:
+        yield StoredTable(
+            study=name,
+            test=subject.test.key,
+            table=subject.test.key if name in OF_THE_FIT else table.name,
+            size=subject.size,
+            description=entry.tables[table.name].caption.format_map(table.facts),
+            figure=entry.tables[table.name].figure,
+            rows=table.plain_rows(),
+        )
 
 
 def study(
@@ -69,8 +77,9 @@ def study(
     """
     config, names = as_config(config), study_names(name)
     given = {"test": test is not None, "toys": toys is not None, "size": size != "default"}
-    for option, users in STUDIES_WITH.items():
-        if given[option] and set(users).isdisjoint(names):
+    for option, is_given in given.items():
+        users = [x for x, entry in STUDIES.items() if option in entry.options]
+        if is_given and set(users).isdisjoint(names):
             raise HwwbellError(
                 f"study '{name}' does not use --{option}, which is for {', '.join(users)}"
             )

@@ -1,7 +1,7 @@
-"""What a study returns: tables, each with a description of its figure."""
+"""The tables that a study computes, and the form in which the results store them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -35,23 +35,17 @@ class Plot:
 
 @dataclass(frozen=True)
 class Table:
-    """One table of a study."""
+    """One table of a study, as the study computes it. The catalogue has its caption and figure."""
 
     name: str
-    description: str
     rows: Rows
-    plot: Plot
+    facts: Mapping[str, object] = field(default_factory=dict)
+    """The values that the caption quotes, by their names in the caption."""
 
-    def stored(self, **origin: str) -> "StoredTable":
-        """Return the table as the results hold it, with its `study`, `test` and `size`.
-
-        All rows then have the same keys. A value that is missing or undefined is None.
-        """
+    def plain_rows(self) -> Rows:
+        """Return rows that all have the same keys. A value that is missing or undefined is None."""
         keys = dict.fromkeys(key for row in self.rows for key in row)
-        rows = [{key: _plain(row.get(key)) for key in keys} for row in self.rows]
-        return StoredTable(
-            table=self.name, description=self.description, figure=self.plot, rows=rows, **origin
-        )
+        return [{key: _plain(row.get(key)) for key in keys} for row in self.rows]
 
 
 class StoredTable(Record):

@@ -2,16 +2,18 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from distributed import Future
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of, with_error
+from hwwbell.analysis.records.study import Rows, Table, with_error
+from hwwbell.analysis.studies.cases import CASES, Keys
 from hwwbell.analysis.studies.recipe import direct_fit
 from hwwbell.analysis.studies.sampling import closures, tagged_i3
 from hwwbell.analysis.studies.subject import Subject
@@ -25,45 +27,12 @@ from hwwbell.processors.scheduling.gpus import on_gpus
 
 __all__ = ["TRAINED", "VARIANTS", "Network", "ablations", "caveat", "variant_biases"]
 
-Keys = Mapping[str, str | float]
-"""Keys of `NetworkSettings`, `Optimiser` and `Reconstruction`, and the training's `events`."""
 Judge = Callable[[Path, TrainingEvents, Reconstruction], Mapping[str, object]]
 """A function that makes a table's columns from a network's folder and the events to sample."""
-
-
-def changes(**values: Sequence[str | float]) -> Rows:
-    """Return one change for each of the values. Several keys change together."""
-    return rows_of(values)
-
-
 VARIANTS = {"v1": "paper_v1", "v2": "paper_v2", "v3": "paper_v3"}
 TRAINED = BUNDLED_MODELS.with_name("trained_variants")
 """The folder of the `VARIANTS` at the default size, from `python benchmarks/train_variants.py`."""
-PAPER: Keys = {"preset": "paper_v3", "events": 60_000}
-BRIEF: Keys = {"batch_size": 512, "learning_rate": 3e-3, "anneal": True}
-SMALL: Keys = {**PAPER, **BRIEF, "width": 64, "depth": 3, "rounds": 6, "steps_per_round": 500}
-TINY: Keys = {**SMALL, "width": 16, "depth": 2, "steps": 20, "rounds": 1, "steps_per_round": 40}
-PAPER_AXES: dict[str, Rows] = {
-    "variant": changes(preset=["paper_v1", "paper_v2"]),
-    "encoding": changes(encoding=["relative"], signal_examples=[0]),
-    "size": [{"width": w, "depth": d} for w in (128, 256, 512, 1024) for d in (2, 3, 4, 6)],
-    "schedule": changes(schedule=["cosine"]),
-    "steps": changes(steps=[100, 500, 2000]),
-    "warm start": changes(warm_start=[0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7]),
-    "samples": changes(samples=[2, 5, 10, 20, 50]),
-    "events": changes(events=[15_000, 30_000, 120_000]),
-    "learning rate": changes(learning_rate=[1e-4, 1e-3]),
-    "dropout": changes(dropout=[0.0, 0.05, 0.2]),
-}
-SMALL_AXES = PAPER_AXES | {
-    "size": changes(width=[32, 128, 64, 64], depth=[3, 3, 2, 5]),
-    "warm start": changes(warm_start=[0.1, 0.3, 0.7]),
-    "samples": changes(samples=[4]),
-    "events": changes(events=[2000, 15_000]),
-    "learning rate": changes(learning_rate=[3e-4, 1e-2]),
-    "dropout": changes(dropout=[0.0, 0.2]),
-}
-TINY_AXES = {name: axis[:1] for name, axis in SMALL_AXES.items()} | {"steps": changes(steps=[10])}
+SMALL = CASES.ablation_baselines["default"]
 
 
 def _among(case: Keys, fields: Mapping[str, object]) -> dict[str, object]:
@@ -134,11 +103,11 @@ def _judged(subject: Subject) -> Future:
     return subject.share(subject.region.at_most(most_judged))
 
 
-def _sweep(subject: Subject, changed: Rows, judge: Judge) -> Rows:
+def _sweep(subject: Subject, changes: Iterable[Keys], judge: Judge) -> Rows:
     """Return a row for the paper's v3 at the subject's size, and one for each change to it."""
-    baseline = subject.sized(TINY, SMALL, PAPER)
+    baseline = CASES.ablation_baselines[subject.size]
     cases = {"baseline": baseline}
-    for change in changed:
+    for change in changes:
         name = ", ".join(f"{key} {value}" for key, value in change.items())
         cases[name] = {**baseline, **change}
     by_network: dict[Network, dict[str, Keys]] = defaultdict(dict)
@@ -162,7 +131,7 @@ def variant_biases(subject: Subject, *, has_shipped_events: bool) -> dict[str, f
         folders = [TRAINED / variant for variant in VARIANTS]
         rows = subject.map(_signal_bias, folders, _judged(subject), _sampling(SMALL), label="v1-v3")
     else:
-        v3, v1, v2 = _sweep(subject, PAPER_AXES["variant"], _signal_bias)
+        v3, v1, v2 = _sweep(subject, [{"preset": VARIANTS[x]} for x in ("v1", "v2")], _signal_bias)
         rows = [v1, v2, v3]
     return {variant: row["relative_bias"] for variant, row in zip(VARIANTS, rows, strict=True)}
 
@@ -175,23 +144,9 @@ def caveat(subject: Subject) -> str:
 
 def ablations(subject: Subject) -> Iterator[Table]:
     """Yield all tables of the study of ablations."""
-    axes = subject.sized(TINY_AXES, SMALL_AXES, PAPER_AXES)
-    judge = partial(_closure_and_z, subject.config)
-    rows = _sweep(subject, [change for axis in axes.values() for change in axis], judge)
-    base = Network.of(subject.sized(TINY, SMALL, PAPER)).settings
-    yield Table(
-        "sweep",
-        f"The paper's v3 at {base.width} × {base.depth} and {base.steps} steps, with one change "
-        "each. Bias of the mean I3, KS and rms over nine bins are with true tags, and of the "
-        "signal unless a background is named. Z is against the product state, with one tag for "
-        "all." + caveat(subject),
-        rows,
-        Plot("change", ("bias",), "Bias of the signal's mean I₃"),
-    )
-    yield Table(
-        "significance",
-        "Z of each case in the paper's nine bins, with its normalisation priors. Few events are "
-        "sampled, so each Z has a large error.",
-        [{name: row[name] for name in ("change", "z", "z_error")} for row in rows],
-        Plot("change", ("z",)),
-    )
+    grids = CASES.ablations[subject.size]
+    changes = [dict(zip(x, values, strict=True)) for x in grids for values in product(*x.values())]
+    rows = _sweep(subject, changes, partial(_closure_and_z, subject.config))
+    baseline = Network.of(CASES.ablation_baselines[subject.size]).settings
+    yield Table("sweep", rows, {"network": baseline, "caveat": caveat(subject)})
+    yield Table("significance", [{x: row[x] for x in ("change", "z", "z_error")} for row in rows])

@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_by, rows_of, spectra
+from hwwbell.analysis.records.study import Rows, Table, rows_by, rows_of, spectra
 from hwwbell.analysis.studies import classifiers
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.classifiers import TreeSettings, auc, effect_of, signal_kept_at
 from hwwbell.analysis.studies.recipe import FULL_RANGE
 from hwwbell.analysis.studies.subject import Subject
@@ -29,15 +30,6 @@ DIRECTIONS = (*ANGULAR, "leading_dphi_met", "subleading_dphi_met")
 EXTENDED = ("leading_mt", "subleading_mt", "pt_asymmetry", "mll_over_mt", *ANGULAR[2:], "pt_total")
 """The further features that the paper tried."""
 WEAK = {"max_depth": 6, "eta": 0.1, "min_child_weight": 1, "gamma": 0, "lambda": 1}
-GRID = {
-    "trees": [100, 200, 300, 400, 500],
-    "max_depth": [3, 4, 5],
-    "eta": [0.03, 0.05, 0.1],
-    "min_child_weight": [5, 10, 15, 20],
-    "gamma": [0.1, 0.3, 0.5, 1.0],
-    "subsample": [0.7, 0.8],
-    "lambda": [1.0, 3.0, 5.0],
-}
 CUTS = np.arange(0, 0.91, 0.05).round(2)
 MIN_SIGNAL_KEPT = 0.03
 MIN_BACKGROUND_EVENTS = 20
@@ -155,10 +147,8 @@ def _split_classifiers(trained: Trained) -> Iterator[Table]:
         curves += rows_of(columns, against=name)
         features = trained.trees[name].features
         gains += rows_of({"feature": features, "gain": trained.scores[name].gains}, against=name)
-    plot = Plot("background_kept", ("split", "combined"), "Signal kept", panel="against")
-    yield Table("roc", "ROC curves of the split classifiers and the combined one.", curves, plot)
-    plot = Plot("feature", ("gain",), "Share of the gain", panel="against")
-    yield Table("importance", "The importance of each split classifier's features.", gains, plot)
+    yield Table("roc", curves)
+    yield Table("importance", gains)
 
 
 def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -> Rows:
@@ -173,21 +163,17 @@ def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -
 
 
 def _scans(trained: Trained, largest_background: str) -> Iterator[Table]:
-    plot = Plot("cut", ("value",), "", "Cut on the score", group="design", panel="quantity")
+    """Tabulate the yields and the distortion of I3 against the cut on the score."""
     trade_off = ("s_over_root_b", "ks", "max_residual")
-
     designs = {name: trained.scores[name].unseen for name in (COMBINED, MULTICLASS)}
     designs[TUNED] = trained.columns(trained.backgrounds).min(axis=1)
-    rows = _scan(trained.data, designs, ("signal_kept", "s_over_b", *trade_off, largest_background))
-    about = "Yields and the distortion of the signal's true I3, against one cut on all scores."
-    yield Table("working_points", about, rows, plot)
-
+    quantities = ("signal_kept", "s_over_b", *trade_off, largest_background)
+    yield Table("working_points", _scan(trained.data, designs, quantities))
     designs = {name: trained.scores[name].unseen for name in (COMBINED, "with angles")}
-    about = "The combined classifier without and with the seven angular features."
-    yield Table("angular_bias", about, _scan(trained.data, designs, trade_off), plot)
+    yield Table("angular_bias", _scan(trained.data, designs, trade_off))
 
 
-def _shapes(data: TrainingEvents, kept: Array) -> Table:
+def _shapes(data: TrainingEvents, kept: Array) -> Rows:
     is_signal = data.process == 0
     weights = {f"signal, {x}": data.weight_if(x) * is_signal for x in ("entangled", "product")}
     for index, name in enumerate(data.processes[1:], start=1):
@@ -197,15 +183,14 @@ def _shapes(data: TrainingEvents, kept: Array) -> Table:
         if (weight * kept)[np.isfinite(truth)].sum() > 0:
             curves = {"before": (truth, weight), "after": (truth, weight * kept)}
             rows += spectra(FULL_RANGE, curves, sample=name)
-    plot = Plot("i3", ("before", "after"), "Density", "True I₃", panel="sample", kind="spectra")
-    return Table("shapes", "True I3 before and after the paper's design of selection.", rows, plot)
+    return rows
 
 
-def _grid_search(subject: Subject, trained: Trained) -> Table:
+def _grid_search(subject: Subject, trained: Trained) -> Rows:
     """Compare the configured trees with random points of `GRID`, or all at the paper's size."""
-    points = ParameterGrid(GRID)
+    points = ParameterGrid(CASES.bdt_grid)
     if subject.size != "paper":
-        points = ParameterSampler(GRID, subject.sized(2, 11, 0), random_state=0)
+        points = ParameterSampler(CASES.bdt_grid, subject.sized(2, 11, 0), random_state=0)
     # The paper tunes on the backgrounds that it finds hard, which are all but top pairs.
     configured = trained.trees[COMBINED]
     hard = tuple(index for name, index in trained.backgrounds.items() if name != "ttbar")
@@ -219,31 +204,26 @@ def _grid_search(subject: Subject, trained: Trained) -> Table:
         trees[name] = replace(configured, trees=count, parameters=parameters)
     areas = subject.each(TreeSettings.validated_auc, trees, trained.shared, label="grid")
     rows = rows_by("case", {name: areas[name] | cases.get(name, {}) for name in trees})
-    rows.sort(key=lambda row: -row["auc"])
-    about = "The area under the ROC curve in three-fold cross-validation, on the paper's grid."
-    return Table("grid", about, rows, Plot("case", ("auc",), "AUC"))
+    return sorted(rows, key=lambda row: -row["auc"])
 
 
 def _spike(trained: Trained) -> Iterator[Table]:
     """Show whether the signal's scores pile up near 1, as they do with weak regularisation."""
     is_signal = trained.data.process == 0
     weight, mll = trained.data.weight[is_signal], trained.data.events.mll[is_signal]
-    drawn = (COMBINED, "weakly regularised")
 
     def mean_mll(weight: Array) -> float | None:
         return weight @ mll / weight.sum() if weight.any() else None
 
     curves, rows = {}, []
-    for name in (*drawn, *trained.backgrounds):
+    for name in (COMBINED, "weakly regularised", *trained.backgrounds):
         scores = trained.scores[name].unseen[is_signal]
         curves[name] = scores, weight
         above, below = weight * (scores > SPIKE), weight * (scores <= SPIKE)
         means = {"mll_above": mean_mll(above), "mll_below": mean_mll(below)}
         rows.append({"classifier": name, "share_above": above.sum() / weight.sum(), **means})
-    about = f"The signal with a score above {SPIKE}, and its mean mll in GeV beside the rest's."
-    yield Table("spike", about, rows, Plot("classifier", ("share_above",), "Share of the signal"))
-    plot = Plot("score", drawn, "Density", "Score", kind="spectra")
-    yield Table("scores", "The signal's scores.", spectra(UNIT_STEPS, curves), plot)
+    yield Table("spike", rows, {"score": SPIKE})
+    yield Table("scores", spectra(UNIT_STEPS, curves))
 
 
 def bdt(subject: Subject) -> Iterator[Table]:
@@ -252,27 +232,12 @@ def bdt(subject: Subject) -> Iterator[Table]:
     data, kept_by = trained.data, selections(subject, trained)
     rows = architectures(data, kept_by)
     largest = max(trained.backgrounds, key=lambda name: rows[0][name])  # without a BDT
-    yield Table(
-        "architectures",
-        f"The six designs, each at the cuts that maximise S/√B with KS under {trained.max_ks:g}. "
-        "Trees and cuts come from the other fold.",
-        rows,
-        Plot("design", ("s_over_root_b",), "S/√B"),
-    )
-    about = (
-        "The area under each classifier's ROC curve, on unseen events and on its training events."
-    )
-    plot = Plot("classifier", ("auc", "auc_in_training"), "AUC")
-    yield Table("quality", about, quality(trained), plot)
+    yield Table("architectures", rows, {"max_ks": trained.max_ks})
+    yield Table("quality", quality(trained))
     yield from _split_classifiers(trained)
     yield from _scans(trained, largest)
-    yield _shapes(data, kept_by[TUNED])
-    yield Table(
-        "extended",
-        f"Further features: their AUC against {largest} alone, and the KS distance that a cut at "
-        "the signal's median puts on its true I3.",
-        extended_features(data, trained.backgrounds[largest]),
-        Plot("feature", ("auc", "ks"), "AUC and KS distance"),
-    )
-    yield _grid_search(subject, trained)
+    yield Table("shapes", _shapes(data, kept_by[TUNED]))
+    rows = extended_features(data, trained.backgrounds[largest])
+    yield Table("extended", rows, {"background": largest})
+    yield Table("grid", _grid_search(subject, trained))
     yield from _spike(trained)

@@ -11,7 +11,7 @@ from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE, SQUARE, coupling_h
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.templates import HALVES
 from hwwbell.analysis.fit.workspaces import signal_samples
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of
+from hwwbell.analysis.records.study import Rows, Table, rows_of
 from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
@@ -145,20 +145,5 @@ def coupling_limits(subject: Subject) -> Iterator[Table]:
     pairs = product(TRIED, config.tests)
     cases = [(name, test) for name, test in pairs if test.observable in (*TRIED[name], "score")]
     scans = subject.map(_scan, cases, config, subject.fit_model, histogram_file, label="scan")
-    label = "95% interval; open where missing"
-    yield Table(
-        "intervals",
-        f"Expected intervals at {config.luminosity:g} fb⁻¹ on a = c_HW v²/Λ² and its CP-odd "
-        "partner b, one at a time, from shapes: the signal's rate is free. They are projected, "
-        "but for those marked mc, and empty where open. linear_error is from the interference "
-        "alone, and means nothing unless it is well under noise_alone, which the templates' "
-        "noise would give.",
-        [intervals for intervals, _ in scans],
-        Plot("observable", ("low_95", "high_95"), label, panel="coupling"),
-    )
-    yield Table(
-        "scan",
-        f"The projected profile likelihood of each coupling, up to {DEVIANCE_SHOWN}.",
-        [row for _, curve in scans for row in curve],
-        Plot("value", ("deviance",), "−2 Δ ln L", "Coupling", group="observable", panel="coupling"),
-    )
+    yield Table("intervals", [row for row, _ in scans], {"luminosity": config.luminosity})
+    yield Table("scan", [row for _, curve in scans for row in curve], {"deviance": DEVIANCE_SHOWN})

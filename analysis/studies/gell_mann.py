@@ -11,7 +11,7 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of, spectra, with_error
+from hwwbell.analysis.records.study import Rows, Table, rows_of, spectra, with_error
 from hwwbell.analysis.stages.true_state import uncut_batches, uncut_signal
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
@@ -121,25 +121,14 @@ def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) ->
         "band_high": high,
         **with_error("shift", shifts[:, I3], shift_errors[:, I3]),
     }
-    yield Table(
-        "i3_under_cuts",
-        "I3 as each cut is added at truth level, with its 68% bootstrap band, from "
-        f"{len(weight):,} uncut events. Cuts alone carry it far beyond what any state allows, so "
-        "its mean is no Bell measurement.",
-        rows_of(columns),
-        Plot("cut", ("i3",), "Mean I₃"),
-    )
+    yield Table("i3_under_cuts", rows_of(columns), {"events": len(weight)})
     rows: Rows = []
     for name, shift, error in list(zip(steps, shifts, shift_errors, strict=True))[1:]:
         rows += rows_of(INDICES | with_error("shift", shift[:I3], error[:I3]), cut=name)
-    about = "Each coefficient's shift from its uncut value as cuts are added, with its error."
-    plot = Plot("j", ("shift",), "Shift of cᵢⱼ", group="i", panel="cut", kind="matrix")
-    yield Table("shifts", about, rows, plot)
+    yield Table("shifts", rows)
     c44 = values[:, ELEMENTS.index((4, 4))]
     curves = {"no_cuts": (c44, weights[0]), "all_cuts": (c44, weights[-1])}
-    rows = spectra(np.linspace(-6.25, 6.25, 26), curves)
-    plot = Plot("c44", tuple(curves), "Density", "Per-event c₄₄", kind="spectra")
-    yield Table("c44", "The per-event c44 before and after the cuts.", rows, plot)
+    yield Table("c44", spectra(np.linspace(-6.25, 6.25, 26), curves))
 
 
 def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
@@ -180,18 +169,7 @@ def tomography(subject: Subject) -> Iterator[Table]:
     theory = _predicted(coefficients(states.mean_sm_state()))[:I3]
     pulls = (mean - theory) / error
     columns = {"measured": mean, "measured_error": error, "theory": theory, "pull": pulls}
-    yield Table(
-        "matrix",
-        f"The Gell-Mann matrix of {len(weight):,} uncut events against leading order. The 64 pulls "
-        f"have an rms of {np.sqrt(np.mean(pulls**2)):.2f}.",
-        rows_of({**INDICES, **columns}),
-        Plot("j", ("measured", "theory"), "cᵢⱼ", group="i", kind="matrix"),
-    )
+    facts = {"events": len(weight), "rms": np.sqrt(np.mean(pulls**2))}
+    yield Table("matrix", rows_of({**INDICES, **columns}), facts)
     yield from _under_cuts(subject, truth, weight, values)
-    yield Table(
-        "mixing",
-        "Event mixing against reweighting to the product state. Both remove the coherences. Both "
-        "leave c33, c38 and c88 non-zero, because each W is polarised.",
-        _mixing(decay, weight, values),
-        Plot("quantity", ("entangled", "mixed", "reweighted"), "Mean"),
-    )
+    yield Table("mixing", _mixing(decay, weight, values))

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from hwwbell.analysis.config import Sample
-from hwwbell.analysis.records.study import Plot, Table, rows_of, spectra
+from hwwbell.analysis.records.study import Table, rows_of, spectra
 from hwwbell.analysis.studies.recipe import FULL_RANGE
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import omnifold as method
@@ -131,6 +131,7 @@ class Unfolded:
 
     def __init__(self, subject: Subject, iterations: int, seeds: int) -> None:
         """Run OmniFold in the paper's signal region, and average it over `seeds` trainings."""
+        self.iterations = iterations
         self.simulation, self.goal, self.about_goal = _samples(subject)
         self.simulated, self.true = _observables(self.simulation), _observables(self.goal)
         self.noise = ks_noise(self.goal.weight, self.simulation.weight)
@@ -159,15 +160,8 @@ class Unfolded:
                 **{case: (values, history[-1]) for case, history in self.weights.items()},
             }
             rows += spectra(EDGES[name], curves, observable=name)
-        iterations = len(self.weights["signal_alone"]) - 1
-        return Table(
-            "closure",
-            f"Truth-level shapes before and after {iterations} iterations, against the pseudo-data "
-            f"({self.about_goal}). Backgrounds, {BACKGROUND_OVER_SIGNAL} times the signal, pull "
-            "the result away.",
-            rows,
-            Plot("", tuple(curves), "Density", panel="observable", kind="spectra"),
-        )
+        facts = {"iterations": self.iterations, "pseudo_data": self.about_goal}
+        return Table("closure", rows, {**facts, "background": BACKGROUND_OVER_SIGNAL})
 
     def convergence(self) -> Table:
         """Tabulate two distances from the goal's truth at each iteration."""
@@ -177,14 +171,7 @@ class Unfolded:
             chi2 = self.distances(name, case, partial(_chi_squared, EDGES[name]))
             columns = {"iteration": range(len(ks)), "ks": ks, "chi2_per_bin": chi2}
             rows += rows_of(columns, observable=name, data=case.replace("_", " "))
-        axes = "KS distance", "Iteration"
-        return Table(
-            "convergence",
-            "The distance from the pseudo-data's true signal after each iteration. Statistical "
-            f"noise alone leaves a KS distance of {self.noise:.3f}.",
-            rows,
-            Plot("iteration", ("ks",), *axes, group="data", panel="observable"),
-        )
+        return Table("convergence", rows, {"noise": self.noise})
 
 
 def omnifold(subject: Subject) -> list[Table]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import chdtrc
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of, with_error
+from hwwbell.analysis.records.study import Rows, Table, rows_of, with_error
 from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
@@ -144,29 +144,8 @@ def open_data(subject: Subject) -> Iterator[Table]:
     for name in REGIONS:
         cuts = config.regions[name].cuts
         regions.append((name, {key: x[passes(x.events, cuts)] for key, x in preselected.items()}))
-    yield Table(
-        "yields",
-        "Events in 10.06 fb⁻¹, beside ATLAS's full simulation; and their sum beside the data.",
-        [row for region in regions for row in _yields(*region)],
-        Plot("process", ("ATLAS", "hwwbell"), "Events", panel="region"),
-    )
-    yield Table(
-        "shapes",
-        "The mean and the RMS of each feature, in GeV and over those of ATLAS's full simulation.",
-        [row for region in regions for row in _shapes(*region)],
-        Plot("quantity", ("mean over ATLAS's", "RMS over ATLAS's"), "Ratio", panel="region"),
-    )
+    yield Table("yields", [row for region in regions for row in _yields(*region)])
+    yield Table("shapes", [row for region in regions for row in _shapes(*region)])
     fits = [_against_data(*region, feature) for feature in ATLAS.data for region in regions]
-    yield Table(
-        "fits",
-        "The p-value of each histogram of the data, with the WW and top rates fitted to it alone. "
-        "The errors are those of the data and of the MC statistics.",
-        [summary for summary, _ in fits],
-        Plot("histogram", ("p",), "p-value"),
-    )
-    yield Table(
-        "data",
-        "The data's histograms, and the simulation after those fits.",
-        [row for _, bins in fits for row in bins],
-        Plot("bin", ("data", "hwwbell"), "Events", panel="histogram"),
-    )
+    yield Table("fits", [summary for summary, _ in fits])
+    yield Table("data", [row for _, bins in fits for row in bins])

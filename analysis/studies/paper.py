@@ -13,13 +13,13 @@ import numpy as np
 
 from hwwbell.analysis.config import Config, load_config
 from hwwbell.analysis.fit.fit_model import UNFOLDING
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_of
+from hwwbell.analysis.records.study import Rows, Table, rows_of
 from hwwbell.analysis.run import run
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.studies import ablations, bdt, omnifold, systematics, unfolding
 from hwwbell.analysis.studies.recipe import demonstrations
 from hwwbell.analysis.studies.sampling import closures, tagged_i3
-from hwwbell.analysis.studies.sensitivity import LUMINOSITY, binning
+from hwwbell.analysis.studies.sensitivity import binning
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, PAPER_YIELDS
@@ -70,7 +70,7 @@ def _recipe(subject: Subject) -> Subject:
     return replace(subject, config=config, test=config.tests[0], results=results)
 
 
-def _beside(section: str, ours: Values, description: str) -> Table:
+def _beside(section: str, ours: Values, **facts: str) -> Table:
     """Make a table with each of our values that `paper_values.yaml` lists in `section`."""
     quoted = QUOTED[section]
     rows = [
@@ -79,7 +79,7 @@ def _beside(section: str, ours: Values, description: str) -> Table:
         for key, value in values.items()
         if key in quoted[quantity]
     ]
-    return Table(section, description, rows, Plot("of", ("paper", "ours"), "", panel="quantity"))
+    return Table(section, rows, facts)
 
 
 def _lookup(rows: Rows, column: str, *, by: str) -> dict[str, float]:
@@ -175,20 +175,20 @@ def _fit(recipe: Subject) -> Values:
     parameters = {UNFOLDING: recipe.fit.parameters_of("unfolding")}
     for name in (f"{sample}_normalisation" for sample in PAPER_YIELDS):
         parameters[name] = np.array(model.names) == name
-    sources = _lookup(systematics.systematics(recipe)[0], "z_alone", by="source")
+    sources = _lookup(systematics.systematics(recipe), "z_alone", by="source")
     return {
         "Z with one source": {**sources, "all": projected_z},
-        "Z by binning": _lookup(binning(recipe)[0], "projected_z", by="binning"),
+        "Z by binning": _lookup(binning(recipe), "projected_z", by="binning"),
         "Z by prior": {
             f"{row['scanned']} {row['prior']:.2g}": row["projected_z"]
-            for row in systematics.priors(recipe)[0]
+            for row in systematics.priors(recipe)
         },
         "Z gained by knowing": {
             name: recipe.fit.significance(partial(Model.fixing, mask=known | model.fixed))
             - projected_z
             for name, known in parameters.items()
         },
-        "Z by template errors": _lookup(systematics.templates(recipe)[0], "z", by="treatment"),
+        "Z by template errors": _lookup(systematics.templates(recipe), "z", by="treatment"),
     }
 
 
@@ -201,8 +201,7 @@ def _luminosity(recipe: Subject) -> Table:
         ours = fit.significances(Model.projected, exposures)
         columns = {"luminosity": quoted.keys(), "paper": quoted.values(), "ours": ours}
         rows += rows_of(columns, test=test.key)
-    plot = Plot("luminosity", ("paper", "ours"), xlabel=LUMINOSITY, group="test")
-    return Table("luminosity", "Z against the product state, without and with the BDT.", rows, plot)
+    return Table("luminosity", rows)
 
 
 def _crossings(recipe: Subject) -> Table:
@@ -217,13 +216,7 @@ def _crossings(recipe: Subject) -> Table:
             "ours_at_most": high,
         }
         rows += rows_of(columns, test=test.name)
-    return Table(
-        "crossings",
-        "The luminosity in fb⁻¹ at which the projected Z against the product state reaches 3 and "
-        "5, with the range that the error of our Z allows. It is empty where Z does not get there.",
-        rows,
-        Plot("significance", ("paper", "ours", "ours_at_least"), LUMINOSITY, panel="test"),
-    )
+    return Table("crossings", rows)
 
 
 def _stack(recipe: Subject) -> Table:
@@ -235,9 +228,7 @@ def _stack(recipe: Subject) -> Table:
         templates = {"entangled": channel.entangled, "product": channel.null, **channel.backgrounds}
         densities = {name: events / np.diff(edges) for name, events in templates.items()}
         rows += rows_of({"i3": (edges[:-1] + edges[1:]) / 2, **densities}, region=channel.region)
-    axes = "Events per unit", "Reconstructed I₃"
-    plot = Plot("i3", tuple(templates), *axes, panel="region", log="y")
-    return Table("templates", "Our version of the paper's stacked distributions.", rows, plot)
+    return Table("templates", rows)
 
 
 def _omnifold(subject: Subject) -> Iterator[Table]:
@@ -256,11 +247,7 @@ def _omnifold(subject: Subject) -> Iterator[Table]:
             "statistical noise": unfolded.noise,
         },
     }
-    about = (
-        "OmniFold. The paper prints no distances: it finds that the signal alone closes, after 3 "
-        "to 4 iterations, and that backgrounds in the data spoil that."
-    )
-    yield _beside("omnifold", values, about)
+    yield _beside("omnifold", values)
     yield replace(unfolded.closure(), name="omnifold_closure")
 
 
@@ -269,19 +256,14 @@ def paper(subject: Subject) -> Iterator[Table]:
     recipe = _recipe(subject)
     data, config = recipe.region, recipe.config
     one_tag, true_tags = tagged_i3(data, config.reconstruction, config.models, recipe)
-    about = "I3 at leading order with no cuts. No quantum state exceeds 2.915."
-    yield _beside("truth", _truth(data), about)
-    about = "Events at 139 fb⁻¹, ours as the configuration normalises them, and efficiencies."
-    yield _beside("selection", _selection(subject, recipe), about)
-    about = "The mean of each BDT feature in the signal region; momenta and masses in GeV."
-    yield _beside("features", _features(data), about)
-    about = "The reconstruction. Variants v1 to v3 are trained on these samples."
+    yield _beside("truth", _truth(data))
+    yield _beside("selection", _selection(subject, recipe))
+    yield _beside("features", _features(data))
     values = _reconstruction(recipe, data, true_tags)
-    yield _beside("reconstruction", values, about + ablations.caveat(subject))
+    yield _beside("reconstruction", values, caveat=ablations.caveat(subject))
     yield from _omnifold(recipe)
-    yield _beside("bdt", _bdt(recipe), "The BDT, at the paper's yields.")
-    about = "The fit of I3 against the product state at 139 fb⁻¹, with one tag for all events."
-    yield _beside("fit", _fit(recipe), about)
+    yield _beside("bdt", _bdt(recipe))
+    yield _beside("fit", _fit(recipe))
     yield _luminosity(recipe)
     yield _crossings(recipe)
     yield _stack(recipe)

@@ -4,18 +4,19 @@ This is the one place where true process tags reach a fit. Data have none, so th
 """
 
 from collections.abc import Iterator
-from typing import Final, Literal
+from typing import Final
 
 import numpy as np
 
-from hwwbell.analysis.config import FIT_MODELS, Config, Null, Observable, load_config
+from hwwbell.analysis.config import FIT_MODELS, Config, Observable, load_config
 from hwwbell.analysis.fit.fit_model import is_flat, names_in, parameter_of
 from hwwbell.analysis.fit.hypotheses import ENTANGLED, POI, STANDARD_TERM, Hypothesis, Term
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.templates import Templates
-from hwwbell.analysis.records.study import Plot, Table, rows_by, spectra, with_error
+from hwwbell.analysis.records.study import Table, rows_by, spectra, with_error
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.studies.cases import CASES, Against
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
@@ -36,22 +37,8 @@ SCENARIO_I = {"ww": 0.20, "ttbar": 0.10, "ztautau": 0.15}
 """The paper's relative uncertainty of each background's normalisation."""
 OTHER_PRIOR = 0.20
 NO_SIGNAL: Final = "no signal"
-Against = Null | Literal["no signal"]
 ONE_TAG, TRUE_TAGS, TRUTH = "one tag", "true tags", "true I3"
 WINDOWS = {"nine bins": NINE_BINS, "full range": FULL_RANGE}
-Case = tuple[str, str, Against]
-"""One way to fit I3: `ONE_TAG`, `TRUE_TAGS` or `TRUTH`, the window, and the null."""
-POINTS: dict[str, list[Case]] = {
-    "What is tested": [
-        (ONE_TAG, "nine bins", NO_SIGNAL),
-        (TRUE_TAGS, "nine bins", NO_SIGNAL),
-        (ONE_TAG, "nine bins", "product"),
-        (TRUTH, "nine bins", "product"),
-        (ONE_TAG, "full range", "separable"),
-    ],
-    "The process tag": [(i3, "full range", "product") for i3 in (ONE_TAG, TRUE_TAGS, TRUTH)],
-    "The window": [(ONE_TAG, "nine bins", "product"), (ONE_TAG, "full range", "product")],
-}
 
 
 def paper_priors(config: Config) -> dict[str, float]:
@@ -133,7 +120,9 @@ def direct_fit(
     return with_priors(fit, paper_priors(config))
 
 
-def _fitted(case: Case, config: Config, data: TrainingEvents, values: Columns) -> dict[str, object]:
+def _fitted(
+    case: tuple[str, str, Against], config: Config, data: TrainingEvents, values: Columns
+) -> dict[str, object]:
     """Return a case's row of the table."""
     kind, window, null = case
     fit = direct_fit(config, data, values[kind], null, WINDOWS[window])
@@ -147,16 +136,10 @@ def _fitted(case: Case, config: Config, data: TrainingEvents, values: Columns) -
 
 
 def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
-    cases = {case: case for group in POINTS.values() for case in group}
+    topics = CASES.direct_fits
+    cases = {case: case for group in topics.values() for case in group}
     row_of = subject.each(_fitted, cases, subject.config, subject.share(data), values)
-    label = "Significance [σ]; * is not applicable to data"
-    return Table(
-        "points",
-        "Z at the paper's yields, without MC statistics. The paper quotes 5.97 with statistics "
-        "only and 1.33 with normalisations, for nine bins against the product state.",
-        [{"point": point, **row_of[case]} for point, group in POINTS.items() for case in group],
-        Plot("case", ("statistics_only", "with_normalisations"), label, panel="point"),
-    )
+    return Table("points", [{"point": x, **row_of[case]} for x in topics for case in topics[x]])
 
 
 def _means(data: TrainingEvents, values: Columns) -> Table:
@@ -165,13 +148,7 @@ def _means(data: TrainingEvents, values: Columns) -> Table:
         weight = data.weight_if(state)[own]
         true, found = (mean_and_error(values[kind][own], weight) for kind in (TRUTH, ONE_TAG))
         rows[state] = with_error("true", *true) | with_error("reconstructed", *found)
-    return Table(
-        "means",
-        "The mean I3 in the signal region. All states but the first are separable. Cuts and the "
-        "cDDPM's prior move their means, so a mean above 2 shows nothing.",
-        rows_by("state", rows),
-        Plot("state", ("true", "reconstructed"), "Mean I₃"),
-    )
+    return Table("means", rows_by("state", rows))
 
 
 def _shapes(data: TrainingEvents, values: Columns) -> Table:
@@ -180,9 +157,7 @@ def _shapes(data: TrainingEvents, values: Columns) -> Table:
         if (own := data.has_truth(index)).any():
             curves = {kind: (i3[own], data.weight[own]) for kind, i3 in values.items()}
             rows += spectra(FULL_RANGE, curves, sample=name)
-    about = "Our version of the paper's figures of true and reconstructed I3, over the whole range."
-    plot = Plot("i3", tuple(values), "Density", "I₃", panel="sample", kind="spectra")
-    return Table("closure", about, rows, plot)
+    return Table("closure", rows)
 
 
 def demonstrations(subject: Subject, one_tag: Array, true_tags: Array) -> Iterator[Table]:

@@ -2,43 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import inf
+from itertools import pairwise
 
 import numpy as np
 from distributed import Future
 
 from hwwbell.analysis.config import Observable
 from hwwbell.analysis.fit.likelihood import Fit, as_written
-from hwwbell.analysis.records.study import Plot, Rows, Table, rows_by, rows_of, with_error
+from hwwbell.analysis.records.study import Rows, Table, rows_by, rows_of, with_error
 from hwwbell.analysis.stages.score_sums import mean_of
 from hwwbell.analysis.stages.tuning import sum_folds, unbinned_significance
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
 from hwwbell.analysis.stats.toys import Ensemble, Tally, toy_deviances
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.errors import HwwbellError
 
-__all__ = ["LUMINOSITY", "binning", "ceiling", "goodness", "limits", "luminosity", "projections"]
+__all__ = ["binning", "ceiling", "goodness", "limits", "luminosity", "projections"]
 
-LUMINOSITY = "Integrated luminosity [fb⁻¹]"
-BOTH = ("projected_z", "expected_z")
 LIMITS = tuple(f"limit_{band:+d}_sigma" if band else "limit" for band in BANDS)
 Binning = int | tuple[float, ...]
 """A number of bins over the configured range, or the bins' edges."""
-# The paper names these layouts and gives no edges.
-LAYOUTS = {
-    "narrow centre": (-10, -6, -4, -2.5, -1, 1, 2.5, 4, 6, 10),
-    "wide centre": (-10, -8, -6, -4.5, -3, 3, 4.5, 6, 8, 10),
-    "fine tails": (-10, -9, -8, -6, -2, 2, 6, 8, 9, 10),
-    "asymmetric": (-10, -6, -3, 0, 2, 4, 5.5, 7, 8.5, 10),
-}
-CATEGORIES: dict[str, tuple[str, list[tuple[float, float]]]] = {
-    "by jets": ("n_jets", [(0, 1), (1, inf)]),
-    "by jets, with a category for VBF": ("n_jets", [(0, 1), (1, 2), (2, inf)]),
-    "by the softer lepton's flavour": ("leading_is_electron", [(0, 1), (1, inf)]),
-}
-"""The feature that splits each signal region, and the window of each category."""
 SCENARIOS = [("Run 2", 139, 34), ("Runs 2 and 3", 450, 50), ("HL-LHC", 3000, 200)]
 """Some years of the LHC, with their luminosity in 1/fb and their mean collisions per crossing."""
 
@@ -61,7 +47,7 @@ def _rebinned(subject: Subject, choices: dict[str, Binning]) -> dict[str, Fit | 
     return {"as configured": subject.fit, **others}
 
 
-def binning(subject: Subject) -> tuple[Rows, Plot]:
+def binning(subject: Subject) -> Rows:
     """Z for other numbers of bins and, for I3, other ranges and layouts."""
     choices: dict[str, Binning] = {f"{n} bins": n for n in (5, 7, 9, 12, 15, 20, 30)}
     if subject.test.observable == "score":
@@ -69,9 +55,8 @@ def binning(subject: Subject) -> tuple[Rows, Plot]:
     elif subject.test.observable == "i3":
         for end in (5, 8, 10, 15, 20):
             choices[f"9 bins in ±{end}"] = tuple(np.linspace(-end, end, 10))
-        choices.update(LAYOUTS)
-    found = subject.each(both_significances, _rebinned(subject, choices))
-    return rows_by("binning", found), Plot("binning", BOTH)
+        choices.update(CASES.i3_layouts)
+    return rows_by("binning", subject.each(both_significances, _rebinned(subject, choices)))
 
 
 def _goodness(fit: Fit, toys: int) -> dict[str, float]:
@@ -96,16 +81,15 @@ def _goodness(fit: Fit, toys: int) -> dict[str, float]:
     }
 
 
-def goodness(subject: Subject) -> tuple[Rows, Plot]:
+def goodness(subject: Subject) -> Rows:
     """The entangled model's goodness of fit from toys, for several binnings. While the data are
     blind, one pseudo-experiment stands in for them."""
     counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
     fits = _rebinned(subject, {f"{n} bins": n for n in counts})
-    rows = rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
-    return rows, Plot("binning", ("p_from_toys", "p_asymptotic"), "p-value")
+    return rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
 
 
-def luminosity(subject: Subject) -> tuple[Rows, Plot]:
+def luminosity(subject: Subject) -> Rows:
     """Z from a quarter to ten times the luminosity, beside growth as its square root."""
     fit, exposures = subject.fit, np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7, 10])
     columns = {
@@ -114,8 +98,7 @@ def luminosity(subject: Subject) -> tuple[Rows, Plot]:
         "expected_z": fit.significances(as_written, exposures),
         "square_root_z": fit.significance(Model.projected) * np.sqrt(exposures),
     }
-    plot = Plot("luminosity", (*BOTH, "square_root_z"), xlabel=LUMINOSITY, log="x")
-    return rows_of(columns), plot
+    return rows_of(columns)
 
 
 def _limits(exposure: float, fit: Fit) -> dict[str, float | None]:
@@ -123,15 +106,14 @@ def _limits(exposure: float, fit: Fit) -> dict[str, float | None]:
     return dict(zip(LIMITS, found, strict=True))
 
 
-def limits(subject: Subject) -> tuple[Rows, Plot]:
+def limits(subject: Subject) -> Rows:
     """The projected 95% CLs upper limit on the separable fraction 1 - alpha, with its bands. It is
     empty where even a wholly separable state is not excluded."""
     exposures = {x * subject.config.luminosity: x for x in (1, 2, 5, 10, 20, 50, 100)}
-    rows = rows_by("luminosity", subject.each(_limits, exposures, subject.share(subject.fit)))
-    return rows, Plot("luminosity", LIMITS, "Limit on 1 − alpha", LUMINOSITY, log="x")
+    return rows_by("luminosity", subject.each(_limits, exposures, subject.share(subject.fit)))
 
 
-def _with_categories(subject: Subject, feature: str, windows: list[tuple[float, float]]) -> Subject:
+def _with_categories(subject: Subject, feature: str, edges: tuple[float, ...]) -> Subject:
     """Return the subject with each signal region split, and as many bins in all as before."""
     config, regions = subject.config, {}
     for name in subject.test.regions:
@@ -139,10 +121,10 @@ def _with_categories(subject: Subject, feature: str, windows: list[tuple[float, 
         if region.role != "signal" or feature in region.cuts:
             regions[name] = region
             continue
-        for number, window in enumerate(windows):
+        for number, window in enumerate(pairwise(edges)):
             cuts = region.cuts | {feature: window}
             regions[f"{name}_category_{number}"] = region.model_copy(update={"cuts": cuts})
-    bins = max(config.score.max_bins // len(windows), 2)
+    bins = max(config.score.max_bins // (len(edges) - 1), 2)
     test = subject.test.model_copy(update={"regions": tuple(regions)})
     score = config.score.model_copy(update={"max_bins": bins})
     no_plots = type(config.plots)(features=())
@@ -163,16 +145,12 @@ def ceiling(subject: Subject) -> Iterator[Table]:
     if subject.test.observable != "score":
         raise HwwbellError(f"the study is for a test of the score, not '{subject.test.key}'")
     fits = {"as configured": subject.fit}
-    for name in list(CATEGORIES)[: subject.sized(1, None, None)]:
-        fits[name] = _with_categories(subject, *CATEGORIES[name]).refit().result()
+    for name, split in list(CASES.categories.items())[: subject.sized(1, None, None)]:
+        fits[name] = _with_categories(subject, *split).refit().result()
     variants = {"projected_z": Model.projected, "statistics_only_z": Model.statistics_only}
     z = {name: {x: fit.significance(variants[x]) for x in variants} for name, fit in fits.items()}
     z["unbinned"] = dict(zip(variants, _unbinned(subject), strict=True))
-    about = (
-        "Z with the signal region split into categories, and without any binning. The last is the "
-        "most that any use of these networks can give, and errs on the high side."
-    )
-    yield Table("z", about, rows_by("analysis", z), Plot("analysis", tuple(variants)))
+    yield Table("z", rows_by("analysis", z))
 
 
 def projections(subject: Subject) -> Iterator[Table]:
@@ -186,8 +164,4 @@ def projections(subject: Subject) -> Iterator[Table]:
         fit = crowded.changed(luminosity=per_fb, reconstruction=as_trained).refit().result()
         z = with_error("projected_z", *fit.projected_z()) | {"expected_z": fit.significance()}
         rows.append({"name": name, "luminosity": per_fb, "pile_up": pile_up, **z})
-    about = (
-        "Z at later luminosities and their pile-up. The collision energy, the networks and the "
-        "systematics stay as they are, and the detector has no upgrade."
-    )
-    yield Table("z", about, rows, Plot("name", BOTH))
+    yield Table("z", rows)

@@ -10,7 +10,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra, with_error
+from hwwbell.analysis.records.study import Rows, Table, spectra, with_error
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.studies.coupling_limits import TRIED, coupling_limits
 from hwwbell.analysis.studies.sampling import angles_on_workers
@@ -103,13 +103,8 @@ def _masses() -> Table:
     rows = spectra([*range(5, 51, 5), 65], curves)
     for row, name in product(rows, cases):
         del row[f"{name}_error"]  # an integral has no statistical error
-    changes = ", ".join(f"{weights[name].sum():.2f} at {name}" for name in couplings)
-    return Table(
-        "masses",
-        f"The W* mass at leading order. The decay rate over the Standard Model's is {changes}.",
-        rows,
-        Plot("mass", tuple(curves), "Density [1/GeV]", "W* mass [GeV]", kind="spectra"),
-    )
+    rates = ", ".join(f"{weights[name].sum():.2f} at {name}" for name in couplings)
+    return Table("masses", rows, {"rates": rates})
 
 
 def _templates(data: TrainingEvents) -> Array:
@@ -144,13 +139,7 @@ def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
         known = np.isfinite(values)
         curves = {case: (values, weight) for case, weight in weights.items() if weight[known].any()}
         rows += spectra(EDGES[name], curves, observable=f"{level} {name.upper()}")
-    return Table(
-        "distributions",
-        "The per-event observables in the paper's signal region. A CP-odd coupling makes the "
-        "true O_ODD asymmetric, and leaves the paper's O_CP symmetric.",
-        rows,
-        Plot("", tuple(weights), "Density", panel="observable", kind="spectra"),
-    )
+    return Table("distributions", rows)
 
 
 def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
@@ -160,8 +149,7 @@ def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
         for level, values in levels.items():
             row[level] = correlation(values[first][own], values[second][own], data.weight[own])
         rows.append(row)
-    about = "The linear correlation of each pair of observables in the Standard Model signal."
-    return Table("correlations", about, rows, Plot("pair", tuple(levels), "Correlation"))
+    return Table("correlations", rows)
 
 
 def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
@@ -232,12 +220,7 @@ def smeft(subject: Subject) -> Iterator[Table]:
     levels = {"true": truth, "sampled": {name: draws[0] for name, draws in samples.items()}}
     yield _distributions(data, levels)
     yield _correlations(data, levels)
-    yield Table(
-        "pythia",
-        "The reweighting against Pythia's own Standard Model, CP-odd and mixed decays, uncut.",
-        against_pythia(),
-        Plot("observable", ("pythia", "reweighted"), "Mean", panel="decays"),
-    )
+    yield Table("pythia", against_pythia())
     yield _masses()
 
     rows = []
@@ -250,12 +233,5 @@ def smeft(subject: Subject) -> Iterator[Table]:
             "network on leptons and MET": learned,
         }
         rows += _information(signal, coupling, observables)
-    yield Table(
-        "information",
-        "The share of the information on each coupling, of all that the true decay holds, that "
-        "an observable keeps. It is of the interference's shape, for the signal in the paper's "
-        "region. The CP-odd interference needs the two neutrinos apart, which nothing measures.",
-        rows,
-        Plot("observable", ("share",), "Share of the Fisher information", panel="coupling"),
-    )
+    yield Table("information", rows)
     yield from coupling_limits(subject)

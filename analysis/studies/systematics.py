@@ -7,7 +7,7 @@ from hwwbell.analysis.config import Bootstrap
 from hwwbell.analysis.fit.fit_model import BOOTSTRAP
 from hwwbell.analysis.fit.hypotheses import POI
 from hwwbell.analysis.fit.likelihood import Fit, as_written
-from hwwbell.analysis.records.study import Plot, Rows, rows_by, rows_of
+from hwwbell.analysis.records.study import Rows, rows_by, rows_of
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import null_fit
@@ -33,7 +33,7 @@ def _sources(fit: Fit) -> dict[str, Array]:
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def systematics(subject: Subject) -> tuple[Rows, Plot]:
+def systematics(subject: Subject) -> Rows:
     """Z with each kind of systematic alone, added in turn, and left out."""
     fit = subject.fit
 
@@ -47,18 +47,17 @@ def systematics(subject: Subject) -> tuple[Rows, Plot]:
     for name, mask in _sources(fit).items():
         so_far = so_far | mask
         rows[name] = {"z_alone": z(mask), "z_cumulative": z(so_far), "z_without": z(~mask)}
-    return rows_by("source", rows), Plot("source", ("z_alone", "z_cumulative"))
+    return rows_by("source", rows)
 
 
-def ranking(subject: Subject) -> tuple[Rows, Plot]:
+def ranking(subject: Subject) -> Rows:
     """The gain in Z when each parameter is known, beside cabinetry's impact on alpha."""
     model = subject.fit.written.model
     impacts = BestFit(model, model.asimov()).ranking()
-    rows = [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
-    return rows, Plot("name", ("z_gain",), "Gain in significance [σ]")
+    return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
 
 
-def priors(subject: Subject) -> tuple[Rows, Plot]:
+def priors(subject: Subject) -> Rows:
     """Z against each background's normalisation prior, the others being at the paper's 20%, 10% and
     15%; and against a common factor on all, shown at the first background's prior."""
     base = paper_priors(subject.config)
@@ -66,11 +65,10 @@ def priors(subject: Subject) -> tuple[Rows, Plot]:
     for factor in (0.5, 1, 1.5, 2) if base else ():
         scaled = {name: factor * width for name, width in base.items()}
         cases.append(("all together", next(iter(scaled.values())), scaled))
-    rows = [
+    return [
         {"scanned": name, "prior": shown, **both_significances(with_priors(subject.fit, widths))}
         for name, shown, widths in cases
     ]
-    return rows, Plot("prior", ("projected_z",), xlabel="Width of the prior", group="scanned")
 
 
 def _z_at_each(model: Model, alphas: list[float]) -> list[float]:
@@ -79,7 +77,7 @@ def _z_at_each(model: Model, alphas: list[float]) -> list[float]:
     return np.sqrt(null_fit(model, data).checked().deviance.clip(0)).tolist()
 
 
-def alpha(subject: Subject) -> tuple[Rows, Plot]:
+def alpha(subject: Subject) -> Rows:
     """Z against the true alpha: as configured, with the paper's priors (scenario I), and with every
     background known to 1% (scenario II)."""
     base, alphas, rows = paper_priors(subject.config), np.linspace(0, 1, 11).round(1).tolist(), []
@@ -100,7 +98,7 @@ def alpha(subject: Subject) -> tuple[Rows, Plot]:
             "expected_z": _z_at_each(with_mc_statistics, alphas),
         }
         rows += rows_of(columns, priors=name)
-    return rows, Plot("alpha", ("projected_z",), xlabel="True alpha", group="priors")
+    return rows
 
 
 def _treated(subject: Subject, modes: Bootstrap | None, *, per_bin: bool = False) -> Future:
@@ -126,14 +124,13 @@ def _parameters_and_z(fit: Fit) -> dict[str, float]:
     return {"parameters": int(floating.sum()), "z": fit.significance()}
 
 
-def bootstrap(subject: Subject) -> tuple[Rows, Plot]:
+def bootstrap(subject: Subject) -> Rows:
     """Z against the number of bootstrap replicas, with the signal's MC statistics only."""
     fits = {n: _treated(subject, Bootstrap(replicas=n)) for n in (100, 250, 500, 1000, 2000, 5000)}
-    rows = rows_by("replicas", subject.each(_parameters_and_z, fits))
-    return rows, Plot("replicas", ("z",), xlabel="Bootstrap replicas", log="x")
+    return rows_by("replicas", subject.each(_parameters_and_z, fits))
 
 
-def templates(subject: Subject) -> tuple[Rows, Plot]:
+def templates(subject: Subject) -> Rows:
     """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
     signal's MC statistics only."""
     fits = {
@@ -144,4 +141,4 @@ def templates(subject: Subject) -> tuple[Rows, Plot]:
         "modes for 99.9%": _treated(subject, Bootstrap(variance=0.999)),
         "both, counted twice": _treated(subject, Bootstrap(), per_bin=True),
     }
-    return rows_by("treatment", subject.each(_parameters_and_z, fits)), Plot("treatment", ("z",))
+    return rows_by("treatment", subject.each(_parameters_and_z, fits))

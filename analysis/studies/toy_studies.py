@@ -11,7 +11,7 @@ import numpy as np
 from hwwbell.analysis.fit.hypotheses import POI
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.witness_checks import expectation, trial_states
-from hwwbell.analysis.records.study import Plot, Rows, rows_by
+from hwwbell.analysis.records.study import Rows, rows_by
 from hwwbell.analysis.stats import simple_ratio
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tail, Tally, sample_tail, toy_q0, z_of
@@ -20,7 +20,6 @@ from hwwbell.physics.arrays import Array
 
 __all__ = ["calibration", "convergence", "statistics", "toy_columns"]
 
-TOYS = ("z_from_toys", "z_asymptotic")
 SIMPLE_STATES = 4
 LARGEST_Z = 8
 """The calibration follows a headline up to this."""
@@ -78,7 +77,7 @@ def _median_row(null: Array, entangled: Array, z: float) -> dict[str, object]:
     }
 
 
-def statistics(subject: Subject) -> tuple[Rows, Plot]:
+def statistics(subject: Subject) -> Rows:
     """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
     and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
     model, toys = subject.fit.model, subject.toys
@@ -88,19 +87,18 @@ def statistics(subject: Subject) -> tuple[Rows, Plot]:
         "profile": _median_row(*profile, subject.fit.significance()),
         "simple": _median_row(null, entangled, simple_ratio.asymptotic_significance(model)),
     }
-    return rows_by("statistic", rows), Plot("statistic", TOYS)
+    return rows_by("statistic", rows)
 
 
-def convergence(subject: Subject) -> tuple[Rows, Plot]:
+def convergence(subject: Subject) -> Rows:
     """The toys' Z of the Asimov q0 against the number of toys."""
     z, null = subject.fit.significance(), _q0_toys(subject, 0, 2 * subject.toys)
     fewest = max(len(null) // 40, 1)
     counts = np.unique(np.geomspace(fewest, len(null), 8).round().astype(int))
-    rows = [{**toy_columns(Tally.of(null[:count], z**2)), "z_asymptotic": z} for count in counts]
-    return rows, Plot("toys", TOYS, xlabel="Toys", log="x")
+    return [{**toy_columns(Tally.of(null[:count], z**2)), "z_asymptotic": z} for count in counts]
 
 
-def calibration(subject: Subject) -> tuple[Rows, Plot]:
+def calibration(subject: Subject) -> Rows:
     """The true significance of each asymptotic Z under several states of the null, from
     importance-sampled toys of the projected model."""
     fit, rows = subject.fit.for_variant(Model.projected), Rows()
@@ -114,5 +112,4 @@ def calibration(subject: Subject) -> tuple[Rows, Plot]:
             z, error = tail.significance_of(level)
             row = {"z_from_toys": z, "z_error": error, "z_low": tail.lower_bound(level)}
             rows.append({"state": state, "z_asymptotic": level, **row, "failed_toys": tail.failed})
-    axes = "Significance from toys [σ]", "Asymptotic significance [σ]"
-    return rows, Plot("z_asymptotic", ("z_from_toys",), *axes, group="state")
+    return rows

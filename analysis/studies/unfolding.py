@@ -9,7 +9,7 @@ from itertools import compress
 
 import numpy as np
 
-from hwwbell.analysis.records.study import Plot, Rows, Table, spectra, with_error
+from hwwbell.analysis.records.study import Rows, Table, spectra, with_error
 from hwwbell.analysis.stats.unfolding import METHODS
 from hwwbell.analysis.studies.sampling import angles_here, angles_on_workers
 from hwwbell.analysis.studies.subject import Subject
@@ -102,14 +102,7 @@ def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Itera
             quality = _quality(actual.sum(axis=0), found, errors)
             rows.append({"data": f"{state} data", "method": method, **quality})
             estimates[state, method] = found / actual.sum()
-    yield Table(
-        "methods",
-        f"Bias and coverage of 68% intervals in {toys} toys of {UNFOLDED_EVENTS:,} signal events, "
-        "unfolded with the Standard Model's response and prior. That is right only for the "
-        "entangled state.",
-        rows,
-        Plot("method", ("coverage",), "Coverage (0.68 is nominal)", panel="data"),
-    )
+    yield Table("methods", rows, {"toys": toys, "events": UNFOLDED_EVENTS})
 
     regularised = [method for method in METHODS if method != "inversion"]
     rows = spectra(TRUE_EDGES, {"truth": (signal.true_i3, signal.weight_if("product"))})
@@ -118,12 +111,7 @@ def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Itera
         means, spreads = shares.mean(axis=0), shares.std(axis=0, ddof=1)
         for row, mean, spread in zip(compress(rows, filled), means, spreads, strict=True):
             row |= with_error(method, mean, spread)
-    yield Table(
-        "spectrum",
-        "The product state's I3, unfolded by the regularised methods: mean and spread of the toys.",
-        rows,
-        Plot("i3", ("truth", *regularised), "Density", "I₃", kind="spectra"),
-    )
+    yield Table("spectrum", rows)
 
 
 def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
@@ -133,16 +121,11 @@ def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
     pairs_of_true_bins = np.triu_indices(filled.sum(), 1)
     alike = np.corrcoef(response.T)[pairs_of_true_bins].mean()
     true, measured = ((edges[1:] + edges[:-1]) / 2 for edges in (TRUE_EDGES, MEASURED_EDGES))
-    return Table(
-        "response",
-        f"The analytic I3 given the true one, for the signal in the paper's region. {solved:.0%} "
-        f"of the events are solved, and the true bins' responses correlate at {alike:.2f}.",
-        [
-            {"true_I₃": true[filled][column], "analytic_I₃": measured[row], "probability": value}
-            for (row, column), value in np.ndenumerate(response)
-        ],
-        Plot("true_I₃", ("probability",), "Probability", group="analytic_I₃", kind="matrix"),
-    )
+    rows = [
+        {"true_I₃": true[filled][column], "analytic_I₃": measured[row], "probability": value}
+        for (row, column), value in np.ndenumerate(response)
+    ]
+    return Table("response", rows, {"solved": solved, "correlation": alike})
 
 
 def unfolding(subject: Subject) -> Iterator[Table]:
@@ -150,11 +133,6 @@ def unfolding(subject: Subject) -> Iterator[Table]:
     signal = subject.region[subject.region.has_truth()]
     analytic, solved = analytic_i3(signal)
     yield _response(signal, analytic, solved)
-    yield Table(
-        "discrimination",
-        "How far apart the entangled and the product state are in each kind of I3. Folding both "
-        "through one response, as the paper does, ignores that the response depends on the state.",
-        discrimination(signal, {"analytic": analytic, **_learned_i3(subject, signal)}),
-        Plot("i3", ("ks",), "KS distance"),
-    )
+    measured = {"analytic": analytic, **_learned_i3(subject, signal)}
+    yield Table("discrimination", discrimination(signal, measured))
     yield from _methods(subject, signal, analytic)

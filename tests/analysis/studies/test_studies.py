@@ -18,6 +18,7 @@ from hwwbell.analysis.stages.training_events import training_events
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies import ablations, classifiers, omnifold, recipe
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.subject import in_signal_region
 from hwwbell.models import store
 from hwwbell.models.settings import NetworkSettings
@@ -107,9 +108,10 @@ def test_omnifold(study, config, other):
 
 def test_ablations(study):
     sweep = study("ablations")["sweep"].set_index("change")
-    assert len(sweep) == 1 + len(ablations.PAPER_AXES) and sweep.bias.is_unique
+    assert len(sweep) == 1 + len(CASES.ablations["paper"]) and sweep.bias.is_unique
     assert sweep.true_mean.nunique() == 1 and (sweep.ks > sweep.ks_noise).all()
-    assert ablations.Network.of(ablations.PAPER).settings == NetworkSettings(preset="paper_v3")
+    baseline = ablations.Network.of(CASES.ablation_baselines["paper"])
+    assert baseline.settings == NetworkSettings(preset="paper_v3")
 
 
 def test_bdt(study, region):

@@ -1,0 +1,37 @@
+"""The cases that the studies compare, such as the paper's grids, as `cases.yaml` lists them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from hwwbell.analysis.config import Null
+from hwwbell.settings import Settings, read_yaml
+
+__all__ = ["CASES", "Against", "Cases", "Keys"]
+
+Against = Null | Literal["no signal"]
+"""The null hypothesis of a fit: a spin state, or the absence of the Higgs boson."""
+Value = str | bool | int | float
+Keys = Mapping[str, Value]
+"""The settings of one cDDPM. They are keys of `NetworkSettings`, `Optimiser` and `Reconstruction`,
+and `events`, the most events of each process to train on."""
+
+
+class Cases(Settings):
+    """The content of `cases.yaml`."""
+
+    i3_layouts: dict[str, tuple[float, ...]]
+    """The edges of the uneven binnings of I3 that `study binning` tries."""
+    categories: dict[str, tuple[str, tuple[float, ...]]]
+    """For each way in which `study ceiling` splits a signal region, a feature and its edges."""
+    bdt_grid: dict[str, list[int | float]]
+    """The values of XGBoost's parameters, and the numbers of `trees`, that the paper searched."""
+    direct_fits: dict[str, list[tuple[str, str, Against]]]
+    """The fits that `study paper` compares, by topic: the kind of I3, its bins, and the null."""
+    ablation_baselines: dict[str, Keys]
+    """The cDDPM that `study ablations` starts from, at each size of the study."""
+    ablations: dict[str, list[dict[str, list[Value]]]]
+    """The changes to that baseline, at each size of the study."""
+
+
+CASES = Cases(**read_yaml(Path(__file__).with_name("cases.yaml")))
