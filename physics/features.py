@@ -289,6 +289,8 @@ PARTS: dict[str, Callable[[Dileptons], Array]] = {
     "subleading_pdg": lambda events: events.subleading.label,
     "leading_loose": lambda events: events.leading.is_loose(),
     "subleading_loose": lambda events: events.subleading.is_loose(),
+    "n_jets_at_any_eta": lambda events: events.count_jets(JET_PT, np.inf),
+    "n_hard_btags": lambda events: events.count_jets(JET_PT, B_JET_ETA, tagged=True),
     "met_pt": lambda events: events.met,
     "met_phi": lambda events: np.arctan2(events.met_y, events.met_x),
     **{

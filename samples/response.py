@@ -92,6 +92,9 @@ class JetResponse(Settings):
     """The number of such jets beyond the tracker. Both rates are proportional to the pile-up."""
     pile_up_slope: Positive = 7.0
     """The pT spectrum of pile-up jets falls as exp(-pT / this), in GeV."""
+    max_abs_eta: Positive | None = None
+    """Jets beyond this pseudorapidity count in the MET and are then dropped, as in files that hold
+    central jets only."""
 
     def from_collision(self, events: ak.Array, event_id: Array, crowding: float) -> Columns:
         """Return the events' own jets, with `own_pt`: the part of the pT not from pile-up."""
@@ -260,5 +263,6 @@ class Response(Settings):
             "met_pt": np.abs(met).astype(np.float32),
             "met_phi": np.angle(met).astype(np.float32),
         }
+        jets = record.rows(jets, np.abs(jets["eta"]) < (self.jets.max_abs_eta or np.inf))
         stored = {name: jets[name].astype(like.dtype) for name, like in record.no_jets().items()}
         return record.assemble(leptons, stored, fields)

@@ -108,3 +108,11 @@ def test_another_seed_gives_an_independent_response():
     first, second = (record.detector(Response(seed=x).apply(alike(PAIR))).met_x for x in (0, 1))
     for lag in (0, 1):  # nor does an event get the numbers of its neighbour
         assert abs(np.corrcoef(first, np.roll(second, lag))[0, 1]) < 4 / SIZE**0.5
+
+
+def test_dropping_the_forward_jets_changes_nothing_else(bundled):
+    events = bundled("ttbar", 1)[:500]
+    whole, central = Response().apply(events), Response(jets={"max_abs_eta": 2.5}).apply(events)
+    is_central = abs(whole.jet_eta) < 2.5
+    assert not ak.all(is_central) and ak.array_equal(central.jet_pt, whole.jet_pt[is_central])
+    assert ak.array_equal(central[["met_pt", "weight"]], whole[["met_pt", "weight"]])
