@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from hwwbell.models.inputs import score_input_names
+from hwwbell.models.inputs import score_input_bins
 from hwwbell.physics.features import FEATURES
 from hwwbell.physics.labels import RANGES
 from hwwbell.processors.regions import Edges
@@ -45,7 +45,7 @@ class Plots(Settings):
     @property
     def requested(self) -> tuple[str, ...]:
         """The observables that are plotted in each of `regions`."""
-        inputs = score_input_names() if self.score_inputs else ()
+        inputs = score_input_bins() if self.score_inputs else ()
         return tuple(dict.fromkeys(self.features + inputs))
 
     @pydantic.model_validator(mode="after")
@@ -71,7 +71,7 @@ class Plots(Settings):
         """
         needs_inputs = self.score_inputs or not {*self.features, *self.bins} <= {*features, "score"}
         inputs = (
-            [name for name in score_input_names() if name not in FEATURES] if needs_inputs else []
+            [name for name in score_input_bins() if name not in FEATURES] if needs_inputs else []
         )
         for name in set(inputs).intersection(features) if self.score_inputs else ():
             raise ValueError(f"features.{name}: is also an input of the score to plot; rename it")

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import xgboost
 
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.models import store
-from hwwbell.models.settings import NON_ANGULAR, PAPER_SIGNAL_REGION, BoostingSettings
+from hwwbell.models.settings import KNOWN, NON_ANGULAR, PAPER_SIGNAL_REGION, BoostingSettings
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ks_distance
@@ -21,23 +21,25 @@ from hwwbell.settings import suggestion
 
 __all__ = ["passes_bdt", "train_bdt", "train_classifier", "working_point"]
 
-PAPER_PARAMETERS = {
-    "objective": "binary:logistic",
-    "eta": 0.05,
-    "min_child_weight": 10,
-    "gamma": 0.3,
-    "subsample": 0.8,
-    "colsample_bytree": 0.8,
-    "lambda": 5.0,
-    "nthread": 1,
-}
 THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
 MAX_STEP = 0.21
 MIN_BACKGROUND_KEPT = 0.05
 HELD_OUT = 0.3
 """The share of a fold's events that is kept from the trees, and used to choose the cuts."""
-Classifiers = dict[str, Any]
-"""One fold's JSON: for each background, its `features`, its `cut` and XGBoost's own `booster`."""
+
+
+class Classifier(TypedDict, total=False):
+    """The trees against one background, as a model file stores them."""
+
+    features: Sequence[str]
+    booster: Any
+    """XGBoost's own JSON in a file, and an `xgboost.Booster` once it is loaded."""
+    cut: float
+    """An event is kept if the trees' output is at least this value."""
+
+
+Classifiers = dict[str, Classifier]
+"""One fold's classifiers, by the name of the background."""
 
 
 def working_point(
@@ -87,7 +89,7 @@ def train_classifier(
     totals = np.bincount(label, size)
     size = size * (len(size) / len(totals) / totals)[label]
     examples = xgboost.DMatrix(table, label, weight=size, nthread=1)
-    return xgboost.train({**PAPER_PARAMETERS, **parameters}, examples, trees)
+    return xgboost.train({**KNOWN["xgboost"], **parameters}, examples, trees)
 
 
 def _check_names(settings: BoostingSettings, samples: Sequence[str], used: Sequence[str]) -> None:
@@ -126,7 +128,7 @@ def train_bdt(
 
     held_out = uniform(data.event_id[chosen], Stream.VALIDATION)[:, 0] < HELD_OUT
     parameters = {"max_depth": settings.max_depth, "seed": seed + trained_on}
-    classifiers, scores = {}, []
+    classifiers, scores = Classifiers(), []
     for name, is_background in backgrounds.items():
         features = settings.features.get(name, NON_ANGULAR)
         table = events.table(features)

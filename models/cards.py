@@ -7,7 +7,7 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.models import store
-from hwwbell.models.settings import Reconstruction
+from hwwbell.models.settings import KNOWN, Reconstruction
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
 from hwwbell.samples.response import Response
@@ -30,12 +30,6 @@ MODEL_FILES = {
 }
 RANGE_MARGIN = 2.0
 MAX_OUT_OF_RANGE = 0.02
-BUNDLED_DETECTORS = {
-    **dict.fromkeys(("acb27a2b", "d2258502", "ec9ec268", "393ee4e3"), None),  # trained
-    **dict.fromkeys(("d7fe9e7c", "9824a6b5", "eec10494"), None),  # trained_variants
-    **dict.fromkeys(("e9beb815", "bff3a4a7", "df252ead", "365a60c8"), Response(pile_up=23)),
-}
-"""The detector of each bundled model whose card names none, by the start of its checksum."""
 
 
 def check_reconstruction(settings: Reconstruction, models: Path) -> Path:
@@ -92,10 +86,9 @@ def trained_detectors(path: Path) -> list[Response | None] | None:
     a model that does not say, as those that users trained with release 0.1 do not.
     """
     card = store.card_of(path)
-    if "detectors" in card:
-        return [None if each is None else Response(**each) for each in card["detectors"]]
-    key = card.get("checksum", "")[:8]
-    return [BUNDLED_DETECTORS[key]] if key in BUNDLED_DETECTORS else None
+    key, bundled = card.get("checksum", "")[:8], KNOWN["detectors"]
+    stated = card.get("detectors", [bundled[key]] if key in bundled else None)
+    return stated and [None if each is None else Response(**each) for each in stated]
 
 
 def _described(detector: Response | None) -> str:

@@ -7,23 +7,21 @@ rotated and reflected to one standard orientation, so that a network need not le
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import B_JET_ETA, Dileptons
-from hwwbell.samples import record
-from hwwbell.samples.patterns import BUNDLE_FOLDER
+from hwwbell.settings import read_yaml
 
 __all__ = [
-    "edges_of_input",
     "inputs_to_plot",
     "laboratory_features",
     "oriented_features",
     "score_features",
-    "score_input_names",
+    "score_input_bins",
     "standard_orientation",
 ]
 
@@ -31,10 +29,6 @@ __all__ = [
 SOFT_SCALE = 30.0  # GeV: momenta are linear below this and logarithmic above
 JET_PT = 20.0
 SMALLEST_SINE = 1e-3
-EXAMPLE = BUNDLE_FOLDER / "ttbar" / "0000.parquet"
-"""The events that set the ranges. Top pairs have the widest range of momenta and of jets."""
-TAIL = 0.002
-BINS = 20
 RENAMED = {"n_central_jets": "n_central_jets_20"}
 """The plotted name of an input that differs from the built-in feature of the same name."""
 
@@ -195,20 +189,10 @@ def inputs_to_plot(events: Dileptons, names: Collection[str] | None = None) -> C
 
 
 @functools.cache
-def _example_inputs() -> Columns:
-    detector = record.detector(record.read_table(str(EXAMPLE), list(record.DETECTOR_FIELDS)))
-    return inputs_to_plot(Preselection().apply(detector).events)
+def score_input_bins() -> dict[str, tuple[float, ...]]:
+    """Return the bin edges in which each input of the score is plotted, by the input's name.
 
-
-def score_input_names() -> tuple[str, ...]:
-    """Return the inputs' names. One named like a built-in feature is that feature, rescaled."""
-    return tuple(_example_inputs())
-
-
-def edges_of_input(name: str) -> tuple[float, ...]:
-    """Return equal bins that hold nearly all of an input's values, or one per whole number."""
-    values = _example_inputs()[name].astype(float)
-    if (values == np.rint(values)).all() and np.ptp(values) <= BINS:
-        return tuple(np.arange(values.min(), values.max() + 2) - 0.5)
-    low, high = np.quantile(values, [TAIL, 1 - TAIL])
-    return tuple(np.linspace(np.floor(5 * low) / 5, np.ceil(5 * high) / 5, BINS + 1))
+    An input that is named like a built-in feature is that feature, rescaled.
+    """
+    ranges = read_yaml(Path(__file__).with_name("inputs.yaml"))
+    return {name: tuple(np.linspace(low, high, n + 1)) for name, (low, high, n) in ranges.items()}

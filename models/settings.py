@@ -1,15 +1,16 @@
 """The settings of the models and their training. Importing this does not import torch."""
 
-from math import inf
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from hwwbell.models.store import Card
 from hwwbell.physics.cuts import Cuts, Feature
-from hwwbell.settings import Name, Positive, Settings
+from hwwbell.settings import Name, Positive, Settings, read_yaml
 
 __all__ = [
+    "KNOWN",
     "PAPER_SIGNAL_REGION",
     "PAPER_YIELDS",
     "BoostingSettings",
@@ -20,10 +21,18 @@ __all__ = [
     "Training",
 ]
 
-PAPER_SIGNAL_REGION: Cuts = {"met": (20, inf), "mll": (0, 55), "dphi_ll": (0, 1.8), "mt": (60, 130)}
-PAPER_YIELDS = {"hww": 768.0, "ww": 8265.0, "ttbar": 7800.0, "ztautau": 1110.0}
+KNOWN = read_yaml(Path(__file__).with_name("presets.yaml"))
+"""The tables of `presets.yaml`: the paper's choices, and facts about the bundled models."""
+PRESETS = KNOWN["networks"]
+"""The keys of `NetworkSettings` that each value of `preset` supplies."""
+NON_ANGULAR: tuple[str, ...] = tuple(KNOWN["non_angular"])
+"""The nine features that the paper's boosted trees may use."""
+PAPER_SIGNAL_REGION: Cuts = {name: tuple(cut) for name, cut in KNOWN["signal_region"].items()}
+PAPER_YIELDS: dict[str, float] = KNOWN["yields"]
 """The paper's expected events in its signal region, at 139/fb."""
 Count = Annotated[int, pydantic.Field(ge=1, le=100_000)]
+Width = Annotated[int, pydantic.Field(ge=4, le=4096)]
+Depth = Annotated[int, pydantic.Field(ge=1, le=16)]
 ExampleCount = Annotated[int, pydantic.Field(ge=0, le=1_000_000_000)]
 MAX_DRAWS_PER_ROUND = 200_000_000
 """A limit on memory: a round's examples are drawn at once, and take some hundred bytes each."""
@@ -57,36 +66,6 @@ class Optimiser(Settings):
         return self
 
 
-PAPER_NETWORK = {
-    "kind": "ancestral",
-    "width": 512,
-    "depth": 4,
-    "dropout": 0.1,
-    "steps": 1000,
-    "optimiser": {
-        "rounds": 1000,
-        "steps_per_round": 118,  # one pass over the paper's 240,000 events
-        "batch_size": 2048,
-        "learning_rate": 3e-4,
-        "anneal": False,
-        "weight_decay": 0,
-        "patience": 80,
-    },
-}
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "paper_v1": PAPER_NETWORK | {"encoding": "v1"},
-    "paper_v2": PAPER_NETWORK | {"encoding": "v2"},
-    "paper_v3": PAPER_NETWORK | {"encoding": "v3"},
-    "regression": {
-        "kind": "regression",
-        "encoding": "momenta",
-        "depth": 3,
-        "optimiser": {"rounds": 20, "steps_per_round": 500, "patience": 20},
-    },
-}
-
-
 class NetworkSettings(Settings):
     """The settings of a network that reconstructs the decay."""
 
@@ -96,9 +75,9 @@ class NetworkSettings(Settings):
     """The model: diffusion by flow matching, diffusion as in the paper, or plain regression."""
     encoding: Literal["relative", "oriented", "v1", "v2", "v3", "momenta"] = "relative"
     """The network's inputs and targets. `v1` to `v3` are the paper's."""
-    width: Annotated[int, pydantic.Field(ge=4, le=4096)] = 128
+    width: Width = 128
     """The number of units in each hidden layer."""
-    depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    depth: Depth = 4
     """The number of hidden layers."""
     dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
     """The share of units that an `ancestral` network leaves out in each training step."""
@@ -111,7 +90,8 @@ class NetworkSettings(Settings):
     optimiser: Optimiser = Optimiser(rounds=70)
     """How the network is trained."""
     distil: bool | None = None
-    """Also train a network that draws the samples of `flow` in one step. By default, yes."""
+    """Whether a `flow` network is also distilled into a faster network, the student, which draws
+    a sample in one step. By default it is."""
 
     @property
     def has_student(self) -> bool:
@@ -162,9 +142,9 @@ class NetworkSettings(Settings):
 class Perceptron(Settings):
     """The size and the training of a multilayer perceptron."""
 
-    width: Annotated[int, pydantic.Field(ge=4, le=4096)]
+    width: Width
     """The number of units in each hidden layer."""
-    depth: Annotated[int, pydantic.Field(ge=1, le=16)]
+    depth: Depth
     """The number of hidden layers."""
     optimiser: Optimiser
     """How the network is trained."""
@@ -185,26 +165,20 @@ class ScoreSettings(Settings):
     """The signal is decayed anew until the spin regression has this many examples."""
 
 
-NON_ANGULAR = (
-    *("leading_pt", "subleading_pt", "met", "mll", "ptll", "mt"),
-    *("pt_ratio", "ht", "centrality"),
-)
-
-
 class BoostingSettings(Settings):
     """The paper's split classifiers: one against each background."""
 
-    features: dict[Name, tuple[Feature, ...]] = {
-        "ww": NON_ANGULAR,
-        "ttbar": ("mll", "mt", "met", "pt_ratio"),
-        "ztautau": ("met", "mll", "mt", "ptll", "ht"),
+    features: dict[Name, tuple[Feature, ...]] = {"ww": NON_ANGULAR} | {
+        name: tuple(inputs) for name, inputs in KNOWN["fewer_features"].items()
     }
-    """The inputs against each background. One not named gets the nine non-angular features."""
+    """The features that each background's classifier is given. A background that is not named
+    gets the same nine as `ww`."""
     yields: dict[Name, Positive] = {x: PAPER_YIELDS[x] for x in ("ww", "ttbar", "ztautau")}
-    """The background yields that the working point is chosen for; `{}` for those simulated."""
+    """The expected events of each background, for which the classifiers' cuts are optimised.
+    `{}` takes the yields from the simulation."""
     trees: Count = 300
     """The number of trees in each classifier."""
-    max_depth: Annotated[int, pydantic.Field(ge=1, le=16)] = 4
+    max_depth: Depth = 4
     """The largest depth of a tree."""
     max_ks: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
     """The largest Kolmogorov-Smirnov distance that the cuts may put on the signal's true I3."""
@@ -240,12 +214,14 @@ class Training(Settings):
 
 
 class Reconstruction(Settings):
-    """How events get their helicity angles."""
+    """The method that reconstructs each event's helicity angles from the leptons and the MET."""
 
     method: Literal["cddpm", "regression", "analytic"] = "cddpm"
-    """A draw from the diffusion model, a regression of the neutrinos, or mass constraints."""
+    """`cddpm` draws the angles from the diffusion model, `regression` estimates the neutrinos with
+    a plain network, and `analytic` solves for them with mass constraints."""
     tag: Name | None = None
-    """The one process that the cDDPM assumes for every event. By default it marginalises."""
+    """The name of a process that the cDDPM assumes for every event. By default the cDDPM assumes
+    none, and draws from the posterior summed over all processes."""
     samples: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
     """The number of posterior samples that are drawn for each event."""
     precision: Literal["float32", "bfloat16", "fastest"] = "float32"
@@ -254,7 +230,8 @@ class Reconstruction(Settings):
     With `fastest`, results depend on the processor.
     """
     warm_start: Annotated[float, pydantic.Field(gt=0, le=1)] | None = None
-    """Start from the analytic solution, noised to this fraction of the way (paper: 0.3)."""
+    """Start the diffusion from the analytic solution and not from pure noise. The value is the
+    share of the noise schedule that is applied to that solution; the paper uses 0.3."""
     stepwise: bool = False
     """Integrate the diffusion step by step, though the model has a one-step student."""
     allow_other_detector: bool = False

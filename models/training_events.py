@@ -17,22 +17,24 @@ from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.frames import Decay, Momentum, components, decay_of, momentum
+from hwwbell.physics.frames import Decay, decay_of, invariant_mass, polar, seen_from
 from hwwbell.physics.states import HIGGS_MASS, mass_spectrum, spin_components, template_weight
 from hwwbell.settings import Settings
 
 __all__ = ["TrainingEvents"]
 
 
-def _two_body(
-    parent: Momentum, first: Array | float, second: Array | float, random: np.random.Generator
-) -> tuple[Momentum, Momentum]:
-    """Return the daughters, of the masses `first` and `second`, of an isotropic decay."""
-    mass, axis = parent.mass, random.normal(size=(len(parent), 3))
-    energy = (mass**2 + first**2 - second**2) / (2 * mass)
-    size = np.sqrt(np.maximum(energy**2 - first**2, 0)) / np.linalg.norm(axis, axis=1)
-    daughter = momentum(np.column_stack([energy, axis * size[:, None]])).boost_p4(parent)
-    return daughter, parent - daughter
+def _two_body(parent: Array, masses: Array, random: np.random.Generator) -> list[Array]:
+    """Return the two daughters of an isotropic decay, with these two `masses` in GeV.
+
+    The `parent` and each daughter are E, px, py and pz in the laboratory, in GeV: (4, event).
+    """
+    mass, axis = invariant_mass(parent), random.normal(size=(parent.shape[1], 3)).T
+    energy = (mass**2 + masses[0] ** 2 - masses[1] ** 2) / (2 * mass)
+    size = np.sqrt(np.maximum(energy**2 - masses[0] ** 2, 0)) / np.linalg.norm(axis, axis=0)
+    laboratory = np.vstack([parent[0], -parent[1:]])  # as the parent sees it
+    daughter = seen_from(laboratory, np.vstack([energy, axis * size]))
+    return [daughter, parent - daughter]
 
 
 def redecay(
@@ -44,18 +46,15 @@ def redecay(
     keeps the old one's ratio of measured to true pT, and the MET moves with the neutrinos. The
     result is the index of each kept copy's event, the copies as measured, and their `truth`.
     """
-    higgs, size = momentum(truth.sum(axis=(1, 2))), len(events)
+    higgs, size = truth.sum(axis=(1, 2)).T.astype(float), len(events)
     heavy, light, probability = mass_spectrum()
     drawn = random.choice(len(heavy), size, p=probability)
-    masses = random.permuted([heavy[drawn], light[drawn]], axis=0) * higgs.mass / HIGGS_MASS
-    bosons = _two_body(higgs, masses[0], masses[1], random)
-    decays = [_two_body(boson, 0.0, 0.0, random) for boson in bosons]
-    new = np.stack([np.stack([components(x) for x in pair], axis=1) for pair in decays], axis=1)
+    shares = random.permuted([heavy[drawn], light[drawn]], axis=0) / HIGGS_MASS
+    bosons = _two_body(higgs, shares * invariant_mass(higgs), random)
+    new = np.moveaxis([_two_body(boson, np.zeros(2), random) for boson in bosons], -1, 0)
 
-    measured = events.lepton_momenta()
-    response = np.hypot(*measured.T[1:3]) / np.hypot(*truth[:, :, 0].T[1:3])
-    pt = (np.stack([lepton.pt for lepton, _ in decays]) * response).T
-    eta, phi = (np.stack([getattr(lepton, x) for lepton, _ in decays], 1) for x in ("eta", "phi"))
+    pt, eta, phi = (part.T for part in polar(*new[:, :, 0, 1:].T))
+    pt *= (np.hypot(*events.lepton_momenta().T[1:3]) / np.hypot(*truth[:, :, 0].T[1:3])).T
     pdg = np.sort(np.stack([events.leading.label, events.subleading.label], axis=1), axis=1)
     order = np.argsort(-pt, axis=1)
     columns = [*(x.astype(np.float32) for x in (pt, eta, phi)), pdg]

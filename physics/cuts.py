@@ -126,27 +126,19 @@ def passes(events: Dileptons, cuts: AnyCuts) -> Array:
     return functools.reduce(np.logical_and, masks, np.ones(len(events), bool))
 
 
-def _ways_to_pass(cuts: AnyCuts) -> list[list[tuple[str, Window]]]:
-    """Return, for each alternative of the `or`, all the windows that an event must then lie in."""
-    always = [(name, window) for name, window in cuts.items() if name != OR]
-    return [[*always, *windows.items()] for windows in cuts.get(OR, [{}])]
-
-
-def _can_all_hold(windows: list[tuple[str, Window]]) -> bool:
-    for feature in {name for name, _ in windows}:
-        lows, highs = zip(*(window for name, window in windows if name == feature), strict=True)
-        if max(lows) >= min(highs):
-            return False
-    return True
+def _can_all_hold(*sets: AnyCuts) -> bool:
+    """Return whether each feature's windows in all the `sets` have a value in common."""
+    windows = [(name, *cut) for cuts in sets for name, cut in cuts.items() if name != OR]
+    return all(low < high for a, low, _ in windows for b, _, high in windows if a == b)
 
 
 def overlap(first: AnyCuts, second: AnyCuts) -> bool:
-    """Return whether an event might pass both sets of cuts: no feature's windows lie apart.
+    """Return whether an event might pass both sets of cuts, as no feature's windows lie apart.
 
     Nothing is assumed of how two features are related, so a doubt counts as an overlap.
     """
-    ways = itertools.product(_ways_to_pass(first), _ways_to_pass(second))
-    return any(_can_all_hold(one + other) for one, other in ways)
+    alternatives = itertools.product(first.get(OR, [{}]), second.get(OR, [{}]))
+    return any(_can_all_hold(first, second, *chosen) for chosen in alternatives)
 
 
 @dataclass(frozen=True)

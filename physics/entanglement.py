@@ -6,9 +6,9 @@ A density matrix has the shape (..., 9, 9). Tomography takes it from the true de
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 
 from hwwbell.physics.angular import PLANES, bell_operator
 from hwwbell.physics.arrays import Array, Columns
@@ -140,9 +140,9 @@ class Tomography:
         )
         return f"<table><tr><th>Measure</th><th>{self.events:,} events</th></tr>{rows}</table>"
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, JsonValue]:
         """Return the coefficients `a`, `b` and `c` and all measures, each with its `_error`."""
-        content: dict[str, Any] = {"events": self.events}
+        content: dict[str, JsonValue] = {"events": self.events}
         errors = np.sqrt(np.maximum(np.diag(self.covariance), 0)).reshape(9, 9)
         for suffix, matrix in (("", self.expansion), ("_error", errors)):
             content[f"a{suffix}"] = (3 * matrix[1:, 0]).tolist()

@@ -6,29 +6,28 @@ measured along (x, y, z) = (n, r, k).
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 
 __all__ = [
+    "FAR_FORWARD",
     "Decay",
-    "Momentum",
-    "components",
     "decay_of",
     "direction",
     "from_collider",
     "helicity_axes",
     "helicity_decay",
-    "momentum",
+    "invariant_mass",
+    "polar",
     "polar_angles",
     "seen_from",
 ]
 
 BEAM = np.array([[0.0], [0.0], [1.0]])
-Momentum = Any
-"""A `vector` array of four-momenta, whose own types do not survive arithmetic."""
+FAR_FORWARD = 20.0
+"""The pseudorapidity that is given to a particle along the beam."""
 
 
 @dataclass(frozen=True)
@@ -46,20 +45,6 @@ class Decay:
 
     def __getitem__(self, index: Array) -> "Decay":
         return Decay(*(values[index] for values in vars(self).values()))
-
-
-def momentum(parts: Array) -> Momentum:
-    """Return `vector` four-momenta from rows of E, px, py and pz: (event, 4)."""
-    import vector  # it imports SymPy, which would delay every command
-
-    return vector.MomentumNumpy4D(
-        dict(zip(("E", "px", "py", "pz"), parts.astype(float).T, strict=True))
-    )
-
-
-def components(vectors: Momentum) -> Array:
-    """Return E, px, py and pz of `vector` four-momenta: (event, 4)."""
-    return np.stack([vectors.E, vectors.px, vectors.py, vectors.pz], axis=-1)
 
 
 def direction(cos_theta: Array, phi: Array) -> Array:
@@ -80,6 +65,13 @@ def from_collider(pt: Array, eta: Array, phi: Array, mass: Array | float) -> Arr
     return np.stack([energy, pt * np.cos(phi), pt * np.sin(phi), pz])
 
 
+def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]:
+    """Return the pT, the pseudorapidity and the azimuth of a momentum in Cartesian components."""
+    pt = np.hypot(px, py)
+    eta = np.arcsinh(pz / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
+    return pt, eta, np.arctan2(py, px)
+
+
 def _dot(first: Array, second: Array) -> Array:
     return np.einsum("i...,i...->...", first, second)
 
@@ -88,8 +80,10 @@ def _unit(spatial: Array) -> Array:
     return spatial / np.sqrt(_dot(spatial, spatial))
 
 
-def _mass(system: Array) -> Array:
-    return np.sqrt(system[0] ** 2 - _dot(system[1:], system[1:]))
+def invariant_mass(system: Array) -> Array:
+    """Return sqrt(E^2 - p^2) in GeV, or 0 if p exceeds E, from E, px, py and pz: (4, ...)."""
+    system = np.asarray(system, float)
+    return np.sqrt(np.maximum(system[0] ** 2 - _dot(system[1:], system[1:]), 0))
 
 
 def seen_from(frame: Array, particle: Array) -> Array:
@@ -99,7 +93,7 @@ def seen_from(frame: Array, particle: Array) -> Array:
 
     Each four-momentum has the shape (4, ...). This is several times as fast as `vector`'s boost.
     """
-    mass = _mass(frame)
+    mass = invariant_mass(frame)
     energy = (frame[0] * particle[0] - _dot(frame[1:], particle[1:])) / mass
     boosted = particle - frame * ((particle[0] + energy) / (frame[0] + mass))
     boosted[0] = energy
@@ -130,7 +124,7 @@ def helicity_decay(
         return np.column_stack([_dot(axis, unit) for axis in axes])
 
     plus, minus = along_axes(lepton_plus, boosted[0]), along_axes(lepton_minus, boosted[1])
-    return Decay(plus, minus, *map(_mass, (*parents, total)))
+    return Decay(plus, minus, *map(invariant_mass, (*parents, total)))
 
 
 def decay_of(leptons: Array, neutrinos: Array) -> Decay:

@@ -15,7 +15,7 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import delta_phi
-from hwwbell.physics.frames import Decay, direction, helicity_axes, seen_from
+from hwwbell.physics.frames import Decay, direction, helicity_axes, polar, seen_from
 from hwwbell.physics.states import kappa
 
 __all__ = ["find_cuts"]
@@ -44,9 +44,8 @@ class Variable:
 
 
 def _variables(momenta: Array) -> list[Variable]:
-    _, px, py, pz = momenta[:, :, 0].T  # each is (2 leptons, events)
-    pt, phi = np.hypot(px, py), np.arctan2(py, px)
-    eta = np.arcsinh(pz / pt)
+    """Return the quantities that generators cut on, from the true `momenta`: (event, 2, 2, 4)."""
+    pt, eta, phi = polar(*momenta[:, :, 0, 1:].T)  # each is (2 leptons, event)
     opening = np.abs(delta_phi(*phi))
     distance = np.hypot(eta[0] - eta[1], opening)
     _, missing_x, missing_y, _ = (momenta[:, 0, 1] + momenta[:, 1, 1]).T

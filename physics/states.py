@@ -29,7 +29,6 @@ __all__ = [
     "amplitudes",
     "coupling_weights",
     "decay_amplitudes",
-    "decay_kets",
     "kappa",
     "mass_spectrum",
     "mean_sm_state",
@@ -91,23 +90,6 @@ def mean_sm_state() -> Array:
     """Return the Standard Model's density matrix averaged over the W masses, without cuts."""
     heavy, light, probability = mass_spectrum()
     return np.tensordot(probability, sm_state(kappa(heavy, light)), axes=1)
-
-
-def _spin_up_along(unit: Array) -> Array:
-    """Return the spin-1 state with the projection +1 along each `unit` vector: (..., 3)."""
-    cos_theta, phi = polar_angles(unit)
-    zero = np.sqrt(np.maximum(1 - cos_theta**2, 0) / 2)
-    up, down = (1 + cos_theta) / 2 * np.exp(-1j * phi), (1 - cos_theta) / 2 * np.exp(1j * phi)
-    return np.stack([up, zero, down], axis=-1)
-
-
-def decay_kets(decay: Decay) -> Array:
-    """Return the state |a,-b> for each event's lepton directions a and b: (event, 9).
-
-    A W+ emits its lepton along its spin, and a W- against it.
-    """
-    ket = _spin_up_along(decay.plus)[:, :, None] * _spin_up_along(-decay.minus)[:, None, :]
-    return ket.reshape(-1, 9)
 
 
 Decays = Literal["isotropic", "sm"]
@@ -235,9 +217,16 @@ def amplitudes(mass_plus: Array, mass_minus: Array, mass: Array | float) -> Arra
 
 
 def decay_amplitudes(decay: Decay) -> Array:
-    """Return each term of `amplitudes`, projected on the leptons' directions: (term, event)."""
-    states = amplitudes(decay.mass_plus, decay.mass_minus, decay.mass)
-    return (states * decay_kets(decay)[:, JZ_ZERO].conj()).sum(axis=-1)
+    """Return the decay amplitude of each term of `amplitudes`: (term, event).
+
+    With F, S and B as in `_over_isotropic` and phi = phi+ - phi-, the states |+,->, |0,0> and
+    |-,+> decay to the leptons' directions with the amplitudes -F exp(i phi), S and -B exp(-i phi).
+    """
+    (cos_plus, phi_plus), (cos_minus, phi_minus) = map(polar_angles, (decay.plus, decay.minus))
+    forward, backward = (1 + cos_plus) * (1 + cos_minus) / 4, (1 - cos_plus) * (1 - cos_minus) / 4
+    phase, zero = np.exp(1j * (phi_plus - phi_minus)), np.sqrt(np.abs(4 * forward * backward))
+    of_states = np.column_stack([-forward * phase, zero, -backward * phase.conj()])
+    return (amplitudes(decay.mass_plus, decay.mass_minus, decay.mass) * of_states).sum(axis=-1)
 
 
 def coupling_weights(decay: Decay, standard: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.analysis.config import STATE, Config, Null
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES, check_reconstruction, require_detector
-from hwwbell.models.inputs import edges_of_input
+from hwwbell.models.inputs import score_input_bins
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.labels import COUNTED, RANGES
 
@@ -184,7 +184,7 @@ def edges_to_plot(config: Config, plot: Plotted) -> tuple[float, ...]:
     if name in config.observables and (name == "i3" or name not in RANGES):
         return config.observables[name].bins
     if name not in RANGES:
-        return edges_of_input(name)
+        return score_input_bins()[name]
     if name in COUNTED:
         return tuple(np.arange(RANGES[name][1] + 1) - 0.5)
     cut = config.regions[plot.region].cuts.get(name, (-np.inf, np.inf))

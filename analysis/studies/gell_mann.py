@@ -24,7 +24,7 @@ from hwwbell.physics.cuts import cut_steps
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.features import Dileptons
-from hwwbell.physics.frames import Decay, momentum
+from hwwbell.physics.frames import Decay, polar
 from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.physics.wigner import coefficients, density_matrix, event_coefficients
 from hwwbell.samples import record
@@ -74,8 +74,8 @@ def _as_measured(truth: Array) -> Dileptons:
     """Return what a perfect detector sees: the leptons by pT, no jets, and the neutrinos' sum."""
     event, leptons, neutrinos = np.arange(len(truth)), truth[:, :, 0], truth[:, :, 1]
     harder = np.hypot(leptons[..., 1], leptons[..., 2]).argmax(axis=1)
-    by_pt = [momentum(leptons[event, which]) for which in (harder, 1 - harder)]
-    leading, subleading = (Objects(event, p.pt, p.eta, p.phi, event) for p in by_pt)
+    by_pt = [polar(*leptons[event, which, 1:].T) for which in (harder, 1 - harder)]
+    leading, subleading = (Objects(event, *lepton, event) for lepton in by_pt)
     no_jets = leading[event[:0]]
     _, met_x, met_y, _ = neutrinos.sum(axis=1).T
     return Dileptons(leading, subleading, no_jets, met_x, met_y)

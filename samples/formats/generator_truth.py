@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
-from hwwbell.physics.frames import momentum
+from hwwbell.physics.frames import invariant_mass, polar
 from hwwbell.physics.states import HIGGS_MASS
-from hwwbell.samples.record import TRUTH_FIELDS
+from hwwbell.samples.record import MOMENTUM, TRUTH_FIELDS
 
 __all__ = ["Particles", "decay_truth"]
 
@@ -85,11 +85,6 @@ class Decays:
         return Decays(*(values[..., index] for values in vars(self).values()))
 
 
-def _mass(parts: Array) -> Array:
-    energy, px, py, pz = parts.astype(float)
-    return np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0))
-
-
 def _matches(left: Array, right: Array) -> tuple[Array, Array]:
     """Return all pairs of places i and j with left[i] == right[j], ordered by i and then by j."""
     order = np.argsort(right, kind="stable")
@@ -142,7 +137,7 @@ def _is_from_higgs(particles: Particles, leptons: Array) -> Array:
 def _is_from_w(particles: Particles, decays: Decays, has_hadrons: bool) -> Array:
     """Return the mask of the decays of W bosons, to any lepton."""
     has_w_mother = particles.kind(particles.mothers(decays.lepton)) == W
-    is_heavy = _mass(decays.visible + decays.invisible) > HEAVIEST_HADRON_DECAY
+    is_heavy = invariant_mass(decays.visible + decays.invisible) > HEAVIEST_HADRON_DECAY
     return ~decays.from_tau & (has_w_mother | is_heavy | (not has_hadrons))
 
 
@@ -177,10 +172,10 @@ def _choose(
     event, has_higgs = decays.event[plus], higgs[decays.event[plus]] != NONE
 
     higgs_mass = np.full(len(event), HIGGS_MASS)
-    listed_mass = _mass(particles.momenta(higgs[event[has_higgs]]))
+    listed_mass = invariant_mass(particles.momenta(higgs[event[has_higgs]]))
     higgs_mass[has_higgs] = np.where(listed_mass > 1, listed_mass, HIGGS_MASS)  # NanoAOD gives 0
     parents = decays.visible + decays.invisible
-    offset = _mass(parents[:, plus] + parents[:, minus]) - higgs_mass
+    offset = invariant_mass(parents[:, plus] + parents[:, minus]) - higgs_mass
     has_the_mass = (offset > MASS_WINDOW[0]) & (offset < MASS_WINDOW[1])
 
     from_higgs = _is_from_higgs(particles, decays.lepton) & ~is_stale[decays.event]
@@ -198,11 +193,9 @@ def _choose(
 
 def _fill(truth: Columns, charge: str, decays: Decays) -> None:
     for name, parts in (("lepton", decays.visible), ("neutrino", decays.invisible)):
-        vectors = momentum(parts.T)
-        for part in ("pt", "eta", "phi"):
-            truth[f"true_{name}_{charge}_{part}"][decays.event] = getattr(vectors, part)
-        is_two_neutrinos = decays.from_tau & (name == "neutrino")
-        truth[f"true_{name}_{charge}_mass"][decays.event] = is_two_neutrinos * _mass(parts)
+        mass = invariant_mass(parts) * (decays.from_tau & (name == "neutrino"))  # two neutrinos
+        for part, values in zip(MOMENTUM, (*polar(*parts[1:].astype(float)), mass), strict=True):
+            truth[f"true_{name}_{charge}_{part}"][decays.event] = values
 
 
 def decay_truth(

@@ -11,11 +11,11 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
+from hwwbell.physics.frames import polar
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Ranges
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.formats.values import polar
 
 __all__ = ["CLOSING_TAG", "OPENING_TAG", "Lhe", "recognise"]
 

@@ -10,15 +10,14 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.frames import FAR_FORWARD, polar
 from hwwbell.samples import record
 from hwwbell.samples.checks import ETA, FINITE, IMPOSSIBLE_PT, PHI, PT, Rule, is_placeholder
 from hwwbell.samples.formats.columns import Batch, InputTable
 from hwwbell.samples.formats.settings import Momentum, Requirements
 
-__all__ = ["FAR_FORWARD", "RowView", "check_units", "event_values", "polar", "split_index"]
+__all__ = ["FAR_FORWARD", "RowView", "check_units", "event_values", "split_index"]
 
-FAR_FORWARD = 20.0
-"""The pseudorapidity of a particle along the beam."""
 DISTINCT_OBJECTS = (
     {"electron", "el", "muon", "mu", "jet", "tau", "photon"},
     {"lep", "lepton", "jet"},
@@ -81,13 +80,6 @@ def check_units(
                 f"{label} is {pt[first]:.3g} GeV in entry {batch.start + first}, and alike in the "
                 f"next events: {question}"
             )
-
-
-def polar(px: Array, py: Array, pz: Array | float) -> tuple[Array, Array, Array]:
-    """Return pT, eta and phi of a momentum in Cartesian components."""
-    pt = np.hypot(px, py)
-    eta = np.arcsinh(pz / np.maximum(pt, 1e-12)).clip(-FAR_FORWARD, FAR_FORWARD)
-    return pt, eta, np.arctan2(py, px)
 
 
 @dataclass(frozen=True)

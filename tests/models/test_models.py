@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
+from decay_densities import momentum
 from scipy import stats
 
 import hwwbell
@@ -153,7 +154,7 @@ def test_analytic_solution_meets_its_constraints(higgs):
     events, ids, weight, truth = higgs
     neutrinos, solved = solve_neutrinos(events)
     pair = neutrinos.sum(axis=1)
-    mass = frames.momentum(pair + events.lepton_momenta().sum(axis=1)).mass
+    mass = momentum(pair + events.lepton_momenta().sum(axis=1)).mass
     assert mass[solved] == pytest.approx(125) and (mass[~solved] > 125).all()
     assert pair[:, 1] == pytest.approx(events.met_x, abs=1e-4)
     i3 = angles(events, ids, method="analytic").i3[0]

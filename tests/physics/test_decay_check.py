@@ -4,12 +4,13 @@ import functools
 
 import numpy as np
 import pytest
+from decay_densities import components, momentum
 from scipy.spatial.transform import Rotation
 
 from hwwbell import HwwbellError
 from hwwbell.physics import decay_check
 from hwwbell.physics.decay_check import check_decays, decay_sums
-from hwwbell.physics.frames import components, decay_of, momentum
+from hwwbell.physics.frames import decay_of
 from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from decay_densities import decay_density
+from decay_densities import components, decay_density, momentum
 from scipy import stats
 
 from hwwbell.physics import frames, states, wigner
@@ -28,7 +28,7 @@ def two_bodies(parent, first_mass, second_mass, random):
     mass, axis = parent.mass, random.normal(size=(len(parent), 3))
     energy = (mass**2 + first_mass**2 - second_mass**2) / (2 * mass)
     axis *= (np.sqrt(energy**2 - first_mass**2) / np.linalg.norm(axis, axis=1))[:, None]
-    first = frames.momentum(np.column_stack([energy, axis])).boost_p4(parent)
+    first = momentum(np.column_stack([energy, axis])).boost_p4(parent)
     return first, parent - first
 
 
@@ -38,15 +38,15 @@ def decays(rho, tries, seed, higgs_pt=30.0):
     pt, rapidity = random.exponential(higgs_pt, tries), random.normal(0, 1.3, tries)
     transverse_mass = np.hypot(125, pt)
     energy, pz = transverse_mass * np.cosh(rapidity), transverse_mass * np.sinh(rapidity)
-    higgs = frames.momentum(np.column_stack([energy, pt, 0 * pt, pz]))
+    higgs = momentum(np.column_stack([energy, pt, 0 * pt, pz]))
     heavy, light, probability = states.mass_spectrum()
     drawn = random.choice(len(heavy), tries, p=probability)
     bosons = two_bodies(higgs, *random.permuted([heavy[drawn], light[drawn]], axis=0), random)
     four = [lepton for boson in bosons for lepton in two_bodies(boson, 0, 0, random)]
-    decay = frames.helicity_decay(*(frames.components(each).T for each in four))
+    decay = frames.helicity_decay(*(components(each).T for each in four))
     density = decay_density(rho, decay)
     kept = random.uniform(0, density.max(), tries) < density
-    momenta = np.stack([frames.components(lepton) for lepton in four], axis=1)
+    momenta = np.stack([components(lepton) for lepton in four], axis=1)
     return momenta.reshape(-1, 2, 2, 4)[kept], decay[kept]
 
 
@@ -87,7 +87,7 @@ def test_no_state_is_taken_for_a_cut(name):
 @pytest.fixture(scope="module")
 def uncut():
     momenta, decay = decays(SM, 50_000, seed=3)
-    return momenta, decay, [frames.momentum(momenta[:, charge, 0]) for charge in (0, 1)]
+    return momenta, decay, [momentum(momenta[:, charge, 0]) for charge in (0, 1)]
 
 
 CUTS = {
