@@ -1,7 +1,7 @@
 """What a run will read and write. Planning finds most mistakes, and needs no cluster."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +15,13 @@ from hwwbell.analysis.stages.channels import (
     plot_channels,
 )
 from hwwbell.analysis.stages.inputs import list_inputs
-from hwwbell.analysis.storage.cache import refuse_cached_inputs
+from hwwbell.analysis.storage.cache import key_of, refuse_cached_inputs
 from hwwbell.analysis.storage.output_folder import check_writable
 from hwwbell.errors import HwwbellError
-from hwwbell.files import code_version, digest
 from hwwbell.processors.inputs import Input
 from hwwbell.samples.patterns import list_files, open_files
 from hwwbell.samples.sources import fingerprint
+from hwwbell.settings import Settings
 
 __all__ = ["Plan", "make_plan"]
 
@@ -30,6 +30,11 @@ FIGURES = (
     *("closest_state", "alpha_scan", "correlations", "control_fit", "control_pulls"),
 )
 """The names of the figures that are not named after a region or a study."""
+NOT_FOR_THE_STAGES = ("label", "colour", "priors", "variations")
+"""The keys of a sample, a region or a variation that no stage is given. A sample's own variations
+are among the configuration's too."""
+STYLE = ("experiment", "label", "energy")
+"""The keys of `plots` that change only how the figures look."""
 
 
 def _figure_names(config: Config) -> list[str]:
@@ -57,9 +62,11 @@ def _figure_names(config: Config) -> list[str]:
 
 @dataclass(frozen=True)
 class Plan:
-    """A configuration whose files have been found and checked."""
+    """All that the numbers of a run depend on, with its files found and checked."""
 
     config: Config
+    """The configuration without its labels, colours and styles, and without the samples' priors,
+    which are in `fit_model`."""
     datasets: list[Input]
     uncut_files: dict[str, str]
     """The fingerprint of each file for the truth-level state, by path."""
@@ -71,10 +78,8 @@ class Plan:
 
     @property
     def key(self) -> str:
-        """Changes whenever the results might."""
-        files = [(dataset.files, dataset.skipped) for dataset in self.datasets]
-        settings = self.config, self.fit_model, self.chunk_size, self.frozen_scores
-        return digest(settings, self.model_hashes, files, self.uncut_files, code_version())
+        """A hash of the whole plan, which changes whenever a number of the results might."""
+        return key_of(self)
 
     def _outputs(self) -> Iterator[str]:
         """Yield the paths in the output folder that can be told before the run."""
@@ -92,6 +97,18 @@ class Plan:
         refuse_cached_inputs(self.config, output.resolve() / "cache", event_files)
 
 
+def _without_appearance(config: Config) -> Config:
+    """Return the configuration without the keys that only the report or the fit model uses."""
+
+    def bare(settings: Settings, keys: Collection[str] = NOT_FOR_THE_STAGES) -> Settings:
+        fields = type(settings).model_fields
+        return settings.model_copy(update={x: fields[x].default for x in keys if x in fields})
+
+    named = {key: getattr(config, key) for key in ("samples", "regions", "variations")}
+    parts = {key: {name: bare(x) for name, x in own.items()} for key, own in named.items()}
+    return config.model_copy(update=parts | {"plots": bare(config.plots, STYLE)})
+
+
 def make_plan(config: Config, output: Path, chunk_size: int) -> Plan:
     """Find the files, the fit model and the networks. A first run also opens some of the files."""
     datasets, uncut_paths = list_inputs(config), list_files(config.tomography or ())
@@ -107,4 +124,5 @@ def make_plan(config: Config, output: Path, chunk_size: int) -> Plan:
         from hwwbell.analysis.stages.scores_file import frozen_scores, scores_file  # imports SciPy
 
         frozen = scores_file(frozen_scores(config, config.score.frozen))
+    config = _without_appearance(config)
     return Plan(config, datasets, uncut_files, fit_model, model_hashes, chunk_size, frozen)

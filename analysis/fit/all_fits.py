@@ -1,40 +1,65 @@
-"""Spread the fits of a run over Dask. A diagnostic that fails is named, and the run goes on."""
+"""Spread the fits of a run over Dask, and redo only those whose inputs have changed.
 
-from collections.abc import Callable, Mapping
-from typing import Any
+Each job is given only the settings and the histograms that concern it, and its key in the cache is
+a hash of exactly those arguments. So a job cannot depend on anything that its key leaves out.
+A diagnostic that fails is named in the results, and the run goes on.
+"""
 
-from distributed import Client, Future, as_completed
+import json
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pydantic
+from distributed import Client, as_completed
 
 from hwwbell.analysis.config import STATE, Config, Test
 from hwwbell.analysis.fit import comparisons, headline
+from hwwbell.analysis.fit.fit_files import compact_file, fit_files, with_templates
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.injection import with_injection
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
-from hwwbell.analysis.fit.outcome import fit_folder, summarise
+from hwwbell.analysis.fit.outcome import summarise
 from hwwbell.analysis.fit.state import measure_state, state_fit
+from hwwbell.analysis.fit.templates import Histograms, Stored
 from hwwbell.analysis.fit.varied_templates import cleaning_effect
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import FitResults
-from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.records.validation import Validation
-from hwwbell.analysis.stages.channels import plot_channels
+from hwwbell.analysis.stages.channels import channel_names, own_channel, plot_channels
+from hwwbell.analysis.storage.archives import Files
+from hwwbell.analysis.storage.cache import cached_each
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.scheduling.workers import share
 
 __all__ = ["fit_of_test", "run_fits"]
 
+FIELDS = "fields.json"
+"""The file in which a job returns its fields of the results, and the lines for its failures."""
+Fields = dict[str, object]
 
-def fit_of_test(config: Config, test: Test, fit_model: FitModel, histogram_file: bytes) -> Fit:
+
+class Job(NamedTuple):
+    """A call `function(config, subject, fit_model, histograms)`, which returns files."""
+
+    function: Callable[..., Files]
+    config: Config
+    subject: object
+    fit_model: FitModel
+    histograms: dict[str, Stored]
+
+    def run(self) -> Files:
+        """Make the call."""
+        return self.function(*self[1:])
+
+
+def fit_of_test(config: Config, test: Test, fit_model: FitModel, histograms: Histograms) -> Fit:
     """Build one of the configuration's tests."""
-    fit = Fit.against(test.against, read_channels(config, test.key, histogram_file), fit_model)
+    fit = Fit.against(test.against, read_channels(config, test.key, histograms), fit_model)
     if config.inject:
         fit = with_injection(fit, is_headline=test == config.tests[0])
-    fit.written.model.check_yields(fit.written.model.initial)  # built here, once for all tasks
+    fit.written.model.check_yields(fit.written.model.initial)
     return fit
-
-
-def _files(key: str, fit: Fit) -> dict[str, bytes]:
-    return {f"{fit_folder(key)}/{name}": x for name, x in fit.written.built.files().items()}
 
 
 def _tried(function: Callable[..., object], *arguments: object) -> object:
@@ -45,77 +70,126 @@ def _tried(function: Callable[..., object], *arguments: object) -> object:
         return error
 
 
-def _succeeded(tried: Mapping[str, Any], failures: list[str], of: str = "") -> dict[str, Any]:
-    """Return the fields that have a value, and add a line to `failures` for each other field."""
+def _stored(tried: Mapping[str, object], of: str = "") -> Files:
+    """Return the file `FIELDS` with the fields that have a value, and a line for each other one."""
     errors = {field: x for field, x in tried.items() if isinstance(x, HwwbellError)}
-    failures += [f"{field}{of}: {error}" for field, error in errors.items()]
-    return {field: value for field, value in tried.items() if field not in errors}
+    failures = [f"{field}{of}: {error}" for field, error in errors.items()]
+    fields = {field: value for field, value in tried.items() if field not in errors}
+    plain = pydantic.TypeAdapter(Fields).dump_python(fields, exclude_unset=True)
+    return {FIELDS: json.dumps([plain, failures]).encode()}
 
 
-def _described(fit: Fit, test: Test) -> tuple[TestResult, dict[str, object]]:
-    """Return a test's result, and the fields of it that a run can do without."""
+def _test(config: Config, test: Test, fit_model: FitModel, histograms: Histograms) -> Files:
+    """Return a test's result and the files of its folder."""
+    fit = fit_of_test(config, test, fit_model, histograms)
     try:
-        result = summarise(fit, test)
+        result: Fields = summarise(fit, test).model_dump(exclude_unset=True)
     except HwwbellError as error:
         raise HwwbellError(f"test '{test.key}': {error}") from error
-    parts = {"prefit": _tried(comparisons.prefit, fit), "postfit": _tried(comparisons.postfit, fit)}
-    if fit.config.templates.is_on:
-        parts["cleaning"] = _tried(cleaning_effect, fit, test.against)
-    return result, parts
+    result |= {x.__name__: _tried(x, fit) for x in (comparisons.prefit, comparisons.postfit)}
+    if config.templates.is_on:
+        result["cleaning"] = _tried(cleaning_effect, fit, test.against)
+    compact = compact_file(test.key, fit.written.built)
+    result["compact_workspace"] = next(iter(compact), None)
+    return _stored(result, f" of {test.key}") | fit_files(test.key, fit.written.built) | compact
 
 
-def run_fits(
-    client: Client, config: Config, fit_model: FitModel, histogram_file: bytes
-) -> tuple[FitResults, dict[str, bytes]]:
-    """Return the results of all fits, and their files by their paths in the output folder."""
-    futures: list[Future] = []
+def _extras(config: Config, names: list[str], fit_model: FitModel, histograms: Histograms) -> Files:
+    """Return those diagnostics and checks of the headline that have the given `names`."""
+    fit = fit_of_test(config, config.tests[0], fit_model, histograms)
+    return _stored({name: _tried(headline.EXTRAS[name], fit) for name in names})
 
-    def submit(function: Callable[..., Any], *arguments: Any) -> Future:
-        """Submit a task. Tasks run in the order of their submission, as far as they can."""
-        futures.append(client.submit(function, *arguments, pure=False, priority=-len(futures)))
-        return futures[-1]
 
-    histograms, channels = share(client, histogram_file), plot_channels(config)
-    fits = {x.key: submit(fit_of_test, config, x, fit_model, histograms) for x in config.tests}
-    extras = {
-        field: submit(_tried, function, fits[config.tests[0].key])
-        for field, function in headline.extras(config).items()
-    }
-    extras["control_fit"] = submit(_tried, comparisons.control_fit, config, fit_model, histograms)
-    state = None
+def _state(config: Config, key: str, fit_model: FitModel, histograms: Histograms) -> Files:
+    """Return the measured state and the files of its folder."""
+    fit = state_fit(config, fit_model, histograms)
+    return _stored({"state": measure_state(fit)}) | fit_files(key, fit.written.built)
+
+
+def _controls(config: Config, field: str, fit_model: FitModel, histograms: Histograms) -> Files:
+    """Return the fit of the control regions."""
+    return _stored({field: _tried(comparisons.control_fit, config, fit_model, histograms)})
+
+
+def _plot(config: Config, channel: str, fit_model: FitModel, histograms: Histograms) -> Files:
+    """Return the comparison of one channel with data."""
+    found = _tried(comparisons.data_mc, config, [channel], fit_model, histograms)
+    return _stored({"data_mc": found}, f" of {channel.partition('-')[0]}")
+
+
+def _jobs(config: Config, fit_model: FitModel, histograms: Mapping[str, Stored]) -> dict[str, Job]:
+    """Return the jobs of a run by their names, the slowest first."""
+
+    def job(
+        function: Callable[..., Files], subject: object, channels: Collection[str], **kept: object
+    ) -> Job:
+        """Return a job on some `channels`, without the settings of other plots and observables."""
+        used = {channel.split("-")[1] for channel in channels}
+        observables = {name: x for name, x in config.observables.items() if name in used}
+        settings = config.model_copy(update={"plots": None, "observables": observables} | kept)
+        own = {key: x for key, x in histograms.items() if key.partition("/")[0] in channels}
+        return Job(function, settings, subject, fit_model, own)
+
+    def of_fit(function: Callable[..., Files], subject: object, key: str, **kept: object) -> Job:
+        """Return a job on one fit, without the settings of the other fits."""
+        # An injection is checked against the headline's parameters, so every test is told of it.
+        known = {key, config.tests[0].key} if config.inject else {key}
+        tests = tuple(test for test in config.tests if test.key in known)
+        alone = {"tests": tests, "state": config.state if key == STATE else None}
+        return job(function, subject, channel_names(config, key).values(), **alone, **kept)
+
+    jobs, extras = {}, list(headline.extras(config))
+    drawn = type(config.plots)(variations=config.plots.variations)
+    for names in (extras[:1], extras[1:]):
+        jobs[f"extras {names[0]}"] = of_fit(_extras, names, config.tests[0].key, plots=drawn)
     if config.state:
-        fits[STATE] = submit(state_fit, config, fit_model, histograms)
-        state = submit(measure_state, fits[STATE])
-    described = [submit(_described, fits[test.key], test) for test in config.tests]
-    plots = {}
+        jobs[STATE] = of_fit(_state, STATE, STATE)
+    jobs |= {f"test {test.key}": of_fit(_test, test, test.key) for test in config.tests}
+    unfitted = [own_channel(config, x) for x, own in config.regions.items() if own.role != "signal"]
+    jobs["control_fit"] = job(_controls, "control_fit", unfitted)
     for region in config.regions:
-        names = [name for plot, name in channels.items() if plot.region == region]
-        job = comparisons.data_mc, config, names, fit_model, histograms
-        plots[f"data_mc of {region}"] = submit(_tried, *job)
-    files = [submit(_files, key, fit) for key, fit in fits.items()]
+        plotted = [name for plot, name in plot_channels(config).items() if plot.region == region]
+        jobs |= {f"plot {channel}": job(_plot, channel, [channel]) for channel in plotted}
+    return jobs
 
+
+def _run_jobs(client: Client, jobs: list[Job]) -> list[Files]:
+    """Run the jobs in their order, as far as possible, and fail as soon as one of them does."""
+    futures = [
+        client.submit(Job.run, share(client, job), pure=False, priority=-position)
+        for position, job in enumerate(jobs)
+    ]
     for future in progress(as_completed(futures, loop=client.loop), "fit", len(futures)):
         if future.status == "error":
             future.result()
+    return client.gather(futures)
 
-    failures: list[str] = []
-    found = _succeeded(client.gather(extras), failures)
-    checks = {field: found.pop(field) for field in Validation.model_fields if field in found}
-    controls = found.pop("control_fit", None)
-    first, *others = (
-        result.model_copy(update=_succeeded(parts, failures, f" of {result.name}"))
-        for result, parts in client.gather(described)
-    )
-    first = first.model_copy(update=found)
-    failed_impacts = [impact.name for impact in first.ranking if impact.failed]
-    failures += [f"ranking: a fit with '{name}' held did not converge" for name in failed_impacts]
-    data_mc = [x for region in _succeeded(client.gather(plots), failures).values() for x in region]
-    results = FitResults(
-        tests=[first, *others],
-        validation=Validation(**checks),
-        state=state and state.result(),
-        data_mc=data_mc,
-        control_fit=controls,
-        failed_fits=failures,
-    )
-    return results, {name: x for part in client.gather(files) for name, x in part.items()}
+
+def run_fits(
+    client: Client,
+    config: Config,
+    fit_model: FitModel,
+    histograms: Mapping[str, Stored],
+    cache: Path,
+) -> tuple[FitResults, Files]:
+    """Return the results of all fits, and their files by their paths in the output folder."""
+    jobs = _jobs(config, fit_model, histograms)
+    done = cached_each(cache, "fits", jobs, lambda x: _run_jobs(client, [*map(jobs.get, x)]))
+
+    tests, extras, plots, others, failures = [], Fields(), [], Fields(state=None), []
+    for name, files in done.items():
+        fields, own_failures = json.loads(files.pop(FIELDS))
+        failures += own_failures
+        if jobs[name].function is _test:
+            tests.append(fields)
+        else:
+            plots += fields.pop("data_mc", [])
+            (extras if jobs[name].function is _extras else others).update(fields)
+    checks = {field: extras.pop(field) for field in Validation.model_fields if field in extras}
+    tests[0] |= extras
+    failed = [impact["name"] for impact in tests[0].get("ranking", ()) if impact["failed"]]
+    failures += [f"ranking: a fit with '{name}' held did not converge" for name in failed]
+    others |= {"tests": tests, "validation": checks, "data_mc": plots}
+    results = FitResults.model_validate(others | {"failed_fits": list(dict.fromkeys(failures))})
+    files = {path: content for own in done.values() for path, content in own.items()}
+    return results, with_templates(files, config.tests[0].key)

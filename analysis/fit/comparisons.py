@@ -12,7 +12,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.observed import GOODNESS_TOYS
-from hwwbell.analysis.fit.templates import Templates, filled_channels
+from hwwbell.analysis.fit.templates import Histograms, Templates, filled_channels
 from hwwbell.analysis.fit.workspaces import names_of, standard_model
 from hwwbell.analysis.records.comparisons import Comparison, ControlFit, Prediction
 from hwwbell.analysis.stages.channels import control_regions, own_channel
@@ -97,10 +97,10 @@ def compare(
 
 
 def data_mc(
-    config: Config, names: list[str], fit_model: FitModel, histogram_file: bytes
+    config: Config, names: list[str], fit_model: FitModel, histograms: Histograms
 ) -> list[Comparison]:
     """Return the Standard Model before any fit, in the channels so named."""
-    channels = filled_channels(config, names, histogram_file).values()
+    channels = filled_channels(config, names, histograms).values()
     return [compare(x, standard_model([x], fit_model)) for x in channels]
 
 
@@ -162,12 +162,12 @@ def fit_controls(
     )
 
 
-def control_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> ControlFit | None:
+def control_fit(config: Config, fit_model: FitModel, histograms: Histograms) -> ControlFit | None:
     """Return the fit of the run's `control_regions`; None if it has none."""
 
     def templates(regions: list[str]) -> list[Templates]:
         names = [own_channel(config, region) for region in regions]
-        return list(filled_channels(config, names, histogram_file).values())
+        return list(filled_channels(config, names, histograms).values())
 
     controls = templates(control_regions(config))
     validation = [name for name, region in config.regions.items() if region.role == "validation"]

@@ -8,16 +8,23 @@ Poisson distribution, arXiv:1309.1287). So data and templates in such a bin are 
 relative MC variance g^2 is lowered so that the bin's relative variance stays the same:
 
     1 / N + g^2 = 1 / (s N) + g'^2.
+
+With g' = 0 in every bin, no parameter for MC statistics is left. That is the compact workspace.
 """
 
 import numpy as np
 
+from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.stats.model import Data, Model, Workspace, read_model
+from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
 
-__all__ = ["scaling"]
+__all__ = ["compact", "scaling"]
 
 MOVABLE = 0.95
 """The largest share of a bin's MC variance that its Poisson term takes over."""
+SAME_Z = {"rtol": 0.02, "atol": 0.005}
+"""How closely a compact workspace must reproduce the significance."""
 
 
 def scaling(expected: Array, mc_variance: Array, max_events: float) -> tuple[Array, Array]:
@@ -32,3 +39,34 @@ def scaling(expected: Array, mc_variance: Array, max_events: float) -> tuple[Arr
     yields[is_large] = events / (events + moved)
     relative_errors[is_large] = np.sqrt(1 - moved / variance)
     return yields, relative_errors
+
+
+def _significances(model: Model) -> Array:
+    """Return the expected and the observed Z, each NaN if its fit fails."""
+    test = discovery(model, Data.joined([model.asimov(), model.observed()]))
+    return np.where(test.converged, np.sqrt(test.q0), np.nan)
+
+
+def compact(workspace: Workspace, model: Model) -> Workspace | None:
+    """Return the workspace with its `staterror` parameters absorbed in the Poisson terms.
+
+    A bin that expects N events with the MC variance V is scaled by s = N / (N + V). MINUIT's time
+    grows as the square of the number of parameters, of which this removes one for each bin.
+
+    Args:
+        workspace: A test's workspace.
+        model: The likelihood of that workspace.
+
+    Returns:
+        None if there is no such parameter, or if the expected or the observed Z would change by
+        more than 2%, as it may where a bin has few simulated events.
+    """
+    absorbed, (expected,) = (model.types == "staterror") & ~model.fixed, model.asimov().counts
+    if not absorbed.any():
+        return None
+    variances = model.slopes(model.initial)[:, absorbed] ** 2 @ model.width[absorbed] ** 2
+    scale = expected / (expected + variances)
+    by_region = {region: scale[model.regions == region] for region in model.regions}
+    smaller = surgery.scaled(surgery.projected(workspace), by_region)
+    is_same = np.allclose(_significances(read_model(smaller)), _significances(model), **SAME_Z)
+    return smaller if is_same else None

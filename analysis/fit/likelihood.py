@@ -20,7 +20,7 @@ from hwwbell.analysis.fit.hypotheses import (
 )
 from hwwbell.analysis.fit.projection import BinCovariance, Projection
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Kind
-from hwwbell.analysis.fit.templates import Quarters, Templates
+from hwwbell.analysis.fit.templates import Histograms, Quarters, Templates
 from hwwbell.analysis.fit.workspaces import BuiltWorkspace, signal_samples
 from hwwbell.analysis.stages.channels import channel_names
 from hwwbell.analysis.stats import surgery
@@ -43,10 +43,10 @@ def as_written(model: Model) -> Model:
     return model
 
 
-def read_channels(config: Config, key: str, histogram_file: bytes) -> list[Templates]:
+def read_channels(config: Config, key: str, stored: Histograms) -> list[Templates]:
     """Return the templates of each region of the test, or the state measurement, named `key`."""
     names = channel_names(config, key).values()
-    histograms = read_histograms(histogram_file, names)
+    histograms = read_histograms(stored, names) if isinstance(stored, bytes) else stored
     return [Templates.of(config, name, histograms) for name in names]
 
 

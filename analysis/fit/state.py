@@ -16,6 +16,7 @@ from hwwbell.analysis.fit.hypotheses import POI, state_hypothesis
 from hwwbell.analysis.fit.likelihood import Fit, read_channels
 from hwwbell.analysis.fit.observed import goodness_of_fit
 from hwwbell.analysis.fit.outcome import fit_folder
+from hwwbell.analysis.fit.templates import Histograms
 from hwwbell.analysis.records.state import Coverage, Quantity, StateEstimate, StateResult
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.stats.fitter import Fits, covariance, fit
@@ -150,10 +151,10 @@ def coverage(model: Model, toys: int) -> list[Coverage]:
     return rows
 
 
-def state_fit(config: Config, fit_model: FitModel, histogram_file: bytes) -> Fit:
+def state_fit(config: Config, fit_model: FitModel, histograms: Histograms) -> Fit:
     """Build the fit. Its templates are parts of a state and no nulls, so they keep their yields."""
     config = config.model_copy(update={"equal_yields": False})
-    channels = read_channels(config, STATE, histogram_file)
+    channels = read_channels(config, STATE, histograms)
     without_truth = sum(channel.signal("unknown").values.sum() for channel in channels)
     matters = without_truth > FEW_WITHOUT_TRUTH * sum(x.signal().values.sum() for x in channels)
     return Fit.of(state_hypothesis(free_without_truth=matters), channels, fit_model)

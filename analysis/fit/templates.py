@@ -1,6 +1,6 @@
 """The templates of one channel, which is one observable in one region, as a fit sees them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -15,7 +15,16 @@ from hwwbell.physics.arrays import Array
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["HALVES", "WHOLE", "BinSums", "Quarters", "Templates", "filled_channels"]
+__all__ = [
+    "HALVES",
+    "WHOLE",
+    "BinSums",
+    "Histograms",
+    "Quarters",
+    "Stored",
+    "Templates",
+    "filled_channels",
+]
 
 Quarters = tuple[int, ...]
 """A choice among the four independent quarters of the signal's events."""
@@ -47,25 +56,38 @@ def _added(parts: Iterable[BinSums]) -> BinSums:
     return BinSums(*np.sum(list(parts), axis=0))
 
 
+@dataclass(frozen=True)
 class Stored:
     """One histogram of `histograms.root`, whose first and last bins are the under- and overflow."""
 
-    def __init__(self, histogram: hist.Hist) -> None:
-        template_axis, variation_axis, observable_axis = histogram.axes
-        self.templates = {name: index for index, name in enumerate(template_axis)}
-        self.variations = {name: index for index, name in enumerate(variation_axis)}
-        self.edges = observable_axis.edges[1:-1]
-        self.values, self.variances = histogram.values(), histogram.variances()
+    templates: dict[str, int]
+    """The position of each template on the first axis, by its name."""
+    variations: dict[str, int]
+    """The position of each variation on the second axis, by its label."""
+    edges: Array
+    """The bin edges, without those of the under- and overflow."""
+    moments: Array
+    """The sums of weights and of their squares, with the shape (2, template, variation, bin)."""
+
+    @classmethod
+    def of(cls, histogram: "hist.Hist | Stored") -> "Stored":
+        """Return the arrays of a histogram."""
+        if isinstance(histogram, Stored):
+            return histogram
+        *categories, observable = histogram.axes
+        templates, variations = ({name: i for i, name in enumerate(x)} for x in categories)
+        moments = np.array([histogram.values(), histogram.variances()])
+        return cls(templates, variations, observable.edges[1:-1], moments)
 
     def sums(self, templates: Sequence[str], variations: Sequence[str]) -> BinSums:
         """Return each template's mean over `variations`: (template, bin)."""
-        chosen = np.ix_(
-            [self.templates[name] for name in templates],
-            [self.variations[name] for name in variations],
-        )
-        return BinSums(
-            self.values[chosen].mean(axis=1), self.variances[chosen].mean(axis=1) / len(variations)
-        )
+        columns = self.moments.take([self.variations[name] for name in variations], axis=2)
+        values, variances = columns.take([self.templates[x] for x in templates], axis=1).sum(axis=2)
+        return BinSums(values / len(variations), variances / len(variations) ** 2)
+
+
+Histograms = bytes | Mapping[str, Stored]
+"""The content of `histograms.root`, or some of its histograms under 'channel/sample/label'."""
 
 
 @dataclass(frozen=True)
@@ -86,13 +108,13 @@ class Templates:
     """The results of `sums` so far, which the several workspaces of a fit share."""
 
     @classmethod
-    def of(cls, config: Config, channel: str, histograms: dict[str, hist.Hist]) -> "Templates":
+    def of(cls, config: Config, channel: str, histograms: Mapping[str, hist.Hist | Stored]) -> Self:
         """Return the templates of `channel`, from histograms under 'channel/sample/label'."""
         stored: dict[str, dict[str, Stored]] = {}
         for key, histogram in histograms.items():
             its_channel, sample, label = key.split("/")
             if its_channel == channel:
-                stored.setdefault(sample, {})[label] = Stored(histogram)
+                stored.setdefault(sample, {})[label] = Stored.of(histogram)
         region, observable = channel.split("-")[:2]
         if not stored:
             raise HwwbellError(f"region '{region}': no event passes its cuts")
@@ -209,8 +231,8 @@ class Templates:
         return np.minimum(np.abs(ratio - 1), MAX_RESIDUAL)
 
 
-def filled_channels(config: Config, names: list[str], file: bytes) -> dict[str, Templates]:
-    """Read the channels so named from `histograms.root`, but for those that no event reaches."""
-    histograms = read_histograms(file, names) if names else {}
+def filled_channels(config: Config, names: list[str], stored: Histograms) -> dict[str, Templates]:
+    """Return the templates of the channels so named, but for those that no event reaches."""
+    histograms = read_histograms(stored, names) if isinstance(stored, bytes) else stored
     filled = {key.partition("/")[0] for key in histograms}
     return {name: Templates.of(config, name, histograms) for name in names if name in filled}

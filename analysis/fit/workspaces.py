@@ -1,10 +1,8 @@
 """Complete a fit model for one hypothesis, and have cabinetry build its pyhf workspace."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import (
@@ -30,10 +28,17 @@ from hwwbell.analysis.fit.systematics import MC_STATISTICS, Effect, FitSample, e
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.errors import HwwbellError
-from hwwbell.files import json_bytes
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BuiltWorkspace", "names_of", "sample_name", "signal_samples", "standard_model"]
+__all__ = [
+    "SIDES",
+    "TEMPLATE_FOLDER",
+    "BuiltWorkspace",
+    "names_of",
+    "sample_name",
+    "signal_samples",
+    "standard_model",
+]
 
 TEMPLATE_FOLDER = "histograms"
 """Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
@@ -129,7 +134,7 @@ class BuiltWorkspace:
             centres = map(config.inject.get, self.model.names, self.model.centre)
             self.model = replace(self.model, observed_auxiliary=np.fromiter(centres, float))
 
-    def _with_observed_auxiliary(self) -> Workspace:
+    def with_observed_auxiliary(self) -> Workspace:
         """Return the workspace with `auxdata` for each constraint that an injection has moved."""
         model, (measurement,) = self.model, self.workspace["measurements"]
         (centres,), stems = model.observed().auxiliary, np.char.partition(model.names, "[")[:, 0]
@@ -144,19 +149,6 @@ class BuiltWorkspace:
         """Return the likelihood of the workspace, or of an altered copy of it."""
         modes = [name for name, effect in self.effects.items() if effect.group == MC_STATISTICS]
         return read_model(workspace, modes)
-
-    def files(self) -> dict[str, bytes]:
-        """Return `workspace.json`, and the files from which stock cabinetry builds it again."""
-        yaml, text = YAML(typ="safe"), io.BytesIO()
-        yaml.representer.ignore_aliases = lambda data: True
-        yaml.representer.sort_base_mapping_type_on_output = False
-        yaml.dump(self.configuration, text)
-        workspace = json_bytes(self._with_observed_auxiliary())
-        files = {"workspace.json": workspace, "cabinetry.yaml": text.getvalue()}
-        for stem, (yields, errors) in self.templates.items():
-            np.savez(content := io.BytesIO(), yields=yields, stdev=errors, bins=self.edges[stem])
-            files[f"{TEMPLATE_FOLDER}/{stem}.npz"] = content.getvalue()
-        return files
 
     def _variances(self, channel: Templates, process: str) -> Array:
         """Return a process's MC variances. A signal has the larger of the two hypotheses'."""

@@ -4,16 +4,16 @@ import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.likelihood import read_channels
-from hwwbell.analysis.fit.templates import Templates, filled_channels
+from hwwbell.analysis.fit.templates import Histograms, Templates, filled_channels
 from hwwbell.analysis.records.run import I3Closure, Shape
 from hwwbell.analysis.stages.channels import COUNT
 
 __all__ = ["closure", "region_yields"]
 
 
-def region_yields(config: Config, histogram_file: bytes) -> dict[str, dict[str, float]]:
+def region_yields(config: Config, histograms: Histograms) -> dict[str, dict[str, float]]:
     """Return the events by region and sample: the Standard Model's signal, and no blind data."""
-    channels = filled_channels(config, [f"{x}-{COUNT}" for x in config.regions], histogram_file)
+    channels = filled_channels(config, [f"{x}-{COUNT}" for x in config.regions], histograms)
     yields = {}
     for region in config.regions:
         channel, is_blind = channels.get(f"{region}-{COUNT}"), region not in config.shown_regions
@@ -32,12 +32,12 @@ def _shapes(channel: Templates, sample: str) -> dict[str, Shape]:
     return shapes
 
 
-def closure(config: Config, histogram_file: bytes) -> I3Closure | None:
+def closure(config: Config, histograms: Histograms) -> I3Closure | None:
     """Return each process's true and reconstructed I3 in the first test of I3, if any."""
     tests = [test for test in config.tests if test.observable == "i3"]
     if not tests:
         return None
-    channels = read_channels(config, tests[0].key, histogram_file)
+    channels = read_channels(config, tests[0].key, histograms)
     channel = next(x for x in channels if x.is_signal_region)
     samples = {x: _shapes(channel, x) for x in config.predicted}
     with_truth = {name: shapes for name, shapes in samples.items() if "truth" in shapes}

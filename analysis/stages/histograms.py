@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import hist
 from distributed import Client
 
 from hwwbell.analysis.config import Config
@@ -23,7 +24,7 @@ from hwwbell.analysis.stages.scores_file import SCORES, frozen_scores, read_scor
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
 from hwwbell.analysis.storage.cache import cached, shared_models, work_folder
-from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, as_file
+from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, as_file, read_histograms
 from hwwbell.files import code_version, digest
 from hwwbell.models import store
 from hwwbell.models.cards import MODEL_FILES
@@ -37,11 +38,11 @@ from hwwbell.processors.scheduling.workers import check_access
 
 __all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct", "reconstruct_step", "tune_or_reuse"]
 
-FIT_ONLY = {
-    *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events"),
-    *("tomography", "other_signal", "training", "wait_for_gpus", "inject"),
-}
-"""Settings that no histogram depends on."""
+NOT_FOR_TUNING = (
+    *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events", "inject"),
+    *("tomography", "other_signal", "training", "wait_for_gpus", "plots", "observables"),
+)
+"""The settings that are withheld from the tuning, so that changing them keeps the tuned scores."""
 
 
 class Filled(NamedTuple):
@@ -123,6 +124,17 @@ def _channels(config: Config, scores: Sequence[BinnedScore]) -> dict[str, Binned
     return {name: replace(own, with_noise=with_noise) for name, own in channels.items()}
 
 
+def _step(config: Config, scores: Sequence[BinnedScore]) -> Histogram:
+    return Histogram(tuple(config.regions), _channels(config, scores), config.shown_regions)
+
+
+def _fill(
+    client: Client, step: Histogram, tables: list[Chunk], label: str | None
+) -> dict[str, hist.Hist]:
+    filled = run(client, step, [[table] for table in tables], label)
+    return {key: filled[key].histogram(step.channels[key.split("/")[0]]) for key in sorted(filled)}
+
+
 def fill(
     client: Client,
     config: Config,
@@ -132,17 +144,12 @@ def fill(
 ) -> Filled:
     """Histogram the reconstructed `tables`. Without tuned `scores`, they are tuned first."""
     scores = tune_scores(client, config, tables) if scores is None else scores
-    channels = _channels(config, scores)
-    step = Histogram(tuple(config.regions), channels, config.shown_regions)
-    filled = run(client, step, [[table] for table in tables], label)
-    histograms = {key: own.histogram(channels[key.split("/")[0]]) for key, own in filled.items()}
-    return Filled(as_file(histograms), scores)
+    return Filled(as_file(_fill(client, _step(config, scores), tables, label)), scores)
 
 
-def _key(config: Config, tables: list[Chunk], *, without: set[str]) -> str:
-    """Return a hash of the `tables`, their normalisation, and the settings but for some."""
-    names = [(x.key, x.dataset.sample, x.dataset.label, x.dataset.scale) for x in tables]
-    return digest(names, config.model_dump(exclude=without), bool(config.templates.noise))
+def _identities(tables: list[Chunk]) -> list[tuple[str, str, str, float]]:
+    """Return what stands for each table in a cache key: its name, sample, label and scale."""
+    return [(x.key, x.dataset.sample, x.dataset.label, x.dataset.scale) for x in tables]
 
 
 def tune_or_reuse(
@@ -151,20 +158,24 @@ def tune_or_reuse(
     """Return the frozen scores, or those cached for these tables and settings, or tune them."""
     if config.score.frozen:
         return frozen_scores(config, config.score.frozen)
-    key = _key(config, tables, without=FIT_ONLY | {"plots", "observables"})
-    files = cached(
-        cache, "tuned", key, lambda: {SCORES: scores_file(tune_scores(client, config, tables))}
-    )
-    return read_scores(files[SCORES])
+    tests = tuple(test for test in config.tests if test.observable == "score")
+    config = config.model_copy(update=dict.fromkeys(NOT_FOR_TUNING) | {"tests": tests})
+
+    def make() -> dict[str, bytes]:
+        return {SCORES: scores_file(tune_scores(client, config, tables))}
+
+    return read_scores(cached(cache, "tuned", (config, _identities(tables)), make)[SCORES])
 
 
 def fill_or_reuse(
     client: Client, config: Config, tables: list[Chunk], scores: list[BinnedScore], cache: Path
-) -> bytes:
-    """Return the content of `histograms.root`, which the cache has unless something has changed."""
+) -> tuple[bytes, dict[str, hist.Hist]]:
+    """Return the content of `histograms.root` and its histograms, from the cache if it has them."""
+    step, filled = _step(config, scores), dict[str, hist.Hist]()
 
     def make() -> dict[str, bytes]:
-        return {HISTOGRAMS: fill(client, config, tables, scores=scores).histograms}
+        filled.update(_fill(client, step, tables, "histogram"))
+        return {HISTOGRAMS: as_file(filled)}
 
-    key = digest(_key(config, tables, without=FIT_ONLY | {"score"}), scores_file(scores))
-    return cached(cache, "filled", key, make)[HISTOGRAMS]
+    content = cached(cache, "filled", (step, _identities(tables)), make)[HISTOGRAMS]
+    return content, filled or read_histograms(content)

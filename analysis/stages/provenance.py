@@ -17,7 +17,7 @@ from hwwbell.models.cards import MODEL_FILES, foreign_energy
 from hwwbell.physics.event_random import Stream
 from hwwbell.processors.inputs import Input
 
-__all__ = ["differences_from_run", "provenance"]
+__all__ = ["differences_from_run", "provenance", "stored_config"]
 
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
 CREDENTIALS = re.compile(r"://[^/@\"]*@")
@@ -46,6 +46,11 @@ class InputFile(Record):
 def _public(text: str) -> str:
     """Results are passed around, so a URL's user and password stay out of them."""
     return CREDENTIALS.sub("://", text)
+
+
+def stored_config(config: Config) -> StoredConfig:
+    """Return the configuration as `results.json` holds it."""
+    return StoredConfig.model_validate_json(_public(config.model_dump_json()))
 
 
 def _without_nulls(text: str | bytes) -> Any:
@@ -107,7 +112,7 @@ def provenance(
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},
         source_hash=code_version(),
-        configuration=StoredConfig.model_validate_json(_public(config.model_dump_json())),
+        configuration=stored_config(config),
         seeds=seeds,
         models=models,
         model_warnings=sorted(filter(None, warnings)),

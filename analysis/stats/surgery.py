@@ -1,6 +1,6 @@
 """Copies of a workspace with other templates, which is far quicker than building a new one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.analysis.stats.model import Workspace
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Sample", "projected", "reshaped", "with_samples"]
+__all__ = ["Sample", "projected", "reshaped", "scaled", "with_samples"]
 
 Sample = dict[str, Any]
 """A sample as pyhf's JSON has it."""
@@ -45,3 +45,15 @@ def projected(workspace: Workspace) -> Workspace:
         return [sample | {"modifiers": kept}]
 
     return with_samples(workspace, change)
+
+
+def scaled(workspace: Workspace, factors: Mapping[str, Array]) -> Workspace:
+    """Return the workspace with its templates and data times `factors`, by channel and bin."""
+
+    def change(channel: str, sample: Sample) -> list[Sample]:
+        return [reshaped(sample, factors[channel] * sample["data"])]
+
+    observations = [
+        x | {"data": (factors[x["name"]] * x["data"]).tolist()} for x in workspace["observations"]
+    ]
+    return with_samples(workspace, change) | {"observations": observations}

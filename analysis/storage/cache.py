@@ -4,18 +4,31 @@ An entry that is there and whole is therefore up to date. Tables of events lie i
 which the driver and the workers share. Smaller results lie in the output's `cache/`.
 """
 
-import io
+import dataclasses
+import json
+import pickle
 import re
-import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+
+import numpy as np
+import pydantic
 
 from hwwbell import urls
 from hwwbell.analysis.config import Config
+from hwwbell.analysis.storage.archives import Files, unzipped, zipped
 from hwwbell.errors import HwwbellError
-from hwwbell.files import checksum, digest, write_bytes
+from hwwbell.files import checksum, code_version, digest, write_bytes
 
-__all__ = ["cached", "refuse_cached_inputs", "remove_unused", "shared_models", "work_folder"]
+__all__ = [
+    "cached",
+    "cached_each",
+    "key_of",
+    "refuse_cached_inputs",
+    "remove_unused",
+    "shared_models",
+    "work_folder",
+]
 
 STAGES = ("select", "reconstruct")
 TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.(?:parquet|zip)")
@@ -92,28 +105,54 @@ def remove_unused(config: Config, cache: Path, used: Iterable[str]) -> None:
                 urls.remove(f"{folder}/{name}")
 
 
-def cached(
-    cache: Path, name: str, key: str, make: Callable[[], dict[str, bytes]]
-) -> dict[str, bytes]:
-    """Return the files that `make` gives, kept in `cache` for as long as `key` stays the same.
+def _whole_content(value: object) -> object:
+    """Return all that a value holds, in parts that JSON can encode.
 
-    They are kept in one archive, whose name ends in a hash of the key and of its own content. An
-    archive that is out of date or damaged thus has the wrong name, and is made anew.
+    A `repr` would not do: NumPy's leaves out most of a large array, and pydantic's does not show
+    which settings were stated. A pickle holds everything, but equal values may pickle differently,
+    which only costs a recomputation.
     """
+    if isinstance(value, pydantic.BaseModel):
+        return type(value).__name__, dict(value), sorted(value.model_fields_set)
+    if dataclasses.is_dataclass(value):
+        return type(value).__name__, [getattr(value, x.name) for x in dataclasses.fields(value)]
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, checksum(value.tobytes())
+    return str(value) if isinstance(value, Path) else checksum(pickle.dumps(value))
 
-    def path_of(content: bytes) -> Path:
-        return cache / f"{name}-{digest(key, checksum(content))}.zip"
 
-    any_hash = "[0-9a-f]" * len(digest())
-    for path in cache.glob(f"{name}-{any_hash}.zip"):
-        content = path.read_bytes()
-        if path == path_of(content):
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                return {member: archive.read(member) for member in archive.namelist()}
-        path.unlink()
-    files, packed = make(), io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for member, content in files.items():
-            archive.writestr(member, content)
-    write_bytes(path_of(packed.getvalue()), packed.getvalue())
-    return files
+def key_of(inputs: object) -> str:
+    """Return a hash of the whole content of a computation's `inputs`, and of hwwbell's source."""
+    return digest(json.dumps(inputs, default=_whole_content), code_version())
+
+
+def cached_each(
+    cache: Path, name: str, inputs: Mapping[str, object], make: Callable[[list[str]], list[Files]]
+) -> dict[str, Files]:
+    """Return the files of several computations, and redo only those whose inputs have changed.
+
+    Args:
+        cache: The output's `cache/`.
+        name: The start of the name of the one archive that holds the files of all computations.
+            The name ends in a hash of the content, so a damaged archive is recognised.
+        inputs: All that each computation depends on, by the computation's name.
+        make: Given the names of the computations to redo, returns the files of each.
+    """
+    keys, stored = {job: key_of(own) for job, own in inputs.items()}, Files()
+    for path in cache.glob(f"{name}-{'[0-9a-f]' * len(digest())}.zip"):
+        if path.stem == f"{name}-{digest(checksum(content := path.read_bytes()))}":
+            stored = unzipped(content)
+        if stored.keys() != set(keys.values()):
+            path.unlink()
+    files = {job: unzipped(stored[key]) for job, key in keys.items() if key in stored}
+    if stored.keys() != set(keys.values()):
+        missing = [job for job in keys if job not in files]
+        files |= zip(missing, make(missing), strict=True)
+        content = zipped({key: stored.get(key) or zipped(files[job]) for job, key in keys.items()})
+        write_bytes(cache / f"{name}-{digest(checksum(content))}.zip", content)
+    return {job: files[job] for job in keys}
+
+
+def cached(cache: Path, name: str, inputs: object, make: Callable[[], Files]) -> Files:
+    """Return the files that `make` gives, kept in `cache` for as long as `inputs` stay the same."""
+    return cached_each(cache, name, {name: inputs}, lambda missing: [make()])[name]

@@ -15,12 +15,23 @@ from typing import Annotated, Self
 
 import pydantic
 
+from hwwbell.analysis.storage.archives import unzipped
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_json
 
-__all__ = ["MANIFEST", "Manifest", "checksums", "migrated_manifest", "own_files", "stranger"]
+__all__ = [
+    "MANIFEST",
+    "TEMPLATES",
+    "Manifest",
+    "checksums",
+    "migrated_manifest",
+    "own_files",
+    "stranger",
+]
 
 MANIFEST = ".hwwbell-manifest.json"
+TEMPLATES = "histograms.zip"
+"""The archive of a fit's templates, which a user may unpack in the fit's folder."""
 RESULTS = ("results.json", "report.html", "histograms.root", "scores.json", "cache/histograms.root")
 """The files that any run may have written, whatever its tests and studies."""
 
@@ -121,8 +132,19 @@ class Manifest(pydantic.BaseModel):
 
 
 def own_files(folder: Path) -> Manifest:
-    """Return the list of the results that hwwbell has written into `folder`."""
-    return Manifest.read(folder / MANIFEST) or migrated_manifest(folder)
+    """Return the list of the results that hwwbell has written into `folder`.
+
+    The list includes the templates that a user has unpacked, so that the next run removes them.
+    Otherwise cabinetry would combine the old templates with the new configuration.
+    """
+    own = Manifest.read(folder / MANIFEST) or migrated_manifest(folder)
+    for archive in [Path(name) for name in own.files if Path(name).name == TEMPLATES]:
+        is_unpacked = (folder / archive.with_suffix("")).exists()
+        if is_unpacked and own.vouches_for(folder, archive.as_posix()):
+            for name, content in unzipped((folder / archive).read_bytes()).items():
+                if (folder / archive.parent / _inside(name)).exists():
+                    own.files[(archive.parent / name).as_posix()] = [checksum(content)]
+    return own
 
 
 def migrated_manifest(folder: Path) -> Manifest:
@@ -144,7 +166,8 @@ def migrated_manifest(folder: Path) -> Manifest:
         names += re.findall(r"<code>(figures/[^/<]+\.pdf)<", report)
     paths = [folder / name for name in names]
     for fit in fits:
-        paths += [fit / "cabinetry.yaml", fit / "workspace.json", *fit.glob("histograms/*.npz")]
+        paths += [fit / "cabinetry.yaml", fit / TEMPLATES, *fit.glob("histograms/*.npz")]
+        paths += [fit / "workspace.json", fit / "compact_workspace.json"]
     return Manifest(files=checksums(folder, paths), unblinded=unblinded, migrated=True)
 
 

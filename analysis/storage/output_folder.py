@@ -58,9 +58,9 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def is_current(folder: Path, key: str) -> bool:
-    """Tell whether the folder holds the results for `key`, none of them edited or removed."""
+    """Tell whether the folder holds whole, unedited results whose key starts with `key`."""
     manifest = Manifest.read(folder / MANIFEST)
-    if manifest is None or manifest.key != key:
+    if manifest is None or not (manifest.key or "").startswith(key):
         return False
     if not manifest.unblinded and (folder / UNBLINDED_MARK).exists():
         return False  # a run has to clear the cache of what the unblinded one left

@@ -50,7 +50,7 @@ def code_version() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     for layer in ("physics", "samples", "models", "processors", "analysis"):
         (folder,) = importlib.import_module(f"hwwbell.{layer}").__path__
-        sources += sorted(Path(folder).rglob("*.py"))
+        sources += sorted(x for x in Path(folder).rglob("*") if x.suffix in (".py", ".jinja"))
     return digest([checksum(path.read_bytes()) for path in sources])
 
 

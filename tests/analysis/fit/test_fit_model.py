@@ -7,6 +7,7 @@ from cabinetry.smooth import smooth_353qh_twice
 from made_up import SHAPES, SIGNAL, TILT, configuration, fit_model, made_up_fit, modifiers
 
 import hwwbell
+from hwwbell.analysis.fit.fit_files import fit_files
 from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.fit.large_bins import scaling
 from hwwbell.analysis.stats.diagnostics import BestFit
@@ -115,7 +116,7 @@ def test_smoothing_is_what_stock_cabinetry_does_to_the_samples_that_it_names(tmp
     up = built.templates["wide_hww_sm_jes_wide_Up"][0]
     assert up == pytest.approx(smoothed * raw.sum() / smoothed.sum()) and up != pytest.approx(raw)
     assert built.templates["wide_ww_jes_wide_Up"][0] == pytest.approx(SHAPES[0] * (1 + TILT))
-    assert b"Smoothing" not in built.files()["cabinetry.yaml"]
+    assert b"Smoothing" not in fit_files("a", built)["fits/a/cabinetry.yaml"]
 
 
 def edit(section, index, **keys):

@@ -1,5 +1,7 @@
 """The headline's diagnostics, and what a run says of its own limits."""
 
+import json
+
 import numpy as np
 import pytest
 from made_up import SHAPES, SIGNAL, configuration, fit_model, histogram, made_up_fit
@@ -80,9 +82,9 @@ def test_a_diagnostic_that_fails_is_named_and_the_others_stand():
     def failing():
         raise HwwbellError("no minimum")
 
-    tried, failures = {"pulls": all_fits._tried(failing), "ranking": all_fits._tried(list)}, []
-    assert all_fits._succeeded(tried, failures) == {"ranking": []}
-    assert failures == ["pulls: no minimum"]
+    tried = {"pulls": all_fits._tried(failing), "ranking": all_fits._tried(list)}
+    fields, failures = json.loads(all_fits._stored(tried)[all_fits.FIELDS])
+    assert fields == {"ranking": []} and failures == ["pulls: no minimum"]
 
 
 def noisy_fit(folder, noise):
