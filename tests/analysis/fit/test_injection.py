@@ -1,7 +1,5 @@
 """`inject`: the fit recovers what was injected, and nothing calls the pseudo-data data."""
 
-import json
-
 import numpy as np
 import pyhf
 import pytest
@@ -43,7 +41,7 @@ def test_the_fit_recovers_every_parameter_also_in_scaled_bins(tmp_path, observab
 
 def test_pyhf_finds_the_injected_values_in_the_workspace(tmp_path):
     _, fit = injected(tmp_path, TRUTH)
-    workspace = pyhf.Workspace(json.loads(fit.written.built.files()["workspace.json"]))
+    workspace = pyhf.Workspace(fit.written.built.with_observed_auxiliary())
     assert workspace.measurement_names == ["injected_pseudo_data"]
     model = workspace.model()
     values = dict(zip(model.config.par_names, model.config.suggested_init(), strict=True)) | TRUTH
