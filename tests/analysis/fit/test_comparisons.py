@@ -190,7 +190,7 @@ def test_smoothing_removes_a_spike_and_keeps_the_total_and_a_slope(tmp_path):
     stored, nominal = wide.stored["ww"]["nominal"], SHAPES[0]
     spiked, sloped = np.array([1, 1, 1.2, 1, 1]), np.linspace(0.9, 1.1, BINS)
     for side, ratio in (("up", spiked), ("down", sloped)):
-        stored.values[0, stored.variations[f"slope_{side}"], 1:-1] = nominal * ratio
+        stored.moments[0, 0, stored.variations[f"slope_{side}"], 1:-1] = nominal * ratio
     up, down = cleaned_sides(replace(wide), "ww", "all", "slope")
     assert up == pytest.approx(nominal * (spiked @ nominal) / nominal.sum())
     assert down == pytest.approx(nominal * sloped)
