@@ -14,6 +14,7 @@ from hwwbell.samples import record
 from hwwbell.samples.corrections.applying import Corrected, in_setting
 from hwwbell.samples.corrections.read_events import ReadEvents
 from hwwbell.samples.formats.columns import Batch
+from hwwbell.samples.formats.values import columns_of
 from hwwbell.samples.further_columns import measured_column
 from hwwbell.samples.sources import OpenFile
 from hwwbell.samples.variations.kinds import FromFile
@@ -23,7 +24,7 @@ __all__ = ["calibrate", "variations_from_file"]
 
 def _refuse_cuts_on_moved_columns(file: OpenFile) -> None:
     """Fail if `reading: events` cuts on a momentum, which nothing could then be shifted over."""
-    for column in file.reading.events or ():
+    for column in (x for text in file.reading.events or () for x in columns_of(file.table, text)):
         if column.lower() in file.layout.momentum_columns and "events" in file.applied:
             raise HwwbellError(
                 f"'reading: events' cuts on '{column}' before that momentum is corrected or "

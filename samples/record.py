@@ -99,19 +99,7 @@ EXTRA_FIELDS = (MEASURED, COPIED, JET_UNCERTAINTIES, LOOSE)
 
 A table of selected events may also have `SHIFTED`: by the label of a shift's side, the fields that
 it changes."""
-OBJECT_PARTS = (
-    "pt",
-    "eta",
-    "phi",
-    "pdg",
-    "loose",
-    "btag",
-    "flavour",
-    "collection",
-    "row",
-    "min_pt",
-    "max_pt",
-)
+OBJECT_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag", "flavour", "collection", "row")
 
 
 def flat(values: ak.Array) -> Array:

@@ -1,6 +1,7 @@
 """What a run would use, found from the files' headers and first events, with no cluster."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -55,6 +56,7 @@ def _dataset_row(config: Config, dataset: Input) -> Row:
     has_yield = config.yields is not None and dataset.sample in config.yields.events
     has_scale = (total or dataset.is_data) and not (has_yield or dataset.keeps_normalisation)
     is_blind = dataset.is_data and not config.unblind and bool(config.with_role("data"))
+    selections = [source.header.selection for source in dataset.sources]
     return {
         "sample": dataset.sample,
         "role": dataset.role,
@@ -69,6 +71,10 @@ def _dataset_row(config: Config, dataset: Input) -> Row:
         "weight_scale": weight_scale(config, dataset, total or 0) if has_scale else None,
         "pile_up": settings.detector and settings.detector.pile_up,
         "corrections": list(dataset.corrections),
+        "reading": {
+            key: " | ".join(dict.fromkeys(x[key] for x in selections if key in x))
+            for key in dict.fromkeys(key for selection in selections for key in selection)
+        },
     }
 
 
@@ -110,8 +116,10 @@ def check(config: Config | Path | str = "default") -> dict[str, Any]:
     Returns:
         The `luminosity`, and lists of the `datasets`, `regions` and `parameters`. A dataset's
         `weight_scale` turns its weights into expected events; like its `sum_of_weights`, it is
-        None if only a run can tell. `skipped_files` has the cause for each file that
-        `skip_bad_files` leaves out. `model_fault` says why a run could not use the trained
+        None if only a run can tell. Its `reading` has the MET, tagger, triggers, identifications
+        and filters that are applied, whether stated or by default. `skipped_files` has the cause
+        for each file that `skip_bad_files` leaves out.
+        `model_fault` says why a run could not use the trained
         models, so that the rest can be checked before `train`.
 
     Examples:
@@ -171,6 +179,12 @@ def print_check(found: dict[str, Any], as_json: bool) -> None:
             keys = [key for key in headings if any(row[key] for row in found[table])]
             rows = [[_cell(key, row[key]) for key in keys] for row in found[table]]
             print_table([headings[key] for key in keys], rows)
+        readers = defaultdict[tuple[str, str], dict[str, None]](dict)
+        for row in found["datasets"]:
+            for setting in row["reading"].items():
+                readers[setting][" ".join(filter(None, [row["sample"], row["period"]]))] = None
+        if rows := [[*setting, ", ".join(names)] for setting, names in sorted(readers.items())]:
+            print_table(["Reading", "As applied", "Samples"], rows)
         for path, cause in found["skipped_files"].items():
             print(f"Skipped: {path}: {cause}")
     if found["model_fault"]:

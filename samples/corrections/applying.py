@@ -118,7 +118,7 @@ class Corrected:
         sign = -1 if self._fake_factors else 1  # see fake_factor.py
         fields["generator_weight"] = record.generator_weight(events)
         fields["weight"] = sign * record.flat(events["weight"]) * self._product
-        if self.truth.jet_uncertainties and not self.read.has_pt_windows:
+        if self.truth.jet_uncertainties and not self.read.has_moving_requirements:
             jets, of_jets = record.counts(fields["jet_pt"]), self.truth.jet_uncertainties
             by_event = {name: record.lists(each, jets) for name, each in of_jets.items()}
             fields[record.JET_UNCERTAINTIES] = ak.zip(by_event, depth_limit=1)
@@ -141,7 +141,7 @@ class Corrected:
 
         `replaced` names the columns that the shift has read anew.
         """
-        shifted = shifted.in_pt_windows()
+        shifted = shifted.identified()
         outdated = [
             name
             for name, correction in self.corrections.items()
@@ -157,7 +157,7 @@ class Corrected:
 
     def changes(self, shifted: ReadEvents) -> ak.Array:
         """Return what differs between `shifted` and `events`, as `record.shifted` takes it."""
-        nominal, shifted = self._as_seen(self._nominal), self._as_seen(shifted.in_pt_windows())
+        nominal, shifted = self._as_seen(self._nominal), self._as_seen(shifted.identified())
         fields: dict[str, ak.Array | Array] = dict(_met_fields(shifted))
         for kind in KINDS:
             if changed := _changed_parts(nominal, shifted, kind):
@@ -170,7 +170,7 @@ class Corrected:
 
     @cached_property
     def _nominal(self) -> ReadEvents:
-        return self.read.in_pt_windows()
+        return self.read.identified()
 
     @cached_property
     def _product(self) -> Array:

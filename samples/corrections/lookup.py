@@ -14,6 +14,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.expressions import NUMBER_AS_TEXT, names_in
 from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.corrections.root_histograms import RootHistograms
 from hwwbell.samples.corrections.targets import Targets
 from hwwbell.settings import Name, Settings, suggestion
 
@@ -31,6 +32,8 @@ def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[Mapping[str, Any],
     import correctionlib
 
     version = checksum(path.read_bytes())
+    if path.suffix == ".root":
+        return RootHistograms(path), version
     try:
         corrections = correctionlib.CorrectionSet.from_file(str(path))
         return {**corrections, **corrections.compound}, version
@@ -43,9 +46,10 @@ class Correction(Settings):
 
     kind: str
     file: Path
-    """A `.json` or `.json.gz` file, relative to the configuration."""
+    """A `.json` or `.json.gz` file of correctionlib, or a `.root` file with histograms.
+    The path is relative to the configuration."""
     name: str
-    """The correction in that file, simple or compound."""
+    """The correction in that file, simple or compound, or the histogram."""
     inputs: CorrectionInputs
     """Each input by name: the text itself where the file takes text, and otherwise a formula."""
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None

@@ -10,7 +10,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector, Objects
-from hwwbell.physics.expressions import evaluate, names_in
 from hwwbell.physics.features import Dileptons
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch
@@ -37,12 +36,8 @@ def _replacement(batch: Batch, column: str, given: str) -> ak.Array:
     """Return what stands for `column`: the column `given`, or that formula of like columns."""
     if given in batch.table:
         return batch[given]
-    try:
-        names_in(given)
-    except ValueError as error:
-        raise HwwbellError(f"has no column '{given}', and {error}") from error
-    rows = RowView.at(batch, column, slice(None))
-    values = evaluate(given, rows.raw, len(rows))
+    rows = RowView.at(batch, column)
+    values = rows.formula(given)
     return ak.Array(values) if batch[column].ndim == 1 else record.lists(values, rows.counts)
 
 
@@ -101,19 +96,22 @@ class ReadEvents:
         return Dileptons(leading, subleading, kept.jets, kept.met_x, kept.met_y)
 
     @property
-    def has_pt_windows(self) -> bool:
-        """Whether `reading` has requirements on pT, which the reader has left to be applied."""
-        return any("min_pt" in columns for columns in self.stored.values())
+    def has_moving_requirements(self) -> bool:
+        """Whether `reading` has requirements on momenta, which are still to be applied."""
+        return self.batch.with_places and any(self.file.layout.identifications.values())
 
-    def in_pt_windows(self) -> "ReadEvents":
+    def identified(self) -> "ReadEvents":
         """Return the batch without the objects whose present pT fails the requirements on it."""
-        inside = {}
-        for kind, name in KINDS.items():
-            if "min_pt" in self.stored[kind]:
-                objects = getattr(self.detector, name)
-                low, high = (self.stored[kind][x][objects.origins] for x in ("min_pt", "max_pt"))
-                inside[name] = objects[(objects.pt >= low) & (objects.pt < high)]
-        return self.moved_to(replace(self.detector, **inside)) if inside else self
+        kept = {}
+        for kind, required in self.file.layout.identifications.items():
+            if required and self.batch.with_places:
+                objects = getattr(self.detector, KINDS[kind])
+                stored = {
+                    part: own.take(objects.origins) for part, own in self.stored[kind].items()
+                }
+                rejected = np.any([x.rejects(self.batch, stored, objects.pt) for x in required], 0)
+                kept[KINDS[kind]] = objects[~rejected] if rejected.any() else objects
+        return self.moved_to(replace(self.detector, **kept)) if kept else self
 
     def columns(self, kind: str) -> Columns:
         """Return the present leptons or jets as flat columns, with all parts that are stored."""

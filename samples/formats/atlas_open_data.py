@@ -4,14 +4,11 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.columns import Header, InputTable, Layout
-from hwwbell.samples.formats.mapped import mapped_layout
+from hwwbell.samples.formats.mapped import default_reading, mapped_layout
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 
 __all__ = ["recognise"]
 
-SET = (1, np.inf)
-LOW = (-np.inf, 0.15)
-COMMON_FACTORS = ("ELE", "MUON", "LepTRIGGER", "PILEUP")
 NORMALISATION = {
     "atlas2020": ("XSection", "SumWeights"),
     "atlas2025": ("xsec", "kfac", "filteff", "sum_of_weights"),
@@ -53,24 +50,6 @@ def _column_map(table: InputTable, release: str, is_data: bool | None) -> Column
     )
 
 
-def _defaults(release: str, is_data: bool | None) -> Reading:
-    """Return a release's default selection and scale factors."""
-    if release == "atlas2020":
-        leptons = {"lep_isTightID": SET, "lep_ptcone30/lep_pt": LOW, "lep_etcone20/lep_pt": LOW}
-        jets, factors = {}, [f"scaleFactor_{kind}" for kind in COMMON_FACTORS]
-    else:
-        leptons, jets = {"lep_isMediumID": SET, "lep_isLooseIso": SET}, {"jet_jvt": SET}
-        factors = [f"ScaleFactor_{kind}" for kind in (*COMMON_FACTORS, "FTAG", "JVT")]
-    return Reading(
-        electrons=leptons,
-        muons=leptons,
-        jets=jets,
-        triggers=("trigE", "trigM"),
-        scale_factors=() if is_data else tuple(factors),
-        luminosity_mask="none",
-    )
-
-
 def recognise(table: InputTable, reading: Reading) -> Layout | None:
     """Recognise a table by one release's lepton and normalisation columns."""
     release = next((name for name, own in NORMALISATION.items() if own[-1] in table), None)
@@ -85,4 +64,5 @@ def recognise(table: InputTable, reading: Reading) -> Layout | None:
         return Header(release, is_data=is_data, metadata=metadata)
 
     columns = _column_map(table, release, is_data)
-    return mapped_layout(table, columns, reading, header, _defaults(release, is_data))
+    defaults = default_reading(release).model_copy(update={"scale_factors": ()} if is_data else {})
+    return mapped_layout(table, columns, reading, header, defaults)

@@ -4,7 +4,7 @@ import fnmatch
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
@@ -17,6 +17,9 @@ from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
 from hwwbell.samples.checks import PROBE
 from hwwbell.settings import suggestion
+
+if TYPE_CHECKING:
+    from hwwbell.samples.formats.identification import Identification
 
 __all__ = ["Batch", "Header", "InputTable", "Layout", "Parquet", "Ranges", "Root", "Skim", "Truth"]
 
@@ -45,7 +48,7 @@ class Batch:
     """Reads a column of a text file as exact integers, which `read` would round."""
     with_places: bool = False
     """Whether the objects will be corrected or shifted. The record then has the `collection` and
-    `row` of each, and its requirement on pT as `min_pt` and `max_pt`, still to be applied."""
+    `row` of each, and the requirements that depend on the momentum are still to be applied."""
     with_truth: bool = True
     """Whether the true leptons are needed. If not, a reader may leave them out."""
 
@@ -179,6 +182,8 @@ class Header:
     """Whether the luminosity mask keeps any of its events; None without a mask or events."""
     applied: Sequence[str] = ()
     """The given keys of `reading` that apply to the file."""
+    selection: dict[str, str] = field(default_factory=dict)
+    """In words, the MET, tagger, triggers, identifications and filters with which it is read."""
     metadata: dict[str, Any] = field(default_factory=dict)
     """The JSON in the footer of a table from any release of hwwbell, or the like of another file:
     `cross_section` in pb and `sum_of_weights`, if stored. `sum_is` says what that sum is of:
@@ -209,6 +214,8 @@ class Layout:
     collections: dict[str, Sequence[str]] = field(default_factory=dict)
     """For `lepton` and `jet`, the column that counts the objects of each of the file's collections.
     Empty if the record's objects cannot be traced to the file's."""
+    identifications: dict[str, list["Identification"]] = field(default_factory=dict)
+    """For `lepton` and `jet`, the identifications that depend on the object's momentum."""
     has_jet_flavour: bool = True
 
 

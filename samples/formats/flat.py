@@ -1,7 +1,7 @@
 """The event record from any table of columns. The experiments' formats are maps for this."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,12 @@ from hwwbell.physics.event_random import GOLDEN
 from hwwbell.samples import record
 from hwwbell.samples.checks import WEIGHT, Rule
 from hwwbell.samples.formats.columns import Batch, Truth
-from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
+from hwwbell.samples.formats.identification import identifications
+from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import RowView
 
 __all__ = ["accepted_events", "convert", "identified_leptons", "lepton_ids", "true_leptons"]
 
-PT_LIMITS, ANY_PT = ("min_pt", "max_pt"), (-np.inf, np.inf)
 JET_LEPTON_DISTANCE = 0.4
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
 IDS_PER_RUN, RUNS = 2**42, 2**21
@@ -53,30 +53,8 @@ def lepton_ids(rows: RowView, columns: Leptons) -> Array:
     return pdg
 
 
-def _meets(
-    rows: RowView, requirements: Requirements, own: Momentum, all_of_kind: Sequence[Momentum]
-) -> tuple[Array, Array]:
-    """Return the mask of the rows of the collection `own` that pass, and a window on their pT.
-
-    A requirement on another collection's column, such as `jet2_jvt`, does not hold for `jet1_*`.
-    If the objects will move, the requirement on pT is not applied, and is returned as the window.
-    """
-    foreign = [x for x in requirements if any(y.owns(x) for y in all_of_kind) and not own.owns(x)]
-    later = [x for x in requirements if rows.batch.with_places and x.lower() == str(own.pt).lower()]
-    now = {name: window for name, window in requirements.items() if name not in foreign + later}
-    return rows.meets(now), np.array(requirements[later[0]] if later else ANY_PT)
-
-
-def _in_window(objects: Columns, window: Sequence[Array | float] | Array) -> Array:
-    """Return the mask of the objects whose pT lies in their `window`: (low and high, object)."""
-    return (objects["pt"] >= window[0]) & (objects["pt"] < window[1])
-
-
 def _joined(collections: list[Columns]) -> Columns:
-    """Join collections of objects. Their `min_pt` and `max_pt` stay only if any limits the pT."""
-    objects = {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
-    is_limited = any(np.isfinite(objects.get(name, ())).any() for name in PT_LIMITS)
-    return {name: x for name, x in objects.items() if is_limited or name not in PT_LIMITS}
+    return {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
 
 
 def _objects(rows: RowView, columns: Momentum, scale: float, number: int) -> Columns:
@@ -119,41 +97,32 @@ def accepted_events(batch: Batch, reading: Reading) -> Array:
 
 
 def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Columns:
-    """Return the electrons and muons of all collections that are identified, or loose."""
-    tight = {11: reading.electrons, 13: reading.muons}
-    loose = {11: reading.loose_electrons, 13: reading.loose_muons}
-    collections = []
+    """Return the electrons and muons of all collections that are identified, or loose.
+
+    If they will be shifted, those that a shift might let pass are there too, without `passes`.
+    """
+    collections, of_leptons = [], identifications(batch.table, columns, reading)["lepton"]
     for number, collection in enumerate(columns.leptons):
         rows = RowView.of_objects(batch, collection)
         leptons = _objects(rows, collection, columns.to_gev, number)
         leptons["pdg"] = lepton_ids(rows, collection)
-        passes = np.zeros((2, len(rows)), bool)  # the identification, and the loose one
-        limits = np.tile(np.array(ANY_PT, np.float32)[:, None], (2, 1, len(rows)))
-        for flavour in filter(collection.may_hold, tight):
-            own = np.abs(leptons["pdg"]) == flavour
-            of_flavour = [each for each in columns.leptons if each.may_hold(flavour)]
-            for level, requirements in enumerate((tight[flavour] or {}, loose[flavour])):
-                if requirements is not None:
-                    passed, window = _meets(rows.where(own), requirements, collection, of_flavour)
-                    passes[level, own] = passed
-                    if np.isfinite(window).any():
-                        np.copyto(limits[level], columns.to_gev * window[:, None], where=own)
+        passed, possible = np.zeros((2, 2, len(rows)), bool)  # each is (tight and loose, lepton)
+        for each in of_leptons:
+            if each.number == number:
+                own, level = np.abs(leptons["pdg"]) == each.flavour, int(each.is_loose)
+                passed[level, own], possible[level, own] = each.passes(rows.where(own))
 
         # A lepton keeps the kind that it has at its stored pT, wherever it is shifted.
-        is_only_loose = passes[1] & _in_window(leptons, limits[1]) & ~_in_window(leptons, limits[0])
-        is_tight, kept = passes[0] & ~is_only_loose, passes[0] | passes[1]
         if reading.has_loose_leptons:
-            leptons["loose"] = ~is_tight
-        if batch.with_places:
-            leptons["min_pt"], leptons["max_pt"] = np.where(is_tight, limits[0], limits[1])
-        collections.append(record.rows(leptons, kept))
+            leptons["loose"] = ~possible[0] | (passed[1] & ~passed[0])
+        leptons["passes"] = passed.any(axis=0)
+        collections.append(record.rows(leptons, possible.any(axis=0)))
     return _joined(collections)
 
 
 def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
     """Return the mask of the jets that are nearer than `distance`, in delta R, to a hard lepton."""
-    window = leptons.get("min_pt", -np.inf), leptons.get("max_pt", np.inf)
-    hard = np.flatnonzero((leptons["pt"] > CLEANING_PT) & _in_window(leptons, window))
+    hard = np.flatnonzero((leptons["pt"] > CLEANING_PT) & leptons["passes"])
     hard = hard[np.argsort(leptons["event"][hard], kind="stable")]
     per_event = np.bincount(leptons["event"][hard], minlength=events)
     first_of_event = np.cumsum(per_event) - per_event
@@ -170,10 +139,10 @@ def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) ->
 def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> Columns:
     """Return the jets of all collections that are in `wanted` events and meet the requirements."""
     collections = []
-    for number, collection in enumerate(columns.jets):
+    for number, identification in enumerate(identifications(batch.table, columns, reading)["jet"]):
+        collection = columns.jets[number]
         rows = RowView.of_objects(batch, collection, wanted)
-        passed, window = _meets(rows, reading.jets or {}, collection, columns.jets)
-        rows = rows.where(passed)
+        rows = rows.where(identification.passes(rows)[1])
         jets = _objects(rows, collection, columns.to_gev, number)
         jets["btag"], jets["flavour"] = np.zeros((2, len(rows)), np.int8)
         if tag := reading.btag or collection.btag:
@@ -181,9 +150,6 @@ def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> 
         if collection.flavour:
             flavour = np.abs(rows.values(collection.flavour))
             jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched: -99 or -999
-        if batch.with_places:
-            limits = (columns.to_gev * window).astype(np.float32)
-            jets["min_pt"], jets["max_pt"] = np.repeat(limits[:, None], len(rows), axis=1)
         collections.append(jets)
     return _joined(collections) if collections else record.no_jets()
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.cuts import described
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Truth
+from hwwbell.samples.formats.identification import FLAVOURS, identifications
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import RowView
+from hwwbell.settings import read_yaml
 
-__all__ = ["mapped_layout", "recognise", "recognise_record"]
+__all__ = ["default_reading", "mapped_layout", "recognise", "recognise_record"]
 
 HARD_PT = 15.0  # GeV: an object that the analysis counts
 TRIGGER_PT = 30.0  # GeV: an identified lepton above this fires a trigger more often than not
@@ -23,7 +26,6 @@ FEW, MANY = 20, 1000
 """A default is wrong if FEW hard objects all fail on an unfilled column, or MANY fail at all."""
 NO_DEFAULTS = Reading()
 PARTS = ("pt", "px", "py", "pz", "eta", "phi")
-FLAVOURS = {"electrons": 11, "muons": 13}
 SELECTED = {key: key for key in (*FLAVOURS, "jets")} | {"triggers": "events", "events": "events"}
 """What each of these keys of `reading` selects."""
 
@@ -48,7 +50,7 @@ def _lost_objects(table: InputTable, columns: ColumnMap, key: str, settings: Rea
         pt = rows.raw(collection.first_column) * columns.to_gev
         hard += int(np.sum(pt > HARD_PT))
         for name, values in seen.items():
-            values.update(np.unique(rows.raw(name))[:2].tolist())
+            values.update(np.unique(rows.formula(name))[:2].tolist())
     unfilled = [
         f"column '{name}' is always {min(seen[name]):g}"
         for name, (low, high) in requirements.items()
@@ -90,6 +92,27 @@ def _lost_tags(table: InputTable, jets: Momentum, column: str, lowest_tag: float
         count += len(values)
     cause = f"no jet can be b-tagged, as column '{column}' is not filled"
     return f"{cause}; set 'reading: btag'" if count >= FEW else None
+
+
+def _described(
+    table: InputTable, columns: ColumnMap, used: Reading, keys: Sequence[str]
+) -> dict[str, str]:
+    """Describe each of the `keys` of `reading` as it is `used`, for `hwwbell check` to print."""
+    tags = filter(None, (used.btag or jets.btag for jets in columns.jets))
+    texts = {
+        "met": (used.met or columns.met).first_column,
+        "btag": ", ".join(f"{tag.column} ≥ {tag.threshold:.7g}" for tag in tags),
+        "triggers": " or ".join(x for each in used.triggers or () for x in table.matching(each)),
+        "scale_factors": " × ".join(used.scale_factors or ()),
+    }
+    for key in (*FLAVOURS, "loose_electrons", "loose_muons", "jets", "events"):
+        if (windows := getattr(used, key)) is not None or key in SELECTED:
+            texts[key] = "; ".join(_in_words(*each) for each in (windows or {}).items())
+    return {key: text or "none" for key, text in texts.items() if key in keys}
+
+
+def _in_words(text: str, window: tuple[float, float]) -> str:
+    return " ".join(text.split()) if window == (1, np.inf) else described(text, window)
 
 
 def _names(momenta: Sequence[Momentum | None], parts: Sequence[str]) -> list[str]:
@@ -143,12 +166,14 @@ def mapped_layout(
             own,
             units=columns.units,
             emptied=emptied,
+            selection=_described(table, columns, settings, keys),
             has_event_numbers=columns.event is not None,
             has_jet_flavour=has_jet_flavour and bool(columns.jets),
         )
 
     met_columns = _names([settings.met or columns.met], PARTS)
     objects = {"lepton": columns.leptons, "jet": columns.jets}
+    required = identifications(table, columns, settings)
     true_momenta = _names([*columns.truth.values(), columns.true_met], PARTS)
     return Layout(
         completed,
@@ -158,9 +183,16 @@ def mapped_layout(
         momentum_columns=_names([*columns.leptons, *columns.jets], PARTS[:4]) + met_columns,
         met_columns=met_columns,
         collections={kind: [each.first_column for each in objects[kind]] for kind in objects},
+        identifications={kind: [x for x in own if x.moving] for kind, own in required.items()},
         has_jet_flavour=has_jet_flavour,
         truth_columns=true_momenta + _names(columns.jets, ["flavour"]),
     )
+
+
+@cache
+def default_reading(name: str) -> Reading:
+    """Return the defaults of an era of NanoAOD, or of a release of ATLAS Open Data."""
+    return Reading(**read_yaml(Path(__file__).with_name("defaults.yaml"))[name])
 
 
 def recognise(table: InputTable, reading: Reading) -> Layout | None:

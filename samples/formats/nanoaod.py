@@ -7,31 +7,22 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Root
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
-from hwwbell.samples.formats.mapped import mapped_layout
-from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
-from hwwbell.samples.formats.values import FAR_FORWARD
+from hwwbell.samples.formats.mapped import default_reading, mapped_layout
+from hwwbell.samples.formats.settings import (
+    BTag,
+    ColumnMap,
+    Jets,
+    Leptons,
+    Momentum,
+    Reading,
+    Requirements,
+)
+from hwwbell.samples.formats.values import FAR_FORWARD, columns_of
 
 __all__ = ["recognise"]
 
-SET = (1, np.inf)
-TRIGGERS = (
-    "HLT_Mu*_TrkIsoVVL_Ele*_CaloIdL_TrackIdL_IsoVL",
-    "HLT_Mu*_TrkIsoVVL_Ele*_CaloIdL_TrackIdL_IsoVL_DZ",
-    "HLT_IsoMu24",
-    "HLT_IsoMu27",
-    "HLT_Ele32_WPTight_Gsf",
-)
-MET_FILTERS = (
-    "Flag_goodVertices",
-    "Flag_globalSuperTightHalo2016Filter",
-    "Flag_HBHENoiseFilter",
-    "Flag_HBHENoiseIsoFilter",
-    "Flag_EcalDeadCellTriggerPrimitiveFilter",
-    "Flag_BadPFMuonFilter",
-    "Flag_BadPFMuonDzFilter",
-    "Flag_eeBadScFilter",
-)
-"""The filters that CMS recommends for all of Run 2. An event must pass those that its file has."""
+FROM_VERSION_10 = ("Rho_fixedGridRhoFastjetAll", "PFMET_pt", "Jet_btagPNetB", "Jet_btagUParTAK4B")
+"""Columns that came with Run 3. Any one of them shows that a file is of a recent version."""
 # From the newest to the oldest, each near its loose working point.
 TAGGERS = {"Jet_btagDeepFlavB": 0.05, "Jet_btagDeepB": 0.15, "Jet_btagCSVV2": 0.54}
 
@@ -46,8 +37,33 @@ def _tagger(table: InputTable) -> BTag | None:
     return next((BTag(column=name, threshold=TAGGERS[name]) for name in filled or present), None)
 
 
+def _has_puppi_jets(table: InputTable) -> bool:
+    """Say whether `Jet` holds PUPPI jets, whose corrections are in `PuppiMET` and no other MET.
+
+    Recent versions have them, but for the reprocessings of Run 2 that kept the pile-up jet ID.
+    """
+    return any(name in table for name in FROM_VERSION_10) and "Jet_puId" not in table
+
+
+def _defaults(table: InputTable, is_data: bool) -> Reading:
+    """Return the default selection for the file's era. Only Run 2 has prefiring weights."""
+
+    def present(requirements: Requirements | None) -> Requirements:
+        given = (requirements or {}).items()
+        return {x: window for x, window in given if all(y in table for y in columns_of(table, x))}
+
+    is_puppi = _has_puppi_jets(table)
+    is_run_3 = is_puppi and "L1PreFiringWeight_Nom" not in table
+    era = default_reading("cms_run3" if is_run_3 else "cms_run2")
+    jets = present(default_reading("cms_puppi_jets" if is_puppi else "cms_chs_jets").jets)
+    mask = None if is_data else "none"
+    return era.model_copy(
+        update={"events": present(era.events), "jets": jets, "luminosity_mask": mask}
+    )
+
+
 def _column_map(table: InputTable, is_data: bool) -> ColumnMap:
-    met = "PFMET" if "PFMET_pt" in table else "MET"
+    met = "PuppiMET" if _has_puppi_jets(table) else "PFMET" if "PFMET_pt" in table else "MET"
     has_true_met = not is_data and "GenMET_pt" in table
     pdg = {"Electron": 11, "Muon": 13}
     return ColumnMap(
@@ -106,14 +122,7 @@ def recognise(table: InputTable, reading: Reading) -> Layout | None:
     if not all(name in table for name in ("run", "luminosityBlock", "event")):
         return None
     is_data = "genWeight" not in table
-    defaults = Reading(
-        electrons={"Electron_cutBased": (3, np.inf)},  # medium, which includes isolation
-        muons={"Muon_tightId": SET, "Muon_pfRelIso04_all": (0, 0.15)},
-        jets={"Jet_jetId": (2, np.inf)} if "Jet_jetId" in table else {},
-        events={flag: SET for flag in MET_FILTERS if flag in table},
-        triggers=TRIGGERS,
-        luminosity_mask=None if is_data else "none",
-    )
+    defaults = _defaults(table, is_data)
     unusable = None
     if is_data and reading.luminosity_mask is None:
         unusable = "CMS data need 'reading: luminosity_mask': the certification JSON, or none"

@@ -1,5 +1,6 @@
 """How files are read: object selection, and the column map of a flat table."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -7,6 +8,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from hwwbell.physics.cuts import Window
+from hwwbell.physics.expressions import names_in
 from hwwbell.settings import Settings
 
 __all__ = [
@@ -22,8 +24,14 @@ __all__ = [
     "Requirements",
 ]
 
-Requirements = dict[str, Window]
-"""Columns, or ratios written 'a/b', and the windows, low <= value < high, that they must lie in."""
+
+def _as_window(given: object) -> object:
+    """Turn a formula that must be true into the window that holds its value of 1."""
+    return {given: (1, math.inf)} if isinstance(given, str) and names_in(given) else given
+
+
+Requirements = Annotated[dict[str, Window], pydantic.BeforeValidator(_as_window)]
+"""A formula that must be true; or columns and formulas, each with a window low <= value < high."""
 
 
 class Momentum(Settings):
@@ -56,6 +64,11 @@ class Momentum(Settings):
     def first_column(self) -> str:
         """The column of `pt` or `px`, whose lists say how many objects each event has."""
         return self.pt or self.px or ""
+
+    @property
+    def magnitudes(self) -> set[str]:
+        """The columns that grow with the momentum, in lower case."""
+        return {name.lower() for name in (self.pt, self.px, self.py, self.pz) if name}
 
     def owns(self, column: str) -> bool:
         """Say whether a column is named like this momentum, as `jet2_jvt` is like `jet2_pt`."""
@@ -192,22 +205,26 @@ class Reading(Settings):
     delimiter: str | None = pydantic.Field(None, pattern=r"^[\t -~]$")
     """The delimiter of a CSV file; by default the comma, semicolon or tab of its header."""
     electrons: Requirements | None = None
-    """The windows that an electron's columns must lie in: its identification and isolation."""
+    """An electron's identification and isolation: a formula, or windows for its columns."""
     muons: Requirements | None = None
+    """A muon's identification and isolation: a formula, or windows for its columns."""
     loose_electrons: Requirements | None = None
     """Electrons that fail `electrons` and pass these are read too, as loose ones; `{}` takes all.
     They veto events as a third lepton, and serve regions and estimates of fake leptons."""
     loose_muons: Requirements | None = None
     """Muons that fail `muons` and pass these are read too, as loose ones; `{}` takes all."""
     jets: Requirements | None = None
+    """A jet's identification: a formula such as `Jet_pt > 50 or Jet_puId >= 4`, or windows."""
     events: Requirements | None = None
-    """The windows that an event's columns must lie in, such as its quality flags."""
+    """What an event must meet, such as its quality flags: a formula, or windows for its columns."""
     triggers: tuple[str, ...] | None = None
     """Patterns of columns, of which one must be set; `[]` for no trigger."""
     jet_lepton_distance: Annotated[float, pydantic.Field(ge=0, le=2)] | None = None
     """A jet this near, in delta R, to an identified lepton is that lepton; 0.4 by default."""
     btag: BTag | None = None
+    """The b-tagging discriminant and its threshold."""
     met: Momentum | None = None
+    """The columns of the missing transverse momentum."""
     scale_factors: tuple[str, ...] | None = None
     """Columns that multiply the weight but not the sum of weights, such as a fake factor."""
     weight_columns: dict[str, Literal["whole", "ratio"] | Replaces] | None = None

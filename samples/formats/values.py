@@ -1,7 +1,7 @@
 """Checked numbers from the columns of a table. A fault names its column and its entry."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.expressions import evaluate, names_in
 from hwwbell.physics.frames import FAR_FORWARD, polar
 from hwwbell.samples import record
 from hwwbell.samples.checks import ETA, FINITE, IMPOSSIBLE_PT, PHI, PT, Rule, is_placeholder
 from hwwbell.samples.formats.columns import Batch, InputTable
 from hwwbell.samples.formats.settings import Momentum, Requirements
 
-__all__ = ["FAR_FORWARD", "RowView", "check_units", "event_values", "split_index"]
+__all__ = ["FAR_FORWARD", "RowView", "check_units", "columns_of", "event_values", "split_index"]
 
+NO_STRETCH: Mapping[str, float] = {}
 DISTINCT_OBJECTS = (
     {"electron", "el", "muon", "mu", "jet", "tau", "photon"},
     {"lep", "lepton", "jet"},
@@ -132,11 +134,7 @@ class RowView:
         return np.repeat(np.arange(len(self.batch)), self.counts)[self.chosen]
 
     def raw(self, name: str) -> Array:
-        """Return a column, or a ratio 'a/b' of two, with no check of its values."""
-        if "/" in name and name not in self.batch.table:
-            top, bottom = name.split("/", 1)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                return self.raw(top) / self.raw(bottom)
+        """Return a column that has one value for each row, with no check of the values."""
         kinds = {x.lower().partition("_")[0] for x in (name, self.reference or name)}
         if len(kinds) == 2 and any(kinds <= distinct for distinct in DISTINCT_OBJECTS):
             raise HwwbellError(
@@ -150,6 +148,24 @@ class RowView:
             raise HwwbellError(f"column '{name}' does not hold numbers")
         return values[self.chosen]
 
+    def variable(self, name: str) -> Array:
+        """Return what a name in a formula means for each row: its own value, or its event's."""
+        column, index = split_index(self.batch.table, name)
+        if self.reference and index is None and self.batch[column].ndim > 1:
+            return self.raw(column)
+        return event_values(self.batch, name)[self.event]
+
+    def formula(self, text: str, stretch: Mapping[str, Array | float] = NO_STRETCH) -> Array:
+        """Return a column or a formula. `stretch` has factors on columns, by lower-case name."""
+
+        def stretched(values: Array, name: str) -> Array:
+            return values * stretch[name.lower()] if name.lower() in stretch else values
+
+        if columns_of(self.batch.table, text) == [text]:
+            read = self.raw if text in self.batch.table else self.variable
+            return stretched(read(text), text)
+        return evaluate(text, lambda name: stretched(self.variable(name), name), len(self))
+
     def check(self, name: str, values: Array, rule: Rule) -> Array:
         """Return the `values` of the column `name`, or fail if one breaks the `rule`."""
         rule.check(f"column '{name}'", values, lambda: self.batch.start + self.event)
@@ -159,12 +175,14 @@ class RowView:
         """Return a column's values, or fail if one breaks the `rule`."""
         return self.check(name, self.raw(name), rule)
 
-    def meets(self, requirements: Requirements | None) -> Array:
-        """Return the mask of the rows that lie in all windows.
+    def meets(
+        self, requirements: Requirements | None, stretch: Mapping[str, Array | float] = NO_STRETCH
+    ) -> Array:
+        """Return the mask of the rows that lie in all windows, with a `stretch` as for `formula`.
 
         A NaN that would decide is an error.
         """
-        columns = {name: self.raw(name) for name in requirements or {}}
+        columns = {name: self.formula(name, stretch) for name in requirements or {}}
         passed = np.ones(len(self), bool)
         for name, (low, high) in (requirements or {}).items():
             passed &= ~((columns[name] < low) | (columns[name] >= high))
@@ -251,6 +269,14 @@ def _all_pt(columns: Momentum, scale: float, batch: Batch) -> ak.Array:
     rows = RowView.at(batch, columns.first_column)
     pt = np.hypot(rows.raw(columns.first_column), rows.raw(columns.py) if columns.py else 0.0)
     return record.lists(np.where(rows.is_padding(columns), 0, scale * pt), rows.counts)
+
+
+def columns_of(table: InputTable, text: str) -> list[str]:
+    """Return the columns in a formula, or the `text` itself if it is a column or no formula."""
+    try:
+        return [text] if text in table else names_in(text)
+    except ValueError:
+        return [text]
 
 
 def split_index(table: InputTable, name: str) -> tuple[str, int | None]:

@@ -219,7 +219,7 @@ class MovedObjects(Variation):
         A table holds only the objects that meet the requirements on pT under `reading`, so with
         such requirements the shifted objects are stored too.
         """
-        keeps_objects = self.reads_file or corrected.read.has_pt_windows
+        keeps_objects = self.reads_file or corrected.read.has_moving_requirements
         ratios, objects = [], []
         for sign in SIGNS if keeps_objects or corrected.factors else ():
             shifted, replaced = self.in_file(corrected, sign)

@@ -85,10 +85,11 @@ def atlas(**changes):
     numbers = {"met_et": 4e4, "met_phi": -2.5, "mcWeight": 2.0, "XSection": 1.0, "SumWeights": 9.0}
     numbers |= {"channelNumber": 9, "runNumber": 1, "trigE": 1, "trigM": 1}
     numbers |= {f"scaleFactor_{kind}": 0.5 for kind in ("ELE", "MUON", "LepTRIGGER", "PILEUP")}
+    numbers["scaleFactor_BTAG"] = 1.0
     return {name: each(value) for name, value in numbers.items()} | {
         "eventNumber": np.arange(EVENTS),
         "lep": objects(**leptons),
-        "jet": objects(pt=3.5e4, eta=1.2, phi=1.5, MV2c10=0.7),
+        "jet": objects(pt=3.5e4, eta=1.2, phi=1.5, MV2c10=0.7, jvt=0.9),
         **changes,
     }
 

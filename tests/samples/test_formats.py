@@ -142,6 +142,18 @@ def test_refusals(public_files, command, name, cause):
     assert name in printed and cause in printed and printed.count("\n") == 1
 
 
+def is_tight_puppi_jet(raw):
+    eta, hadrons, photons = abs(raw.Jet_eta), raw.Jet_neHEF, raw.Jet_neEmEF
+    charged, neutral = 1 * raw.Jet_chMultiplicity, 1 * raw.Jet_neMultiplicity
+    has_tracks = (charged + neutral > 1) & (raw.Jet_chHEF > 0.01) & (charged > 0)
+    return (
+        ((eta <= 2.6) & (hadrons < 0.99) & (photons < 0.9) & has_tracks)
+        | ((eta > 2.6) & (eta <= 2.7) & (hadrons < 0.9) & (photons < 0.99))
+        | ((eta > 2.7) & (eta <= 3) & (hadrons < 0.99))
+        | ((eta > 3) & (neutral >= 2) & (photons < 0.4))
+    )
+
+
 def test_nanoaod_is_the_same_three_ways_and_its_objects_are_identified(public_files):
     tree, *others = (read(public_files / name) for name in list(COUNTS)[1:4])
     assert all(ak.array_equal(tree, other, equal_nan=True) for other in others)
@@ -150,7 +162,7 @@ def test_nanoaod_is_the_same_three_ways_and_its_objects_are_identified(public_fi
     path = public_files / "nanoaod/nano_tt_v15.root"
     events, raw = (
         read(path, triggers=[], events={}),
-        uproot.open(path)["Events"].arrays(filter_name=["Muon_*", "Electron_*", "Jet_*"]),
+        uproot.open(path)["Events"].arrays(filter_name=["Muon_*", "Jet_*", "PuppiMET_pt"]),
     )
     muons = raw.Muon_pt[raw.Muon_tightId & (raw.Muon_pfRelIso04_all < 0.15)]
     assert (
@@ -166,10 +178,11 @@ def test_nanoaod_is_the_same_three_ways_and_its_objects_are_identified(public_fi
     )
     turn = (np.imag(jet - lepton) + np.pi) % (2 * np.pi) - np.pi
     apart = ak.all(np.hypot(np.real(jet - lepton), turn) >= 0.4, axis=2)
-    assert events.jet_pt.tolist() == ak.sort(
-        raw.Jet_pt[apart], ascending=False
-    ).tolist() and not ak.all(apart)
-    assert ak.sum(events.jet_btag) == ak.sum(raw.Jet_btagDeepFlavB[apart] >= 0.05)
+    kept = apart & is_tight_puppi_jet(raw)
+    assert events.jet_pt.tolist() == ak.sort(raw.Jet_pt[kept], ascending=False).tolist()
+    assert ak.sum(kept) < ak.sum(apart) < ak.count(apart)
+    assert ak.sum(events.jet_btag) == ak.sum(raw.Jet_btagDeepFlavB[kept] >= 0.05)
+    assert events.met_pt.tolist() == raw.PuppiMET_pt.tolist()
     assert ak.sum(ak.num(read(path).lepton_pt)) == 0  # no trigger fired in this file
     assert (
         0
@@ -241,7 +254,7 @@ def test_atlas_normalisation_counts_the_datasets_sum_once(public_files, selected
         uproot.open(public_files / ATLAS_MC)["mini"].arrays(),
     )
     factors = np.prod(
-        [raw[f"scaleFactor_{x}"] for x in ("ELE", "MUON", "LepTRIGGER", "PILEUP")], axis=0
+        [raw[f"scaleFactor_{x}"] for x in ("ELE", "MUON", "LepTRIGGER", "PILEUP", "BTAG")], axis=0
     )
     expected = (
         452.69e3

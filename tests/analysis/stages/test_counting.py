@@ -127,10 +127,10 @@ def atlas_file(path, number, cross_section, sum_of_weights, first=0):
     """20 preselected events, which are alike in every file."""
     leptons = {"pt": [4e4, 2.5e4], "eta": [0.0, 0], "phi": [0.0, 1], "charge": [1, -1]}
     leptons |= {"type": [11, 13], "isTightID": [1, 1], "ptcone30": [0.0, 0], "etcone20": [0.0, 0]}
-    jets = {"pt": [2.5e4], "eta": [2.0], "phi": [-2.0], "MV2c10": [-0.5]}
+    jets = {"pt": [2.5e4], "eta": [2.0], "phi": [-2.0], "MV2c10": [-0.5], "jvt": [1.0]}
     numbers = {"met_et": 4e4, "met_phi": -2.5, "channelNumber": number, "runNumber": 1}
     numbers |= {"XSection": cross_section, "SumWeights": sum_of_weights}
-    factors = [f"scaleFactor_{name}" for name in ("ELE", "MUON", "LepTRIGGER", "PILEUP")]
+    factors = [f"scaleFactor_{name}" for name in ("ELE", "MUON", "LepTRIGGER", "PILEUP", "BTAG")]
     numbers |= dict.fromkeys(["mcWeight", "trigE", "trigM", *factors], 1.0)
     columns = {name: np.full(20, value) for name, value in numbers.items()}
     for prefix, objects in (("lep", leptons), ("jet", jets)):
