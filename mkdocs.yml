@@ -37,6 +37,7 @@ nav:
       - corrections.md
       - fakes.md
       - plots.md
+      - unblinding.md
       - tools.md
       - publishing.md
       - python.md

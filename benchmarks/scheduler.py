@@ -91,7 +91,7 @@ def measured(cluster, function, *arguments):
 
 
 def main(workers, chunks):
-    tuning.MAX_ROWS = chunks * EVENTS // 2  # samples are thinned for the tuning, as large ones are
+    tuning.MAX_EVENTS = chunks * EVENTS // 8  # the tuning thins samples, as it does large ones
     dask.config.set({"distributed.worker.profile.enabled": False})
     distributed.scheduler.heartbeat_interval = lambda workers: 600
     watchdog.SECONDS_BETWEEN_LOOKS, progress_bars.progress = 600, lambda *_, **__: None

@@ -1,6 +1,6 @@
 """The two records that tell a processor what it is given: a dataset, and a chunk of one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -141,7 +141,7 @@ class Chunk:
     """The chunk's place among those with the same `stem`."""
     rows: int = 0
     """The rows of the table, as far as they are known."""
-    repeated: tuple[int, ...] = ()
+    repeated: Sequence[int] = ()
     """The entries to leave out, because another stream of data has them too."""
     selected: tuple[str, slice] | None = None
     """For a chunk to be reconstructed: the URL of a table of selected events, and its rows."""

@@ -6,6 +6,8 @@ together with its id, because distinct events in different files can have the sa
 """
 
 import math
+import operator
+from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +17,7 @@ from distributed import Client
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import delta_phi
+from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.processors.blinding import HOLDS_OBSERVED_EVENTS
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.scheduling.groups import Group, grouped
@@ -30,27 +33,32 @@ SAME_DIRECTION = 0.05
 events are this close about once in ten million."""
 MAX_COMPARED = 5_000_000
 """Of more simulated events, a fixed share of the hashes is compared, so that memory stays flat."""
+ROWS_PER_PART = 2_000_000
+"""Events of data are compared in parts of about this size, each in a task of its own."""
 
 
-def _stream_rows(urls: list[str], files: list[int], numbered: list[bool]) -> Columns:
-    """Return the rows of all tables of some data, sorted so that an event's repeats are neighbours.
+def _data_rows(tables: Group[tuple[int, str, int]], parts: int) -> list[Columns]:
+    """Return what identifies each event of some tables of data, split into `parts` by event id.
 
-    For each table, `files` has the number of its file, and `numbered` whether its ids are unique.
+    Each table is given as its number, its URL and the number of its file. That of the file is -1 if
+    the file does not store event numbers. The column `place` is 2^32 x table + entry.
     """
-    tables = []
-    for number, url in enumerate(urls):
+    found = []
+    for number, url, file in tables:
         table = record.read_table(url, [*LEPTONS, "event_id", "entry", "content"])
-        columns = {name: record.flat(table[name]) for name in ("event_id", "entry", "content")}
-        for name, pdg in (("electron", 11), ("muon", 13)):  # one that is absent is all zeros
+        columns = {name: record.flat(table[name]) for name in ("event_id", "content")}
+        columns["place"] = (number << 32) + record.flat(table["entry"]).astype(np.int64)
+        for name, pdg in (("electron", 11), ("muon", 13)):  # an absent lepton is all zeros
             lepton = hardest_lepton(table, pdg)
             columns |= {f"{name}_eta": lepton.eta, f"{name}_phi": lepton.phi}
-        fixed = {"table": number, "file": files[number], "numbered": numbered[number]}
-        tables.append(columns | {name: np.full(len(table), fixed[name]) for name in fixed})
+        found.append(columns | {"file": np.full(len(table), file, np.int32)})
+    rows = _joined(found)
+    part = (uniform(rows["event_id"], Stream.SUBSAMPLE)[:, 0] * parts).astype(int)
+    return [record.rows(rows, part == each) for each in range(parts)]
 
-    rows = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    rows["position"] = np.arange(len(rows["entry"]))
-    order = np.lexsort([rows["content"], rows["electron_eta"], rows["event_id"]])
-    return {name: values[order] for name, values in rows.items()}
+
+def _joined(tables: list[Columns]) -> Columns:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def _is_same_event(first: Columns, second: Columns) -> Array:
@@ -63,54 +71,66 @@ def _is_same_event(first: Columns, second: Columns) -> Array:
         offsets.append(first[f"{lepton}_eta"] - second[f"{lepton}_eta"])
         offsets.append(delta_phi(first[f"{lepton}_phi"], second[f"{lepton}_phi"]))
     points_alike = np.all(np.abs(offsets) < SAME_DIRECTION, axis=0)
-    in_two_streams = first["numbered"] & second["numbered"] & (first["file"] != second["file"])
+    in_two_streams = (np.minimum(first["file"], second["file"]) >= 0) & (
+        first["file"] != second["file"]
+    )
     is_identical = first["content"] == second["content"]
     same_id = first["event_id"] == second["event_id"]
     return same_id & (is_identical | (in_two_streams & points_alike))
 
 
-def _repeats_in_streams(
-    urls: list[str], files: list[int], numbered: list[bool]
-) -> list[tuple[int, ...]]:
-    """Return, for each table, the entries whose event an earlier row has."""
-    rows = _stream_rows(urls, files, numbered)
+def _repeats_in_part(tables: list[Columns]) -> Array:
+    """Return the `place` of each row whose event also has a row at an earlier place."""
+    rows = _joined(tables)
+    # The sorting makes neighbours of the rows of one event.
+    order = np.lexsort([rows["content"], rows["electron_eta"], rows["event_id"]])
+    rows = {name: values[order] for name, values in rows.items()}
     previous = {name: values[:-1] for name, values in rows.items()}
     following = {name: values[1:] for name, values in rows.items()}
-    starts_event = np.ones(len(rows["entry"]), bool)
+    starts_event = np.ones(len(rows["place"]), bool)
     starts_event[1:] = ~_is_same_event(previous, following)
-    event = np.cumsum(starts_event) - 1
-    earliest = np.minimum.reduceat(rows["position"], np.flatnonzero(starts_event))
-    repeats = record.rows(rows, rows["position"] != earliest[event])
-    return [
-        tuple(sorted(repeats["entry"][repeats["table"] == number].tolist()))
-        for number in range(len(urls))
-    ]
+    earliest = np.minimum.reduceat(rows["place"], np.flatnonzero(starts_event))
+    return rows["place"][rows["place"] != earliest[np.cumsum(starts_event) - 1]]
+
+
+def _repeats(client: Client, chunks: list[Chunk], files: dict[str, int]) -> list[Sequence[int]]:
+    """Return, for each chunk, the entries whose event an earlier entry or chunk has too.
+
+    The rows of one event have the same id, so all workers can search separate ranges of ids.
+    """
+    parts = math.ceil(sum(chunk.rows for chunk in chunks) / ROWS_PER_PART)
+    tables = [(number, chunk.url, files[chunk.origin]) for number, chunk in enumerate(chunks)]
+    rows = client.map(
+        _data_rows, grouped(client, tables, light=parts == 1), parts=parts, pure=False
+    )
+    by_part = [client.map(operator.itemgetter(part), rows, pure=False) for part in range(parts)]
+    futures = client.map(_repeats_in_part, by_part, pure=False)
+    del rows, by_part  # so that the workers drop each part once it has been searched
+    places = np.sort(np.concatenate(client.gather(futures)))
+    ends = np.searchsorted(places, np.arange(1, len(chunks)) << 32)
+    return [array("I", own.tobytes()) for own in np.split(places.astype(np.uintc), ends)]
 
 
 def repeated_entries(
     client: Client, inputs: Sequence[Input], chunks: Sequence[Sequence[Chunk]]
-) -> dict[tuple[int, int], tuple[int, ...]]:
-    """Return the entries of data that an earlier file of the same sample has too.
+) -> dict[tuple[int, int], Sequence[int]]:
+    """Return the entries of data whose event an earlier file of the same sample has too.
 
-    `chunks` has those of each of the `inputs`. The result is by the place of a chunk there.
+    `chunks` has a list for each of the `inputs`. The result's keys are indices into `chunks`.
     """
-    streams: dict[object, dict[tuple[int, int], bool]] = defaultdict(dict)
+    streams: dict[object, list[tuple[int, int]]] = defaultdict(list)
     for number, dataset in enumerate(inputs):
         # The same data may give the observation and a background, or count with several factors.
         factors = dataset.settings.scale, dataset.reading.scale_factors or None
-        numbered = {source.path: source.header.numbered for source in dataset.sources}
         for place, chunk in enumerate(chunks[number] if dataset.is_data else ()):
             if chunk.rows:
-                streams[dataset.label, dataset.sample, factors][number, place] = numbered[
-                    chunk.origin
-                ]
+                streams[dataset.label, dataset.sample, factors].append((number, place))
 
-    repeated: dict[tuple[int, int], tuple[int, ...]] = {}
+    repeated: dict[tuple[int, int], Sequence[int]] = {}
     for stream in streams.values():
-        own, files = [chunks[number][place] for number, place in stream], dict[str, int]()
-        file_of_table = [files.setdefault(chunk.origin, len(files)) for chunk in own]
-        arguments = [chunk.url for chunk in own], file_of_table, list(stream.values())
-        found = client.submit(_repeats_in_streams, *arguments, pure=False).result()
+        sources = [x for number in dict(stream) for x in inputs[number].sources]
+        files = {x.path: number if x.header.numbered else -1 for number, x in enumerate(sources)}
+        found = _repeats(client, [chunks[number][place] for number, place in stream], files)
         repeated |= {place: x for place, x in zip(stream, found, strict=True) if x}
     return repeated
 

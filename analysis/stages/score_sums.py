@@ -1,24 +1,38 @@
-"""The sums over simulated events from which a score is tuned, part by part."""
+"""The two passes over the simulated events from which a score is tuned.
+
+The first pass collects the signal regions' events without any detector shift. They fix the mix of
+backgrounds on which the basis functions depend, and later the bins. The second pass sums the basis
+functions under every variation. It holds one block of events at a time, so the number of
+variations does not limit the number of events.
+"""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hwwbell.analysis.config import Config
 from hwwbell.errors import HwwbellError
-from hwwbell.models.score import PARTS, background_mix, basis, part_of, reference_weight
+from hwwbell.models.score import (
+    FIRST_LOGIT,
+    PARTS,
+    background_mix,
+    basis,
+    part_of,
+    reference_weight,
+)
 from hwwbell.physics.arrays import Array
-from hwwbell.physics.event_random import Stream, fold, uniform
+from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import Rows, RowsTable
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["BasisSums", "BinningEvents", "Drawn", "draw", "mean_of", "sum_fold"]
+__all__ = ["BasisSums", "Draw", "NominalEvents", "Sums", "added", "mean_of", "with_mix"]
 
 BACKGROUND_PRIOR = 0.5
 """The relative uncertainty on each background's rate that a score is tuned to withstand."""
@@ -26,29 +40,33 @@ COLUMNS = {
     *("event_id", "weight", "shift", "regions", "ratios", "factors"),
     *("spin", "true_star_mass", "true_heavy_mass"),
 }
-"""All that is kept of the rows that are drawn."""
-JOINED = 50_000
-"""Chunks are joined until they have so many rows, as each has a cost of its own."""
+"""The columns of the reconstructed tables that tuning needs."""
+BLOCK_BYTES = 30_000_000
+"""Chunks are joined into blocks of about this size, since each block has a fixed cost."""
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """The rows of one or more chunks that tuning looks at."""
-
-    sample: str
-    rows: Rows
-
-
-@dataclass(frozen=True)
-class BinningEvents:
-    """The nominal events of a signal region, from which its bins are grown."""
+class NominalEvents(NamedTuple):
+    """A signal region's simulated events without any shift. Weights are as in `Draw`."""
 
     ratios: Array
+    """The networks' outputs: (event, ratio)."""
     event_id: Array
     background: Array
-    """Each event's weight as background; 0 for the signal's."""
+    """Each event's weight as background, which is 0 for a signal event: (event,)."""
+    reference: Array
+    """Each event's weight in the reference signal, which is 0 for a background event: (event,)."""
     templates: Array
-    """Each event's weight in each of `TEMPLATES`; 0 for the backgrounds'."""
+    """Each event's weight in each of the signal's `TEMPLATES`: (event, template)."""
+
+    @classmethod
+    def of(cls, rows: Rows) -> "NominalEvents":
+        """Return the events of some unshifted rows of one sample."""
+        own, nothing = rows.columns, np.zeros(len(rows))
+        if rows.is_signal:
+            weights = nothing, own["weight"] * reference_weight(own["spin"]), rows.templates()
+        else:
+            weights = own["weight"], nothing, np.zeros((len(rows), len(TEMPLATES)))
+        return cls(own["ratios"], own["event_id"], *weights)
 
 
 @dataclass(frozen=True)
@@ -58,74 +76,69 @@ class BasisSums:
     A control region has one function, which is 1.
     """
 
-    mix: Array
-    """Each background's yield over the reference signal's, on which the functions depend."""
     gram: Array
     """The sum of |w| f f^T, which is the Poisson covariance of the sums of f."""
     mc_gram: Array
-    """The sum of w^2 f f^T, which is their covariance from MC statistics."""
-    templates: dict[str, Array]
-    """The sum of w f over the signal, in each of `TEMPLATES`."""
+    """The sum of w^2 f f^T, which is the covariance of the sums of f from MC statistics."""
+    templates: Array
+    """The sum of w f over the signal, in each of `TEMPLATES`: (function, template)."""
     populations: Array
     """The sum of w f in each population: (function, polarisation and cell of the W masses)."""
     rate_changes: dict[str, Array]
-    """By background, how the sum of w f changes with its rate."""
+    """By background, how the sum of w f changes with the background's rate."""
     variation_changes: dict[str, Array]
-    """By variation, or member of a set of weights, how it changes at one standard deviation."""
-    events: list[BinningEvents]
+    """By variation, or member of a set of weights, how that sum changes at one sigma."""
 
 
-def _drawn_rows(chunk: Chunk, regions: list[int], folds: Sequence[int], share: float) -> list[Rows]:
-    """Draw a `share` of the chunk's events in any of the `regions`, for each of the `folds`."""
-    table = RowsTable.read(chunk.url)
-    dataset = replace(chunk.dataset, scale=PARTS * chunk.dataset.scale / share)
-    event_id, inside = table.events["event_id"], in_any(table.rows["regions"], regions)
-    is_drawn, drawn = uniform(event_id, Stream.SUBSAMPLE)[:, 0] < share, []
-    for own_fold in folds:
-        of_event = is_drawn & (fold(event_id) == own_fold)
-        rows = table.chosen(inside & of_event.take(table.rows["entry"]), dataset)
-        drawn.append(replace(rows, columns={name: rows.columns[name] for name in COLUMNS}))
-    return drawn
+Sums = dict[tuple[str, int], BasisSums]
+"""The sums by region and part of the events."""
 
 
-def draw(
-    chunks: Iterable[Chunk],
-    regions: dict[str, int],
-    folds: Sequence[int],
-    shares: dict[str, float],
-) -> dict[int, list[Drawn]]:
-    """Draw each sample's share of its events by fold.
+def added(terms: Sequence[Any], factor: float = 1) -> Any:
+    """Add up arrays, or dictionaries or `BasisSums` of arrays, and multiply them by `factor`.
 
-    Each part is scaled up to the whole luminosity.
-
-    `regions` has the position in the configuration of each region that is wanted.
+    A key that a dictionary lacks counts as zero.
     """
-
-    def join(sample: str, waiting: list[list[Rows]]) -> None:
-        for own_fold, parts in zip(folds, zip(*waiting, strict=True), strict=True):
-            drawn[own_fold].append(Drawn(sample, Rows.joined(list(parts))))
-
-    drawn: dict[int, list[Drawn]] = {own_fold: [] for own_fold in folds}
-    for sample, own in itertools.groupby(chunks, lambda chunk: chunk.dataset.sample):
-        waiting: list[list[Rows]] = []
-        for chunk in own:
-            if sum(len(by_fold[0]) for by_fold in waiting) >= JOINED:
-                join(sample, waiting)
-                waiting = []
-            waiting.append(_drawn_rows(chunk, [*regions.values()], folds, shares[sample]))
-        join(sample, waiting)
-    return drawn
+    match terms[0]:
+        case BasisSums():
+            return BasisSums(**added([vars(term) for term in terms], factor))
+        case dict():
+            keys = dict.fromkeys(itertools.chain(*terms))
+            return {key: added([x[key] for x in terms if key in x], factor) for key in keys}
+    return factor * sum(terms)
 
 
-def _mix(nominal: list[Rows], region: str) -> Array:
-    signal = [rows.columns for rows in nominal if rows.is_signal]
-    backgrounds = [rows.columns for rows in nominal if not rows.is_signal]
-    if not signal or not backgrounds:
-        raise HwwbellError(f"region '{region}': the score needs signal and background events")
-    ratios = np.concatenate([columns["ratios"] for columns in backgrounds])
-    weight = np.concatenate([columns["weight"] for columns in backgrounds])
-    reference = sum(columns["weight"] @ reference_weight(columns["spin"]) for columns in signal)
-    return background_mix(ratios, np.abs(weight)) * abs(weight.sum() / reference)
+def mean_of(parts: Iterable[BasisSums]) -> BasisSums:
+    """Return the sums that some parts give together. Each part stands for the whole luminosity."""
+    return added(terms := list(parts), 1 / len(terms))
+
+
+def with_mix(region: str, groups: list[list[NominalEvents]]) -> tuple[NominalEvents, Array]:
+    """Join the blocks of a signal region's events, and return them with the region's mix.
+
+    The mix is each background's yield over the reference signal's, (fold, background). Each fold of
+    the events has networks of its own, and so a mix of its own.
+    """
+    lacking = HwwbellError(f"region '{region}': the score needs signal and background events")
+    if not any(groups):
+        raise lacking
+    events = NominalEvents(*map(np.concatenate, zip(*itertools.chain(*groups), strict=True)))
+    mixes, folds = [], part_of(events.event_id, 2)
+    for in_fold in (folds == 0, folds == 1):
+        signal, is_background = events.reference[in_fold].sum(), in_fold & (events.background != 0)
+        if not signal or not is_background.any():
+            raise lacking
+        ratios, weight = events.ratios[is_background], events.background[is_background]
+        mixes.append(background_mix(ratios, np.abs(weight)) * abs(weight.sum() / signal))
+    return events, np.stack(mixes)
+
+
+def _functions(ratios: Array, mix: Array | None) -> Array:
+    """Return the basis functions, (row, function). A control region has no `mix`."""
+    if mix is None:
+        return np.ones((len(ratios), 1))
+    # A table in which no row is scored has no columns of ratios.
+    return basis(ratios.reshape(len(ratios), FIRST_LOGIT + len(mix)), mix)
 
 
 def _variation_changes(
@@ -143,108 +156,79 @@ def _variation_changes(
     return changes
 
 
-def _binning_events(rows: Rows, weights: Array) -> BinningEvents:
-    ratios, event_id = rows.columns["ratios"], rows.columns["event_id"]
+def _sums(config: Config, sample: str, rows: Rows, mix: Array | None) -> BasisSums:
+    """Return the sums over some rows of one sample, which are all in one region and one part."""
+    nominal, grid = rows.unvaried(), config.separable.grid
+    functions, weights = _functions(nominal.columns["ratios"], mix), nominal.templates()
+    weighted, size = functions * weights[:, :1], functions.shape[1]
+    templates, populations = np.zeros((size, len(TEMPLATES))), np.zeros((size, np.prod(grid.shape)))
     if rows.is_signal:
-        return BinningEvents(ratios, event_id, np.zeros(len(rows)), weights)
-    return BinningEvents(ratios, event_id, weights[:, 0], np.zeros((len(rows), len(TEMPLATES))))
-
-
-def _sum_part(config: Config, chunks: list[Drawn], mix: Array, no_ratios: Array) -> BasisSums:
-    """Return the sums over `chunks`. A region without a `mix` is a control region."""
-    is_scored = len(mix) > 0
-
-    def functions_at(ratios: Array) -> Array:
-        return basis(ratios, mix) if is_scored else np.ones((len(ratios), 1))
-
-    size = functions_at(no_ratios).shape[1]
-    grid, events = config.separable.grid, []
-    (gram, mc_gram), populations = np.zeros((2, size, size)), np.zeros((size, np.prod(grid.shape)))
-    templates = {name: np.zeros(size) for name in TEMPLATES}
-    rate_changes: dict[str, Array] = defaultdict(lambda: np.zeros(size))
-    for chunk in chunks:
-        if not len(rows := chunk.rows.unvaried()):
-            continue
-        functions, weights = functions_at(rows.columns["ratios"]), rows.templates()
-        weighted = functions * weights[:, :1]
-        gram += functions.T @ (weighted * np.sign(weights[:, :1]))
-        mc_gram += weighted.T @ weighted / PARTS  # a part's weights are so many times the whole's
-        if rows.is_signal:
-            for name, weight in zip(TEMPLATES, weights.T, strict=True):
-                templates[name] += weight @ functions
-            cell, by_polarisation = rows.populations(grid)
-            in_cell = np.eye(grid.cells)[cell]
-            populations += np.hstack([(functions.T * w) @ in_cell for w in by_polarisation.T])
-        else:
-            rate_changes[chunk.sample] += BACKGROUND_PRIOR * weights[:, 0] @ functions
-        if is_scored:
-            events.append(_binning_events(rows, weights))
-
-    changes: dict[str, Array] = defaultdict(lambda: np.zeros(size))
-    for rows in filter(len, (chunk.rows for chunk in chunks)):
-        for name, change in _variation_changes(config, rows, functions_at).items():
-            changes[name] += change
+        cell, by_polarisation = nominal.populations(grid)
+        in_cell, templates = np.eye(grid.cells)[cell], functions.T @ weights
+        populations = np.hstack([(functions.T * w) @ in_cell for w in by_polarisation.T])
     return BasisSums(
-        mix, gram, mc_gram, templates, populations, dict(rate_changes), dict(changes), events
+        gram=functions.T @ (weighted * np.sign(weights[:, :1])),
+        mc_gram=weighted.T @ weighted / PARTS,  # a part's weights are so many times the whole's
+        templates=templates,
+        populations=populations,
+        rate_changes={} if rows.is_signal else {sample: BACKGROUND_PRIOR * weighted.sum(axis=0)},
+        variation_changes=_variation_changes(config, rows, partial(_functions, mix=mix)),
     )
 
 
-def _sum_region(
-    config: Config, chunks: list[Drawn], region: str, position: int, parts: range
-) -> list[BasisSums]:
-    """Return the sums of each of a fold's `parts`."""
-    chunks = [chunk for chunk in chunks if chunk.rows.is_in(position).any()]
-    mix, no_ratios = np.zeros(0), np.zeros((0, 0))
-    if config.regions[region].role == "signal":
-        nominal = [rows[rows.is_in(position)] for rows in (x.rows.unvaried() for x in chunks)]
-        mix = _mix([rows for rows in nominal if len(rows)], region)
-        no_ratios = chunks[0].rows.columns["ratios"][:0]
+@dataclass(frozen=True)
+class Draw:
+    """The simulated events that the scores are tuned on, and the passes over them.
 
-    # Only one part's rows are copied at a time.
-    part_of_rows, sums = [], []
-    for chunk in chunks:
-        inside, part_if_inside = chunk.rows.is_in(position), np.full(len(chunk.rows), -1, np.int8)
-        part_if_inside[inside] = part_of(chunk.rows.columns["event_id"][inside])
-        part_of_rows.append(part_if_inside)
-    for part in parts:
-        masks = (own == part for own in part_of_rows)
-        own = [Drawn(x.sample, x.rows[mask]) for x, mask in zip(chunks, masks, strict=True)]
-        sums.append(_sum_part(config, own, mix, no_ratios))
-    return sums
-
-
-def mean_of(parts: list[BasisSums]) -> BasisSums:
-    """Return the sums that some parts give together, without their events."""
-
-    def by_name(each: list[dict[str, Array]]) -> dict[str, Array]:
-        names = dict.fromkeys(itertools.chain(*each))
-        return {x: np.sum([own[x] for own in each if x in own], axis=0) / len(each) for x in names}
-
-    return BasisSums(
-        mix=np.mean([part.mix for part in parts], axis=0),
-        gram=np.mean([part.gram for part in parts], axis=0),
-        mc_gram=np.mean([part.mc_gram for part in parts], axis=0),
-        templates=by_name([part.templates for part in parts]),
-        populations=np.mean([part.populations for part in parts], axis=0),
-        rate_changes=by_name([part.rate_changes for part in parts]),
-        variation_changes=by_name([part.variation_changes for part in parts]),
-        events=[],
-    )
-
-
-def sum_fold(
-    config: Config,
-    whole: Iterable[Chunk],
-    thinned: list[list[Drawn]],
-    regions: dict[str, int],
-    own_fold: int,
-) -> dict[str, list[BasisSums]]:
-    """Return, by region, the sums of each part of one fold.
-
-    They are over the `whole` chunks and the `thinned` ones.
+    Events are drawn by their ids, so the choice does not depend on the chunks. They are weighted so
+    that each of the `PARTS` stands for the whole luminosity.
     """
-    drawn = draw(whole, regions, [own_fold], dict.fromkeys(config.samples, 1))[own_fold]
-    drawn += itertools.chain(*thinned)
-    first = (1 - own_fold) * PARTS // 2
-    parts = range(first, first + PARTS // 2)
-    return {name: _sum_region(config, drawn, name, at, parts) for name, at in regions.items()}
+
+    config: Config
+    regions: list[str]
+    """The names of the regions of all fits of a score."""
+    shares: dict[str, float]
+    """The share of each sample's events that is drawn."""
+
+    def _position(self, region: str) -> int:
+        return list(self.config.regions).index(region)
+
+    def _rows(self, chunk: Chunk, regions: list[str], *, shifted: bool) -> Rows:
+        """Return a chunk's drawn rows in any of the `regions`, with or without `shifted` ones."""
+        table, share = RowsTable.read(chunk.url), self.shares[chunk.dataset.sample]
+        is_drawn = uniform(table.events["event_id"], Stream.SUBSAMPLE)[:, 0] < share
+        keep = in_any(table.rows["regions"], [*map(self._position, regions)])
+        keep &= is_drawn.take(table.rows["entry"]) & (shifted | (table.rows["shift"] == 0))
+        rows = table.chosen(keep, replace(chunk.dataset, scale=PARTS * chunk.dataset.scale / share))
+        return replace(rows, columns={name: rows.columns[name] for name in COLUMNS})
+
+    def _blocks(
+        self, chunks: Iterable[Chunk], regions: list[str], *, shifted: bool
+    ) -> Iterator[tuple[str, Rows]]:
+        """Yield the drawn rows a block at a time, each with the name of its sample."""
+        for sample, own in itertools.groupby(chunks, lambda chunk: chunk.dataset.sample):
+            waiting, size = list[Rows](), 0
+            for chunk in own:
+                if size >= BLOCK_BYTES:
+                    yield sample, Rows.joined(waiting)
+                    waiting, size = [], 0
+                waiting.append(self._rows(chunk, regions, shifted=shifted))
+                size += sum(values.nbytes for values in waiting[-1].columns.values())
+            yield sample, Rows.joined(waiting)
+
+    def events(self, chunks: Iterable[Chunk], region: str) -> list[NominalEvents]:
+        """Return the unshifted events that some chunks have in a signal region, in blocks."""
+        blocks = self._blocks(chunks, [region], shifted=False)
+        return [NominalEvents.of(rows) for _, rows in blocks if len(rows)]
+
+    def sums(self, chunks: Iterable[Chunk], mixes: dict[str, Array]) -> Sums:
+        """Return the sums over some chunks. `mixes` has each signal region's mix."""
+        total, terms = Sums(), Sums()
+        for sample, rows in self._blocks(chunks, self.regions, shifted=True):
+            parts = part_of(rows.columns["event_id"])
+            for name, part in itertools.product(self.regions, range(PARTS)):
+                own = rows[rows.is_in(self._position(name)) & (parts == part)]
+                mix = mixes[name][2 * part // PARTS] if name in mixes else None
+                terms[name, part] = _sums(self.config, sample, own, mix)
+            total = added([total, terms])
+        return total

@@ -431,6 +431,18 @@ projections:
         and the systematics stay as they are, and the detector has no upgrade.
       figure: {x: name, y: [projected_z, expected_z]}
 
+periods:
+  module: periods
+  description: alpha in each period of data taking, and the p-value of their agreement
+  options: [test]
+  tables:
+    alpha:
+      caption: >-
+        Alpha in each period, fitted to {fitted_to} with the run's score and null. The periods agree
+        with p = {p_value:.2g} (χ² = {chi2:.1f} for {freedom} degrees of freedom), allowing for the
+        systematics that they share.
+      figure: {x: period, y: [alpha], ylabel: α}
+
 paper:
   module: paper
   description: the paper's tables and figures beside ours

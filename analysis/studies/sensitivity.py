@@ -11,7 +11,7 @@ from hwwbell.analysis.config import Observable
 from hwwbell.analysis.fit.likelihood import Fit, as_written
 from hwwbell.analysis.records.study import Rows, Table, rows_by, rows_of, with_error
 from hwwbell.analysis.stages.score_sums import mean_of
-from hwwbell.analysis.stages.tuning import sum_folds, unbinned_significance
+from hwwbell.analysis.stages.tuning import start_sums, unbinned_significance
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import goodness_of_fit, null_fit
@@ -134,8 +134,8 @@ def _with_categories(subject: Subject, feature: str, edges: tuple[float, ...]) -
 def _unbinned(subject: Subject) -> list[float]:
     """Return Z without binning: with the systematics that are variations, and without them."""
     config, test = subject.config, subject.test
-    folds = subject.client.gather(sum_folds(subject.client, config, subject.tables))
-    regions = [mean_of([part for fold in folds for part in fold[name]]) for name in test.regions]
+    sums = start_sums(subject.client, config, subject.tables)[1].result()
+    regions = [mean_of(sums[key] for key in sums if key[0] == name) for name in test.regions]
     unvaried = [replace(sums, variation_changes={}) for sums in regions]
     return [unbinned_significance(config, test.against, sums) for sums in (regions, unvaried)]
 

@@ -78,8 +78,11 @@ def test_distinct_data_events_with_the_same_number_all_count(preselected, tmp_pa
     assert preselected(dataset(files, columns), role="data") == 60
 
 
-@pytest.mark.parametrize("chunk_size", [7, 1000])
-def test_a_data_event_in_several_streams_counts_once(preselected, tmp_path, chunk_size):
+@pytest.mark.parametrize(("chunk_size", "rows_per_part"), [(7, 1000), (1000, 1000), (20, 3)])
+def test_a_data_event_in_several_streams_counts_once(
+    preselected, tmp_path, monkeypatch, chunk_size, rows_per_part
+):
+    monkeypatch.setattr(repeats, "ROWS_PER_PART", rows_per_part)
     events = dileptons(40)
     recalibrated = events | {"e_pt": 1.02 * events["e_pt"], "e_eta": events["e_eta"] + 0.001}
     files = [
