@@ -24,15 +24,47 @@ from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.physics.entanglement import Tomography
 from hwwbell.physics.features import FEATURES
 from hwwbell.processors.scheduling.queues import Queue
-from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.sources import Source
-from hwwbell.samples.variations import Variation
 
 Model = type[pydantic.BaseModel]
 
 NOTICE = "<!-- Written by `make docs` from the code. Edit the docstrings, not this file. -->"
 BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+HUGE = 1e9
+"""A bound beyond this only guards against overflow, and is left out."""
+WHILE_LOADING = {
+    "extends": "The configuration to start from: a file, or a shipped one such as `default`. Each "
+    "top-level key that you write replaces its whole value.",
+    "change_samples": "Samples to add or replace, by name, while all others stay. A value of "
+    "`null` drops the sample. See [`samples.NAME`](#samplesname).",
+    "change_variations": "Variations to add or replace, by name, while all others stay. A value of "
+    "`null` drops the variation. See [`variations.NAME`](#variationsname).",
+}
+"""The keys that are applied as a configuration is read, and so are no fields of `Config`."""
+MOST_USED = (
+    "extends",
+    "luminosity",
+    "change_samples",
+    "samples.NAME.role",
+    "samples.NAME.decays",
+    "samples.NAME.datasets.files",
+    "samples.NAME.datasets.cross_section",
+    "samples.NAME.datasets.sum_of_weights",
+    "samples.NAME.priors",
+    "reading",
+    "corrections",
+    "regions.NAME.role",
+    "regions.NAME.cuts",
+    "tests.observable",
+    "tests.against",
+    "tests.regions",
+    "change_variations",
+    "models",
+    "plots.features",
+    "unblind",
+)
+SETTINGS_HEADER = ["key", "default", "meaning"]
 RETURNED = {
     Source: ("read", "metadata"),
     Tomography: ("measures", "negativity_interval", "as_dict"),
@@ -78,21 +110,9 @@ def with_nested(*roots: Model) -> list[Model]:
     return models
 
 
-def title_of(model: Model) -> str:
-    """A model's heading. A variation or a correction is found under the `kind` that users type."""
-    for base in (Variation, Correction):
-        if issubclass(model, base):
-            kinds = " or ".join(choices_in(model.model_fields["kind"].annotation))
-            return f"{base.__name__} of kind {kinds}"
-    return model.__name__
-
-
-def titles_of(models: list[Model]) -> dict[Model, str]:
-    return {model: title_of(model) for model in models}
-
-
 def link_to(title: str) -> str:
-    return f"[{title}](#{title.lower().replace(' ', '-')})"
+    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+    return f"[{title}](#{anchor})"
 
 
 def choices_in(annotation: Any) -> Iterator[Any]:
@@ -107,13 +127,13 @@ def meaning(field: FieldInfo, titles: dict[Model, str]) -> str:
     sentences = [one_line(field.description)]
     if choices := [f"`{choice}`" for choice in choices_in(field.annotation)]:
         sentences.append(f"Takes {', '.join(choices)}.")
-    if links := [link_to(titles[part]) for part in parts_of(field)]:
+    if links := [link_to(title) for title in dict.fromkeys(map(titles.get, parts_of(field)))]:
         sentences.append(f"See {', '.join(links)}.")
     bounds = [
         f"{words} {getattr(constraint, key):,.10g}"
         for key, words in BOUNDS.items()
         for constraint in field.metadata
-        if hasattr(constraint, key)
+        if abs(getattr(constraint, key, HUGE)) < HUGE
     ]
     if bounds:
         sentences.append(", ".join(bounds).capitalize() + ".")
@@ -129,21 +149,86 @@ def default_of(field: FieldInfo) -> str:
     return "" if value in (None, {}, ()) else f"`{json.dumps(value)}`"
 
 
+def step_into(name: str, annotation: Any) -> str:
+    """The keys that lead into a field's settings. NAME stands for a name that the user chooses."""
+    if typing.get_origin(annotation) is dict:
+        return step_into(f"{name}.NAME", typing.get_args(annotation)[1])
+    inner = [part for part in typing.get_args(annotation) if any(models_in(part))]
+    return step_into(name, inner[0]) if inner else name
+
+
+def places_of(root: Model, path: str) -> dict[Model, str]:
+    """The shortest chain of keys that leads to each kind of settings within `root`."""
+    places = {root: path}
+    for model in with_nested(root):
+        for name, field in model.model_fields.items():
+            for part in parts_of(field):
+                step = step_into(name, field.annotation)
+                places.setdefault(part, f"{places[model]}.{step}".lstrip("."))
+    return places
+
+
+def setting_row(name: str, field: FieldInfo, places: dict[Model, str]) -> list[str]:
+    titles = {model: f"`{path}`" for model, path in places.items()}
+    return [f"`{name}`", default_of(field), meaning(field, titles)]
+
+
+def kinds_sections(path: str, kinds: list[Model], places: dict[Model, str]) -> Iterator[str]:
+    """Settings that are told apart by `kind`: the keys that all share, then each kind's own."""
+    base = next(x for x in kinds[0].__mro__ if all(issubclass(kind, x) for kind in kinds))
+    shared = {name: field for name, field in base.model_fields.items() if name != "kind"}
+    names = {x: " or ".join(choices_in(x.model_fields["kind"].annotation)) for x in kinds}
+    titles = {kind: f"`{path}.kind: {names[kind]}`" for kind in kinds}
+    choices = ", ".join(link_to(titles[x]).replace(titles[x], f"`{names[x]}`") for x in kinds)
+    rows = [["`kind`", "required", f"The kind, which has further keys of its own: {choices}."]]
+    rows += [setting_row(name, field, places) for name, field in shared.items()]
+    yield from (f"### `{path}`", "Every kind takes these keys.", table(SETTINGS_HEADER, rows))
+    for kind in kinds:
+        rows = [setting_row(name, field, places) for name, field in kind.model_fields.items()]
+        common = [setting_row(name, field, places) for name, field in shared.items()]
+        own = [row for row in rows if row not in common and row[0] != "`kind`"]
+        yield from (f"### {titles[kind]}", summary(kind), kind.model_fields["kind"].description)
+        yield table(SETTINGS_HEADER, own) if own else ""
+
+
+def sections(root: Model, path: str, title: str, more: Iterable[list[str]] = ()) -> Iterator[str]:
+    """A table for `root`, and then one for each chain of keys below it, in alphabetical order."""
+    places = places_of(root, path)
+    for place in sorted(set(places.values())):
+        model, *others = [model for model in places if places[model] == place]
+        if others:
+            yield from kinds_sections(place, [model, *others], places)
+            continue
+        rows = [setting_row(name, field, places) for name, field in model.model_fields.items()]
+        yield f"### {title}" if model is root else f"### `{place}`"
+        yield summary(model)
+        yield table(SETTINGS_HEADER, [*more, *rows] if model is root else rows)
+
+
 def settings_page() -> Iterator[str]:
     yield "# Settings"
     yield (
-        "Every key of the three kinds of YAML file. A [Config](#config) is "
-        "[an analysis](configuration.md), a [Recipe](#recipe) is "
-        "[a dataset to simulate](simulation.md), and a [Queue](#queue) is "
-        "[a batch system](clusters.md). Cuts and observables name [features](#features)."
+        "This page lists every key of the three kinds of YAML file: [an analysis](#an-analysis), "
+        "[recipes for simulation](#recipes) and [a batch queue](#a-batch-queue). Dots stand for "
+        "nesting, and NAME for a name that you choose. So `regions.NAME.role` is written "
+        "`regions: {top: {role: control}}`. Where a key holds a list, as `tests` and `datasets` "
+        "do, the keys below it are those of each entry. Cuts and observables use "
+        "[the features](#features)."
     )
-    titles = titles_of(with_nested(Config, Recipe, Queue))
-    for model, title in titles.items():
-        fields = model.model_fields.items()
-        rows = [[f"`{name}`", default_of(field), meaning(field, titles)] for name, field in fields]
-        yield from (f"## {title}", summary(model))
-        yield table(["key", "default", "meaning"], rows)
-    yield from ("## Features", "Momenta and masses are in GeV.")
+    places = places_of(Config, "")
+    rows = {name: [f"`{name}`", "", text] for name, text in WHILE_LOADING.items()}
+    for model, path in places.items():
+        for name, field in model.model_fields.items():
+            key = f"{path}.{name}".lstrip(".")
+            rows[key] = setting_row(key, field, places)
+    yield from ("## The keys that most users need", table(SETTINGS_HEADER, map(rows.get, MOST_USED)))
+    yield from ("## An analysis", "[Change the analysis](configuration.md) has examples.")
+    yield from sections(Config, "", "Top-level keys", map(rows.get, WHILE_LOADING))
+    yield from ("## Recipes", "[Simulate events](simulation.md) has examples.")
+    yield from sections(Recipe, "datasets.NAME", "`datasets.NAME`")
+    yield from ("## A batch queue", "[Run on a cluster](clusters.md) has examples.")
+    yield from sections(Queue, "", "Keys of a queue")
+    yield from ("## Features", "Momenta and masses are in GeV, and angles in radians.")
     yield table(["feature", "meaning"], ([f"`{name}`", text] for name, text in FEATURES.items()))
 
 
@@ -155,7 +240,7 @@ def results_page() -> Iterator[str]:
         "`results[KEY]` gives them as plain values and `results.record.KEY` with types. "
         "A key that does not apply to a run is missing or null."
     )
-    titles = titles_of(with_nested(RunRecord))
+    titles = {model: model.__name__ for model in with_nested(RunRecord)}
     for model, title in titles.items():
         rows = [[f"`{name}`", meaning(field, titles)] for name, field in model.model_fields.items()]
         yield from (f"## {title}", summary(model), table(["key", "meaning"], rows))
@@ -241,7 +326,8 @@ def api_page() -> Iterator[str]:
         public = getattr(hwwbell, name)
         yield f"## {name}"
         if isinstance(public, type) and issubclass(public, pydantic.BaseModel):
-            yield f"Its keywords are [these settings](reference.md#{name.lower()})."
+            anchor = "top-level-keys" if public is Config else name.lower()
+            yield f"The keywords are [these settings](reference.md#{anchor})."
         elif public is not hwwbell.HwwbellError:
             yield f"`hwwbell.{signature(name, public)}`"
         yield from docstring(public)

@@ -38,11 +38,12 @@ def solver_plan(start: float, steps: int) -> list[tuple[float, list[float]]]:
 
 
 class FlowDiffusion(NeuralNetwork):
-    """A perceptron that predicts the velocity of a noised target, given the event and the time.
+    """The default cDDPM: a perceptron that is trained by flow matching.
 
-    It is trained by flow matching. A target x is mixed with noise as x(t) = cos(t) x + sin(t)
-    noise, for t from 0 to pi/2, and the velocity is dx/dt. Sampling integrates it from pi/2 to 0 by
-    the Adams-Bashforth method, which reaches third order with one network call per step.
+    The network predicts the direction in which to move a noised target, given the event. A target x
+    is mixed with noise as x(t) = cos(t) x + sin(t) noise, for t from 0 to pi/2, and the velocity is
+    dx/dt. Sampling integrates it from pi/2 to 0 by the Adams-Bashforth method, which reaches third
+    order with one network call per step.
 
     The event enters each layer as a bias, which is computed once and not at every solver step.
     """
@@ -129,9 +130,9 @@ class DistilledDiffusion(NeuralNetwork):
     randomness. A plain network can therefore learn that function from examples of it (knowledge
     distillation, after Luhman and Luhman, arXiv:2101.02388).
 
-    It is trained on lessons that are in the teacher's standard units already. A lesson's inputs are
-    an event's. Its targets have the shape (2, draw, target): noise vectors, and then the teacher's
-    samples for them.
+    The student is trained on lessons, which are in the teacher's standard units. A lesson's inputs
+    are an event's. A lesson's targets have the shape (2, draw, target): noise vectors, and then the
+    teacher's samples for them.
     """
 
     rows_per_call = 1024

@@ -53,8 +53,8 @@ def perceptron(inputs: int, width: int, depth: int, outputs: int) -> nn.Sequenti
 class FusedLayer(nn.Module):
     """A trained linear layer, with its SiLU if it has one, as one kernel of oneDNN.
 
-    Torch's usual matrix product uses AVX-512 only on Intel's processors. This uses it on AMD's too,
-    where it is twice as fast.
+    Torch's usual matrix product uses AVX-512 only on Intel's processors. oneDNN's kernel uses it on
+    AMD's too, where it is twice as fast.
     """
 
     def __init__(self, linear: nn.Linear, with_silu: bool) -> None:
@@ -116,7 +116,8 @@ class NeuralNetwork(nn.Module):
     """A model of targets, (event, target), given inputs, (event, input), both in standard units."""
 
     rows_per_call = 512
-    """The batch size on a CPU. It hides Python's overhead, and fits the processor's cache."""
+    """The batch size on a CPU: enough to hide Python's overhead, and few enough to fit the
+    cache."""
 
     def __init__(self, inputs: int, targets: int) -> None:
         super().__init__()

@@ -1,6 +1,8 @@
 """The training jobs and the card of a reconstruction network.
 
-A cDDPM's job trains a teacher, and then a student that draws its samples in one network call.
+A cDDPM's job trains two networks. The *teacher* is the diffusion model, which needs a dozen calls
+for a sample. The *student* then learns to give the same sample in one call, from *lessons*: events
+and noise vectors, with the teacher's samples for them.
 """
 
 import math
@@ -34,9 +36,9 @@ __all__ = ["DistillingJob", "reconstruction_jobs"]
 
 MAX_LESSONS, MIN_LESSONS = 600_000, 2500
 REPEATS = 10
-"""The student sees each lesson this often, because a lesson costs more to make than to learn."""
+"""The times that the student sees each lesson. A lesson costs more to make than to learn from."""
 FINER_STEPS = 2
-"""The student's cost does not depend on the teacher's steps, so the teacher takes more of them."""
+"""The factor on the teacher's solver steps while it makes lessons, which makes them more exact."""
 DRAWS_PER_LESSON = 4
 LESSONS_PER_CALL = {"cpu": 256, "cuda": 16_384}
 I3_SPREAD = 10.0
@@ -64,36 +66,32 @@ class DistillingJob(TrainingJob):
     """The training of a `FlowDiffusion` on one fold, and of its student on the same events."""
 
     student: partial[DistilledDiffusion]
-    """What builds the untrained student."""
+    """The function that builds the untrained student."""
     encoding: Encoding
     tags: Array
     """The process tags that the teacher knows: (tag, the last columns of the inputs)."""
 
     @property
-    def imitating(self) -> Optimiser:
-        """The optimiser of the student's first stage, in which it copies the teacher's samples."""
-        return Optimiser(
+    def stages(self) -> dict[str, Optimiser]:
+        """The optimisers of the student's two stages.
+
+        While `imitating`, the student copies the teacher's samples. While `matching`, it also
+        matches their distributions, with a loss that is too noisy to train a new network with.
+        """
+        first = Optimiser(
             rounds=math.ceil(self.optimiser.rounds / 2),
             steps_per_round=self.optimiser.steps_per_round,
             batch_size=math.ceil(self.optimiser.batch_size / DRAWS_PER_LESSON),
             learning_rate=min(1 / self.student.keywords["width"], 0.01),
             weight_decay=0.0,
         )
-
-    @property
-    def matching(self) -> Optimiser:
-        """The optimiser of the second stage, in which the student also matches distributions.
-
-        The loss of this stage is too noisy to train a new network with.
-        """
-        first = self.imitating
         gentle = {"rounds": math.ceil(first.rounds / 5), "learning_rate": first.learning_rate / 8}
-        return first.model_copy(update=gentle)
+        return {"imitating": first, "matching": first.model_copy(update=gentle)}
 
     @property
     def rounds(self) -> int:
         """The number of rounds of the teacher and of the student together."""
-        return self.optimiser.rounds + self.imitating.rounds + self.matching.rounds
+        return self.optimiser.rounds + sum(stage.rounds for stage in self.stages.values())
 
     def run(
         self, checkpoint: Path | None = None, report: Callable[[int], None] = lambda _: None
@@ -104,14 +102,10 @@ class DistillingJob(TrainingJob):
         teacher.steps *= FINER_STEPS
         lessons, losses, tensors = self._lessons(teacher), list[list[float]](), None
         i3 = [partial(_scaled_i3, teacher, self.encoding.relative)] if self.encoding.angles else []
-        for name, optimiser, matched in (
-            ("imitating", self.imitating, []),
-            ("matching", self.matching, [torch.nn.Identity(), *i3]),
-        ):
-            build = partial(self.student, matched=matched)
-            job = TrainingJob(
-                f"student.{self.name}", build, lessons, optimiser, self.seed, start=tensors
-            )
+        for name, optimiser in self.stages.items():
+            matched = [torch.nn.Identity(), *i3] if name == "matching" else []
+            build, label = partial(self.student, matched=matched), f"student.{self.name}"
+            job = TrainingJob(label, build, lessons, optimiser, self.seed, start=tensors)
             own = checkpoint.with_suffix(f".{name}{checkpoint.suffix}") if checkpoint else None
             stage = job.run(own, lambda done: report(self.optimiser.rounds + len(losses) + done))
             tensors = stage.tensors
@@ -127,7 +121,7 @@ class DistillingJob(TrainingJob):
         Events are drawn by weight. Half of them get a random process tag, because in use any event
         can have any tag. That also gives the tags of small backgrounds more events.
         """
-        plan, device = self.imitating, best_device()
+        plan, device = self.stages["imitating"], best_device()
         seen = plan.rounds * plan.steps_per_round * plan.batch_size
         count = min(max(seen // REPEATS, MIN_LESSONS), MAX_LESSONS)
         random = np.random.default_rng(self.seed)
@@ -151,7 +145,8 @@ class DistillingJob(TrainingJob):
 
 MOMENTS = 6
 SIGNAL_EMPHASIS = 2.0
-"""The tagged signal's weight over that of all other examples. New decays prevent overfitting."""
+"""The total weight of the tagged signal over that of all other examples. The signal can have so
+much without overfitting, because it is decayed anew."""
 
 
 def _tags(data: TrainingEvents, kind: str) -> Array:
@@ -225,7 +220,7 @@ def reconstruction_jobs(
     card = data.card(settings, seed) | {"shape": shape, "features": features, "tags": named}
     build = partial(build_network, settings, *shape)
     job = "reconstruction", build, examples, settings.optimiser, seed
-    if not settings.has_student:
+    if settings.kind != "flow" or settings.distil is False:
         return TrainingJob(*job).per_fold(), card
     # The student has one more layer than the teacher, which also has layers for the event alone.
     card["student"] = {"width": settings.width, "depth": settings.depth + 1}

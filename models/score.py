@@ -65,16 +65,17 @@ MIX_ITERATIONS = 15
 RIDGE = 0.03
 """The regularisation that prevents overfitting where basis functions are nearly alike."""
 BLOCK = 2048
-"""The basis functions of this many events fit the processor's cache."""
+"""The number of events whose basis functions are computed at once, so that they fit the cache."""
 PARTS = 8
-"""The events are split in this many parts. Each is scored with weights tuned on the others."""
+"""The number of parts that the events are split in. To avoid overfitting, each part is scored with
+weights that were tuned on the others."""
 
 
 def reference_weight(components: Array) -> Array:
     """Return each event's weight in the signal state that all density ratios refer to: (event,).
 
-    That state is the mean of the entangled, dephased and product states, so that no hypothesis
-    exceeds it by much anywhere. `components` has the shape (event, component).
+    The reference state is the mean of the entangled, dephased and product states, so that no
+    hypothesis exceeds it by much anywhere. `components` has the shape (event, component).
     """
     weights = [template_weight(components, name) for name in ("entangled", "dephased", "product")]
     return np.mean(weights, axis=0)
@@ -90,8 +91,8 @@ def quantise(spin: Array, sidebands: Array, logits: Array) -> Array:
 def background_mix(ratios: Array, weight: Array) -> Array:
     """Estimate the share of each of the classifier's backgrounds in unlabelled events.
 
-    This is expectation maximisation: a background's next share is the weighted mean, over events,
-    of the probability that the event is of that background, given the present shares.
+    The method is expectation maximisation: a background's next share is the weighted mean, over
+    events, of the probability that the event is of that background, given the present shares.
     """
     densities = np.exp(ratios[:, FIRST_LOGIT:] * UNIT)  # (event, background)
     shares = np.full(densities.shape[1], 1 / densities.shape[1])
@@ -285,9 +286,9 @@ def grow_bins(
 
     Args:
         scores: (event, score).
-        weight: What each event counts for in the expected total.
+        weight: Each event's weight in the expected total: (event,).
         samples: The events' weights in some templates: (event, template).
-        importance: Weighs the scores against each other.
+        importance: The weight of each score's information: (score,).
         bins: The most bins.
         floor: The effective events, (sum w)^2 / sum w^2, that each of `samples` keeps in each bin.
         largest: The last splits halve the bins that are more precise than so many plain events,

@@ -94,34 +94,9 @@ class NetworkSettings(Settings):
     a sample in one step. By default it is."""
 
     @property
-    def has_student(self) -> bool:
-        """Whether the training ends with a distillation."""
-        return self.kind == "flow" and self.distil is not False
-
-    @property
     def decays_anew(self) -> bool:
         """Whether the training adds new decays of the signal to its events."""
         return self.encoding in ("relative", "oriented")
-
-    def idle_key(self) -> str | None:
-        """Return a complaint about a key that was changed, though this network does not use it.
-
-        A value from the preset or the default is no change, so a full listing of the keys is valid.
-        """
-        needs = {}
-        if self.kind != "ancestral":
-            needs["schedule"] = needs["dropout"] = "'kind' ancestral"
-        if self.kind == "regression":
-            needs["steps"] = "'kind' flow or ancestral"
-        if self.signal_examples and not self.decays_anew:
-            needs["signal_examples"] = "'encoding' relative or oriented"
-        if self.distil and self.kind != "flow":
-            needs["distil"] = "'kind' flow"
-        for key, needed in needs.items():
-            default = NetworkSettings.model_fields[key].default
-            if getattr(self, key) not in (default, PRESETS[self.preset].get(key)):
-                return f"'{key}' has no effect without the {needed}"
-        return None
 
     def changed_by(self, changes: dict[str, Any]) -> dict[str, Any]:
         """Apply a user's `changes` to this default. A preset among them replaces the default."""
@@ -184,6 +159,26 @@ class BoostingSettings(Settings):
     """The largest Kolmogorov-Smirnov distance that the cuts may put on the signal's true I3."""
 
 
+def _refuse_idle_keys(name: str, network: NetworkSettings) -> None:
+    """Fail if a key of the network `name` was changed, though that network does not use it.
+
+    A value from the preset or the default is no change, so a full listing of the keys is valid.
+    """
+    needs = {}
+    if network.kind != "ancestral":
+        needs["schedule"] = needs["dropout"] = "'kind' ancestral"
+    if network.kind == "regression":
+        needs["steps"] = "'kind' flow or ancestral"
+    if network.signal_examples and not network.decays_anew:
+        needs["signal_examples"] = "'encoding' relative or oriented"
+    if network.distil and network.kind != "flow":
+        needs["distil"] = "'kind' flow"
+    for key, needed in needs.items():
+        default = NetworkSettings.model_fields[key].default
+        if getattr(network, key) not in (default, PRESETS[network.preset].get(key)):
+            raise ValueError(f"{name}: '{key}' has no effect without the {needed}")
+
+
 class Training(Settings):
     """The settings of the models that `hwwbell train` builds."""
 
@@ -207,9 +202,8 @@ class Training(Settings):
         if self.regression.kind != "regression":
             raise ValueError("regression: its 'kind' is regression")
         # This is checked here and not in `NetworkSettings`, which also reads stored models' cards.
-        for name, network in (("cddpm", self.cddpm), ("regression", self.regression)):
-            if complaint := network.idle_key():
-                raise ValueError(f"{name}: {complaint}")
+        _refuse_idle_keys("cddpm", self.cddpm)
+        _refuse_idle_keys("regression", self.regression)
         return self
 
 

@@ -44,11 +44,11 @@ PILE_UP_MODELS = Path(__file__).parent / "trained_with_pile_up"
 BUNDLED_NAMES = {"bundled": BUNDLED_MODELS, "bundled_with_pile_up": PILE_UP_MODELS}
 """The names that users write for the folders of the bundled models."""
 BLANK_CHECKSUM = "?" * 64
-"""What stands in a card while the file's checksum is taken, as a file cannot hold its own."""
+"""The placeholder for a card's checksum while the checksum of the whole file is computed."""
 
 
 class Card(TypedDict, total=False):
-    """What a model file says about its model. Each kind of model has only some of the keys."""
+    """The JSON description in a model file. Each kind of model has only some of the keys."""
 
     format_version: int
     checksum: str

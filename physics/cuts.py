@@ -170,13 +170,13 @@ class Preselection(Settings):
     """The selection of exactly two leptons, by default an oppositely charged electron and muon."""
 
     leading_pt: Positive = 22.0
-    """Threshold of the harder lepton, in GeV."""
+    """The pT in GeV that the harder lepton must exceed."""
     subleading_pt: Positive = 15.0
-    """Threshold above which leptons are counted, in GeV."""
+    """The pT in GeV above which a lepton is counted. An event needs exactly two such leptons."""
     max_abs_eta: Positive = 2.5
-    """Pseudorapidity within which leptons are counted."""
+    """The |eta| below which a lepton is counted."""
     channels: Annotated[tuple[Channel, ...], pydantic.Field(min_length=1)] = ("emu",)
-    """The flavours of the pair. Regions tell them apart by `n_electrons`."""
+    """The flavours that the lepton pair may have. A region selects one by `n_electrons`."""
     same_sign: bool = False
     """Also keep pairs of the same charge. Each region must then cut on `same_sign`."""
     loose_leptons: bool = False
@@ -248,7 +248,7 @@ class Preselection(Settings):
     def has_two(self, leptons: Objects, events: int) -> Array:
         """Return the mask of the events with two leptons above the `loosened` threshold.
 
-        That is looser than `could_pass`, and keeps every event that might enter the cutflow.
+        This mask is looser than `could_pass`, and keeps every event that might enter the cutflow.
         """
         return self.loosened()._counted(leptons).count(events) >= 2
 

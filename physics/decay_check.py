@@ -34,11 +34,13 @@ LOOKS = {
 """The hypotheses that are compared, and how an error describes each."""
 TURNS = 5
 FLOOR = 0.03
-"""This much of the isotropic density is added to each, because radiation blurs the true angles."""
+"""The share of the isotropic density that is added to each hypothesis's, because radiation blurs
+the true angles."""
 MAX_LOG_RATIO = 16.0
-"""A right sample exceeds this against any one other hypothesis with a chance below exp(-16)."""
+"""The log likelihood ratio above which a sample is refused. A rightly declared sample exceeds it,
+against any one other hypothesis, with a chance below exp(-16)."""
 BLOCK = 2048
-"""The turns of so many events fit the processor's cache."""
+"""The number of events that are turned at once, so that their arrays fit the cache."""
 
 
 def _turned(decay: Decay) -> tuple[Array, Array, Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Everything that a detector measures in a batch of events, and nothing else.
 
-Selections and models see only this, so that they can be applied to data as they are.
+Selections and models see only these records, so that they can be applied to data as they are.
 """
 
 from dataclasses import dataclass, field, replace
@@ -61,7 +61,7 @@ class Objects:
 
     @property
     def origins(self) -> Array:
-        """The `origin` of each of some traced objects."""
+        """The `origin` of each object. The objects must have been `traced`."""
         assert self.origin is not None
         return self.origin
 

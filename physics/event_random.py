@@ -61,7 +61,7 @@ def _high_bits(state: Integers, dropped: int) -> Integers:
 
 
 def _mix(state: Integers) -> Integers:
-    """Apply the output function of SplitMix64. This overwrites `state`."""
+    """Apply the output function of SplitMix64. The array `state` is overwritten."""
     state ^= _high_bits(state, 30)
     state *= _signed(0xBF58476D1CE4E5B9)
     state ^= _high_bits(state, 27)

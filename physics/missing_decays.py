@@ -21,13 +21,15 @@ from hwwbell.physics.states import kappa
 __all__ = ["find_cuts"]
 
 SIGMAS = 5.5
-"""A deficit of this many standard deviations has a chance under 1e-6 among all that are tried."""
+"""The standard deviations at which a deficit counts as a cut. Among all the tails that are tried,
+an uncut sample has one that large with a chance under 1e-6."""
 DEFICIT, DEFICIT_WITH_SPIN = 0.9, 0.1
 """A tail counts as cut only if it holds less than this share of what it should. Ws that come from
 no resonance have preferred directions of their own, so their tail must be nearly empty."""
 TAILS = (0.003, 0.01, 0.03, 0.1, 0.3)
 CONFIRMING = 8
-"""A stated cut counts as applied if this many rotated copies fail it, and no event does."""
+"""The number of rotated copies that must fail a run card's cut, while no event fails it, for the
+cut to count as applied."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def find_cuts(
     `momenta` is E, px, py and pz in GeV by parent (+, -) and particle (lepton, neutrino):
     (events, 2, 2, 4), and `decay` has their angles. `stated` are the cuts of a run card, by their
     names there. A cut is seen once it has cost about 30 events, or 8 if it is stated, and the bias
-    of one that has cost fewer is small beside the statistical error.
+    of a cut that has cost fewer is small beside the statistical error.
     """
     has_axes = np.isfinite(decay.plus + decay.minus).all(axis=1)  # Ws along the beam have none
     momenta, decay, weight = momenta[has_axes], decay[has_axes], weight[has_axes]

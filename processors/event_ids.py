@@ -1,9 +1,9 @@
 """Give events that Coffea has read the ids that a run gives them.
 
-An event's id fixes its fold, and so keeps it from the model that was trained on it. Delphes files
-and tables without event numbers get ids from the place of each event in its file, which Coffea's
-events do not know, least of all after a cut. So each event is looked up there, by its leptons'
-directions, which no correction of their energy changes.
+An event's id fixes its fold, and so keeps the event from the model that was trained on it. In
+Delphes files and in tables without event numbers, the id comes from the event's position in its
+file. Coffea's events do not know that position, least of all after a cut. Each event is therefore
+looked up in its file by its leptons' directions, which no correction of their energy changes.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class KnownIds:
         return cls(hashes[order], ids[order])
 
     def of(self, events: ak.Array) -> Array:
-        """Return the events' ids. One that is in none of the files gets its hash as its id."""
+        """Return the events' ids. An event that no file holds gets its hash as its id."""
         hashes = pair_hashes(events)
         first, end = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
         ids, is_known = (hashes // 2).astype(np.int64), end > first

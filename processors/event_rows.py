@@ -22,9 +22,9 @@ __all__ = ["event_rows"]
 vector.register_awkward()
 
 EVERYWHERE = "all events"
-"""The name of a region without cuts. No user's region can have it."""
+"""The name of an internal region without cuts. The space keeps it apart from users' names."""
 NO_BIN = -1
-"""The score of an event that is in none of a test's signal regions."""
+"""The score bin of an event that is in none of a test's signal regions."""
 
 
 def _vectors(events: Dileptons) -> dict[str, ak.Array]:

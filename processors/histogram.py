@@ -8,7 +8,7 @@ import hist
 import numpy as np
 
 from hwwbell.models.score import BinnedScore, Score
-from hwwbell.physics.arrays import Array
+from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import change_label, change_variances
 from hwwbell.physics.labels import axis_label
 from hwwbell.physics.separable_states import MassGrid
@@ -20,25 +20,26 @@ from hwwbell.processors.scheduling.runner import Processor
 __all__ = ["CLOSURE", "Binned", "Histogram", "Summed", "fill_histogram"]
 
 CLOSURE = {"truth": "true_i3", "tagged": "tagged_i3"}
-"""Further 'variations' of an I3 histogram, with their columns: the truth, and the cDDPM told the
-true process."""
+"""The labels that an I3 histogram adds to its axis `variation`, with the column that each fills:
+the true I3, and the I3 that the cDDPM gives when it is told the true process."""
 FIRST_BIN = 1
-"""Bin 0 is the underflow."""
+"""The index of a histogram's first real bin. Bin 0 is the underflow."""
 
 
 @dataclass(frozen=True)
 class Binned:
-    """An observable in a region."""
+    """A channel: one observable in one region, with its bin edges."""
 
     region: str
     column: str | None
-    """A column of the reconstructed table; None for a score, or for a plain count."""
+    """The column of the reconstructed table that is filled; None for a score or a plain count."""
     edges: tuple[float, ...]
     mass_grid: MassGrid | None = None
     """The cells of the W masses, if the populations' templates are needed."""
     score: BinnedScore | None = None
     with_noise: bool = False
-    """Whether each varied histogram comes once more, with the variances of its change."""
+    """Whether each varied histogram gets a copy that holds the statistical variance of its
+    difference from the nominal one."""
 
     @property
     def bins(self) -> int:
@@ -46,16 +47,19 @@ class Binned:
         return len(self.edges) + 1
 
     def cells(self, rows: Rows, column: str | None = None) -> Array:
-        """Return each row's bin in the channel's own column, or in another.
+        """Return each row's bin, from the channel's own column or from another `column`.
 
-        A score has no column.
+        A channel without a column puts every row into `FIRST_BIN`.
         """
         if self.column is None:
             return np.full(len(rows), FIRST_BIN)
         return np.searchsorted(self.edges, rows.columns[column or self.column], "right")
 
     def axis(self) -> hist.axis.Variable:
-        """uproot drops the flow bins of a histogram with a category axis, so they are real bins."""
+        """Return the observable's axis, with the under- and overflow as real bins.
+
+        uproot drops the flow bins of a histogram that has a category axis.
+        """
         edges = [self.edges[0] - 1, *self.edges, self.edges[-1] + 1]
         label = axis_label(self.column or ("score" if self.score else "count"))
         return hist.axis.Variable(edges, name="observable", label=label, flow=False)
@@ -68,7 +72,7 @@ class Summed:
     templates: tuple[str, ...]
     variations: tuple[str, ...]
     sums: Array
-    """(variation, bin, template, moment)"""
+    """The sums of the weights and of their squares: (variation, bin, template, 2)."""
 
     def __add__(self, other: "Summed") -> "Summed":
         return replace(self, sums=self.sums + other.sums)
@@ -88,7 +92,7 @@ class Summed:
 
 @dataclass(frozen=True)
 class Histogram(Processor):
-    """Returns the `Summed` content of each histogram, under 'channel/sample/label'."""
+    """The processor that fills histograms. It returns each as `Summed`, by channel/sample/label."""
 
     regions: tuple[str, ...]
     """The names of all of the configuration's regions, in order."""
@@ -111,33 +115,22 @@ class Histogram(Processor):
             channels = {name: own for name, own in self.channels.items() if own.region == region}
             inside = in_any(table.rows["regions"], [position])
             if channels and inside.any() and (dataset.role != "data" or region in self.shown):
-                is_scored = any(own.score for own in channels.values())
-                rows = table.chosen(inside, dataset, with_ratios=is_scored)
-                histograms |= _filled(channels, rows)
+                scores = {name: own.score for name, own in channels.items() if own.score}
+                rows = table.chosen(inside, dataset, with_ratios=bool(scores))
+                bins, weights = _score_bins(scores, rows) if scores else {}, rows.templates()
+                for name, own in channels.items():
+                    bin_of_row = bins[name] if own.score else own.cells(rows)
+                    histograms[name] = _summed(own, rows, bin_of_row, weights)
         return histograms
 
 
-def _filled(channels: dict[str, Binned], rows: Rows) -> dict[str, Summed]:
-    """Return the histogram of each of one region's `channels`."""
-    scores = {name: own.score for name, own in channels.items() if own.score}
-    bins = dict(zip(scores, _score_bins(list(scores.values()), rows), strict=True))
-    weights = rows.templates()
-    return {
-        name: _summed(own, rows, bins[name] if own.score else own.cells(rows), weights)
-        for name, own in channels.items()
-    }
-
-
-def _score_bins(scores: list[BinnedScore], rows: Rows) -> list[Array]:
+def _score_bins(scores: dict[str, BinnedScore], rows: Rows) -> Columns:
     """Return each row's bin in each of one region's `scores`, which share their basis functions."""
-    if not scores:
-        return []
-    weights = [each.score.weights for each in scores]
-    together = Score(scores[0].score.mix, np.concatenate(weights, axis=2))
+    mix, weights = next(iter(scores.values())).score.mix, [x.score.weights for x in scores.values()]
+    together = Score(mix, np.concatenate(weights, axis=2))
     values = together(rows.columns["ratios"], rows.columns["event_id"])
-    ends = np.cumsum([own.shape[2] for own in weights])
-    parts = np.split(values, ends[:-1], axis=1)
-    return [FIRST_BIN + each.bins(own) for each, own in zip(scores, parts, strict=True)]
+    parts = np.split(values, np.cumsum([own.shape[2] for own in weights[:-1]]), axis=1)
+    return {name: FIRST_BIN + scores[name].bins(x) for name, x in zip(scores, parts, strict=True)}
 
 
 # The sums below are arrays of (variation, bin, template, moment), as `Rows.sums` gives them.

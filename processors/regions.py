@@ -32,23 +32,24 @@ Edges = Annotated[
 
 
 class Region(Settings):
-    """A part of the preselected events."""
+    """A signal, control or validation region: the preselected events that pass some cuts."""
 
     role: Literal["signal", "control", "validation"] = "signal"
-    """A signal region histograms the test's observable. Until `unblind`, the data events that
-    pass the `cuts` of a tested one reach no output. A validation region is never fitted: the fit
-    of the control regions predicts it."""
+    """What the region is for. A `signal` region histograms a test's observable, and its data reach
+    no output until `unblind` is set. A `control` region constrains the backgrounds in the fit. A
+    `validation` region is never fitted, but predicted from the fit of the control regions."""
     label: str | None = None
-    """What figures and tables call it; its name by default."""
+    """The region's title in figures and tables; by default its name."""
     cuts: RegionCuts = {}
-    """Windows of features, as `[low, high]` with low <= value < high. Under the key `or`
-    is a list of such cuts, of which one must hold."""
+    """The cuts, as `FEATURE: [low, high]`, which keeps low <= value < high. The key `or` takes a
+    list of further sets of cuts, of which an event must pass at least one."""
     bdt: bool = False
     """Also require the paper's boosted-tree selection."""
     feature: str | None = None
-    """What a control or validation region histograms. Without it, the region is one bin."""
+    """The feature that a control or validation region histograms. Without it, the region is one
+    bin."""
     bins: Edges | None = None
-    """The edges for `feature`. Events beyond them join the outer bins."""
+    """The bin edges of `feature`. Events beyond them join the outer bins."""
 
     @pydantic.model_validator(mode="after")
     def _binning_is_whole(self) -> Self:
@@ -69,7 +70,7 @@ class Region(Settings):
         return inside
 
     def overlaps(self, other: "Region") -> bool:
-        """Say whether the cuts fail to keep the two regions apart."""
+        """Return whether an event might pass the cuts of both this region and the `other`."""
         return overlap(self.cuts, other.cuts)
 
 

@@ -1,8 +1,10 @@
 """What the reconstruction makes of a chunk: the stored table, and its rows with their weights.
 
-With 60 shifts an event has dozens of rows, so a `RowsTable` stores what they share once. Its parts
-then differ in length, which Parquet does not allow. Its file is a zip archive of bare arrays, which
-is also several times as quick to read, and has a checksum for each.
+A *row* is one version of an event: the nominal one, or the event under a detector shift that
+changes it. With 60 shifts an event has dozens of rows, so a `RowsTable` stores once what they
+share. The table's parts then differ in length, which Parquet does not allow. The file is therefore
+a zip archive of bare arrays, each with a checksum. NumPy's own archive takes twice as long to
+write.
 """
 
 import json
@@ -31,11 +33,12 @@ from hwwbell.urls import reading, written
 __all__ = ["ALL", "QUARTERS", "Rows", "RowsTable", "population_names", "stored_versions"]
 
 ALL = "all"
-"""The one template of a sample that is not the signal."""
+"""The name of the only template of a background or of the data."""
 QUARTERS = ("quarter_0", "quarter_1", "quarter_2", "quarter_3")
-"""Further 'variations': four independent parts of the events, each scaled up to the whole."""
+"""The labels on the axis `variation` of four independent quarters of the events. Each quarter is
+scaled up to the whole sample."""
 IN_TEMPLATE = np.column_stack([template_weight(np.eye(len(COMPONENTS)), x) for x in TEMPLATES])
-"""What each spin component counts in each of the signal's templates."""
+"""The coefficient of each spin component in each signal template: (component, template)."""
 
 
 def _blocks(start: int, stop: int) -> list[slice]:
@@ -53,11 +56,12 @@ def population_names(grid: MassGrid) -> list[str]:
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of a `RowsTable`: the events, and then those that a shift changed."""
+    """Some rows of a `RowsTable`: first the nominal events, then the events under each shift."""
 
     columns: Columns
-    """Flat columns, and the matrices `spin` and `ratios`, which is zero where a row has none.
-    `factors` has only the unshifted rows: (row, each shift and then each change of the weight)."""
+    """The flat columns, and three matrices: `spin`, (row, component); `ratios`, (row, ratio), which
+    is zero where a row is not scored; and `factors`, (unshifted row, variation), which is the
+    factor on the row's weight under each shift and then under each change of the weight."""
     shifts: list[str]
     """The label of each value of the column `shift`, `NOMINAL` first."""
     factors: list[str]
@@ -72,7 +76,7 @@ class Rows:
         return replace(self, columns=record.rows(columns, keep) | {"factors": factors})
 
     def unvaried(self) -> "Rows":
-        """Return the rows without a detector shift. The quarters are their only variations."""
+        """Return the nominal rows, without any variation but the `QUARTERS`."""
         columns = {name: values[: self.unshifted] for name, values in self.columns.items()}
         return Rows(columns | {"factors": columns["factors"][:, :0]}, self.shifts[:1], [])
 
@@ -123,7 +127,7 @@ class Rows:
         return [*TEMPLATES, *(COUPLING_TEMPLATES if "couplings" in self.columns else ())]
 
     def templates(self) -> Array:
-        """Return each row's expected events in each template, the Standard Model's first."""
+        """Return the rows' expected events, (row, template). Template 0 is the Standard Model."""
         weight = self.columns["weight"][:, None]
         if not self.is_signal:
             return weight
@@ -140,9 +144,10 @@ class Rows:
 
     @cached_property
     def _multipliers(self) -> Array:
-        """What each unshifted row counts in each variation: (row, variation).
+        """The factor on each unshifted row's weight in each variation: (row, variation).
 
-        That is once in the nominal one, its `factors`, and four times in its quarter of the events.
+        The factor is 1 for the nominal, `factors` for the shifts and the changes of the weight,
+        and 4 for the one of the `QUARTERS` that the event is in.
         """
         multipliers = np.empty((self.unshifted, len(self.variations)))
         in_quarter = np.eye(len(QUARTERS))[quarter(self.columns["event_id"][: self.unshifted])]
@@ -156,7 +161,7 @@ class Rows:
         return self._multipliers**2
 
     def sums(self, bin_of_row: Array, bins: int, weights: Array) -> Array:
-        """Histograms of all variations at once, for each column of `weights`: (row, template).
+        """Histogram all variations at once, for each column of `weights`, (row, template).
 
         The result is (variation, bin, template, moment). The two moments are the sum of weights and
         the sum of their squares.
@@ -175,9 +180,9 @@ class Rows:
         return sums
 
     def totals(self, values_in: Callable[[slice], Array]) -> Array:
-        """Return, in each variation, the sums of some values over the rows: (variation, value).
+        """Return the sums of some values over the rows of each variation: (variation, value).
 
-        `values_in` gives those of a block of rows, (row, value), so they are never all in memory.
+        `values_in` gives the values of a block of rows, (row, value), which bounds the memory.
         """
         totals = np.zeros((len(self.variations), values_in(slice(1)).shape[1]))
         for block in _blocks(0, self.unshifted):
@@ -191,7 +196,7 @@ class Rows:
     def spread(self, bin_of_row: Array, bins: int) -> sparse.csc_array:
         """Return the matrix that histograms all variations at once: (variation and bin, row).
 
-        Times a column of the rows' weights, it gives one histogram of `bins` bins per variation.
+        The matrix times the rows' weights gives one histogram of `bins` bins for each variation.
         """
         first, size = self.unshifted, len(self.variations) * bins
         in_all = np.arange(0, size, bins) + bin_of_row[:first, None]
@@ -208,7 +213,7 @@ def _placed(places: Array, values: Array | float, size: int) -> sparse.csc_array
 
 
 INDEX = "index.json"
-"""The member of an archive that has each array's part, name, type and shape."""
+"""The name of the archive's member that lists each array's part, name, type and shape."""
 
 
 @dataclass(frozen=True)

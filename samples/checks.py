@@ -34,7 +34,7 @@ PLACEHOLDERS = (999, 9999, 99_999, 999_999)
 
 
 def is_placeholder(values: Array) -> Array:
-    """Return the mask of -999, 9999 and their like, but not of 999, which may be a momentum."""
+    """Return the mask of the placeholders, such as -999 or 9999. +999 may be a real momentum."""
     found = np.abs(values) >= PLACEHOLDERS[0]
     if found.any():
         large = values[found]
@@ -95,11 +95,7 @@ def _check_field(values: ak.Array, name: str, rule: Rule, first_entry: int) -> N
 
 
 def check_events(
-    events: ak.Array,
-    first_entry: int,
-    weights: Sequence[str] = (),
-    *,
-    has_met: bool = True,
+    events: ak.Array, first_entry: int, weights: Sequence[str] = (), *, has_met: bool = True
 ) -> None:
     """Fail on the first value of the record `events` that is impossible.
 
@@ -107,10 +103,9 @@ def check_events(
     Truth may be NaN, and so may the missing momentum unless `has_met`.
     """
     for name in record.FIELDS:
+        rule = RULES.get(name.rpartition("_")[2], FINITE)
         if has_met or not name.startswith("met_"):
-            _check_field(
-                events[name], name, RULES.get(name.rpartition("_")[2], FINITE), first_entry
-            )
+            _check_field(events[name], name, rule, first_entry)
     for name in weights:
         _check_field(events[name], name, WEIGHT, first_entry)
     if record.flat(events["lepton_pt"]).max(initial=0) > IMPOSSIBLE_PT:

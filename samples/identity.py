@@ -14,14 +14,14 @@ from hwwbell.samples.sources import Source
 __all__ = ["content_hashes", "hardest_lepton", "has_stored_ids", "pair_hashes"]
 
 MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
-"""Any large odd number spreads a change of one bit over the higher ones."""
+"""A large odd multiplier, which spreads a change of one bit over all higher bits."""
 
 
 def has_stored_ids(header: Header) -> bool:
-    """Say whether a file's events carry their ids.
+    """Return whether a file stores its events' ids.
 
-    Others get them from their place in the file, so they change when the events are cut, merged or
-    saved anew.
+    In any other file an id comes from the event's position, and so changes when the file is
+    skimmed, merged or saved again.
     """
     return header.has_event_numbers and header.format != "delphes"
 
@@ -46,7 +46,7 @@ def hardest_lepton(events: ak.Array, pdg: int) -> Objects:
 def pair_hashes(events: ak.Array) -> Array:
     """Return a hash of the directions and charges of each event's hardest electron and muon.
 
-    No correction of the energies changes it.
+    Corrections of the leptons' energies leave the hash unchanged.
     """
     pair = hardest_lepton(events, 11), hardest_lepton(events, 13)
     return _row_hashes(part for x in pair for part in (x.eta, x.phi, x.label.astype(np.int64)))
@@ -55,7 +55,7 @@ def pair_hashes(events: ak.Array) -> Array:
 def content_hashes(events: ak.Array, entry: Array, source: Source) -> Array:
     """Return a hash of what the file holds of the events at `entry`, the same in any exact copy.
 
-    It is 0 for an event without a weight, whose copies do no harm.
+    The hash is 0 for an event without a weight, whose copies do no harm.
     """
     weight, leptons = record.generator_weight(events)[entry], record.leptons(events)
     hardest = leptons.nth(0, len(events))[entry]

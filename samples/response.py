@@ -30,19 +30,23 @@ Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
 NotNegative = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 REFERENCE_PILE_UP = 23.0
-"""About that of 2016, the year of ATLAS's open data."""
+"""The pile-up at which the settings are given: about the mean of 2016, as in ATLAS's open data."""
 TRACKER_ETA = 2.5
 CALORIMETER_ETA = 4.5
 SOFTEST_JET = 15.0
 SEED_STEP = 0xD1342543DE82EF95
-"""Multiples of this change all bits of an id, so no event gets the random numbers of another."""
+"""The seed times this number is mixed into each event id. All bits change, so that no event gets
+the random numbers of another."""
 MOST_TAGGED = 0.4
 """No jet is tagged in more than this share of the simulated events; see `Tagging.drawn`."""
 ELECTRON, CHARM, BOTTOM = 11, 4, 5
 
 
 def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
-    """Return `count` uniform numbers for each object, whose `event` rises: (count, object)."""
+    """Return `count` uniform numbers for each object, (count, object), from its event's `stream`.
+
+    `event` holds each object's event, in rising order.
+    """
     rank = np.arange(len(event)) - np.searchsorted(event, event)
     numbers = np.empty((len(event), count))
     for place in range(rank.max(initial=-1) + 1):
@@ -52,18 +56,23 @@ def _draw(event_id: Array, event: Array, stream: Stream, count: int) -> Array:
 
 
 class LeptonResponse(Settings):
-    """Identification and isolation beyond Delphes' own, and the single-lepton trigger."""
+    """The leptons' identification and isolation beyond Delphes' own, and their trigger.
+
+    A lepton is found with the chance `efficiency` x (1 - `loss_at_15_gev` x (pile-up / 23) x
+    (15 GeV / pT)). An event triggers if any of its leptons does.
+    """
 
     efficiency: Probability = 1.0
-    """For a hard lepton. TUNED: Delphes loses as many of those as ATLAS does already."""
+    """The chance to find a lepton of high pT. TUNED: Delphes already loses as many as ATLAS."""
     loss_at_15_gev: Probability = 0.06
-    """The further loss of a 15 GeV lepton at the reference pile-up: it goes as pile-up / pT."""
+    """The further share of 15 GeV leptons that is lost at a pile-up of 23. The loss is
+    proportional to pile-up / pT."""
     trigger_pt: Positive = 26.0
-    """Only a lepton above this can fire the trigger."""
+    """The pT in GeV above which a lepton can fire the trigger."""
     electron_trigger: Probability = 0.90
-    """The chance that such an electron does."""
+    """The chance that an electron above `trigger_pt` fires the trigger."""
     muon_trigger: Probability = 0.80
-    """The chance that such a muon does."""
+    """The chance that a muon above `trigger_pt` fires the trigger."""
 
     def chance_to_find(self, leptons: Objects, crowding: float) -> Array:
         """Return each lepton's chance to be found. `crowding` is the pile-up over the reference."""
@@ -80,28 +89,29 @@ class LeptonResponse(Settings):
 
 
 class JetResponse(Settings):
-    """The collision's own jets, and those from pile-up."""
+    """The change of the jets' momenta, and the further jets that pile-up adds."""
 
     offset: NotNegative = 2.5
-    """Taken off each jet's pT. Delphes' jets are wider than ATLAS's, R = 0.6 against 0.4. TUNED."""
+    """The GeV that are subtracted from each jet's pT, because Delphes' jets are wider than
+    ATLAS's: R = 0.6 against 0.4. TUNED."""
     noise: NotNegative = 3.0
-    """The further resolution in pT at the reference pile-up. It goes as its square root."""
+    """The width in GeV of the Gaussian noise on a jet's pT, at a pile-up of 23. The width grows as
+    the square root of the pile-up."""
     central_rate: NotNegative = 0.10
-    """Pile-up jets above 15 GeV that pass the tracker's veto, per event at the reference."""
+    """The mean number of pile-up jets above 15 GeV within |eta| < 2.5 that the tracker fails to
+    reject, per event at a pile-up of 23. The number is proportional to the pile-up."""
     forward_rate: NotNegative = 0.30
-    """The number of such jets beyond the tracker. Both rates are proportional to the pile-up."""
+    """The mean number of pile-up jets above 15 GeV at 2.5 < |eta| < 4.5, per event at a pile-up
+    of 23. The number is proportional to the pile-up."""
     pile_up_slope: Positive = 7.0
-    """The pT spectrum of pile-up jets falls as exp(-pT / this), in GeV."""
+    """The slope s in GeV of the pile-up jets' spectrum, which falls as exp(-pT / s)."""
     max_abs_eta: Positive | None = None
     """Jets beyond this pseudorapidity count in the MET and are then dropped, as in files that hold
     central jets only."""
 
     def from_collision(self, events: ak.Array, event_id: Array, crowding: float) -> Columns:
         """Return the events' own jets, with `own_pt`: the part of the pT not from pile-up."""
-        jets = {
-            part: record.flat(events[f"jet_{part}"]) for part in ("pt", "eta", "phi", "flavour")
-        }
-        jets["event"] = np.repeat(np.arange(len(events)), record.counts(events["jet_pt"]))
+        jets = record.object_columns(events, "jet")
         for_pt, jets["for_tag"] = _draw(event_id, jets["event"], Stream.JET_RESPONSE, 2)
         jets["own_pt"] = jets["pt"] - self.offset
         jets["pt"] = jets["own_pt"] + self.noise * np.sqrt(crowding) * scipy.special.ndtri(for_pt)
@@ -134,13 +144,15 @@ class Tagging(Settings):
     """A b-tagging working point: the chance to tag a jet within the tracker, by its flavour."""
 
     bottom: Probability = 0.85
-    """For a hard b jet."""
+    """The chance to tag a b jet of high pT."""
     turn_on: NotNegative = 28.0
-    """The chance for a b or c jet rises as tanh(pT / this). TUNED."""
+    """The scale s in GeV with which the chance to tag a b or c jet rises, as tanh(pT / s).
+    TUNED."""
     charm: Probability = 0.32
-    """For a hard c jet."""
+    """The chance to tag a c jet of high pT."""
     light: Probability = 0.03
-    """For any other jet at the reference pile-up. It goes as the pile-up's square root."""
+    """The chance to tag any other jet, at a pile-up of 23. The chance grows as the square root of
+    the pile-up."""
 
     def chance(self, jets: Columns, crowding: float) -> Array:
         """Return each jet's chance to be tagged."""
@@ -169,17 +181,20 @@ class Met(Settings):
     """The missing momentum as ATLAS builds it: from leptons, jets, and the tracks of the rest."""
 
     jet_pt: Annotated[float, pydantic.Field(ge=SOFTEST_JET)] = 20.0
-    """Jets above this count as they are measured, those from pile-up too."""
+    """The pT in GeV above which a jet, even one from pile-up, enters the MET as measured."""
     soft_response: Probability = 0.7
-    """The share of the remaining recoil that tracks see, since they miss neutrals. TUNED."""
+    """The share of the remaining recoil that enters the MET. Tracks miss neutral particles.
+    TUNED."""
     noise: NotNegative = 9.0
-    """The further resolution of each component at the reference pile-up. TUNED.
-
-    It goes as the square root of the pile-up.
-    """
+    """The width in GeV of the Gaussian noise on each component of the MET, at a pile-up of 23. The
+    width grows as the square root of the pile-up. TUNED."""
 
     def rebuilt(self, before: Array, leptons: Columns, jets: Columns) -> Array:
-        """Return each event's MET without the noise, from the MET `before`, both as px + i py."""
+        """Return each event's MET without the noise, from the MET `before`, both as px + i py.
+
+        MET = -(leptons) - (jets above `jet_pt`) - `soft_response` x (soft recoil), where the soft
+        recoil is what the leptons and those jets leave unbalanced of the MET `before`.
+        """
 
         def total(objects: Columns, pt: Array) -> Array:
             event, phi, size = objects["event"], objects["phi"], len(before)
@@ -192,12 +207,17 @@ class Met(Settings):
 
 
 class Response(Settings):
-    """The detector's response at some pile-up."""
+    """The effects of pile-up, trigger and b-tagging that are added to events from Delphes.
+
+    Values marked TUNED make the bundled events match ATLAS's full simulation. The others are
+    assumed.
+    """
 
     pile_up: Annotated[float, pydantic.Field(ge=0, le=250)] = REFERENCE_PILE_UP
     """The mean number of collisions in a bunch crossing."""
     seed: Annotated[int, pydantic.Field(ge=0, le=2**31)] = 0
-    """Another seed gives each event other pile-up, noise and tags."""
+    """The seed of the random numbers. Another seed gives each event other pile-up, noise and
+    tags."""
     met: Met = Met()
     """How the missing momentum is built."""
     leptons: LeptonResponse = LeptonResponse()
@@ -209,7 +229,7 @@ class Response(Settings):
 
     @property
     def crowding(self) -> float:
-        """The pile-up over the reference."""
+        """The pile-up divided by `REFERENCE_PILE_UP`."""
         return self.pile_up / REFERENCE_PILE_UP
 
     def _leptons(self, events: ak.Array, event_id: Array) -> tuple[Columns, Array]:
@@ -222,7 +242,7 @@ class Response(Settings):
         chance = self.leptons.chance_to_find(leptons, self.crowding)
         is_drawn = leptons.count(len(events))[leptons.event] > 2
         (for_loss,) = _draw(event_id, leptons.event, Stream.LEPTON_LOSS, 1)
-        found = leptons[np.flatnonzero(~is_drawn | (for_loss < chance))]
+        found = leptons[~is_drawn | (for_loss < chance)]
 
         factor = self.leptons.chance_to_trigger(found, len(events))
         np.multiply.at(factor, leptons.event[~is_drawn], chance[~is_drawn])
@@ -233,7 +253,7 @@ class Response(Settings):
         """Return the jets that are measured, with their new tags and those tags' `tag_weight`."""
         own = self.jets.from_collision(events, event_id, self.crowding)
         extra = self.jets.from_pile_up(event_id, for_pile_up, self.crowding)
-        jets = {name: np.concatenate([own[name], extra[name]]) for name in own}
+        jets = {name: np.concatenate([own[name], extra[name]]) for name in extra}
         jets = record.rows(jets, jets["pt"] > SOFTEST_JET)
         jets["btag"], jets["tag_weight"] = self.tagging.drawn(jets, self.crowding)
         return jets
@@ -253,9 +273,8 @@ class Response(Settings):
 
         met = record.flat(events["met_pt"]) * np.exp(1j * record.flat(events["met_phi"]))
         normal = scipy.special.ndtri(for_x) + 1j * scipy.special.ndtri(for_y)
-        met = (
-            self.met.rebuilt(met, leptons, jets) + self.met.noise * np.sqrt(self.crowding) * normal
-        )
+        met = self.met.rebuilt(met, leptons, jets)
+        met += self.met.noise * np.sqrt(self.crowding) * normal
 
         fields = {name: events[name] for name in events.fields} | {
             "generator_weight": record.generator_weight(events),

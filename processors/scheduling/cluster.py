@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -14,17 +13,16 @@ from pathlib import Path
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster
-from distributed.comm import CommClosedError
-from distributed.scheduler import NoValidWorkerError, NoWorkerError
+from distributed import Client, LocalCluster
 
 from hwwbell.errors import HwwbellError
 from hwwbell.interrupts import uninterrupted
 from hwwbell.processors.scheduling.gpus import GPU, wait_for_gpu
 from hwwbell.processors.scheduling.local import check_placement
-from hwwbell.processors.scheduling.queues import queue_client, read_queue
+from hwwbell.processors.scheduling.queues import Queue, queue_client
 from hwwbell.processors.scheduling.watchdog import WAIT_FOR_WORKERS, watched
 from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepare
+from hwwbell.settings import read_yaml, validate
 
 __all__ = ["Cluster", "connect", "local_client"]
 
@@ -50,9 +48,10 @@ def _restore(environment: dict[str, str]) -> None:
 
 @contextmanager
 def _shielded_from_ctrl_c() -> Iterator[None]:
-    """Keep Ctrl-C from the processes that the block starts, and put it off for this one.
+    """Hide Ctrl-C from the processes that the block starts, and delay it for this process.
 
-    A terminal sends it to them all. Workers would print tracebacks, and Dask would restart them.
+    A terminal sends the signal to all of them. Workers would print tracebacks, and Dask would
+    restart them.
     """
     if not hasattr(signal, "pthread_sigmask"):  # Windows
         yield
@@ -81,22 +80,12 @@ def _close(cluster: LocalCluster) -> None:
 
 
 def _gpus_here() -> int:
-    """Count the GPUs that torch can use.
-
-    It takes seconds to import, so it is asked only if need be.
-    """
+    """Count this machine's GPUs. Torch is slow to import, so it is asked only if there are any."""
     if not shutil.which("nvidia-smi"):
         return 0
     import torch
 
     return torch.cuda.device_count()
-
-
-def _add_gpu_workers(cluster: LocalCluster, count: int) -> None:
-    options = cluster.new_spec["options"] | {"resources": {GPU: 1}}
-    for index in range(count):
-        cluster.worker_spec[f"gpu-{index}"] = cluster.new_spec | {"options": options}
-    cluster.sync(lambda: cluster)
 
 
 @contextmanager
@@ -118,28 +107,13 @@ def local_client(workers: int | None = None) -> Iterator[Client]:
                 silence_logs=logging.CRITICAL,
             )
             stack.callback(_close, cluster)
-            _add_gpu_workers(cluster, _gpus_here())
+            with_gpu = cluster.new_spec["options"] | {"resources": {GPU: 1}}
+            for index in range(_gpus_here()):
+                cluster.worker_spec[f"gpu-{index}"] = cluster.new_spec | {"options": with_gpu}
+            cluster.sync(lambda: cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))
         _restore(environment)
         yield client
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """Turn the ways in which a cluster fails into messages."""
-    try:
-        yield
-    except KilledWorker as error:
-        raise HwwbellError(
-            "one task killed several workers; give them more memory, or lower --chunk-size"
-        ) from error
-    except (NoWorkerError, NoValidWorkerError) as error:
-        raise HwwbellError("the cluster lost its workers; run again to resume") from error
-    except (CancelledError, CommClosedError) as error:
-        raise HwwbellError(
-            "the cluster lost its scheduler or a worker, perhaps for lack of memory; "
-            "run again to resume"
-        ) from error
 
 
 @contextmanager
@@ -179,11 +153,11 @@ def connect(
             except (OSError, ValueError) as error:
                 raise HwwbellError(f"{cluster}: no scheduler answers ({error})") from error
         else:
-            queue = read_queue(Path(cluster))
+            queue = validate(Queue, read_yaml(Path(cluster)), cluster)
             client = stack.enter_context(queue_client(queue, Path(cluster)))
             wait_for_workers = queue.wait
             wait_for_gpus = max(wait_for_gpus, queue.wait if queue.gpus else 0)
-        with _explained(), watched(client, wait_for_workers):
+        with watched(client, wait_for_workers):
             wait_for_gpu(client, wait_for_gpus)
             prepare(client)
             yield client

@@ -1,4 +1,4 @@
-"""Workers with a GPU. Such a worker takes any task, and its networks run on its device."""
+"""Find and set up the workers that have a GPU. They take any task, and run networks there."""
 
 import os
 import pickle

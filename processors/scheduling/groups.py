@@ -1,5 +1,8 @@
-"""Several chunks as one task of Dask's. A task costs the scheduler as much as a small chunk costs
-a worker, and there is only one scheduler."""
+"""Group several chunks into one Dask task.
+
+A task costs the scheduler as much time as a small chunk costs a worker, and there is only one
+scheduler.
+"""
 
 import itertools
 import pickle
@@ -14,11 +17,11 @@ __all__ = ["Group", "group_ends", "grouped", "mapped"]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 GROUPS_PER_THREAD = 3
-"""With fewer, the workers would wait too long for the last one."""
+"""The groups that each thread gets. With fewer, workers would wait long for the last group."""
 FEW_TASKS = 48
-"""So many cost the scheduler too little to be worth grouping."""
+"""The number of tasks up to which the scheduler's time is too small to be worth grouping."""
 MAX_GROUP = 32
-"""A task cannot be stopped, and is done again as a whole if its worker dies."""
+"""The most items in a group. A task cannot be stopped, and is redone whole if its worker dies."""
 
 
 class Group(Generic[Item]):
@@ -32,7 +35,7 @@ class Group(Generic[Item]):
 
 
 def group_ends(efforts: Sequence[float], count: int, longest: int) -> list[int]:
-    """Return where to cut a list into about `count` groups of equal effort.
+    """Return the end positions of about `count` consecutive groups of equal total `efforts`.
 
     No group has more than `longest` items.
     """
@@ -51,7 +54,7 @@ def grouped(
 ) -> list[Group[Item]]:
     """Cut `items` into groups of about equal `efforts`, or else of equal length.
 
-    `light` work gets one group for each thread.
+    If the work is `light`, each of the cluster's threads gets only one group.
     """
     threads, efforts = max(sum(client.nthreads().values()), 1), efforts or [1] * len(items)
     if light:

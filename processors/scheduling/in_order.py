@@ -35,7 +35,10 @@ def _in_order(futures: Iterator[Any], threads: int) -> Iterator[Any]:
 def in_threads(
     function: Callable[[Task], Result], tasks: Iterable[Task]
 ) -> Generator[Result, None, None]:
-    """Give each of torch's cores whole tasks. Sharing one small matrix product gains less."""
+    """Yield `function` of each of the `tasks`, computed in one thread for each of torch's cores.
+
+    Each thread runs whole tasks, which is faster than sharing each small matrix product.
+    """
     import torch
 
     cores = torch.get_num_threads()
@@ -47,7 +50,7 @@ def in_threads(
 
 
 def _with_fault_as_value(function: Callable[[Task], Result], task: Task) -> Result | HwwbellError:
-    """Return a fault in the input, because Dask prints a traceback for anything that is raised."""
+    """Return a task's result or its `HwwbellError`, which Dask would print with a traceback."""
     try:
         return function(task)
     except HwwbellError as error:
@@ -60,7 +63,7 @@ def on_cluster(
     cluster: "Cluster",
     workers: int | None,
 ) -> Generator[Result, None, None]:
-    """Give the tasks to the workers of a `cluster`, or of a local one with so many `workers`."""
+    """Yield `function` of each of the `tasks`, computed on a `cluster` or by local `workers`."""
     from hwwbell.processors.scheduling.cluster import connect
     from hwwbell.processors.scheduling.workers import share
 

@@ -1,4 +1,4 @@
-"""Settings of the processes on this machine. They are quick to import, as they need no Dask."""
+"""The number and the memory settings of local processes. This module does not import Dask."""
 
 import ctypes
 import os
@@ -10,7 +10,7 @@ from hwwbell.settings import checked
 __all__ = ["check_placement", "keep_freed_memory"]
 
 MAX_WORKERS = max(2 * (os.cpu_count() or 1), 16)
-"""Each is a process of up to 1.5 GB, and more of them than cores gain nothing."""
+"""The most local workers. Each takes up to 1.5 GB, and more workers than cores gain nothing."""
 
 
 def check_placement(cluster: object, workers: int | None) -> int | None:
@@ -29,8 +29,8 @@ KEPT_BYTES, LARGEST_KEPT_ARRAY = 2**28, 2**25
 def keep_freed_memory() -> None:
     """Have glibc reuse the memory of freed arrays.
 
-    It otherwise hands that back to the kernel, and most eagerly on Dask's workers. Fetching it
-    again then takes up to a third of the time.
+    By default glibc returns that memory to the kernel, most eagerly on Dask's workers. Fetching the
+    memory again then takes up to a third of the time.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

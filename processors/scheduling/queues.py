@@ -11,9 +11,9 @@ from distributed import Client, Status
 
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.scheduling.gpus import GPU
-from hwwbell.settings import Seconds, Settings, read_yaml, suggestion, validate
+from hwwbell.settings import Seconds, Settings, suggestion
 
-__all__ = ["Queue", "queue_client", "read_queue"]
+__all__ = ["Queue", "queue_client"]
 
 Jobs = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 
@@ -22,23 +22,28 @@ class GpuPool(Settings):
     """Further jobs with one GPU each, on which their workers run the networks."""
 
     jobs: Jobs
+    """The number of jobs that have a GPU."""
     options: dict[str, Any] = {}
-    """Replace single `options` of the queue, to ask the batch system for a GPU."""
+    """Options that replace those of the same name in the queue's `options`, so that the batch
+    system gives each job a GPU."""
 
 
 class Queue(Settings):
     """Workers from a batch system, through dask-jobqueue."""
 
     system: str
-    """slurm, htcondor, pbs, lsf, sge, oar or moab."""
+    """The batch system: slurm, htcondor, pbs, lsf, sge, oar or moab."""
     options: dict[str, Any]
-    """Passed to its cluster class: cores, memory, queue, walltime and so on."""
+    """The keywords of dask-jobqueue's class for that system: cores, memory, walltime and so on."""
     jobs: Jobs
+    """The number of batch jobs that run workers."""
     adaptive: bool = False
     """Hold between one and `jobs` jobs, as the work demands."""
     gpus: GpuPool | None = None
+    """Further jobs with one GPU each."""
     wait: Annotated[Seconds, pydantic.Field(gt=0)] = 1800
-    """Seconds to wait for the first worker of each kind, and for a replacement of the last."""
+    """The seconds to wait for the first worker, for the first GPU worker, and for a new worker
+    once all are lost."""
 
     @pydantic.model_validator(mode="after")
     def _gpus_are_fixed(self) -> Self:
@@ -47,33 +52,25 @@ class Queue(Settings):
         return self
 
 
-def _add_gpu_jobs(cluster: Any, pool: GpuPool) -> None:
-    options = cluster.new_spec["options"] | pool.options | {"processes": 1}
-    extra = [*(options.get("worker_extra_args") or ()), "--resources", f"{GPU}=1"]
-    for index in range(pool.jobs):
-        cluster.worker_spec[f"gpu-{index}"] = {
-            "cls": cluster.new_spec["cls"],
-            "options": options | {"worker_extra_args": extra},
-        }
-
-
 def _submit(cluster: Any, queue: Queue) -> None:
     """Submit the first jobs. `scale` would do that in the background, and hide a refusal."""
     for _ in range(1 if queue.adaptive else queue.jobs):
         cluster.worker_spec.update(cluster.new_worker_spec())
     if queue.gpus:
-        _add_gpu_jobs(cluster, queue.gpus)
+        options = cluster.new_spec["options"] | queue.gpus.options | {"processes": 1}
+        extra = options.get("worker_extra_args") or ()
+        options["worker_extra_args"] = [*extra, "--resources", f"{GPU}=1"]
+        for index in range(queue.gpus.jobs):
+            cluster.worker_spec[f"gpu-{index}"] = {
+                "cls": cluster.new_spec["cls"],
+                "options": options,
+            }
     try:
         cluster.sync(lambda: cluster)
     finally:
         for job in cluster.workers.values():
             if job.status == Status.created:  # the cluster would not close otherwise
                 job.status = Status.failed
-
-
-def read_queue(path: Path) -> Queue:
-    """Read the queue that a YAML file describes."""
-    return validate(Queue, read_yaml(path), path)
 
 
 @contextmanager

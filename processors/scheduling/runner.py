@@ -21,7 +21,7 @@ __all__ = ["Processor", "run", "whole_tables"]
 
 Found = TypeVar("Found")
 EFFORT_OF_A_CHUNK = 10_000
-"""Opening and checking a table takes as long as processing so many rows does."""
+"""The fixed cost of opening and checking a table, as the number of rows that take as long."""
 
 
 class Processor(ProcessorABC):
@@ -31,7 +31,7 @@ class Processor(ProcessorABC):
     """
 
     added_at_once: ClassVar[int] = 100
-    """How many tasks' outputs a worker adds up in one go."""
+    """The number of tasks whose outputs a worker adds up in one step."""
     runs_networks: ClassVar[bool] = False
 
     def postprocess(self, accumulator: Any) -> Any:
@@ -41,7 +41,10 @@ class Processor(ProcessorABC):
 
 @dataclass
 class Outcome:
-    """What some tasks gave. Faults are values, as Dask prints a traceback for what is raised."""
+    """The added output of some tasks, and their errors.
+
+    Errors are returned and not raised, because Dask prints a traceback for whatever is raised.
+    """
 
     output: dict[str, object] = field(default_factory=dict)
     bad_files: dict[str, str] = field(default_factory=dict)
@@ -116,8 +119,8 @@ def whole_tables(
 ) -> dict[str, Found]:
     """Find the tables in `folder` that an earlier run made for the stems of `chunks`.
 
-    `check` reads a table through, and returns what the driver must know of it, here by URL. A
-    damaged table is deleted.
+    `check` reads a whole table, and returns what the driver must know of it. The result holds
+    those values by the table's URL. A damaged table is deleted.
     """
     stems = {chunk.stem for chunk in chunks}
     length = len(f"{folder}/{digest()}")  # a table without repeated events has a longer stem

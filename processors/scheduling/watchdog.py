@@ -4,12 +4,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 from dask.utils import format_bytes
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
+from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hwwbell.errors import HwwbellError
 
@@ -18,22 +20,20 @@ __all__ = ["WAIT_FOR_WORKERS", "watched"]
 UNFINISHED = ("pending", "lost")
 SECONDS_BETWEEN_LOOKS = 3.0
 WAIT_FOR_MEMORY = 20.0
-"""Seconds. An idle worker that is paused has spilled and freed by then what it can."""
+"""The seconds that an idle, paused worker gets to spill and free its memory."""
 WAIT_FOR_WORKERS = 600.0
-"""Seconds. A facility's adaptive cluster may take minutes to start its first worker."""
+"""The seconds that a cluster may have no workers. An adaptive one can take minutes to start one."""
+FAILURES: dict[type | tuple[type, ...], str] = {
+    KilledWorker: "one task killed several workers; give them more memory, or lower --chunk-size",
+    (NoWorkerError, NoValidWorkerError): "the cluster lost its workers; run again to resume",
+    (CancelledError, CommClosedError): "the cluster lost its scheduler or a worker, perhaps for "
+    "lack of memory; run again to resume",
+}
+"""The message for each error with which Dask reports a failure of the cluster."""
 
 
-@dataclass(frozen=True)
-class Stall:
-    """A reason why no task runs."""
-
-    cause: str
-    patience: float
-    """The seconds for which it may last."""
-
-
-def _stall(client: Client, wait_for_workers: float) -> Stall | None:
-    """Say why the cluster cannot work, or return None if it can."""
+def _stall(client: Client, wait_for_workers: float) -> tuple[str, float] | None:
+    """Return why the cluster cannot work and the seconds that this may last, or None if it can."""
 
     def state(dask_worker: Any) -> tuple[bool, int, int]:  # nested, so that it is sent by value
         is_paused = dask_worker.status.name == "paused"
@@ -41,70 +41,61 @@ def _stall(client: Client, wait_for_workers: float) -> Stall | None:
 
     workers = client.run(state, on_error="ignore")
     if not workers:
-        return Stall("the cluster has no workers", wait_for_workers)
-    if any(running for _, running, _ in workers.values()):
-        return None
+        return "the cluster has no workers", wait_for_workers
+    is_idle = not any(running for _, running, _ in workers.values())
     for address, (is_paused, _, limit) in workers.items():
-        if is_paused:
-            return Stall(
-                f"the worker {address} is paused, as its memory of {format_bytes(limit or 0)} is "
-                "full; give each worker 1.5 GB per thread, or lower --chunk-size",
-                WAIT_FOR_MEMORY,
-            )
+        if is_idle and is_paused:
+            cause = f"the worker {address} is paused, as its memory of {format_bytes(limit or 0)}"
+            advice = "give each worker 1.5 GB per thread, or lower --chunk-size"
+            return f"{cause} is full; {advice}", WAIT_FOR_MEMORY
     return None
-
-
-class Watchdog(threading.Thread):
-    """Cancels the tasks that are submitted from now on, if they wait on a stalled cluster."""
-
-    def __init__(self, client: Client, wait_for_workers: float) -> None:
-        super().__init__(name="hwwbell-watchdog", daemon=True)
-        self.client, self.wait_for_workers = client, wait_for_workers
-        self.users_tasks = set(client.futures)
-        self.finished = threading.Event()
-        self.verdict: str | None = None
-
-    def waiting(self) -> list[Any]:
-        """Return the keys of the unfinished tasks."""
-        tasks = self.client.futures.copy()
-        return [key for key in tasks.keys() - self.users_tasks if tasks[key].status in UNFINISHED]
-
-    def cancel(self) -> None:
-        """Cancel them, which wakes whoever waits for one."""
-        with suppress(Exception):  # the scheduler may be gone
-            self.client.cancel([Future(key, self.client) for key in self.waiting()], force=True)
-
-    def run(self) -> None:
-        """Look at the workers now and then, until `finished` is set."""
-        previous, since = None, time.monotonic()
-        while not self.finished.wait(SECONDS_BETWEEN_LOOKS):
-            stall = None
-            with suppress(Exception):  # the waiting thread learns of a lost connection itself
-                stall = _stall(self.client, self.wait_for_workers) if self.waiting() else None
-            if stall != previous:
-                previous, since = stall, time.monotonic()
-                if stall:
-                    print(f"Waiting up to {stall.patience:g} s: {stall.cause}.", file=sys.stderr)
-            if stall and time.monotonic() - since >= stall.patience:
-                self.verdict = f"gave up after {stall.patience:g} s: {stall.cause}"
-                self.cancel()
 
 
 @contextmanager
 def watched(client: Client, wait_for_workers: float = WAIT_FOR_WORKERS) -> Iterator[None]:
-    """End the block with an error if the cluster stalls. If it fails, its tasks are cancelled."""
-    watchdog = Watchdog(client, wait_for_workers)
-    watchdog.start()
+    """End a `with` block with an `HwwbellError` if the cluster stalls or fails.
+
+    A thread looks at the workers every few seconds. Once a stall has lasted too long, the thread
+    cancels the block's tasks, which wakes whoever waits for one. The tasks are also cancelled if
+    the block fails. Tasks that the `client` had before the block are left alone.
+    """
+    users_tasks, finished, causes = set(client.futures), threading.Event(), list[str]()
+
+    def waiting() -> list[Any]:
+        tasks = client.futures.copy()
+        return [key for key in tasks.keys() - users_tasks if tasks[key].status in UNFINISHED]
+
+    def cancel() -> None:
+        with suppress(Exception):  # the scheduler may be gone
+            client.cancel([Future(key, client) for key in waiting()], force=True)
+
+    def watch() -> None:
+        previous, since = None, time.monotonic()
+        while not finished.wait(SECONDS_BETWEEN_LOOKS):
+            stall = None
+            with suppress(Exception):  # the waiting thread learns of a lost connection itself
+                stall = _stall(client, wait_for_workers) if waiting() else None
+            cause, patience = stall or ("", 0.0)
+            if stall != previous:
+                previous, since = stall, time.monotonic()
+                if stall:
+                    print(f"Waiting up to {patience:g} s: {cause}.", file=sys.stderr)
+            if stall and time.monotonic() - since >= patience:
+                causes.append(f"gave up after {patience:g} s: {cause}")
+                cancel()
+
+    threading.Thread(target=watch, name="hwwbell-watchdog", daemon=True).start()
     try:
         yield
     except BaseException as error:
-        is_connected = client.status == "running"
-        if is_connected:
-            watchdog.cancel()
+        if client.status == "running":
+            cancel()
+        else:
+            causes.append("the cluster lost its scheduler; run again to resume")
+        causes += [message for kinds, message in FAILURES.items() if isinstance(error, kinds)]
         # Libraries that wait for a cancelled task fail in ways of their own.
-        if isinstance(error, Exception) and (watchdog.verdict or not is_connected):
-            lost = "the cluster lost its scheduler; run again to resume"
-            raise HwwbellError(watchdog.verdict or lost) from None
+        if causes and isinstance(error, Exception):
+            raise HwwbellError(causes[0]) from error
         raise
     finally:
-        watchdog.finished.set()
+        finished.set()

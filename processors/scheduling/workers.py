@@ -28,7 +28,7 @@ def _this_process() -> tuple[int, int]:
 
 
 class Setup(WorkerPlugin):
-    """Prepares each worker, also one that joins later. A task has one core to itself."""
+    """The plugin that prepares each worker, even one that joins later, to use one core a task."""
 
     name, idempotent = "hwwbell", True
 
@@ -58,24 +58,13 @@ class Setup(WorkerPlugin):
 
 
 def _refuse(client: Client, fault: Callable[..., str | None], *arguments: Any) -> None:
-    """Fail if `fault` finds one on any worker. An adaptive cluster is made to start a worker."""
+    """Run `fault` on every worker, and fail if it returns a cause. An empty cluster starts one."""
     faults = client.run(fault, *arguments)
     if not faults:
         faults = {"that started first": client.submit(fault, *arguments, pure=False).result()}
     for worker, cause in faults.items():
         if cause:
             raise HwwbellError(f"the worker {worker} {cause}")
-
-
-def _check_version(client: Client) -> None:
-    def fault(version: str) -> str | None:  # nested, so that it is sent by value
-        try:
-            from hwwbell.files import code_version
-        except ImportError:
-            return "does not have hwwbell installed"
-        return None if code_version() == version else "has another version of hwwbell"
-
-    _refuse(client, fault, code_version())
 
 
 def _unreachable(needed: dict[str, str]) -> str | None:
@@ -103,14 +92,22 @@ def check_access(client: Client, folder: str, files: Sequence[str]) -> None:
 
 def prepare(client: Client) -> None:
     """Check that the workers run this version of hwwbell, and set them up."""
-    _check_version(client)
+
+    def fault(version: str) -> str | None:  # nested, so that it is sent by value
+        try:
+            from hwwbell.files import code_version
+        except ImportError:
+            return "does not have hwwbell installed"
+        return None if code_version() == version else "has another version of hwwbell"
+
+    _refuse(client, fault, code_version())
     client.register_plugin(Setup())
 
 
 def share(client: Client, value: Any) -> Future:
     """Send `value` to the cluster once, for many tasks.
 
-    Unlike scattered data, it outlives a worker.
+    Unlike data from `Client.scatter`, the value survives the loss of a worker.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

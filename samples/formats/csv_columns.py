@@ -22,7 +22,8 @@ HEADER_BYTES, HEADER_LINES = 2**16, 100
 USUAL_DELIMITERS = ",;\t"
 NULLS = ConvertOptions().null_values
 SCIENTIFIC = r"\.(?P<decimals>\d{2,})[eE]\+?(?P<exponent>\d+)$"
-"""R writes a round number as 1.2e+07, which is exact. More decimals mean a fixed precision."""
+"""A number in scientific notation with two or more decimals, which may have lost digits. R writes
+a round number with one decimal, as in 1.2e+07, and that is exact."""
 
 
 def _words(cells: list[str]) -> int:

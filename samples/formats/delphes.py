@@ -29,11 +29,15 @@ IDS_PER_FILE = 2**31
 BRANCHES = {"electrons": LEPTON, "muons": LEPTON, "jets": JET, "met": MET}
 """The leaves that an analysis needs of each branch."""
 USUAL = ("Electron.Charge", "Muon.Charge", "Jet.BTag", "MissingET.MET")
-"""In the order of `Branches`, each one's usual name and a leaf that marks branches of its kind."""
+"""For each key of `Branches`, its usual branch with a leaf that marks branches of that kind."""
 
 
 def _branch(table: InputTable, stated: str | None, usual: str, leaf: str) -> str:
-    """Return the `stated` branch, else the `usual` one, else its tight or only other form."""
+    """Return the name of the branch to read for one kind of object.
+
+    The choice is the user's `stated` branch, or the `usual` one, or the usual name plus `Tight`, or
+    the only branch that starts with the usual name and has the `leaf`.
+    """
     present = [name.removesuffix(f".{leaf}") for name in table.names if name.endswith(f".{leaf}")]
     if stated and f"{stated}.{leaf}" not in table:
         raise HwwbellError(f"has no branch '{stated}'; choose from {', '.join(present)}")

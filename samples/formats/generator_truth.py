@@ -37,7 +37,7 @@ class Particles:
     mother: Array
     """The index of the first mother within the event."""
     momenta: Callable[[Array], Array]
-    """Gives E, px, py and pz in GeV for the particles at some indices: shape (4, particles)."""
+    """A function from particles' indices to their E, px, py and pz in GeV: (4, particle)."""
 
     @cached_property
     def starts(self) -> Array:
@@ -149,13 +149,6 @@ def _pt_with_taus(particles: Particles, of_ws: Decays) -> Array:
     return np.where((count == 2) & (taus > 0), np.hypot(px, py), np.nan)
 
 
-def _candidates(particles: Particles, decays: Decays, from_w: Array) -> Decays:
-    """Return the Ws' decays to an electron or a muon, or the taus' if an event has no W decay."""
-    is_light = particles.kind(decays.lepton) != TAU
-    in_event_with_w = np.isin(decays.event, decays.event[from_w])
-    return decays[np.where(in_event_with_w, from_w & is_light, decays.from_tau)]
-
-
 def _choose(
     particles: Particles, decays: Decays, higgs: Array, is_stale: Array
 ) -> tuple[Decays, Decays]:
@@ -201,11 +194,11 @@ def _fill(truth: Columns, charge: str, decays: Decays) -> None:
 def decay_truth(
     particles: Particles, wanted: Array | None = None, *, has_hadrons: bool = True
 ) -> Columns:
-    """Return the record's truth fields, but for the MET, of all events or of those `wanted`.
+    """Return the record's truth fields, except the true MET, for all events or those `wanted`.
 
-    They are NaN unless two Ws decay straight to an electron or a muon, or there is no W decay at
-    all and two taus do. If the event has a Higgs boson, they must be its own. A W pair with a
-    tau has only its `true_pt`.
+    The true leptons are NaN unless two Ws decay directly to an electron or a muon, or the event has
+    no W decay and two taus do. If the event has a Higgs boson, the decays must be that boson's. A W
+    pair that decays through a tau gets only its `true_pt`.
     """
     truth = {name: np.full(len(particles.counts), np.nan, np.float32) for name in TRUTH_FIELDS}
     kind = np.abs(particles.pdg)
@@ -226,7 +219,10 @@ def decay_truth(
     decays = _decays(particles, those(11, 13, 15), those(12, 14, 16))
     from_w = _is_from_w(particles, decays, has_hadrons)
     truth["true_pt"][:] = _pt_with_taus(particles, decays[from_w])
-    decays = _candidates(particles, decays, from_w)
+    # The candidates are the Ws' decays to e or mu, or else the taus' if an event has no W decay.
+    is_light = particles.kind(decays.lepton) != TAU
+    has_w = np.isin(decays.event, decays.event[from_w])
+    decays = decays[np.where(has_w, from_w & is_light, decays.from_tau)]
     # A filter moves particles forward and leaves their indices, which then point past themselves.
     place = decays.lepton - particles.starts[decays.event]
     is_stale = np.zeros(len(particles.counts), bool)

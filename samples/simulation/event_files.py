@@ -6,10 +6,9 @@ its header says how that must be done.
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
@@ -18,14 +17,24 @@ import fsspec
 import numpy as np
 
 from hwwbell.errors import HwwbellError, naming
-from hwwbell.samples.formats.lhe import CLOSING_TAG, Lhe
-from hwwbell.samples.formats.opening import open_table
-from hwwbell.samples.formats.settings import Reading
-from hwwbell.samples.simulation.pythia_settings import parse
+from hwwbell.samples.formats.lhe import CLOSING_TAG, OPENING_TAG, Lhe
+from hwwbell.samples.simulation.pythia_settings import PYTHIA, parse
 
 __all__ = ["EventRun", "collision_energy", "split_hepmc", "split_lhe"]
 
 BLOCK = 2**22
+HEAD = 2**12
+"""The number of first bytes in which a file's format is looked for."""
+GZIP_START = b"\x1f\x8b"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """Open a file as uncompressed bytes. Gzip is known by its content, and the rest by name."""
+    with naming(path), path.open("rb") as file:
+        by_name = None if path.suffix == ".gz" else fsspec.utils.infer_compression(path.name)
+        compression = "gzip" if file.peek().startswith(GZIP_START) else by_name
+        yield fsspec.compression.compr[compression](file, mode="rb")
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,8 @@ class EventRun:
     stop: int
     """The run lies between `start` and `stop`, in bytes of the uncompressed file."""
     events: int
-    opened: Callable[[], AbstractContextManager[BinaryIO]]
-    """Opens the user's file as a stream of uncompressed bytes."""
+    path: Path
+    """The user's file."""
     header: bytes
     footer: bytes
     shower: tuple[str, ...] = ()
@@ -48,7 +57,7 @@ class EventRun:
 
     def write(self, target: Path) -> None:
         """Write a complete file of the same format with only these events."""
-        with self.opened() as source, target.open("wb") as file:
+        with _opened(self.path) as source, target.open("wb") as file:
             source.seek(self.start)
             file.write(self.header)
             for position in range(self.start, self.stop, BLOCK):
@@ -75,15 +84,8 @@ HEPMC_COLUMNS = {3: (7, 9), 2: (6, 8)}
 """The columns of the energy and of the status in a particle's line, whose P is column 0."""
 
 
-@contextmanager
-def _hepmc_stream(path: Path) -> Iterator[BinaryIO]:
-    with naming(path), path.open("rb") as file:
-        compression = fsspec.utils.infer_compression(path.name)
-        yield fsspec.compression.compr[compression](file, mode="rb")
-
-
 def _hepmc_version(stream: BinaryIO) -> int:
-    head = stream.read(2**12)
+    head = stream.read(HEAD)
     for version, listing in HEPMC_LISTINGS.items():
         if listing % b"START" in head:
             return version
@@ -124,62 +126,23 @@ def _energy_of_beams(stream: BinaryIO, version: int) -> float | None:
 
 
 def split_hepmc(path: Path, size: int) -> list[EventRun]:
-    """Cut a HepMC file's events into runs of `size`."""
-    with _hepmc_stream(path) as stream:
+    """Cut a HepMC file into runs of `size` events."""
+    with _opened(path) as stream:
         version = _hepmc_version(stream)
         closing = HEPMC_LISTINGS[version] % b"END"
         runs = _cut_into_runs(_event_offsets(stream, closing), size)
         stream.seek(0)
         header = stream.read(runs[0][0])
         energy = _energy_of_beams(stream, version)
-    opened, footer = partial(_hepmc_stream, path), closing + b"\n"
-    return [EventRun(*run, opened, header, footer, (), version, energy) for run in runs]
+    return [EventRun(*run, path, header, closing + b"\n", (), version, energy) for run in runs]
 
 
-FOOTER = CLOSING_TAG + b"\n"
 MERGING_SCHEMES = {1: "MLM", 2: "CKKW", 3: "FxFx", 4: "UNLOPS"}
 """The names of the merging schemes, by the value of `ickkw` in MadGraph's run card."""
 MERGED_EVENT = re.compile(r"""npN?LO\s*=\s*['"]\s*\d|pt_clust_\d""")
 """What MadGraph writes into each event that is to be merged, should the header be missing."""
 WEIGHTING = re.compile(r"(<init(?:\s[^>]*)?>\s*(?:\S+\s+){8})[-+]?(\d)")
 """The ninth number of the <init> block, which tells a shower what to do with the weights."""
-
-START_AT_THE_EVENTS_SCALE = (
-    "SpaceShower:pTmaxMatch = 1",
-    "SpaceShower:pTmaxFudge = 1",
-    "TimeShower:pTmaxMatch = 1",
-    "TimeShower:pTmaxFudge = 1",
-)
-"""POWHEG has made the hardest emission already, so the shower must stay below it."""
-MC_AT_NLO = (
-    *START_AT_THE_EVENTS_SCALE,
-    "SpaceShower:MEcorrections = off",
-    "TimeShower:MEcorrections = off",
-    "TimeShower:globalRecoil = on",
-    "TimeShower:weightGluonToQuark = 1",
-)
-"""The shower that MC@NLO's subtraction terms assume (Pythia's manual, "aMC@NLO Matching")."""
-FIRST_EMISSION_RECOILS_GLOBALLY = (
-    "TimeShower:globalRecoilMode = 2",
-    "TimeShower:nMaxGlobalRecoil = 1",
-    "TimeShower:nMaxGlobalBranch = 1",
-    "TimeShower:limitPTmaxGlobal = on",
-)
-"""One of the strategies that the manual leaves to the user, so a recipe may choose another."""
-
-
-@contextmanager
-def _lhe_table(path: Path) -> Iterator[Lhe]:
-    with naming(path), open_table(str(path), Reading()) as table:
-        if not isinstance(table, Lhe):
-            raise HwwbellError("is not a Les Houches file")
-        yield table
-
-
-@contextmanager
-def _lhe_stream(path: Path) -> Iterator[BinaryIO]:
-    with _lhe_table(path) as table:
-        yield table.stream
 
 
 def _refuse_merging(card: dict[str, str], first_event: str) -> None:
@@ -201,22 +164,19 @@ def _refuse_merging(card: dict[str, str], first_event: str) -> None:
 
 def _shower_settings(header: str, card: dict[str, str], chosen: Sequence[str]) -> tuple[str, ...]:
     """Return the settings that a file at next-to-leading order needs, then those `chosen`."""
-    needed: tuple[str, ...] = ()
-    suggested: tuple[str, ...] = ()
-    if made_for := card.get("parton_shower"):
-        if made_for != "pythia8":
-            raise HwwbellError(
-                f"holds MC@NLO events for the shower {made_for.upper()}, which are wrong with "
-                "Pythia 8; shower it with that program, and give the result as 'hepmc'"
-            )
-        needed, suggested = MC_AT_NLO, FIRST_EMISSION_RECOILS_GLOBALLY
-    elif re.search(r"POWHEG-BOX|powheg\.input", header):
-        # How POWHEG's scale limits the shower is a choice, which users vary as an uncertainty.
-        suggested = START_AT_THE_EVENTS_SCALE
-    for name, value in parse(needed).items():
+    made_for = card.get("parton_shower")
+    if not made_for and not re.search(r"POWHEG-BOX|powheg\.input", header):
+        return tuple(chosen)
+    if made_for and made_for != "pythia8":
+        raise HwwbellError(
+            f"holds MC@NLO events for the shower {made_for.upper()}, which are wrong with "
+            "Pythia 8; shower it with that program, and give the result as 'hepmc'"
+        )
+    shower = PYTHIA["next_to_leading_order"]["mc_at_nlo" if made_for else "powheg"]
+    for name, value in parse(shower["needed"]).items():
         if parse(chosen).get(name, value) != value:
             raise HwwbellError(f"holds MC@NLO events, which need '{name} = {value}' under 'shower'")
-    return (*needed, *suggested, *chosen)
+    return (*shower["needed"], *shower["suggested"], *chosen)
 
 
 def _keeping_every_event(header: str) -> str:
@@ -229,21 +189,21 @@ def _keeping_every_event(header: str) -> str:
 
 
 def split_lhe(path: Path, size: int, shower: Sequence[str] = ()) -> list[EventRun]:
-    """Cut a Les Houches file into runs of `size`, to be showered with the settings `shower`."""
-    with _lhe_table(path) as table:
+    """Cut a Les Houches file into runs of `size` events, with the recipe's `shower` settings."""
+    with _opened(path) as stream:
+        if OPENING_TAG not in stream.read(HEAD):
+            raise HwwbellError("is not a Les Houches file")
+        table = Lhe(stream)
         runs = _cut_into_runs((offset for offset, _ in table.scan()), size)
         header, card = table.preamble.decode("latin-1"), table.run_card()
-        table.stream.seek(runs[0][0])
-        first_event = table.stream.read(2**14).decode("latin-1").partition("</event>")[0]
-        _refuse_merging(card, first_event)
+        stream.seek(runs[0][0])
+        _refuse_merging(card, stream.read(2**14).decode("latin-1").partition("</event>")[0])
         settings = _shower_settings(header, card, shower)
     new_header = _keeping_every_event(header).encode("latin-1")
-    return [
-        EventRun(*run, partial(_lhe_stream, path), new_header, FOOTER, settings) for run in runs
-    ]
+    return [EventRun(*run, path, new_header, CLOSING_TAG + b"\n", settings) for run in runs]
 
 
 def collision_energy(path: Path) -> float:
     """Return the collision energy of a Les Houches file, in GeV."""
-    with _lhe_table(path) as table:
-        return table.collision_energy()
+    with _opened(path) as stream:
+        return Lhe(stream).collision_energy()

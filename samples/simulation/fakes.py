@@ -23,12 +23,13 @@ SOFTEST_JET = 15.0  # GeV
 
 
 class FakeLepton(Settings):
-    """How a jet becomes the lepton that completes an electron and a muon of opposite charge."""
+    """A jet that is mistaken for a lepton, and makes an opposite-charge eμ pair with a real one."""
 
     probability: Annotated[float, pydantic.Field(gt=0, le=1)]
-    """The chance of each jet above 15 GeV within |eta| < 2.5 to fake that flavour and charge."""
+    """The chance that a jet above 15 GeV within |eta| < 2.5 is mistaken for a lepton of the
+    flavour and charge that complete the pair."""
     pt_share: Window = (0.5, 0.8)
-    """The lepton's share of the jet's pT is uniform in this range."""
+    """The range in which the fake lepton's share of the jet's pT is drawn uniformly."""
 
     @pydantic.field_validator("pt_share")
     @classmethod

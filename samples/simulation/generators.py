@@ -11,13 +11,14 @@ from pathlib import Path
 
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.simulation.partons.job import QUESTION, HardCounts, HardJob
+from hwwbell.samples.simulation.pythia_settings import PYTHIA
 from hwwbell.samples.simulation.thinning import Thinning, hard_factors
 
 __all__ = ["Generators", "find_generators"]
 
 HERE = Path(__file__).parent
 CARD_LEPTON_PT = 10.0
-"""The ATLAS card finds no lepton below this, in GeV."""
+"""The pT in GeV below which Delphes' ATLAS card finds no lepton."""
 REFUSED_SETTING = re.compile(r"PYTHIA Error: [^\n]*:\n(.*)")
 LEPTON_EFFICIENCY = re.compile(r"module Efficiency (Electron|Muon)Efficiency \{.*?\n\}", re.DOTALL)
 
@@ -81,7 +82,7 @@ class Generators:
         return HardCounts(**json.loads(answer))
 
     def write_card(self, folder: Path, *, seed: int, lepton_pt: float) -> None:
-        """Set up Delphes as its ATLAS card does, but with leptons from `lepton_pt` at the most."""
+        """Write Delphes' ATLAS card, with a lepton threshold of at most `lepton_pt` GeV."""
         lowest = min(lepton_pt, CARD_LEPTON_PT)
         atlas = LEPTON_EFFICIENCY.sub(
             lambda module: module[0].replace(str(CARD_LEPTON_PT), str(lowest)),
@@ -94,9 +95,7 @@ class Generators:
         """Shower a Les Houches file, simulate the detector, and return the ROOT file."""
         folder = lhe.parent
         commands = [
-            "Check:event = off",
-            "Print:quiet = on",
-            "JetMatching:setMad = off",
+            *PYTHIA["every_shower"],
             *settings,
             "Beams:frameType = 4",
             f"Beams:LHEF = {lhe.name}",

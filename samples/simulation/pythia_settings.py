@@ -6,21 +6,14 @@ ignores what belongs to the other.
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
-__all__ = ["check_decays", "check_hard", "check_shower", "parse"]
+from hwwbell.settings import read_yaml
 
-# The beginnings of names, in lower case.
-OWN = r"random:|main:|beams:lhef"
-SHOWER = (
-    r"partonlevel:|hadronlevel:|partonshowers:|spaceshower:|timeshower:|vincia|dire"
-    r"|multipartoninteractions:|beamremnants:|colourreconnection:|string"
-)
-HARD_PROCESS = (
-    r"beams:(e|id|p[xyz]|frametype)|phasespace:|sigmaprocess:|processlevel:all|hardqcd:|softqcd:"
-    r"|promptphoton:|weak\w*boson|top:|higgssm:(?!nlowidths)|higgsbsm:"
-)
-RESONANCE_DECAYS = r"(6|23|24|25):|higgs"
-MATCHING = r"jetmatching:(merge|doveto)|merging:do|powheg:veto"
+__all__ = ["PYTHIA", "check_decays", "check_settings", "parse"]
+
+PYTHIA = read_yaml(Path(__file__).with_name("pythia.yaml"))
+"""The tables of `pythia.yaml`: the settings that are refused, and those that showers need."""
 SYNONYMS = {"true": "on", "yes": "on", "false": "off", "no": "off"}
 OFF = ("off", "0")
 DECAYS_BY_PARITY = {"0": "isotropic", "1": "sm"}
@@ -35,37 +28,17 @@ def parse(settings: Iterable[str]) -> dict[str, str]:
     return values
 
 
-def _refuse(key: str, names: Iterable[str], pattern: str, cause: str) -> None:
-    for name in names:
-        if re.match(pattern, name):
-            raise ValueError(f"'{name}' under '{key}' {cause}")
+def check_settings(key: str, lines: Iterable[str], refused: Iterable[str], parent: int = 0) -> None:
+    """Fail if the recipe's `key` has a Pythia setting of a `refused` kind, or of hwwbell's own.
 
-
-def _check_either(key: str, settings: dict[str, str]) -> None:
-    _refuse(key, settings, OWN, "is set by hwwbell, from 'seed', 'shard_size' and 'lhe'")
-    switched_on = [name for name, value in settings.items() if value not in OFF]
-    cause = "vetoes events, which hwwbell cannot count; shower them yourself, and give 'hepmc'"
-    _refuse(key, switched_on, MATCHING, cause)
-
-
-def check_hard(lines: Iterable[str], forced_parent: int | None) -> None:
-    """Check a recipe's `pythia`. `forced_parent` is the PDG id whose decays hwwbell chooses."""
-    settings = parse(lines)
-    _check_either("pythia", settings)
-    _refuse("pythia", settings, SHOWER, "would have no effect; move it to 'shower'")
-    if forced_parent:
-        cause = "would be replaced by the decays to e and mu; set 'final_state: free' to keep it"
-        _refuse("pythia", settings, rf"{forced_parent}:(\d+:)?(on(?!echannel)|off)", cause)
-
-
-def check_shower(lines: Iterable[str], *, already_decayed: bool) -> None:
-    """Check a recipe's `shower`, which may get events with their resonances `already_decayed`."""
-    settings = parse(lines)
-    _check_either("shower", settings)
-    cause = "belongs to the hard process, which is made before the shower"
-    _refuse("shower", settings, HARD_PROCESS, cause)
-    if already_decayed:
-        _refuse("shower", settings, RESONANCE_DECAYS, cause)
+    The kinds are listed in `pythia.yaml`. `parent` is the PDG id whose decays hwwbell chooses.
+    """
+    for kind in ("own", "matching", *refused):
+        rule = PYTHIA["refused"][kind]
+        for name, value in parse(lines).items():
+            is_harmless = kind == "matching" and value in OFF
+            if re.match(rule["names"].replace("PARENT", str(parent)), name) and not is_harmless:
+                raise ValueError(f"'{name}' under '{key}' {rule['cause']}")
 
 
 def check_decays(lines: Iterable[str], stated: str) -> None:

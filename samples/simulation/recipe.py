@@ -7,7 +7,7 @@ import pydantic
 
 from hwwbell.physics.cuts import Preselection, Window
 from hwwbell.samples.simulation.fakes import FakeLepton
-from hwwbell.samples.simulation.pythia_settings import check_decays, check_hard, check_shower
+from hwwbell.samples.simulation.pythia_settings import check_decays, check_settings
 from hwwbell.samples.simulation.thinning import Thinning
 from hwwbell.settings import Name, Positive, Settings, read_yaml, validate
 
@@ -34,26 +34,32 @@ class Recipe(Settings):
     hepmc: Path | None = None
     """A HepMC 3 or 2 text file of showered events, plain or compressed, for the detector alone."""
     lepton_parent: Literal[24, 15] = 24
-    """The pair, W or tau, whose decays are forced to an electron and a muon."""
+    """The PDG id of the two particles, W bosons (24) or taus (15), whose decays are forced to give
+    an electron and a muon."""
     final_state: Literal["e_mu", "e_mu_via_tau", "free"] = "e_mu"
-    """The pair gives the leptons directly, or one W or both through a tau; or nothing is forced."""
+    """The forced decays. With `e_mu`, the two parents decay directly to an electron and a muon.
+    With `e_mu_via_tau`, one W or both decay through a tau. With `free`, no decay is forced."""
     conversion: Literal["charged_higgs_to_w", "photon_to_leptons", "radiated_electron"] | None = (
         None
     )
-    """Makes a process that Pythia lacks: Wt from its tH, a photon's virtual counterpart, or a W
-    boson's muon with a photon that passes for an electron."""
+    """A change that makes a process which Pythia lacks. `charged_higgs_to_w` reweights tH to Wt.
+    `photon_to_leptons` turns the hard photon into a lepton pair. `radiated_electron` lets a W
+    boson's muon radiate a photon that passes for an electron."""
     fake_lepton: FakeLepton | None = None
     """Mistake a jet for the second lepton in each event."""
     decays: Literal["isotropic", "sm"] | None = None
-    """For a Higgs sample, how its Ws decay."""
+    """How the W bosons of a Higgs sample decay: isotropically, or with the Standard Model's spin
+    correlations (`sm`)."""
     shards: Annotated[int, pydantic.Field(ge=1, le=2**20)] | None = None
-    """How many shards to make. Raise it to add events. Without it, a file is used whole."""
+    """The number of shards, the files that the dataset is made of. Raise it to add events. Without
+    it, all events of the `lhe` or `hepmc` file are used."""
     shard_size: Annotated[int, pydantic.Field(ge=2, lt=2**24)] = 10_000
     """The number of hard processes per shard, before thinning."""
     hard_thinning: tuple[Thinning, ...] = ()
     """Rules that thin the hard processes before the shower, which saves time."""
     true_pt: Window | None = None
-    """Keep only this slice of the boson's pT, in GeV."""
+    """Keep only the events whose true pT, of the Higgs boson, W pair or Z, is in this window, in
+    GeV."""
     keep: Literal["preselection", "truth", "all"] = "preselection"
     """What is stored: the events that could pass the preselection, only the truth of all events,
     or all events whole."""
@@ -97,8 +103,10 @@ class Recipe(Settings):
         if self.decays:
             self._refuse(("truth_shards",), "to a signal, which is reweighted by its truth")
 
-        check_hard(self.pythia, None if self.final_state == "free" else self.lepton_parent)
-        check_shower(self.shower, already_decayed=bool(self.pythia))
+        forced = [] if self.final_state == "free" else ["forced_decays"]
+        check_settings("pythia", self.pythia, ["shower", *forced], self.lepton_parent)
+        decayed = ["resonance_decays"] if self.pythia else []
+        check_settings("shower", self.shower, ["hard_process", *decayed])
         if self.pythia and self.decays:
             check_decays(self.pythia, self.decays)
         return self
@@ -108,6 +116,7 @@ class Recipes(Settings):
     """The content of a recipe file: the recipes by the names of their datasets."""
 
     datasets: dict[Name, Recipe]
+    """Each dataset's recipe, by the name of the folder that its shards are written to."""
 
     @pydantic.model_validator(mode="after")
     def _distinct_seeds(self) -> Self:
@@ -118,7 +127,6 @@ class Recipes(Settings):
 
 def read_recipes(path: Path) -> dict[str, Recipe]:
     """Read the recipes in a YAML file, with the paths of event files taken relative to it."""
-
     recipes = validate(Recipes, read_yaml(path), path).datasets
     for name, recipe in recipes.items():
         if recipe.event_file:

@@ -15,12 +15,8 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.samples import record
-from hwwbell.samples.simulation.event_files import (
-    EventRun,
-    collision_energy,
-    split_hepmc,
-    split_lhe,
-)
+from hwwbell.samples.simulation import event_files
+from hwwbell.samples.simulation.event_files import EventRun
 from hwwbell.samples.simulation.generators import Generators
 from hwwbell.samples.simulation.partons.job import HARD_FILE, HardJob
 from hwwbell.samples.simulation.recipe import Recipe
@@ -167,7 +163,7 @@ class Shard:
             output, energy = generators.detect(path, part.hepmc_version), part.collision_energy
         else:
             output = generators.shower(path, settings, events=given, seed=shower_seed)
-            energy = collision_energy(path)
+            energy = event_files.collision_energy(path)
 
         source = open_source(str(output))
         if source.events < (1 - MAX_LOST) * given:
@@ -177,7 +173,7 @@ class Shard:
         return events, float(ak.sum(events["weight"])) * correction, energy
 
     def produce(self, generators: Generators) -> int:
-        """Write the file and return the number of events in it."""
+        """Simulate the shard, write its file, and return the number of stored events."""
         recipe = self.recipe
         try:
             with tempfile.TemporaryDirectory() as scratch:
@@ -218,17 +214,14 @@ def _provenance(recipe: Recipe) -> Provenance:
     return provenance
 
 
-def _parts(recipe: Recipe) -> Sequence[EventRun | None]:
-    if recipe.lhe:
-        return split_lhe(recipe.lhe, recipe.shard_size, recipe.shower)
-    if recipe.hepmc:
-        return split_hepmc(recipe.hepmc, recipe.shard_size)
-    return [None] * (recipe.shards or 0)
-
-
 def plan_shards(recipe: Recipe, folder: Path) -> list[Shard]:
     """List all shards of a dataset, whether they are made yet or not."""
-    parts, provenance = _parts(recipe), _provenance(recipe)
+    parts: Sequence[EventRun | None] = [None] * (recipe.shards or 0)
+    if recipe.lhe:
+        parts = event_files.split_lhe(recipe.lhe, recipe.shard_size, recipe.shower)
+    elif recipe.hepmc:
+        parts = event_files.split_hepmc(recipe.hepmc, recipe.shard_size)
+    provenance = _provenance(recipe)
     if recipe.shards and recipe.shards > len(parts):
         raise HwwbellError(
             f"{recipe.event_file}: has events for {len(parts)} shards, not for {recipe.shards}"

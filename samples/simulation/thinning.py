@@ -57,7 +57,7 @@ class Thinning(Settings):
 
 
 def _factors(rules: Sequence[Thinning], seen: Detector, bottoms: Objects, weight: Array) -> Array:
-    """Return N for each event. It is 1 for an event without two leptons or without a weight.
+    """Return each event's thinning factor N, which is 1 for one without two leptons or a weight.
 
     The first two of an event's leptons in `seen` are its pair. `bottoms` are the b quarks, or the
     jets that hold one.
@@ -87,7 +87,7 @@ def _factors(rules: Sequence[Thinning], seen: Detector, bottoms: Objects, weight
 def hard_factors(
     rules: Sequence[Thinning], weights: list[float], particles: list[Particle]
 ) -> Array:
-    """Return N for each of some hard processes, with quarks and gluons as its jets.
+    """Return the thinning factor N of each hard process, whose quarks and gluons count as jets.
 
     Of more than two charged leptons, the pair is the two hardest that a tracker would see. With
     fewer, the hardest other particles stand in, since they may be mistaken for leptons.
@@ -106,7 +106,7 @@ def hard_factors(
 
 
 def skim_factors(rules: Sequence[Thinning], events: ak.Array) -> Array:
-    """Return N for each of some detected events, whose pair is their two hardest leptons."""
+    """Return the thinning factor N of each detected event, from its two hardest leptons."""
     seen = record.detector(events)
     bottoms = seen.jets[abs(record.flat(events["jet_flavour"])) == BOTTOM]
     return _factors(rules, seen, bottoms, record.flat(events["weight"]))
