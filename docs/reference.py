@@ -159,9 +159,12 @@ def step_into(name: str, annotation: Any) -> str:
 
 def places_of(root: Model, path: str) -> dict[Model, str]:
     """The shortest chain of keys that leads to each kind of settings within `root`."""
-    places = {root: path}
-    for model in with_nested(root):
-        for name, field in model.model_fields.items():
+    places, models = {root: path}, with_nested(root)
+    choices = [parts_of(field) for model in models for field in model.model_fields.values()]
+    kinds = [kind for choice in choices if len(choice) > 1 for kind in choice]
+    # A chain through one `kind` of several would hold for that kind alone, so it comes last.
+    for model in [*(x for x in models if x not in kinds), *models]:
+        for name, field in model.model_fields.items() if model in places else ():
             for part in parts_of(field):
                 step = step_into(name, field.annotation)
                 places.setdefault(part, f"{places[model]}.{step}".lstrip("."))
@@ -221,7 +224,10 @@ def settings_page() -> Iterator[str]:
         for name, field in model.model_fields.items():
             key = f"{path}.{name}".lstrip(".")
             rows[key] = setting_row(key, field, places)
-    yield from ("## The keys that most users need", table(SETTINGS_HEADER, map(rows.get, MOST_USED)))
+    yield from (
+        "## The keys that most users need",
+        table(SETTINGS_HEADER, map(rows.get, MOST_USED)),
+    )
     yield from ("## An analysis", "[Change the analysis](configuration.md) has examples.")
     yield from sections(Config, "", "Top-level keys", map(rows.get, WHILE_LOADING))
     yield from ("## Recipes", "[Simulate events](simulation.md) has examples.")
