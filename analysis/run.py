@@ -64,7 +64,7 @@ def _compute(client: "Client", plan: Plan, cache: Path) -> tuple[RunRecord, File
         yields=yields.region_yields(config, filled),
         cutflow=selected.cutflow,
         closure=yields.closure(config, filled),
-        tomography=true_state.measure_or_reuse(config, selected, plan.uncut_files, cache),
+        tomography=true_state.measure_or_reuse(config, selected.inputs, plan.uncut_files, cache),
         studies={},
         provenance=provenance(config, selected.inputs, plan.model_hashes, stages),
     )

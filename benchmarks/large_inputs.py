@@ -1,10 +1,12 @@
-"""The two steps that need all events at once, at one and ten times a size: their time and memory.
+"""The time and memory of the steps that need all events at once, at one and ten times a size.
 
-    python benchmarks/large_inputs.py [--parts tuning repeats] [--sizes 1 10]
+    python benchmarks/large_inputs.py [--parts tuning repeats unblinding] [--sizes 1 10]
 
-The tuning has 60 detector shifts, and a size is a multiple of one shard of each of four samples.
+The tuning has 60 detector shifts, and a size is a multiple of 20 shards of four samples.
 The search for repeated data has two streams that share half of their events, and a size is a
-multiple of two million preselected events. Times are CPU times of all processes together.
+multiple of two million preselected events. The checks before unblinding have two periods, and a
+size is the number of shards of each sample in each, as far as the bundle goes. Times are CPU times
+of all processes together.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,6 +33,7 @@ from hwwbell.samples import record
 from hwwbell.samples.patterns import list_files
 
 SAMPLES = {"hww": "hww", "ww": "ww", "ttbar": "ttbar", "ztautau": "ztautau_boosted"}
+COPIES = 20
 TABLES, EVENTS_PER_TABLE = 100, 20_000
 
 
@@ -74,7 +78,7 @@ def time_tuning(client, folder, sizes):
     tables = histograms.reconstruct(client, config, selected, folder)
     tuning.tune_scores(client, config, tables)  # the imports
     for size in sizes:
-        repeated = [table for table in tables for _ in range(size)]
+        repeated = [table for table in tables for _ in range(COPIES * size)]
         events = sum(table.rows for table in repeated) // 61
         with measured(client, f"tuning on {events:,} events with 60 shifts"):
             tuning.tune_scores(client, config, repeated)
@@ -102,8 +106,41 @@ def time_repeats(client, folder, sizes):
         assert sum(map(len, found.values())) == len(chunks) * len(entry) // 4
 
 
+def time_unblinding(client, folder, sizes):
+    """Each check follows a plain run in the same folder, as it does for a user."""
+    for size in sizes:
+        samples = {}
+        for name, bundled in SAMPLES.items():
+            paths = list_files([f"bundled:{bundled}"])[: 2 * size]
+            datasets = [
+                {"files": paths[i::2], "period": x} for i, x in enumerate(("early", "late"))
+            ]
+            samples[name] = {
+                "role": "signal" if name == "hww" else "background",
+                "datasets": datasets,
+            }
+        periods = {"early": {"luminosity": 60}, "late": {"luminosity": 79}}
+        tests = hwwbell.load_config("clean").tests[:1]
+        settings = {"samples": samples, "periods": periods, "tests": tests, "state": None}
+        config, out = partial(hwwbell.load_config, "clean", **settings), folder / f"run_{size}"
+        events = sum(
+            x.events
+            for own in samples.values()
+            for dataset in own["datasets"]
+            for x in hwwbell.open_files(dataset["files"])
+        )
+        with measured(client, f"a run on {events:,} events"):
+            hwwbell.run(config(), out, cluster=client)
+        with measured(client, "then `study periods`"):
+            hwwbell.study("periods", config(), out, cluster=client)
+        with measured(client, "then `score.frozen`"):
+            hwwbell.run(config(score={"frozen": out}), out, cluster=client)
+        with measured(client, "then `inject`"):
+            hwwbell.run(config(score={"frozen": out}, inject={"alpha": 0.5}), out, cluster=client)
+
+
 if __name__ == "__main__":
-    parts = {"tuning": time_tuning, "repeats": time_repeats}
+    parts = {"tuning": time_tuning, "repeats": time_repeats, "unblinding": time_unblinding}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 10])

@@ -31,6 +31,7 @@ def parts(options):
         "variations": ["variations.py"],
         "corrections": ["corrections.py"],
         "scheduler": ["scheduler.py"],
+        "large_inputs": ["large_inputs.py"],
         "mixed_pool": ["mixed_pool.py"],
         "fits": ["fits.py", *root],
         "bins": ["fits.py", "--scaling"],

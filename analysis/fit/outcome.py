@@ -60,20 +60,18 @@ def _mc_statistics(fit: Fit, projected_z: float, expected_z: float) -> Limitatio
     """MC statistics add 1 / expected_z^2 - 1 / projected_z^2 to the variance of alpha.
 
     A bin enters the test with the weight data / expectation - 1 of the null's best fit, so a
-    sample's share of that variance is the sum over bins of weight^2 x the sample's variance.
+    sample's share of that variance in a bin is weight^2 x the sample's variance there.
     """
     config, model = fit.config, fit.model
     data = model.asimov()
     under_null = model.expected(null_fit(model, data).checked().parameters)[0]
     weight = data.counts[0] / under_null - 1
-    variances = {
-        name: weight**2 @ np.concatenate([x.sums(name).variances for x in fit.channels])
-        for name in config.predicted
-    }
-    worst = max(variances, key=variances.__getitem__)
-    factor = (projected_z**2 / expected_z**2 - 1) / (1 / KEPT**2 - 1)
-    share = variances[worst] / sum(variances.values())
-    return Limitation(sample=worst, cause="mc_statistics", factor=factor, share=share)
+    of_samples = [[x.sums(name).variances for x in fit.channels] for name in config.predicted]
+    variances = weight**2 * np.block(of_samples)  # (sample, bin)
+    shares = dict(zip(config.predicted, (variances / variances.sum()).tolist(), strict=True))
+    worst = config.predicted[variances.sum(axis=1).argmax()]
+    factor, share = (projected_z**2 / expected_z**2 - 1) / (1 / KEPT**2 - 1), sum(shares[worst])
+    return Limitation(sample=worst, cause="mc_statistics", factor=factor, share=share, bins=shares)
 
 
 def _limitations(fit: Fit, projected_z: float, expected_z: float) -> list[Limitation]:

@@ -84,6 +84,9 @@ class Limitation(Record):
     """At least so many times as many events are needed."""
     share: float | None = None
     """The sample's share of the variance, for `mc_statistics`; `factor` is then for all samples."""
+    bins: dict[str, list[float]] = {}
+    """For `mc_statistics`, each sample's share of the variance in each bin of the test's
+    `channels`, one region after the other. All shares add up to 1."""
 
 
 class ClosestState(Record):

@@ -1,6 +1,7 @@
-"""Check what the opened files say of themselves against the datasets that list them."""
+"""Check the metadata of the opened files against the settings of the datasets that list them."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,22 +18,22 @@ from hwwbell.samples.sources import Source, require_certified, require_used
 __all__ = ["check_together", "has_stated_yield", "not_whole", "settle", "slice_of"]
 
 FINAL_STATE = {"lepton_parent": 24, "final_state": "e_mu", "conversion": None, "fake_lepton": None}
-"""The keys of a recipe that say what is made of the hard process, with their defaults."""
+"""The keys of a `hwwbell simulate` recipe that choose the final state, with their defaults."""
 
 
 def slice_of(source: Source) -> list[float] | None:
-    """Return the window of true pT that `hwwbell simulate` kept, if it kept only one."""
+    """Return the range of true pT, in GeV, to which `hwwbell simulate` limited a file, or None."""
     return source.metadata.get("recipe", {}).get("true_pt")
 
 
-def _final_state(source: Source) -> list[Any]:
-    """Return what `hwwbell simulate` made of the hard process. Early tables lack the later keys."""
+def _final_state(source: Source) -> list[object]:
+    """Return a file's values of `FINAL_STATE`. A file of an earlier release lacks some keys."""
     recipe = source.metadata.get("recipe", {})
     return [recipe.get(key, default) for key, default in FINAL_STATE.items()]
 
 
 def _generated_process(source: Source) -> str | None:
-    """Return one text for all files of `hwwbell simulate` that sample the same Pythia process."""
+    """Return a key that files of `hwwbell simulate` share if they sample one Pythia process."""
     recipe = source.metadata.get("recipe", {})
     if not recipe.get("pythia"):
         return None
@@ -44,8 +45,8 @@ def _generated_process(source: Source) -> str | None:
 def _by_generation(dataset: Input) -> list[Input]:
     """Split a dataset's files into groups that each have their own normalisation.
 
-    These are ATLAS's numbered datasets, and the slices of true pT of `hwwbell simulate`. A file
-    without events may not say which it is of, and joins the first group.
+    The groups are ATLAS's numbered datasets, and the slices of true pT of `hwwbell simulate`. A
+    file without events may not record its group, and then joins the first.
     """
     groups: dict[str, list[Source]] = {}
     for source in sorted(dataset.sources, key=lambda source: not source.events):
@@ -64,20 +65,22 @@ def _by_generation(dataset: Input) -> list[Input]:
     return [replace(dataset, sources=tuple(group)) for group in groups.values()]
 
 
+def _require_alike(sources: Sequence[Source], key: Callable[[Source], object], fault: str) -> None:
+    """Fail unless `key` is the same for all files. `fault` stands between the two files' names."""
+    for last, other in itertools.pairwise(sources):
+        if key(other) != key(last):
+            raise HwwbellError(f"{other.path}: {fault} {last.path}; list them as separate datasets")
+
+
 def _stored(key: str, sources: Sequence[Source]) -> Any:
-    """Return the value of `key` that all files with events agree on."""
-    first, *others = [source for source in sources if source.events] or sources
-    for source in others:
-        if source.metadata.get(key) != first.metadata.get(key):
-            raise HwwbellError(
-                f"{source.path}: its '{key}' differs from that of {first.path}; "
-                "list them as separate datasets"
-            )
-    return first.metadata.get(key)
+    """Return the files' metadata under `key`, on which all files that have events must agree."""
+    sources = [source for source in sources if source.events] or sources
+    _require_alike(sources, lambda x: x.metadata.get(key), f"its '{key}' differs from that of")
+    return sources[0].metadata.get(key)
 
 
 def not_whole(source: Source) -> HwwbellError:
-    """Return the error for a skim that is to be normalised by its own events."""
+    """Return the error for a skimmed file whose dataset states `sum_of_weights: events`."""
     return HwwbellError(
         f"{source.path}: is a skim, so 'sum_of_weights: events' would give its events the cross "
         "section of all that were generated; remove that key, and the stored sum is used"
@@ -85,7 +88,7 @@ def not_whole(source: Source) -> HwwbellError:
 
 
 def _check_sum_of_weights(dataset: Input, source: Source) -> None:
-    """Fail unless what the file stores and what the dataset states give one right sum."""
+    """Fail unless the file and the dataset's settings determine the generated sum of weights."""
     stated, stored = dataset.settings.sum_of_weights, source.metadata.get("sum_of_weights")
     stored_for = source.metadata.get("sum_is")
     if stored_for == "placeholder" and stated in (None, "stored"):
@@ -110,7 +113,7 @@ def _check_sum_of_weights(dataset: Input, source: Source) -> None:
 
 
 def _check_skipping(dataset: Input) -> None:
-    """Fail unless the skipped files can be taken out of the sum of weights too."""
+    """Fail if a dataset has skipped files that cannot be taken out of its sum of weights."""
     if dataset.skipped and not dataset.sources:
         raise cannot_skip(dataset.skipped, "its dataset has no other file")
     stated = dataset.settings.sum_of_weights
@@ -137,7 +140,7 @@ def _check_skim(source: Source, preselection: Preselection) -> None:
 
 
 def _check_kind(dataset: Input, source: Source) -> None:
-    """Fail unless a file is data or simulation as its dataset says, and has a detector's events."""
+    """Fail unless a file has reconstructed events, and is data exactly if its dataset says so."""
     source.require_detector()
     if source.header.is_data not in (None, dataset.is_data):
         fix = "'role: data' or 'data: true'"
@@ -151,7 +154,7 @@ def _check_kind(dataset: Input, source: Source) -> None:
 
 
 def _decays(dataset: Input) -> Generated:
-    """Return how a signal was generated, from its settings and its files."""
+    """Return the W decays that a signal was generated with, from its settings and its files."""
     stated, stored = dataset.decays, _stored("decays", dataset.sources)
     path = dataset.sources[0].path
     if stated == "entangled" and stored == "isotropic":
@@ -175,7 +178,10 @@ def _decays(dataset: Input) -> Generated:
 
 
 def has_stated_yield(config: Config, dataset: Input) -> bool:
-    """Say whether `yields` replaces a dataset's normalisation. It must be all of its sample."""
+    """Say whether the setting `yields` makes a dataset's cross section and sum of weights needless.
+
+    That is so only if the dataset is the whole of its sample, since parts need a relative scale.
+    """
     sample = config.samples[dataset.sample]
     has_others = any(
         variation.applies_to(dataset.sample) and variation.other_datasets(sample.datasets)
@@ -189,15 +195,10 @@ def has_stated_yield(config: Config, dataset: Input) -> bool:
 
 
 def _of_simulation(config: Config, dataset: Input) -> Input:
-    """Return simulated files of one generation with their cross section and their decays."""
+    """Check a dataset of one generator run, and return it with its cross section and decays."""
     sources, has_yield = dataset.sources, has_stated_yield(config, dataset)
     made = [source for source in sources if "recipe" in source.metadata]
-    for source in made:
-        if _final_state(source) != _final_state(made[0]):
-            raise HwwbellError(
-                f"{source.path}: is of another process than {made[0].path}; list them as separate "
-                "datasets"
-            )
+    _require_alike(made, _final_state, "is of another process than")
     stored = _stored("cross_section", sources)
     cross_section = dataset.settings.cross_section or stored or (1.0 if has_yield else None)
     for source in () if has_yield or dataset.keeps_normalisation else sources:
@@ -212,7 +213,7 @@ def _of_simulation(config: Config, dataset: Input) -> Input:
 
 
 def settle(config: Config, dataset: Input) -> list[Input]:
-    """Check a dataset's opened `sources`, and return a dataset for each separate generation."""
+    """Check a dataset's opened `sources`, and split it into parts with their own scales."""
     _check_skipping(dataset)
     for source in dataset.sources:
         _check_kind(dataset, source)
@@ -242,7 +243,11 @@ def _refuse_repeated_processes(inputs: Sequence[Input]) -> None:
 
 
 def check_together(config: Config, inputs: Sequence[Input]) -> None:
-    """Fail if a shared key of `reading` applies to no file, or a process would count twice."""
+    """Make the checks that need all datasets at once.
+
+    Each key of a shared `reading` must apply to some file, no process may count twice, and the
+    luminosity mask must leave some events of each dataset.
+    """
     _refuse_repeated_processes(inputs)
     sources = [(each.settings.period, source) for each in inputs for source in each.sources]
     if config.reading.given:

@@ -28,9 +28,11 @@ __all__ = ["ByFile", "Cutflow", "known_sum_of_weights", "normalise", "weight_sca
 PB_TO_FB = 1000
 ALL_EVENTS = "all events"
 SKIM_SHARE = 0.95
-"""No detector accepts this share of a whole process. With forced decays, it takes about half."""
+"""A file in which this share of the events is preselected must be a skim. Even with forced decays,
+a detector accepts only about half of a process."""
 ENOUGH_IN_DATASET, ENOUGH_IN_FILE = 10, 50
-"""The events that it takes to tell a skim from luck. One file among thousands needs more."""
+"""The fewest events in which a skim is told from a fluctuation. A single file needs more, because
+a dataset may have thousands of files."""
 
 ByFile = Mapping[str, Summary]
 """The sums of each of a dataset's files, by path."""
@@ -41,7 +43,7 @@ Cutflow = dict[str, dict[str, dict[str, tuple[float, float]]]]
 
 
 def _agree(stored: float, counted: float) -> bool:
-    """Say whether two sums of weights are the same, but for single precision."""
+    """Say whether two sums of weights agree within the rounding of single precision."""
     return math.isclose(stored, counted, rel_tol=1e-3)
 
 
@@ -59,7 +61,7 @@ def _refuse_plain_skim(sources: list[Source], counted: ByFile, remedy: str) -> N
 
 
 def known_sum_of_weights(dataset: Input) -> float | None:
-    """Return a dataset's sum of weights before any skim, unless its events have to be counted."""
+    """Return a dataset's sum of weights before any skim, or None if its events must be counted."""
     stated, sources = dataset.settings.sum_of_weights, dataset.sources
     stored = [source.metadata.get("sum_of_weights") for source in sources if source.events]
     if isinstance(stated, float):
@@ -98,7 +100,11 @@ def _sum_of_weights(dataset: Input, counted: ByFile) -> float:
 
 
 def weight_scale(config: Config, dataset: Input, sum_of_weights: float) -> float:
-    """Return the factor that turns a dataset's weights into expected events."""
+    """Return the factor that turns a dataset's weights into expected events.
+
+    The factor is `scale` x cross section [pb] x 1000 x luminosity [1/fb] / `sum_of_weights`. For
+    recorded events, which have no cross section, it is `scale` alone.
+    """
     settings = dataset.settings
     if settings.cross_section is None:
         return settings.scale
@@ -110,7 +116,7 @@ def weight_scale(config: Config, dataset: Input, sum_of_weights: float) -> float
 
 
 def _stated_yield_factor(config: Config, sample: str, steps: Expected) -> float:
-    """Return what takes a sample from its cross section to its stated yield; 1 if it has none."""
+    """Return a sample's stated yield over its simulated one, or 1 if `yields` does not name it."""
     stated = config.yields
     if stated is None or sample not in stated.events:
         return 1.0
@@ -133,14 +139,18 @@ def _whole_steps(config: Config, steps: Expected) -> Iterator[tuple[str, dict[st
 
 
 def _generation(dataset: Input) -> str:
-    """Return a text that a nominal dataset shares with the other trees of its files."""
+    """Return a key that a nominal dataset shares with the variations stored in its files."""
     return str([dataset.sample, dataset.position, dataset.null, dataset.sources[0].path])
 
 
 def normalise(
     config: Config, inputs: Sequence[Input], counted: Sequence[ByFile]
 ) -> tuple[list[float], Cutflow]:
-    """Return the factor that turns each dataset's weights into expected events, and the cutflow."""
+    """Return the factor that turns each dataset's weights into expected events, and the cutflow.
+
+    `counted` holds the sums of each file, for each of the `inputs`. The cutflow of blind data has
+    only the steps from which blinding has removed no event.
+    """
     scales, nominal_scales, steps_of = [], dict[str, float](), dict[str, Expected]()
     for dataset, by_file in zip(inputs, counted, strict=True):
         if dataset.keeps_normalisation:

@@ -1,4 +1,4 @@
-"""What a result was made from."""
+"""Record what a result was made from, and compare a configuration with that of an earlier run."""
 
 import json
 import re
@@ -24,27 +24,27 @@ CREDENTIALS = re.compile(r"://[^/@\"]*@")
 
 
 class Seeds(Record):
-    """Where each random number came from."""
+    """The origin of each random number of a run."""
 
     streams_of_the_event_id: dict[str, int]
     toys: str
     training: dict[str, int]
-    """By model file."""
+    """The seed of each network's training, by the name of its file."""
     simulation: dict[str, list[int]]
-    """By sample, those of its files from `hwwbell simulate`."""
+    """The seeds of the files from `hwwbell simulate`, by sample."""
 
 
 class InputFile(Record):
-    """A file that was used."""
+    """An event file that the run read."""
 
     path: str
     format: str
     events: int | None
-    """None for blind data: of a skim, the events missing elsewhere would be the blind ones."""
+    """The number of events; None for blind data, where a skim's count would reveal blind events."""
 
 
 def _public(text: str) -> str:
-    """Results are passed around, so a URL's user and password stay out of them."""
+    """Remove the user and password from each URL in `text`, since results are passed around."""
     return CREDENTIALS.sub("://", text)
 
 
@@ -74,15 +74,14 @@ def differences_from_run(config: Config, folder: Path) -> list[str]:
     return [key for key in ours | theirs if (ours.get(key) or None) != (theirs.get(key) or None)]
 
 
-def _simulation_seeds(config: Config, inputs: list[Input]) -> dict[str, list[int]]:
-    seeds = {name: set[int]() for name in config.samples}
-    for part in inputs:
-        recipes = [source.metadata.get("recipe") for source in part.sources]
-        seeds[part.sample] |= {recipe["seed"] for recipe in recipes if recipe}
-    return {name: sorted(own) for name, own in seeds.items()}
+def _simulation_seeds(sample: str, inputs: list[Input]) -> list[int]:
+    """Return the seeds of a sample's files that come from `hwwbell simulate`."""
+    stored = (file.metadata for x in inputs if x.sample == sample for file in x.sources)
+    return sorted({own["recipe"]["seed"] for own in stored if own.get("recipe")})
 
 
 def _input_files(config: Config, inputs: list[Input]) -> list[InputFile]:
+    """Describe each event file of the run."""
     blind = [] if config.unblind else config.with_role("data")
     return [
         InputFile(
@@ -98,7 +97,7 @@ def _input_files(config: Config, inputs: list[Input]) -> list[InputFile]:
 def provenance(
     config: Config, inputs: list[Input], models: dict[str, str], stages: dict[str, StageTime]
 ) -> Provenance:
-    """Record the versions, settings, seeds, files, `models` and the time of each stage."""
+    """Record a run's versions, settings, seeds and files, its `models`' hashes, and its times."""
     networks = [name for name in models if name != MODEL_FILES["bdt"]]
     cards = {name: store.read_card(config.models / name) for name in networks}
     energies = {source.metadata.get("collision_energy") for x in inputs for source in x.sources}
@@ -107,7 +106,7 @@ def provenance(
         streams_of_the_event_id={stream.name.lower(): int(stream) for stream in Stream},
         toys="counted from 0, by check and block",
         training={name: card["seed"] for name, card in cards.items()},
-        simulation=_simulation_seeds(config, inputs),
+        simulation={name: _simulation_seeds(name, inputs) for name in config.samples},
     )
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},

@@ -1,8 +1,8 @@
 """Find the events that the inputs hold twice.
 
 A data event may be in several streams, and counts once. A simulated event that is there twice is
-a mistake, which would double its weight or halve its variance. Both are told by the event's content
-together with its id, because distinct events in different files can have the same id.
+a mistake, which would double its weight or halve its variance. Both are recognised by the event's
+content together with its id, because distinct events in different files can have the same id.
 """
 
 import math
@@ -29,10 +29,10 @@ __all__ = ["refuse_copies", "refuse_observed", "repeated_entries"]
 
 LEPTONS = ["lepton_pt", "lepton_eta", "lepton_phi", "lepton_pdg"]
 SAME_DIRECTION = 0.05
-"""In eta and phi. A new reconstruction moves a lepton far less, and the two leptons of two random
-events are this close about once in ten million."""
+"""The largest difference in eta or phi between two reconstructions of one lepton. Both leptons of
+two unrelated events are this close about once in ten million."""
 MAX_COMPARED = 5_000_000
-"""Of more simulated events, a fixed share of the hashes is compared, so that memory stays flat."""
+"""The most simulated events that are compared. Of more, a fixed share of the hashes is taken."""
 ROWS_PER_PART = 2_000_000
 """Events of data are compared in parts of about this size, each in a task of its own."""
 
@@ -40,8 +40,8 @@ ROWS_PER_PART = 2_000_000
 def _data_rows(tables: Group[tuple[int, str, int]], parts: int) -> list[Columns]:
     """Return what identifies each event of some tables of data, split into `parts` by event id.
 
-    Each table is given as its number, its URL and the number of its file. That of the file is -1 if
-    the file does not store event numbers. The column `place` is 2^32 x table + entry.
+    Each table is given as its number, its URL and the number of its file. The file's number is -1
+    if it stores no event numbers. The column `place` is 2^32 x table + entry.
     """
     found = []
     for number, url, file in tables:
@@ -64,7 +64,8 @@ def _joined(tables: list[Columns]) -> Columns:
 def _is_same_event(first: Columns, second: Columns) -> Array:
     """Say, row by row, whether two tables hold the same event.
 
-    The ids must agree, and so must the content, exactly or as two reconstructions do.
+    The ids must agree. The content must be identical, or else the leptons must have the same
+    directions in two different files that both store event numbers.
     """
     offsets = []
     for lepton in ("electron", "muon"):
@@ -136,13 +137,13 @@ def repeated_entries(
 
 
 def _simulated_hashes(urls: Group[str], one_in: int) -> list[Array]:
-    """Return the hashes of each table's weighted events, or of one in so many of them."""
+    """Return the content hashes of each table's weighted events that are multiples of `one_in`."""
     tables = (record.flat(record.read_table(url, ["content"])["content"]) for url in urls)
     return [hashes[(hashes != 0) & (hashes % np.uint64(one_in) == 0)] for hashes in tables]
 
 
 def _tables_with_a_common_event(groups: list[list[Array]]) -> list[int]:
-    """Return the numbers of two tables that share a hash, or of one twice, or else nothing."""
+    """Return the numbers of two tables that share a hash, which may be one table twice; else []."""
     hashes = [of_table for group in groups for of_table in group]
     table_of_hash = np.repeat(np.arange(len(hashes)), [len(part) for part in hashes])
     joined = np.concatenate(hashes)

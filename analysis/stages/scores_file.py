@@ -1,5 +1,7 @@
-"""`scores.json`, which holds what a run took from all of its events: the tuned scores, their
-bins, and the numbers that variations measured in each dataset."""
+"""Write and read `scores.json`, which holds what a run derived from all of its events.
+
+These are the tuned scores, their bins, and the numbers that variations measured in each dataset.
+"""
 
 import json
 from collections.abc import Sequence
@@ -28,29 +30,19 @@ SCORES = "scores.json"
 
 
 def scores_file(scores: Sequence[BinnedScore], inputs: Sequence[Input] = ()) -> bytes:
-    """Return the content of the file."""
-    entries = [
-        {
-            "fit": tuned.fit,
-            "region": tuned.region,
-            "splits": tuned.bins.splits,
-            "order": tuned.bins.order,
-            "mix": tuned.score.mix.tolist(),
-            "weights": tuned.score.weights.tolist(),
-        }
-        for tuned in scores
-    ]
+    """Return the content of `scores.json`, with what the variations measured in the `inputs`."""
+    entries = [{"fit": x.fit, "region": x.region} | vars(x.bins) | vars(x.score) for x in scores]
     measured = [
         {"sample": x.sample, "null": x.null, "position": x.position, "variations": x.measured}
         for x in inputs
         if any(x.measured.values())
     ]
     content = {"format_version": FORMAT_VERSION, "scores": entries, "measured": measured}
-    return json.dumps(content, indent=1, allow_nan=False).encode()
+    return json.dumps(content, indent=1, allow_nan=False, default=np.ndarray.tolist).encode()
 
 
 def read_scores(file: bytes) -> list[BinnedScore]:
-    """Return the tuned scores in the content of a file."""
+    """Return the tuned scores in `file`, the content of a `scores.json`."""
     content = json.loads(file)
     check_format_version(content["format_version"])
     return [
@@ -96,7 +88,10 @@ def frozen_scores(config: Config, folder: Path) -> list[BinnedScore]:
 
 
 def read_measured(file: bytes, dataset: Input) -> dict[str, list[float]]:
-    """Return what the variations measured in a dataset, if that was one generation of events."""
+    """Return the numbers that each variation measured in a dataset, from a `scores.json`.
+
+    The result is empty if the run split the dataset into several that were generated separately.
+    """
     wanted = {"sample": dataset.sample, "null": dataset.null, "position": dataset.position}
     entries = [x for x in json.loads(file).get("measured", ()) if x.items() >= wanted.items()]
     return entries[0]["variations"] if len(entries) == 1 else {}

@@ -19,7 +19,7 @@ __all__ = ["training_events"]
 
 
 def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
-    """Draw a `share` of a chunk's events, weighted to stand for all, with some `own` fields."""
+    """Draw a `share` of a chunk's events, weighted to stand for all. `own` names extra fields."""
     table = record.read_table(chunk.url, [*record.FIELDS, record.LOOSE, "spin", *own])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     drawn &= ~record.has_loose_leptons(table)  # no model is trained on those
@@ -28,7 +28,7 @@ def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
 
 
 def _spin(table: ak.Array, is_signal: bool) -> Array:
-    """Return each event's spin components. No hypothesis changes a background."""
+    """Return the spin components, (event, component). A background has only `unknown`."""
     if is_signal:
         return record.as_matrix(table["spin"], len(COMPONENTS))
     return np.tile([float(name == "unknown") for name in COMPONENTS], (len(table), 1))

@@ -1,10 +1,7 @@
 """Truth-level tomography of event files, which must not have been cut."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 
@@ -12,7 +9,7 @@ from hwwbell.analysis.config import Config
 from hwwbell.analysis.records.run import TrueState
 from hwwbell.analysis.storage.cache import cached
 from hwwbell.errors import HwwbellError
-from hwwbell.files import digest
+from hwwbell.files import checksum
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.entanglement import Tomography, estimate_state
 from hwwbell.physics.frames import Decay
@@ -24,24 +21,14 @@ from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import PROBE, Source
 
-if TYPE_CHECKING:
-    from hwwbell.analysis.stages.selection import Selection
-
-__all__ = [
-    "CutSampleError",
-    "gell_mann",
-    "measure_or_reuse",
-    "tomography",
-    "uncut_batches",
-    "uncut_signal",
-]
+__all__ = ["CutSampleError", "measure_or_reuse", "tomography", "uncut_batches", "uncut_signal"]
 
 BATCH = 20_000
 TOMOGRAPHY_EVENTS = 60_000
 
 
 class CutSampleError(HwwbellError):
-    """The events have been through cuts, so their average is not the state."""
+    """The error for events that were cut, whose average therefore does not give the spin state."""
 
     def __init__(self, path: str, cuts: str) -> None:
         super().__init__(path, cuts)
@@ -63,6 +50,7 @@ def _w_decays(events: ak.Array) -> ak.Array:
 
 
 def _refuse_cuts(events: ak.Array, decay: Decay, source: Source) -> None:
+    """Fail if the distributions of the events show that some decays are missing."""
     stated = source.metadata.get("generator_cuts", {})
     weight = record.flat(events["weight"])
     if lacking := find_cuts(record.true_momenta(events), decay, weight, stated):
@@ -70,14 +58,13 @@ def _refuse_cuts(events: ak.Array, decay: Decay, source: Source) -> None:
         raise CutSampleError(source.path, f"lacks the events with {first_two}")
 
 
-def _refuse_copy(events: ak.Array, source: Source, seen: dict[bytes, str]) -> None:
-    """Fail on a copy of a file, which would halve the variance.
+def _refuse_copy(events: ak.Array, source: Source, seen: dict[str, str]) -> None:
+    """Fail if a file is a copy of an earlier one, which would make the errors too small.
 
-    `seen` has the files by their first events.
+    `seen` maps a checksum of each earlier file's first events to that file's path.
     """
     if len(events):
-        first_events = record.true_momenta(events[:PROBE]).tobytes()
-        if (start := hashlib.sha256(first_events).digest()) in seen:
+        if (start := checksum(record.true_momenta(events[:PROBE]).tobytes())) in seen:
             raise HwwbellError(f"{source.path}: has the same events as {seen[start]}")
         seen[start] = source.path
 
@@ -88,7 +75,8 @@ def uncut_batches(
     """Yield the truth, weights and angles of the files' WW decays, a batch at a time.
 
     Raises `CutSampleError` if a file says that it is a skim, or if its first events show cuts.
-    Files too small to show them are also tested together. It ends after about `limit` events.
+    Files that are too small to show cuts are also tested together. The batches end after about
+    `limit` events.
     """
     for source in sources:
         if source.metadata.get("charges_known") is False:
@@ -100,7 +88,7 @@ def uncut_batches(
         for source in sources
         for number, stored in enumerate(source.unselected().stream(source.ranges(BATCH)))
     )
-    pool, seen, used = list[ak.Array](), dict[bytes, str](), 0
+    pool, seen, used = list[ak.Array](), dict[str, str](), 0
     for source, number, stored in batches:
         events = _w_decays(stored)
         decay = record.true_decay(events)
@@ -128,8 +116,8 @@ def tomography(
 
     Args:
         sources: Files from `open_files`, or the patterns that it takes.
-        reweight: The decays that the events were generated with, to take them from those to the
-            Standard Model.
+        reweight: The decays that the events were generated with, if the events are to be
+            reweighted from those decays to the Standard Model's.
         limit: About the most events to use; all by default.
 
     Returns:
@@ -164,17 +152,17 @@ def tomography(
 
 
 def uncut_signal(config: Config, signal: Input) -> tuple[tuple[Source, ...], Decays | None]:
-    """Return the files for truth-level tomography, and their decays if those need reweighting."""
+    """Return the files for truth-level tomography, and the `reweight` that they need.
+
+    The files are those of the setting `tomography`, or else the `signal`'s own.
+    """
     sources = open_files(config.tomography or (), config.reading.shared())
     decays = sources[0].metadata.get("decays") if sources else signal.decays
     return sources or signal.sources, "isotropic" if decays == "isotropic" else None
 
 
-def gell_mann(config: Config, signal: Input) -> dict[str, Any] | None:
-    """Measure the truth-level state, and put the prediction beside it.
-
-    The result is None if the events lack truth or were cut.
-    """
+def _measured(config: Config, signal: Input) -> TrueState | None:
+    """Measure the truth-level state. The result is None if the events lack truth or were cut."""
     sources, decays = uncut_signal(config, signal)
     if not any(source.has_truth for source in sources):
         return None
@@ -182,22 +170,22 @@ def gell_mann(config: Config, signal: Input) -> dict[str, Any] | None:
         state = tomography(sources, reweight=decays, limit=TOMOGRAPHY_EVENTS)
     except CutSampleError:
         return None
-    predicted = coefficients(mean_sm_state())[1:, 1:]
-    return state.as_dict() | {"skimmed": False, "c_predicted": predicted.tolist()}
+    predicted = {"skimmed": False, "c_predicted": coefficients(mean_sm_state())[1:, 1:].tolist()}
+    return TrueState.model_validate(state.as_dict() | predicted)
 
 
 def measure_or_reuse(
-    config: Config, selection: "Selection", uncut_files: dict[str, str], cache: Path
+    config: Config, inputs: Sequence[Input], uncut_files: dict[str, str], cache: Path
 ) -> TrueState | None:
-    """Return the state of `gell_mann`, from the cache if that has it for these files.
+    """Return a run's truth-level state beside its prediction, from the cache if that has it.
 
-    `uncut_files` has the fingerprint of each file.
+    `uncut_files` maps the path of each file of the setting `tomography` to its fingerprint.
     """
-    signal = next(part for part in selection.inputs if part.sample == config.signal)
-    key = digest(uncut_files, [chunk.key for chunk in selection.nominal(config.signal)])
+    signal = next(dataset for dataset in inputs if dataset.sample == config.signal)
 
     def measure() -> dict[str, bytes]:
-        return {"state.json": json.dumps(gell_mann(config, signal)).encode()}
+        state = _measured(config, signal)
+        return {"state.json": state.model_dump_json().encode()} if state else {}
 
-    state = json.loads(cached(cache, "tomography", key, measure)["state.json"])
-    return state and TrueState(**state)
+    files = cached(cache, "tomography", (uncut_files, signal.files, signal.treatment), measure)
+    return TrueState.model_validate_json(files["state.json"]) if files else None

@@ -47,13 +47,13 @@ MAX_EVENTS_IN_ALL = 4 * MAX_EVENTS
 TERMS_PER_TASK = 32
 """The most groups of chunks whose sums one task adds up."""
 MC_SHARE = 0.5
-"""The share of the simulation's variance that a score is tuned to withstand, beside the data's. It
-keeps the score from leaning on the few heavy events of a sample."""
+"""The share of the MC variance that the tuning adds to the Poisson variance. This term keeps the
+score from relying on the few events of a sample that have large weights."""
 LARGEST_BIN = 3500
-"""MINUIT's errors go wrong in bins of more events, and a workspace can scale a bin down only as far
-as its MC error goes. So the bins that would stay above this are split."""
+"""The events above which MINUIT's errors go wrong in a bin. A workspace can scale a bin down only
+as far as its MC error allows, so the bins that would stay above this size are split."""
 SHARE_IMPORTANCE = 0.1
-"""What resolving s / (s + b) counts for in the binning, beside 1 for each score."""
+"""The weight of the purity s / (s + b) in the binning, where each other score has the weight 1."""
 
 
 def _nuisances(regions: list[BasisSums]) -> Array:
@@ -119,7 +119,7 @@ def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Ar
 def _weights_without(
     config: Config, fit: PlannedFit, sums: Sums, left_out: int
 ) -> dict[str, Array]:
-    """Return, by region, its share of the `_directions` that all parts but one give."""
+    """Return each region's rows of the `_directions` that all parts but `left_out` give."""
     others = [part for part in range(PARTS) if part != left_out]
     regions = [mean_of(sums[name, part] for part in others) for name in fit.regions]
     ends = np.cumsum([len(region.gram) for region in regions])

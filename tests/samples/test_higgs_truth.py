@@ -8,7 +8,7 @@ import small_files as small
 
 import hwwbell
 from hwwbell.analysis import cli
-from hwwbell.analysis.stages.true_state import gell_mann
+from hwwbell.analysis.stages.true_state import _measured
 from hwwbell.samples import record
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.patterns import BUNDLE_FOLDER
@@ -128,7 +128,7 @@ def test_a_skim_gives_no_state_whether_or_not_it_says_so(bundled, tmp_path):
     ):
         with pytest.raises(hwwbell.HwwbellError, match=cause):
             hwwbell.tomography(path)
-        assert gell_mann(hwwbell.load_config(tomography=str(path)), signal=None) is None
+        assert _measured(hwwbell.load_config(tomography=str(path)), signal=None) is None
 
 
 def test_a_copy_of_a_file_adds_no_events(momenta, tmp_path):

@@ -1,6 +1,7 @@
 """The headline's diagnostics, and what a run says of its own limits."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -133,3 +134,12 @@ def test_the_sample_whose_mc_statistics_cost_most_is_named(tmp_path):
     with_more = made_up_fit(config, mc_error=0.08 / np.sqrt(limit.factor))
     without = expected_significance(fit.model.projected())[0]
     assert with_more.significance() / without == pytest.approx(0.9, abs=0.01)
+
+    # A bin's share is what Z^2 gains when that bin's MC variance falls by a little.
+    model, gains = fit.model, []
+    for position in np.flatnonzero(model.mc_statistics):
+        width = model.width * np.where(np.arange(len(model.width)) == position, 0.99, 1)
+        z = [expected_significance(x)[0] for x in (replace(model, width=width), model)]
+        gains.append(z[0] ** 2 - z[1] ** 2)
+    by_bin = np.sum(list(limit.bins.values()), axis=0)
+    assert by_bin == pytest.approx(gains / np.sum(gains), abs=0.05)  # the signal's errors differ
