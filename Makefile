@@ -7,7 +7,7 @@ TEST_OPTIONS ?=
 # Most tests use one core, so two processes take the files in turn.
 SIDE_BY_SIDE := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install run test test-slow test-lazy test-oldest lint docs site generators clean
+.PHONY: install run test test-slow test-lazy test-oldest lint docs notebooks site generators clean
 
 install: $(VENV)/installed
 
@@ -50,6 +50,9 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/reference.py
+
+notebooks: install
+	$(BIN)/python docs/notebooks.py
 
 site: install
 	$(BIN)/mkdocs build --strict
