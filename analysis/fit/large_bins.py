@@ -52,6 +52,7 @@ def compact(workspace: Workspace, model: Model) -> Workspace | None:
 
     A bin that expects N events with the MC variance V is scaled by s = N / (N + V). MINUIT's time
     grows as the square of the number of parameters, of which this removes one for each bin.
+    If Z allows it, the systematics are also made `surgery.additive`, which halves pyhf's time.
 
     Args:
         workspace: A test's workspace.
@@ -68,5 +69,8 @@ def compact(workspace: Workspace, model: Model) -> Workspace | None:
     scale = expected / (expected + variances)
     by_region = {region: scale[model.regions == region] for region in model.regions}
     smaller = surgery.scaled(surgery.projected(workspace), by_region)
-    is_same = np.allclose(_significances(read_model(smaller)), _significances(model), **SAME_Z)
-    return smaller if is_same else None
+    wanted = _significances(model)
+    for candidate in (surgery.additive(smaller), smaller):
+        if np.allclose(_significances(read_model(candidate)), wanted, **SAME_Z):
+            return candidate
+    return None

@@ -8,7 +8,7 @@ import numpy as np
 from hwwbell.analysis.stats.model import Workspace
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Sample", "projected", "reshaped", "scaled", "with_samples"]
+__all__ = ["Sample", "additive", "projected", "reshaped", "scaled", "with_samples"]
 
 Sample = dict[str, Any]
 """A sample as pyhf's JSON has it."""
@@ -43,6 +43,27 @@ def projected(workspace: Workspace) -> Workspace:
     def change(channel: str, sample: Sample) -> list[Sample]:
         kept = [modifier for modifier in sample["modifiers"] if modifier["type"] != "staterror"]
         return [sample | {"modifiers": kept}]
+
+    return with_samples(workspace, change)
+
+
+def additive(workspace: Workspace) -> Workspace:
+    """Return the workspace with each `normsys` merged into a `histosys` of the same name.
+
+    The yields at 0 and at +-1 stay as they are. Between and beyond those, a rate then changes
+    linearly and no longer exponentially.
+    """
+
+    def change(channel: str, sample: Sample) -> list[Sample]:
+        modifiers = {(x["name"], x["type"]): x for x in sample["modifiers"]}
+        for name in [name for name, kind in modifiers if kind == "normsys"]:
+            shapes = modifiers.get((name, "histosys"), {}).get("data", {})
+            sides = {
+                f"{side}_data": [rate * x for x in shapes.get(f"{side}_data", sample["data"])]
+                for side, rate in modifiers.pop((name, "normsys"))["data"].items()
+            }
+            modifiers[name, "histosys"] = {"name": name, "type": "histosys", "data": sides}
+        return [sample | {"modifiers": list(modifiers.values())}]
 
     return with_samples(workspace, change)
 
