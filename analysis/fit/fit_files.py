@@ -6,12 +6,12 @@ files. So a large run unpacks only the headline's templates, and keeps the other
 
 import io
 import json
+import re
 from collections.abc import Iterator
 
 import numpy as np
-from ruamel.yaml import YAML
 
-from hwwbell.analysis.fit.fit_model import Entry, is_flat
+from hwwbell.analysis.fit.fit_model import Entry, FitModel, is_flat
 from hwwbell.analysis.fit.large_bins import compact
 from hwwbell.analysis.fit.outcome import fit_folder
 from hwwbell.analysis.fit.workspaces import SIDES, TEMPLATE_FOLDER, BuiltWorkspace
@@ -24,10 +24,24 @@ __all__ = ["compact_file", "fit_files", "with_templates"]
 
 FEW_TEMPLATES = 500
 """A run with at most this many templates unpacks those of all its fits."""
+WHOLE_MANTISSA = re.compile(r'(?P<text>"(?:\\.|[^"\\])*")|(?<![\d.])(?P<digit>\d)(?=e)')
+"""Matches the 1 of 1e-05 outside quotes. cabinetry reads that as a number only if it is 1.0e-05."""
 
 
 def _as_json(workspace: Workspace) -> bytes:
     return json.dumps(workspace, allow_nan=False).encode()
+
+
+def _as_yaml(configuration: FitModel) -> bytes:
+    """Return YAML with one entry on each line, as JSON. A YAML library takes 50 times as long."""
+    lines, as_json = [], json.JSONEncoder(ensure_ascii=False).encode
+    for key, entries in configuration.items():
+        if entries and isinstance(entries, list):
+            lines += [f"{key}:", *(f"- {as_json(entry)}" for entry in entries)]
+        else:
+            lines.append(f"{key}: {as_json(entries)}")
+    text = WHOLE_MANTISSA.sub(lambda x: x["text"] or f"{x['digit']}.0", "\n".join(lines))
+    return f"{text}\n".encode()
 
 
 def _as_rates(systematic: Entry, templates: dict[str, Array]) -> Iterator[Entry]:
@@ -51,16 +65,13 @@ def fit_files(key: str, built: BuiltWorkspace) -> Files:
     for entry in built.configuration["Systematics"]:
         is_rate = not is_flat(entry) and entry["Regions"] in counts
         systematics += _as_rates(entry, templates) if is_rate else [entry]
-    yaml, text, arrays = YAML(typ="safe"), io.BytesIO(), Files()
-    yaml.representer.ignore_aliases = lambda data: True
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(built.configuration | {"Systematics": systematics}, text)
+    configuration, arrays = built.configuration | {"Systematics": systematics}, Files()
     for stem, (yields, errors) in templates.items():
         np.savez(content := io.BytesIO(), yields=yields, stdev=errors, bins=built.edges[stem])
         arrays[f"{TEMPLATE_FOLDER}/{stem}.npz"] = content.getvalue()
     return {
         f"{fit_folder(key)}/workspace.json": _as_json(built.with_observed_auxiliary()),
-        f"{fit_folder(key)}/cabinetry.yaml": text.getvalue(),
+        f"{fit_folder(key)}/cabinetry.yaml": _as_yaml(configuration),
         f"{fit_folder(key)}/{TEMPLATES}": zipped(arrays),
     }
 

@@ -50,7 +50,8 @@ def code_version() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     for layer in ("physics", "samples", "models", "processors", "analysis"):
         (folder,) = importlib.import_module(f"hwwbell.{layer}").__path__
-        sources += sorted(x for x in Path(folder).rglob("*") if x.suffix in (".py", ".jinja"))
+        paths = (x for x in Path(folder).rglob("*") if x.suffix in (".py", ".yaml", ".jinja"))
+        sources += sorted(x for x in paths if x.parent.name != "configs" and x.stem != "recipes")
     return digest([checksum(path.read_bytes()) for path in sources])
 
 

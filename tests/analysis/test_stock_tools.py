@@ -33,6 +33,19 @@ def test_every_workspace_gives_our_errors_and_our_z(default):
             assert z == pytest.approx(default.tests[name]["expected_z"], rel=1e-3), name
 
 
+def test_the_compact_headline_has_no_mc_statistics_and_the_same_z(default):
+    test = default.tests[HEADLINE]
+    workspace = json.loads((default.folder / test["compact_workspace"]).read_text())
+    model, data = cabinetry.model_utils.model_and_data(workspace)
+    assert model.config.npars == 1 + sum(not pull["mc_statistics"] for pull in test["pulls"])
+    z = cabinetry.fit.significance(model, data).observed_significance
+    assert z == pytest.approx(test["expected_z"], rel=0.02)
+
+
+def test_the_output_folder_has_at_most_a_thousand_files(default):
+    assert sum(path.is_file() for path in default.folder.rglob("*")) <= 1000
+
+
 def test_the_command_line_diagnoses_a_copy_of_the_headline(default, command, tmp_path):
     folder, test = tmp_path / "copy", default.tests[HEADLINE]
     shutil.copytree(default.folder / "fits" / HEADLINE, folder)
@@ -60,11 +73,12 @@ def test_the_command_line_diagnoses_a_copy_of_the_headline(default, command, tmp
 
 
 def test_the_command_line_ranks_and_limits_a_smaller_headline(analyse, small, command, tmp_path):
-    """Each takes some hundred fits, and so seven to nine minutes for the default's."""
+    """Each takes some hundred fits, and so about a minute for the default's."""
     test = {"observable": "score", "against": "separable", "regions": REGIONS}
     variations = {"met": {"kind": "met_scale", "size": 0.02}}
     config = small(tests=[test], variations=variations, min_effective_events=1)
-    folder = analyse(config, tmp_path).folder / "fits" / HEADLINE
+    run, folder = analyse(config, tmp_path), tmp_path / "fits" / HEADLINE
+    workspace = tmp_path / run.tests[HEADLINE]["compact_workspace"]
     for name in ("ranking", "limit"):
-        command(name, "workspace.json", program="cabinetry", cwd=folder)
+        command(name, workspace, program="cabinetry", cwd=folder)
         assert (folder / "figures" / f"{name}.pdf").exists()

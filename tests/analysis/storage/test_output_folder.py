@@ -14,6 +14,7 @@ from conftest import ROOT
 
 import hwwbell
 from hwwbell import urls
+from hwwbell.analysis.storage.archives import zipped
 from hwwbell.analysis.storage.cache import cached, refuse_cached_inputs, remove_unused, work_folder
 from hwwbell.analysis.storage.histogram_file import as_file
 from hwwbell.analysis.storage.manifest import MANIFEST, Manifest, migrated_manifest
@@ -106,6 +107,19 @@ def test_what_cabinetry_leaves_neither_stops_a_rerun_nor_shadows_its_templates(t
     assert is_current(tmp_path, "key")
     publish(tmp_path, results("a", "2"))
     assert content(tmp_path) == results("a", "2") | {"fits/a/figures/wide_postfit.pdf": b"1"}
+
+
+def test_templates_that_a_user_unpacked_go_with_their_archive_unless_edited(tmp_path):
+    templates = {"histograms/wide_ww.npz": b"1", "histograms/wide_data.npz": b"2"}
+    publish(tmp_path, results("a") | {"fits/b/histograms.zip": zipped(templates)})
+    shutil.unpack_archive(tmp_path / "fits/b/histograms.zip", tmp_path / "fits/b")
+    write_files(tmp_path, {"fits/b/histograms/wide_ww.npz": b"edited"})
+    with pytest.raises(hwwbell.HwwbellError, match=r"wide_ww\.npz: .*has been changed since"):
+        check_writable(tmp_path, [], [], unblinded=False)
+    write_files(tmp_path / "fits/b", templates | {"histograms/wide_ww_modified.npz": b"1"})
+    assert is_current(tmp_path, "key")
+    publish(tmp_path, results("a", "2"))
+    assert content(tmp_path) == results("a", "2")
 
 
 def test_nothing_unblinded_survives_a_blind_run(tmp_path):
