@@ -3,11 +3,12 @@
 A *row* is one version of an event: the nominal one, or the event under a detector shift that
 changes it. With 60 shifts an event has dozens of rows, so a `RowsTable` stores once what they
 share. The table's parts then differ in length, which Parquet does not allow. The file is therefore
-a zip archive of bare arrays, each with a checksum. NumPy's own archive takes twice as long to
+a zip archive of packed arrays, each with a checksum. NumPy's own archive takes twice as long to
 write.
 """
 
 import json
+import math
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from hwwbell.errors import naming
@@ -214,6 +216,21 @@ def _placed(places: Array, values: Array | float, size: int) -> sparse.csc_array
 
 INDEX = "index.json"
 """The name of the archive's member that lists each array's part, name, type and shape."""
+BYTE_CENTRE = 128
+
+
+def _compressed(values: Array) -> bytes:
+    """Compress an array column by column, with the first bytes of all its numbers first."""
+    planes = values.T.ravel().view(np.uint8).reshape(values.size, values.itemsize).T
+    return pa.Codec("zstd", 1).compress(planes.copy(), asbytes=True)
+
+
+def _expanded(content: bytes, dtype: np.dtype, shape: list[int]) -> Array:
+    """Return the array that was `_compressed`."""
+    size = math.prod(shape)
+    planes = np.frombuffer(pa.decompress(content, size * dtype.itemsize, "zstd"), np.uint8)
+    numbers = np.stack(list(planes.reshape(dtype.itemsize, size)), axis=1).view(dtype)
+    return numbers.reshape(shape[::-1]).T.copy()
 
 
 @dataclass(frozen=True)
@@ -261,6 +278,18 @@ class RowsTable:
         ratios[is_scored] = stored
         return ratios
 
+    def _with_differences(self, sign: int) -> "RowsTable":
+        """Subtract (-1) or add back (+1) the ratios of each event's first row in its other rows.
+
+        A shift changes the ratios little, so the differences compress to under half the size. Plus
+        `BYTE_CENTRE`, most of them have a high byte of zero. Overflow wraps, so nothing is lost.
+        """
+        entry, ratios = self.rows["entry"].compress(self.rows["is_scored"]), self.scored["ratios"]
+        _, first, event = np.unique(entry, return_index=True, return_inverse=True)
+        reference = (ratios[first] - BYTE_CENTRE).take(event, axis=0)
+        reference[first] = 0
+        return replace(self, scored={"ratios": ratios + sign * reference})
+
     def write(self, url: str) -> None:
         """Store the table, whole or not at all."""
         index: list[object] = []
@@ -268,10 +297,10 @@ class RowsTable:
             # A remote file cannot seek. `zipfile` does not try if it is given no such method.
             stream: Any = SimpleNamespace(write=file.write, flush=lambda: None)
             with zipfile.ZipFile(stream, "w") as archive:
-                for part, columns in vars(self).items():
+                for part, columns in vars(self._with_differences(-1)).items():
                     for name, values in columns.items():
                         member = zipfile.ZipInfo(str(len(index)))  # this has no time in it
-                        archive.writestr(member, values.ravel().view(np.uint8).data)
+                        archive.writestr(member, _compressed(values))
                         index.append([part, name, values.dtype.str, values.shape])
                 archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index))
 
@@ -281,9 +310,9 @@ class RowsTable:
         parts: dict[str, Columns] = {}
         with naming(url), reading(url) as file, zipfile.ZipFile(file) as archive:
             for number, (part, name, dtype, shape) in enumerate(json.loads(archive.read(INDEX))):
-                values = np.frombuffer(archive.read(str(number)), dtype).reshape(shape)
+                values = _expanded(archive.read(str(number)), np.dtype(dtype), shape)
                 parts.setdefault(part, {})[name] = values
-        return cls(**parts)
+        return cls(**parts)._with_differences(+1)
 
 
 def stored_versions(url: str) -> int:

@@ -10,12 +10,13 @@ Files = dict[str, bytes]
 
 
 def zipped(files: Files) -> bytes:
-    """Return an uncompressed archive of `files`. The same files always give the same bytes."""
+    """Return an archive of `files`. The same files always give the same bytes."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name, member in files.items():
             entry = zipfile.ZipInfo(name)  # which has a fixed date
             entry.external_attr = 0o100644 << 16  # an ordinary file that others may read
-            archive.writestr(entry, member)
+            is_packed = name.endswith((".pdf", ".png", ".root", ".zip"))
+            archive.writestr(entry, member, zipfile.ZIP_DEFLATED * (not is_packed), 1)
     return content.getvalue()
 
 

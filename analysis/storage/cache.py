@@ -138,7 +138,7 @@ def cached_each(
         inputs: All that each computation depends on, by the computation's name.
         make: Given the names of the computations to redo, returns the files of each.
     """
-    keys, stored = {job: key_of(own) for job, own in inputs.items()}, Files()
+    keys, stored = {job: f"{key_of(own)}.zip" for job, own in inputs.items()}, Files()
     for path in cache.glob(f"{name}-{'[0-9a-f]' * len(digest())}.zip"):
         if path.stem == f"{name}-{digest(checksum(content := path.read_bytes()))}":
             stored = unzipped(content)
