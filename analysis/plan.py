@@ -26,14 +26,16 @@ from hwwbell.settings import Settings
 __all__ = ["Plan", "make_plan"]
 
 FIGURES = (
-    *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "ranking"),
+    *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "q0", "ranking"),
     *("closest_state", "alpha_scan", "correlations", "control_fit", "control_pulls"),
 )
 """The names of the figures that are not named after a region or a study."""
-NOT_FOR_THE_STAGES = ("label", "colour", "priors", "variations")
+STAGES = ("prefit", "postfit", "result")
+"""The figures that each test has."""
+NOT_FOR_THE_STAGES = ("label", "priors", "variations")
 """The keys of a sample, a region or a variation that no stage is given. A sample's own variations
 are among the configuration's too."""
-STYLE = ("experiment", "label", "energy")
+STYLE = ("experiment", "label", "energy", "colours")
 """The keys of `plots` that change only how the figures look."""
 
 
@@ -46,7 +48,7 @@ def _figure_names(config: Config) -> list[str]:
     }
     names = [*FIGURES, *(f"{observable}_{region}" for observable, region in fitted)]
     names += [f"data_mc_{plot.region}_{plot.observable}" for plot in plot_channels(config)]
-    names += [f"{stage}_{test.key}" for test in config.tests for stage in ("prefit", "postfit")]
+    names += [f"{stage}_{test.key}" for test in config.tests for stage in STAGES]
     names += {f"templates_{name}" for name in config.plots.drawn(config.variations)}
     if control_regions(config):
         names += [

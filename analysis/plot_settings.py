@@ -19,8 +19,17 @@ Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
 
 
+def _colour(name: str) -> str:
+    """Return the name of a colour, or refuse one that matplotlib does not know."""
+    from matplotlib.colors import is_color_like
+
+    if not is_color_like(name):
+        raise ValueError(f"'{name}' is no colour; write a name such as teal, or \"#1f77b4\"")
+    return name
+
+
 class Plots(Settings):
-    """Which distributions are compared with data, and how the figures look."""
+    """The distributions that are compared with data, and the look of the figures."""
 
     features: Names = MAIN_FEATURES
     """The observables that are plotted in each of `regions`: features, `score` and its inputs, `i3`
@@ -28,25 +37,28 @@ class Plots(Settings):
     score_inputs: bool = False
     """Also plot every input of the learned score."""
     regions: Annotated[Names, pydantic.Field(min_length=1)] | None = None
-    """Where `features` are plotted; in all regions by default."""
+    """The regions in which `features` are plotted; all regions by default."""
     bins: dict[Name, Edges] = {}
-    """Edges, by feature. By default a fit's own, or up to 20 equal bins within the region's
-    cuts; for `i3` and your own features, those under `observables`. Events beyond the edges join
-    the outer bins."""
+    """Edges, by feature. By default a fit's own, or up to 20 bins of a round width within the
+    region's cuts; for `i3` and your own features, those under `observables`. Events beyond the
+    edges join the outer bins."""
     variations: Literal["all"] | Names = ()
     """The variations whose up and down templates are drawn, for the first test."""
     experiment: Literal["ATLAS", "CMS"] | None = None
-    """Use mplhep's style of this experiment, and write its name on the distributions."""
+    """Use mplhep's style of this experiment, and write its name above the figures."""
     label: Annotated[str, pydantic.Field(max_length=40)] = ""
-    """Written on the distributions, after the experiment's name: `Internal`, say."""
+    """Text above the figures, after the experiment's name: `Internal`, say."""
     energy: Annotated[Positive, pydantic.Field(le=200)] | None = None
     """The centre-of-mass energy, in TeV, to write beside the luminosity."""
+    colours: dict[Name, Annotated[str, pydantic.AfterValidator(_colour)]] = {}
+    """The colour that a sample has in every figure, by the sample's name: a name that matplotlib
+    knows, such as `teal`, or `"#1f77b4"`. Other samples take their colours from a palette."""
 
     @property
     def requested(self) -> tuple[str, ...]:
         """The observables that are plotted in each of `regions`."""
         inputs = score_input_bins() if self.score_inputs else ()
-        return tuple(dict.fromkeys(self.features + inputs))
+        return tuple(dict.fromkeys([*self.features, *inputs]))
 
     @pydantic.model_validator(mode="after")
     def _all_keys_apply(self) -> Self:

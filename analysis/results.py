@@ -1,15 +1,15 @@
 """The results of a run, as a notebook uses them."""
 
+import base64
 import json
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hwwbell.analysis.records.migration import as_record, with_todays_numbers
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.study import StoredTable
-from hwwbell.analysis.report import wording
+from hwwbell.analysis.report import tables, wording
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import check_format_version
 from hwwbell.settings import suggestion
@@ -31,10 +31,11 @@ def _chosen(what: str, name: str, choices: dict[str, Any]) -> Any:
 class Results(dict[str, Any]):
     """The content of `results.json`, as a dict, and the way to the rest of its folder.
 
-    `run` and `read_results` return one. A notebook shows its headline and its table of tests.
+    `run` and `read_results` return one. As the last line of a notebook's cell, it shows the
+    headline, the table of tests and the figure of the first test's result.
 
     Args:
-        content: That of `results.json`.
+        content: The content of `results.json`.
         folder: The output folder.
 
     Examples:
@@ -56,12 +57,22 @@ class Results(dict[str, Any]):
         return as_record(self)
 
     def test(self, name: str | None = None) -> dict[str, Any]:
-        """Return the entry of the test `name`, by default the headline."""
+        """Return the entry of `results.json` for the test `name`, by default the headline.
+
+        Examples:
+            >>> hwwbell.run("paper", "out").test()["regions"]
+            ['signal']
+        """
         tests = {test["name"]: test for test in self["tests"]}
         return self["tests"][0] if name is None else _chosen("test", name, tests)
 
     def workspace(self, test: str | None = None) -> "pyhf.Workspace":
-        """Return the likelihood of the test so named, by default the headline."""
+        """Return the pyhf workspace of the test so named, by default the headline.
+
+        Examples:
+            >>> hwwbell.run("paper", "out").workspace().model().config.poi_name
+            'alpha'
+        """
         import pyhf
 
         return pyhf.Workspace(self.read_workspace(test))
@@ -73,7 +84,12 @@ class Results(dict[str, Any]):
             return json.loads(path.read_bytes())
 
     def histograms(self) -> dict[str, "hist.Hist"]:
-        """Return every histogram of the run, under 'channel/sample/label'."""
+        """Return every histogram of the run, under 'channel/sample/label'.
+
+        Examples:
+            >>> hwwbell.run("paper", "out").histograms()["signal-i3/ww/nominal"].axes.name
+            ('template', 'variation', 'observable')
+        """
         from hwwbell.analysis.storage.histogram_file import HISTOGRAMS, read_histograms
 
         return read_histograms(self.folder / HISTOGRAMS)
@@ -86,16 +102,23 @@ class Results(dict[str, Any]):
         return list(figures.figure_plan(self.record))
 
     def figure(self, name: str = "luminosity_scan") -> "Figure":
-        """Return the report's figure `name`, to show, change or save."""
+        """Return the report's figure `name` as a matplotlib figure, to show, change or save.
+
+        Examples:
+            >>> figure = hwwbell.run("paper", "out").figure("result_i3_product")
+            >>> figure.savefig("result.pdf")
+        """
         from hwwbell.analysis.report import figures
 
-        return figures.displayable(*_chosen("figure", name, figures.figure_plan(self.record)))
+        draw = _chosen("figure", name, figures.figure_plan(self.record))
+        return figures.displayable(draw, self.record.provenance.configuration.plots.experiment)
 
     def _repr_html_(self) -> str:
-        answer = escape(" ".join(wording.headline(self.record)))
-        notes = "".join(f"<li>{escape(note)}</li>" for note in wording.limits(self.record))
-        table = wording.significance_table(self.record).as_html()
-        return f"<p><b>{answer}</b></p>{table}<ul>{notes}</ul>"
+        first = self.record.headline  # earlier releases stored no `difference`
+        figure: Any = self.figure(f"result_{first.name}" if first.difference else "luminosity_scan")
+        image, rates = base64.b64encode(figure._repr_png_()), tables.rate_table(self.record)
+        notebook = wording.template("notebook")
+        return notebook.render(results=self.record, image=image.decode(), rates=rates.as_text())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text("\n".join([*wording.headline(self.record), *wording.limits(self.record)]))
@@ -105,23 +128,18 @@ class StudyTables(dict[str, dict[str, Any]]):
     """Each table's `description` and `rows`, by the name of its CSV file."""
 
     def figure(self, name: str) -> "Figure":
-        """Return the figure of the table `name`."""
+        """Return the matplotlib figure of the study's table `name`."""
         from hwwbell.analysis.report import figures, study_figures
 
         table = StoredTable(**_chosen("table", name, self))
         return figures.displayable(lambda: study_figures.study(table))
 
     def _repr_html_(self) -> str:
-        return "".join(
-            f"<details{' open' if len(entry['rows']) <= 20 else ''}>"
-            f"<summary><b>{escape(name)}</b>: {escape(entry['description'])}</summary>"
-            f"{wording.study_table(entry['rows']).as_html()}</details>"
-            for name, entry in self.items()
-        )
+        return wording.template("notebook").render(studies=self)
 
 
 def read_results(folder: Path | str) -> Results:
-    """Open what a finished run left, whichever release of hwwbell made it.
+    """Open the results of a finished run, whichever release of hwwbell made it.
 
     Args:
         folder: The run's output folder.

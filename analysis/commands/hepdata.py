@@ -14,7 +14,7 @@ from hwwbell.analysis.records.comparisons import Comparison
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.report import tables, wording
-from hwwbell.analysis.report.labels import Labels
+from hwwbell.analysis.report.labels import DATA_NAMES, Labels, has_math
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.results import Results
 from hwwbell.errors import HwwbellError
@@ -39,13 +39,15 @@ SIGNIFICANCES = (
     "from the limited number of simulated events; the projected Z and the luminosities do not."
 )
 
+DIFFERENCE = "events in the bins of the result's figure, which are merged by their sensitivity."
+
 Sheet = tuple[str, str, list[Variable]]
 """One table of the submission: its name, description and variables."""
 
 
 def _text(text: str) -> str:
-    """Escape dollar signs, since HEPData typesets what stands between them."""
-    return text.replace("$", r"\$")
+    """Escape dollar signs that enclose no valid formula, since HEPData typesets LaTeX."""
+    return text if has_math(text) else text.replace("$", r"\$")
 
 
 def _rows(name: str, values: Iterable, *, binned: bool = False, units: str = "") -> Variable:
@@ -101,6 +103,8 @@ def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> S
     predictions = [(labels.samples[sample], own) for sample, own in shown.samples.items()]
     for title, own in [("Total", shown.total), *predictions]:
         variables.append(_column(title, map(Number, own.values, own.errors)))
+    if shown.null:
+        variables.append(_column("Total under the null", shown.null))
     description = (
         f"{labels.region(shown.region)}: events per bin, {stage}. The outer bins hold the events "
         "beyond the edges. Errors have the MC statistics and every systematic."
@@ -113,6 +117,9 @@ def _fit_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterato
     stages = [("Pre-fit", "before the fit", test.prefit)]
     if test.observed:
         stages.append(("Post-fit", "after the fit", test.postfit))
+        if test.difference:
+            description = f"{labels.test(test)}: {DIFFERENCE}"
+            yield f"Result {test.name}", description, _variables(tables.difference_table(test))
     for name, stage, regions in stages:
         if regions:
             table = tables.yield_table(results, regions, asimov=False)
@@ -125,7 +132,7 @@ def _fit_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterato
 
 
 def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
-    fitted = f"in the test {test.name}, fitted to {'data' if test.observed else 'Asimov data'}"
+    fitted = f"in the test {test.name}, fitted to {DATA_NAMES[test.data_kind]}"
     for name, description, table in (
         ("Impacts", "The change of alpha with each parameter", tables.impact_table(results)),
         ("Impacts by group", "The error of alpha by source", tables.group_table(results)),
@@ -148,8 +155,10 @@ def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> It
 
 
 def _sheets(results: RunRecord) -> Iterator[Sheet]:
-    labels = Labels(results.provenance.configuration)
+    labels = Labels(results, str)
     yield _significances(results.tests, labels)
+    if (rates := tables.rate_table(results)).rows:
+        yield "Fitted rates", "Each free rate, relative to its prediction.", _variables(rates)
     yield from _headline_sheets(results, results.headline, labels)
     expected = _variables(tables.region_table(results))
     yield ("Expected events", "The Standard Model's events in every region.", expected)
@@ -190,7 +199,7 @@ def hepdata_files(results: Results) -> dict[str, bytes]:
     for test in record.tests:
         name = f"workspace_{test.name}.json"
         files[name] = json.dumps(results.read_workspace(test.name)).encode()
-        observations = "data" if test.observed else "Asimov data"
+        observations = DATA_NAMES[test.data_kind]
         description = f"The pyhf likelihood of the test {test.name}, with {observations}."
         if any(min(channel.workspace_scale or [1]) < 1 for channel in test.channels):
             description += " Its largest bins are scaled down, at the same total error."

@@ -1,4 +1,4 @@
-"""A run's yield and impact tables as LaTeX and CSV. Users' labels stay text in both."""
+"""A run's yield and impact tables as LaTeX and CSV. A label cannot run a command in either."""
 
 import csv
 import io
@@ -9,12 +9,13 @@ from pylatexenc.latexencode import unicode_to_latex
 
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report import tables
+from hwwbell.analysis.report.labels import MATH, has_math
 from hwwbell.analysis.report.tables import Number, NumberTable
 
 __all__ = ["as_csv", "as_latex", "table_files"]
 
 FORMULA_STARTS = ("=", "+", "-", "@")
-"""A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
+"""A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
 PLAIN_LATEX = re.compile(
     r"[ -~°±²³µ·¹×ßØøÆæŁłΑ-Ωα-ωϑϕϵℓħ⁰⁴-⁻₀-₋ₐ-ₜ→←↔⇒≤≥≈≃∼≠∓−–—′√∞∑∈⊥∥⊗⊕⟨⟩†‘’“”…]"
 )
@@ -25,6 +26,8 @@ ACCENTS = {
 }
 """LaTeX's command for each combining character, such as the bar of an antiquark."""
 CHARACTER = re.compile(f"(?P<base>.)(?P<accent>[{''.join(ACCENTS)}])?")
+NOT_IN_MATH = re.compile(r"(?P<base>[^ -~]|(?<!\\)[&%#])(?P<accent>(?!))?")
+"""The characters that matplotlib takes in a formula, and LaTeX does not."""
 
 
 def _tables(results: RunRecord) -> dict[str, NumberTable]:
@@ -37,6 +40,8 @@ def _tables(results: RunRecord) -> dict[str, NumberTable]:
         compared["yields_control_fit"] = fit.regions + fit.validation
     found = {name: tables.yield_table(results, x) for name, x in compared.items() if x}
     found["yields"] = tables.region_table(results)
+    found |= {f"result_{test.name}": tables.difference_table(test) for test in results.tests}
+    found["rates"] = tables.rate_table(results)
     found["impacts"] = tables.impact_table(results)
     found["impacts_by_group"] = tables.group_table(results)
     return {name: table for name, table in found.items() if table.rows}
@@ -52,7 +57,15 @@ def _latex_character(found: re.Match[str]) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return CHARACTER.sub(_latex_character, " ".join(text.split()))
+    return CHARACTER.sub(_latex_character, re.sub(r"\s+", " ", text))
+
+
+def _latex_label(label: str) -> str:
+    """Return a label with its valid formulas as they were typed, and all else escaped."""
+    parts = MATH.split(label) if has_math(label) else [label]
+    parts[::2] = map(_latex_text, parts[::2])
+    parts[1::2] = (NOT_IN_MATH.sub(_latex_character, formula) for formula in parts[1::2])
+    return "$".join(parts)
 
 
 def _latex_number(cell: Number | None) -> str:
@@ -64,10 +77,10 @@ def as_latex(table: NumberTable) -> str:
 
     def line(label: str, cells: list[str]) -> str:
         # Without its braces, a label that starts with [ or * would belong to the \\ before it.
-        return " & ".join([f"{{{_latex_text(label)}}}", *cells]) + " \\\\\n"
+        return " & ".join([f"{{{_latex_label(label)}}}", *cells]) + " \\\\\n"
 
     first, *titles = table.header
-    heading = line(first, [_latex_text(title) for title in titles])
+    heading = line(first, [_latex_label(title) for title in titles])
     body = "".join(line(label, [_latex_number(x) for x in cells]) for label, cells in table.rows)
     start, end = f"\\begin{{tabular}}{{l{'r' * len(titles)}}}\n", "\\end{tabular}\n"
     return "\\hline\n".join([start, heading, body, end])

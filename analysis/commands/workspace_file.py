@@ -36,7 +36,7 @@ def _check_observations(specification: Specification) -> None:
         for position, count in enumerate(specification.counts(channel)):
             if count < 0:
                 raise HwwbellError(
-                    f"region '{channel.name}', bin {position + 1}: the observed count is {count:g}"
+                    f"region '{channel.name}', bin {position}: the observed count is {count:g}"
                 )
 
 

@@ -132,6 +132,7 @@ def _check_plots(config: Keys) -> None:
         variations=config.variations,
         has_score="score" in observables,
     )
+    require_known("plots.colours", config.plots.colours, config.predicted)
     has_ordered_bins = observables != {"score"} or any(config.regions[x].feature for x in fitted)
     config.templates.check(variations=config.variations, has_ordered_bins=has_ordered_bins)
 

@@ -15,6 +15,7 @@ from distributed import Client, as_completed
 
 from hwwbell.analysis.config import STATE, Config, Test
 from hwwbell.analysis.fit import comparisons, headline
+from hwwbell.analysis.fit.difference import difference
 from hwwbell.analysis.fit.fit_files import compact_file, fit_files, with_templates
 from hwwbell.analysis.fit.fit_model import FitModel
 from hwwbell.analysis.fit.injection import with_injection
@@ -86,7 +87,8 @@ def _test(config: Config, test: Test, fit_model: FitModel, histograms: Histogram
         result: Fields = summarise(fit, test).model_dump(exclude_unset=True)
     except HwwbellError as error:
         raise HwwbellError(f"test '{test.key}': {error}") from error
-    result |= {x.__name__: _tried(x, fit) for x in (comparisons.prefit, comparisons.postfit)}
+    for part in (comparisons.prefit, comparisons.postfit, difference):
+        result[part.__name__] = _tried(part, fit)
     if config.templates.is_on:
         result["cleaning"] = _tried(cleaning_effect, fit, test.against)
     compact = compact_file(test.key, fit.written.built)

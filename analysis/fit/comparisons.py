@@ -18,14 +18,35 @@ from hwwbell.analysis.records.comparisons import Comparison, ControlFit, Predict
 from hwwbell.analysis.stages.channels import control_regions, own_channel
 from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.analysis.stats.toys import toy_goodness_of_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["compare", "control_fit", "data_mc", "fit_controls", "postfit", "prefit"]
+__all__ = ["compare", "control_fit", "data_mc", "fit_controls", "p_value", "postfit", "prefit"]
 
 LEAST_INFORMATION = 1e-3
 """A rate cannot be fitted if doubling it, with the other rates free, moves the bins by less than
 so many Poisson errors."""
+LEAST_EXPECTED = 1.0
+"""In chi^2, a bin has at least the Poisson variance of so many events. Otherwise one stray event in
+a bin that the simulation left empty would decide a plot's p-value."""
+PLOT_TOYS = 5000
+"""The number of toys behind the p-value of a plot."""
+
+
+def p_value(data: Array, expected: Array, covariance: Array) -> float:
+    """Return the chance of data that agree with a prediction as badly as `data`, or worse.
+
+    The statistic is chi^2 = r^T (diag(expected) + covariance)^-1 r, with r = data - expected, all
+    by bin. Its distribution comes from toys, since bins may have few events. A toy shifts the
+    prediction by a Gaussian of that `covariance`, and then draws Poisson counts.
+    """
+    random = np.random.default_rng(0)
+    means = random.multivariate_normal(expected, covariance, PLOT_TOYS, check_valid="ignore")
+    residuals = np.vstack([data, random.poisson(means.clip(0))]) - expected
+    weights = np.linalg.inv(np.diag(expected.clip(LEAST_EXPECTED)) + covariance)
+    observed, *toys = np.sum(residuals @ weights * residuals, axis=1)
+    return float(np.mean(np.greater_equal(toys, observed)))
 
 
 def _prediction(values: Array, slopes: Array, covariance: Array, own: Array | float) -> Prediction:
@@ -85,6 +106,8 @@ def compare(
         kind, data = "observed", channel.sums(config.with_role("data")[0]).values.tolist()
     else:
         kind, data = "blind", None
+    is_predicted = kind == "observed" and not (best and channel.region in best.model.regions)
+    between_bins = total_slopes.T @ covariance @ total_slopes
     return Comparison(
         region=channel.region,
         observable=channel.observable,
@@ -93,6 +116,7 @@ def compare(
         total=_prediction(total, total_slopes, covariance, 0),
         data_kind=kind,
         data=data,
+        p_value=p_value(np.array(data), total, between_bins) if is_predicted else None,
     )
 
 
@@ -110,11 +134,13 @@ def prefit(fit: Fit) -> list[Comparison]:
 
 
 def postfit(fit: Fit) -> list[Comparison]:
-    """Return a test's regions after the fit, which is of Asimov data until they are unblinded."""
+    """Return a test's regions after its fit and its null's, to Asimov data until unblinding."""
     # Data may take alpha to a bound, and then only the form that is quoted gives the quoted fit.
     model = fit.unscaled.model if fit.built.has_data else fit.model
     best = BestFit(model, model.observed())
-    return [compare(x, model, best, asimov=not fit.built.has_data) for x in fit.channels]
+    (null,) = model.expected(null_fit(model, model.observed()).checked().parameters)
+    shown = [compare(x, model, best, asimov=not fit.built.has_data) for x in fit.channels]
+    return [x.model_copy(update={"null": null[model.regions == x.region].tolist()}) for x in shown]
 
 
 def _measurable(rates: Array, slopes: Array) -> Array:
@@ -148,9 +174,9 @@ def fit_controls(
     model.check_yields(model.initial, counts)
     best = BestFit(model, model.observed())
 
-    freedom, p_value = len(counts) - int(fitted.sum()), None
+    freedom, goodness = len(counts) - int(fitted.sum()), None
     if data and freedom:
-        p_value, _ = toy_goodness_of_fit(model, best.fits, GOODNESS_TOYS)
+        goodness, _ = toy_goodness_of_fit(model, best.fits, GOODNESS_TOYS)
     return ControlFit(
         regions=[compare(channel, model, best) for channel in controls],
         validation=[compare(x, standard_model([x], fit_model), best) for x in validation],
@@ -158,7 +184,7 @@ def fit_controls(
         held=[model.names[index] for index in np.flatnonzero(of_backgrounds & ~fitted)],
         degrees_of_freedom=freedom,
         deviance=max(best.fits.deviance[0], 0),
-        goodness_of_fit=p_value,
+        goodness_of_fit=goodness,
     )
 
 

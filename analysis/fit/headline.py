@@ -16,7 +16,7 @@ from hwwbell.analysis.fit.hypotheses import HIGGS_RATE, POI
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.varied_templates import varied_templates
 from hwwbell.analysis.fit.workspaces import BuiltWorkspace
-from hwwbell.analysis.records.diagnostics import GroupImpact
+from hwwbell.analysis.records.diagnostics import GroupImpact, Profile
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT, FractionLimits
 from hwwbell.analysis.records.validation import HiggsRate, Mismodelling
 from hwwbell.analysis.stats.diagnostics import BestFit
@@ -95,6 +95,12 @@ def _best(fit: Fit) -> BestFit:
     return BestFit(fit.written.model, fit.written.model.observed())
 
 
+def _expected_scan(fit: Fit) -> Profile | None:
+    """Return the profile likelihood of alpha on Asimov data, if the fit has other data."""
+    model = fit.written.model
+    return BestFit(model, model.asimov()).scan() if fit.built.has_data else None
+
+
 def _impacts_by_group(fit: Fit) -> list[GroupImpact]:
     """Return the error of alpha that is quoted, split by source.
 
@@ -127,6 +133,7 @@ EXTRAS: dict[str, Callable[[Fit], object]] = {
     "impacts_by_group": _impacts_by_group,
     "correlations": lambda fit: _best(fit).correlations(),
     "alpha_scan": lambda fit: _best(fit).scan(),
+    "expected_alpha_scan": _expected_scan,
     "alpha_interval": lambda fit: alpha_interval(fit.written.model, fit.written.model.observed()),
     "separable_fraction_limit": _fraction_limits,
     "varied_templates": varied_templates,

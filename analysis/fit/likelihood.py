@@ -60,7 +60,7 @@ def _check_statistics(channels: list[Templates], null: Template) -> None:
             effective = channel.signal(name).effective_events()
             for position in np.flatnonzero(matters & (effective < config.min_effective_events)):
                 raise HwwbellError(
-                    f"region '{channel.region}', bin {position + 1}: the '{name}' template of "
+                    f"region '{channel.region}', bin {position}: the '{name}' template of "
                     f"'{config.signal}' has {effective[position]:.1f} effective events, under "
                     f"'min_effective_events'; use fewer bins, more events, or isotropic decays"
                 )

@@ -9,6 +9,7 @@ __all__ = [
     "Cleaning",
     "Comparison",
     "ControlFit",
+    "MergedBin",
     "Prediction",
     "TemplateChange",
     "VariedRegion",
@@ -46,6 +47,27 @@ class Comparison(Record):
     """Asimov data are the Standard Model's expectation, and injected ones come from `inject`."""
     data: list[float] | None
     """Events in each bin; null where they are blind."""
+    null: list[float] | None = None
+    """The total in each bin after a fit with alpha held at 0; given for a test's `postfit`."""
+    p_value: float | None = None
+    """The chance of data that agree with `total` as badly as these or worse, given its errors.
+    It is given for real data that the prediction was not fitted to."""
+
+
+class MergedBin(Record):
+    """Bins of a test that are shown as one, because the hypotheses differ alike in them."""
+
+    bins: list[tuple[str, int]]
+    """The region and the number, from 0, of each bin that is merged."""
+    data: float
+    """The events that are fitted: Asimov data until they are unblinded."""
+    null: float
+    """The expected events after a fit with alpha held at 0."""
+    standard_model: float
+    """The expected events after a fit with the signal's state held at the Standard Model's."""
+    error: float
+    """The standard deviation of `data` - `null` under the null. It is under the Poisson error,
+    because the fit follows the data as far as its uncertainties allow."""
 
 
 class ControlFit(Record):
@@ -99,7 +121,7 @@ class VariedRegion(Record):
 
 
 class TemplateChange(Record):
-    """What smoothing and pruning did to one variation of one sample in one region."""
+    """The effect of smoothing and pruning on one variation of one sample in one region."""
 
     variation: str
     """The variation's name."""
@@ -108,11 +130,11 @@ class TemplateChange(Record):
     sample: str
     """The sample's name."""
     smoothed: bool
-    """Whether its shape was smoothed."""
+    """Whether the variation's shape was smoothed."""
     shape_dropped: bool
-    """Whether its change of the shape was pruned."""
+    """Whether the variation's change of the shape was pruned."""
     rate_dropped: bool
-    """Whether its change of the total was pruned."""
+    """Whether the variation's change of the total was pruned."""
     noise_p_value: float | None = None
     """The chance that the MC errors alone give such a change of shape; null if it is not under
     `templates.noise`."""

@@ -24,11 +24,19 @@ class Pull(Record):
     value_under_null: float
     """The parameter's best fit with alpha held at 0."""
     constrained: bool
-    """Whether it has a prior. A free rate has none."""
+    """Whether the parameter has a prior. A free rate has none."""
     constraint: float | None = None
     """The error over the width of the prior: 1 if the fit learns nothing about the parameter."""
     mc_statistics: bool
-    """Whether it stands for the limited number of simulated events."""
+    """Whether the parameter stands for the limited number of simulated events."""
+
+    @property
+    def in_priors(self) -> tuple[float, float]:
+        """The pull (value - nominal) / width of the prior, and its error; NaN for a free rate."""
+        if not self.constraint:
+            return np.nan, np.nan
+        nominal = self.name.endswith("]")  # a bin's MC statistics are a factor around 1
+        return (self.value - nominal) * self.constraint / self.error, self.constraint
 
     @property
     def is_tight(self) -> bool:
@@ -38,7 +46,7 @@ class Pull(Record):
 
 
 class Impact(Record):
-    """How far alpha moves when one parameter is held off its best fit. Null where a fit failed."""
+    """The change of alpha when one parameter is held off its best fit; null where a fit failed."""
 
     name: str
     """The parameter, as in the workspace."""
@@ -62,7 +70,7 @@ class Impact(Record):
 
 
 class GroupImpact(Record):
-    """What one group of parameters adds to the error of alpha."""
+    """The contribution of one group of parameters to the error of alpha."""
 
     group: str
     """MC statistics, detector, theory, rates, data statistics, or total."""

@@ -79,6 +79,7 @@ class StoredPlots(Record, extra="allow"):
     experiment: str | None = None
     label: str = ""
     energy: float | None = None
+    colours: dict[str, str] = {}
 
 
 class StoredConfig(Record, extra="allow"):
@@ -93,7 +94,7 @@ class StoredConfig(Record, extra="allow"):
 
 
 class StageTime(Record):
-    """How long a stage took."""
+    """The duration and throughput of one stage of a run."""
 
     seconds: float
     """The wall-clock time in seconds."""
@@ -121,7 +122,7 @@ class FitResults(Record):
     """The results of all fits of a run."""
 
     tests: list[TestResult]
-    """The first is the headline."""
+    """The result of each test. The first test is the headline."""
     validation: Validation
     """The checks of the headline."""
     state: StateResult | None

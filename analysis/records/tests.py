@@ -1,9 +1,18 @@
 """The result of one test: the Standard Model against one null."""
 
+from statistics import NormalDist
 from typing import Literal
 
+import numpy as np
+
 from hwwbell.analysis.records.base import Record
-from hwwbell.analysis.records.comparisons import Cleaning, Comparison, VariedRegion
+from hwwbell.analysis.records.comparisons import (
+    Cleaning,
+    Comparison,
+    MergedBin,
+    Prediction,
+    VariedRegion,
+)
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
 __all__ = [
@@ -24,7 +33,7 @@ MIN_GOODNESS_OF_FIT = 0.05
 
 
 class EffectiveEvents(Record):
-    """(sum of weights)^2 / sum of squared weights, of a signal template."""
+    """The effective simulated events of a signal template: (sum of w)^2 / sum of w^2."""
 
     total: float
     """The effective events in the whole region."""
@@ -56,9 +65,26 @@ class ChannelYields(Record):
     data: list[float] | None
     """Observed events; null while they are blind, or without data."""
 
+    def as_comparison(self, signal: str) -> Comparison:
+        """Return these yields with the sample name `signal`, and with MC statistics as errors."""
+
+        def prediction(values: list[float]) -> Prediction:
+            return Prediction(values=values, errors=self.mc_error, events=sum(values), error=0)
+
+        samples = {signal: self.entangled} | self.backgrounds
+        total = np.sum(list(samples.values()), axis=0)
+        return Comparison(
+            **self.model_dump(include={"region", "observable", "edges"}),
+            samples={name: prediction(values) for name, values in samples.items()},
+            total=prediction(total.tolist()),
+            null=(total - self.entangled + self.null).tolist(),
+            data_kind="observed" if self.data else "asimov",
+            data=self.data or total.tolist(),
+        )
+
 
 class LuminosityScan(Record):
-    """Z against luminosity."""
+    """The expected significance Z of a test at several luminosities."""
 
     luminosity: list[float]
     """The luminosities, per fb."""
@@ -78,10 +104,10 @@ class Limitation(Record):
     sample: str
     """The sample's name."""
     cause: Literal["bins", "closest_state", "mc_statistics"]
-    """The score got fewer bins than it may have; or over a tenth of Z is lost, because the closest
-    state is fitted to the noise of the signal, or to MC statistics."""
+    """`bins` if the score has fewer bins than it may have. Otherwise over a tenth of Z is lost,
+    to the `closest_state` being fitted to the signal's noise, or to `mc_statistics`."""
     factor: float
-    """At least so many times as many events are needed."""
+    """The least factor by which the number of simulated events has to grow."""
     share: float | None = None
     """The sample's share of the variance, for `mc_statistics`; `factor` is then for all samples."""
     bins: dict[str, list[float]] = {}
@@ -104,7 +130,7 @@ class ClosestState(Record):
     transverse: list[list[float]]
     """The probability of |+,-> or |-,+>, by bin of the lighter and of the heavier mass."""
     longitudinal: list[list[float]]
-    """The probability of |0,0> in each cell. With `transverse` it adds up to 1."""
+    """The probability of |0,0> in each cell. All cells of both kinds add up to 1."""
     standard_transverse: list[list[float]]
     """The Standard Model's probability of |+,-> or |-,+> in each cell."""
     standard_longitudinal: list[list[float]]
@@ -147,7 +173,7 @@ class Observed(Record):
     goodness_of_fit_interval: tuple[float, float] | None = None
     """The 68% interval of that p-value, from the number of toys."""
     failed_toys: int
-    """Toys whose fit failed. They count against the Standard Model."""
+    """The number of toys whose fit failed, which count against the Standard Model."""
 
 
 class FractionLimits(Record):
@@ -193,7 +219,7 @@ class TestResult(Record, extra="allow"):
     luminosity_5sigma_range: tuple[float | None, float | None] = (None, None)
     """The luminosities at which the projected Z, plus and minus its error, reaches 5."""
     limited_by: list[Limitation] = []
-    """Which samples need more events."""
+    """The samples that need more simulated events."""
     workspace: str
     """The workspace's path in the output folder. The parameter of interest is `alpha`."""
     compact_workspace: str | None = None
@@ -209,6 +235,8 @@ class TestResult(Record, extra="allow"):
     """Each region before the fit, with errors."""
     postfit: list[Comparison] = []
     """Each region after the fit, which is a fit of Asimov data until they are unblinded."""
+    difference: list[MergedBin] = []
+    """The numbers of the figure `result_TEST`: the data beside the fits of both hypotheses."""
     cleaning: Cleaning | None = None
     """The effect of smoothing and pruning, if `templates` asks for either."""
     closest_state: ClosestState | None = None
@@ -216,7 +244,7 @@ class TestResult(Record, extra="allow"):
     observed: Observed | None = None
     """The result on data after unblinding, or on the pseudo-data of `inject`."""
     pulls: list[Pull] = []
-    """The fitted parameters. They and the following fields are of Asimov data until unblinding."""
+    """The fitted parameters. Until unblinding, this field and the later ones are of Asimov data."""
     ranking: list[Impact] = []
     """The impact of each parameter on alpha, the largest first."""
     impacts_by_group: list[GroupImpact] = []
@@ -224,7 +252,9 @@ class TestResult(Record, extra="allow"):
     correlations: Correlations | None = None
     """The correlations of the floating parameters."""
     alpha_scan: Profile | None = None
-    """The likelihood scan."""
+    """The profile likelihood of alpha."""
+    expected_alpha_scan: Profile | None = None
+    """The profile likelihood of alpha on Asimov data, if `alpha_scan` is that of other data."""
     alpha_interval: tuple[float | None, float | None] | None = None
     """The 68% profile-likelihood interval. An end beyond alpha's bounds is null."""
     separable_fraction_limit: FractionLimits | None = None
@@ -232,9 +262,17 @@ class TestResult(Record, extra="allow"):
     varied_templates: dict[str, list[VariedRegion]] = {}
     """The templates of each variation that `plots.variations` names."""
 
+    def expected_z_range(self, share: float) -> tuple[float, float]:
+        """Return the central range of Z in this `share` of experiments under the Standard Model.
+
+        Asymptotically, Z is a Gaussian of width 1 around `expected_z`, cut off at 0.
+        """
+        reach = NormalDist().inv_cdf((1 + share) / 2)
+        return max(self.expected_z - reach, 0), self.expected_z + reach
+
     @property
     def data_kind(self) -> Literal["observed", "injected", "asimov"]:
-        """What the test is fitted to: real data, injected pseudo-data or Asimov data."""
+        """The kind of data that the test is fitted to: real, injected or Asimov."""
         if not self.observed:
             return "asimov"
         return "injected" if self.observed.injected else "observed"

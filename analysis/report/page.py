@@ -4,12 +4,12 @@ import base64
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
 from distributed import Client, as_completed
 
 from hwwbell.analysis.progress import progress
 from hwwbell.analysis.records.run import RunRecord
-from hwwbell.analysis.report import labels, tables, wording
+from hwwbell.analysis.report import tables, wording
+from hwwbell.analysis.report.labels import Labels
 from hwwbell.analysis.storage.cache import cached
 from hwwbell.files import code_version, digest, json_bytes
 from hwwbell.processors.scheduling.workers import share
@@ -26,14 +26,15 @@ def _figure_names(results: RunRecord) -> list[str]:
 def _draw(results: RunRecord, name: str) -> dict[str, bytes]:
     from hwwbell.analysis.report import figures
 
-    png, pdf = figures.as_png_and_pdf(*figures.figure_plan(results)[name])
-    return {f"{name}.png": png, f"{name}.pdf": pdf}
+    experiment = results.provenance.configuration.plots.experiment
+    image, document = figures.as_svg_and_pdf(figures.figure_plan(results)[name], experiment)
+    return {f"{name}.svg": image, f"{name}.pdf": document}
 
 
 def _figure_files(
     client: Client, results: RunRecord, names: Sequence[str] = ()
 ) -> dict[str, bytes]:
-    """Return NAME.png and NAME.pdf of the figures so named, or else of all."""
+    """Return NAME.svg and NAME.pdf of the figures so named, or else of all."""
     shared, files = share(client, results), dict[str, bytes]()
     names = names or client.submit(_figure_names, shared, pure=False).result()
     futures = [client.submit(_draw, shared, name, pure=False) for name in names]
@@ -52,18 +53,10 @@ def report_files(client: Client, results: RunRecord, cache: Path) -> dict[str, b
     drawn = cached(cache, "figures", key, lambda: _figure_files(client, run_alone))
     if results.studies:
         drawn |= _figure_files(client, results, [f"study_{name}" for name in results.studies])
-    plan = [name.removesuffix(".png") for name in drawn if name.endswith(".png")]
-
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    template = environment.from_string(Path(__file__).with_name("page.jinja").read_text("utf-8"))
-    page = template.render(
-        results=results,
-        figures={name: base64.b64encode(drawn[f"{name}.png"]).decode() for name in plan},
-        wording=wording,
-        tables=tables,
-        labels=labels.Labels(results.provenance.configuration),
-        nulls=labels.NULLS,
-        quantities=labels.QUANTITIES,
+    plan = [name.removesuffix(".svg") for name in drawn if name.endswith(".svg")]
+    images = {name: base64.b64encode(drawn[f"{name}.svg"]).decode() for name in plan}
+    page = wording.template("page").render(
+        results=results, figures=images, tables=tables, labels=Labels(results)
     )
     figures = {f"figures/{name}.pdf": drawn[f"{name}.pdf"] for name in plan}
     return figures | {"report.html": page.encode(), "results.json": json_bytes(results.as_json())}

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hwwbell.analysis.records.study import Plot, Rows, StoredTable
+from hwwbell.analysis.report.labels import typeset
 from hwwbell.analysis.report.style import COLOURS
 from hwwbell.physics.labels import axis_label
 
@@ -44,7 +45,7 @@ def _split(rows: Rows, name: str | None) -> Iterator[tuple[Any, Rows]]:
 
 def _label(name: str) -> str:
     label = NAMES.get(name) or axis_label(name)
-    return label if " " in label else label.replace("_", " ")
+    return typeset(label if " " in label or "$" in label else label.replace("_", " "))
 
 
 def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
@@ -54,7 +55,7 @@ def _bars(axes: Axes, rows: Rows, plot: Plot) -> None:
         offset, colour = (i - (len(plot.y) - 1) / 2) * height, LINE_COLOURS[i]
         values, errors = _column(rows, name), _errors(rows, name)
         axes.barh(places + offset, values, height, xerr=errors, label=_label(name), color=colour)
-    axes.set_yticks(places, [row[plot.x] for row in rows])
+    axes.set_yticks(places, [typeset(row[plot.x]) for row in rows])
     axes.tick_params(axis="y", which="both", length=0)
     axes.use_sticky_edges = False
     axes.axvline(0, color="0.4", linewidth=0.8)
@@ -66,7 +67,7 @@ def _curves(axes: Axes, rows: Rows, plot: Plot, groups: list[Any]) -> None:
     for group, chosen in _split(rows, plot.group):
         i = groups.index(group)  # the same colour in every panel
         for j, name in enumerate(plot.y):
-            names = [str(group)] * (group is not None) + [_label(name)] * (len(plot.y) > 1)
+            names = [typeset(str(group))] * (group is not None) + [_label(name)] * (len(plot.y) > 1)
             axes.errorbar(
                 _column(chosen, plot.x),
                 _column(chosen, name),

@@ -1,60 +1,151 @@
-"""What all figures share."""
+"""The font, colours, margins and heading that all figures share."""
 
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import cycle
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import mplhep
 import numpy as np
+from matplotlib import rc_params_from_file
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.patches import Polygon
+from matplotlib.transforms import offset_copy
 
 from hwwbell.analysis.records.run import RunRecord
+from hwwbell.analysis.report.labels import typeset
 from hwwbell.physics.arrays import Array
 
-__all__ = ["CENTRED", "COLOURS", "SIGNAL_COLOUR", "sample_colours", "step", "style_of"]
+__all__ = [
+    "BLUE",
+    "CENTRED",
+    "COLOURS",
+    "ORANGE",
+    "Margins",
+    "fill",
+    "heading",
+    "logarithmic",
+    "panels",
+    "room_for",
+    "sample_colours",
+    "slide",
+    "step",
+    "style_of",
+]
 
-# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
-SIGNAL_COLOUR = COLOURS[0]
-SIGNAL_COLOURS = (SIGNAL_COLOUR, "#882255", "#661100")
-BACKGROUND_COLOURS = (*COLOURS[2:], "#332288", "#DDCC77", "#44AA99")
+"""Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness."""
+ORANGE, BLUE = COLOURS[:2]
+"""The colours of the Standard Model and of the null."""
+SIGNAL_COLOURS = (ORANGE, "#882255", "#661100")
+BACKGROUND_COLOURS = (*COLOURS[2:], "#332288", "#DDCC77", "#44AA99", "#117733", "#AA4499")
 """The backgrounds' colours: Okabe and Ito's, and further ones from Paul Tol's palette."""
 CENTRED: Any = {"ha": "center", "va": "center"}
-FOR_THE_PAGE = {
-    "font.size": 11,
-    "axes.labelsize": 12,
-    "axes.titlesize": 12,
-    "xtick.labelsize": 10,
-    "ytick.labelsize": 10,
-    "xtick.major.size": 6,
-    "ytick.major.size": 6,
-    "xtick.minor.visible": False,  # minor ticks take a third of the drawing time
-    "ytick.minor.visible": False,
-    "legend.fontsize": 10,
-    "lines.markersize": 5,
-    "axes.formatter.limits": (-5, 6),
-    "axes.formatter.use_mathtext": False,
-    "text.parse_math": False,  # users' labels stay text, dollar signs and all
-}
+OWN_STYLE = rc_params_from_file(
+    Path(__file__).with_name("report.mplstyle"), use_default_template=False
+)
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+LABEL_WIDTH, LABEL_DEPTH = 0.33, 0.47
+"""The inches at a figure's left and bottom that hold the axes' labels."""
+COMMANDS = re.compile(r"(?<=\\)[a-zA-Z]+|[${}_^]")
+"""The parts of a formula that take no room when it is drawn."""
+
+for font_file in Path(__file__).with_name("fonts").glob("*.ttf"):
+    fontManager.addfont(font_file)
+
+
+class Margins(NamedTuple):
+    """The space around and between the panels of a figure, in inches."""
+
+    left: float = 1.0
+    right: float = 0.25
+    top: float = 0.4
+    bottom: float = 0.8
+    beside: float = 1.0
+    """The space between two columns."""
+    between: float = 0.1
+    """The space between two rows."""
 
 
 def style_of(experiment: str | None) -> Any:
     """Return matplotlib's settings: mplhep's style of an experiment, at the sizes of the report."""
-    # The experiments' typeface has no script l and no subscripts, which the second one supplies.
-    fonts = ["TeX Gyre Heros", "DejaVu Sans"] if experiment else ["DejaVu Sans"]
-    return getattr(mplhep.style, experiment or "ATLAS") | FOR_THE_PAGE | {"font.family": fonts}
+    return getattr(mplhep.style, experiment or "ATLAS") | dict(OWN_STYLE)
 
 
 def sample_colours(results: RunRecord) -> dict[str, str]:
-    """Return the colour that each sample has in every figure."""
-    samples = results.provenance.configuration.samples
-    palettes = {
-        "signal": cycle(SIGNAL_COLOURS),
-        "background": cycle(BACKGROUND_COLOURS),
-        "data": cycle(["black"]),
-    }
-    return {name: next(palettes[sample.role]) for name, sample in samples.items()}
+    """Return each sample's colour in all figures: that of `plots.colours`, or else a palette's."""
+    config = results.provenance.configuration
+    palettes = {"signal": SIGNAL_COLOURS, "background": BACKGROUND_COLOURS, "data": ["black"]}
+    unused = {role: cycle(colours) for role, colours in palettes.items()}
+    return {name: next(unused[x.role]) for name, x in config.samples.items()} | config.plots.colours
 
 
-def step(axes: Axes, values: Any, edges: Array, **options: Any) -> None:
-    """Draw a histogram from its bin contents."""
-    mplhep.histplot(np.asarray(values), edges, ax=axes, yerr=False, edges=False, **options)
+def heading(first: Axes, last: Axes, results: RunRecord) -> None:
+    """Write the experiment and `plots.label` above `first`, and the luminosity above `last`."""
+    plots = results.provenance.configuration.plots
+    if plots.experiment:
+        experiment = getattr(mplhep, plots.experiment.lower())
+        experiment.text(typeset(plots.label), ax=first, loc=0, fontsize=13)
+    else:
+        first.set_title(typeset(plots.label), loc="left")
+    energy = f"√s = {plots.energy:g} TeV, " if plots.energy else ""
+    last.set_title(f"{energy}{results.luminosity:g} fb⁻¹", loc="right")
+
+
+def panels(
+    widths: Sequence[float], heights: Sequence[float], margins: Margins
+) -> tuple[Figure, Array]:
+    """Return a figure and its axes as (row, column), from the panels' sizes in inches.
+
+    Every place is fixed here, since matplotlib's search for them doubles the drawing time.
+    """
+    width = margins.left + sum(widths) + margins.beside * (len(widths) - 1) + margins.right
+    height = margins.top + sum(heights) + margins.between * (len(heights) - 1) + margins.bottom
+    grid: Any = {"left": margins.left / width, "right": 1 - margins.right / width}
+    grid |= {"bottom": margins.bottom / height, "top": 1 - margins.top / height}
+    grid |= {"wspace": margins.beside / np.mean(widths), "width_ratios": widths}
+    grid |= {"hspace": margins.between / np.mean(heights), "height_ratios": heights}
+    figure = Figure((width, height))
+    all_axes = figure.subplots(len(heights), len(widths), squeeze=False, gridspec_kw=grid)
+    for axes in all_axes.flat:
+        moved = partial(offset_copy, axes.transAxes, figure)
+        axes.xaxis.set_label_coords(1, 0, moved(y=LABEL_DEPTH - margins.bottom))
+        axes.yaxis.set_label_coords(0, 1, moved(x=LABEL_WIDTH - margins.left))
+    return figure, all_axes
+
+
+def room_for(labels: Iterable[str]) -> float:
+    """Return the inches that the longest of some tick labels takes, roughly and with a margin."""
+    return 0.4 + 0.085 * max((len(COMMANDS.sub("", label)) for label in labels), default=0)
+
+
+def slide(results: RunRecord, **settings: Any) -> tuple[Figure, Axes]:
+    """Return a figure of one panel for a talk, with its heading and the `settings` of its axes."""
+    figure, ((axes,),) = panels([6.5], [4.1], Margins(left=0.85))
+    axes.set(**settings)
+    heading(axes, axes, results)
+    return figure, axes
+
+
+def logarithmic(axes: Axes, low: float | None, high: float | None) -> None:
+    """Make the vertical axis logarithmic. Its labels are plain text, which is quick to draw."""
+    axes.set(yscale="log", ylim=(low, high))
+    axes.yaxis.set_major_formatter(lambda y, _: "10" + f"{np.log10(y):.0f}".translate(SUPERSCRIPTS))
+    axes.yaxis.minorticks_off()
+
+
+def step(axes: Axes, values: Any, edges: Array, **style: Any) -> None:
+    """Draw the outline of a histogram from its bin contents. A bin with NaN is left out."""
+    axes.plot(np.repeat(edges, 2)[1:-1], np.repeat(values, 2), **style)
+
+
+def fill(axes: Axes, edges: Array, low: Any, high: Any, **style: Any) -> None:
+    """Fill each bin from `low` to `high`. The caller sets the limits of the axes."""
+    corners = np.repeat(edges, 2)[1:-1]
+    heights = np.nan_to_num([*np.repeat(high, 2), *np.repeat(low, 2)[::-1]])
+    outline = np.column_stack([[*corners, *corners[::-1]], heights])
+    axes.add_artist(Polygon(outline, linewidth=0, **style))

@@ -5,22 +5,32 @@ from math import floor, log10
 
 from hwwbell.analysis.records.comparisons import Comparison, Prediction
 from hwwbell.analysis.records.run import RunRecord
-from hwwbell.analysis.report.labels import DATA_LABELS, Labels
+from hwwbell.analysis.records.tests import TestResult
+from hwwbell.analysis.report.labels import DATA_LABELS, DATA_NAMES, Labels, plain
 from hwwbell.analysis.report.wording import TextTable
 
-__all__ = ["Number", "NumberTable", "group_table", "impact_table", "region_table", "yield_table"]
+__all__ = [
+    "Number",
+    "NumberTable",
+    "difference_table",
+    "group_table",
+    "impact_table",
+    "rate_table",
+    "region_table",
+    "yield_table",
+]
 
 MAX_DECIMALS = 4
 
 
 @dataclass(frozen=True)
 class Number:
-    """A cell of a table."""
+    """A value with its error, as one cell of a table."""
 
     value: float
     error: float | None = None
     decimals: int = 0
-    """How it is printed if it has no error."""
+    """The decimals that are printed of a value without an error."""
 
     def rounded(self) -> list[str]:
         """Return the value, and the error if it has one, to the error's first two digits."""
@@ -36,7 +46,7 @@ Row = tuple[str, list[Number | None]]
 
 @dataclass(frozen=True)
 class NumberTable:
-    """Rows of numbers, each under a label. A cell is None where it is blind or unknown."""
+    """Rows of numbers under labels, which keep their LaTeX. A blind or unknown cell is None."""
 
     header: list[str]
     """The title of the labels, and then of each column."""
@@ -45,10 +55,10 @@ class NumberTable:
     def as_text(self) -> TextTable:
         """Return the table with its numbers rounded, as text."""
         rows = [
-            [label, *(" ± ".join(cell.rounded()) if cell else "–" for cell in cells)]
+            [plain(label), *(" ± ".join(cell.rounded()) if cell else "–" for cell in cells)]
             for label, cells in self.rows
         ]
-        return TextTable(self.header, rows)
+        return TextTable(list(map(plain, self.header)), rows)
 
 
 def _events(prediction: Prediction) -> Number:
@@ -62,7 +72,7 @@ def yield_table(
 
     Without `asimov`, only real data get a row.
     """
-    labels = Labels(results.provenance.configuration)
+    labels = Labels(results, str)
     rows: list[Row] = [
         (labels.samples[name], [_events(region.samples[name]) for region in regions])
         for name in regions[0].samples
@@ -77,14 +87,43 @@ def yield_table(
 
 def region_table(results: RunRecord) -> NumberTable:
     """Return the expected events of each sample in every region of the analysis, fitted or not."""
-    config = results.provenance.configuration
-    labels, by_region = Labels(config), results.yields.values()
+    labels, by_region = Labels(results, str), results.yields.values()
     rows: list[Row] = [
         (labels.samples[name], [Number(events[name], decimals=1) for events in by_region])
-        for name, sample in config.samples.items()
+        for name, sample in labels.config.samples.items()
         if sample.role != "data"
     ]
     return NumberTable(["Sample", *map(labels.region, results.yields)], rows)
+
+
+def rate_table(results: RunRecord) -> NumberTable:
+    """Return the free rates of each test after its fit to data. A blind run has no rows."""
+    labels, kind = Labels(results, str), results.headline.data_kind
+    fitted = {test.name: test.observed.rates for test in results.tests if test.observed}
+    names = list(dict.fromkeys(name for rates in fitted.values() for name in rates))
+    rows: list[Row] = [
+        (test, [Number(x.value, x.error) if (x := rates.get(name)) else None for name in names])
+        for test, rates in fitted.items()
+        if rates
+    ]
+    return NumberTable([f"Fit to {DATA_NAMES[kind]}", *map(labels.parameter, names)], rows)
+
+
+def difference_table(test: TestResult) -> NumberTable:
+    """Return the numbers of a test's figure `result_TEST`, in events."""
+    rows: list[Row] = [
+        (
+            str(number),
+            [
+                Number(x.data - x.null, x.error),
+                Number(x.standard_model - x.null, None, 1),
+                Number(x.null, None, 1),
+            ],
+        )
+        for number, x in enumerate(test.difference)
+    ]
+    data = DATA_LABELS[test.data_kind]
+    return NumberTable(["Merged bin", f"{data} − null", "Standard Model − null", "Null"], rows)
 
 
 def _change(value: float | None) -> Number | None:
@@ -93,7 +132,7 @@ def _change(value: float | None) -> Number | None:
 
 def impact_table(results: RunRecord) -> NumberTable:
     """Return the headline's fitted parameters with their impacts on alpha, the largest first."""
-    labels, test = Labels(results.provenance.configuration), results.headline
+    labels, test = Labels(results, str), results.headline
     pulls, rows = {pull.name: pull for pull in test.pulls}, []
     for impact in test.ranking:
         pull = pulls.get(impact.name)

@@ -31,9 +31,8 @@ __all__ = [
 
 COUNT = "count"
 """The observable of a region that is one bin."""
-BIN_COUNTS = range(20, 7, -1)
+MOST_BINS = 20
 ROUND_WIDTHS = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 2.5, 5]).ravel()
-USUAL_BIN_COUNT = 16
 
 
 @dataclass(frozen=True)
@@ -189,5 +188,9 @@ def edges_to_plot(config: Config, plot: Plotted) -> tuple[float, ...]:
         return tuple(np.arange(RANGES[name][1] + 1) - 0.5)
     cut = config.regions[plot.region].cuts.get(name, (-np.inf, np.inf))
     low, high = _range_within(RANGES[name], cut)
-    round_counts = (n for n in BIN_COUNTS if np.isclose((high - low) / n, ROUND_WIDTHS).any())
-    return tuple(np.linspace(low, high, next(round_counts, USUAL_BIN_COUNT) + 1))
+    widths = ROUND_WIDTHS[np.round((high - low) / ROUND_WIDTHS, 6) <= MOST_BINS][:2]
+    width = next((x for x in widths if np.isclose((high - low) / x, round((high - low) / x))), None)
+    if width is None:  # no round width fits the range, so the outer bins reach beyond it
+        width = widths[0]
+        low, high = width * np.floor(low / width + 1e-9), width * np.ceil(high / width - 1e-9)
+    return tuple(np.linspace(low, high, round((high - low) / width) + 1))

@@ -139,9 +139,9 @@ class Model(Parameters):
         return (values * np.isin(self.samples, names)).sum(axis=-2)
 
     def place(self, position: int) -> str:
-        """Return the region and the number in it of one of the bins, for a message."""
+        """Return the region and the number in it, from 0, of one of the bins, for a message."""
         region = self.regions[position]
-        return f"region '{region}', bin {np.sum(self.regions[: position + 1] == region)}"
+        return f"region '{region}', bin {np.sum(self.regions[:position] == region)}"
 
     def dataset(self, counts: Array, exposure: Array | float = 1.0) -> Data:
         """Return `counts` times `exposure`, with the nominal auxiliary measurements."""

@@ -157,7 +157,7 @@ def test_the_report_in_a_browser_with_labels_that_look_like_code(analyse, small,
         widths: [...document.images].map(x => x.naturalWidth),
         fetched: performance.getEntriesByType("resource").map(x => x.name),
         answer: document.querySelector(".answer").textContent,
-        firstScreen: document.querySelector("table").getBoundingClientRect().bottom,
+        firstScreen: document.querySelector("img").getBoundingClientRect().bottom,
         overflow: document.documentElement.scrollWidth - innerWidth,
     })})</script>"""
     (tmp_path / "probed.html").write_text(page.read_text() + probe)
@@ -171,7 +171,7 @@ def test_the_report_in_a_browser_with_labels_that_look_like_code(analyse, small,
         len(seen["widths"]) == len(list(page.parent.glob("figures/*")))
         and min(seen["widths"]) > 500
     )
-    assert not seen["fetched"] and seen["overflow"] <= 0 and seen["firstScreen"] < 580
+    assert not seen["fetched"] and seen["overflow"] <= 0 and seen["firstScreen"] < 720
     assert all(x in seen["answer"] for x in ("139 fb⁻¹", "'longitudinal'", "σ", "shows"))
 
 

@@ -27,13 +27,13 @@ def test_it_prints_the_answer_with_its_assumptions(default):
     assert str(default.folder / "report.html") in default.printed
     figures = {path.stem for path in (default.folder / "figures").glob("*.pdf")}
     assert figures == {
-        *("cutflow", "gell_mann", "closure", "pulls", "ranking", "luminosity_scan"),
+        *("cutflow", "gell_mann", "closure", "pulls", "q0", "ranking", "luminosity_scan"),
         *("closest_state", "alpha_scan", "correlations", "i3_narrow", "score_wide"),
         *("data_mc_narrow_i3", "data_mc_wide_score", "control_fit", "control_pulls"),
         *(f"data_mc_{region}_{x}" for region in default.results["yields"] for x in ("mll", "mt")),
-        *(f"{stage}_{test}" for test in default.tests for stage in ("prefit", "postfit")),
+        *(f"{stage}_{test}" for test in default.tests for stage in ("prefit", "postfit", "result")),
     }
-    assert page.count('src="data:image/png') == page.count("src=") == len(figures)
+    assert page.count('src="data:image/svg+xml') == page.count("src=") == len(figures)
 
 
 def test_each_number_is_the_same_everywhere(default):

@@ -118,6 +118,7 @@ CASES = [
     Case("plots.variations", ["nowhere"], error="unknown name 'nowhere'", given={"plots": {}}),
     Case("plots.experiment", "LHCb", error="ATLAS", given={"plots": {}}),
     Case("plots.label", "x" * 41, error="at most 40", given={"plots": {}}),
+    Case("plots.colours", {"ww": "tael"}, error="is no colour", given={"plots": {}}),
     Case("plots.energy", -1, error="greater than 0", given={"plots": {}}),
     Case("templates", {"prune_shape": 0.2}, "results"),
     Case("templates.smooth", ["shift"], "results", given={"templates": {}}),

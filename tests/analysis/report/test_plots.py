@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import awkward as ak
 import numpy as np
@@ -13,12 +14,14 @@ import pyhf
 import pytest
 from conftest import LEARNED, REGIONS
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from matplotlib.colors import to_hex
 from ruamel.yaml import YAML
 
 import hwwbell
 from hwwbell.analysis.commands import hepdata
 from hwwbell.analysis.commands.table_files import as_csv, as_latex
 from hwwbell.analysis.plan import _figure_names
+from hwwbell.analysis.report import figures
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.stages.channels import Plotted, edges_to_plot
 from hwwbell.analysis.storage.manifest import migrated_manifest
@@ -31,7 +34,8 @@ from hwwbell.samples import record
 LABEL = "=High $m$ & <b>"
 VALIDATION = {"role": "validation", "label": LABEL, "cuts": {"mll": [150, 1000]}}
 PLOTS = {"features": ["met"], "regions": ["wide", "top_control", "high"], "variations": ["slope"]}
-PLOTS |= {"experiment": "CMS", "label": "Work in $progress$", "energy": 13.6}
+PLOTS |= {"experiment": "CMS", "label": r"Work in $\progress$", "energy": 13.6}
+PLOTS |= {"colours": {"ww": "#123456"}}
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +91,56 @@ def test_data_are_shown_where_they_may_be_and_nowhere_else(blind, config, record
 
 def test_figures_have_the_users_label_as_text(blind):
     found = texts(blind.figure("data_mc_high_met"))
-    assert {"CMS", PLOTS["label"], "√s = 13.6 TeV, 1 fb⁻¹", f"{LABEL}\nPre-fit", "Data"} <= found
+    assert {"CMS", "√s = 13.6 TeV, 1 fb⁻¹", f"{LABEL}\nPre-fit", "Data"} <= found
+    assert r"Work in \$\progress\$" in found  # which matplotlib draws as it was typed
+
+
+def test_a_sample_has_the_users_colour_in_every_figure(blind):
+    for name in ("data_mc_high_met", "postfit_mll_longitudinal", "mll_wide"):
+        patches = blind.figure(name).axes[0].patches
+        assert sum(to_hex(x.get_facecolor()) == "#123456" for x in patches) == 2  # stack and key
+    lines = blind.figure("cutflow").axes[0].lines
+    assert [x.get_label() for x in lines if x.get_color() == "#123456"] == ["ww"]
+
+
+def test_no_pdf_has_a_type_3_font_even_if_the_user_saves_it(blind, tmp_path):
+    blind.figure("result_mll_longitudinal").savefig(tmp_path / "own.pdf")
+    for path in [tmp_path / "own.pdf", *blind.folder.glob("figures/*.pdf")]:
+        content = path.read_bytes()
+        assert b"/Type3" not in content and b"/CIDFontType2" in content, path.name
+        assert b"TeXGyre" not in content  # which is no TrueType font, and would be embedded as one
+
+
+def test_the_result_leads_the_report_and_the_notebook_and_shows_no_blind_data(blind):
+    page, test = (blind.folder / "report.html").read_text(), blind.record.headline
+    assert re.findall(r"figures/(\w+)\.pdf", page)[0] == "result_mll_longitudinal"
+    assert re.search("<table>.*</table>.*<img", blind._repr_html_(), flags=re.S)
+    assert all(x.data == pytest.approx(x.standard_model, rel=1e-5) for x in test.difference)
+    assert "Asimov data" in texts(blind.figure("result_mll_longitudinal"))
+    assert "Null" in texts(blind.figure("postfit_mll_longitudinal"))
+
+
+def test_a_p_value_stands_where_real_data_meet_a_prediction_that_was_not_fitted_to_them(blind):
+    record = blind.record
+    assert {x.region for x in record.data_mc if x.p_value is not None} == {"top_control", "high"}
+    assert record.control_fit.validation[0].p_value is not None
+    assert {x.p_value for x in record.control_fit.regions + record.headline.postfit} == {None}
+    assert any(re.fullmatch(r"p [=<] [\d.]+", x) for x in texts(blind.figure("data_mc_high_met")))
+
+
+def test_the_image_in_the_page_has_what_the_pdf_has(blind):
+    """The two are written in one pass. matplotlib's own SVG file of the figure is the reference."""
+
+    def content(svg):
+        parts = [x for x in ElementTree.fromstring(svg).iter() if x.tag.endswith(("}text", "}use"))]
+        places = [float(x.get(axis, 0)) for x in parts for axis in "xy"]
+        return [x.text and x.text.strip() for x in parts], svg.count(b"<image"), places
+
+    for name in ("data_mc_high_met", "correlations"):
+        image, _ = figures.as_svg_and_pdf(figures.figure_plan(blind.record)[name], "CMS")
+        blind.figure(name).savefig(reference := io.BytesIO(), format="svg")
+        ours, theirs = content(image), content(reference.getvalue())
+        assert ours[:2] == theirs[:2] and ours[2] == pytest.approx(theirs[2], abs=3)  # in points
 
 
 def test_without_data_or_settings_figures_have_asimov_data_and_no_experiment(paper):
@@ -131,7 +184,12 @@ def test_every_input_of_the_score_has_a_plot_that_shows_it(small, recorded):
 
 @pytest.mark.parametrize(
     ("cut", "ends", "width"),
-    [([10, 110], (10, 110), 5), ([110, np.inf], (110, 200), 5), ([300, np.inf], (300, 500), 10)],
+    [
+        ([10, 110], (10, 110), 5),
+        ([110, np.inf], (110, 200), 5),
+        ([300, np.inf], (300, 500), 10),
+        ([12, 91.2], (10, 95), 5),
+    ],
 )
 def test_default_bins_are_round_and_within_the_cuts(small, cut, ends, width):
     config = small(regions=hwwbell.load_config("clean").regions | {"own": {"cuts": {"mll": cut}}})
@@ -149,6 +207,7 @@ def test_default_bins_are_round_and_within_the_cuts(small, cut, ends, width):
         ({"plots": {"features": [], "regions": ["wide"]}}, "no effect"),
         ({"plots": {"regions": ["wider"]}}, "did you mean 'wide'"),
         ({"plots": {"variations": ["jets"]}}, "there are none"),
+        ({"plots": {"colours": {"wv": "red"}}}, "plots.colours: unknown name 'wv'"),
         ({"templates": {"prune_rate": 0.01}}, "no 'variations' to prune"),
         ({"regions": dict.fromkeys(REGIONS, VALIDATION)}, "validation region, which is not fitted"),
     ],
@@ -253,6 +312,7 @@ def test_latex_compiles_the_tables_without_any_package(blind, tmp_path):
     hwwbell.export(blind, tmp_path, tables=True)
     every_character = [(f"t{chr(code)}a", [None]) for code in range(33, 0x2B00)]
     labels = {as_latex(NumberTable(["", ""], [row])) for row in every_character}
+    labels |= {as_latex(NumberTable([x, ""], [])) for x in (r"$t\bar{t}$ & $Z \to τ & \ell$",)}
     tables = [f"\\input{{{path.name}}}" for path in tmp_path.glob("*.tex")]
     lines = [r"\documentclass{article}\begin{document}", *tables, *labels, r"\end{document}"]
     (tmp_path / "all.tex").write_text("\n\n".join(lines))
@@ -270,3 +330,12 @@ def test_labels_stay_text_in_latex_and_csv():
     assert r"{\={t}}" in as_latex(NumberTable(["t\u0304", ""], []))
     header, _, last = csv.reader(io.StringIO(as_csv(table)))
     assert header[1] == "'-1+1" and last == ["'@SUM(A1)", "", ""]
+
+
+@pytest.mark.parametrize("formula", [r"\input{a}", r"\text{\input{a}}", r"\text {^^5cinput a}"])
+def test_a_formula_is_kept_for_latex_unless_it_could_run_a_command(formula):
+    table = NumberTable(["", ""], [(r"$Z \to \tau_h$, 5%", [None]), (f"${formula}$", [None])])
+    kept, escaped = as_latex(table).splitlines()[4:6]
+    assert kept.startswith(r"{$Z \to \tau_h$, 5\%}")
+    assert escaped.startswith(r"{\${\textbackslash}") and r"\input" not in escaped
+    assert [row[0] for row in table.as_text().rows] == ["Z → τh, 5%", f"${formula}$"]

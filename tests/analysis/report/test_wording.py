@@ -84,10 +84,10 @@ def test_what_keeps_a_fit_from_a_significance_stands_beside_its_result(released)
 
 
 def test_parameters_have_labels(released):
-    labels = Labels(released.record.provenance.configuration)
+    labels = Labels(released.record)
     names = ["alpha", "ww_rate", "ztautau_rate", "staterror_top_control[0]", "luminosity"]
     assert [labels.parameter(name) for name in names] == [
-        *("α", "WW rate", "Z → ττ rate", "MC statistics: Top control, bin 1", "Luminosity")
+        *("α", "WW rate", "Z → ττ rate", "MC statistics: Top control, bin 0", "Luminosity")
     ]
 
 

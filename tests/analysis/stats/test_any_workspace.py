@@ -227,7 +227,7 @@ def test_a_bin_without_background():
     assert q0(spec([50, 0])) == 0
     assert q0(spec([60, 0])) == pytest.approx(2 * (60 * np.log(48 / 40) - 10), abs=1e-5)
     assert hwwbell.toys(spec([60, 0]), 250)["failed"] == 0
-    with pytest.raises(HwwbellError, match="region 'r0', bin 2: the expected yield is 0"):
+    with pytest.raises(HwwbellError, match="region 'r0', bin 1: the expected yield is 0"):
         q0(spec([60, 1]))
 
 
@@ -268,7 +268,7 @@ def faulty(*modifiers, setting=None, observed=(9, 9)):
         ("[" * 100_000, "not JSON"),
         ("[]", "the top level"),
         (faulty(observed=[9]), "observation 'r0' has 1 values for 2 bins"),
-        (faulty(observed=[9, -1]), "bin 2: the observed count is -1"),
+        (faulty(observed=[9, -1]), "bin 1: the observed count is -1"),
         (faulty(observed=[9, np.nan]), "observations/0/data/1"),
         (faulty(observed=[9, True]), "observations/0/data/1"),
         (faulty(modifier("x", "staterror", [1])), "'x' has 1 values for 2 bins"),

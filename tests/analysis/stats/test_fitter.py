@@ -200,7 +200,7 @@ def test_no_sensitivity_gives_zero():
 
 @pytest.mark.parametrize("background", [0.0, -7.0])
 def test_a_bin_without_expected_events_is_named(background):
-    with pytest.raises(HwwbellError, match="region 'r0', bin 2"):
+    with pytest.raises(HwwbellError, match="region 'r0', bin 1"):
         expected_significance(counting([5.0, 0.0], [50.0, background]))
 
 

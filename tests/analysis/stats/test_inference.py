@@ -134,7 +134,7 @@ def test_negative_and_empty_bins_in_nominal_and_varied_templates(analyse, small,
     record.write_table(
         tmp_path / "odd.parquet", ak.with_field(events, 1000 * events.weight, "weight"), like
     )
-    with pytest.raises(hwwbell.HwwbellError, match=r"region 'wide', bin 1.*sample 'odd'"):
+    with pytest.raises(hwwbell.HwwbellError, match=r"region 'wide', bin 0.*sample 'odd'"):
         analyse(small(samples=samples), tmp_path / "out")
     assert json.loads((tmp_path / "out/results.json").read_text()) == run.results
     assert run.workspace("mll_longitudinal") == dict(spec)
@@ -142,7 +142,7 @@ def test_negative_and_empty_bins_in_nominal_and_varied_templates(analyse, small,
 
 def test_data_where_the_simulation_has_nothing_is_named():
     model = counting([5.0, 0.0], [50.0, 0.0], observed=[[52, 1]])
-    with pytest.raises(hwwbell.HwwbellError, match="region 'r0', bin 2"):
+    with pytest.raises(hwwbell.HwwbellError, match="region 'r0', bin 1"):
         model.check_yields(model.initial)
 
 
