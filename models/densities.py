@@ -94,16 +94,6 @@ def _examples(data: TrainingEvents, regions: Sequence[Cuts], targets: Array) -> 
     return examples[np.any([passes(data.events, cuts) for cuts in regions], axis=0)]
 
 
-def _class_weights(totals: Array) -> Array:
-    """Return the share of the classifier's examples that each process gets.
-
-    `totals` holds the processes' yields, with the signal first. The signal gets `SIGNAL_SHARE`, and
-    the backgrounds divide the rest in proportion to yield ** `YIELD_POWER`.
-    """
-    backgrounds = np.abs(totals[1:]) ** YIELD_POWER
-    return np.append(SIGNAL_SHARE, (1 - SIGNAL_SHARE) * backgrounds / backgrounds.sum())
-
-
 def density_jobs(
     versions: Sequence[TrainingEvents], regions: Sequence[Cuts], settings: ScoreSettings, seed: int
 ) -> tuple[list[TrainingJob], store.Card]:
@@ -115,7 +105,9 @@ def density_jobs(
     # The classifier must not see new decays, or it would learn what tells them from real events.
     process = Examples.joined([_examples(x, regions, one_hot[x.process]) for x in versions])
     totals = process.weight @ process.targets
-    shares = np.maximum(_class_weights(totals), SMALLEST_SHARE)
+    backgrounds = np.abs(totals[1:]) ** YIELD_POWER
+    shares = np.append(SIGNAL_SHARE, (1 - SIGNAL_SHARE) * backgrounds / backgrounds.sum())
+    shares = np.maximum(shares, SMALLEST_SHARE)
     weight = process.weight * (process.targets @ shares) / (process.targets @ totals)
     copies = (
         copy

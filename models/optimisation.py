@@ -128,20 +128,17 @@ class TrainingJob:
             network.parameters(), weight_decay=settings.weight_decay, fused=True
         )
 
-        content = hashlib.sha256()
-        for array in (examples.inputs, examples.targets, examples.weight):
-            content.update(np.ascontiguousarray(array).data)
-        identity = digest(content.hexdigest(), settings, self.seed, self.build.args)
+        arrays = map(np.ascontiguousarray, (examples.inputs, examples.targets, examples.weight))
+        content = [hashlib.sha256(array.data).hexdigest() for array in arrays]
+        identity = digest(content, settings, self.seed, self.build.args)
         losses, best = _resume(checkpoint, identity, network, adam)
 
         def mean_loss(inputs: torch.Tensor, targets: torch.Tensor, sign: torch.Tensor) -> Any:
             return (sign * network.loss(network.inputs(inputs), network.targets(targets))).mean()
 
         fast = resolve_precision("fastest", device) == torch.bfloat16
-        while len(losses) < settings.rounds:
-            done = len(losses)
-            rounds_since_best = done - 1 - _best(losses) if losses else 0
-            if settings.patience and rounds_since_best >= settings.patience:
+        for done in range(len(losses), settings.rounds):
+            if settings.patience and losses and done - _best(losses) > settings.patience:
                 break
             random = np.random.default_rng([self.seed, done])
             torch.manual_seed(random.integers(2**62))

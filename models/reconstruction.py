@@ -90,12 +90,13 @@ class Encoding:
     def decode(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
         """Return the helicity directions of the positive and the negative lepton, each (..., 3).
 
-        `targets` has the shape (event, target). Angular targets may also be (sample, event,
-        target).
+        `targets` has the shape (event, target) or (sample, event, target). The neutrinos' momenta
+        are decoded for only one sample at a time.
         """
         if self.angles is None:
             decay = decay_of(events.lepton_momenta(), targets.reshape(-1, 2, 4))
-            return decay.plus, decay.minus
+            shape = *targets.shape[:-1], 3
+            return decay.plus.reshape(shape), decay.minus.reshape(shape)
         columns = np.ascontiguousarray(np.moveaxis(targets, -1, 0))
         height, sine, cosine = columns[0::3], columns[1::3], columns[2::3]
         phi = np.arctan2(sine, cosine)
@@ -106,12 +107,8 @@ class Encoding:
 
     def decode_samples(self, events: Dileptons, targets: Array) -> tuple[Array, Array]:
         """Decode `targets`, (event, sample, target), into two arrays (sample, event, 3)."""
-        by_sample = targets.swapaxes(0, 1)
-        if self.angles is None:
-            plus, minus = zip(*(self.decode(events, one) for one in by_sample), strict=True)
-            return np.stack(plus), np.stack(minus)
-        together = max(DECODED_AT_ONCE // max(len(events), 1), 1)
-        groups = np.split(by_sample, range(together, len(by_sample), together))
+        together = max(DECODED_AT_ONCE // max(len(events), 1), 1) if self.angles else 1
+        groups = np.split(targets.swapaxes(0, 1), range(together, targets.shape[1], together))
         plus, minus = zip(*(self.decode(events, group) for group in groups), strict=True)
         return np.concatenate(plus), np.concatenate(minus)
 

@@ -237,10 +237,9 @@ class Reconstruction(Settings):
 
     @pydantic.model_validator(mode="after")
     def _sampling_needs_diffusion(self) -> Self:
-        if self.method != "cddpm" and (self.tag or self.samples > 1 or self.warm_start):
-            raise ValueError("a process tag, several samples or a warm start need the cddpm")
-        if self.method != "cddpm" and self.stepwise:
-            raise ValueError("'stepwise' needs the cddpm")
+        is_sampling = self.tag or self.samples > 1 or self.warm_start or self.stepwise
+        if self.method != "cddpm" and is_sampling:
+            raise ValueError("a tag, several samples, a warm start or 'stepwise' need the cddpm")
         if self.method == "analytic" and self.precision != "float32":
             raise ValueError("'precision' is that of a network, and the analytic method has none")
         return self

@@ -242,12 +242,11 @@ class Response(Settings):
         chance = self.leptons.chance_to_find(leptons, self.crowding)
         is_drawn = leptons.count(len(events))[leptons.event] > 2
         (for_loss,) = _draw(event_id, leptons.event, Stream.LEPTON_LOSS, 1)
-        found = leptons[~is_drawn | (for_loss < chance)]
+        is_found = ~is_drawn | (for_loss < chance)
 
-        factor = self.leptons.chance_to_trigger(found, len(events))
+        factor = self.leptons.chance_to_trigger(leptons[is_found], len(events))
         np.multiply.at(factor, leptons.event[~is_drawn], chance[~is_drawn])
-        columns = {"event": found.event, "pt": found.pt, "eta": found.eta, "phi": found.phi}
-        return columns | {"pdg": found.label}, factor
+        return record.rows(record.object_columns(events, "lepton"), is_found), factor
 
     def _jets(self, events: ak.Array, event_id: Array, for_pile_up: Array) -> Columns:
         """Return the jets that are measured, with their new tags and those tags' `tag_weight`."""

@@ -61,6 +61,14 @@ def test_a_third_lepton_can_be_lost():
     assert ak.mean(pairs) == binomial(3 * 0.8**2 * 0.2) and set(seen.weight[pairs]) == {2}
 
 
+def test_a_lost_lepton_takes_its_loose_flag_with_it():
+    events = alike([(40, 11), (30, -13), (16, 11)])
+    events["lepton_loose"] = events["lepton_pt"] == 30
+    seen = Response(pile_up=100).apply(events)
+    assert ak.any(ak.num(seen["lepton_pt"]) < 3)
+    assert seen["lepton_loose"].tolist() == (seen["lepton_pt"] == 30).tolist()
+
+
 @pytest.mark.parametrize("pile_up", [0, 23, 92])
 def test_met_noise_grows_as_the_root_of_the_pile_up(pile_up):
     """Leptons of 50 GeV and a MET of 70 leave a soft recoil of 20, of which half is seen."""
