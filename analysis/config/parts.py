@@ -29,7 +29,6 @@ class Observable(Settings):
     """The binning of I3 or of a feature."""
 
     bins: Edges
-    """The bin edges, in rising order."""
     """The bin edges, in the observable's unit."""
     outside: Literal["edge", "rescale"] = "edge"
     """Events beyond the edges join the outer bins; or, as in the paper, they are dropped and each
@@ -56,12 +55,10 @@ class Bootstrap(Settings):
     """The principal components that a fit model's `bootstrap` systematic stands for."""
 
     replicas: Annotated[int, pydantic.Field(ge=10, le=1_000_000)] = 1000
-    """The number of bootstrap replicas of the simulated events."""
     """The number of bootstrap replicas of each template."""
     variance: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.99
-    """The share of the replicas' variance that the principal components must hold."""
+    """The share of the variance that the modes keep."""
     max_modes: pydantic.PositiveInt = MAX_BINS
-    """The largest number of principal components, each of which is a nuisance parameter."""
     """The most principal components of each template."""
 
 
@@ -71,8 +68,6 @@ class Test(Settings):
     observable: Name
     """What the signal regions histogram: `score`, or a name under `observables`."""
     against: Null
-    """The null: the spin state that the test tries to reject. Only `separable` tests
-    entanglement."""
     """The null hypothesis."""
     regions: Regions
     """The signal and control regions that are fitted together. They must not overlap."""
@@ -89,7 +84,6 @@ class Yields(Settings):
     """Stated yields in place of cross sections: one scale factor per sample."""
 
     region: Name
-    """The region that the stated `events` are in."""
     """The region in which the samples have the stated `events`."""
     luminosity: Luminosity
     """The luminosity, per fb, that `events` are for."""
