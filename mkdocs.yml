@@ -30,6 +30,7 @@ nav:
   - Home: README.md
   - Tutorial: tutorial.md
   - How to:
+      - open_data.md
       - rehearsal.md
       - formats.md
       - configuration.md

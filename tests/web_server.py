@@ -38,6 +38,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 body = file.read((stop - start) // (1 + self.close_connection))
             with server.lock:
                 server.sent += len(body)
+                server.fetched |= {server.url + self.path} if asked else set()
             self.wfile.write(body)
 
     def log_message(self, *arguments):
@@ -53,6 +54,7 @@ class Server(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.requests, self.lock = folder, [], threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.fetched = set()
         self.fault = lambda number, path: None
 
     def handle_error(self, request, address):

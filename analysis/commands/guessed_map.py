@@ -3,26 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
+from hwwbell.analysis.commands.file_names import NAMES
 from hwwbell.samples.further_columns import is_truth
 
 __all__ = ["guess_column_map", "guess_tagger", "left_out"]
 
-ORDINAL = r"(sub_?)*lead(ing)?|trail(ing)?|first|second|third|fourth"
-PARTS = r"pt|eta|phi|px|py|pz|charge|q|pdg_?id|pdg|flavou?r|type"
-TAG = r"(is_?)?b?_?tag[a-z_]*?|deep(csv|jet|flav)[a-z]*|csv(v2)?|mv2c10|dl1[rd]?|gn2"
-KEYS = {"q": "charge", "pdgid": "pdg", "pdg_id": "pdg", "flavor": "flavour", "type": "flavour"}
-LEPTONS = {r"(e|el|ele|electron)s?": 11, r"(mu|muon)s?": 13, r"(l|lep|lepton)s?": None}
-"""What leptons tend to be called, with their flavour if the name tells it."""
-JETS, MET = r"(j|jet)s?", r"met|missing_?et|et_?miss"
-SINGLE = {
-    "weight": r"(event|evt|mc|gen)?_?weight|w",
-    "event": r"(event|evt)_?(number|id)?",
-    "run": r"run_?(number)?",
-}
-TELLING = r"(?=.*(jet|lep|mu|ele|met|(?<![a-z])[jle]_?\d)).*(p[tx](?!on)|met$).*|.*(weight|wgt).*"
-"""Matches the columns that a map may well need: a momentum of some object, or a weight."""
-
+USUAL = NAMES["columns"]
 Names = dict[str, str]
 """The columns of one object, by their keys in a column map."""
 
@@ -32,19 +20,22 @@ def _objects(names: Sequence[str], called: str) -> list[Names]:
 
     An object may be numbered as in `j1_pt`, `jet_pt_0`, `jet_pt[0]`, `pt_j1` or `leading_jet_pt`.
     """
-    stem = rf"(?P<stem>(({ORDINAL})_?)?({called})[_.]?(\d*|{ORDINAL}))"
-    part = rf"((?P<part>{PARTS})|{TAG})"
-    forms = rf"{stem}[_.]?{part}(?P<end>[_\[]?\d*\]?|_({ORDINAL}))", rf"{part}_?{stem}(?P<end>)"
+    rank, part = USUAL["ordinal"], f"((?P<part>{USUAL['parts']})|{USUAL['tag']})"
+    stem = rf"(?P<stem>(({rank})_?)?({called})[_.]?(\d*|{rank}))"
+    forms = rf"{stem}[_.]?{part}(?P<end>[_\[]?\d*\]?|_({rank}))", rf"{part}_?{stem}(?P<end>)"
     objects: dict[str, Names] = defaultdict(dict)
     for name in names:
         for match in filter(None, (re.fullmatch(form, name.strip().lower()) for form in forms)):
-            key = KEYS.get(match["part"], match["part"] or "btag")
+            key = USUAL["keys"].get(match["part"], match["part"] or "btag")
             objects[match["stem"].strip("_.") + match["end"]].setdefault(key, name.strip())
     return list(objects.values())
 
 
 def _momentum(columns: Names, parts: int = 3) -> Names:
-    """Return the first form of a momentum that is whole. Missing momentum has two `parts`."""
+    """Return the columns of a momentum, in polar or else in Cartesian form, if all are there.
+
+    The missing momentum has two `parts`, and any other momentum three.
+    """
     forms = (("pt", "phi", "eta")[:parts], ("px", "py", "pz")[:parts])
     whole = (form for form in forms if columns.keys() >= set(form))
     return {part: columns[part] for part in next(whole, ())}
@@ -59,6 +50,7 @@ def _lepton(columns: Names, flavour: int | None) -> dict[str, object]:
 
 
 def _named(names: Sequence[str], pattern: str) -> str | None:
+    """Return the first column whose whole name matches a regular expression, in any case."""
     return next((name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)), None)
 
 
@@ -67,19 +59,22 @@ def guess_tagger(names: Sequence[str]) -> str | None:
     return _named(names, r"Jet_btag\w*(?<!v)B")
 
 
-def guess_column_map(names: Sequence[str], threshold: object) -> dict[str, object]:
-    """Return the keys of a `ColumnMap` but for its units; none without leptons or MET.
+def guess_column_map(names: Sequence[str], threshold: object) -> dict[str, Any]:
+    """Return the keys of a `ColumnMap` but for its units, or nothing if leptons or MET lack.
 
-    `threshold` stands for that of each b-tag, which no name tells.
+    Each b-tag gets the given `threshold`, because no column's name tells the working point.
     """
-    leptons = [_lepton(x, kind) for own, kind in LEPTONS.items() for x in _objects(names, own)]
-    magnitude = {"pt": name} if (name := _named(names, rf"({MET})(_et)?")) else {}
-    met = _momentum(magnitude | next(iter(_objects(names, MET)), {}), parts=2)
+    usual = USUAL["leptons"].items()
+    leptons = [
+        _lepton(each, flavour) for called, flavour in usual for each in _objects(names, called)
+    ]
+    magnitude = {"pt": name} if (name := _named(names, f"({USUAL['met']})(_et)?")) else {}
+    met = _momentum(magnitude | next(iter(_objects(names, USUAL["met"])), {}), parts=2)
     jets = []
-    for jet in filter(_momentum, _objects(names, JETS)):
+    for jet in filter(_momentum, _objects(names, USUAL["jets"])):
         tag = {"btag": {"column": jet["btag"], "threshold": threshold}} if "btag" in jet else {}
         jets.append(_momentum(jet) | tag)
-    single = {key: _named(names, pattern) for key, pattern in SINGLE.items()}
+    single = {key: _named(names, pattern) for key, pattern in USUAL["single"].items()}
     single["run"] = single["event"] and single["run"]
     guess = {"leptons": list(filter(None, leptons)), "met": met, "jets": jets, **single}
     return {key: value for key, value in guess.items() if value} if any(leptons) and met else {}
@@ -87,9 +82,9 @@ def guess_column_map(names: Sequence[str], threshold: object) -> dict[str, objec
 
 def left_out(names: Sequence[str], *, needs_tags: bool) -> list[str]:
     """Return what the guessed map lacks: columns like a measured momentum or a weight, and tags."""
-    guess = repr(guess_column_map(names, None))
-    telling = (name.strip() for name in names if re.fullmatch(TELLING, name, re.IGNORECASE))
+    guess = guess_column_map(names, None)
+    telling = (name.strip() for name in names if re.fullmatch(USUAL["telling"], name.lower()))
     needed = (name for name in telling if "weight" in name.lower() or not is_truth(name))
-    lacking = [name for name in needed if repr(name) not in guess]
-    untagged = any("btag" not in jet for jet in filter(_momentum, _objects(names, JETS)))
+    lacking = [name for name in needed if repr(name) not in repr(guess)]
+    untagged = any("btag" not in jet for jet in guess.get("jets", ()))
     return [*lacking, "the jets' b-tags"] if needs_tags and untagged else lacking

@@ -51,6 +51,15 @@ class BinSums(NamedTuple):
         return BinSums(*(part.sum(axis=-1, keepdims=True) for part in self))
 
 
+def _shape_ratio(theirs: Array, ours: Array) -> Array:
+    """Return (theirs / sum of theirs) / (ours / sum of ours) by bin, or 1 where that is unknown.
+
+    The ratio stays between 0 and 2, so that its mirror image about 1 is not negative.
+    """
+    scaled = ours * theirs.sum()
+    return np.divide(theirs * ours.sum(), scaled, np.ones_like(ours), where=scaled > 0).clip(0, 2)
+
+
 def _added(parts: Iterable[BinSums]) -> BinSums:
     """Return the sums of independent samples together."""
     return BinSums(*np.sum(list(parts), axis=0))
@@ -218,7 +227,11 @@ class Templates:
     def varied(self, sample: str, template: Template, name: str) -> tuple[Array, Array]:
         """Return the yields one standard deviation up and down in a configured variation."""
         variation, nominal = self.config.variations[name], self.sums(sample, template).values
-        sides = [self.sums(sample, template, label).values for label in variation.labels(name)]
+        own = ENTANGLED if variation.compared_samples else template
+        sides = [self.sums(sample, own, label).values for label in variation.labels(name)]
+        if variation.compared_samples:
+            ours = np.sum([self.sums(each).values for each in variation.compared_samples], axis=0)
+            sides = [nominal * _shape_ratio(theirs, ours) for theirs in sides]
         return variation.one_sigma(nominal, np.array(sides))
 
     def unfolding_residual(self, sample: str) -> Array:

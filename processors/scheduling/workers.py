@@ -15,7 +15,8 @@ from hwwbell.errors import HwwbellError
 from hwwbell.files import code_version
 from hwwbell.processors.scheduling.gpus import VISIBLE, device_for
 from hwwbell.processors.scheduling.local import keep_freed_memory
-from hwwbell.urls import exists, remove, written
+from hwwbell.samples.locations import retried
+from hwwbell.urls import located, remove, written
 
 __all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "prepare", "share"]
 
@@ -70,8 +71,10 @@ def _refuse(client: Client, fault: Callable[..., str | None], *arguments: Any) -
 def _unreachable(needed: dict[str, str]) -> str | None:
     for url, message in needed.items():
         try:
-            if not exists(url):
-                return message
+            system, name = located(url)
+            retried(system.info, name)
+        except FileNotFoundError:
+            return message
         except Exception as error:  # each file system has its own
             return f"{message} ({error})"
     return None

@@ -37,7 +37,8 @@ Requirements = Annotated[dict[str, Window], pydantic.BeforeValidator(_as_window)
 class Momentum(Settings):
     """The columns of a momentum: `pt`, `eta` and `phi`, or `px`, `py` and `pz`.
 
-    Missing momentum needs no `eta` or `pz`. Columns hold a list or one number per event.
+    Missing momentum needs no `eta` or `pz`. Columns hold a list or one number per event. A formula
+    of columns, such as `Jet_pt * Jet_factor`, may stand for a column.
     """
 
     pt: str | None = None

@@ -134,7 +134,9 @@ class RowView:
         return np.repeat(np.arange(len(self.batch)), self.counts)[self.chosen]
 
     def raw(self, name: str) -> Array:
-        """Return a column that has one value for each row, with no check of the values."""
+        """Return each row's value of a column or a formula, with no check of the values."""
+        if columns_of(self.batch.table, name) != [name]:
+            return self.formula(name)
         kinds = {x.lower().partition("_")[0] for x in (name, self.reference or name)}
         if len(kinds) == 2 and any(kinds <= distinct for distinct in DISTINCT_OBJECTS):
             raise HwwbellError(
@@ -259,8 +261,8 @@ class RowView:
 
 
 def _counts(batch: Batch, name: str) -> Array:
-    """Return the number of values in each event of a column."""
-    column = batch[name]
+    """Return the number of values in each event of a column, or of a formula's first column."""
+    column = batch[next(iter(columns_of(batch.table, name)), name)]
     return np.ones(len(batch), int) if column.ndim == 1 else record.counts(column)
 
 

@@ -163,6 +163,11 @@ class Variation(Settings):
         return []
 
     @property
+    def compared_samples(self) -> tuple[str, ...]:
+        """If only the shape of the `other_datasets` counts, the samples to compare it with."""
+        return ()
+
+    @property
     def keeps_normalisation(self) -> bool:
         """Whether the `other_datasets` are the nominal events again, and are scaled as those."""
         return False

@@ -22,8 +22,17 @@ class OtherFiles(OtherEvents):
     """The datasets that replace all of the sample's own."""
     down: tuple[Dataset, ...] = ()
     """The datasets downwards; the mirror image of `up` by default."""
+    shape_of: tuple[Name, ...] = ()
+    """The samples that the files simulate together, in the Standard Model. With these, the files
+    need no truth and their rate does not count. In each region, `sample` is multiplied in every
+    spin state by the files' shape over the shape of these samples, but by 2 at most."""
 
     default_group = "theory"
+
+    @property
+    def compared_samples(self) -> tuple[str, ...]:
+        """The samples with whose shape the files are compared."""
+        return self.shape_of
 
     @pydantic.model_validator(mode="before")
     @classmethod

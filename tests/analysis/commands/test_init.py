@@ -194,6 +194,7 @@ def test_a_newer_tagger_and_a_stated_reading(saved, tmp_path):
     events = nano.nano_events(0)
     events["Jet"]["btagUParTAK4CvB"] = events["Jet"]["btagUParTAK4B"] = events["Jet"].btagDeepFlavB
     events["Jet"] = ak.without_field(events["Jet"], "btagDeepFlavB")
+    events |= {"PuppiMET_pt": events["MET_pt"], "PuppiMET_phi": events["MET_phi"]}
     events["HLT_Mine"] = events.pop("HLT_IsoMu24")
     files = saved("WZ.root", events=events)
     with pytest.raises(hwwbell.HwwbellError, match="set 'reading: triggers'"):
