@@ -7,13 +7,7 @@ from pathlib import Path
 
 from hwwbell.analysis.config import Config
 from hwwbell.analysis.fit.fit_model import FitModel, read_fit_model
-from hwwbell.analysis.stages.channels import (
-    check_models,
-    control_regions,
-    fits_of,
-    observable_of,
-    plot_channels,
-)
+from hwwbell.analysis.stages.channels import check_models, control_regions, fits_of, plot_channels
 from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.storage.cache import key_of, refuse_cached_inputs
 from hwwbell.analysis.storage.output_folder import check_writable
@@ -41,12 +35,8 @@ STYLE = ("experiment", "label", "energy", "colours")
 
 def _figure_names(config: Config) -> list[str]:
     """Return the figures that a run may draw. Two with the same name are an error."""
-    fitted = {
-        (observable_of(config, fit.name, region), region)
-        for fit in fits_of(config)
-        for region in fit.regions
-    }
-    names = [*FIGURES, *(f"{observable}_{region}" for observable, region in fitted)]
+    fitted = {plot for fit in fits_of(config) for plot in fit.channels(config)}
+    names = [*FIGURES, *(f"{observable}_{region}" for region, observable in fitted)]
     names += [f"data_mc_{plot.region}_{plot.observable}" for plot in plot_channels(config)]
     names += [f"{stage}_{test.key}" for test in config.tests for stage in STAGES]
     names += {f"templates_{name}" for name in config.plots.drawn(config.variations)}

@@ -45,7 +45,7 @@ def chain(client, config):
 
 
 def peer(client, config, selected, scores):
-    channels = histograms._channels(config, scores)
+    channels = histograms._step(config, scores).channels
     scales = {x.origin: (x.dataset.sample, x.dataset.scale) for x in selected.chunks}
     return plain_variations.run_coffea(client, config, channels, scales)
 

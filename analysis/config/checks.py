@@ -23,7 +23,7 @@ RESERVED = (
     *("is_scored", "scale_factors", "leptons", "jets", "met_vector", "input"),
     *("weight_dephased", "weight_longitudinal", "weight_product"),
 )
-"""The columns that stand beside the features in the tables of events."""
+"""The names of the other columns in the tables of events, which a user's feature cannot have."""
 
 
 class Config(Keys):
@@ -57,6 +57,7 @@ class Config(Keys):
 
 
 def _check_samples(config: Keys) -> None:
+    """Check the samples' roles, and the settings that depend on a signal's `nulls`."""
     if not config.signals or len(config.with_role("data")) > 1:
         raise ValueError("samples: need one with 'role: signal' and at most one with 'role: data'")
     if len(config.signals) > 1 and any(config.samples[name].nulls for name in config.signals):
@@ -69,6 +70,7 @@ def _check_samples(config: Keys) -> None:
 
 
 def _check_features(config: Keys) -> None:
+    """Check the names and formulas of the user's features, and the features that regions use."""
     taken = {*BUILT_IN, *CONSTANTS, *ANGULAR, *RESERVED, f"score_{STATE}"}
     taken |= {f"in_{name}" for name in config.regions} | {f"score_{x.key}" for x in config.tests}
     for name in config.features:
@@ -95,6 +97,7 @@ def _check_features(config: Keys) -> None:
 
 
 def _check_fitted_regions(config: Keys) -> None:
+    """Fail unless each fit has a signal region, no validation region, and no overlap."""
     for key, regions in config.fitted_regions.items():
         require_known(key, regions, config.regions)
         for name in regions:
@@ -108,6 +111,7 @@ def _check_fitted_regions(config: Keys) -> None:
 
 
 def _check_tests(config: Keys) -> None:
+    """Fail unless each test has a name of its own, a binned observable and a possible null."""
     require_known("observables", config.observables, [*ANGULAR, *config.feature_names])
     taken, nulls = [STATE], config.samples[config.signal].nulls
     for number, test in enumerate(config.tests):
@@ -123,6 +127,7 @@ def _check_tests(config: Keys) -> None:
 
 
 def _check_plots(config: Keys) -> None:
+    """Check the names that `plots` and `templates` use."""
     observables = {test.observable for test in config.tests}
     fitted = {name for regions in config.fitted_regions.values() for name in regions}
     config.plots.check(
@@ -138,6 +143,7 @@ def _check_plots(config: Keys) -> None:
 
 
 def _check_blinding(config: Keys) -> None:
+    """Check `unblind` and `inject`, and that blinding takes no data from a control region."""
     if config.inject and config.unblind:
         raise ValueError("inject: replaces the data by pseudo-data, so it cannot go with 'unblind'")
     if not config.with_role("data"):
@@ -160,8 +166,8 @@ def _check_blinding(config: Keys) -> None:
 def _check_pairs(config: Keys, key: str, feature: str, highest: int, usual: str) -> None:
     """Fail if a region would take same-sign or loose pairs unasked, or a signal region any.
 
-    The preselection keeps them under `key`. Their `feature` is between 1 and `highest`, and it is 0
-    for the pairs that are `usual`.
+    The preselection keeps such pairs if its setting `key` is on. The `feature` is between 1 and
+    `highest` for them, and 0 for ordinary pairs, which the messages describe as `usual`.
     """
     usual_cut = f"'{feature}: [0, 1]'"
     for name, region in config.regions.items():

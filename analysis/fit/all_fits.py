@@ -138,7 +138,7 @@ def _jobs(config: Config, fit_model: FitModel, histograms: Mapping[str, Stored])
         known = {key, config.tests[0].key} if config.inject else {key}
         tests = tuple(test for test in config.tests if test.key in known)
         alone = {"tests": tests, "state": config.state if key == STATE else None}
-        return job(function, subject, channel_names(config, key).values(), **alone, **kept)
+        return job(function, subject, channel_names(config, key), **alone, **kept)
 
     jobs, extras = {}, list(headline.extras(config))
     drawn = type(config.plots)(variations=config.plots.variations)

@@ -45,7 +45,7 @@ def as_written(model: Model) -> Model:
 
 def read_channels(config: Config, key: str, stored: Histograms) -> list[Templates]:
     """Return the templates of each region of the test, or the state measurement, named `key`."""
-    names = channel_names(config, key).values()
+    names = channel_names(config, key)
     histograms = read_histograms(stored, names) if isinstance(stored, bytes) else stored
     return [Templates.of(config, name, histograms) for name in names]
 

@@ -1,7 +1,10 @@
-"""Which observables, in which regions and bins, a configuration's fits and plots need."""
+"""The channels that a configuration's fits and plots need.
 
-from collections import defaultdict
-from dataclasses import dataclass
+A channel is the histogram of one observable in one region.
+"""
+
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +25,8 @@ __all__ = [
     "edges_to_plot",
     "fits_of",
     "needs_of",
-    "observable_of",
     "own_channel",
     "plot_channels",
-    "requested_plots",
     "scored_fits",
 ]
 
@@ -35,16 +36,14 @@ MOST_BINS = 20
 ROUND_WIDTHS = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 2.5, 5]).ravel()
 
 
-@dataclass(frozen=True)
-class Plotted:
+class Plotted(NamedTuple):
     """An observable in a region."""
 
     region: str
     observable: str
 
 
-@dataclass(frozen=True)
-class PlannedFit:
+class PlannedFit(NamedTuple):
     """A test, or the measurement of the state."""
 
     name: str
@@ -52,14 +51,25 @@ class PlannedFit:
     """The observable that the fit's signal regions histogram."""
     regions: tuple[str, ...]
     null: Null | None
-    """None for the state."""
+    """The null hypothesis of a test, and None for the measurement of the state."""
+
+    def channels(self, config: Config) -> dict[Plotted, str]:
+        """Return the name of the fit's channel in each of its regions.
+
+        A score is tuned for one fit, so its channel has that fit's name in it.
+        """
+        names, suffix = {}, f"-{self.name}" if self.observable == "score" else ""
+        for region in self.regions:
+            if (own := config.regions[region]).role == "signal":
+                names[Plotted(region, self.observable)] = f"{region}-{self.observable}{suffix}"
+            else:
+                names[Plotted(region, own.feature or COUNT)] = own_channel(config, region)
+        return names
 
 
 def fits_of(config: Config) -> list[PlannedFit]:
-    """Return each test, and the state measurement if there is one."""
-    tests = [
-        PlannedFit(test.key, test.observable, test.regions, test.against) for test in config.tests
-    ]
+    """Return each test, and the measurement of the state if there is one."""
+    tests = [PlannedFit(x.key, x.observable, x.regions, x.against) for x in config.tests]
     return [*tests, PlannedFit(STATE, "score", config.state, None)] if config.state else tests
 
 
@@ -68,30 +78,9 @@ def scored_fits(config: Config) -> list[PlannedFit]:
     return [fit for fit in fits_of(config) if fit.observable == "score"]
 
 
-def _named(config: Config, name: str) -> PlannedFit:
-    return next(fit for fit in fits_of(config) if fit.name == name)
-
-
-def observable_of(config: Config, fit: str, region: str) -> str:
-    """Return what a fit histograms in a region."""
-    settings = config.regions[region]
-    if settings.role == "signal":
-        return _named(config, fit).observable
-    return settings.feature or COUNT
-
-
-def channel_names(config: Config, fit: str) -> dict[str, str]:
-    """Return the channel that a fit uses in each of its regions.
-
-    A score is tuned for its one fit.
-    """
-    names = {}
-    for region in _named(config, fit).regions:
-        observable = observable_of(config, fit, region)
-        names[region] = (
-            f"{region}-score-{fit}" if observable == "score" else f"{region}-{observable}"
-        )
-    return names
+def channel_names(config: Config, name: str) -> list[str]:
+    """Return the channels of the fit so named, in the order of its regions."""
+    return [x for fit in fits_of(config) if fit.name == name for x in fit.channels(config).values()]
 
 
 def own_channel(config: Config, region: str) -> str:
@@ -100,7 +89,7 @@ def own_channel(config: Config, region: str) -> str:
 
 
 def control_regions(config: Config) -> list[str]:
-    """Return the regions of the control-region fit: those of the first test that has any."""
+    """Return the control regions of the first test that has any, for the fit of them alone."""
     for test in config.tests:
         if regions := [name for name in test.regions if config.regions[name].role == "control"]:
             return regions
@@ -110,17 +99,16 @@ def control_regions(config: Config) -> list[str]:
 def plot_channels(config: Config) -> dict[Plotted, str]:
     """Return the channel of each distribution that is compared with data.
 
-    These are what the first fit of each observable has in each region, a region's own `feature`,
-    and what `plots` asks for.
+    The distributions are those of the fits, each region's own `feature`, and those that `plots`
+    asks for. Where several fits have one observable in one region, the first fit's channel is used.
     """
     channels: dict[Plotted, str] = {}
     for fit in fits_of(config):
-        for region, name in channel_names(config, fit.name).items():
-            channels.setdefault(Plotted(region, observable_of(config, fit.name, region)), name)
+        channels |= {x: name for x, name in fit.channels(config).items() if x not in channels}
     for region, settings in config.regions.items():
         if settings.feature:
             channels[Plotted(region, settings.feature)] = own_channel(config, region)
-    for plot in requested_plots(config):
+    for plot in _requested_plots(config):
         if plot not in channels or plot.observable in config.plots.bins:
             channels[plot] = f"{plot.region}-{plot.observable}-plot"
     return {plot: name for plot, name in channels.items() if plot.observable != COUNT}
@@ -128,14 +116,16 @@ def plot_channels(config: Config) -> dict[Plotted, str]:
 
 def needs_of(config: Config) -> dict[str, tuple[str, ...]]:
     """Return the regions in which each observable is histogrammed."""
-    needs = defaultdict(set)
-    for plot in plot_channels(config):
-        needs[plot.observable].add(plot.region)
-    return {name: tuple(sorted(needs[name])) for name in sorted(needs)}
+    plots = sorted(plot_channels(config), key=lambda plot: (plot.observable, plot.region))
+    by_observable = itertools.groupby(plots, lambda plot: plot.observable)
+    return {name: tuple(plot.region for plot in own) for name, own in by_observable}
 
 
 def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
-    """Check each model file that the fits, or `angles`, need, and return its hash by name."""
+    """Check the model files that the configuration needs, and return their hashes by file name.
+
+    With `angles`, the neutrino reconstruction counts as needed even if no channel uses it.
+    """
     needs, paths = needs_of(config), []
     if (angles or needs.keys() & ANGULAR) and config.reconstruction.method != "analytic":
         paths.append(check_reconstruction(config.reconstruction, config.models))
@@ -150,7 +140,7 @@ def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
     return hashes
 
 
-def requested_plots(config: Config) -> list[Plotted]:
+def _requested_plots(config: Config) -> list[Plotted]:
     """Return the plots that `plots` asks for.
 
     A study that keeps no test of the score has no score to plot.

@@ -9,17 +9,7 @@ import hist
 from distributed import Client
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.stages.channels import (
-    COUNT,
-    channel_names,
-    check_models,
-    edges_to_plot,
-    fits_of,
-    needs_of,
-    observable_of,
-    own_channel,
-    plot_channels,
-)
+from hwwbell.analysis.stages import channels
 from hwwbell.analysis.stages.scores_file import SCORES, frozen_scores, read_scores, scores_file
 from hwwbell.analysis.stages.selection import Selection
 from hwwbell.analysis.stages.tuning import tune_scores
@@ -53,7 +43,7 @@ class Filled(NamedTuple):
 
 
 def reconstruct_step(config: Config, needs: dict[str, tuple[str, ...]]) -> Reconstruct:
-    """Return the processor that works out each observable in the regions that it `needs`."""
+    """Return the processor that computes observables. `needs` has the regions of each."""
     regions = {name: own.model_copy(update={"label": None}) for name, own in config.regions.items()}
     settings = config.preselection, regions, needs, config.reconstruction
     return Reconstruct(*settings, str(config.models), config.features)
@@ -64,13 +54,13 @@ def reconstruct(
 ) -> list[Chunk]:
     """Run the reconstruction, or reuse it, and return its tables.
 
-    Their `rows` count each event once for each detector shift under which it is in a region. With
-    `couplings`, the signal keeps its weights for anomalous couplings.
+    A table's `rows` count each event once for each detector shift under which it is in a region.
+    With `couplings`, the signal keeps its weights for anomalous couplings.
     """
-    hashes, work = check_models(config), work_folder(config, cache)
+    hashes, work = channels.check_models(config), work_folder(config, cache)
     models, folder = shared_models(config, cache, hashes), f"{work}/reconstruct"
     check_access(client, work, [f"{models}/{name}" for name in hashes])
-    step, tags = reconstruct_step(config, needs_of(config)), []
+    step, tags = reconstruct_step(config, channels.needs_of(config)), []
     shared = digest(code_version(), replace(step, models=""), hashes)
     if "i3" in step.needs and config.reconstruction.method == "cddpm":
         known = store.read_card(config.models / MODEL_FILES["cddpm"])["tags"]
@@ -95,37 +85,33 @@ def reconstruct(
     return [replace(chunk, rows=rows[chunk.url]) for chunk in chunks]
 
 
-def _channels(config: Config, scores: Sequence[BinnedScore]) -> dict[str, Binned]:
-    """Return all channels: each region's count, each fit's histograms, and the plots."""
-    channels = {f"{region}-{COUNT}": Binned(region, None, (0, 1)) for region in config.regions}
-    for score in scores:
-        name, edges = channel_names(config, score.fit)[score.region], range(len(score.bins) + 1)
-        channels[name] = Binned(score.region, None, tuple(edges), score=score)
+def _step(config: Config, scores: Sequence[BinnedScore]) -> Histogram:
+    """Return the processor that fills each region's count, each fit's channels, and the plots."""
+    binned = {f"{name}-{channels.COUNT}": Binned(name, None, (0, 1)) for name in config.regions}
     for region, own in config.regions.items():
         if own.feature and own.bins:
-            channels[own_channel(config, region)] = Binned(region, own.feature, own.bins)
-    for fit in fits_of(config):
-        for region, name in channel_names(config, fit.name).items():
-            if name not in channels:
-                observable = observable_of(config, fit.name, region)
-                channels[name] = Binned(region, observable, config.observables[observable].bins)
-    for plot, name in plot_channels(config).items():
-        if name not in channels and plot.observable == "score":
+            binned[channels.own_channel(config, region)] = Binned(region, own.feature, own.bins)
+
+    def of_score(region: str, score: BinnedScore) -> Binned:
+        return Binned(region, None, tuple(range(len(score.bins) + 1)), score=score)
+
+    tuned = {(score.fit, score.region): score for score in scores}
+    for fit in channels.fits_of(config):
+        for (region, observable), name in fit.channels(config).items():
+            if observable == "score":
+                binned[name] = of_score(region, tuned[fit.name, region])
+            elif name not in binned:
+                binned[name] = Binned(region, observable, config.observables[observable].bins)
+            if fit.null == "separable":
+                binned[name] = replace(binned[name], mass_grid=config.separable.grid.refined())
+    for plot, name in channels.plot_channels(config).items():
+        if name not in binned and plot.observable == "score":
             # A region without a score of its own shows that of the first test that has one.
-            first = channels[channel_names(config, scores[0].fit)[scores[0].region]]
-            channels[name] = replace(first, region=plot.region)
-        elif name not in channels:
-            channels[name] = Binned(plot.region, plot.observable, edges_to_plot(config, plot))
-    for test in config.tests:
-        if test.against == "separable":
-            for name in channel_names(config, test.key).values():
-                channels[name] = replace(channels[name], mass_grid=config.separable.grid.refined())
-    with_noise = bool(config.templates.noise)
-    return {name: replace(own, with_noise=with_noise) for name, own in channels.items()}
-
-
-def _step(config: Config, scores: Sequence[BinnedScore]) -> Histogram:
-    return Histogram(tuple(config.regions), _channels(config, scores), config.shown_regions)
+            binned[name] = of_score(plot.region, scores[0])
+        elif name not in binned:
+            binned[name] = Binned(*plot, channels.edges_to_plot(config, plot))
+    binned = {x: replace(own, with_noise=bool(config.templates.noise)) for x, own in binned.items()}
+    return Histogram(tuple(config.regions), binned, config.shown_regions)
 
 
 def _fill(
