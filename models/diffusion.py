@@ -58,10 +58,12 @@ class FlowDiffusion(NeuralNetwork):
         self.output = nn.Linear(width, targets)
 
     def _time_bias(self, time: Tensor) -> Tensor:
+        """Return what each `time`, (row, 1), adds to the first layer: (row, unit)."""
         phases = time * torch.arange(1, HARMONICS + 1, device=time.device)
         return self.clock(torch.cat([phases.sin(), phases.cos()], dim=1).to(self.dtype))
 
     def _velocity(self, state: Tensor, time_bias: Tensor, biases: Tensor) -> Tensor:
+        """Return dx/dt at `state`, (event, target), given the biases of the time and the event."""
         hidden = state.to(self.dtype)
         for position, (layer, bias) in enumerate(zip(self.layers, biases, strict=True)):
             hidden = layer(hidden).add_(bias)
@@ -71,6 +73,7 @@ class FlowDiffusion(NeuralNetwork):
         return self.output(hidden).float()
 
     def _biases(self, inputs: Tensor) -> Tensor:
+        """Return what each event's `inputs` add to each layer: (layer, event, unit)."""
         biases = self.conditioning(inputs.to(self.dtype))
         return biases.unflatten(1, (self.depth, -1)).transpose(0, 1).contiguous()
 
@@ -106,6 +109,7 @@ Statistic = Callable[[Tensor], Tensor]
 
 
 def _distance(first: Tensor, second: Tensor) -> Tensor:
+    """Return the Euclidean distance along the last axis, with the floor `SMOOTHING`."""
     return ((first - second).square().sum(dim=-1) + SMOOTHING**2).sqrt()
 
 
@@ -224,6 +228,7 @@ class AncestralDiffusion(NeuralNetwork):
         return self.output(hidden).float()
 
     def _noised(self, targets: Tensor, step: Tensor, noise: Tensor) -> Tensor:
+        """Return x_t = sqrt(k_t) x + sqrt(1 - k_t) noise, for the `targets` x at the `step` t."""
         kept = self.kept[step].reshape(-1, 1)
         return kept.sqrt() * targets + (1 - kept).sqrt() * noise
 

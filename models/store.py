@@ -140,6 +140,7 @@ def save(path: Path, tensors: Tensors, card: Card) -> None:
 
 
 def _check_seal(card: Card, content: bytes) -> None:
+    """Fail unless the checksum in a `card` is that of its file's `content`."""
     if card["format_version"] == 1 and "checksum" not in card:
         return  # that format had none
     stated = card["checksum"]

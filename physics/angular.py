@@ -61,6 +61,7 @@ def _antisymmetric(elements: list[tuple[int, int]], plus: Array, minus: Array) -
 
 
 def _o_hw(plus: Array, minus: Array) -> Array:
+    """Return each event's O_HW = (P+_3 + P+_8) (P-_3 + P-_8) / 4, from two directions, (..., 3)."""
     first, second = wigner_p(plus, 1), wigner_p(minus, -1)
     return (first[..., 2] + first[..., 7]) * (second[..., 2] + second[..., 7]) / 4
 

@@ -27,6 +27,7 @@ def _indices_apart(rho: Array) -> Array:
 
 
 def _partial_transpose(rho: Array) -> Array:
+    """Return rho with the second W's indices swapped: <a,b| rho^T |c,d> = <a,d| rho |c,b>."""
     return _indices_apart(rho).swapaxes(-1, -3).reshape(rho.shape)
 
 
@@ -104,10 +105,11 @@ class Tomography:
     def negativity_interval(self) -> tuple[float, float]:
         """Return an interval that holds the true negativity in at least 68% of samples.
 
-        Noise raises the negativity of the estimate, most of all near a separable state, so that
-        gives the upper end. The lower end comes from a witness, which no state can raise above its
-        negativity if it is chosen on other events than it is measured on. The estimate plus and
-        minus a draw of its own noise are independent, and stand for two such halves of the sample.
+        Noise raises the negativity of the estimate, most of all near a separable state, so the
+        estimate plus its error is the upper end. The lower end comes from `negativity_witness`,
+        whose mean cannot exceed the true negativity if the witness is chosen on one half of the
+        events and measured on the other. The estimate plus a draw of its own noise, and the
+        estimate minus that draw, are independent, and so stand in for the two halves.
         """
         rho = density_matrix(self.expansion)
         sizes = np.random.default_rng(0).normal(size=(NOISE_DRAWS, len(self._noise)))
@@ -123,6 +125,12 @@ class Tomography:
 
         Errors are propagated from the covariance. The negativity is given as the middle and the
         half width of `negativity_interval`.
+
+        Examples:
+            >>> state = hwwbell.tomography(hwwbell.open_files("bundled:hww_sm_truth"))
+            >>> value, error = state.measures()["i3_yz"]
+            >>> value - 5 * error > 2  # local hidden variables keep I3 at or below 2
+            True
         """
         rho = density_matrix(self.expansion)
         values, nudged = measures(rho), measures(rho + STEP * self._noise)

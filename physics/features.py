@@ -275,6 +275,8 @@ Formulas = Mapping[str, str]
 
 
 def _of_jet(rank: int, part: str) -> Callable[[Dileptons], Array]:
+    """Return a function that gives the pT, eta or phi of each event's jet of this `rank`."""
+
     def values(events: Dileptons) -> Array:
         jet = events.jets_above(JET_PT).nth(rank, len(events))
         return np.where(jet.pt > 0, getattr(jet, part), np.nan)

@@ -1,4 +1,4 @@
-"""Helicity frames.
+"""Four-momenta, boosts, and the helicity frames in which the leptons' angles are measured.
 
 In the four-lepton rest frame, k is the W+ direction, p the beam axis, r = unit(p - (p.k) k) and
 n = r x k. Each charged lepton is boosted from there into its parent's rest frame, and both are

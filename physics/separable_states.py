@@ -50,7 +50,7 @@ class MassGrid:
         return np.ravel_multi_index((light_bin, heavy_bin), self.shape[1:])
 
     def refined(self) -> "MassGrid":
-        """Return the grid with each bin of the lighter mass cut in two, which the null lives on."""
+        """Return the grid with each bin of the lighter mass cut in two, as the null uses it."""
         lightest, heaviest = self.light_edges[0] / 3, max(55, self.light_edges[-1] + 3)
         edges = np.array([lightest, *self.light_edges, heaviest])
         middles = (edges[:-1] + edges[1:]) / 2

@@ -94,7 +94,8 @@ def mean_sm_state() -> Array:
 
 Decays = Literal["isotropic", "sm"]
 Generated = Literal[Decays, "entangled", "dephased", "longitudinal", "product"]
-"""How a signal sample was made: to be reweighted, or as one hypothesis and for that alone."""
+"""The decays that a signal sample was generated with. One of `Decays` can be reweighted to any
+state. Any other is the template of that one hypothesis."""
 
 POPULATIONS = ("plus", "zero", "minus")
 """The states |+,->, |0,0> and |-,+>, each with its Standard Model share at the event's masses."""
@@ -106,6 +107,7 @@ COMPONENTS = (
     "longitudinal",
     "unknown",  # an event without four decay leptons, as with W -> tau: no hypothesis changes it
 )
+"""The parts of the density matrix that each event has a weight for."""
 TEMPLATES = {
     "entangled": (*POPULATIONS, "single_flip", "double_flip", "unknown"),
     "dephased": (*POPULATIONS, "unknown"),
@@ -116,13 +118,15 @@ TEMPLATES = {
     "transverse_part": ("plus", "minus"),
     "longitudinal_part": ("zero",),
 }
+"""The components whose weights add up to each template."""
 ONLY = {
     "entangled": {"single_flip": 1.0},
     "dephased": {"zero": 1.0, "single_flip": -1.0},
     "longitudinal": {"longitudinal": 1.0},
     "product": {"product": 1.0},
 }
-"""For a sample of one hypothesis, components that give it the weight 1 there and 0 elsewhere."""
+"""The components of a sample that was generated as one hypothesis. They add up to the weight 1 in
+that hypothesis's template, and to 0 in the other three."""
 
 
 def template_weight(components: Array, template: str) -> Array:

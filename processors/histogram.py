@@ -172,6 +172,7 @@ def _with_change_variances(sums: Array, rows: Rows, bin_of_row: Array, weight: A
 
 
 def _summed(channel: Binned, rows: Rows, bin_of_row: Array, weights: Array) -> Summed:
+    """Return a channel's sums for all templates and variations, given each row's bin."""
     templates, variations = rows.template_names, rows.variations
     sums = rows.sums(bin_of_row, channel.bins, weights)
     if rows.is_signal and channel.mass_grid:

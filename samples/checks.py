@@ -82,6 +82,8 @@ RULES = {"pt": PT, "eta": ETA, "phi": PHI, "pdg": LEPTON_ID, "btag": TAG, "weigh
 
 
 def _check_field(values: ak.Array, name: str, rule: Rule, first_entry: int) -> None:
+    """Fail if one of the `values` of the record's field `name` breaks the `rule`."""
+
     def entries() -> Array:
         counts = record.counts(values) if values.ndim > 1 else 1
         return np.repeat(first_entry + np.arange(len(values)), counts)

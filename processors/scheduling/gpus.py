@@ -20,6 +20,7 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def _visible_devices() -> list[str]:
+    """Return the names of the GPUs that this process may use."""
     if VISIBLE in os.environ:
         return os.environ[VISIBLE].split(",")
     import torch

@@ -58,6 +58,7 @@ class Outcome:
 
 
 def _work(pickled: bytes, group: Group[Sequence[Chunk]]) -> Outcome:
+    """Run the `pickled` processor on each task of a group, and add up the outputs."""
     processor, outcome = pickle.loads(pickled), Outcome()
     for chunks in group:
         try:
@@ -107,6 +108,7 @@ def run(
 
 
 def _if_whole(check: Callable[[str], Found], url: str) -> Found | None:
+    """Return what `check` finds in the table at `url`, or delete the table if it is damaged."""
     try:
         return check(url)
     except BadFilesError:

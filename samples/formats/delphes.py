@@ -66,6 +66,7 @@ def _single(batch: Batch, branch: str, leaf: str, missing: float = np.nan) -> Ar
 
 
 def _leptons(batch: Batch, chosen: dict[str, str]) -> Columns:
+    """Return the electrons and the muons as flat columns, with PDG ids made from their charges."""
     electrons, muons = (_objects(batch, x, LEPTON) for x in (chosen["electrons"], chosen["muons"]))
     for leptons, positive_id in ((electrons, -11), (muons, -13)):
         leptons["pdg"] = (positive_id * leptons["pdg"]).astype(np.int8)
@@ -73,6 +74,7 @@ def _leptons(batch: Batch, chosen: dict[str, str]) -> Columns:
 
 
 def _jets(batch: Batch, branch: str, wanted: Array) -> Columns:
+    """Return the jets of the `wanted` events, tagged at the card's first working point."""
     has_flavour = f"{branch}.Flavor" in batch.table
     jets = _objects(batch, branch, JET | ({"flavour": "Flavor"} if has_flavour else {}))
     jets = record.rows(jets, wanted[jets["event"]])
@@ -82,6 +84,7 @@ def _jets(batch: Batch, branch: str, wanted: Array) -> Columns:
 
 
 def _truth(batch: Batch, wanted: Array) -> Columns:
+    """Return the record's truth fields for the `wanted` events, if the tree lists particles."""
     if any(leaf not in batch.table for leaf in PARTICLE_LEAVES) or not wanted.any():
         return {}
     pdg, mother, *parts = (record.flat(batch[leaf]) for leaf in PARTICLE_LEAVES)
@@ -100,6 +103,7 @@ def _collision_energy(table: InputTable) -> dict[str, float]:
 
 
 def _convert(batch: Batch, chosen: dict[str, str]) -> ak.Array:
+    """Return a batch as the event record, from the `chosen` branch of each kind of object."""
     leptons = _leptons(batch, chosen)
     wanted = batch.wanted(leptons)
     fields = _truth(batch, wanted) | {

@@ -185,6 +185,7 @@ def _choose(
 
 
 def _fill(truth: Columns, charge: str, decays: Decays) -> None:
+    """Write the lepton and the neutrino of the `decays` of one `charge` into `truth`."""
     for name, parts in (("lepton", decays.visible), ("neutrino", decays.invisible)):
         mass = invariant_mass(parts) * (decays.from_tau & (name == "neutrino"))  # two neutrinos
         for part, values in zip(MOMENTUM, (*polar(*parts[1:].astype(float)), mass), strict=True):

@@ -34,6 +34,7 @@ def _mismatch(measured: list[Columns], true: list[Columns]) -> Array:
 
 
 def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> Columns:
+    """Return the record's truth fields, with the true leptons ordered by their charge."""
     if "p_l_1_x_truth" not in batch.table:
         return {}
     suffix = "_truth" if "p_v_1_x_truth" in batch.table else ""
@@ -51,6 +52,7 @@ def _truth(batch: Batch, measured: list[Columns], first_is_positive: Array) -> C
 
 
 def _convert(batch: Batch, reading: Reading) -> ak.Array:
+    """Return a batch as the event record, with the weight 1 for every event."""
     events = RowView.of_events(batch)
     first_is_positive = np.isin(events.values("Event.Type"), reading.first_lepton_positive or ())
     first_charge = np.where(first_is_positive, 1, -1)

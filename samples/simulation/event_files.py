@@ -85,6 +85,7 @@ HEPMC_COLUMNS = {3: (7, 9), 2: (6, 8)}
 
 
 def _hepmc_version(stream: BinaryIO) -> int:
+    """Return a HepMC file's version, 2 or 3, from the line that starts its events."""
     head = stream.read(HEAD)
     for version, listing in HEPMC_LISTINGS.items():
         if listing % b"START" in head:
@@ -146,6 +147,8 @@ WEIGHTING = re.compile(r"(<init(?:\s[^>]*)?>\s*(?:\S+\s+){8})[-+]?(\d)")
 
 
 def _refuse_merging(card: dict[str, str], first_event: str) -> None:
+    """Fail if a Les Houches file's run `card` or first event shows that it needs jet merging."""
+
     def number(name: str) -> float:
         return float(card.get(name, "0").replace("d", "e"))
 

@@ -57,6 +57,7 @@ def _rounded(name: str, values: ak.Array) -> ak.Array:
 
 
 def _slice_of_true_pt(events: ak.Array, low: float, high: float) -> ak.Array:
+    """Return the events whose true pT lies from `low` to below `high`, in GeV."""
     true_pt = record.flat(events["true_pt"])
     if np.isnan(true_pt).mean() > 0.01:
         raise HwwbellError("'true_pt' cannot slice events that lack two true leptons and neutrinos")
@@ -205,6 +206,7 @@ def hard_job(recipe: Recipe, seeds: list[int]) -> HardJob:
 
 
 def _provenance(recipe: Recipe) -> Provenance:
+    """Return what a shard stores of its recipe, by which a later run recognises the shard."""
     # Through JSON's text form, which holds infinities as the stored metadata does.
     provenance = json.loads(json.dumps(recipe.model_dump(exclude={"shards", "lhe", "hepmc"})))
     if recipe.event_file:
