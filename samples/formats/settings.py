@@ -42,11 +42,17 @@ class Momentum(Settings):
     """
 
     pt: str | None = None
+    """The column of the transverse momentum."""
     eta: str | None = None
+    """The column of the pseudorapidity."""
     phi: str | None = None
+    """The column of the azimuth, in radians."""
     px: str | None = None
+    """The column of the momentum's x component."""
     py: str | None = None
+    """The column of the momentum's y component."""
     pz: str | None = None
+    """The column of the momentum along the beam."""
 
     @pydantic.model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -105,13 +111,16 @@ class BTag(Settings):
     """A jet is b-tagged if its discriminant reaches the threshold."""
 
     column: str
+    """The column of the b-tagging discriminant."""
     threshold: pydantic.FiniteFloat
+    """The value at and above which a jet is b-tagged."""
 
 
 class Jets(Momentum):
     """A collection of jets."""
 
     btag: BTag | None = None
+    """The discriminant and the threshold that say whether a jet is b-tagged."""
     flavour: str | None = None
     """The true flavour, 5 for b; the b-tagging variations need it."""
 
@@ -120,8 +129,11 @@ class ColumnMap(Settings):
     """Where a flat ROOT, Parquet or CSV table keeps the event record."""
 
     units: Literal["GeV", "MeV"]
+    """The unit of all momenta in the table."""
     leptons: Annotated[tuple[Leptons, ...], pydantic.Field(min_length=1)]
+    """The columns of the leptons: one collection, or a list of collections."""
     met: Momentum
+    """The columns of the missing transverse momentum."""
     jets: tuple[Jets, ...] = ()
     """One collection, or a list of them, such as one for `jet1_*` and one for `jet2_*`."""
     weight: str | None = None
@@ -131,6 +143,7 @@ class ColumnMap(Settings):
     run: str | None = None
     """The run number. With `event`, it finds the data events that are in two files."""
     true_met: Momentum | None = None
+    """The columns of the true missing momentum, which `met_resolution` variations need."""
     truth: dict[
         Literal["lepton_plus", "neutrino_plus", "lepton_minus", "neutrino_minus"], Momentum
     ] = {}
