@@ -20,9 +20,12 @@ FEWEST_SMOOTHED_BINS = 3
 
 
 def _p_value(ratios: Array, errors: Array, fitted: Array | None = None) -> float:
-    """Return the chance that noise alone scatters the worst side of `ratios` so far from `fitted`.
+    """Return the p-value of the chi-square of `ratios` about `fitted`, for the worse of the two
+    sides.
 
-    All three are (side, bin). By default `fitted` is flat, as for a change of the rate alone.
+    chi^2 = sum over bins of ((ratio - fitted) / error)^2, with one degree of freedom fewer than
+    there are bins. All three arrays have the shape (side, bin). By default `fitted` is the weighted
+    mean, which is what a change of the rate alone would give.
     """
     if (freedom := ratios.shape[1] - 1) < 1:
         return 1.0
@@ -72,7 +75,11 @@ def _smooth_ratio(ratio: Array) -> Array:
 
 
 def smoothed_side(varied: Array, nominal: Array) -> Array:
-    """Return `varied` at the same total, with its ratio to `nominal` smoothed."""
+    """Return a varied template whose ratio to the nominal one is smoothed, at an unchanged total.
+
+    Both templates and the result are expected events with the shape (bin,). Bins without nominal
+    events are left as they are.
+    """
     filled, smoothed = nominal > 0, varied.copy()
     shape = nominal[filled] * _smooth_ratio(varied[filled] / nominal[filled])
     if shape.sum() > 0:
@@ -129,7 +136,11 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
 def cleaned_sides(
     channel: Templates, sample: str, template: Template, variation: str
 ) -> tuple[Array, Array] | None:
-    """Return the yields one standard deviation up and down; None if the variation is pruned."""
+    """Return a variation's templates at +1 and -1 standard deviation, smoothed and pruned.
+
+    Each template has expected events with the shape (bin,). The result is None if both the rate and
+    the shape are pruned, so that the variation does not act on this sample in this channel.
+    """
     change, nominal = planned_change(channel, sample, variation), channel.sums(sample, template)
     if change is None or nominal.values.sum() == 0:
         return channel.varied(sample, template, variation)

@@ -28,26 +28,35 @@ MAX_STEPS = 10_000
 
 
 def signal_yields(channels: Sequence[Templates], template: Template = ENTANGLED) -> Array:
-    """Return a signal template's yields in all bins of all channels."""
+    """Return the expected events of a signal template in the bins of all channels: (bin,)."""
     return np.concatenate([channel.signal(template).values for channel in channels])
 
 
 def state_yields(channels: Sequence[Templates], states: Array) -> Array:
-    """Return the yields of each of `states`, and last of the events without truth: (bin, state)."""
+    """Return the expected signal events in each bin for each spin state: (bin, state + 1).
+
+    `states` holds rates with the shape (state, polarisation, light W mass, heavy W mass). The last
+    column of the result is the signal without truth, which cannot be reweighted.
+    """
     populations = np.concatenate([channel.populations().values for channel in channels], axis=-1)
     of_states = np.tensordot(states, populations, axes=3)
     return np.vstack([of_states, signal_yields(channels, "unknown")]).T
 
 
 def closest_amounts(columns: Array, target: Array) -> Array:
-    """Return the non-negative amounts of `columns` whose sum is closest to `target`."""
+    """Return the amounts x >= 0 that minimise |columns x - target|^2, with the shape (column,).
+
+    `columns` has the shape (bin, column) and `target` (bin,). If both are whitened, the minimum is
+    the Gaussian form of Z^2.
+    """
     return nnls(columns, target, maxiter=MAX_STEPS)[0]
 
 
 def closest_state(channels: Sequence[Templates], whitening: Array) -> SeparableState:
-    """Return the closest separable state. Its rates include the cross section of closest approach.
+    """Return the separable state that is hardest to tell from the Standard Model.
 
-    `whitening` is that of the bins' covariance, as `BinCovariance` gives it for any state.
+    The state's total rate is fitted too. `whitening` is the matrix W, of the shape (bin, bin), with
+    W^T W = C^-1 for the bins' covariance C. `BinCovariance` gives it, with `for_any_state`.
     """
     states = channels[0].config.separable.grid.refined().extreme_states()
     columns, standard = state_yields(channels, states), signal_yields(channels)

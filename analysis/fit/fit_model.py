@@ -64,13 +64,19 @@ def parameter_of(entry: Entry) -> str:
 
 
 def is_signal_rate(factor: Entry, config: Config) -> bool:
-    """Tell whether a NormFactor scales the signals alone. Naming the first one means all."""
+    """Tell whether a NormFactor scales the signals and no background.
+
+    A factor that names the first signal applies to all signals.
+    """
     named = set(names_in(factor, "Samples", config.samples))
     return config.signal in named and named <= set(config.signals)
 
 
 def has_free_signal_rate(model: FitModel, config: Config) -> bool:
-    """Tell whether the signal has one rate for all regions, which nothing holds near 1."""
+    """Tell whether the fit model has one free rate of the signal, common to all regions.
+
+    The rate counts as free if it starts at 1, is not fixed, and has bounds that include 0 to 5.
+    """
     rates = [x for x in model["NormFactors"] if is_signal_rate(x, config) and x["Name"] != POI]
     if len(rates) != 1:
         return False
@@ -150,6 +156,7 @@ def _check_names(model: FitModel, config: Config) -> None:
 
 
 def _check_poi(model: FitModel, config: Config) -> None:
+    """Fail unless `alpha` is the parameter of interest and acts on the whole signal."""
     poi = next((factor for factor in model["NormFactors"] if factor["Name"] == POI), None)
     if model["General"].get("POI") != POI or poi is None or poi.get("Nominal", 1) != 1:
         raise HwwbellError(f"the POI must be a NormFactor '{POI}' with 'Nominal: 1'")
@@ -188,7 +195,7 @@ def _check_values(model: FitModel, config: Config) -> None:
 
 
 def _without_own_rate(model: FitModel, config: Config) -> list[str]:
-    """Return the backgrounds and further signals whose rate the model says nothing of."""
+    """Return the predicted samples that have no rate or normalisation of their own in `model`."""
     own_rates = [factor for factor in model["NormFactors"] if not is_signal_rate(factor, config)]
     flat = [*own_rates, *filter(is_flat, model["Systematics"])]
     covered = {name for entry in flat for name in names_in(entry, "Samples")}
@@ -196,7 +203,10 @@ def _without_own_rate(model: FitModel, config: Config) -> list[str]:
 
 
 def _priors(model: FitModel, config: Config) -> list[Entry]:
-    """Return the `priors` that the samples carry, as systematics. Each name is one parameter."""
+    """Return the samples' `priors` as normalisation systematics in cabinetry's schema.
+
+    Samples whose priors have the same name share one nuisance parameter.
+    """
     entries: dict[str, Entry] = {}
     for sample in _without_own_rate(model, config):
         for name, size in config.samples[sample].priors.items():
@@ -219,7 +229,11 @@ def _free_rates(model: FitModel, config: Config) -> list[Entry]:
 
 
 def read_fit_model(config: Config) -> FitModel:
-    """Read and check the fit model, and add the rates and variations that it leaves out."""
+    """Read and check the configuration's fit model, and complete it.
+
+    The result also has a systematic for each of the samples' priors and for each variation, and a
+    free rate for each background that would otherwise have no uncertainty on its rate.
+    """
     model, present = read_yaml(config.fit_model), [*config.samples, "hww"]
     try:
         _check_schema(model)

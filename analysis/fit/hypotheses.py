@@ -45,7 +45,7 @@ SUBTRACTED_TERM, NULL_TERM, STANDARD_TERM = "minus", "null", "sm"
 
 @dataclass(frozen=True, eq=False)
 class SeparableState:
-    """A signal template that is a mixture of populations."""
+    """A separable spin state of the W pair: a mixture of polarisations without coherence."""
 
     rates: Array
     """The state's rates on the refined grid of W masses: see `physics.separable_states`."""
@@ -61,7 +61,7 @@ Template = str | SeparableState
 
 @dataclass(frozen=True)
 class Term:
-    """A template, times a product of parameters."""
+    """One sample of the signal in a workspace: a template times a product of parameters."""
 
     name: str
     template: Template
@@ -72,19 +72,22 @@ class Term:
 class Hypothesis:
     """The signal of a fit, which is the sum of its terms.
 
-    With its parameters at 1, and those that are `vanishing` at 0, it is the Standard Model.
+    The signal equals the Standard Model's when the parameters named in `vanishing` are 0 and all
+    others are 1.
     """
 
     terms: tuple[Term, ...]
     null: Template
     """The template that the signal equals at alpha = 0, with its other parameters at 1."""
     parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The bounds of its own parameters. With any, the fit model's signal rate is left out."""
+    """The bounds of the parameters that the hypothesis adds. If there are any, they take the
+    place of the fit model's signal rate."""
     vanishing: tuple[str, ...] = ()
+    """The parameters whose Standard Model value is 0."""
 
 
 STANDARD_MODEL = Hypothesis((Term(STANDARD_TERM, ENTANGLED, (POI,)),), ENTANGLED)
-"""The signal of a plot, which is tested against nothing."""
+"""The Standard Model's signal alone, for the comparisons with data that test no null."""
 HIGGS_RATE = Hypothesis(STANDARD_MODEL.terms, ENTANGLED, {POI: RATE_BOUNDS})
 """The Standard Model's signal, with alpha as its rate in place of the fit model's."""
 

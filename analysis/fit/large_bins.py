@@ -28,9 +28,16 @@ SAME_Z = {"rtol": 0.02, "atol": 0.005}
 
 
 def scaling(expected: Array, mc_variance: Array, max_events: float) -> tuple[Array, Array]:
-    """Scale bins that expect more than `max_events` down to that, as far as their MC variance goes.
+    """Return the factors s and g' / g that scale bins down to `max_events`, each as (bin,).
 
-    Return s and g' / g of each bin. In events^2, the Poisson variance N becomes N / s.
+    A bin that expects N events has the Poisson variance N / s after scaling, in events^2 of the
+    unscaled bin. The increase is taken from the bin's MC variance, so a bin with little of that
+    stays larger than `max_events`.
+
+    Args:
+        expected: The expected events N in each bin.
+        mc_variance: The variance of N from MC statistics, in events^2.
+        max_events: The most events that a bin should expect after scaling.
     """
     is_large = (expected > max_events) & (mc_variance > 0)
     yields, relative_errors = np.ones((2, len(expected)))

@@ -53,17 +53,24 @@ WEAK = 0.5
 
 @dataclass(frozen=True)
 class Ratio:
-    """A measure of the state, as its coefficients of the four factors."""
+    """A measure of the spin state, (form . f) / (trace . f), as a function of the fitted factors f.
+
+    `form`, `trace` and f each have one entry for each of `FACTORS`.
+    """
 
     form: Array
     trace: Array
 
     def __call__(self, factors: Array) -> Array:
-        """Return the measure's value."""
+        """Return the measure for `factors` of the shape (..., factor)."""
         return factors @ self.form / (factors @ self.trace)
 
     def pull(self, value: Array | float, factors: Array, matrix: Array) -> Array:
-        """Return the fitted measure's excess over `value`, in errors given by `matrix`."""
+        """Return by how many standard deviations the fitted measure exceeds `value`.
+
+        With l = form - value x trace, the pull is l . f / sqrt(l^T V l). The factors f have the
+        shape (..., factor), and their covariance V, `matrix`, the shape (..., factor, factor).
+        """
         line = self.form - value * self.trace
         return factors @ line / np.sqrt(line @ matrix @ line)
 
@@ -99,7 +106,10 @@ def _ratios() -> dict[str, Ratio]:
 
 
 def _fit_factors(model: Model, data: Data, start: Array | None = None) -> tuple[Array, Array, Fits]:
-    """Return each dataset's fitted factors and their covariance, and the fits."""
+    """Fit each dataset, and return the factors, their covariance and the fits.
+
+    The factors have the shape (fits, factor), and the covariance (fits, factor, factor).
+    """
     index = np.array([model.names.index(name) for name in FACTORS])
     fits = fit(model, data, start)
     matrix = covariance(model, data, fits.parameters, observed=len(data) == 1)
@@ -152,7 +162,11 @@ def coverage(model: Model, toys: int) -> list[Coverage]:
 
 
 def state_fit(config: Config, fit_model: FitModel, histograms: Histograms) -> Fit:
-    """Build the fit. Its templates are parts of a state and no nulls, so they keep their yields."""
+    """Build the fit that measures the density matrix.
+
+    The fit's templates are parts of one state and not rival hypotheses, so `equal_yields` does not
+    apply to them.
+    """
     config = config.model_copy(update={"equal_yields": False})
     channels = read_channels(config, STATE, histograms)
     without_truth = sum(channel.signal("unknown").values.sum() for channel in channels)

@@ -89,6 +89,7 @@ class Effect:
 
 
 def _shape_effects(name: str, sample: FitSample, channel: Templates) -> Iterator[Effect]:
+    """Yield the effects of the shape systematic `name`, with their up and down templates."""
     config, template, nominal = channel.config, sample.term.template, sample.sums(channel)
 
     def relative(change: Array) -> tuple[Array, Array]:
@@ -140,7 +141,7 @@ def _covers(entry: Entry, process: str, region: str) -> bool:
 
 
 def applies(systematic: Entry, process: str, channel: Templates) -> bool:
-    """Tell whether a systematic of the fit model applies to a process in a channel."""
+    """Tell whether a systematic of the fit model acts on the sample `process` in a channel."""
     variation = channel.config.variations.get(systematic["Name"])
     is_varied = process in ((variation and variation.samples) or [process])
     return is_varied and _covers(systematic, process, channel.region)
@@ -149,9 +150,11 @@ def applies(systematic: Entry, process: str, channel: Templates) -> bool:
 def effects(
     systematic: Entry, sample: FitSample, channel: Templates, *, strict: bool = True
 ) -> list[Effect]:
-    """Return the parameters that `systematic` stands for in `sample`, each with its templates.
+    """Return what each nuisance parameter of `systematic` does to `sample` in a channel.
 
-    Unless `strict`, a sample with too few events for its variations is no error: it may be plotted.
+    Most systematics are one parameter, and `bootstrap` is one for each of its modes. A variation
+    that takes a sample's total to zero or below is an error if `strict`, as for a test. Otherwise
+    the sample is kept, so that a plot can be drawn.
     """
     if not applies(systematic, sample.process, channel):
         return []

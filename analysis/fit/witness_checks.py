@@ -25,18 +25,23 @@ FIVE_PERCENT, ONE_PERCENT = -ndtri([0.05, 0.01])
 
 
 def expectation(fit: Fit, state: SeparableState) -> Array:
-    """Return the expected events in all bins, if the signal is in `state`."""
+    """Return the expected events in each bin, (bin,), if the signal is in the spin `state`."""
     return fit.model.asimov().counts[0] - fit.signal() + fit.signal(state)
 
 
 def _false_z(model: Model, yields: Array) -> float:
-    """Return the median Z of data with that expectation, signed as the fitted alpha is."""
+    """Return the median Z that data with the expectation `yields`, (bin,), would give.
+
+    Z has the sign of the fitted alpha, so it is positive if the data look more entangled than the
+    null.
+    """
     test = discovery(model, model.dataset(yields))
     rise = test.null.checked().deviance[0] - test.free.checked().deviance[0]
     return float(np.copysign(np.sqrt(max(rise, 0)), test.free.parameters[0, model.poi]))
 
 
 def _at_standard_yield(fit: Fit, rates: Array) -> SeparableState:
+    """Return the separable state with these `rates`, scaled to the Standard Model's yield."""
     without_truth = fit.signal("unknown").sum()
     own = fit.signal(SeparableState(rates, rate_without_truth=0)).sum()
     return SeparableState(rates * (fit.signal().sum() - without_truth) / own)
@@ -70,7 +75,11 @@ def trial_states(fit: Fit) -> dict[str, SeparableState]:
 
 
 def best_mimic(fit: Fit) -> BestMimic:
-    """Return how far the closest states of the signal's halves get past the projected test."""
+    """Return the largest Z that a closest separable state fakes in the projected test.
+
+    The closest state is fitted to each half of the signal's simulated events, without the margin,
+    and is then taken as the true signal.
+    """
     model = fit.likelihood(Model.projected)
     mimics = [replace(fit.part(half).closest(Model.projected), margin=0) for half in HALVES]
     return BestMimic(
@@ -81,7 +90,10 @@ def best_mimic(fit: Fit) -> BestMimic:
 
 
 def _toy_significances(model: Model, toys: Data, yields: Array) -> Array:
-    """Z of each of the `toys`, which fluctuate around `yields`; NaN where its fit failed."""
+    """Return the Z of each toy, (toys,), or NaN where its fit failed.
+
+    `yields` is the expectation that the toys fluctuate around. Its fit is where their fits start.
+    """
     start = null_fit(model, model.dataset(yields)).parameters[0]
     return np.sqrt(toy_q0(model, toys, start))
 
@@ -98,6 +110,7 @@ def _with_mc_variances(fit: Fit, of_signal: Array | float) -> Model:
 
 
 def _row(state: str, z: Array, projected_false_z: float) -> FalseRejections:
+    """Summarise the significances `z` of the toys of one state. A failed toy counts as rejected."""
     failed = np.isnan(z)
     return FalseRejections(
         state=state,
@@ -127,10 +140,12 @@ def _toys_across_halves(
 
 
 def false_rejections(fit: Fit) -> list[FalseRejections]:
-    """Return toys from the workspace's own null, and from each of the `trial_states`.
+    """Return how often toys from separable states are wrongly found to be entangled.
 
-    Those are made of one half of the signal's events, and tested with the closest state and the
-    templates of the other, both ways round. Toys are tested with MC statistics, as data would be.
+    The first row is for the workspace's own null, and the others are for the `trial_states`. To
+    avoid overfitting, a trial state's toys are made from one half of the signal's simulated events,
+    and are tested with the closest state and the templates of the other half, both ways round. All
+    toys are tested with MC statistics, as data would be.
     """
     model, toys = fit.written.model, fit.config.validation_toys
     own_null = Ensemble.of(model, model.at(**{POI: 0}))

@@ -64,7 +64,7 @@ def names_of(config: Config, process: str) -> list[str]:
 
 
 def signal_samples(config: Config, hypothesis: Hypothesis) -> list[FitSample]:
-    """Return each term of each signal."""
+    """Return the workspace's samples of the signal: one for each signal process and term."""
     return [
         FitSample(sample_name(config, signal, term.name), signal, term)
         for signal in config.signals
@@ -73,10 +73,15 @@ def signal_samples(config: Config, hypothesis: Hypothesis) -> list[FitSample]:
 
 
 class BuiltWorkspace:
-    """The workspace of `hypothesis`, with the configuration and templates that it is built from.
+    """A pyhf workspace, with the cabinetry configuration and the templates that it is built from.
 
-    With `scaled`, the score's largest bins are in the form of `large_bins`. Until unblinding, the
-    workspace's data are its own expectation, or the channels' `pseudo_data`.
+    Until unblinding, the workspace's data are its own expectation, or the channels' `pseudo_data`.
+
+    Args:
+        hypothesis: The terms that the signal consists of.
+        channels: The templates of each region.
+        model: The fit model, with the rates and the systematics.
+        scaled: Whether the score's largest bins are scaled down, as `large_bins` describes.
     """
 
     def __init__(
@@ -151,11 +156,15 @@ class BuiltWorkspace:
         return read_model(workspace, modes)
 
     def _variances(self, channel: Templates, process: str) -> Array:
-        """Return a process's MC variances. A signal has the larger of the two hypotheses'."""
+        """Return a process's MC variance in each bin, in events^2.
+
+        A signal gets the larger of its variances under the two hypotheses.
+        """
         null = channel.sums(process, self.hypothesis.null)
         return np.maximum(channel.sums(process).variances, null.variances)
 
     def _scaling(self, channel: Templates, scaled: bool) -> tuple[Array, Array]:
+        """Return the factors on a channel's yields and on its relative MC errors, each (bin,)."""
         variances = {name: self._variances(channel, name) for name in self.config.predicted}
         covered = [x * (name not in self.without_staterror) for name, x in variances.items()]
         limit = self.config.score.max_bin_events if channel.observable == "score" else None
@@ -179,10 +188,11 @@ class BuiltWorkspace:
         self.edges[stem] = channel.edges
 
     def _mc_errors(self, channel: Templates, samples: list[FitSample]) -> list[Array]:
-        """Return the errors of `samples` that give `staterror` the right relative size.
+        """Return each sample's errors, (bin,), such that `staterror` has the right relative size.
 
-        pyhf divides by the sum of all templates, in which a signal is counted several times. So
-        its error is put on one of them, and all are raised to make up for that sum.
+        pyhf's relative error is sqrt(sum of errors^2) / (sum of all templates), and that sum counts
+        a signal once for each of its terms. So the signal's error is put on one term only, and all
+        errors are multiplied by (sum of all templates) / (expected events).
         """
         errors, (counted, physical) = [], np.zeros((2, len(channel.edges) - 1))
         for sample in samples:
@@ -199,8 +209,11 @@ class BuiltWorkspace:
         return [error * np.abs(raised) for error in errors]
 
     def _systematic_entry(self, given: Entry, effect: Effect, region: str) -> Entry:
-        """cabinetry applies a systematic to all its samples in all its regions, where some are
-        empty. So each region has its own entry, tied to the others by the parameter's name."""
+        """Return cabinetry's entry for one parameter in one region, as yet without samples.
+
+        cabinetry applies a systematic to all its samples in all its regions, where some are empty.
+        So each region has its own entry, tied to the others by the parameter's name.
+        """
         name, parameter = given["Name"] + effect.suffix, self._parameter(given, effect.suffix)
         self.effects[parameter] = effect
         entry = {key: value for key, value in given.items() if key != "Smoothing"}  # which is done
@@ -239,6 +252,7 @@ class BuiltWorkspace:
         return [min(round(float(low), 2), 0), max(round(float(high), 2), 1)]
 
     def _norm_factors(self, samples: list[FitSample]) -> list[Entry]:
+        """Return cabinetry's `NormFactors`: alpha, the hypothesis's own, and the fit model's."""
         poi = next(factor for factor in self.fit_model["NormFactors"] if factor["Name"] == POI)
         starts = dict.fromkeys(self.hypothesis.vanishing, 0) | {MINUS_ONE: -1}
         own_bounds = {POI: self._alpha_bounds(*poi["Bounds"])} | self.own_bounds

@@ -108,7 +108,10 @@ class BestFit:
     def ranking(self) -> list[Impact]:
         """Return the impact of each nuisance parameter on alpha, the largest first.
 
-        An entry whose fit fails is marked, and the others stand.
+        An impact is the change of the fitted alpha when the parameter is held one standard
+        deviation above or below its best value. That is the prior's width for a pre-fit impact, and
+        the fitted error for a post-fit one. An entry whose fit fails is marked, and the others
+        stand.
         """
         model, ranked = self.model, self.floating[self.floating != self.model.poi]
         if not len(ranked):
@@ -131,7 +134,11 @@ class BestFit:
         return sorted(impacts, key=lambda impact: (not impact.failed, -impact.size))
 
     def _explained_variance(self, group: Array) -> float:
-        """Return what alpha's variance loses if the parameters in the mask `group` are known."""
+        """Return what alpha's variance loses if the parameters in the mask `group` are known.
+
+        That is c^T V^-1 c, where V is the group's covariance matrix and c its covariances with
+        alpha.
+        """
         members = np.flatnonzero(group & ~self.model.fixed)
         with_alpha = self.covariance[members, self.model.poi]
         among = self.covariance[np.ix_(members, members)]
@@ -163,7 +170,7 @@ class BestFit:
         return Correlations(names=names, matrix=matrix.round(4).tolist())
 
     def scan(self) -> Profile:
-        """Return the profile likelihood of alpha."""
+        """Return the profile likelihood of alpha, as the rise of -2 ln L above its minimum."""
         model, poi = self.model, self.model.poi
         best, reach = self.parameters[poi], SCAN_REACH * self.errors[poi]
         ends = np.clip(

@@ -80,7 +80,11 @@ class Fits:
 
 
 def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
-    """Go downhill from `start`, halving each step until it gains enough."""
+    """Minimise the deviance from `start`, (fits, parameters), by Newton steps with a line search.
+
+    A step is halved until it gains enough. A fit has converged when its next step promises to lower
+    -2 ln L by less than `tolerance`.
+    """
     found = Fits._pending(start)
     step, bend = np.zeros((2, *start.shape))
     length, promised, walls = np.ones(len(start)), np.zeros(len(start)), np.zeros(len(start))
@@ -184,10 +188,17 @@ def _keep_freed_memory() -> None:
 
 
 def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None = None) -> Fits:
-    """Fit each dataset. The parameters in the mask `hold` stay at their values in `start`.
+    """Find the maximum-likelihood parameters for each dataset of a batch.
 
-    `start` and `hold` are each one row for all fits, or one row per fit. A held parameter may be
-    outside its bounds. Each fit finds the minimum that lies downhill of its start.
+    Each fit finds the minimum of -2 ln L that lies downhill of its start.
+
+    Args:
+        model: The likelihood.
+        data: The datasets.
+        start: The parameters to start from, as (parameters,) for all fits or as (fits, parameters).
+            By default these are the model's initial ones.
+        hold: The mask, of either shape, of the parameters that stay at their values in `start`.
+            Those values may be outside the bounds.
     """
     shape = len(data), len(model.names)
     starts = np.broadcast_to(model.initial if start is None else start, shape).astype(float)

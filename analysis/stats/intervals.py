@@ -36,7 +36,10 @@ def _root(function: Callable[[float], float], inside: float, outside: float) -> 
 
 
 def alpha_interval(model: Model, data: Data) -> tuple[float | None, float | None]:
-    """Return the profile-likelihood 68% interval. An end beyond a bound is None."""
+    """Return the 68% interval of alpha, at whose ends the profiled -2 ln L has risen by 1.
+
+    An end that lies beyond a bound of alpha is None.
+    """
     best, profile = fit(model, data).checked(), _profile(model, data)
 
     def excess(alpha: float) -> float:
@@ -62,7 +65,10 @@ def expected_limits(model: Model, exposure: float = 1.0) -> list[float | None]:
 
 
 def observed_limit(model: Model, data: Data) -> float | None:
-    """Return the CLs upper limit on 1 - alpha from `data`, by q-tilde of arXiv:1007.1727."""
+    """Return the observed 95% CLs upper limit on 1 - alpha, or None if 1 is allowed.
+
+    The test statistic is q-tilde, with the asymptotic distributions of arXiv:1007.1727.
+    """
     best, entangled = fit(model, data).checked(), null_fit(model, data, value=1.0).checked()
     fitted = 1 - best.parameters[0, model.poi]
     least = (best if fitted > 0 else entangled).deviance[0]

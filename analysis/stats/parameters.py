@@ -107,7 +107,11 @@ def _check_setting(setting: Setting, kind: str, size: int) -> None:
 
 
 def _with_setting(setting: Setting, kind: str, width: Array) -> Array:
-    """Return the rows initial, lower, upper, fixed, centre and width of one name's parameters."""
+    """Return the parameters of one modifier name under a measurement's `setting`: (6, parameter).
+
+    The rows are the initial value, the lower and upper bound, whether the parameter is fixed, and
+    the centre and the width of its constraint.
+    """
     _check_setting(setting, kind, len(width))
     default = KINDS[kind]
     centre, width = np.array(setting.auxdata or default.nominal), np.array(setting.sigmas or width)

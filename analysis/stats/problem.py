@@ -57,7 +57,10 @@ class Problem:
         return self.model.expected(parameters) * self.data.exposure[:, None]
 
     def around(self, parameters: Array) -> tuple[Array, Quadratic]:
-        """Return the deviance at a point, and the quadratic approximation to half of it."""
+        """Return the deviance, (fits,), and the quadratic approximation to half of it.
+
+        Both are taken at `parameters`, which has the shape (fits, parameters).
+        """
         expected, jacobian = self.model.predictor.linearise(parameters, self.data.exposure)
         if self.pseudo_count:
             terms, slope, weight = _barrier_terms(expected, self.data.counts, self.pseudo_count)

@@ -21,7 +21,7 @@ RESOLUTION = 1e-6
 
 @dataclass(frozen=True)
 class Discovery:
-    """The two fits behind q0."""
+    """The two fits of each dataset that q0 compares: with alpha held at 0, and with alpha free."""
 
     null: Fits
     free: Fits
@@ -41,7 +41,10 @@ class Discovery:
         return self.null.converged & self.free.converged
 
     def significance(self) -> Array:
-        """Return sqrt(q0), which cannot overflow as a p-value can, or fail if any fit did."""
+        """Return Z = sqrt(q0) of each dataset, or fail if any fit did not converge.
+
+        Z is not derived from a p-value, which would underflow above about 38 standard deviations.
+        """
         self.null.checked()
         self.free.checked()
         return np.sqrt(self.q0)
@@ -62,9 +65,11 @@ def discovery(model: Model, data: Data, start: Array | None = None) -> Discovery
 
 
 def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
-    """Return the Asimov Z at each luminosity, given relative to the workspace's.
+    """Return the median Z of the Standard Model against alpha = 0, for each `exposure`.
 
-    The Asimov dataset is its own best fit, with no deviance, so only the null needs fitting.
+    The exposure is the luminosity relative to the workspace's. Z = sqrt(q0) of the Asimov dataset,
+    whose counts equal their expectation. That dataset is its own best fit, with no deviance, so
+    only the null needs fitting.
     """
     model.check_yields(model.initial)
     model.check_yields(np.where(model.is_poi, 0, model.initial))
@@ -73,6 +78,10 @@ def expected_significance(model: Model, exposure: Array | float = 1.0) -> Array:
 
 
 def goodness_of_fit(model: Model, fits: Fits) -> Array:
-    """Return the asymptotic p-value of each fit against the saturated model."""
+    """Return the asymptotic p-value of each fit against the saturated model.
+
+    The deviance is taken as chi-square distributed, with as many degrees of freedom as there are
+    bins, less the unconstrained parameters.
+    """
     free_parameters = int((~model.fixed & ~model.constrained).sum())
     return chdtrc(max(len(model.observed_counts) - free_parameters, 1), fits.deviance)

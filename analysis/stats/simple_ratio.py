@@ -39,7 +39,9 @@ def simple_ratio_toys(model: Model, alpha: int, toys: int, seed: int) -> Array:
 def asymptotic_significance(model: Model) -> float:
     """Return the expected Z: the shift of the mean of t, over its spread under the null.
 
-    That takes t as Gaussian, and the yields as linear in the nuisance parameters.
+    With w = ln(s / b) in each bin, Z = w . (s - b) / sqrt(b . w^2 + sum over k of (w . d_k)^2),
+    where d_k is the change of b when the nuisance parameter k moves by one standard deviation. This
+    takes t as Gaussian, and the yields as linear in the nuisance parameters.
     """
     null, alternative = model.expected(_hypotheses(model))
     weights = np.log(alternative / null)

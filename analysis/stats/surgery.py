@@ -15,7 +15,11 @@ Sample = dict[str, Any]
 
 
 def reshaped(sample: Sample, yields: Array) -> Sample:
-    """Return `sample` with other yields and the same relative variations."""
+    """Return `sample` with other `yields`, (bin,), and the same relative variations.
+
+    Each `histosys` template t becomes yields x t / (old yields). The errors of a `staterror` stay
+    as they are.
+    """
     old = np.array(sample["data"])
     ratio = np.divide(yields, old, out=np.zeros_like(old), where=old != 0)
     modifiers = []
@@ -38,7 +42,7 @@ def with_samples(workspace: Workspace, change: Callable[[str, Sample], list[Samp
 
 
 def projected(workspace: Workspace) -> Workspace:
-    """Return the workspace without `staterror`."""
+    """Return the workspace without its `staterror` modifiers, which are the MC statistics."""
 
     def change(channel: str, sample: Sample) -> list[Sample]:
         kept = [modifier for modifier in sample["modifiers"] if modifier["type"] != "staterror"]

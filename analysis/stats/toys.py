@@ -49,7 +49,11 @@ class Ensemble:
         return cls(model.expected(parameters[None])[0].clip(0), parameters)
 
     def draw(self, model: Model, toys: int, seed: tuple[int, ...]) -> Data:
-        """Draw Poisson counts, and an auxiliary measurement from each floating constraint."""
+        """Draw so many `toys`: Poisson counts, and an auxiliary measurement for each constraint.
+
+        A Gaussian constraint's measurement is drawn around the true parameter with the constraint's
+        width. The same `seed` gives the same toys.
+        """
         random = np.random.default_rng(seed)
         counts = random.poisson(self.yields, (toys, len(self.yields))).astype(float)
         auxiliary = np.tile(model.centre, (toys, 1))
@@ -87,7 +91,10 @@ class Tally:
 
     @property
     def p_value(self) -> float:
-        """The share of the toys that reached the value. Failures count, which can only raise it."""
+        """The share of the toys that reached the observed value.
+
+        A toy whose fit failed counts as having reached it, which can only raise the p-value.
+        """
         return (self.reached + self.failed) / self.toys
 
     def interval(self) -> tuple[float, float]:
@@ -102,7 +109,7 @@ class Tally:
 
 
 def toy_q0(model: Model, data: Data, start: Array) -> Array:
-    """Return the q0 of each toy, or NaN where a fit failed."""
+    """Return the q0 of each toy, (toys,), or NaN where a fit failed. Fits begin at `start`."""
     # q0 is 0 wherever alpha would be negative, so half of the free fits can end where they start.
     lower = np.where(model.is_poi, model.lower.clip(0), model.lower)
     result = discovery(replace(model, lower=lower), data, start)
@@ -135,7 +142,10 @@ def z_of(p_value: float) -> float:
 
 @dataclass(frozen=True)
 class Tail:
-    """Weighted toys. A toy whose fits failed has a significance of NaN."""
+    """Importance-sampled toys of the null: the significance and the weight of each.
+
+    A toy whose fits failed has a significance of NaN.
+    """
 
     significance: Array
     weight: Array
@@ -147,7 +157,11 @@ class Tail:
         return cls(significance, np.concatenate([part.weight for part in parts]))
 
     def above(self, z: float) -> tuple[float, float]:
-        """Return the probability of `z` or more, and its error. A failed toy counts as more."""
+        """Return the null's probability of a significance of `z` or more, and its standard error.
+
+        The probability is the mean over toys of weight x [significance >= z]. A failed toy counts
+        as exceeding `z`.
+        """
         terms = self.weight * ~(self.significance < z)
         return float(terms.mean()), float(terms.std() / np.sqrt(len(terms)))
 

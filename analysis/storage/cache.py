@@ -1,7 +1,8 @@
 """The cache of a run. Each entry is named by a hash of all that went into it, and has a checksum.
 
-An entry that is there and whole is therefore up to date. Tables of events lie in the *work folder*,
-which the driver and the workers share. Smaller results lie in the output's `cache/`.
+An entry that exists and is undamaged is therefore up to date. Tables of events lie in the *work
+folder*, which the driver and the workers share. The tuned scores, the histograms, the fits and the
+figures each lie in one archive in the output's `cache/`.
 """
 
 import dataclasses

@@ -25,7 +25,7 @@ def root_file(objects: Mapping[str, object]) -> bytes:
 
 
 def as_file(histograms: dict[str, hist.Hist]) -> bytes:
-    """Return the content of `histograms.root`."""
+    """Return the content of a `histograms.root` with these histograms and the format's version."""
     return root_file({"format_version": str(FORMAT_VERSION), **dict(sorted(histograms.items()))})
 
 

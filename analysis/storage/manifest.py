@@ -37,7 +37,11 @@ RESULTS = ("results.json", "report.html", "histograms.root", "scores.json", "cac
 
 
 def _file_checksum(path: Path) -> str:
-    """Return a file's checksum. That of a workspace ignores the layout, which cabinetry changes."""
+    """Return a file's checksum.
+
+    A workspace's checksum ignores the layout of its JSON, because `cabinetry workspace` may write
+    the same content again in another layout.
+    """
     content = path.read_bytes()
     if path.name == "workspace.json":
         with suppress(ValueError):
@@ -51,6 +55,7 @@ def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, list[str]]:
 
 
 def _inside(name: str) -> str:
+    """Return a path from a manifest unchanged, or fail if the path leads out of the folder."""
     if Path(name).is_absolute() or ".." in Path(name).parts:
         raise ValueError("leads out of the folder")
     return name
@@ -89,12 +94,6 @@ class Manifest(pydantic.BaseModel):
         """Store the manifest, whole or not at all."""
         write_json(path, self.model_dump() | {"format_version": FORMAT_VERSION})
 
-    def is_post_processed(self, name: str) -> bool:
-        """Tell whether a file is `cabinetry postprocess`'s copy of one of the run's templates."""
-        return (
-            name.endswith("_modified.npz") and name.replace("_modified.npz", ".npz") in self.files
-        )
-
     def refuse_strangers(self, folder: Path, names: Iterable[str]) -> None:
         """Fail if writing or removing the files `names` would destroy any but hwwbell's own."""
         names = sorted(set(names))
@@ -102,8 +101,7 @@ class Manifest(pydantic.BaseModel):
             if parent.exists() and not parent.is_dir():
                 raise HwwbellError(f"{parent}: is a file, where hwwbell needs a folder")
         for name in names:
-            is_there = os.path.lexists(folder / name) and not self.is_post_processed(name)
-            if is_there and not self.vouches_for(folder, name):
+            if os.path.lexists(folder / name) and not self.vouches_for(folder, name):
                 raise stranger(folder / name)
 
     def replace_files(
@@ -134,8 +132,9 @@ class Manifest(pydantic.BaseModel):
 def own_files(folder: Path) -> Manifest:
     """Return the list of the results that hwwbell has written into `folder`.
 
-    The list includes the templates that a user has unpacked, so that the next run removes them.
-    Otherwise cabinetry would combine the old templates with the new configuration.
+    The list includes the templates that a user has unpacked, and the copies that `cabinetry
+    postprocess` has made, so that the next run removes them. Otherwise cabinetry would combine
+    those old templates with the new configuration.
     """
     own = Manifest.read(folder / MANIFEST) or migrated_manifest(folder)
     for archive in [Path(name) for name in own.files if Path(name).name == TEMPLATES]:
@@ -144,6 +143,8 @@ def own_files(folder: Path) -> Manifest:
             for name, content in unzipped((folder / archive).read_bytes()).items():
                 if (folder / archive.parent / _inside(name)).exists():
                     own.files[(archive.parent / name).as_posix()] = [checksum(content)]
+    processed = [x.removesuffix(".npz") + "_modified.npz" for x in own.files if x.endswith(".npz")]
+    own.files |= checksums(folder, (folder / name for name in processed))
     return own
 
 

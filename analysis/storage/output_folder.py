@@ -83,7 +83,7 @@ def _refuse_unblinded_leftovers(folder: Path, own: Manifest) -> None:
     removable = own.files.keys() | _cabinetry_figures(folder, own)
     for path in sorted([*folder.glob("fits/**/*"), *folder.glob(ARCHIVE)]):
         name = path.relative_to(folder).as_posix()
-        if path.suffix in MAY_SHOW_DATA and not (name in removable or own.is_post_processed(name)):
+        if path.suffix in MAY_SHOW_DATA and name not in removable:
             raise HwwbellError(
                 f"{path}: lies beside an unblinded fit, and may show its data; "
                 "move or delete it before a blind run, or choose another output"
@@ -120,9 +120,7 @@ def _publish(stage: Path, folder: Path, key: str | None, unblinded: bool) -> Non
             for name in old.files:
                 archive.write(folder / name, name, zipfile.ZIP_DEFLATED)
 
-    # cabinetry would prefer a stale post-processed template to a new one.
-    removed = {name.replace(".npz", "_modified.npz") for name in outdated if ".npz" in name}
-    removed |= outdated - files.keys()
+    removed = outdated - files.keys()
     if key and old.unblinded and not unblinded:
         removed |= _cabinetry_figures(folder, old)
     new = Manifest(files=files, key=key, unblinded=unblinded)
