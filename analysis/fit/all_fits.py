@@ -176,7 +176,7 @@ def run_fits(
 ) -> tuple[FitResults, Files]:
     """Return the results of all fits, and their files by their paths in the output folder."""
     jobs = _jobs(config, fit_model, histograms)
-    done = cached_each(cache, "fits", jobs, lambda x: _run_jobs(client, [*map(jobs.get, x)]))
+    done = cached_each(cache, "fits", jobs, lambda new: _run_jobs(client, [jobs[x] for x in new]))
 
     tests, extras, plots, others, failures = [], Fields(), [], Fields(state=None), []
     for name, files in done.items():

@@ -23,8 +23,8 @@ __all__ = ["compact", "scaling"]
 
 MOVABLE = 0.95
 """The largest share of a bin's MC variance that its Poisson term takes over."""
-SAME_Z = {"rtol": 0.02, "atol": 0.005}
-"""How closely a compact workspace must reproduce the significance."""
+SAME_Z = 0.02, 0.005
+"""The relative and the absolute tolerance within which a compact workspace must reproduce Z."""
 
 
 def scaling(expected: Array, mc_variance: Array, max_events: float) -> tuple[Array, Array]:
@@ -78,6 +78,6 @@ def compact(workspace: Workspace, model: Model) -> Workspace | None:
     smaller = surgery.scaled(surgery.projected(workspace), by_region)
     wanted = _significances(model)
     for candidate in (surgery.additive(smaller), smaller):
-        if np.allclose(_significances(read_model(candidate)), wanted, **SAME_Z):
+        if np.allclose(_significances(read_model(candidate)), wanted, *SAME_Z):
             return candidate
     return None

@@ -20,6 +20,8 @@ __all__ = ["best_mimic", "expectation", "false_rejections", "trial_states"]
 RANDOM_STATES = 20
 CLOSEST_TOYS = 10
 """The closest state, on which the test's size rests, gets so many times the others' toys."""
+TOY_TOLERANCE = 1e-3
+"""The precision of a toy's q0. That is 0.0003 in Z at the 5% threshold, and halves the steps."""
 FIVE_PERCENT, ONE_PERCENT = -ndtri([0.05, 0.01])
 """The values of Z that the null exceeds so often."""
 
@@ -94,6 +96,7 @@ def _toy_significances(model: Model, toys: Data, yields: Array) -> Array:
 
     `yields` is the expectation that the toys fluctuate around. Its fit is where their fits start.
     """
+    model = replace(model, tolerance=TOY_TOLERANCE)
     start = null_fit(model, model.dataset(yields)).parameters[0]
     return np.sqrt(toy_q0(model, toys, start))
 

@@ -23,8 +23,8 @@ from hwwbell.physics.arrays import Array
 
 __all__ = ["Fits", "covariance", "fit"]
 
-TOLERANCE = 1e-7
-"""A fit has converged when a step would lower -2 ln L by less than this."""
+RELATIVE_TOLERANCE = 1e-7
+"""The share of -2 ln L to which the slower methods converge where the model fits very badly."""
 STALLED_TOLERANCE = 1e-4
 """The looser tolerance of a fit in which no step, however short, goes downhill any more."""
 ROUNDING = 1e-14
@@ -90,7 +90,7 @@ def _descend(problem: Problem, start: Array, tolerance: float) -> Fits:
     length, promised, walls = np.ones(len(start)), np.zeros(len(start)), np.zeros(len(start))
     rounding = ROUNDING * problem.data.counts.sum(axis=1)
     # Where the model fits very badly, the quadratic promises far more than is left to gain.
-    relative = TOLERANCE if problem.pseudo_count else ROUNDING
+    relative = RELATIVE_TOLERANCE if problem.pseudo_count else ROUNDING
     active = np.arange(len(start))
     for _ in range(MAX_STEPS):
         part = problem[active]
@@ -152,7 +152,7 @@ def _quasi_newton(problem: Problem, start: Array) -> Array:
 
     positive = {"type": "ineq", "fun": lambda x: problem.expected(x[None])[0], "jac": slopes}
     bounds = Bounds(problem.lower[0], problem.upper[0])
-    options = {"ftol": TOLERANCE**2, "maxiter": 3 * MAX_STEPS}
+    options = {"ftol": RELATIVE_TOLERANCE**2, "maxiter": 3 * MAX_STEPS}
     found = minimize(
         cost, start, jac=True, method="SLSQP", bounds=bounds, constraints=positive, options=options
     )
@@ -161,7 +161,7 @@ def _quasi_newton(problem: Problem, start: Array) -> Array:
 
 def _minimise(problem: Problem, start: Array) -> Fits:
     """Fit by Fisher scoring, and then by ever slower methods where a fit is still in doubt."""
-    found = _descend(problem, start, TOLERANCE)
+    found = _descend(problem, start, problem.model.tolerance)
     settled = found.converged & ~problem.near_zero_yield(found.parameters)
 
     def try_again(fits: Array, starts: Array) -> None:

@@ -70,6 +70,8 @@ class Model(Parameters):
     """The events in each bin, channel after channel."""
     observed_auxiliary: Array | None = None
     """The auxiliary measurements that go with those counts, if they are not `centre`."""
+    tolerance: float = 1e-7
+    """A fit has converged when a step would lower -2 ln L by less than this."""
 
     @cached_property
     def poisson(self) -> Array:

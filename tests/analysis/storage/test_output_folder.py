@@ -271,7 +271,9 @@ def test_the_small_cache_is_redone_when_its_key_changes_or_it_is_damaged(tmp_pat
     made = iter([b"first", b"second", b"third"])
     assert [get("old"), get("old"), get("new")] == [b"first", b"first", b"second"]
     (archive,) = tmp_path.iterdir()
-    archive.write_bytes(archive.read_bytes().replace(b"second", b"secund"))
+    damaged = bytearray(archive.read_bytes())
+    damaged[len(damaged) // 3] ^= 1
+    archive.write_bytes(damaged)
     assert get("new") == b"third" and len(list(tmp_path.iterdir())) == 1
 
 
