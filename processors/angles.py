@@ -1,4 +1,4 @@
-"""Helicity angles and I3 of files or arrays, apart from any configuration or fit."""
+"""Reconstruct the helicity angles and I3 of files or arrays, without a configuration or a fit."""
 
 import itertools
 import operator
@@ -27,51 +27,56 @@ from hwwbell.samples.sources import Source, even_ranges
 __all__ = ["AngleFinder", "Span", "as_record"]
 
 Span = tuple[Source | None, tuple[int, int], ak.Array | None]
-"""Some consecutive events: their file if any, their entries, and their record once it is read."""
+"""Consecutive events: their file (None for an array), their entries, and the events once read."""
 
 MAX_SPAN, MIN_SPAN = 50_000, 1000
 """The limits on the number of events in a span."""
 DRAWS_PER_SPAN = {True: 500_000, False: 100_000}
-"""By whether the sampler takes one step: how many draws are worth a task."""
+"""The number of draws that make one task, by whether the sampler takes one step."""
 DRAWS_PER_CLUSTER = {True: 20_000_000, False: 400_000}
-"""By whether the sampler takes one step: how many draws are worth starting a local cluster."""
+"""The number of draws that repay a local cluster, by whether the sampler takes one step."""
 EVENTS_PER_CLUSTER = 5_000_000
-"""Threads wait for each other as they read. Beyond this, that costs more than starting workers."""
+"""The number of events from which local workers beat threads, which cannot read side by side."""
 
 
 @dataclass(frozen=True)
 class AngleFinder:
-    """Selects events with the default preselection, and reconstructs their helicity angles."""
+    """The steps of `reconstruct`: apply the default preselection, and find the helicity angles."""
 
     settings: Reconstruction
     models: Path
 
     @cached_property
     def card(self) -> store.Card:
-        """The card of the model, if that can do what is asked. The analytic method has none."""
+        """The description that is stored with the network; empty for the analytic method.
+
+        A network that does not suit the `settings` is refused.
+        """
         if self.settings.method == "analytic":
             return {}
         return store.card_of(check_reconstruction(self.settings, self.models))
 
     @property
     def takes_one_step(self) -> bool:
-        """Whether each draw is one pass through a network."""
+        """Whether each draw takes one pass through a network, and not many diffusion steps."""
         return self.settings.uses_student(self.card)
 
     def is_worth_a_cluster(self, events: int) -> bool:
-        """Say whether so many events are done sooner by local workers, which take time to start."""
+        """Say whether there are enough `events` to repay the start-up time of local workers."""
         draws = events * self.settings.samples
         return draws >= DRAWS_PER_CLUSTER[self.takes_one_step] or events >= EVENTS_PER_CLUSTER
 
     def ranges(self, events: int) -> list[tuple[int, int]]:
-        """Cut so many events into spans of about equal length. There is at least one span."""
+        """Return the first and the end entry of each span of so many `events`; at least one."""
         size = DRAWS_PER_SPAN[self.takes_one_step] // self.settings.samples
         return even_ranges(events, min(max(size, MIN_SPAN), MAX_SPAN)) or [(0, 0)]
 
     def spans(self, source: Source, is_here: bool) -> Iterator[Span]:
-        """Yield a file's spans, which are read here if that spares opening the file for each.
+        """Yield the spans of one file.
 
-        Text can only be read from its start, so it is always read here, and sent to the workers.
+        If the work `is_here`, in this process, the spans come with their events, so that the file
+        is opened only once. Otherwise each worker reads its own span. A text file can only be read
+        from its start, so it is always read here, and its events are sent to the workers.
         """
         ranges = self.ranges(source.events)
         reads_now = source.is_sequential or (is_here and len(ranges) > 1)
@@ -95,6 +100,10 @@ class AngleFinder:
             raise BadFilesError({source.path: str(error)}) from error
 
     def _rows(self, events: ak.Array, first: int) -> Columns:
+        """Return the columns of the preselected `events`, which begin at the entry `first`.
+
+        The angles and `i3` are those of the first draw. Several draws add `i3_mean` and `i3_std`.
+        """
         from hwwbell.models.reconstruction import reconstruct_angles  # a driver needs no torch
 
         selected, settings = Preselection().apply(record.detector(events)), self.settings
@@ -140,9 +149,10 @@ def _with_record_fields(events: ak.Array) -> ak.Array:
 
 
 def as_record(events: ak.Array) -> ak.Array:
-    """Return the record, without jets, of an array with its fields or with `leptons` and `met`.
+    """Convert a user's array to hwwbell's event record, without jets.
 
-    The units are checked as those of a file are.
+    The array has the record's `lepton_*` and `met_*` fields, or else vectors in `leptons` and
+    `met`. Momenta must be in GeV, which is checked as it is for a file.
     """
     if {"leptons", "met"} <= set(events.fields):
         events = _with_record_fields(events)

@@ -35,10 +35,11 @@ TUNING_DEPENDS_ON = {
     *("tests", "state", "variations", "models", "score", "separable", "features", "detector"),
     *("periods", "corrections"),
 }
+"""The settings that can change a tuned score."""
 
 
 def _own_scores(config: Config, folder: Path) -> list[BinnedScore]:
-    """Return the scores of the run in `folder`, if this configuration would tune the same."""
+    """Return the tuned scores of the run in `folder`, unless `config` would tune other ones."""
     has_run = all((folder / name).exists() for name in ("results.json", SCORES))
     if not has_run or TUNING_DEPENDS_ON.intersection(differences_from_run(config, folder)):
         return []
@@ -49,6 +50,7 @@ def _own_scores(config: Config, folder: Path) -> list[BinnedScore]:
 def _rows_of(
     step: Reconstruct, scores: list[BinnedScore], blind: list[str], chunk: Chunk
 ) -> ak.Array:
+    """Reconstruct one chunk of selected events, and return a row for each preselected event."""
     rows = event_rows(step, scores, record.read_table(chunk.url), chunk.dataset)
     if chunk.dataset.role == "data":
         rows.attrs["blind_regions"] = blind
@@ -56,7 +58,7 @@ def _rows_of(
 
 
 def _with_columns(config: Config, inputs: list[Input], columns: InputColumns) -> list[Input]:
-    """Return the datasets, with the columns that each is to hand on."""
+    """Return the datasets, each with the names of the input `columns` to copy to its rows."""
     by_sample = columns if isinstance(columns, Mapping) else dict.fromkeys(config.samples, columns)
     for name in by_sample.keys() - config.samples.keys():
         raise HwwbellError(f"columns: no sample is '{name}'; {suggestion(name, config.samples)}")

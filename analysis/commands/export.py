@@ -14,14 +14,15 @@ from hwwbell.errors import HwwbellError
 __all__ = ["export"]
 
 ROOFIT_MANIFEST, TABLES_MANIFEST = ".hwwbell-export.json", ".hwwbell-tables.json"
-"""Each kind of export has its own list of its files, so that none removes those of another."""
+"""Each kind of export lists its files in its own manifest, and removes only the listed files."""
 
 
 def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -> Path:
-    """Write files beside their `manifest` in place of an earlier export, and return the `top` one.
+    """Write the files in `contents` beside their `manifest`, and return the path of `top`.
 
-    They are written aside and then moved, so a full disk leaves the earlier export whole. The top
-    file goes first and comes back last, so an interrupted export cannot be taken for a whole one.
+    The files replace those of an earlier export. They are written aside and then moved, so a full
+    disk leaves the earlier export whole. `top` is the file that other programs open. It is removed
+    first and written last, so that an interrupted export cannot be taken for a whole one.
     """
     folder, old = manifest.parent, Manifest.read(manifest)
     if old is None and manifest.exists() and not manifest.name.startswith("."):
@@ -41,7 +42,7 @@ def _replace_export(manifest: Path, contents: dict[str, bytes], top: str = "") -
 
 
 def _export_run(run: Workspace | Path | str, folder: Path, hepdata: bool) -> Path:
-    """Write a finished run for HEPData, or else as tables."""
+    """Write a finished `run` as a HEPData submission, or, without `hepdata`, as tables."""
     if isinstance(run, Path | str) and not Path(run).is_file():
         run = read_results(run)
     if not isinstance(run, Results):

@@ -76,6 +76,7 @@ def _rewrite_partial_lumi(specification: Specification, model: Model) -> None:
 
 
 def _check_constraints(specification: Specification, model: Model) -> None:
+    """Fail if RooFit would merge two `staterror`s, or centre a constraint on another value."""
     first_name: dict[str, str] = {}
     for use in specification.uses("staterror"):
         names = first_name.setdefault(use.channel.name, use.modifier.name), use.modifier.name
@@ -93,6 +94,7 @@ def _check_constraints(specification: Specification, model: Model) -> None:
 
 
 def _check_bounds(model: Model, best: Array) -> None:
+    """Fail if RooFit's own bounds on a parameter would change the fit that ends at `best`."""
     for at in np.flatnonzero(~model.fixed & (model.types != "normfactor")):
         value, (lower, upper) = best[at], BOUNDS.get(model.types[at], (0, 1 + 5 * model.width[at]))
         would_go_lower = value == model.lower[at] and lower < value - SAME_BOUND
@@ -105,7 +107,10 @@ def _check_bounds(model: Model, best: Array) -> None:
 
 
 def _check_negative_yields(model: Model, best: Array) -> None:
-    """Fail if it matters that RooFit raises a negative template to zero, before any factor."""
+    """Fail if the fit that ends at `best` depends on a template that is zero or negative.
+
+    RooFit raises a negative template to zero before it applies any factor, and pyhf does not.
+    """
     predictor, data = model.predictor, model.observed()
     templates, yields = predictor.templates(best[:, None]), predictor.yields(best[:, None])
     expected, raised = yields.sum(axis=0).T, np.where(templates < 0, 0, yields).sum(axis=0).T
@@ -153,6 +158,7 @@ def _plain(name: str) -> str:
 
 
 def _require_distinct(names: Iterable[str]) -> None:
+    """Fail if two of the `names` become the same once they are made plain for RooFit."""
     originals: dict[str, str] = {}
     for name in names:
         other = originals.setdefault(_plain(name), name)
@@ -161,12 +167,13 @@ def _require_distinct(names: Iterable[str]) -> None:
 
 
 def _document(root: Element, schema: str) -> bytes:
+    """Return the content of an XML file with the element `root`, which names its `schema`."""
     indent(root)
     return f"<!DOCTYPE {root.tag} SYSTEM '{schema}'>\n\n".encode() + tostring(root) + b"\n"
 
 
 def _stored(histograms: dict[str, Array], values: ArrayLike, *labels: str) -> str:
-    """Add to the `histograms`, and return the new name. Its number keeps any two names apart."""
+    """Add `values` to the `histograms` under a new, unique name, and return that name."""
     name = "_".join([f"hist{len(histograms)}", *map(_plain, labels)])
     histograms[name] = np.asarray(values, float)
     return name
@@ -179,7 +186,10 @@ def _bin_errors(model: Model, use: ModifierUse) -> Array:
 
 
 def _stat_errors(model: Model, use: ModifierUse) -> Array:
-    """Return the relative error which, on each sample of a `staterror`, gives it its width."""
+    """Return the relative error in each bin to write for every sample of one `staterror`.
+
+    RooFit adds the samples' errors in quadrature, and this error makes that sum pyhf's width.
+    """
     samples = use.channel.samples
     covered = [x.data for x in samples if any(m.type == "staterror" for m in x.modifiers)]
     error = _bin_errors(model, use) * np.sum(covered, 0)
@@ -266,7 +276,10 @@ def _measurement(specification: Specification, model: Model) -> Element:
 
 
 def histfactory_files(specification: Specification, folder: Path) -> dict[str, bytes]:
-    """Return the content of each file by its path in `folder`, where the files seek each other."""
+    """Return the content of each XML and ROOT file, by its path within `folder`.
+
+    The files refer to each other by absolute paths, so they work only in that folder.
+    """
     model = _adapt_to_roofit(specification)
     _require_distinct(name for name, _ in model.first)
     _require_distinct(channel.name for channel in specification.channels)

@@ -1,4 +1,8 @@
-"""`reconstruct`: the angles of an array or of any number of files, with bounded memory."""
+"""The command `reconstruct`: helicity angles and I3 of an array or of event files.
+
+The events are handled in spans of consecutive entries, whose results come back in order. So a file
+of any size is written with bounded memory, and needs neither a configuration nor a cache.
+"""
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -34,7 +38,7 @@ Results = Generator[Columns, None, None]
 def _angles(
     finder: AngleFinder, spans: Iterable[Span], cluster: "Cluster", workers: int | None
 ) -> Results:
-    """Yield the angles of each span in turn. One worker means this process."""
+    """Yield the angles of each span in turn. With one worker, this process does the work."""
     if workers != 1:
         return on_cluster(finder.angles, spans, cluster, workers)
     if finder.takes_one_step:
@@ -45,7 +49,7 @@ def _angles(
 def _of_files(
     sources: Sequence[Source], finder: AngleFinder, cluster: "Cluster", workers: int | None
 ) -> Results:
-    """Yield the angles of all files, a bounded span at a time, with each row's `file` number."""
+    """Yield the angles of all files span by span, with the number of each row's `file`."""
     if not sources:
         raise HwwbellError("no files are given")
     foreign = set()
@@ -72,6 +76,7 @@ def _of_files(
 
 
 def _model_folder(models: Path | str) -> Path:
+    """Return the folder of the networks, given its path or the name of a bundled set."""
     return store.BUNDLED_NAMES[models] if models in store.BUNDLED_NAMES else Path(models).resolve()
 
 
@@ -128,9 +133,9 @@ def reconstruct(
 
 
 def _chosen_models(model: str | None, settings: Reconstruction, sources: Sequence[Source]) -> Path:
-    """Return the folder that the option --model stands for.
+    """Return the folder of the networks that the option --model names.
 
-    Files like the bundle's may leave it out.
+    The option may be left out for files from Delphes, on which the bundled networks were trained.
     """
     if settings.method == "analytic":
         if model is not None:
@@ -155,7 +160,10 @@ def reconstruct_to_file(
     workers: int | None = None,
     **settings: Any,
 ) -> tuple[int, int]:
-    """Do as `reconstruct` does, and stream the rows into one Parquet file."""
+    """Write the rows that `reconstruct` would return to one Parquet file, a span at a time.
+
+    The result is the number of rows, and the number that are far outside the training's range.
+    """
     keep_freed_memory()  # the function leaves its caller's process as it is
     chosen = validate(Reconstruction, settings, "options")
     models = _chosen_models(model, chosen, sources)

@@ -1,4 +1,4 @@
-"""Schedule the shards of `hwwbell simulate` on Dask."""
+"""The command `simulate`: make the missing files, or shards, of each dataset on Dask."""
 
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
@@ -18,7 +18,10 @@ __all__ = ["simulate"]
 
 
 def _missing(datasets: Iterable[list[Shard]]) -> list[Shard]:
-    """List the shards to make. Datasets grow side by side, so an interrupted run is usable."""
+    """Return the shards that do not exist yet, in the order in which to make them.
+
+    All datasets grow at the same relative pace, so an interrupted production is still usable.
+    """
     turns = [(shard.index / len(shards), shard) for shards in datasets for shard in shards]
     return [shard for _, shard in sorted(turns, key=itemgetter(0)) if not shard.is_done()]
 

@@ -1,4 +1,4 @@
-"""Run studies on a configuration, and add them to its report."""
+"""The command `study`: run studies on a configuration, and add their tables to its report."""
 
 import importlib
 from collections.abc import Iterator

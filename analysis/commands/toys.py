@@ -1,4 +1,4 @@
-"""Null toys of q0 for a workspace file, on any number of workers."""
+"""The command `toys`: the p-value of any pyhf workspace, from pseudo-experiments of the null."""
 
 import math
 import time
@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from hwwbell.analysis.commands.workspace_file import observed_discovery, opened
 from hwwbell.analysis.stats.model import Data, Model, Workspace, read_model
-from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0
+from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tally, toy_q0, z_of
 from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.settings import checked
 
@@ -22,19 +22,20 @@ __all__ = ["toys"]
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4
 BLOCKS_AT_ONCE = 8
-"""The blocks that are fitted together, so that the slowest few toys' last steps cost little."""
+"""The number of blocks of toys that are fitted together. Larger batches cost less for each toy."""
 WITHOUT_CLUSTER = 10_000
 """The number of toys that one process finishes before a cluster would have started."""
 TIE = 1e-5
-"""A toy with the observed counts has the observed q0, up to the fitter's tolerance."""
+"""A toy counts as reaching the observed q0 if it is within this tolerance of the fits."""
 
 
 def _significance(p_value: float) -> float | None:
     """Return the one-sided Z of a p-value, or None where it is infinite."""
-    return float(-ndtri(p_value)) if 0 < p_value < 1 else None
+    return None if math.isnan(z := z_of(p_value)) else z
 
 
 def _result(tally: Tally, q0: float, seconds: float) -> dict[str, float | None]:
+    """Return the dictionary that `toys` describes, from the count of toys that reached `q0`."""
     low, high = tally.interval()
     return {
         "toys": tally.toys,

@@ -1,4 +1,4 @@
-"""Schedule `hwwbell train`: draw a bounded sample, train each fold on Dask, write the models."""
+"""The command `train`: draw a bounded sample of events, train each model on Dask, and store it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -40,6 +40,7 @@ LOSS_COLUMNS = ("network", "round", "training", "validation")
 
 
 def _run_job(job: TrainingJob, checkpoint: Path) -> TrainedNetwork:
+    """Train one network on a worker, and report each finished round to the progress bars."""
     return job.run(checkpoint, lambda done: get_worker().log_event(TOPIC, [checkpoint.stem, done]))
 
 
@@ -62,11 +63,12 @@ def _progress_bars(client: Client, jobs: dict[str, TrainingJob]) -> Iterator[Non
 
 
 def _losses_file(model: Path) -> Path:
+    """Return the path of the CSV file with the loss curves of the `model` file."""
     return model.with_name(f"{model.stem}_losses.csv")
 
 
 def _train_networks(client: Client, jobs: list[TrainingJob], card: Card, path: Path) -> None:
-    """Run the jobs side by side, and write the model and its loss curves."""
+    """Run the training `jobs` of one model side by side, and write the model and its losses."""
     named = {f"{path.stem}.{job.name}": job for job in jobs}
     futures = {}
     with on_gpus(client), _progress_bars(client, named):
@@ -87,7 +89,7 @@ def _train_networks(client: Client, jobs: list[TrainingJob], card: Card, path: P
 def _train_trees(
     client: Client, data: TrainingEvents, settings: Training, card: Card, path: Path
 ) -> None:
-    """Train the BDT of each fold, and write them."""
+    """Train a BDT on each of the two folds of the events, and write both to `path`."""
     (on_worker,) = client.scatter([data], hash=False)
     folds = [
         client.submit(train_bdt, on_worker, settings.bdt, fold, settings.seed) for fold in (0, 1)
@@ -97,14 +99,20 @@ def _train_trees(
 
 
 def _score_regions(config: Config) -> list[Cuts]:
-    """Return the cuts of the signal regions that histogram the score, or else of all of them."""
+    """Return the cuts of the signal regions in which the score is fitted.
+
+    If no fit uses the score, the result has the cuts of all signal regions.
+    """
     scored = {name for fit in scored_fits(config) for name in fit.regions}
     regions = [config.regions[name] for name in sorted(scored or config.regions)]
     return [built_in_part(region.cuts) for region in regions if region.role == "signal"]
 
 
 def _other_responses(client: Client, config: Config, cache: Path) -> Iterator[TrainingEvents]:
-    """Yield the events under further seeds of their `detector`, which reduces overfitting."""
+    """Yield the training events again with other seeds of their `detector` response.
+
+    Seeing each event under several responses reduces overfitting.
+    """
     if seeds := [detector.seed for detector in config.detectors if detector]:
         for seed in range(max(seeds) + 1, max(seeds) + RESPONSES):
             other = config.with_detectors(seed=seed)
@@ -112,7 +120,7 @@ def _other_responses(client: Client, config: Config, cache: Path) -> Iterator[Tr
 
 
 def _refuse_strangers(model: Path) -> None:
-    """Fail if a model's file, or that of its losses, is there and is not hwwbell's."""
+    """Fail if training would overwrite a model's file or loss curves that hwwbell did not write."""
     if os.path.lexists(model):
         try:
             read_card(model)

@@ -32,6 +32,7 @@ def _read_json(path: Path) -> Workspace:
 
 
 def _check_observations(specification: Specification) -> None:
+    """Refuse a workspace with a negative observed count."""
     for channel in specification.channels:
         for position, count in enumerate(specification.counts(channel)):
             if count < 0:
@@ -41,9 +42,10 @@ def _check_observations(specification: Specification) -> None:
 
 
 def _check_setting_names(specification: Specification) -> None:
-    """Refuse a setting that was meant for a parameter, and misses it.
+    """Refuse a measurement's setting whose name looks like a misspelt parameter's name.
 
-    Other settings of absent parameters change nothing. Pruned and converted workspaces have them.
+    Other settings of absent parameters are allowed: they change nothing, and pruned or converted
+    workspaces have them.
     """
     used = {use.modifier.name for use in specification.uses()}
     named = {setting.name for setting in specification.measurement.config.parameters}
@@ -58,7 +60,10 @@ def _check_setting_names(specification: Specification) -> None:
 
 @contextmanager
 def opened(workspace: Workspace | Path | str, measurement: str | None) -> Iterator[Specification]:
-    """Read a workspace or its file. An `HwwbellError` inside the block is given the file's name."""
+    """Read and check a workspace or its file, and yield its specification.
+
+    The message of any `HwwbellError` inside the `with` block gets the file's name in front.
+    """
     name = "the workspace" if isinstance(workspace, dict) else workspace
     try:
         content = workspace if isinstance(workspace, dict) else _read_json(Path(workspace))
@@ -80,9 +85,10 @@ def _starting_points(model: Model) -> Array:
 
 
 def observed_discovery(model: Model) -> Discovery:
-    """Test the observations against the null, as a batch of one.
+    """Fit the observations with the parameter of interest at 0, and with it free.
 
-    An arbitrary workspace can have several minima, so each fit is the best of many starts.
+    An arbitrary workspace can have several minima, so each fit is the best of `STARTS` tries. The
+    arrays of the result have one row.
     """
     if model.upper[model.poi] <= 0:
         raise HwwbellError(f"the bounds of '{model.names[model.poi]}' allow it no positive value")

@@ -33,9 +33,10 @@ def _is_replaceable(path: Path) -> bool:
 def write_angles(
     output: Path, batches: Iterable[Columns], inputs: Sequence[str], settings: Reconstruction
 ) -> tuple[int, int]:
-    """Write the `batches` one by one, with the `inputs` and `settings` that they are from.
+    """Write `batches` of rows to the file `output`, one at a time.
 
-    Returns the number of rows, and how many of them are far outside the model's training range.
+    The file's metadata name the `inputs` and the `settings`. The result is the number of rows, and
+    how many of them are far outside the range that the network was trained on.
     """
     if str(output.resolve()) in inputs:
         raise HwwbellError(f"{output}: is an input, and would be overwritten")

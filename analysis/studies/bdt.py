@@ -27,9 +27,11 @@ __all__ = ["Trained", "architectures", "bdt", "extended_features", "quality", "s
 
 ANGULAR = ("leading_eta", "subleading_eta", "dphi_ll", "deta_ll", "dr_ll")
 DIRECTIONS = (*ANGULAR, "leading_dphi_met", "subleading_dphi_met")
+"""The seven angular features, which the paper leaves out because cuts on them bias I3."""
 EXTENDED = ("leading_mt", "subleading_mt", "pt_asymmetry", "mll_over_mt", *ANGULAR[2:], "pt_total")
 """The further features that the paper tried."""
 WEAK = {"max_depth": 6, "eta": 0.1, "min_child_weight": 1, "gamma": 0, "lambda": 1}
+"""XGBoost's parameters for weakly regularised trees."""
 CUTS = np.arange(0, 0.91, 0.05).round(2)
 MIN_SIGNAL_KEPT = 0.03
 MIN_BACKGROUND_EVENTS = 20
@@ -39,10 +41,10 @@ COMBINED, TUNED, MULTICLASS = "single combined", "split, tuned features", "multi
 
 
 class Trained:
-    """The study's events, and the cross-fitted scores of each classifier, by its name."""
+    """The events of the study, with the settings and cross-fitted scores of each named BDT."""
 
     def __init__(self, subject: Subject, *, with_side_studies: bool = True) -> None:
-        """Train all classifiers, or without side studies only those that the paper quotes."""
+        """Train all BDTs, or, without `with_side_studies`, only those that the paper quotes."""
         settings = subject.config.training.bdt
         self.data = subject.region.at_most(subject.sized(3000, 10**5, 10**7))
         self.max_ks, self.shared = settings.max_ks, subject.share(self.data)
@@ -76,12 +78,15 @@ class Trained:
         self.scores = {name: found[repr(trees)] for name, trees in self.trees.items()}
 
     def columns(self, names: Iterable[str]) -> Array:
-        """Return the unseen scores of some classifiers, with the shape (event, classifier)."""
+        """Return the cross-fitted scores of the BDTs so named: (event, classifier)."""
         return np.column_stack([self.scores[name].unseen for name in names])
 
 
 def selections(subject: Subject, trained: Trained) -> Columns:
-    """Return the mask of the events that each of the paper's six designs keeps at its best cuts."""
+    """Return the mask of the events that each of the paper's six designs keeps at its best cuts.
+
+    A design is a choice of classifiers and of how to cut on them. The entry `no BDT` keeps all.
+    """
     data, backgrounds = trained.data, trained.backgrounds
     split = trained.columns(f"{name}, nine features" for name in backgrounds)
     yields = np.bincount(data.process, data.weight)[list(backgrounds.values())]
@@ -104,10 +109,10 @@ def architectures(data: TrainingEvents, kept_by: Columns) -> Rows:
 
 
 def quality(trained: Trained) -> Rows:
-    """Return each classifier's area under the ROC curve, and signs of overtraining.
+    """Return a row for each BDT, with its area under the ROC curve and two signs of overtraining.
 
-    The signs are the area on its own training events, and the KS distance between the scores of
-    events that it has seen and of events that it has not.
+    The signs are the area on the BDT's own training events, and the KS distance between the scores
+    of training events and those of other events.
     """
     data, weight, rows = trained.data, trained.data.weight, []
     for name, trees in trained.trees.items():
@@ -124,7 +129,11 @@ def quality(trained: Trained) -> Rows:
 
 
 def extended_features(data: TrainingEvents, against: int) -> Rows:
-    """Return each further feature's AUC against a background, and the bias of a median cut."""
+    """Return a row for each of the `EXTENDED` features.
+
+    `auc` is the area under the ROC curve of the feature alone, against the process `against`. `ks`
+    is the distortion of the signal's true I3 by a cut at the signal's median of the feature.
+    """
     rows, is_signal = [], data.process == 0
     for name in EXTENDED:
         values, weight = getattr(data.events, name), np.abs(data.weight[is_signal])
@@ -152,7 +161,7 @@ def _split_classifiers(trained: Trained) -> Iterator[Table]:
 
 
 def _scan(data: TrainingEvents, designs: Columns, quantities: tuple[str, ...]) -> Rows:
-    """Return some columns of `effect_of`, for each design's score and each of `CUTS` on it."""
+    """Return a row for each of the `quantities` of `effect_of`, each design and each of `CUTS`."""
     effects = {(x, cut): effect_of(data, designs[x] >= cut) for x in designs for cut in CUTS}
     return [
         {"quantity": quantity, "design": name, "cut": cut, "value": effect[quantity]}
@@ -174,6 +183,7 @@ def _scans(trained: Trained, largest_background: str) -> Iterator[Table]:
 
 
 def _shapes(data: TrainingEvents, kept: Array) -> Rows:
+    """Return each sample's histogram of the true I3, before and after the selection `kept`."""
     is_signal = data.process == 0
     weights = {f"signal, {x}": data.weight_if(x) * is_signal for x in ("entangled", "product")}
     for index, name in enumerate(data.processes[1:], start=1):
@@ -187,7 +197,10 @@ def _shapes(data: TrainingEvents, kept: Array) -> Rows:
 
 
 def _grid_search(subject: Subject, trained: Trained) -> Rows:
-    """Compare the configured trees with random points of `GRID`, or all at the paper's size."""
+    """Compare the configured trees with points of the paper's grid of XGBoost parameters.
+
+    At the paper's size every point is tried, and otherwise a few random ones.
+    """
     points = ParameterGrid(CASES.bdt_grid)
     if subject.size != "paper":
         points = ParameterSampler(CASES.bdt_grid, subject.sized(2, 11, 0), random_state=0)
@@ -208,7 +221,7 @@ def _grid_search(subject: Subject, trained: Trained) -> Rows:
 
 
 def _spike(trained: Trained) -> Iterator[Table]:
-    """Show whether the signal's scores pile up near 1, as they do with weak regularisation."""
+    """Tabulate whether the signal's scores pile up near 1, as they do with weak regularisation."""
     is_signal = trained.data.process == 0
     weight, mll = trained.data.weight[is_signal], trained.data.events.mll[is_signal]
 
@@ -227,7 +240,7 @@ def _spike(trained: Trained) -> Iterator[Table]:
 
 
 def bdt(subject: Subject) -> Iterator[Table]:
-    """Compute all tables of the study of the BDT."""
+    """Yield the tables of `study bdt`, which repeats the paper's choices of a BDT."""
     trained = Trained(subject)
     data, kept_by = trained.data, selections(subject, trained)
     rows = architectures(data, kept_by)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from hwwbell.analysis.config import Null
+from hwwbell.models.settings import Optimiser
 from hwwbell.settings import Settings, read_yaml
 
 __all__ = ["CASES", "Against", "Cases", "Keys"]
@@ -26,6 +27,16 @@ class Cases(Settings):
     """For each way in which `study ceiling` splits a signal region, a feature and its edges."""
     bdt_grid: dict[str, list[int | float]]
     """The values of XGBoost's parameters, and the numbers of `trees`, that the paper searched."""
+    coupling_spectra: dict[str, tuple[float, ...]]
+    """The edges of the bins in which `study smeft` draws each angular observable."""
+    coupling_bins: dict[str, tuple[float, ...]]
+    """The edges of the bins in which `study smeft` fits each observable."""
+    pythia_decays: dict[str, tuple[str, tuple[float, float, float]]]
+    """Each bundled sample of Pythia's own decays, with its Standard Model, a and b terms."""
+    omnifold_spectra: dict[str, tuple[int, ...]]
+    """The bins in GeV of the true pT of the harder lepton, its neutrino and the Higgs boson."""
+    omnifold_optimisers: dict[str, Optimiser]
+    """How OmniFold's classifiers are trained, at each size of the study."""
     direct_fits: dict[str, list[tuple[str, str, Against]]]
     """The fits that `study paper` compares, by topic: the kind of I3, its bins, and the null."""
     ablation_baselines: dict[str, Keys]

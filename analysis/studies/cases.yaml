@@ -21,6 +21,40 @@ bdt_grid:
   subsample: [0.7, 0.8]
   lambda: [1.0, 3.0, 5.0]
 
+coupling_spectra:
+  o_cp: &unit_steps [-9, -8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+  o_odd: *unit_steps
+  o_hw: [-2, -1.75, -1.5, -1.25, -1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1, 1.25]
+
+coupling_bins:
+  o_hw: [-2, -1.1, -0.8, -0.5, -0.25, 0, 0.2, 0.4, 6]
+  mll: [10, 20, 30, 40, 50, 60, 75, 110]
+  o_cp: &symmetric [-4, -2, -1, -0.4, 0, 0.4, 1, 2, 4]
+  o_odd: *symmetric
+
+# Pythia's etaParity is 2 b.
+pythia_decays:
+  Standard Model: [hww_sm_truth, [1, 0, 0]]
+  CP-odd: [hww_cp_odd_truth, [0, 0, 1]]
+  mixed, b = 1: [hww_cp_mixed_truth, [1, 0, 1]]
+
+omnifold_spectra:
+  Harder lepton's pT [GeV]: [20, 25, 30, 35, 40, 45, 50, 55, 60, 80, 100]
+  Its neutrino's pT [GeV]: [0, 10, 20, 30, 40, 50, 60, 70, 100, 130]
+  Higgs boson's pT [GeV]: [0, 10, 20, 30, 40, 50, 60, 80, 100, 150, 200]
+
+omnifold_optimisers:
+  quick: {rounds: 3, steps_per_round: 40, patience: 4, batch_size: 512, anneal: false}
+  default: {rounds: 30, steps_per_round: 40, patience: 4, batch_size: 512, anneal: false}
+  paper:
+    rounds: 500
+    steps_per_round: 200
+    patience: 10
+    batch_size: 512
+    anneal: false
+    learning_rate: 0.00005
+    weight_decay: 0
+
 direct_fits:
   What is tested:
     - [one tag, nine bins, no signal]

@@ -1,4 +1,8 @@
-"""Cross-fitted boosted trees, and what a cut on them does."""
+"""Boosted decision trees (BDTs) for the studies, and measures of what a cut on their score does.
+
+To avoid overfitting, the trees are cross-fitted: the events are split into two folds, and each fold
+is scored by trees that were trained on the other.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,14 +26,14 @@ SHAPE_EDGES = np.linspace(-5, 10, 13)
 
 @dataclass(frozen=True)
 class Scores:
-    """Each event's probability to be signal."""
+    """The output of one cross-fitted BDT. A score is an event's probability to be signal."""
 
     unseen: Array
-    """The scores from the trees of the other fold."""
+    """Each event's score from the trees that were trained on the other fold."""
     seen: Array
-    """The scores from the trees that trained on the event, for the overtraining check only."""
+    """Each event's score from the trees that were trained on it, to check for overtraining."""
     gains: Array
-    """Each feature's share of what the trees' splits gain."""
+    """Each feature's importance: its share of the gain that XGBoost reports for the splits."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,11 @@ class TreeSettings:
     multiclass: bool = False
 
     def train(self, data: TrainingEvents, chosen: Array) -> tuple[Array, Array]:
-        """Train on the `chosen` events, and return all events' scores and the features' gains."""
+        """Train trees on the events in the mask `chosen`.
+
+        The result is the score of every event, (event,), and each feature's share of the gain,
+        (feature,).
+        """
         table, parameters = data.events.table(self.features), self.parameters
         classes = (0, *self.backgrounds)
         chosen = chosen & np.isin(data.process, classes)
@@ -60,7 +68,7 @@ class TreeSettings:
         return scores[:, 0] if self.multiclass else scores, gains / (gains.sum() or 1)
 
     def cross_fit(self, data: TrainingEvents) -> Scores:
-        """Train on each of the two folds, and score all events with both."""
+        """Train trees on each of the two folds, and score every event with both sets of trees."""
         in_fold_1 = fold(data.event_id) == 1
         scores_0, gains_0 = self.train(data, ~in_fold_1)
         scores_1, gains_1 = self.train(data, in_fold_1)
@@ -71,7 +79,7 @@ class TreeSettings:
         )
 
     def validated_auc(self, data: TrainingEvents) -> dict[str, float]:
-        """Return the mean area under the ROC curve in three stratified folds, and its error."""
+        """Return the area under the ROC curve and its error, from three-fold cross-validation."""
         areas, splits = [], StratifiedKFold(3, shuffle=True, random_state=0)
         for _, held_out in splits.split(data.process, data.process):
             unseen = np.isin(np.arange(len(data)), held_out)
@@ -81,14 +89,17 @@ class TreeSettings:
 
 
 def _roc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> tuple[Array, Array]:
-    """Return the shares of some backgrounds and of the signal that pass each cut on `scores`."""
+    """Return the ROC curve: the efficiencies of the backgrounds `against`, and of the signal."""
     chosen = np.isin(data.process, (0, *against))
     is_signal, weight = data.process[chosen] == 0, np.abs(data.weight[chosen])
     return roc_curve(is_signal, scores[chosen], sample_weight=weight)[:2]
 
 
 def auc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> float:
-    """Return the area under the ROC curve `against` some backgrounds, with absolute weights."""
+    """Return the area under the ROC curve of the signal against the processes in `against`.
+
+    An event counts with the absolute value of its weight.
+    """
     background, signal = _roc(data, scores, against)
     return float(np.trapezoid(signal, background))
 
@@ -96,12 +107,16 @@ def auc(data: TrainingEvents, scores: Array, against: Sequence[int]) -> float:
 def signal_kept_at(
     kept: Array | float, data: TrainingEvents, scores: Array, against: Sequence[int]
 ) -> Array:
-    """Return the signal's share at the cuts that leave the share `kept` of some backgrounds."""
+    """Return the signal's efficiency where the backgrounds `against` have the efficiency `kept`."""
     return np.asarray(np.interp(kept, *_roc(data, scores, against)))[()]
 
 
 def best_selection(scores: Array, data: TrainingEvents, max_ks: float) -> Array:
-    """Return the mask of the events that pass cuts on `scores` chosen on the other fold."""
+    """Return the mask of the events that pass the best cuts on `scores`, (event, classifier).
+
+    The best cuts maximise S/sqrt(B), while they distort the signal's true I3 by a KS distance of at
+    most `max_ks`. Each fold is cut with the values that were chosen on the other fold.
+    """
     folds, kept = fold(data.event_id), np.zeros(len(data), bool)
     weight, is_signal, truth = data.weight, data.process == 0, data.true_i3
     for own in (folds == 0, folds == 1):
@@ -111,10 +126,12 @@ def best_selection(scores: Array, data: TrainingEvents, max_ks: float) -> Array:
 
 
 def effect_of(data: TrainingEvents, kept: Array) -> dict[str, float]:
-    """Return the yields after a selection and its distortion of the signal, as a table's columns.
+    """Return a table's columns on the selection whose mask is `kept`.
 
-    `ks` is the Kolmogorov-Smirnov distance between the true I3 before and after, and `max_residual`
-    the largest |after / before - 1| among the bins of the normalised histograms.
+    The columns are the signal's efficiency, S/B, S/sqrt(B), the yield of each process, and two
+    measures of how the selection distorts the signal's true I3. `ks` is the Kolmogorov-Smirnov
+    distance between the distributions before and after, and `max_residual` is the largest |after /
+    before - 1| among the bins of the normalised histograms.
     """
     weight, known = data.weight, data.has_truth()
     yields = np.bincount(data.process, weight * kept, len(data.processes))

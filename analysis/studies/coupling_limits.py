@@ -1,4 +1,9 @@
-"""Expected intervals on anomalous couplings, through the run's own regions and fit model."""
+"""Expected intervals on the anomalous couplings a and b, from a run's own regions and fit model.
+
+With one coupling c, the signal in each bin is SM + c (up - down) + c^2 pure. The interference is
+written as the difference of two positive templates, `up` and `down`. pyhf cannot square a
+parameter, so c and c^2 are two parameters, which a scan sets together.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -16,24 +21,19 @@ from hwwbell.analysis.stages import histograms
 from hwwbell.analysis.stats import surgery
 from hwwbell.analysis.stats.fitter import covariance, fit
 from hwwbell.analysis.stats.model import Model
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
 __all__ = ["TRIED", "coupling_limits", "interval"]
 
-SYMMETRIC = (-4, -2, -1, -0.4, 0, 0.4, 1, 2, 4)
-BINS = {
-    "o_hw": (-2, -1.1, -0.8, -0.5, -0.25, 0, 0.2, 0.4, 6),
-    "mll": (10, 20, 30, 40, 50, 60, 75, 110),
-    "o_cp": SYMMETRIC,
-    "o_odd": SYMMETRIC,
-    "signed_dphi_ll": tuple(np.linspace(-np.pi, np.pi, 11)),
-}
+BINS = CASES.coupling_bins | {"signed_dphi_ll": tuple(np.linspace(-np.pi, np.pi, 11))}
 TRIED = {"even": ("o_hw", "mll"), "odd": ("o_cp", "o_odd", "signed_dphi_ll")}
-"""For each coupling, the angular observables and then one feature of the leptons."""
+"""The observables tried for each coupling: angular ones, and last a feature of the leptons."""
 SYMBOLS = {"even": "a (CP-even)", "odd": "b (CP-odd)"}
 SIZES = np.geomspace(0.01, 20, 67)
 SCANNED = np.concatenate([-SIZES[::-1], SIZES])
+"""The values of a coupling at which the likelihood is profiled."""
 LARGEST_SHOWN, DEVIANCE_SHOWN = 3.0, 12
 Z_95 = 1.96
 
@@ -52,9 +52,11 @@ def _profile(model: Model) -> Array:
 
 
 def interval(values: Array, deviance: Array, z: float) -> tuple[float, float, bool]:
-    """Return the two ends of the allowed range around 0, and whether there are further ranges.
+    """Return the lower and upper end of the allowed range around 0, and whether others exist.
 
-    An end is where sqrt(`deviance`) first crosses `z`, by linear interpolation, or NaN if open.
+    `deviance` is -2 ln of the profile likelihood ratio at each of the coupling's `values`. An end
+    is where sqrt(deviance) first rises above `z`, by linear interpolation, or NaN if it never does.
+    Further allowed ranges exist if it then falls below `z` again.
     """
     ends, further_ranges = [], False
     for side in (values < 0, values > 0):
@@ -72,17 +74,18 @@ def interval(values: Array, deviance: Array, z: float) -> tuple[float, float, bo
 
 
 def _linear_error(model: Model) -> float:
-    """Return the coupling's projected error from the interference, with its square held at 0."""
+    """Return the coupling's error from the interference alone, without MC statistics."""
     model = model.projected().fixing(np.isin(model.names, SQUARE))
     (matrix,) = covariance(model, model.asimov(), model.initial[None])
     return float(matrix[model.poi, model.poi] ** 0.5)
 
 
 def _noise_alone(prepared: Fit, coupling: str) -> Model:
-    """Return the model whose interference is half the difference of that in the events' halves.
+    """Return a likelihood whose interference template holds nothing but MC statistical noise.
 
-    The interference is up - down. The new `up` is the mean of one half's up and the other's down,
-    and the new `down` has the halves swapped, so the true interference cancels.
+    The interference is up - down, and the signal's events are split into two halves. The new `up`
+    is the mean of the first half's up and the second half's down, and the new `down` has the halves
+    swapped. The true interference then cancels in their difference.
     """
     halves_of = {"up": HALVES, "down": HALVES[::-1]}
     signals = signal_samples(prepared.config, prepared.hypothesis)
@@ -103,7 +106,7 @@ def _noise_alone(prepared: Fit, coupling: str) -> Model:
 def _scan(
     case: tuple[str, Test], config: Config, fit_model: FitModel, histogram_file: bytes
 ) -> tuple[dict[str, object], Rows]:
-    """Scan one coupling with one test, and return its row of intervals and its curve's rows."""
+    """Scan one coupling with one test. Return a row of intervals, and the rows of the curve."""
     coupling, test = case
     channels = read_channels(config, test.key, histogram_file)
     prepared = Fit.of(coupling_hypothesis(coupling), channels, fit_model)
@@ -121,7 +124,10 @@ def _scan(
 
 
 def _with_each_observable(subject: Subject) -> Subject:
-    """Return the subject without data, with a test for each of `BINS`, and that of its score."""
+    """Return the subject without its data, and with one test for each observable of `BINS`.
+
+    If the subject's own test uses the score, that test is kept too.
+    """
     samples, own = subject.config.samples, subject.test
     tests = [Test(observable=name, against="dephased", regions=own.regions) for name in BINS]
     return subject.changed(
@@ -137,7 +143,7 @@ def _with_each_observable(subject: Subject) -> Subject:
 
 
 def coupling_limits(subject: Subject) -> Iterator[Table]:
-    """Scan each coupling with the other at zero, for several observables."""
+    """Yield the intervals and likelihood scans of each coupling, with the other at zero."""
     changed, client = _with_each_observable(subject), subject.client
     config, selection = changed.config, changed.selection
     tables = histograms.reconstruct(client, config, selection, subject.cache, couplings=True)

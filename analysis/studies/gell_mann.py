@@ -40,7 +40,7 @@ MIN_EVENTS = 100
 
 
 def _uncut_truth(subject: Subject) -> tuple[Array, Decay, Array]:
-    """Return the uncut signal's true momenta, its decays, and its Standard Model weights."""
+    """Return the uncut signal's true momenta, decay angles and Standard Model weights."""
     config = subject.config
     signal = next(part for part in subject.selection.inputs if part.sample == config.signal)
     sources, decays = uncut_signal(config, signal)
@@ -55,7 +55,7 @@ def _uncut_truth(subject: Subject) -> tuple[Array, Decay, Array]:
 
 
 def _per_event(plus: Array, minus: Array) -> Array:
-    """Return each event's estimate of the quantities, from the two leptons' directions."""
+    """Return each event's estimate of the quantities, (event, 65), from the leptons' directions."""
     matrix = event_coefficients(plus, minus)[:, 1:, 1:].reshape(-1, len(ELEMENTS))
     return np.column_stack([matrix, event_i3(plus, minus)])
 
@@ -66,12 +66,15 @@ def _predicted(expansion: Array) -> Array:
 
 
 def _factorised(expansion: Array) -> Array:
-    """Return the coefficients of the product of each W's own state: 9 c_i0 c_0j."""
+    """Return the coefficients of the product of each W's own state, c_ij = 9 c_i0 c_0j."""
     return 9 * np.outer(expansion[:, 0], expansion[0])
 
 
 def _as_measured(truth: Array) -> Dileptons:
-    """Return what a perfect detector sees: the leptons by pT, no jets, and the neutrinos' sum."""
+    """Return the events as a perfect detector sees them, from the true four-momenta.
+
+    The leptons are ordered by pT, there are no jets, and MET is the sum of the neutrinos' momenta.
+    """
     event, leptons, neutrinos = np.arange(len(truth)), truth[:, :, 0], truth[:, :, 1]
     harder = np.hypot(leptons[..., 1], leptons[..., 2]).argmax(axis=1)
     by_pt = [polar(*leptons[event, which, 1:].T) for which in (harder, 1 - harder)]
@@ -82,7 +85,7 @@ def _as_measured(truth: Array) -> Dileptons:
 
 
 def _steps(config: Config, truth: Array) -> Columns:
-    """Return the mask of the events that are left as each of the paper's cuts is added."""
+    """Return, for each of the paper's cuts, the mask of the events that pass all cuts up to it."""
     events, cuts = _as_measured(truth), config.preselection
     leading, subleading = events.leading, events.subleading
     central = np.maximum(np.abs(leading.eta), np.abs(subleading.eta)) < cuts.max_abs_eta
@@ -94,19 +97,25 @@ def _steps(config: Config, truth: Array) -> Columns:
 
 
 def _means(values: Array, weights: Array) -> Array:
-    """Return the mean of each quantity with each step's weights: (step, quantity)."""
+    """Return each quantity's mean after each cut: (cut, quantity). `weights` is (cut, event)."""
     return weights @ values / weights.sum(axis=1, keepdims=True)
 
 
 def _replicas(seed: int, values: Array, weights: Array) -> Array:
-    """Return `_means` in bootstrap replicas, where each event counts a Poisson number of times."""
+    """Return `_means` for each of some bootstrap replicas: (replica, cut, quantity).
+
+    In a replica, each event counts a number of times that is drawn from a Poisson of mean 1.
+    """
     random = np.random.default_rng(seed)
     repeats = (random.poisson(size=len(values)) for _ in range(REPLICAS_PER_TASK))
     return np.array([_means(values, weights * times) for times in repeats])
 
 
 def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) -> Iterator[Table]:
-    """Tabulate how each cut moves the quantities. The bootstrap keeps the steps' correlation."""
+    """Tabulate how each cut moves the quantities.
+
+    The errors come from the bootstrap, because the events after successive cuts are correlated.
+    """
     steps = _steps(subject.config, truth)
     weights = weight * np.array(list(steps.values()))
     means, seeds = _means(values, weights), range(subject.sized(1, 8, 20))
@@ -134,8 +143,8 @@ def _under_cuts(subject: Subject, truth: Array, weight: Array, values: Array) ->
 def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
     """Return some quantities of the Standard Model, and of two product states made from it.
 
-    Mixing pairs each W+ with the W- of a random other event, which factorises the mean state.
-    Reweighting factorises the state at each pair of W masses.
+    Event mixing pairs each W+ with the W- of a random other event, which factorises the state that
+    is averaged over the W masses. Reweighting factorises the state at each pair of W masses.
     """
     shown = [(1, 6), (4, 4), (3, 3), (3, 8), (8, 8)]
     positions, units = [*map(ELEMENTS.index, shown), I3], [1] * len(shown) + [10]
@@ -162,7 +171,7 @@ def _mixing(decay: Decay, weight: Array, values: Array) -> Rows:
 
 
 def tomography(subject: Subject) -> Iterator[Table]:
-    """Yield all tables of the study of the Gell-Mann matrix."""
+    """Yield the tables of `study tomography`: the Gell-Mann matrix, cuts, and event mixing."""
     truth, decay, weight = _uncut_truth(subject)
     values = _per_event(decay.plus, decay.minus)
     mean, error = (quantities[:I3] for quantities in mean_and_error(values, weight))

@@ -1,7 +1,8 @@
 """OmniFold on the signal alone, and with backgrounds in the data (appendix D of the paper).
 
-OmniFold reweights a simulation until it looks like the data in the detector. Here the data are a
-second simulation, so the reweighted truth can be compared with theirs.
+OmniFold unfolds by reweighting a simulation until it looks like the data at detector level. Here
+the data are a second simulation, the *pseudo-data*, so the reweighted truth can be compared with
+the truth of the pseudo-data.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 
 from hwwbell.analysis.config import Sample
 from hwwbell.analysis.records.study import Table, rows_of, spectra
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.recipe import FULL_RANGE
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import omnifold as method
@@ -28,28 +30,22 @@ from hwwbell.samples.datasets import Dataset
 __all__ = ["LEPTON_PT", "Unfolded", "omnifold"]
 
 BACKGROUND_OVER_SIGNAL = 6
-LEPTON_PT = "Harder lepton's pT [GeV]"
-NEUTRINO_PT = "Its neutrino's pT [GeV]"
-HIGGS_PT = "Higgs boson's pT [GeV]"
-EDGES = {
-    "I₃": FULL_RANGE,
-    LEPTON_PT: np.r_[20:60:5, 60:101:20],
-    NEUTRINO_PT: np.r_[0:70:10, 70:131:30],
-    HIGGS_PT: np.r_[0:60:10, 60:100:20, 100:201:50],
-}
-_optimiser = partial(Optimiser, batch_size=512, anneal=False)
-BRIEF = _optimiser(rounds=30, steps_per_round=40, patience=4)
-PAPER = _optimiser(rounds=500, steps_per_round=200, patience=10, learning_rate=5e-5, weight_decay=0)
+LEPTON_PT, NEUTRINO_PT, HIGGS_PT = CASES.omnifold_spectra
+EDGES = {"I₃": FULL_RANGE} | {name: np.array(x) for name, x in CASES.omnifold_spectra.items()}
+"""The bins of each true quantity that is compared, by the quantity's label."""
 
 
 def _harder_first(data: TrainingEvents) -> Array:
-    """Return the true momenta, (event, W, particle, component), with the harder lepton's first."""
+    """Return the true four-momenta, with the harder lepton's W first: (event, W, particle, 4)."""
     keep = data.events.leading_is_positive()[:, None, None, None]
     return np.where(keep, data.truth, data.truth[:, ::-1])
 
 
 def _measured(data: TrainingEvents) -> method.Weighted:
-    """Return the paper's nine measured features: both leptons' momenta, and MET, once oriented."""
+    """Return the events with the paper's nine measured features, in the standard orientation.
+
+    The features are px, py and pz of both leptons, and MET's two components and size, in GeV.
+    """
     events, frame = data.events, standard_orientation(data.events)
     _, *leading = frame.momentum(events.leading)
     _, *subleading = frame.momentum(events.subleading)
@@ -65,7 +61,7 @@ def _generated(data: TrainingEvents) -> Array:
 
 
 def _observables(data: TrainingEvents) -> Columns:
-    """Return the true quantities that are compared, by the keys of `EDGES`."""
+    """Return the true I3 and three true transverse momenta in GeV, under the keys of `EDGES`."""
     truth = _harder_first(data)
     lepton, neutrino = truth[:, 0, 0], truth[:, 0, 1]
     momenta = {LEPTON_PT: lepton, NEUTRINO_PT: neutrino, HIGGS_PT: truth.sum(axis=(1, 2))}
@@ -74,7 +70,11 @@ def _observables(data: TrainingEvents) -> Columns:
 
 
 def _samples(subject: Subject) -> tuple[TrainingEvents, TrainingEvents, str]:
-    """Return the simulation, independent pseudo-data of another model, and a name for those."""
+    """Return the simulation, independent pseudo-data of another model, and their description.
+
+    The pseudo-data are the configuration's `other_signal`. Without that, they are half of the
+    signal, reweighted by exp(min(pT, 200 GeV) / 100 GeV) in the Higgs boson's pT.
+    """
     config, signal = subject.config, subject.region[subject.region.has_truth()]
     if config.other_signal is None:
         simulation, other = (signal[half(signal.event_id) == index] for index in (0, 1))
@@ -83,7 +83,7 @@ def _samples(subject: Subject) -> tuple[TrainingEvents, TrainingEvents, str]:
         return simulation, other, "half of the signal, with a harder Higgs pT"
     dataset = Dataset(
         files=config.other_signal, cross_section=1, sum_of_weights=1.0, detector=config.detectors[0]
-    )  # rescaled
+    )  # the normalisation does not matter, because only shapes are unfolded
     samples = {config.signal: Sample(role="signal", decays="sm", datasets=(dataset,))}
     other = subject.changed(samples=samples, variations={}, yields=None).region
     file_names = ", ".join(path.rpartition("/")[2] for path in dataset.files)
@@ -103,7 +103,10 @@ def _mixed(signal: method.Weighted, backgrounds: method.Weighted) -> method.Weig
 def _history(
     case: tuple[method.Weighted, int], simulation: TrainingEvents, optimiser: Optimiser, steps: int
 ) -> Array:
-    """Return the simulation's weights, (iteration, event), for some pseudo-data and a seed."""
+    """Run OmniFold on one `case`, which is some pseudo-data and a seed.
+
+    The result is the simulation's weights before and after each iteration: (steps + 1, event).
+    """
     (data, seed), measured, generated = case, _measured(simulation), _generated(simulation)
     weights = method.omnifold(measured, generated, data, optimiser, steps, seed)
     return np.array([simulation.weight, *weights])
@@ -123,22 +126,22 @@ class Unfolded:
     """A simulation that was reweighted to pseudo-data, without and with backgrounds in them.
 
     Attributes:
-        goal: The pseudo-data's signal.
+        simulation: The signal events that are reweighted.
+        goal: The signal events of the pseudo-data, whose truth the unfolding should recover.
         weights: For `signal_alone` and `with_backgrounds`, the simulation's weights as (iteration,
-            event), with its own first.
+            event). The first row has the weights before any iteration.
         noise: The KS distance that the two samples' statistical noise would leave.
     """
 
     def __init__(self, subject: Subject, iterations: int, seeds: int) -> None:
         """Run OmniFold in the paper's signal region, and average it over `seeds` trainings."""
-        self.iterations = iterations
-        self.simulation, self.goal, self.about_goal = _samples(subject)
+        self.simulation, self.goal, self.source = _samples(subject)
         self.simulated, self.true = _observables(self.simulation), _observables(self.goal)
         self.noise = ks_noise(self.goal.weight, self.simulation.weight)
         cases = {"signal_alone": _measured(self.goal)}
         if len(backgrounds := subject.region[subject.region.process != 0]):
             cases["with_backgrounds"] = _mixed(cases["signal_alone"], _measured(backgrounds))
-        optimiser = subject.sized(BRIEF.model_copy(update={"rounds": 3}), BRIEF, PAPER)
+        optimiser = CASES.omnifold_optimisers[subject.size]
         jobs, shared = product(cases.values(), range(seeds)), subject.share(self.simulation)
         with on_gpus(subject.client):
             histories = subject.map(_history, jobs, shared, optimiser, iterations, label="omnifold")
@@ -146,12 +149,16 @@ class Unfolded:
         self.weights = dict(zip(cases, means, strict=True))
 
     def distances(self, observable: str, case: str, measure: Callable = ks_between) -> Array:
-        """Return the distance of a true observable from the goal's at each iteration."""
+        """Return an observable's distance from the pseudo-data's truth at each iteration.
+
+        `case` is a key of `weights`. The `measure` of the distance is Kolmogorov-Smirnov's by
+        default.
+        """
         goal, values = (self.true[observable], self.goal.weight), self.simulated[observable]
         return np.array([measure(goal, (values, weight)) for weight in self.weights[case]])
 
     def closure(self) -> Table:
-        """Tabulate the true spectra after the last iteration."""
+        """Tabulate the true spectra of the pseudo-data, and of the simulation before and after."""
         rows = []
         for name, values in self.simulated.items():
             curves = {
@@ -160,11 +167,11 @@ class Unfolded:
                 **{case: (values, history[-1]) for case, history in self.weights.items()},
             }
             rows += spectra(EDGES[name], curves, observable=name)
-        facts = {"iterations": self.iterations, "pseudo_data": self.about_goal}
+        facts = {"iterations": len(self.weights["signal_alone"]) - 1, "pseudo_data": self.source}
         return Table("closure", rows, {**facts, "background": BACKGROUND_OVER_SIGNAL})
 
     def convergence(self) -> Table:
-        """Tabulate two distances from the goal's truth at each iteration."""
+        """Tabulate the KS distance and chi^2 from the pseudo-data's truth at each iteration."""
         rows = []
         for name, case in product(EDGES, self.weights):
             ks = self.distances(name, case)
@@ -175,6 +182,6 @@ class Unfolded:
 
 
 def omnifold(subject: Subject) -> list[Table]:
-    """Return all tables of the study of OmniFold."""
+    """Return the tables of `study omnifold`: the closure, and the convergence."""
     unfolded = Unfolded(subject, iterations=subject.sized(2, 6, 10), seeds=subject.sized(1, 3, 10))
     return [unfolded.closure(), unfolded.convergence()]

@@ -1,4 +1,7 @@
-"""The simulation beside ATLAS's open data and the full simulation that comes with it."""
+"""Compare hwwbell's simulation with ATLAS's open data, and with ATLAS's own full simulation.
+
+`open_data_values.yaml` has ATLAS's numbers, and names their source.
+"""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -25,12 +28,20 @@ FLOATING = (("ww",), ("ttbar", "wt"))
 
 
 class Process(Settings):
+    """One process of ATLAS's full simulation, and hwwbell's `samples` that stand for it.
+
+    `events` has its yield in each region. `shapes` has the mean and the RMS of some features in
+    GeV, by region and feature.
+    """
+
     samples: tuple[str, ...]
     events: dict[str, float]
     shapes: dict[str, dict[str, tuple[float, float]]] = {}
 
 
 class Spectrum(Settings):
+    """A histogram of ATLAS's data in each region. The first and the last bin are open-ended."""
+
     inner_edges: tuple[float, ...]
     counts: dict[str, tuple[float, ...]]
 
@@ -51,16 +62,20 @@ Samples = dict[str, TrainingEvents]
 
 
 def _weights(samples: Samples, wanted: Collection[str]) -> Array:
-    """Return each event's expected number if it is of a `wanted` sample, and else 0."""
+    """Return the weight of every event of all `samples`, set to 0 outside the `wanted` samples."""
     return np.concatenate([x.weight * (name in wanted) for name, x in samples.items()])
 
 
 def _values(samples: Samples, feature: str) -> Array:
+    """Return a feature's value in every event of all `samples`, in the order of `_weights`."""
     return np.concatenate([x.events.value(feature) for x in samples.values()])
 
 
 def _preselected(subject: Subject) -> Samples:
-    """Return the preselected events. `TrainingEvents` joins all signals, so each is drawn alone."""
+    """Return each sample's preselected events.
+
+    `TrainingEvents` joins all signal samples into one process, so each of them is drawn on its own.
+    """
     config, events = subject.config, subject.events
     samples = {name: events[events.process == i] for i, name in enumerate(events.processes)}
     for name in config.signals:
@@ -70,7 +85,10 @@ def _preselected(subject: Subject) -> Samples:
 
 
 def _yields(region: str, samples: Samples) -> Iterator[dict[str, object]]:
-    """Yield a row for each of ATLAS's processes, and one for all samples beside the data."""
+    """Yield a row that compares the yield of each process with ATLAS's, and one for the total.
+
+    The total of all samples is compared with the number of events in the data.
+    """
     counts = ATLAS.data["mt"].counts[region]
     total = Process(samples=tuple(samples), events={region: sum(counts)})
     for name, process in (ATLAS.processes | {"All, beside the data": total}).items():
@@ -81,7 +99,7 @@ def _yields(region: str, samples: Samples) -> Iterator[dict[str, object]]:
 
 
 def _shapes(region: str, samples: Samples) -> Iterator[dict[str, object]]:
-    """Yield a row for each feature of each process whose mean and RMS are known from ATLAS."""
+    """Yield a row for each mean and RMS of a feature that is known from ATLAS's simulation."""
     for name, process in ATLAS.processes.items():
         weight = _weights(samples, process.samples)
         for feature, (their_mean, their_rms) in process.shapes.get(region, {}).items():
@@ -98,9 +116,11 @@ def _shapes(region: str, samples: Samples) -> Iterator[dict[str, object]]:
 
 
 def fit_rates(counts: Array, fixed: Array, floating: Array, variance: Array) -> tuple[Array, float]:
-    """Return the rates of the `floating` templates, (template, bin), and the fit's p-value.
+    """Fit the rates of the `floating` templates to `counts`, and return them with the p-value.
 
-    The fit to `counts` minimises chi^2 with the given `variance` in each bin, and no rate below 0.
+    `floating` has the shape (template, bin). The fit keeps every rate at or above 0, and minimises
+
+        chi^2 = sum over bins of (counts - fixed - rates @ floating)^2 / variance.
     """
     errors = np.sqrt(variance)
     design, remainder = (floating / errors).T, (counts - fixed) / errors
@@ -109,7 +129,10 @@ def fit_rates(counts: Array, fixed: Array, floating: Array, variance: Array) -> 
 
 
 def _against_data(region: str, samples: Samples, feature: str) -> tuple[dict[str, object], Rows]:
-    """Fit one histogram of the data, and return a row for the fit and one for each bin."""
+    """Fit the WW and top rates to one histogram of the data.
+
+    The result is one row with the rates and the p-value, and a row for each bin.
+    """
     spectrum, weight = ATLAS.data[feature], _weights(samples, samples)
     counts = np.array(spectrum.counts[region])
     cell = np.digitize(_values(samples, feature), spectrum.inner_edges)
@@ -132,7 +155,7 @@ def _against_data(region: str, samples: Samples, feature: str) -> tuple[dict[str
 
 
 def open_data(subject: Subject) -> Iterator[Table]:
-    """Yield all tables of the comparison with ATLAS."""
+    """Yield the tables of `study open_data`: yields, shapes, and fits to ATLAS's data."""
     config = subject.config
     needed = {sample for process in ATLAS.processes.values() for sample in process.samples}
     has_all = needed <= config.samples.keys() and REGIONS.keys() <= config.regions.keys()

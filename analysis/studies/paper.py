@@ -1,7 +1,8 @@
-"""The paper's tables and figures beside ours, from its recipe on the configuration's samples.
+"""The paper's tables and figures beside hwwbell's, from the paper's analysis of a run's samples.
 
-`paper_values.yaml` has what the paper prints. Each function here that returns `Values` computes
-one of that file's sections, with the same keys.
+The *recipe* is the paper's analysis, which is the shipped configuration `paper`.
+`paper_values.yaml` has the numbers that the paper prints. Each function here that returns `Values`
+computes one section of that file, with the same keys.
 """
 
 from collections.abc import Iterator
@@ -35,15 +36,17 @@ from hwwbell.settings import read_yaml
 __all__ = ["paper"]
 
 Values = dict[str, dict[str, float]]
-"""Our numbers, by quantity and then by what it is of."""
+"""hwwbell's numbers, by the quantity and then by the process, feature or case."""
 QUOTED = read_yaml(Path(__file__).with_name("paper_values.yaml"))
 SIMULATION = ("samples", "models", "reading", "periods", "corrections", "detector")
+"""The settings that say which events and networks a configuration has."""
 FROM_THE_USER = (
     *(*SIMULATION, "skip_bad_files", "tomography", "other_signal"),
     *("training", "work_folder", "min_effective_events"),
 )
+"""The settings that the recipe takes over from the user's configuration."""
 WINDOW = 10
-"""The paper fits I3 between minus and plus this."""
+"""The paper fits only the events whose |I3| is below this value."""
 
 
 def _has_simulation_of(name: str, config: Config) -> bool:
@@ -53,9 +56,11 @@ def _has_simulation_of(name: str, config: Config) -> bool:
 
 
 def _recipe(subject: Subject) -> Subject:
-    """Return the paper's analysis of the subject's simulation, which may be run in the cache.
+    """Return a subject that has the paper's analysis, applied to the given subject's samples.
 
-    The default simulation has more than the paper's had, so that of `paper` takes its place.
+    Unless that is the given run itself, the analysis is run in the cache. The default configuration
+    has more processes than the paper simulated, so the samples of `paper` take the place of its
+    own.
     """
     given, shipped = subject.config, load_config("paper")
     if _has_simulation_of("default", given):
@@ -71,7 +76,7 @@ def _recipe(subject: Subject) -> Subject:
 
 
 def _beside(section: str, ours: Values, **facts: str) -> Table:
-    """Make a table with each of our values that `paper_values.yaml` lists in `section`."""
+    """Return the table `section`, with each of our values beside the one that the paper prints."""
     quoted = QUOTED[section]
     rows = [
         {"quantity": quantity, "of": key, "paper": quoted[quantity][key], "ours": value}
@@ -83,19 +88,21 @@ def _beside(section: str, ours: Values, **facts: str) -> Table:
 
 
 def _lookup(rows: Rows, column: str, *, by: str) -> dict[str, float]:
-    """Return the numbers in one `column`, by the text in another."""
+    """Return the numbers in one `column` of the `rows`, each under its row's text in `by`."""
     return {row[by]: row[column] for row in rows}
 
 
 def _by_process(data: TrainingEvents, values: Array) -> dict[str, float]:
+    """Return one value for each process, under the process's name."""
     return dict(zip(data.processes, values, strict=True))
 
 
 def _truth(data: TrainingEvents) -> Values:
     """Return the mean I3 of two states, by the right formula and by the paper's printed one.
 
-    I3 is 4 (c44 + c55) plus a second term (`physics.angular`), whose printed coefficient is sqrt(2)
-    times the right one.
+    I3 is 4 (c44 + c55) plus a second term (see `physics.angular`). The paper prints a coefficient
+    for the second term that is sqrt(2) times the right one. The result also has the share of the
+    signal whose true I3 lies outside the paper's fit range.
     """
     means = {}
     for name, state in (("singlet", sm_state(1.0)), ("Standard Model", mean_sm_state())):
@@ -109,7 +116,11 @@ def _truth(data: TrainingEvents) -> Values:
 
 
 def _selection(subject: Subject, recipe: Subject) -> Values:
-    """Return the yields by the subject's cross sections; the recipe's are scaled to the paper's."""
+    """Return each process's yields and efficiencies, at the paper's luminosity.
+
+    The yields follow from the subject's cross sections, because the recipe's own are scaled to the
+    paper's.
+    """
     if any(_has_simulation_of(name, subject.config) for name in ("default", "paper")):
         subject = recipe.changed(yields=None)
     data, yields = subject.events, recipe.results.record.yields
@@ -135,7 +146,7 @@ def _features(data: TrainingEvents) -> Values:
 
 
 def _reconstruction(recipe: Subject, data: TrainingEvents, true_tags: Array) -> Values:
-    """Judge the analytic method, the configured cDDPM, and the paper's three variants of it."""
+    """Return the quality of the analytic method, of the configured cDDPM, and of v1 to v3."""
     signal = data[data.has_truth()]
     analytic, solved = unfolding.analytic_i3(signal)
     distances = unfolding.discrimination(signal, {"analytic": analytic})
@@ -159,6 +170,7 @@ def _reconstruction(recipe: Subject, data: TrainingEvents, true_tags: Array) -> 
 
 
 def _bdt(recipe: Subject) -> Values:
+    """Return each BDT's area under the ROC curve, each design's S/sqrt(B), and features' biases."""
     trained = bdt.Trained(recipe, with_side_studies=False)
     designs = bdt.architectures(trained.data, bdt.selections(recipe, trained))
     extended = bdt.extended_features(trained.data, trained.data.processes.index("ww"))
@@ -170,7 +182,10 @@ def _bdt(recipe: Subject) -> Values:
 
 
 def _fit(recipe: Subject) -> Values:
-    """Return the fit's significances. Like the paper's, they have no background MC statistics."""
+    """Return the significances that the paper's appendix G quotes.
+
+    Like the paper's, they leave out the MC statistics of the backgrounds.
+    """
     model, projected_z = recipe.fit.model.projected(), recipe.results.record.headline.projected_z
     parameters = {UNFOLDING: recipe.fit.parameters_of("unfolding")}
     for name in (f"{sample}_normalisation" for sample in PAPER_YIELDS):
@@ -205,6 +220,7 @@ def _luminosity(recipe: Subject) -> Table:
 
 
 def _crossings(recipe: Subject) -> Table:
+    """Tabulate the luminosities in 1/fb at which each test reaches 3 and 5 sigma."""
     rows: Rows = []
     for test in recipe.results.record.tests:
         low, high = zip(test.luminosity_3sigma_range, test.luminosity_5sigma_range, strict=True)
@@ -220,7 +236,7 @@ def _crossings(recipe: Subject) -> Table:
 
 
 def _stack(recipe: Subject) -> Table:
-    """Tabulate each template's events per unit of I3, in the region of each test."""
+    """Tabulate each template's events per unit of I3, in the signal region of each test."""
     rows: Rows = []
     for test in recipe.results.record.tests:
         channel = test.channels[0]
@@ -252,7 +268,7 @@ def _omnifold(subject: Subject) -> Iterator[Table]:
 
 
 def paper(subject: Subject) -> Iterator[Table]:
-    """Yield all tables of the comparison with the paper."""
+    """Yield the tables of `study paper`, which put the paper's numbers beside hwwbell's."""
     recipe = _recipe(subject)
     data, config = recipe.region, recipe.config
     one_tag, true_tags = tagged_i3(data, config.reconstruction, config.models, recipe)

@@ -1,6 +1,8 @@
-"""The paper's fit, applied to events in memory, and the places where it cannot be followed.
+"""Fits of I3 to events in memory, which show how the paper's choices change its significance.
 
-This is the one place where true process tags reach a fit. Data have none, so those rows say so.
+The choices are the null hypothesis, the range of I3, and whether the cDDPM is told each event's
+true process, its *tag*. This module is the only place where true tags reach a fit. Data have no
+tags, so the rows that use them are marked as not applicable to data.
 """
 
 from collections.abc import Iterator
@@ -42,12 +44,15 @@ WINDOWS = {"nine bins": NINE_BINS, "full range": FULL_RANGE}
 
 
 def paper_priors(config: Config) -> dict[str, float]:
-    """Return the width of each background's normalisation prior."""
+    """Return the relative width of each background's normalisation prior, as the paper has it."""
     return {name: SCENARIO_I.get(name, OTHER_PRIOR) for name in config.with_role("background")}
 
 
 def with_priors(fit: Fit, widths: dict[str, float]) -> Fit:
-    """Return the test in which these priors replace each background's own rate or normalisation."""
+    """Return the test with a normalisation prior of the given relative width on each background.
+
+    The prior replaces any free rate or normalisation systematic of that background alone.
+    """
     flat = [*fit.fit_model["NormFactors"], *filter(is_flat, fit.fit_model["Systematics"])]
 
     def change(region: str, sample: surgery.Sample) -> list[surgery.Sample]:
@@ -86,11 +91,11 @@ def direct_fit(
     null: Against = "product",
     edges: Array = NINE_BINS,
 ) -> Fit:
-    """Return a fit to the histogram of `i3`, one value per event of `data`, with no run behind it.
+    """Build a fit to the histogram of `i3`, which has one value for each event of `data`.
 
-    Its only systematics are the paper's normalisation priors. As in the paper, the null has the
-    Standard Model's yield, unless it is `separable`, whose rate is free. Against `NO_SIGNAL`, alpha
-    is the signal's strength.
+    The fit needs no run, and its only systematics are the paper's normalisation priors. As in the
+    paper, the null has the Standard Model's yield, except that the rate of `separable` is free.
+    Against `NO_SIGNAL`, alpha is the signal strength.
     """
     binning = Observable(bins=tuple(edges), outside="rescale")
     settings = {
@@ -123,7 +128,7 @@ def direct_fit(
 def _fitted(
     case: tuple[str, str, Against], config: Config, data: TrainingEvents, values: Columns
 ) -> dict[str, object]:
-    """Return a case's row of the table."""
+    """Fit one `case` of `CASES.direct_fits`, and return its significances as a table's row."""
     kind, window, null = case
     fit = direct_fit(config, data, values[kind], null, WINDOWS[window])
     is_applicable = kind == ONE_TAG
@@ -136,6 +141,7 @@ def _fitted(
 
 
 def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
+    """Tabulate the significance of each of the `CASES.direct_fits`. `values` has each I3."""
     topics = CASES.direct_fits
     cases = {case: case for group in topics.values() for case in group}
     row_of = subject.each(_fitted, cases, subject.config, subject.share(data), values)
@@ -143,6 +149,7 @@ def _points(subject: Subject, data: TrainingEvents, values: Columns) -> Table:
 
 
 def _means(data: TrainingEvents, values: Columns) -> Table:
+    """Tabulate the signal's mean true and reconstructed I3 in each of four spin states."""
     own, rows = data.has_truth(), {}
     for state in ("entangled", "dephased", "longitudinal", "product"):
         weight = data.weight_if(state)[own]
@@ -152,6 +159,7 @@ def _means(data: TrainingEvents, values: Columns) -> Table:
 
 
 def _shapes(data: TrainingEvents, values: Columns) -> Table:
+    """Tabulate each process's histograms of the true I3 and of both reconstructed ones."""
     rows = []
     for index, name in enumerate(data.processes):
         if (own := data.has_truth(index)).any():
@@ -161,7 +169,10 @@ def _shapes(data: TrainingEvents, values: Columns) -> Table:
 
 
 def demonstrations(subject: Subject, one_tag: Array, true_tags: Array) -> Iterator[Table]:
-    """Yield the tables, from the reconstructed I3 of the events in the paper's signal region."""
+    """Yield the tables of significances, means and shapes of I3 in the paper's signal region.
+
+    `one_tag` and `true_tags` are the reconstructed I3 of the events in `subject.region`.
+    """
     data = subject.region
     values = {TRUTH: data.true_i3, TRUE_TAGS: true_tags, ONE_TAG: one_tag}
     yield _points(subject, data, values)

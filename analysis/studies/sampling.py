@@ -27,12 +27,15 @@ DRAWS_PER_TASK = 100_000
 
 
 def angles_here(data: TrainingEvents, settings: Reconstruction, models: Path | str) -> Angles:
-    """Return the helicity angles of `data` from the networks in the folder `models`."""
+    """Reconstruct the helicity angles in this process, with the networks in the folder `models`."""
     return reconstruct_angles(data.events, data.event_id, settings, store.local_folder(str(models)))
 
 
 def angles_on_workers(subject: Subject, data: TrainingEvents, settings: Reconstruction) -> Angles:
-    """Return the helicity angles from the configured networks, preferring workers with a GPU."""
+    """Reconstruct the helicity angles on the cluster, with the configuration's networks.
+
+    Workers with a GPU are preferred. The analytic method is quick, and runs in this process.
+    """
     if settings.method == "analytic":
         return angles_here(data, settings, subject.config.models)
     path = check_reconstruction(settings, subject.config.models)
@@ -49,11 +52,11 @@ def angles_on_workers(subject: Subject, data: TrainingEvents, settings: Reconstr
 def tagged_i3(
     data: TrainingEvents, settings: Reconstruction, models: Path, subject: Subject | None = None
 ) -> tuple[Array, Array]:
-    """Return each event's I3 with the signal's tag for all, and with its own process's tag.
+    """Return each event's reconstructed I3 twice: with the signal's tag, and with its true tag.
 
-    I3 is the mean over the posterior samples of the cDDPM in the folder `models`. A process that
-    the network does not know keeps the signal's tag. If the models are those of a `subject`, its
-    workers do the work.
+    Both arrays have the shape (event,), and hold the mean over the draws of the cDDPM in the folder
+    `models`. Events of a process that the network does not know keep the signal's tag. If `models`
+    is the folder of a `subject`, that subject's cluster does the work.
     """
     known_tags = store.read_card(models / MODEL_FILES["cddpm"])["tags"]
 
@@ -72,7 +75,10 @@ def tagged_i3(
 
 
 def closures(data: TrainingEvents, i3: Array) -> dict[str, ClosureRow]:
-    """Compare `i3` with the true I3 in the paper's nine bins, for each process with truth."""
+    """Compare the reconstructed `i3` with the true I3 in the paper's nine bins.
+
+    The result has the bias, KS distance and rms of each process whose events have a true I3.
+    """
     found, truth, weight = {}, data.true_i3, data.weight
     for index, name in enumerate(data.processes):
         if (own := data.has_truth(index) & np.isfinite(i3)).any():

@@ -1,4 +1,4 @@
-"""Studies of how a test changes with the bins, the categories and the luminosity."""
+"""Studies of how a test's results change with its bins, its categories and the luminosity."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +30,10 @@ SCENARIOS = [("Run 2", 139, 34), ("Runs 2 and 3", 450, 50), ("HL-LHC", 3000, 200
 
 
 def _with_bins(subject: Subject, choice: Binning) -> Subject:
-    """Return the subject whose test has another binning."""
+    """Return the subject with another binning of its test's observable.
+
+    The score's bins are tuned, so for the score `choice` is the largest number of bins.
+    """
     config, name = subject.config, subject.test.observable
     if name == "score":
         return subject.changed(score=config.score.model_copy(update={"max_bins": choice}))
@@ -42,13 +45,13 @@ def _with_bins(subject: Subject, choice: Binning) -> Subject:
 
 
 def _rebinned(subject: Subject, choices: dict[str, Binning]) -> dict[str, Fit | Future]:
-    """Return the test as configured, and with each binning of the run's reconstructed events."""
+    """Return the test's fit as configured, and a fit for each other binning in `choices`."""
     others = {name: _with_bins(subject, x).refit(subject.tables) for name, x in choices.items()}
     return {"as configured": subject.fit, **others}
 
 
 def binning(subject: Subject) -> Rows:
-    """Z for other numbers of bins and, for I3, other ranges and layouts."""
+    """Return the expected Z for other numbers of bins and, for I3, other ranges and layouts."""
     choices: dict[str, Binning] = {f"{n} bins": n for n in (5, 7, 9, 12, 15, 20, 30)}
     if subject.test.observable == "score":
         choices = {f"at most {n} bins": n for n in (10, 14, 28, 60)}
@@ -60,9 +63,11 @@ def binning(subject: Subject) -> Rows:
 
 
 def _goodness(fit: Fit, toys: int) -> dict[str, float]:
-    """Return the share of toys from the Standard Model's best fit that fit worse than the data do.
+    """Return the Standard Model's goodness of fit, from toys and from the asymptotic formula.
 
-    A failed toy counts as fitting better. Where no toy fits worse, only `p_high` means anything.
+    The p-value is the share of the toys, drawn from the best fit, that fit worse than the data do.
+    A toy whose fit failed counts as fitting better. Where no toy fits worse, only the upper bound
+    `p_high` is known.
     """
     model, data = fit.model, fit.model.observed()
     if not fit.config.unblind:
@@ -82,15 +87,17 @@ def _goodness(fit: Fit, toys: int) -> dict[str, float]:
 
 
 def goodness(subject: Subject) -> Rows:
-    """The entangled model's goodness of fit from toys, for several binnings. While the data are
-    blind, one pseudo-experiment stands in for them."""
+    """Return the entangled model's goodness of fit for several binnings.
+
+    While the data are blind, one pseudo-experiment stands in for them.
+    """
     counts = (15,) if subject.test.observable == "score" else (9, 12, 15, 20)
     fits = _rebinned(subject, {f"{n} bins": n for n in counts})
     return rows_by("binning", subject.each(_goodness, fits, subject.toys // 4))
 
 
 def luminosity(subject: Subject) -> Rows:
-    """Z from a quarter to ten times the luminosity, beside growth as its square root."""
+    """Return the expected Z from a quarter to ten times the luminosity L, beside Z ~ sqrt(L)."""
     fit, exposures = subject.fit, np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7, 10])
     columns = {
         "luminosity": exposures * subject.config.luminosity,
@@ -102,19 +109,26 @@ def luminosity(subject: Subject) -> Rows:
 
 
 def _limits(exposure: float, fit: Fit) -> dict[str, float | None]:
+    """Return the expected limit on 1 - alpha with its bands, at `exposure` times the luminosity."""
     found = expected_limits(fit.likelihood(Model.projected, exposure), exposure)
     return dict(zip(LIMITS, found, strict=True))
 
 
 def limits(subject: Subject) -> Rows:
-    """The projected 95% CLs upper limit on the separable fraction 1 - alpha, with its bands. It is
-    empty where even a wholly separable state is not excluded."""
+    """Return the projected 95% CLs upper limit on the separable fraction 1 - alpha.
+
+    Each row is for one luminosity. A limit is None where even a wholly separable state is not
+    excluded.
+    """
     exposures = {x * subject.config.luminosity: x for x in (1, 2, 5, 10, 20, 50, 100)}
     return rows_by("luminosity", subject.each(_limits, exposures, subject.share(subject.fit)))
 
 
 def _with_categories(subject: Subject, feature: str, edges: tuple[float, ...]) -> Subject:
-    """Return the subject with each signal region split, and as many bins in all as before."""
+    """Return the subject with each signal region split into categories at a `feature`'s `edges`.
+
+    The categories share the score's bins, so that the fit has as many bins as before.
+    """
     config, regions = subject.config, {}
     for name in subject.test.regions:
         region = config.regions[name]
@@ -132,7 +146,7 @@ def _with_categories(subject: Subject, feature: str, edges: tuple[float, ...]) -
 
 
 def _unbinned(subject: Subject) -> list[float]:
-    """Return Z without binning: with the systematics that are variations, and without them."""
+    """Return the Z of the unbinned score: with the configured variations, and then without them."""
     config, test = subject.config, subject.test
     sums = start_sums(subject.client, config, subject.tables)[1].result()
     regions = [mean_of(sums[key] for key in sums if key[0] == name) for name in test.regions]
@@ -141,7 +155,7 @@ def _unbinned(subject: Subject) -> list[float]:
 
 
 def ceiling(subject: Subject) -> Iterator[Table]:
-    """Tabulate what categories give, and what the networks' densities hold at the most."""
+    """Yield a table of the score's Z with categories, and without binning as an upper bound."""
     if subject.test.observable != "score":
         raise HwwbellError(f"the study is for a test of the score, not '{subject.test.key}'")
     fits = {"as configured": subject.fit}
@@ -154,7 +168,7 @@ def ceiling(subject: Subject) -> Iterator[Table]:
 
 
 def projections(subject: Subject) -> Iterator[Table]:
-    """Tabulate the test at the luminosity and pile-up of each of the `SCENARIOS`."""
+    """Yield a table of the test's Z at the luminosity and pile-up of each of the `SCENARIOS`."""
     config, rows = subject.config, []
     as_trained = config.reconstruction.model_copy(update={"allow_other_detector": True})
     if not any(config.detectors):

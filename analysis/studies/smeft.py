@@ -12,6 +12,7 @@ import numpy as np
 
 from hwwbell.analysis.records.study import Rows, Table, spectra, with_error
 from hwwbell.analysis.stages.channels import check_models
+from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.coupling_limits import TRIED, coupling_limits
 from hwwbell.analysis.studies.sampling import angles_on_workers
 from hwwbell.analysis.studies.subject import Subject
@@ -33,19 +34,8 @@ from hwwbell.samples.patterns import open_files
 
 __all__ = ["against_pythia", "smeft"]
 
-EDGES = {
-    "o_cp": np.linspace(-9, 9, 19),
-    "o_odd": np.linspace(-9, 9, 19),
-    "o_hw": np.arange(-2, 1.3, 0.25),
-}
-PYTHIA = {
-    "Standard Model": ("hww_sm_truth", (1, 0, 0)),
-    "CP-odd": ("hww_cp_odd_truth", (0, 0, 1)),
-    "mixed, b = 1": ("hww_cp_mixed_truth", (1, 0, 1)),
-}
-"""Each bundled sample, and its Standard Model, a and b terms. Pythia's etaParity is 2 b."""
 COPIES = 10
-"""Isotropic decays for each of Pythia's."""
+"""The number of isotropic decays that are drawn for each of Pythia's decays."""
 QUANTILE_BINS = 20
 
 
@@ -55,18 +45,20 @@ def _observables(angles: Decay | Angles) -> Columns:
 
 
 def _true_decay(dataset: str) -> Decay:
+    """Return the true decay angles and W masses of all events of a bundled `dataset`."""
     (source,) = open_files(f"bundled:{dataset}")
     return record.true_decay(source.read(0, source.events))
 
 
 def against_pythia() -> Rows:
-    """Return the mean observables of Pythia's own decays, and of reweighted isotropic ones.
+    """Check the reweighting to anomalous couplings against Pythia's own decays.
 
-    Pythia keeps the Standard Model's W masses whatever the couplings, so here the weights are
-    normalised at each pair of masses.
+    Each row has the mean of one observable in Pythia's decays, its mean in reweighted isotropic
+    decays, and the pull between them. Pythia keeps the Standard Model's W masses whatever the
+    couplings, so here the weights are normalised at each pair of masses.
     """
     rows, random = [], np.random.default_rng(0)
-    for name, (dataset, terms) in PYTHIA.items():
+    for name, (dataset, terms) in CASES.pythia_decays.items():
         generated = _true_decay(dataset)
         masses = generated.mass_plus, generated.mass_minus, generated.mass
         copied = [np.tile(mass, COPIES) for mass in masses]
@@ -85,7 +77,10 @@ def against_pythia() -> Rows:
 
 
 def _masses() -> Table:
-    """Tabulate the lighter W's mass. A coupling scales the rate at each mass by its |state|^2."""
+    """Tabulate the spectrum of the lighter W's mass for several values of the couplings.
+
+    At each pair of W masses, a coupling scales the rate by the ratio of the sums of |amplitude|^2.
+    """
     heavy, light, probability = states.mass_spectrum(400)
     of_terms = amplitudes(heavy, light, states.HIGGS_MASS)
 
@@ -108,7 +103,7 @@ def _masses() -> Table:
 
 
 def _templates(data: TrainingEvents) -> Array:
-    """Return the weights in the couplings' templates: (event, coupling, up or down or pure)."""
+    """Return each event's weight in the templates up, down and pure: (event, coupling, 3)."""
     return coupling_weights(data.decay, data.weight).reshape(len(data), len(COUPLINGS), 3)
 
 
@@ -119,11 +114,12 @@ def _interference(data: TrainingEvents) -> Array:
 
 
 def _weight_at(data: TrainingEvents, coupling: str, value: float) -> Array:
-    """Return the weights with one coupling c: Standard Model + c (up - down) + c^2 pure."""
+    """Return each event's weight at the value c of one coupling: SM + c (up - down) + c^2 pure."""
     return data.weight + _templates(data)[:, COUPLINGS.index(coupling)] @ [value, -value, value**2]
 
 
 def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
+    """Tabulate the spectra of the angular observables, at each of the `levels`: true or sampled."""
     is_signal = data.process == 0
     weights = {
         "signal": data.weight * is_signal,
@@ -134,15 +130,16 @@ def _distributions(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
     if not is_signal.all():
         weights["backgrounds"] = data.weight * ~is_signal
     rows = []
-    for level, name in product(levels, EDGES):
+    for level, (name, edges) in product(levels, CASES.coupling_spectra.items()):
         values = levels[level][name]
         known = np.isfinite(values)
         curves = {case: (values, weight) for case, weight in weights.items() if weight[known].any()}
-        rows += spectra(EDGES[name], curves, observable=f"{level} {name.upper()}")
+        rows += spectra(edges, curves, observable=f"{level} {name.upper()}")
     return Table("distributions", rows)
 
 
 def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
+    """Tabulate the correlation of each pair of angular observables in the signal."""
     own, rows = data.has_truth(), Rows()
     for first, second in combinations(ANGULAR, 2):
         row: dict[str, object] = {"pair": f"{first}, {second}"}
@@ -153,9 +150,10 @@ def _correlations(data: TrainingEvents, levels: dict[str, Columns]) -> Table:
 
 
 def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
-    """Return the network's inputs, and the sign of each of its targets.
+    """Return the network's inputs, and the sign of each of its three targets: (event, 3).
 
-    The inputs cannot tell an event from its mirror image, whose b term is opposite.
+    The inputs are the same for an event and its mirror image, whose CP-odd interference is
+    opposite. The sign of that target therefore says whether the event was mirrored.
     """
     frame, unchanged = standard_orientation(data.events), np.ones(len(data))
     signs = np.column_stack([unchanged, unchanged, frame.flip_y * frame.flip_z])
@@ -163,10 +161,11 @@ def _inputs_and_signs(data: TrainingEvents) -> tuple[Array, Array]:
 
 
 def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, rounds: int) -> Array:
-    """Return the best observable that leptons and MET allow for each coupling: (event, coupling).
+    """Return the optimal observable of the leptons and MET for each coupling: (event, coupling).
 
-    That is the interference over the rate, each averaged over what the detector does not see. A
-    network regresses the rate and the two interferences on `examples` new decays of `training`.
+    The optimal observable is the interference over the rate, each averaged over the neutrinos'
+    unmeasured momenta. A network learns the rate and the two interferences by regression, on about
+    `examples` new decays of the `training` events, and is then applied to `data`.
     """
     parts = []
     for copy in training.signal_copies(examples, 0):
@@ -182,10 +181,11 @@ def _learned(training: TrainingEvents, data: TrainingEvents, examples: int, roun
 
 
 def _information(data: TrainingEvents, coupling: str, observables: Columns) -> Rows:
-    """Return the share of the decay's Fisher information on a coupling that each observable keeps.
+    """Return the share of the Fisher information on a coupling that each observable keeps.
 
-    The information is the sum of slope^2 / rate, where the slope is the rate's derivative by the
-    coupling. For the whole decay the sum is over events, and for an observable over its bins.
+    The Fisher information is the sum of slope^2 / rate, where the slope is the rate's derivative by
+    the coupling. For the whole decay the sum is over events, and for an observable it is over bins
+    with equal numbers of events.
     """
     weight, halves, rows = data.weight, half(data.event_id), []
     slope = _interference(data)[:, COUPLINGS.index(coupling)]
@@ -206,7 +206,7 @@ def _information(data: TrainingEvents, coupling: str, observables: Columns) -> R
 
 
 def smeft(subject: Subject) -> Iterator[Table]:
-    """Yield all tables of the study of anomalous couplings."""
+    """Yield the tables of `study smeft`: observables for anomalous couplings, and their limits."""
     config, data = subject.config, subject.region
     check_models(config, angles=True)
     own = data.has_truth() & (data.weight != 0)

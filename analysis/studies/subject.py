@@ -1,4 +1,4 @@
-"""The run that is being studied, and the ways in which studies vary it."""
+"""The finished run that a study examines, and the means to repeat parts with other settings."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -32,12 +32,16 @@ __all__ = ["SIZES", "Subject", "both_significances", "in_signal_region"]
 
 SIZES = ("quick", "default", "paper")
 T = TypeVar("T")
+Result = TypeVar("Result")
 DEFAULT_TOYS = 2000
 MIN_EVENTS = 200
 
 
 def in_signal_region(data: TrainingEvents) -> TrainingEvents:
-    """Return the events in the paper's signal region, at its yields if they have its samples."""
+    """Return the events that pass the cuts of the paper's signal region.
+
+    If every background is one of the paper's, each process is scaled to the paper's yield.
+    """
     data = data[passes(data.events, PAPER_SIGNAL_REGION)]
     signal = int(data.has_truth().sum())
     if signal < MIN_EVENTS:
@@ -55,7 +59,10 @@ def in_signal_region(data: TrainingEvents) -> TrainingEvents:
 
 @dataclass(frozen=True)
 class Subject:
-    """One test of a finished run. What a study does not ask for is not computed."""
+    """One test of a finished run: the argument that every study's function takes.
+
+    The fit and the events are computed when a study first asks for them.
+    """
 
     client: Client
     config: Config
@@ -64,6 +71,7 @@ class Subject:
     given_toys: int | None
     """The number of toys that the user asked for, if any."""
     size: str
+    """One of `SIZES`: how many events, trees and iterations a study of the events affords."""
 
     @property
     def toys(self) -> int:
@@ -71,68 +79,71 @@ class Subject:
         return self.given_toys or DEFAULT_TOYS
 
     def sized(self, quick: T, default: T, paper: T) -> T:
-        """Return the value for the size that was asked for."""
+        """Return the one of three values that belongs to the size which the user asked for."""
         return (quick, default, paper)[SIZES.index(self.size)]
 
     @property
     def sampling(self) -> Reconstruction:
-        """The configured reconstruction, with as many posterior samples as the size affords."""
+        """The settings of the reconstruction, with as many cDDPM draws as the size affords."""
         given = self.config.reconstruction
         samples = {"samples": self.sized(1, 4, 32)} if given.method == "cddpm" else {}
         return given.model_copy(update=samples)
 
     @property
     def cache(self) -> Path:
-        """The run's cache."""
+        """The folder of the run's cached event tables."""
         return self.results.folder / "cache"
 
     @cached_property
     def fit_model(self) -> FitModel:
-        """The configuration's fit model."""
+        """The fit model, which lists the free rates and the systematics of the likelihood."""
         return read_fit_model(self.config)
 
     @cached_property
     def histogram_file(self) -> Future:
-        """The run's `histograms.root`, on the workers."""
+        """The content of the run's `histograms.root`, as it is held on the workers."""
         return self.share((self.results.folder / HISTOGRAMS).read_bytes())
 
     @cached_property
     def fit(self) -> Fit:
-        """The test's fit, as the run made it."""
+        """The templates and the likelihood of the test, as the run built them."""
         return self.submit_fit(self.fit_model, self.histogram_file).result()
 
     @cached_property
     def selection(self) -> Selection:
-        """The selected events."""
+        """The tables of preselected events, from the cache if the run left them there."""
         return select(self.client, self.config, list_inputs(self.config), self.cache)
 
     @cached_property
     def tables(self) -> list[Chunk]:
-        """The reconstructed events."""
+        """The tables of reconstructed events, from which the histograms are filled."""
         return histograms.reconstruct(self.client, self.config, self.selection, self.cache)
 
     @cached_property
     def events(self) -> TrainingEvents:
-        """A bounded sample of the preselected simulation, with its truth."""
+        """The preselected simulation with its truth, thinned to `training.max_events` a sample."""
         return training_events(self.client, self.config, self.selection)
 
     @cached_property
     def region(self) -> TrainingEvents:
-        """The `events` in the paper's signal region."""
+        """The simulated events in the paper's signal region, as `in_signal_region` scales them."""
         return in_signal_region(self.events)
 
     def changed(self, **settings: object) -> "Subject":
-        """Return the subject with other settings, whose events are selected anew when needed."""
+        """Return a subject with other settings, which selects and fits its events anew."""
         return replace(self, config=self.config.model_copy(update=settings))
 
-    def share(self, value: Any) -> Future:
+    def share(self, value: object) -> Future:
         """Send `value` to the workers, as an argument for many tasks."""
         return share(self.client, value)
 
     def map(
-        self, function: Callable[..., Any], cases: Iterable[Any], *common: Any, label: str = ""
-    ) -> list[Any]:
-        """Return `function(case, *common)` of each case, from the cluster. A `label` adds a bar."""
+        self, function: Callable[..., Result], cases: Iterable, *common: object, label: str = ""
+    ) -> list[Result]:
+        """Compute `function(case, *common)` for each case on the cluster, and return the results.
+
+        With a `label`, a progress bar is shown.
+        """
         futures = [self.client.submit(function, case, *common, pure=False) for case in cases]
         if label:
             done = as_completed(futures, loop=self.client.loop)
@@ -141,21 +152,21 @@ class Subject:
         return self.client.gather(futures)
 
     def each(
-        self, function: Callable[..., Any], cases: Mapping[T, Any], *common: Any, label: str = ""
-    ) -> dict[T, Any]:
-        """Return the results of `map` for named cases, by their names."""
+        self, function: Callable[..., Result], cases: Mapping, *common: object, label: str = ""
+    ) -> dict[Any, Result]:
+        """Apply `map` to the values of `cases`, and return each result under its case's key."""
         results = self.map(function, cases.values(), *common, label=label)
         return dict(zip(cases, results, strict=True))
 
     def submit_fit(self, fit_model: FitModel, histogram_file: bytes | Future) -> Future:
-        """Start to build the test's `Fit` on the cluster."""
+        """Start to build the test's `Fit` from these histograms, and return its Dask future."""
         job = self.config, self.test, fit_model, histogram_file
         return self.client.submit(fit_of_test, *job, pure=False)
 
     def refit(self, tables: list[Chunk] | None = None) -> Future:
-        """Tune and fill the test's histograms anew, and start to build its `Fit`.
+        """Tune the score and fill the test's histograms again, and return the future of its `Fit`.
 
-        Without reconstructed `tables`, the work starts from the event files.
+        Without reconstructed `tables`, the events are first selected and reconstructed again.
         """
         alone = self.changed(tests=(self.test,), state=None, min_effective_events=0)
         filled = histograms.fill(self.client, alone.config, tables or alone.tables, None)
@@ -163,5 +174,5 @@ class Subject:
 
 
 def both_significances(fit: Fit) -> dict[str, float]:
-    """Return the expected Z without and with MC statistics, as two columns of a table."""
+    """Return the columns `projected_z`, without MC statistics, and `expected_z`, with them."""
     return {"projected_z": fit.significance(Model.projected), "expected_z": fit.significance()}

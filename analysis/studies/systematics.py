@@ -1,4 +1,4 @@
-"""Studies of the nuisance parameters."""
+"""Studies of how the nuisance parameters limit a test's expected significance Z."""
 
 import numpy as np
 from distributed import Future
@@ -21,7 +21,7 @@ PRIOR_WIDTHS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
 
 def _sources(fit: Fit) -> dict[str, Array]:
-    """Return the masks of the constrained parameters of each kind that the fit has."""
+    """Return a mask of the fit's parameters for each kind of systematic that the fit has."""
     modes = fit.parameters_of("bootstrap")
     masks = {
         "normalisations": fit.parameters_of("normalisation"),
@@ -34,7 +34,7 @@ def _sources(fit: Fit) -> dict[str, Array]:
 
 
 def systematics(subject: Subject) -> Rows:
-    """Z with each kind of systematic alone, added in turn, and left out."""
+    """Return the expected Z with each kind of systematic alone, added in turn, and left out."""
     fit = subject.fit
 
     def z(floating: Array) -> float:
@@ -51,15 +51,18 @@ def systematics(subject: Subject) -> Rows:
 
 
 def ranking(subject: Subject) -> Rows:
-    """The gain in Z when each parameter is known, beside cabinetry's impact on alpha."""
+    """Return the gain in Z when each parameter is known, beside the parameter's impact on alpha."""
     model = subject.fit.written.model
     impacts = BestFit(model, model.asimov()).ranking()
     return [impact.as_json() for impact in sorted(impacts, key=lambda x: -(x.z_gain or 0))]
 
 
 def priors(subject: Subject) -> Rows:
-    """Z against each background's normalisation prior, the others being at the paper's 20%, 10% and
-    15%; and against a common factor on all, shown at the first background's prior."""
+    """Return the expected Z against the width of each background's normalisation prior.
+
+    The other priors keep the paper's widths. In the rows `all together`, one factor scales all
+    widths, and the column `prior` has that of the first background.
+    """
     base = paper_priors(subject.config)
     cases = [(name, width, base | {name: width}) for name in base for width in PRIOR_WIDTHS]
     for factor in (0.5, 1, 1.5, 2) if base else ():
@@ -72,14 +75,17 @@ def priors(subject: Subject) -> Rows:
 
 
 def _z_at_each(model: Model, alphas: list[float]) -> list[float]:
-    """Return the median Z if each of `alphas` is the truth."""
+    """Return the median Z, which is sqrt(q0) of the Asimov data, at each of the true `alphas`."""
     data = model.asimov(np.array([model.at(**{POI: value}) for value in alphas]))
     return np.sqrt(null_fit(model, data).checked().deviance.clip(0)).tolist()
 
 
 def alpha(subject: Subject) -> Rows:
-    """Z against the true alpha: as configured, with the paper's priors (scenario I), and with every
-    background known to 1% (scenario II)."""
+    """Return the expected Z against the true alpha, under three sets of normalisation priors.
+
+    The sets are the configured one, the paper's scenario I, and its scenario II, in which every
+    background is known to 1%.
+    """
     base, alphas, rows = paper_priors(subject.config), np.linspace(0, 1, 11).round(1).tolist(), []
     fits = {
         "as configured": subject.fit,
@@ -102,10 +108,10 @@ def alpha(subject: Subject) -> Rows:
 
 
 def _treated(subject: Subject, modes: Bootstrap | None, *, per_bin: bool = False) -> Future:
-    """Start to build the test with the MC statistics of the signal alone.
+    """Start to build the test with the MC statistics of the signal alone, and return its future.
 
-    Those enter as the principal components, or `modes`, of bootstrap replicas, and with `per_bin`
-    as Barlow and Beeston's factor on each bin.
+    With `modes`, the MC statistics enter as the principal components of bootstrap replicas of the
+    templates. With `per_bin`, they enter as Barlow and Beeston's factor on each bin.
     """
     config, model = subject.config, subject.fit_model
     samples = [
@@ -120,19 +126,19 @@ def _treated(subject: Subject, modes: Bootstrap | None, *, per_bin: bool = False
 
 
 def _parameters_and_z(fit: Fit) -> dict[str, float]:
+    """Return a fit's number of parameters for MC statistics, and its expected Z."""
     floating = fit.model.mc_statistics & ~fit.model.fixed
     return {"parameters": int(floating.sum()), "z": fit.significance()}
 
 
 def bootstrap(subject: Subject) -> Rows:
-    """Z against the number of bootstrap replicas, with the signal's MC statistics only."""
+    """Return the expected Z against the number of bootstrap replicas of the signal's templates."""
     fits = {n: _treated(subject, Bootstrap(replicas=n)) for n in (100, 250, 500, 1000, 2000, 5000)}
     return rows_by("replicas", subject.each(_parameters_and_z, fits))
 
 
 def templates(subject: Subject) -> Rows:
-    """Bootstrap principal components against Barlow and Beeston's per-bin factors, with the
-    signal's MC statistics only."""
+    """Return the expected Z for each way to model the MC statistics of the signal's templates."""
     fits = {
         "per bin": _treated(subject, None, per_bin=True),
         "modes for 99% of the variance": _treated(subject, Bootstrap()),

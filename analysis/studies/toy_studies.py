@@ -1,6 +1,7 @@
-"""Studies that check the asymptotic formulas with toys.
+"""Studies that check the asymptotic formulas with toys, which are pseudo-experiments.
 
-The Z of toys is the one-sided significance of the share of null toys that reach a threshold.
+If the share p of the null's toys reaches a value of the test statistic, the significance of that
+value is Z = Phi^-1(1 - p), where Phi is the cumulative normal distribution.
 """
 
 import math
@@ -21,12 +22,16 @@ from hwwbell.physics.arrays import Array
 __all__ = ["calibration", "convergence", "statistics", "toy_columns"]
 
 SIMPLE_STATES = 4
+"""The number of separable states, beside the closest one, at which toys are drawn."""
 LARGEST_Z = 8
-"""The calibration follows a headline up to this."""
+"""The calibration checks the test's own Z too, or this value if that Z is larger."""
 
 
 def _null_states(fit: Fit) -> dict[str, Array]:
-    """Return the expected events under the null, and for `separable` under other such states."""
+    """Return the expected events in each bin under the null, by the name of the null's state.
+
+    The null `separable` allows many states. The result then has the closest one and a few others.
+    """
     own = fit.model.expected(fit.model.at(**{POI: 0})[None])[0]
     if not fit.is_witness:
         return {"nominal": own}
@@ -35,6 +40,7 @@ def _null_states(fit: Fit) -> dict[str, Array]:
 
 
 def _q0_block(block: int, model: Model, alpha: int) -> Array:
+    """Draw one seeded `block` of toys at a true `alpha`, and return the q0 of each."""
     truth = model.at(**{POI: alpha})
     return toy_q0(model, Ensemble.of(model, truth).draw(model, BLOCK, (alpha, block)), truth)
 
@@ -46,11 +52,12 @@ def _q0_toys(subject: Subject, alpha: int, toys: int) -> Array:
 
 
 def toy_columns(tally: Tally, median_of: float = np.inf) -> dict[str, float]:
-    """Return a table's columns on the Z of some toys. What is infinite or undefined ends up empty.
+    """Return a table's columns on the Z of a `tally` of toys. An infinite Z is NaN.
 
-    `z_low` and `z_high` are the exact 68% interval at a known threshold. Where no toy got there,
-    there is no Z, and `z_low` is a bound. A threshold that is the median of `median_of` other toys
-    adds the variance of a median, pi / (2 n), to `z_error`.
+    `z_low` and `z_high` are the exact 68% interval for a known threshold of the test statistic.
+    Where no toy reached the threshold, only the bound `z_low` is known. If the threshold is the
+    median of n = `median_of` other toys, the variance of a median, pi / (2 n), is part of `z_error`
+    squared.
     """
     z, (p_low, p_high) = z_of(tally.p_value), tally.interval()
     above = tally.reached + tally.failed
@@ -67,7 +74,10 @@ def toy_columns(tally: Tally, median_of: float = np.inf) -> dict[str, float]:
 
 
 def _median_row(null: Array, entangled: Array, z: float) -> dict[str, object]:
-    """Count the `null` toys of a statistic that reach the median of its `entangled` ones."""
+    """Count the `null` toys of a statistic that reach the median of its `entangled` toys.
+
+    `z` is the asymptotic significance of the same statistic.
+    """
     median = float(np.nanmedian(entangled))
     return {
         "median_under_null": float(np.nanmedian(null)),
@@ -78,8 +88,10 @@ def _median_row(null: Array, entangled: Array, z: float) -> dict[str, object]:
 
 
 def statistics(subject: Subject) -> Rows:
-    """The profile and the simple likelihood ratio: the median Z from toys under both hypotheses,
-    and asymptotically. The simple ratio holds every free rate at 1, so it tests a narrower null."""
+    """Return the median Z of the profile and of the simple likelihood ratio, by toys and formula.
+
+    The simple ratio holds every free rate at 1, so it tests a narrower null.
+    """
     model, toys = subject.fit.model, subject.toys
     profile = _q0_toys(subject, 0, toys), _q0_toys(subject, 1, toys // 4)
     null, entangled = (simple_ratio.simple_ratio_toys(model, alpha, toys, 0) for alpha in (0, 1))
@@ -91,7 +103,7 @@ def statistics(subject: Subject) -> Rows:
 
 
 def convergence(subject: Subject) -> Rows:
-    """The toys' Z of the Asimov q0 against the number of toys."""
+    """Return the Z that the null's toys give to the Asimov q0, for growing numbers of toys."""
     z, null = subject.fit.significance(), _q0_toys(subject, 0, 2 * subject.toys)
     fewest = max(len(null) // 40, 1)
     counts = np.unique(np.geomspace(fewest, len(null), 8).round().astype(int))
@@ -99,8 +111,10 @@ def convergence(subject: Subject) -> Rows:
 
 
 def calibration(subject: Subject) -> Rows:
-    """The true significance of each asymptotic Z under several states of the null, from
-    importance-sampled toys of the projected model."""
+    """Return the true significance of each asymptotic Z, under several states of the null.
+
+    The toys are importance-sampled, from the likelihood without MC statistics.
+    """
     fit, rows = subject.fit.for_variant(Model.projected), Rows()
     model, headline = fit.model.projected(), subject.fit.significance(Model.projected)
     levels = sorted({1.0, 2.0, 3.0, 4.0, round(min(headline, LARGEST_Z), 2)} - {0})

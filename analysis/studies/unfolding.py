@@ -45,13 +45,15 @@ def _learned_i3(subject: Subject, signal: TrainingEvents) -> Columns:
 
 
 def _migration(truth: Array, measured: Array, weight: Array) -> Array:
+    """Return the migration matrix of weighted events: (measured bin, true bin)."""
     return np.histogram2d(measured, truth, (MEASURED_EDGES, TRUE_EDGES), weights=weight)[0].clip(0)
 
 
 def discrimination(signal: TrainingEvents, measured: Columns) -> Rows:
-    """Return the KS distance between the entangled and the product state in each kind of I3.
+    """Return the KS distance between the entangled and the product state, in each kind of I3.
 
-    The last row folds both states' true spectra through the entangled one's analytic response.
+    The kinds are the true I3 and each of the `measured` ones. For the last row, the true spectra of
+    both states are folded through the entangled state's analytic response, as the paper does.
     """
     truth = signal.true_i3
     entangled, product = (signal.weight_if(state) for state in STATES)
@@ -79,7 +81,10 @@ def _unfold_toys(method: str, simulated: Array, actual: Array, toys: int) -> tup
 
 
 def _quality(truth: Array, estimates: Array, errors: Array) -> dict[str, float]:
-    """Return the bias, the error, and the share of the estimates within one error of the truth."""
+    """Return a method's relative bias and error, and its coverage, over all toys and bins.
+
+    The coverage is the share of the `estimates` that are within one error of the `truth`.
+    """
     bias, spread = estimates.mean(axis=0) - truth, estimates.std(axis=0, ddof=1)
     return {
         "median_bias": np.median(np.abs(bias / truth)),
@@ -90,7 +95,10 @@ def _quality(truth: Array, estimates: Array, errors: Array) -> dict[str, float]:
 
 
 def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Iterator[Table]:
-    """Unfold toys of each state by each method, with the entangled state's response and prior."""
+    """Tabulate how well each method unfolds toys of the entangled and of the product state.
+
+    Both are unfolded with the entangled state's response and prior, as real data would be.
+    """
     toys = subject.given_toys or subject.sized(20, 200, 2000)
     whole = [_migration(signal.true_i3, measured, signal.weight_if(state)) for state in STATES]
     filled = np.all([matrix.sum(axis=0) > 0 for matrix in whole], axis=0)
@@ -115,6 +123,7 @@ def _methods(subject: Subject, signal: TrainingEvents, measured: Array) -> Itera
 
 
 def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
+    """Tabulate the response of the analytic I3. `solved` is the share with a real solution."""
     migration = _migration(signal.true_i3, analytic, signal.weight)
     filled = migration.sum(axis=0) > 0
     response = migration[:, filled] / migration[:, filled].sum(axis=0)
@@ -129,7 +138,7 @@ def _response(signal: TrainingEvents, analytic: Array, solved: float) -> Table:
 
 
 def unfolding(subject: Subject) -> Iterator[Table]:
-    """Compute all tables of the study of unfolding."""
+    """Yield the tables of `study unfolding`: the response of I3, and five unfolding methods."""
     signal = subject.region[subject.region.has_truth()]
     analytic, solved = analytic_i3(signal)
     yield _response(signal, analytic, solved)
