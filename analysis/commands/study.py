@@ -19,12 +19,12 @@ from hwwbell.files import write_csv
 from hwwbell.processors.scheduling.cluster import Cluster, connect
 from hwwbell.settings import checked, suggestion
 
-__all__ = ["study"]
+__all__ = ["stored_tables", "study"]
 
 MAX_TOYS = 10**7
 
 
-def _tables(name: str, subject: Subject) -> Iterator[StoredTable]:
+def stored_tables(name: str, subject: Subject) -> Iterator[StoredTable]:
     """Run the study `name`, and yield its tables with the catalogue's captions and figures."""
     entry = STUDIES[name]
     module = importlib.import_module(f"hwwbell.analysis.studies.{entry.module}")
@@ -100,7 +100,7 @@ def study(
             tables = {
                 f"{table.study}_{table.table}": table
                 for chosen in (progress(names, "study") if len(names) > 1 else names)
-                for table in _tables(chosen, subject)
+                for table in stored_tables(chosen, subject)
             }
             for table_name, table in tables.items():
                 write_csv(stage / "studies" / f"{table_name}.csv", table.rows)

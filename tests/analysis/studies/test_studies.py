@@ -2,7 +2,8 @@
 
 import csv
 import re
-import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import awkward as ak
 import numpy as np
@@ -12,14 +13,14 @@ from conftest import REGIONS
 from sklearn.metrics import roc_auc_score
 
 import hwwbell
-from hwwbell.analysis.stages.inputs import list_inputs
-from hwwbell.analysis.stages.selection import select
-from hwwbell.analysis.stages.training_events import training_events
+from hwwbell.analysis.commands.study import stored_tables
+from hwwbell.analysis.report import study_figures
 from hwwbell.analysis.stats.model import read_model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.studies import ablations, classifiers, omnifold, recipe
 from hwwbell.analysis.studies.cases import CASES
-from hwwbell.analysis.studies.subject import in_signal_region
+from hwwbell.analysis.studies.catalogue import STUDIES
+from hwwbell.analysis.studies.subject import Subject
 from hwwbell.models import store
 from hwwbell.models.settings import NetworkSettings
 from hwwbell.physics.cuts import Preselection
@@ -39,36 +40,49 @@ def config(small):
     )
 
 
+def as_frames(tables):
+    frames = {}
+    for entry in tables:
+        assert len(entry["rows"]) > 1
+        frames[entry["table"]] = frame = pd.DataFrame(entry["rows"])
+        frame.attrs["description"] = entry["description"]
+    return frames
+
+
 @pytest.fixture(scope="module")
-def study(client, config, tmp_path_factory):
+def subject(client, config, tmp_path_factory):
+    """These studies need events and no fit, so they share one selection and make no run."""
+    results = SimpleNamespace(folder=tmp_path_factory.mktemp("events"))
+    return Subject(client, config, config.tests[0], results, None, "quick")
+
+
+@pytest.fixture(scope="module")
+def region(subject):
+    return subject.region
+
+
+def study(name, subject):
+    """Each table of a study as a data frame, once its figure has been made of its columns."""
+    tables = list(stored_tables(name, subject))
+    assert [table.table for table in tables] == list(STUDIES[name].tables)
+    for table in tables:
+        assert {*table.figure.y} <= table.rows[0].keys() and study_figures.study(table).axes
+    return as_frames(table.as_json() for table in tables)
+
+
+def reported(name, config, folder, client):
     """Each table of a study as a data frame, once its CSV file, figure and section are seen."""
-    analysis = tmp_path_factory.mktemp("analysis")
-
-    def run(name, settings=config, folder=None, **options):
-        if folder is None:  # a copy, since a report draws the figures of all its studies again
-            hwwbell.run(config, analysis, cluster=client)
-            folder = shutil.copytree(analysis, tmp_path_factory.mktemp(name), dirs_exist_ok=True)
-        found = hwwbell.study(name, settings, folder, size="quick", cluster=client, **options)
-        page, frames = (folder / "report.html").read_text(), {}
-        for key, entry in found.items():
-            with (folder / "studies" / f"{key}.csv").open() as file:
-                assert len(list(csv.DictReader(file))) == len(entry["rows"]) > 1
-            assert (folder / "figures" / f"study_{key}.pdf").exists() and f"{key}.csv" in page
-            frames[entry["table"]] = frame = pd.DataFrame(entry["rows"])
-            frame.attrs["description"] = entry["description"]
-        return frames
-
-    return run
+    found = hwwbell.study(name, config, folder, size="quick", cluster=client)
+    page = (folder / "report.html").read_text()
+    for key, entry in found.items():
+        with (folder / "studies" / f"{key}.csv").open() as file:
+            assert len(list(csv.DictReader(file))) == len(entry["rows"])
+        assert (folder / "figures" / f"study_{key}.pdf").exists() and f"{key}.csv" in page
+    return as_frames(found.values())
 
 
-@pytest.fixture(scope="module")
-def region(client, config, tmp_path_factory):
-    selection = select(client, config, list_inputs(config), tmp_path_factory.mktemp("cache"))
-    return in_signal_region(training_events(client, config, selection))
-
-
-def test_tomography(study):
-    tables = study("tomography")
+def test_tomography(subject):
+    tables = study("tomography", subject)
     state = hwwbell.tomography(hwwbell.open_files("bundled:hww_sm_truth")).as_dict()
     assert tables["matrix"].measured.tolist() == pytest.approx(np.ravel(state["c"]), abs=1e-6)
     first, last = (tables["i3_under_cuts"].iloc[i] for i in (0, -1))
@@ -80,8 +94,8 @@ def test_tomography(study):
     assert mixing.mixed["c33"] > 3 * mixing.mixed_error["c33"]
 
 
-def test_unfolding(study):
-    tables = study("unfolding", toys=300)
+def test_unfolding(subject):
+    tables = study("unfolding", replace(subject, given_toys=300))
     assert "in 300 toys" in tables["methods"].attrs["description"]
     assert tables["response"].groupby("true_I₃").probability.sum().tolist() == pytest.approx(
         [1] * 20
@@ -95,9 +109,10 @@ def test_unfolding(study):
 
 
 @pytest.mark.parametrize("other", ["bundled:hww_other_shower", None])
-def test_omnifold(study, config, other):
-    options = {} if other else {"settings": config.model_copy(update={"other_signal": None})}
-    table = study("omnifold", **options)["convergence"]
+def test_omnifold(subject, other):
+    table = study("omnifold", subject if other else subject.changed(other_signal=None))[
+        "convergence"
+    ]
     ks = table[table.observable.str.startswith("Higgs")].set_index(["data", "iteration"]).ks
     assert ks["signal alone", 2] < 0.6 * ks["signal alone", 0]
     # The table quotes the median distance that noise leaves. It leaves twice that in 1% of cases.
@@ -106,16 +121,16 @@ def test_omnifold(study, config, other):
     assert ks["with backgrounds", 2] > ks["signal alone", 2] + 2 * noise
 
 
-def test_ablations(study):
-    sweep = study("ablations")["sweep"].set_index("change")
+def test_ablations(subject):
+    sweep = study("ablations", subject)["sweep"].set_index("change")
     assert len(sweep) == 1 + len(CASES.ablations["paper"]) and sweep.bias.is_unique
     assert sweep.true_mean.nunique() == 1 and (sweep.ks > sweep.ks_noise).all()
     baseline = ablations.Network.of(CASES.ablation_baselines["paper"])
     assert baseline.settings == NetworkSettings(preset="paper_v3")
 
 
-def test_bdt(study, region):
-    tables = study("bdt")
+def test_bdt(subject, region):
+    tables = study("bdt", subject)
     designs, quality = tables["architectures"].set_index("design"), tables["quality"]
     assert designs.s_over_root_b["no BDT"] == pytest.approx(768 / 17175**0.5, rel=0.03)
     assert len(designs) == 7 and (designs.ks < 0.08).all()
@@ -128,8 +143,8 @@ def test_bdt(study, region):
     assert classifiers.auc(region, scores, [1]) == pytest.approx(expected)
 
 
-def test_smeft(study):
-    tables = study("smeft")
+def test_smeft(subject):
+    tables = study("smeft", subject)
     share = tables["information"].set_index("observable").share
     assert share["true o_odd"] > 0.3 and abs(share["true o_cp"]) < 0.01
     assert abs(share["reconstructed o_odd"]) < 0.01 < share["mll"]
@@ -168,7 +183,7 @@ def authors_csv(path, events, weight):
     pd.DataFrame(columns)[keep].to_csv(path, index=False)
 
 
-def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
+def test_paper_on_events_in_its_authors_layout(client, bundled, tmp_path):
     samples = {}
     for name, source in {
         "hww": "hww_sm",
@@ -184,7 +199,7 @@ def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
     config = hwwbell.load_config(
         "paper", samples=samples, models="bundled", reading=reading, min_effective_events=1
     )
-    tables = study("paper", config, tmp_path / "out")
+    tables = reported("paper", config, tmp_path / "out", client)
     truth = tables["truth"].set_index("of").ours
     assert truth[["singlet", "singlet with its coefficient"]].tolist() == pytest.approx(
         [2.873, 3.51], abs=0.005
@@ -211,25 +226,27 @@ def test_paper_on_events_in_its_authors_layout(study, bundled, tmp_path):
     ).all()
 
 
-def test_paper_names_the_samples_that_it_needs(study, small, bundled, tmp_path):
+def test_paper_names_the_samples_that_it_needs(subject, small):
     other = {"other": {"datasets": [{"files": "bundled:hww_sm"}]}}
     with pytest.raises(hwwbell.HwwbellError, match="needs just the samples hww, ww, ttbar"):
-        study("paper", small(samples=other), tmp_path)
+        study("paper", replace(subject, config=small(samples=other)))
 
 
-def test_ceiling_and_projections(study, config, client, tmp_path):
+def test_ceiling_and_projections(config, client, tmp_path):
     as_trained = config.reconstruction.model_copy(update={"allow_other_detector": True})
     settings = {"detector": Response(pile_up=34), "reconstruction": as_trained, "variations": {}}
     crowded = config.model_copy(update=settings)
-    z = study("ceiling", crowded, tmp_path)["z"].set_index("analysis").statistics_only_z
-    headline = hwwbell.read_results(tmp_path).test()
+    z = reported("ceiling", crowded, tmp_path, client)["z"].set_index("analysis").statistics_only_z
+    results = hwwbell.read_results(tmp_path)
+    headline = results.test()
     assert z["as configured"] == pytest.approx(headline["statistics_only_z"])
     assert z["unbinned"] > max(z["as configured"], z["by jets"])
 
     # The first scenario is this very configuration, selected and tuned again.
-    (row,) = hwwbell.study("projections", crowded, tmp_path, size="quick", cluster=client)[
-        "projections_z"
-    ]["rows"]
+    same_run = Subject(client, crowded, crowded.tests[0], results, None, "quick")
+    (table,) = stored_tables("projections", same_run)
+    (row,) = table.rows
+    assert study_figures.study(table).axes
     for key in ("expected_z", "projected_z", "projected_z_error"):
         assert row[key] == pytest.approx(headline[key], rel=1e-5)
 
