@@ -45,6 +45,7 @@ ReadingFile = Annotated[Path | None, typer.Option(help="A YAML file with a `read
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; one per core by default.")]
 Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a queue's YAML file.")]
+AllowCode = Annotated[bool, typer.Option("--allow-code", help="Run the code under `calibrate`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
@@ -75,11 +76,13 @@ def inspect(file: str, reading: ReadingFile = None, as_json: AsJson = False) -> 
 
 
 @app.command()
-def check(config: ConfigName = "default", as_json: AsJson = False) -> None:
+def check(
+    config: ConfigName = "default", as_json: AsJson = False, allow_code: AllowCode = False
+) -> None:
     """List the samples, normalisations, regions and nuisance parameters, without a run."""
     from hwwbell.analysis.commands.check import print_check
 
-    print_check(hwwbell.check(config), as_json)
+    print_check(hwwbell.check(hwwbell.load_config(config, allow_code=allow_code)), as_json)
 
 
 @app.command()
@@ -89,11 +92,13 @@ def run(
     workers: Workers = None,
     cluster: Cluster = None,
     chunk_size: Annotated[int, typer.Option(min=1, help="The most events per task.")] = 50_000,
+    allow_code: AllowCode = False,
 ) -> None:
     """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
     from hwwbell.analysis.report import wording
 
-    results = hwwbell.run(config, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
+    loaded = hwwbell.load_config(config, allow_code=allow_code)
+    results = hwwbell.run(loaded, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
     print(*wording.headline(results.record), sep="\n")
     print_table(*wording.significance_table(results.record))
     print(*wording.limits(results.record), sep="\n")
@@ -198,6 +203,7 @@ def study(
     size: Annotated[str, typer.Option(help="quick, default, or paper: its full size.")] = "default",
     workers: Workers = None,
     cluster: Cluster = None,
+    allow_code: AllowCode = False,
     list_them: Annotated[bool, typer.Option("--list", help="List the studies.")] = False,
 ) -> None:
     """Run a study, and add its tables and figures to the report."""
@@ -211,8 +217,9 @@ def study(
     if name is None or output is None:
         raise HwwbellError("give a study and -o FOLDER; --list shows the studies")
     config = config or STUDIES[study_names(name)[0]].config
+    loaded = hwwbell.load_config(config, allow_code=allow_code)
     found = hwwbell.study(
-        name, config, output, test=test, toys=count, size=size, cluster=cluster, workers=workers
+        name, loaded, output, test=test, toys=count, size=size, cluster=cluster, workers=workers
     )
     for key, result in found.items():
         print(f"{result['description']} ({output / 'studies' / key}.csv)")
@@ -262,9 +269,11 @@ def train(
     only: Annotated[list[str] | None, typer.Option(help="cddpm, regression, score or bdt.")] = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    allow_code: AllowCode = False,
 ) -> None:
     """Train the models on a configuration's samples. An interrupted run resumes."""
-    written = hwwbell.train(config, output, only=only or (), cluster=cluster, workers=workers)
+    loaded = hwwbell.load_config(config, allow_code=allow_code)
+    written = hwwbell.train(loaded, output, only=only or (), cluster=cluster, workers=workers)
     print(*written, sep="\n")
     print(f"To use them, write 'models: {output}' in the configuration.")
 

@@ -101,11 +101,12 @@ class Analysis(processor.ProcessorABC):
         )
         jets, tag = events.Jet, events.Jet.btagDeepFlavB >= 0.05
         jets = momenta(jets, pt=shifted_pt(jets, "Jet"), before=jets.pt, btag=tag)
+        in_met = jets[jets.before > 15] if kind == "jet_uncertainty" else None  # as in Type 1
         jets = jets[ak.all(jets.metric_table(leptons[leptons.pt > CLEANING_PT]) >= 0.4, axis=2)]
 
         met = shifted_pt(events.MET, "MET") if name == "MET_pt" else events.MET.pt
         x, y = met * np.cos(events.MET.phi), met * np.sin(events.MET.phi)
-        for own in (leptons, jets):
+        for own in (leptons, jets if in_met is None else in_met):
             x = x - ak.sum((own.pt - own.before) * np.cos(own.phi), axis=1)
             y = y - ak.sum((own.pt - own.before) * np.sin(own.phi), axis=1)
         if kind == "met_scale":

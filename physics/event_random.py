@@ -22,6 +22,7 @@ __all__ = [
     "skipped",
     "stream_state",
     "uniform",
+    "uniform_from",
 ]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -43,6 +44,7 @@ class Stream(IntEnum):
     PILE_UP_JETS = 22
     JET_RESPONSE = 23
     LEPTON_LOSS = 24
+    JET_SMEARING = 25
 
 
 def _signed(bits: int) -> int:
@@ -80,7 +82,7 @@ def skipped(state: Integers, count: Integers) -> Integers:
     return state + count * STEP
 
 
-def _uniform_from(state: Integers, count: int, start: int, library: ModuleType) -> Any:
+def uniform_from(state: Integers, count: int, start: int, library: ModuleType) -> Any:
     places = library.arange(start + 1, start + count + 1, dtype=library.int64, device=state.device)
     bits = _high_bits(_mix(skipped(state[:, None], places)), 12)
     return (library.asarray(bits, dtype=library.float64) + 0.5) * 2.0**-52
@@ -91,7 +93,7 @@ def uniform(event_id: Array, stream: Stream, count: int = 1, *, start: int = 0) 
 
     The numbers are uniform between 0 and 1, and never equal to either.
     """
-    return _uniform_from(stream_state(event_id, stream), count, start, np)
+    return uniform_from(stream_state(event_id, stream), count, start, np)
 
 
 def normal_from(state: Integers, count: int, start: int, library: ModuleType) -> Any:
@@ -100,7 +102,7 @@ def normal_from(state: Integers, count: int, start: int, library: ModuleType) ->
     By Box and Muller, two uniform numbers u and v give sqrt(-2 log u) times the cosine and the sine
     of 2 pi v. So `count` and `start` must be even. The `library` is NumPy, or torch on any device.
     """
-    numbers = library.asarray(_uniform_from(state, count, start, library), dtype=library.float32)
+    numbers = library.asarray(uniform_from(state, count, start, library), dtype=library.float32)
     radius = library.sqrt(-2 * library.log(numbers[:, 0::2]))
     angle = 2 * math.pi * numbers[:, 1::2]
     pairs = library.stack([radius * library.cos(angle), radius * library.sin(angle)], -1)

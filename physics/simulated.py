@@ -3,13 +3,13 @@
 Variations and corrections may use this truth, and selections may not.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
 import pydantic
 
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import B_JET_ETA
 from hwwbell.settings import Settings
@@ -29,17 +29,13 @@ class Simulated:
     """The true pT of the Higgs boson, W pair, Z or top quarks; NaN where it is unknown."""
     jets: Objects
     jet_flavour: Array
-    jet_uncertainties: Columns = field(default_factory=dict)
-    """The relative uncertainty of each jet's pT, by the name of its correction."""
 
     def __getitem__(self, keep: Array) -> "Simulated":
-        of_jets = keep[self.jets.event]
         return Simulated(
             (self.true_met[0][keep], self.true_met[1][keep]),
             self.true_pt[keep],
             self.jets.of_events(keep),
-            self.jet_flavour[of_jets],
-            {name: values[of_jets] for name, values in self.jet_uncertainties.items()},
+            self.jet_flavour[keep[self.jets.event]],
         )
 
     def taggable_jets(self, *, b_jets: bool) -> Objects:

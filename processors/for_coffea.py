@@ -150,6 +150,10 @@ class FromNanoEvents(ProcessorABC):
         empty = EventColumns(ak.Array(events.form.length_zero_array(highlevel=False)))
         with naming(metadata.get("dataset", "events")):
             dataset, ids = self._dataset(empty, metadata), KnownIds.joined([])
+            if dataset.settings.calibrate:
+                raise HwwbellError(
+                    "has 'calibrate', which needs Coffea's Runner, and no lazy events"
+                )
         of_none = self._processed(empty, metadata, dataset, ids)
         if not has_stored_ids(_opened(empty, "", dataset).source().header):
             ids = self._ids_of_sample(dataset.sample)

@@ -54,6 +54,8 @@ class Input:
     """The cause for each file that is left out, as `skip_bad_files` allows."""
     sources: tuple[Source, ...] = ()
     """What the files say of themselves, once they have been opened."""
+    tallies: dict[str, list[list[float]]] = field(default_factory=dict)
+    """By correction, the sums that it has measured in the dataset, such as the tags of its jets."""
     stored_ratios: dict[str, int] = field(default_factory=dict)
     """By variation, how many ratios of weights the tables of selected events hold."""
     measured: dict[str, list[float]] = field(default_factory=dict)
@@ -113,7 +115,8 @@ class Input:
         stored = {x: v for x, v in self.applied.items() if v.reads_file or v.shift_labels(x)}
         observed = [each.treatment for each in self.observed]
         kind = self.role, self.is_data, self.decays
-        return digest(own, kind, self.corrections, stored, observed, self.copied)
+        corrections = self.settings.calibrate, self.corrections, self.tallies
+        return digest(own, kind, corrections, stored, observed, self.copied)
 
     def surveyed(self, survey: Survey) -> Self:
         """Return the dataset with what its variations take from the `survey` of its events."""

@@ -156,7 +156,7 @@ class Reconstruct(Processor):
         has_row = np.isin(np.arange(len(events)), unshifted["entry"])
         dileptons = self.preselection.apply(nominal[has_row]).events
         stored = {name: ratios.compress(has_row, axis=1) for name, ratios in stored.items()}
-        truth = replace(truth, jet_uncertainties={})[has_row]
+        truth = truth[has_row]
         tag = dataset.sample if dataset.sample in self.tags and dataset.label == NOMINAL else None
         of_unshifted = {
             "unchanged": is_unchanged.compress(has_row, axis=1).T,

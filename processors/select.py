@@ -74,7 +74,7 @@ def _scale_factors(corrected: Corrected, dataset: Input) -> Columns:
     """Return each event's value of each scale factor, under the words that a message uses."""
     if any(each.fake_flavour for each in dataset.corrections.values()):
         return {}
-    factors = {f"the correction '{name}'": own for name, own in corrected.factors.items()}
+    factors = {f"'{key}'": own for key, own in corrected.factors.items()}
     if dataset.reading.scale_factors and not dataset.is_data and dataset.settings.scale > 0:
         events = corrected.as_stored
         is_unfilled = (record.flat(events["weight"]) == 0) & (record.generator_weight(events) != 0)

@@ -8,6 +8,7 @@ from hwwbell.physics.expressions import NUMBER_AS_TEXT
 from hwwbell.physics.simulated import PtWeights
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.response import Response
+from hwwbell.samples.user_code import AllowedCode
 from hwwbell.settings import Name, Positive, Settings
 
 __all__ = ["ONE_OR_MORE", "Dataset", "Datasets", "Files", "PeriodName"]
@@ -43,6 +44,9 @@ class Dataset(Settings):
     variation have their sample's by default."""
     reading: Reading = Reading()
     """Replaces single settings of the configuration's `reading`, and of its period's."""
+    calibrate: AllowedCode | None = None
+    """`FILE.py:FUNCTION`, your own code that corrects the events. It replaces the `calibrate` of
+    the period and of the configuration, and null leaves the events as they are."""
     period: PeriodName | None = None
     """Which of the configuration's `periods` it was recorded in, or simulated for."""
 

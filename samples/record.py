@@ -29,7 +29,6 @@ __all__ = [
     "DETECTOR_FIELDS",
     "EXTRA_FIELDS",
     "FIELDS",
-    "JET_UNCERTAINTIES",
     "LOOSE",
     "MEASURED",
     "SHIFTED",
@@ -87,14 +86,12 @@ DETECTOR_FIELDS = tuple(
     name for name in FIELDS if name not in ("event_id", "weight", "jet_flavour", *TRUTH_FIELDS)
 )
 MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
-JET_UNCERTAINTIES = "jet_uncertainties"
 LOOSE = "lepton_loose"
-EXTRA_FIELDS = (MEASURED, COPIED, JET_UNCERTAINTIES, LOOSE)
+EXTRA_FIELDS = (MEASURED, COPIED, LOOSE)
 """Further fields, which are there only if an analysis asks for them. In order:
 
 - the numbers that the user's features need;
 - the columns that `hwwbell.events` hands on;
-- each jet's relative uncertainty, by correction;
 - whether each lepton is only loose.
 
 A table of selected events may also have `SHIFTED`: by the label of a shift's side, the fields that
@@ -274,13 +271,11 @@ def shifted(nominal: Detector, changes: ak.Array) -> Detector:
 def simulated(events: ak.Array) -> Simulated:
     """Return the part of the record that variations use, and that data lack."""
     met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
-    sources = events[JET_UNCERTAINTIES].fields if JET_UNCERTAINTIES in events.fields else []
     return Simulated(
         true_met=(met * np.cos(phi), met * np.sin(phi)),
         true_pt=flat(events["true_pt"]),
         jets=_objects(events, "jet", "btag"),
         jet_flavour=flat(events["jet_flavour"]),
-        jet_uncertainties={name: flat(events[JET_UNCERTAINTIES][name]) for name in sources},
     )
 
 

@@ -148,10 +148,14 @@ def opened(path: str, reading: Reading) -> Iterator[OpenFile]:
         yield OpenFile.of(path, table, reading)
 
 
-def open_source(path: str, reading: Reading | None = None) -> Source:
-    """Recognise a file, read its header, and try its first events."""
+def open_source(path: str, reading: Reading | None = None, *, selects: bool = True) -> Source:
+    """Recognise a file, read its header, and try its first events.
+
+    Without `selects`, no requirement is tried, as the user's code may yet add the columns for it.
+    """
     with opened(path, reading or Reading()) as file:
         source, first = file.source(), file.table.probe
+        file = file if selects else OpenFile.of(path, file.table, file.reading.unselected())
         # hwwbell's own tables are all alike, so one column of them is enough.
         events = first if source.header.format == "hwwbell" else file.checked(first)
         return replace(source, has_truth=has_truth(events))

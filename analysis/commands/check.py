@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ Row = dict[str, object]
 def _opened(dataset: Input, skip_bad_files: bool) -> Input:
     """Return a dataset with its opened files, and without those that a run would skip."""
     with ThreadPoolExecutor(OPENED_AT_ONCE) as threads:
-        jobs = [threads.submit(open_source, path, dataset.reading) for path in dataset.files]
+        opening = partial(open_source, selects=not dataset.settings.calibrate)
+        jobs = [threads.submit(opening, path, dataset.reading) for path in dataset.files]
     sources = []
     for job in jobs:
         try:
@@ -70,7 +72,7 @@ def _dataset_row(config: Config, dataset: Input) -> Row:
         "sum_of_weights": total,
         "weight_scale": weight_scale(config, dataset, total or 0) if has_scale else None,
         "pile_up": settings.detector and settings.detector.pile_up,
-        "corrections": list(dataset.corrections),
+        "corrections": [*dataset.corrections, *["calibrate"] * bool(settings.calibrate)],
         "reading": {
             key: " | ".join(dict.fromkeys(x[key] for x in selections if key in x))
             for key in dict.fromkeys(key for selection in selections for key in selection)

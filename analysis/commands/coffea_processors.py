@@ -9,6 +9,7 @@ from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import configured_inputs, resolved
 from hwwbell.analysis.stages.scores_file import read_measured, read_scores, scores_of_run
 from hwwbell.analysis.stages.selection import select_step, try_first_files
+from hwwbell.processors.calibrate import with_tallies
 from hwwbell.processors.for_coffea import NanoEventsToHistograms, NanoEventsToRows
 from hwwbell.processors.histogram import Binned, Histogram
 from hwwbell.processors.inputs import Input
@@ -48,6 +49,7 @@ def _catalogue(config: Config, *, variations: bool, run: bytes = b"{}") -> Catal
         try_first_files(config, [dataset for dataset in listed if dataset.is_data])
 
     listed = [replace(dataset, measured=read_measured(run, dataset)) for dataset in listed]
+    listed = [with_tallies(dataset, config.preselection) for dataset in listed]
     return Catalogue(listed, _unlisted(config))
 
 

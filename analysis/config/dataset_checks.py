@@ -70,12 +70,10 @@ def _check_variation(config: Keys, name: str, variation: Variation, kinds: dict[
     for sample in filter(variation.applies_to, config.predicted):
         _check_other_datasets(config, name, variation, sample)
 
-    for correction in variation.corrections:
+    for correction, wanted in variation.corrections.items():
         kind = kinds.get(correction, "")
-        if VARIED_BY.get(kind, kind) != variation.kind:
-            raise ValueError(
-                f"{key}.correction: 'corrections' has no {variation.kind} '{correction}'"
-            )
+        if VARIED_BY.get(kind, kind) != wanted:
+            raise ValueError(f"{key}.correction: 'corrections' has no {wanted} '{correction}'")
     changed = [
         dataset
         for sample, dataset in _datasets(config)
@@ -133,7 +131,7 @@ def _check_corrections(config: Keys) -> dict[str, str]:
             _check_correction(config, f"{place}.{name}", correction)
             if kinds.setdefault(name, correction.kind) != correction.kind:
                 raise ValueError(f"{place}.{name}: is of another kind elsewhere; rename it")
-            if not (correction.changes_weight or correction.moves_momenta or name in varied):
+            if not (correction.acts_alone or name in varied):
                 raise ValueError(f"{place}.{name}: does nothing until a variation names it")
     for name in config.corrections:
         if config.periods and all(name in each.corrections for each in config.periods.values()):

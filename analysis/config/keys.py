@@ -28,6 +28,7 @@ from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.datasets import Dataset, Files, PeriodName
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.response import Response
+from hwwbell.samples.user_code import AllowedCode, Code
 from hwwbell.samples.variations import Variation, Variations, one_per_parameter
 from hwwbell.settings import Luminosity, Name, Positive, Seconds, Settings
 
@@ -66,6 +67,9 @@ class Keys(Settings):
     period."""
     corrections: dict[Name, AnyCorrection] = {}
     """Corrections from correctionlib files. A period may have its own."""
+    calibrate: AllowedCode | None = None
+    """`FILE.py:FUNCTION`, your own code that corrects each chunk's NanoEvents and returns
+    `hwwbell.Calibrated`. It needs `--allow-code`. A period or a dataset may have its own."""
     yields: Yields | None = None
     equal_yields: bool = False
     """Rescale each null to the entangled yield in each region, as the paper does."""
@@ -168,6 +172,12 @@ class Keys(Settings):
             for name, correction in in_force.items()
             if sample in (correction.samples or [sample]) and correction.corrects(is_data)
         }
+
+    def code_of(self, dataset: Dataset) -> Code | None:
+        """Return a dataset's `calibrate` if it states one, or else its period's, or the top's."""
+        holders = (dataset, self.periods.get(dataset.period or ""), self)
+        stated = (x.calibrate for x in holders if x and "calibrate" in x.model_fields_set)
+        return next(stated, None)
 
     def detector_of(self, dataset: Dataset) -> Response | None:
         """Return the response of a simulated dataset: its own if stated, or else the top's."""

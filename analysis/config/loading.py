@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from hwwbell.analysis.config.checks import Config
+from hwwbell.analysis.config.keys import Keys
 from hwwbell.errors import HwwbellError
 from hwwbell.models.store import BUNDLED_NAMES
 from hwwbell.samples.patterns import anchored
+from hwwbell.samples.user_code import Code
 from hwwbell.settings import Settings, read_yaml, suggestion, validate
 
 __all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "layers", "load_config"]
@@ -35,9 +37,28 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
             return True
         case ("samples" | "change_samples", _, "defaults", *default):
             return _is_path(tuple(default))
-        case ("corrections", _, "file") | ("periods", _, "corrections", _, "file"):
+        case ("corrections", *_, "file") | ("periods", _, "corrections", *_, "file"):
+            return "inputs" not in keys[-2:]
+    return False
+
+
+def _is_code(keys: tuple[str | int, ...]) -> bool:
+    """Say whether the setting under these nested keys is `calibrate`: the top's, or a part's."""
+    match keys:
+        case ("calibrate",) | ("periods", _, "calibrate") | (*_, int(), "calibrate"):
             return True
     return False
+
+
+def _with_code(content: Any, found: list[Code], keys: tuple[str | int, ...] = ()) -> Any:
+    """Return `content` with each `calibrate` read from its file, and add those to `found`."""
+    if isinstance(content, dict):
+        return {key: _with_code(value, found, (*keys, key)) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_with_code(value, found, (*keys, i)) for i, value in enumerate(content)]
+    if isinstance(content, str) and _is_code(keys):
+        found.append(content := Code(content))
+    return content
 
 
 def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> Any:
@@ -48,7 +69,7 @@ def _anchored(content: Any, folder: Path, keys: tuple[str | int, ...] = ()) -> A
         return {key: _anchored(value, folder, (*keys, key)) for key, value in content.items()}
     if isinstance(content, list | tuple):
         return [_anchored(value, folder, (*keys, i)) for i, value in enumerate(content)]
-    if not isinstance(content, str | Path) or not _is_path(keys):
+    if not isinstance(content, str | Path) or not (_is_path(keys) or _is_code(keys)):
         return content
     words: dict[Any, dict[Any, Any]] = {
         "models": BUNDLED_NAMES,
@@ -133,11 +154,15 @@ def _apply(content: Content, layer: Content) -> None:
     _changed(holders, "variations", layer.get("change_variations", {}))
 
 
-def load_config(name: str | Path = "default", **settings: Any) -> Config:
+def load_config(
+    name: str | Path = "default", *, allow_code: bool = False, **settings: Any
+) -> Config:
     """Read a configuration, and check it.
 
     Args:
         name: A YAML file, or the name of a shipped one, such as `default` or `paper`.
+        allow_code: Whether the Python code that the configuration names under `calibrate` may run.
+            That code is tried on the first events of each dataset, to find its variations.
         settings: Top-level keys that replace the file's, `change_samples` and
             `change_variations` too. Their paths are taken from the working
             directory, and those in a file from that file's folder.
@@ -161,6 +186,15 @@ def load_config(name: str | Path = "default", **settings: Any) -> Config:
             f"{name}: models: with your own samples, name a folder from `hwwbell train`, or write "
             "'models: bundled' if they were simulated with Delphes' ATLAS card"
         )
+    codes: list[Code] = []
+    content = _with_code(content, codes) if allow_code else content
+    if codes or any("name" in each for each in _entries(content, "variations").values()):
+        from hwwbell.analysis.config.code_variations import code_variations  # it opens files
+
+        added = code_variations(validate(Keys, content, name))
+        content["variations"] = content.get("variations", {}) | added
+        for code in (code for code in codes if not code.outcomes):
+            raise code.fault("calibrates no events; every dataset has a 'calibrate' of its own")
     return validate(Config, content, name)
 
 

@@ -11,6 +11,7 @@ from hwwbell.physics.states import Decays
 from hwwbell.samples.corrections import AnyCorrection
 from hwwbell.samples.datasets import Datasets, Files
 from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.user_code import AllowedCode
 from hwwbell.samples.variations import Variations
 from hwwbell.samples.variations.kinds import Fraction
 from hwwbell.settings import Luminosity, Name, Settings
@@ -88,3 +89,5 @@ class Period(Settings):
     configuration's `reading`, and some file of the period must take each."""
     corrections: dict[Name, AnyCorrection] = {}
     """Corrections that add to the configuration's, and replace those of the same name."""
+    calibrate: AllowedCode | None = None
+    """`FILE.py:FUNCTION`, your own code for the period, in place of the configuration's."""

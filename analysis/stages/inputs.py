@@ -40,6 +40,7 @@ def resolved(config: Config, sample: str, role: str, dataset: Dataset, position:
     is_data = dataset.data or role == "data"
     inherited = {
         "reading": _reading(config, dataset, role),
+        "calibrate": config.code_of(dataset),
         "detector": None if is_data else config.detector_of(dataset),
     }
     variations = {
@@ -157,9 +158,10 @@ def _with_correction_files(dataset: Input) -> Input:
             if name in dataset.corrections:
                 variation.check_correction(dataset.corrections[name])
     corrections = [x for each in (dataset, *dataset.observed) for x in each.corrections.values()]
-    for correction in corrections:
-        correction.formulas()
-    versions = [correction.version for correction in corrections]
+    lookups = [lookup for correction in corrections for lookup in correction.lookups]
+    for lookup in lookups:
+        lookup.formulas()
+    versions = [lookup.version for lookup in lookups]
     return replace(dataset, files={x: digest(own, versions) for x, own in dataset.files.items()})
 
 

@@ -17,6 +17,7 @@ from hwwbell.analysis.storage.cache import work_folder
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import code_version, digest
 from hwwbell.processors.blinding import Blinding
+from hwwbell.processors.calibrate import with_tallies
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.scheduling.runner import run, whole_tables
 from hwwbell.processors.scheduling.workers import check_access
@@ -73,7 +74,7 @@ def _is_skipped(config: Config, path: str, dataset: Input) -> bool:
     """Say whether a file cannot be opened, and `skip_bad_files` leaves it out."""
     try:
         if config.skip_bad_files:
-            open_source(path, dataset.reading)
+            open_source(path, dataset.reading, selects=not dataset.settings.calibrate)
     except BadFilesError:
         return True
     return False
@@ -86,6 +87,7 @@ def try_first_files(config: Config, inputs: Sequence[Input]) -> None:
     for dataset, path in firsts:
         if _is_skipped(config, path, dataset):
             continue
+        dataset = with_tallies(replace(dataset, files={path: ""}), config.preselection, PROBE)
         with opened(path, dataset.reading) as file:
             source = file.source()
             (batch,) = file.batches([(0, min(source.events, PROBE))])
@@ -146,10 +148,22 @@ class Tables:
         self.summaries.update(run(self.client, self.step, tasks, "select"))
 
 
+def _with_tallies(client: Client, config: Config, listed: Sequence[Input]) -> list[Input]:
+    """Return the datasets with what their corrections measure in them, which workers count."""
+    jobs = [
+        client.submit(with_tallies, dataset, config.preselection, pure=False)
+        if any(each.is_tallied for each in dataset.corrections.values())
+        else None
+        for dataset in listed
+    ]
+    return [job.result() if job else dataset for job, dataset in zip(jobs, listed, strict=True)]
+
+
 def _select_files(
     config: Config, tables: Tables, listed: Sequence[Input]
 ) -> tuple[list[Input], list[list[Chunk]]]:
     """Open, check and select every file, and return the datasets and their chunks."""
+    listed = _with_tallies(tables.client, config, listed)
     firsts = [tables.first_chunks(dataset) for dataset in listed]
     tables.open([chunk for own in firsts for chunk in own.values()])
     described = [

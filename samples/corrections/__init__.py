@@ -5,11 +5,12 @@ from typing import Annotated
 import pydantic
 
 from hwwbell.samples.corrections.fake_factor import FakeFactor
-from hwwbell.samples.corrections.jet_energy import JetEnergy, JetUncertainty
-from hwwbell.samples.corrections.scale_factor import ScaleFactor
+from hwwbell.samples.corrections.jet_energy import JetEnergy, JetResolution, JetUncertainty
+from hwwbell.samples.corrections.scale_factor import ScaleFactor, Veto
 
 __all__ = ["AnyCorrection"]
 
 AnyCorrection = Annotated[
-    ScaleFactor | JetEnergy | JetUncertainty | FakeFactor, pydantic.Field(discriminator="kind")
+    ScaleFactor | Veto | JetEnergy | JetResolution | JetUncertainty | FakeFactor,
+    pydantic.Field(discriminator="kind"),
 ]

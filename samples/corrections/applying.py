@@ -5,50 +5,35 @@ are looked up for those.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import awkward as ak
 import numpy as np
 
-from hwwbell.errors import BadFilesError, HwwbellError
+from hwwbell.errors import HwwbellError, in_setting
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
-from hwwbell.physics.simulated import Simulated
 from hwwbell.samples import record
 from hwwbell.samples.corrections.fake_factor import as_identified
+from hwwbell.samples.corrections.jet_energy import JetCorrection
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
 from hwwbell.samples.corrections.read_events import KINDS, ReadEvents
+from hwwbell.samples.corrections.type1_met import JetChange, jet_changes
 from hwwbell.samples.formats.weights import alternative_weight
+from hwwbell.samples.user_code import FromCode
 
-__all__ = ["Corrected", "in_setting", "ratio"]
+__all__ = ["Corrected", "ratio"]
 
 SEEN_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag")
 """The parts of an object that the selection sees."""
-
-
-@contextmanager
-def in_setting(key: str) -> Iterator[None]:
-    """Add the `key` of the setting that met a fault of the event file to that fault's message."""
-    try:
-        yield
-    except BadFilesError:
-        raise
-    except HwwbellError as error:
-        raise HwwbellError(f"{error} (in '{key}')") from error
 
 
 def ratio(varied: Array, nominal: Array) -> Array:
     """Return `varied` over `nominal` in single precision, with 0 where `nominal` is 0."""
     result = np.zeros(len(nominal), np.float32)
     return np.divide(varied, nominal, out=result, where=nominal != 0)
-
-
-def _met_fields(read: ReadEvents) -> Columns:
-    x, y = read.detector.met_x, read.detector.met_y
-    return {"met_pt": np.hypot(x, y), "met_phi": np.arctan2(y, x)}
 
 
 def _changed_parts(nominal: ReadEvents, shifted: ReadEvents, kind: str) -> Columns:
@@ -78,50 +63,51 @@ class Corrected:
     """The record as the reader gave it."""
     uncorrected: ReadEvents
     corrections: Mapping[str, Correction]
+    tallies: Mapping[str, list[list[float]]]
+    """By correction, the sums over the whole dataset that it needs."""
+    from_code: FromCode
+    """The weights and shifts that the user's own code gave."""
 
     @cached_property
     def read(self) -> ReadEvents:
         """The batch with corrected momenta, before the requirements on pT."""
-        return self._with_corrected_momenta(self.uncorrected)
+        return self._with_corrected_jets(self.uncorrected)
+
+    @cached_property
+    def nominal(self) -> ReadEvents:
+        """The batch with corrected momenta, and only the objects that are identified."""
+        return self.read.identified()
 
     @cached_property
     def factors(self) -> Columns:
-        """Each event's factor from each correction that changes the weight."""
-        return self._factors(self._nominal, self.corrections)
-
-    @cached_property
-    def truth(self) -> Simulated:
-        """The truth that shifts need, with the uncertainties of the jets in `read`."""
-        uncertainties = {}
-        for name, correction in self.corrections.items():
-            with in_setting(f"corrections.{name}"):
-                if (of_jets := correction.jet_uncertainties(self.read)) is not None:
-                    uncertainties[name] = of_jets
-        return replace(record.simulated(self.as_stored), jet_uncertainties=uncertainties)
+        """Each event's factor from each setting that changes the weight, by the setting's key."""
+        of_code = {} if self.from_code.weight is None else {"calibrate": self.from_code.weight}
+        return of_code | self._factors(self.nominal, dict.fromkeys(self.corrections))
 
     @cached_property
     def candidates(self) -> Objects:
         """The leptons that some shift might bring into the selection."""
-        return self._as_seen(self.read).detector.leptons
+        return self._as_identified(self.read).detector.leptons
+
+    @property
+    def selects_again(self) -> bool:
+        """Whether a shift may change which objects are identified, or which events are vetoed."""
+        return self.read.has_moving_requirements or self._seen[1]
 
     @cached_property
     def events(self) -> ak.Array:
         """The corrected record. Its `generator_weight` has no factors."""
-        events, seen = self.as_stored, self._as_seen(self._nominal)
-        if not self.corrections and seen is self.uncorrected:
+        events, seen = self.as_stored, self._seen[0]
+        if not self.factors and seen is self.uncorrected:
             return events
         fields = {name: events[name] for name in events.fields}
         if seen is not self.uncorrected:
-            fields |= _met_fields(seen)
+            fields |= self._met_fields(seen)
             for kind in KINDS:
                 fields |= record.object_fields(kind, seen.columns(kind), len(events))
         sign = -1 if self._fake_factors else 1  # see fake_factor.py
         fields["generator_weight"] = record.generator_weight(events)
         fields["weight"] = sign * record.flat(events["weight"]) * self._product
-        if self.truth.jet_uncertainties and not self.read.has_moving_requirements:
-            jets, of_jets = record.counts(fields["jet_pt"]), self.truth.jet_uncertainties
-            by_event = {name: record.lists(each, jets) for name, each in of_jets.items()}
-            fields[record.JET_UNCERTAINTIES] = ak.zip(by_event, depth_limit=1)
         return ak.Array(fields)
 
     def weight_ratio(self, column: str) -> Array:
@@ -132,33 +118,34 @@ class Corrected:
         )
         return ratio(varied, nominal)
 
-    def ratio_with_inputs(self, names: Sequence[str], inputs: CorrectionInputs) -> Array:
-        """Return the change of each event's weight if some corrections get other `inputs`."""
-        return self._ratio_with(self._factors(self._nominal, names, inputs))
+    def ratio_under(
+        self, shifted: ReadEvents, changed: Mapping[str, CorrectionInputs | None]
+    ) -> Array:
+        """Return the change of each event's weight if the factors follow the `shifted` objects.
 
-    def ratio_under(self, shifted: ReadEvents, replaced: Iterable[str]) -> Array:
-        """Return the change of each event's weight if the factors follow `shifted` momenta.
-
-        `replaced` names the columns that the shift has read anew.
+        The `changed` corrections are looked up again in any case, with other inputs if given.
         """
-        shifted = shifted.identified()
-        outdated = [
-            name
+        outdated = {
+            name: changed.get(name)
             for name, correction in self.corrections.items()
-            if correction.may_differ(self._nominal.detector, shifted.detector)
-            or any(map(correction.reads, replaced))
-        ]
-        return self._ratio_with(self._factors(shifted, outdated))
+            if name in changed or correction.may_differ(self.nominal.detector, shifted.detector)
+        }
+        factors = self.factors | self._factors(shifted, outdated)
+        return ratio(math.prod(factors.values(), start=np.ones(len(self.as_stored))), self._product)
 
-    def with_columns(self, replacements: dict[str, str]) -> ReadEvents:
-        """Return the corrected batch, read with other columns in the place of some momenta."""
-        shifted = self.uncorrected.with_columns(replacements)
-        return self._with_corrected_momenta(shifted).sharing(self.read)
+    def with_jets_shifted(self, correction: str, sign: int) -> ReadEvents:
+        """Return the batch under one side, +1 or -1, of a correction of the jets, if it has it."""
+        change = self._jet_changes.get((correction, sign))
+        return change.applied(self.uncorrected) if change else self.read
+
+    def corrected(self, shifted: ReadEvents) -> ReadEvents:
+        """Return a batch that was read with other columns, with the corrections of this one."""
+        return self._with_corrected_jets(shifted).sharing(self.read)
 
     def changes(self, shifted: ReadEvents) -> ak.Array:
         """Return what differs between `shifted` and `events`, as `record.shifted` takes it."""
-        nominal, shifted = self._as_seen(self._nominal), self._as_seen(shifted.identified())
-        fields: dict[str, ak.Array | Array] = dict(_met_fields(shifted))
+        nominal, (shifted, _) = self._seen[0], self._as_seen(shifted)
+        fields: dict[str, ak.Array | Array] = dict(self._met_fields(shifted))
         for kind in KINDS:
             if changed := _changed_parts(nominal, shifted, kind):
                 fields |= record.object_fields(kind, changed, len(self.as_stored))
@@ -169,10 +156,6 @@ class Corrected:
         return record.flat(self.as_stored["weight"])
 
     @cached_property
-    def _nominal(self) -> ReadEvents:
-        return self.read.identified()
-
-    @cached_property
     def _product(self) -> Array:
         return math.prod(self.factors.values(), start=np.array(1.0))
 
@@ -181,28 +164,55 @@ class Corrected:
         """The flavours that have a fake factor."""
         return [flavour for each in self.corrections.values() if (flavour := each.fake_flavour)]
 
-    def _ratio_with(self, factors: Columns) -> Array:
-        return ratio(
-            math.prod((self.factors | factors).values(), start=np.array(1.0)), self._product
-        )
+    @cached_property
+    def _jet_changes(self) -> dict[tuple[str, int] | None, JetChange]:
+        of_jets = {x: own for x, own in self.corrections.items() if isinstance(own, JetCorrection)}
+        event_id = record.flat(self.as_stored["event_id"])
+        return jet_changes(self.uncorrected, event_id, of_jets) if of_jets else {}
 
-    def _as_seen(self, read: ReadEvents) -> ReadEvents:
-        """Return the batch as the selection is to see it."""
+    def _with_corrected_jets(self, read: ReadEvents) -> ReadEvents:
+        is_moved = any(each.moves_momenta for each in self.corrections.values())
+        return self._jet_changes[None].applied(read) if is_moved else read
+
+    def _met_fields(self, read: ReadEvents) -> Columns:
+        """Return the record's MET. Where it has not moved, it keeps its stored digits."""
+        x, y, before = read.detector.met_x, read.detector.met_y, self.uncorrected.detector
+        is_moved = (x != before.met_x) | (y != before.met_y)
+        moved = {"met_pt": np.hypot(x, y), "met_phi": np.arctan2(y, x)}
+        return {
+            k: np.where(is_moved, own, record.flat(self.as_stored[k])) for k, own in moved.items()
+        }
+
+    def _as_identified(self, read: ReadEvents) -> ReadEvents:
         return as_identified(read, self._fake_factors) if self._fake_factors else read
 
-    def _with_corrected_momenta(self, read: ReadEvents) -> ReadEvents:
+    @cached_property
+    def _seen(self) -> tuple[ReadEvents, bool]:
+        return self._as_seen(self.nominal)
+
+    def _as_seen(self, read: ReadEvents) -> tuple[ReadEvents, bool]:
+        """Return the batch as the selection is to see it, and whether there is any veto.
+
+        A vetoed event loses its leptons, as one does that fails the trigger.
+        """
+        seen, has_veto = self._as_identified(read), False
         for name, correction in self.corrections.items():
             with in_setting(f"corrections.{name}"):
-                read = correction.moved(read, self.uncorrected)
-        return read
+                if (vetoed := correction.vetoed(read)) is not None:
+                    leptons, has_veto = seen.detector.leptons, True
+                    detector = replace(seen.detector, leptons=leptons[~vetoed[leptons.event]])
+                    seen = seen.moved_to(detector)
+        return seen, has_veto
 
-    def _factors(
-        self, read: ReadEvents, names: Iterable[str], inputs: CorrectionInputs | None = None
-    ) -> Columns:
-        """Return each event's factor from each of some corrections, with other `inputs` if any."""
+    def _factors(self, read: ReadEvents, inputs: Mapping[str, CorrectionInputs | None]) -> Columns:
+        """Return each event's factor from some corrections, each with its other `inputs` if any."""
         factors = {}
-        for name in filter(self.corrections.__contains__, names):
-            with in_setting(f"corrections.{name}"):
-                if (own := self.corrections[name].factors(read, inputs)) is not None:
-                    factors[name] = own
+        for name, changes in inputs.items():
+            correction, key = self.corrections[name], f"corrections.{name}"
+            with in_setting(key):
+                if correction.is_tallied and name not in self.tallies:
+                    raise HwwbellError("is in no dataset of the configuration, to be measured in")
+                tally = np.array(self.tallies.get(name, ()))
+                if (own := correction.factors(read, tally, changes)) is not None:
+                    factors[key] = own
         return factors

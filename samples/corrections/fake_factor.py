@@ -33,8 +33,6 @@ class FakeFactor(Correction):
     samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
     """The backgrounds that it makes estimates of: data, less the prompt leptons of simulation."""
 
-    changes_weight = True
-
     @property
     def fake_flavour(self) -> str:
         """The leptons that this is the fake factor of."""
@@ -44,7 +42,9 @@ class FakeFactor(Correction):
         """Say that a fake factor applies to data, and to the simulation subtracted from them."""
         return True
 
-    def factors(self, read: ReadEvents, changes: CorrectionInputs | None = None) -> Array:
+    def factors(
+        self, read: ReadEvents, tally: Array, changes: CorrectionInputs | None = None
+    ) -> Array:
         """Return each event's product of -F. `Corrected` adds the minus sign in front."""
         leptons = Targets.of(read, self.per).where("loose")
         return leptons.product_by_event(-self.looked_up(leptons, changes))

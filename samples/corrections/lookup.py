@@ -1,4 +1,4 @@
-"""What all kinds of correction share: one entry of a correctionlib file, and its inputs."""
+"""One entry of a correctionlib file with its inputs, and what all kinds of correction share."""
 
 import functools
 from collections.abc import Mapping
@@ -18,12 +18,10 @@ from hwwbell.samples.corrections.root_histograms import RootHistograms
 from hwwbell.samples.corrections.targets import Targets
 from hwwbell.settings import Name, Settings, suggestion
 
-__all__ = ["Correction", "CorrectionInputs"]
+__all__ = ["Correction", "CorrectionInputs", "Lookup"]
 
 CorrectionInputs = dict[str, Annotated[str, NUMBER_AS_TEXT]]
 """By the name that a correction's file gives each input: its text, or a formula for a number."""
-FORMULA_KEYS = ("raw_pt", "where", "efficiency")
-"""The keys beside `inputs` under which some kinds of correction have a formula."""
 
 
 @functools.lru_cache(maxsize=32)
@@ -41,10 +39,9 @@ def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[Mapping[str, Any],
         raise HwwbellError(f"is not a file that correctionlib can read ({error})") from error
 
 
-class Correction(Settings):
-    """One entry of a correctionlib file. Each kind changes the weights or moves the objects."""
+class Lookup(Settings):
+    """One entry of a correctionlib file, or one histogram of a ROOT file, with its inputs."""
 
-    kind: str
     file: Path
     """A `.json` or `.json.gz` file of correctionlib, or a `.root` file with histograms.
     The path is relative to the configuration."""
@@ -52,36 +49,19 @@ class Correction(Settings):
     """The correction in that file, simple or compound, or the histogram."""
     inputs: CorrectionInputs
     """Each input by name: the text itself where the file takes text, and otherwise a formula."""
-    samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
-    """The samples that it corrects; all by default."""
-
-    changes_weight: ClassVar[bool] = False
-    moves_momenta: ClassVar[bool] = False
 
     @property
-    def fake_flavour(self) -> str | None:
-        """The leptons that this is the fake factor of; None for any other correction."""
-        return None
+    def lookups(self) -> list["Lookup"]:
+        """This entry, and any other that goes with it."""
+        return [self]
 
-    def corrects(self, is_data: bool) -> bool:
-        """Say whether the correction applies to recorded events, or to simulated ones."""
-        return not is_data
-
-    def factors(self, read: ReadEvents, changes: CorrectionInputs | None = None) -> Array | None:
-        """Return the factor on each event's weight, with some `changes` to the inputs, if any."""
-        return None
-
-    def moved(self, read: ReadEvents, nominal: ReadEvents) -> ReadEvents:
-        """Return `read` with corrected momenta. `nominal` is the batch as its file has it."""
-        return read
-
-    def jet_uncertainties(self, read: ReadEvents) -> Array | None:
-        """Return the relative uncertainty of each jet's pT, if the correction gives one."""
-        return None
-
-    def may_differ(self, nominal: Detector, shifted: Detector) -> bool:
-        """Say whether the `factors` have to be looked up again under a shift."""
-        return shifted.leptons is not nominal.leptons
+    def sibling(self, name: str, **further_inputs: str) -> "Lookup":
+        """Return another entry of the file, with those of these inputs that it takes."""
+        other, given = Lookup(file=self.file, name=name, inputs={}), self.inputs | further_inputs
+        taken = {
+            each.name: given[each.name] for each in other._opened()[0].inputs if each.name in given
+        }
+        return other.model_copy(update={"inputs": taken})
 
     def _opened(self) -> tuple[Any, str]:
         """Return the correction, and its file's checksum."""
@@ -117,15 +97,6 @@ class Correction(Settings):
                 raise self.fault(f"has a wrong input '{name}': {error}") from error
         return formulas
 
-    def variables(self) -> list[str]:
-        """Return the names in the formulas, some of which are columns of the event files."""
-        formulas = [*self.formulas().values(), *filter(None, map(vars(self).get, FORMULA_KEYS))]
-        return [name for formula in formulas for name in names_in(formula)]
-
-    def reads(self, column: str) -> bool:
-        """Say whether any formula of the correction names that column, or a place in it."""
-        return any(name.partition("[")[0].lower() == column.lower() for name in self.variables())
-
     def looked_up(self, targets: Targets, changes: CorrectionInputs | None = None) -> Array:
         """Return the correction's value for each of the `targets`, with `changes` to its inputs."""
         correction, path = self._opened()[0], targets.read.file.path
@@ -151,3 +122,57 @@ class Correction(Settings):
         if not np.isfinite(found).all():
             raise self.fault(f"is not finite for an event of {path}")
         return np.broadcast_to(found, len(targets))
+
+
+class Correction(Lookup):
+    """A correction of the events. Each method does nothing unless a kind overrides it."""
+
+    kind: str
+    samples: Annotated[tuple[Name, ...], pydantic.Field(min_length=1)] | None = None
+    """The samples that it corrects; all by default."""
+
+    acts_alone: ClassVar[bool] = True
+    """Whether the correction does anything without a variation that names it."""
+    moves_momenta: ClassVar[bool] = False
+
+    @property
+    def fake_flavour(self) -> str | None:
+        """The leptons that this is the fake factor of; None for any other correction."""
+        return None
+
+    @property
+    def is_tallied(self) -> bool:
+        """Whether the `factors` need the `tally` of a whole dataset."""
+        return False
+
+    def corrects(self, is_data: bool) -> bool:
+        """Say whether the correction applies to recorded events, or to simulated ones."""
+        return not is_data
+
+    def tally(self, read: ReadEvents, weight: Array) -> Array:
+        """Return the sums over a batch, with each event's `weight`, that the `factors` need."""
+        return np.zeros(0)
+
+    def factors(
+        self, read: ReadEvents, tally: Array, changes: CorrectionInputs | None = None
+    ) -> Array | None:
+        """Return the factor on each event's weight, with some `changes` to the inputs, if any."""
+        return None
+
+    def vetoed(self, read: ReadEvents) -> Array | None:
+        """Return the mask of the events that the correction drops, if it is a veto."""
+        return None
+
+    def may_differ(self, nominal: Detector, shifted: Detector) -> bool:
+        """Say whether the `factors` have to be looked up again under a shift."""
+        return shifted.leptons is not nominal.leptons
+
+    def variables(self) -> list[str]:
+        """Return the names in the formulas, some of which are columns of the event files."""
+        return [
+            x for own in self.lookups for text in own.formulas().values() for x in names_in(text)
+        ]
+
+    def reads(self, column: str) -> bool:
+        """Say whether any formula of the correction names that column, or a place in it."""
+        return any(name.partition("[")[0].lower() == column.lower() for name in self.variables())

@@ -167,22 +167,24 @@ class ReadEvents:
                 )
 
         columns = {old: _replacement(batch, old, new) for old, new in swapped.items()}
-        other = replace(
-            batch,
-            read=lambda name: columns[name] if name in columns else batch.read(name),
-            with_truth=False,
-        )
+        other = replace(batch, read=lambda x: columns[x] if x in columns else batch.read(x))
+        shifted = self.read_from(other)
+        has_own_met = any(old.lower() in layout.met_columns for old in swapped)
+        return shifted if has_own_met else shifted._balanced(self)
+
+    def read_from(self, other: Batch) -> "ReadEvents":
+        """Return the same events as another batch has them, in which some columns are shifted."""
+        other = replace(other, with_truth=False, with_places=True)
         shifted = self.of(self.file, other, self.file.checked(other), self.preselection)
         shifted = shifted.sharing(self)
         if shifted.detector.leptons is not self.detector.leptons:
-            lost = self.preselection.apply(shifted.detector).mask & ~self.could_pass
+            lost = self.preselection.apply(shifted.identified().detector).mask & ~self.could_pass
             if lost.any():
                 raise HwwbellError(
-                    f"a lepton of entry {batch.start + np.argmax(lost)} is shifted by more than "
+                    f"a lepton of entry {other.start + np.argmax(lost)} is shifted by more than "
                     "the limit of 10%"
                 )
-        has_own_met = any(old.lower() in layout.met_columns for old in swapped)
-        return shifted if has_own_met else shifted._balanced(self)
+        return shifted
 
     def _balanced(self, nominal: "ReadEvents") -> "ReadEvents":
         """Take what the objects have gained over the `nominal` ones off the missing momentum.

@@ -62,7 +62,9 @@ class Targets:
         """Return the rows for which a formula is true, or all rows if there is no formula."""
         if text is None:
             return self
-        rows = np.flatnonzero(np.abs(self.formula(text)) > 0)
+        return self[np.flatnonzero(np.abs(self.formula(text)) > 0)]
+
+    def __getitem__(self, rows: Array) -> "Targets":
         return replace(self, event=self.event[rows], position=self.position[rows], pt=self.pt[rows])
 
     def product_by_event(self, factors: Array) -> Array:

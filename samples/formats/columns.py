@@ -51,6 +51,8 @@ class Batch:
     `row` of each, and the requirements that depend on the momentum are still to be applied."""
     with_truth: bool = True
     """Whether the true leptons are needed. If not, a reader may leave them out."""
+    uncalibrated: "Batch | None" = None
+    """The same entries as the file has them, if these come from the user's own code."""
 
     @property
     def entries(self) -> Array:
@@ -217,6 +219,8 @@ class Layout:
     identifications: dict[str, list["Identification"]] = field(default_factory=dict)
     """For `lepton` and `jet`, the identifications that depend on the object's momentum."""
     has_jet_flavour: bool = True
+    has_type1_met: bool = False
+    """Whether the MET holds the corrections of all jets, identified or not, as NanoAOD's does."""
 
 
 class Root(InputTable):

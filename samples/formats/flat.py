@@ -115,8 +115,8 @@ def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Co
         # A lepton keeps the kind that it has at its stored pT, wherever it is shifted.
         if reading.has_loose_leptons:
             leptons["loose"] = ~possible[0] | (passed[1] & ~passed[0])
-        leptons["passes"] = passed.any(axis=0)
-        collections.append(record.rows(leptons, possible.any(axis=0)))
+        leptons["passes"] = passed[0] | passed[1]
+        collections.append(record.rows(leptons, possible[0] | possible[1]))
     return _joined(collections)
 
 

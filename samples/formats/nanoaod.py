@@ -1,5 +1,7 @@
 """CMS NanoAOD, as a TTree, an RNTuple or Parquet."""
 
+from dataclasses import replace
+
 import awkward as ak
 import numpy as np
 
@@ -135,4 +137,5 @@ def recognise(table: InputTable, reading: Reading) -> Layout | None:
         metadata = _stored_sum(table) | _collision_energy(table)
         return Header("nanoaod", "GeV", is_data, unusable, emptied, metadata=metadata)
 
-    return mapped_layout(table, columns, reading, header, defaults, _truth, lowest_tag=0)
+    layout = mapped_layout(table, columns, reading, header, defaults, _truth, lowest_tag=0)
+    return replace(layout, has_type1_met=True)

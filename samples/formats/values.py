@@ -274,11 +274,11 @@ def _all_pt(columns: Momentum, scale: float, batch: Batch) -> ak.Array:
 
 
 def columns_of(table: InputTable, text: str) -> list[str]:
-    """Return the columns in a formula, or the `text` itself if it is a column or no formula."""
+    """Return the columns in a formula, or the `text` itself if it is a column."""
     try:
         return [text] if text in table else names_in(text)
-    except ValueError:
-        return [text]
+    except ValueError as error:
+        raise HwwbellError(f"has no column '{text}', and {error}") from error
 
 
 def split_index(table: InputTable, name: str) -> tuple[str, int | None]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import pydantic
 
 from hwwbell.samples.datasets import Dataset
+from hwwbell.samples.variations.from_code import CodeShift, CodeWeights
 from hwwbell.samples.variations.kinds import NOMINAL, SIGNS, Variation, side_labels
 from hwwbell.samples.variations.other_events import OtherFiles, OtherTrees
 from hwwbell.samples.variations.shifts import JetShift, Shift, StoredShift
@@ -31,6 +32,8 @@ AnyVariation = Annotated[
     | ScaleFactorShift
     | JetShift
     | StoredShift
+    | CodeWeights
+    | CodeShift
     | OtherTrees
     | OtherFiles,
     pydantic.Field(discriminator="kind"),

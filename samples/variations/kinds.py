@@ -17,6 +17,7 @@ from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.simulated import Simulated
+from hwwbell.samples import record
 from hwwbell.samples.corrections.applying import Corrected
 from hwwbell.samples.corrections.lookup import Correction
 from hwwbell.samples.corrections.read_events import ReadEvents
@@ -104,9 +105,9 @@ class Variation(Settings):
         return self.suits_data and self.samples is not None
 
     @property
-    def corrections(self) -> tuple[str, ...]:
-        """The names of the corrections whose uncertainty the variation is."""
-        return ()
+    def corrections(self) -> dict[str, str]:
+        """The corrections whose uncertainty the variation is, each with the kind it must be."""
+        return {}
 
     def changes(self, dataset: Dataset, corrections: Mapping[str, Correction]) -> bool:
         """Say whether the variation changes a dataset of its samples that has these corrections."""
@@ -213,22 +214,26 @@ class MovedObjects(Variation):
         """Return the labels of the two sides."""
         return self.labels(name)
 
-    def in_file(self, corrected: Corrected, sign: int) -> tuple[ReadEvents, Iterable[str]]:
-        """Return a batch shifted up (+1) or down (-1), and the columns that were read anew."""
-        shifted = self.moved(corrected.read.detector, corrected.truth, sign)
-        return corrected.read.moved_to(shifted), ()
+    def in_file(self, corrected: Corrected, sign: int) -> ReadEvents:
+        """Return a batch shifted up (+1) or down (-1), before the requirements on pT."""
+        truth = record.simulated(corrected.as_stored)
+        return corrected.read.moved_to(self.moved(corrected.read.detector, truth, sign))
+
+    def weight_ratio(self, corrected: Corrected, shifted: ReadEvents, sign: int) -> Array:
+        """Return the change of each event's weight, if the scale factors follow one side."""
+        return corrected.ratio_under(shifted, {})
 
     def from_file(self, corrected: Corrected) -> FromFile:
         """Look up the scale factors under each side, and keep objects that cannot be moved later.
 
-        A table holds only the objects that meet the requirements on pT under `reading`, so with
-        such requirements the shifted objects are stored too.
+        A table holds only the objects that are identified, and no leptons of a vetoed event. So if
+        a shift may change those, the shifted objects are stored too.
         """
-        keeps_objects = self.reads_file or corrected.read.has_moving_requirements
+        keeps_objects = self.reads_file or corrected.selects_again
         ratios, objects = [], []
         for sign in SIGNS if keeps_objects or corrected.factors else ():
-            shifted, replaced = self.in_file(corrected, sign)
-            ratios += [corrected.ratio_under(shifted, replaced)] if corrected.factors else []
+            shifted = self.in_file(corrected, sign).identified()
+            ratios += [self.weight_ratio(corrected, shifted, sign)] if corrected.factors else []
             objects += [corrected.changes(shifted)] if keeps_objects else []
         return FromFile(ratios, objects)
 

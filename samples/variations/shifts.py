@@ -1,6 +1,6 @@
 """Variations that move the leptons, the jets or the missing momentum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -11,7 +11,9 @@ from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.simulated import Simulated
 from hwwbell.samples.corrections.applying import Corrected
+from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
 from hwwbell.samples.corrections.read_events import ReadEvents
+from hwwbell.samples.datasets import ONE_OR_MORE
 from hwwbell.samples.variations.kinds import Fraction, MovedObjects
 from hwwbell.samples.variations.survey import ENOUGH, Survey, thresholds
 from hwwbell.settings import Name
@@ -106,21 +108,43 @@ class Shift(MovedObjects):
 
 
 class JetShift(MovedObjects):
-    """Each jet's pT moved by its uncertainty, and the missing momentum with it."""
+    """The uncertainty of the jets' scale or resolution. The missing momentum follows the jets."""
 
-    kind: Literal["jet_uncertainty"]
-    correction: Name
-    """A name under `corrections`, of the kind `jet_uncertainty`."""
+    kind: Literal["jet_uncertainty", "jet_resolution"]
+    correction: Annotated[tuple[Name, ...], ONE_OR_MORE, pydantic.Field(min_length=1)]
+    """A name under `corrections`, of the same kind. In a list, the names after it are scale factors
+    that move with the jets, such as that of b-tagging."""
+    up: CorrectionInputs = {}
+    """The inputs of those scale factors that differ upwards, such as `{systematic: up_jes}`."""
+    down: CorrectionInputs = {}
+    """The inputs of those scale factors that differ downwards."""
+
+    reads_file = True
+
+    @pydantic.model_validator(mode="after")
+    def _factors_have_both_sides(self) -> Self:
+        if not bool(self.up) == bool(self.down) == (len(self.correction) > 1):
+            raise ValueError("scale factors in 'correction' go with 'up' and 'down', and only they")
+        return self
 
     @property
-    def corrections(self) -> tuple[str, ...]:
-        """The name of the correction that has the uncertainties."""
-        return (self.correction,)
+    def corrections(self) -> dict[str, str]:
+        """The correction of the jets, and the scale factors that move with it."""
+        return dict.fromkeys(self.correction[1:], "scale_factor") | {self.correction[0]: self.kind}
 
-    def moved(self, detector: Detector, truth: Simulated, sign: int) -> Detector:
-        """Return the events with each jet's pT multiplied by 1 + sign x its uncertainty."""
-        change, pt = sign * truth.jet_uncertainties[self.correction], detector.jets.pt
-        return detector.with_pt("jets", pt + change * pt)
+    def check_correction(self, correction: Correction) -> None:
+        """Fail unless a scale factor's file takes the inputs of both sides."""
+        for side in (self.up, self.down) if correction.kind != self.kind else ():
+            correction.formulas(side)
+
+    def in_file(self, corrected: Corrected, sign: int) -> ReadEvents:
+        """Return the batch with the jets and the missing momentum of one side."""
+        return corrected.with_jets_shifted(self.correction[0], sign)
+
+    def weight_ratio(self, corrected: Corrected, shifted: ReadEvents, sign: int) -> Array:
+        """Return the change of each event's weight, with that side's inputs to the factors."""
+        inputs = self.up if sign > 0 else self.down
+        return corrected.ratio_under(shifted, dict.fromkeys(self.correction[1:], inputs))
 
     def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
         """Say so if the files lack the jets that would be shifted in."""
@@ -144,7 +168,13 @@ class StoredShift(MovedObjects):
 
     reads_file = True
 
-    def in_file(self, corrected: Corrected, sign: int) -> tuple[ReadEvents, Iterable[str]]:
+    def in_file(self, corrected: Corrected, sign: int) -> ReadEvents:
         """Read the batch again with the columns of one side."""
         columns = self.up if sign > 0 else self.down
-        return corrected.with_columns(columns), columns
+        return corrected.corrected(corrected.uncorrected.with_columns(columns))
+
+    def weight_ratio(self, corrected: Corrected, shifted: ReadEvents, sign: int) -> Array:
+        """Return the change of each event's weight. A factor may read a replaced column."""
+        columns, named = self.up if sign > 0 else self.down, corrected.corrections.items()
+        readers = {name: None for name, each in named if any(map(each.reads, columns))}
+        return corrected.ratio_under(shifted, readers)

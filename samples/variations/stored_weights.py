@@ -68,9 +68,9 @@ class ScaleFactorShift(OtherWeights):
         return True
 
     @property
-    def corrections(self) -> tuple[str, ...]:
-        """The names of the corrections that are varied."""
-        return self.correction
+    def corrections(self) -> dict[str, str]:
+        """The corrections that are varied, all of which are scale factors."""
+        return dict.fromkeys(self.correction, "scale_factor")
 
     def check_correction(self, correction: Correction) -> None:
         """Fail unless the correction's file takes the inputs of both sides."""
@@ -79,5 +79,5 @@ class ScaleFactorShift(OtherWeights):
 
     def from_file(self, corrected: Corrected) -> FromFile:
         """Look up the corrections with the inputs of each side."""
-        sides = self.up, self.down
-        return FromFile([corrected.ratio_with_inputs(self.correction, side) for side in sides])
+        sides = (dict.fromkeys(self.correction, side) for side in (self.up, self.down))
+        return FromFile([corrected.ratio_under(corrected.nominal, side) for side in sides])

@@ -22,3 +22,4 @@ from hwwbell.errors import HwwbellError as HwwbellError
 from hwwbell.samples.formats.settings import Reading as Reading
 from hwwbell.samples.inspection import inspect as inspect
 from hwwbell.samples.patterns import open_files as open_files
+from hwwbell.samples.user_code import Calibrated as Calibrated

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["BadFilesError", "HwwbellError", "naming"]
+__all__ = ["BadFilesError", "HwwbellError", "in_setting", "naming"]
 
 
 class HwwbellError(Exception):
@@ -43,3 +43,14 @@ def naming(path: object) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or f"truncated or damaged ({detail})"
         cause = "no such file" if isinstance(error, FileNotFoundError) else cause
         raise BadFilesError({str(path): cause}) from error
+
+
+@contextmanager
+def in_setting(key: str) -> Iterator[None]:
+    """Add the `key` of the setting that met a fault of the event file to that fault's message."""
+    try:
+        yield
+    except BadFilesError:
+        raise
+    except HwwbellError as error:
+        raise HwwbellError(f"{error} (in '{key}')") from error

@@ -89,6 +89,8 @@ WITHOUT_TRUTH["samples.table.datasets.0.pt_weights"] = PT_WEIGHTS
 PRIOR = {"samples.other": {"datasets": [{"files": "{folder}/other_ww.parquet"}]}}
 PT_SHAPE = {"variations.pt": {"kind": "pt_weights", "up": PT_WEIGHTS, "samples": ["ww"]}}
 JEC = {"corrections": {"jec": JES | {"kind": "jet_energy", "name": "pt", "raw_pt": "pt"}}}
+VETO = {"corrections": {"veto": FACTOR | {"kind": "veto", "where": "pt > 50"}}}
+JER = {"corrections": {"jer": JES | {"kind": "jet_resolution", "scale_factor": "flat"}}}
 FAKES = {
     "corrections": {"ff": FACTOR | {"kind": "fake_factor", "per": "lepton", "samples": ["table"]}},
     "samples.table.datasets.0.reading.muons": {"tag": [0, 0.5]},
@@ -276,6 +278,9 @@ CASES = [
             ("corrections.sf.per", "lepton", None),
             ("corrections.sf.where", "eta > 0", None),
             ("corrections.sf.efficiency", "0.5", None),
+            ("corrections.sf.keeps_yield", True, None),
+            ("variations.jes.up", {"side": "up"}, "go with 'up' and 'down'"),
+            ("variations.jes.down", {"side": "up"}, "go with 'up' and 'down'"),
             ("corrections.jes.kind", "scale_factor", "per: Field required"),
             ("variations.sf.kind", "rate", "unknown key"),
             ("variations.sf.correction", "second", None),
@@ -289,6 +294,19 @@ CASES = [
             ("variations.rate.kind", "mll_slope", None),
             ("variations.rate.size", 0.2, None),
         ]
+    ),
+    Case("corrections.veto.kind", "jet_uncertainty", error="unknown key", given=VETO),
+    Case("corrections.veto.per", "muon", given=VETO),
+    Case("corrections.veto.where", "pt > 60", given=VETO),
+    Case("corrections.jer.kind", "jet_energy", error="unknown key", given=JER),
+    Case("corrections.jer.scale_factor", "nowhere", error="no correction 'nowhere'", given=JER),
+    Case("calibrate", "own.py:calibrate", error="--allow-code"),
+    Case("periods.a.calibrate", "own.py:calibrate", error="--allow-code", given=PERIODS),
+    Case("samples.ww.datasets.0.calibrate", "own.py:calibrate", error="--allow-code"),
+    *(
+        Case(f"variations.own.{key}", value, error=error, given={"variations.own": own})
+        for own in ({"kind": x, "name": "a"} for x in ("calibrated_shift", "calibrated_weights"))
+        for key, value, error in [("kind", "rate", "unknown key"), ("name", "b", "gives a .* 'b'")]
     ),
     Case("corrections.jec.kind", "jet_uncertainty", error="unknown key", given=JEC),
     Case("corrections.jec.raw_pt", "0.5 * pt", given=JEC),

@@ -259,3 +259,14 @@ def test_each_of_several_collections_has_its_own_tag_and_requirements(tmp_path):
     assert (traced.jet_collection[2].tolist(), traced.jet_row[2].tolist()) == ([1, 0], [2, 2])
     with pytest.raises(hwwbell.HwwbellError, match="give each its own 'btag'"):
         read(path, columns=columns, btag={"column": "j_tag", "threshold": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("pt", "eta", "jvt", "is_kept"),
+    [(35e3, 1.2, 0.5, 0), (35e3, 1.2, 0.6, 1), (65e3, 1.2, 0.5, 1), (35e3, 2.45, 0.5, 1)],
+)
+def test_atlas_jets_of_2020_must_come_from_the_primary_vertex(tmp_path, pt, eta, jvt, is_kept):
+    jets = objects(pt=pt, eta=eta, phi=1.5, MV2c10=0.7, jvt=jvt)
+    path = root_file(tmp_path / "a.root", mini=small.atlas(jet=jets))
+    with opened(str(path), Reading()) as file:
+        assert ak.all(ak.num(file.checked(file.table.probe).jet_pt) == is_kept)

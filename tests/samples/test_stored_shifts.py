@@ -11,6 +11,7 @@ from hwwbell.samples import record
 from hwwbell.samples.corrections.applying import Corrected
 from hwwbell.samples.corrections.read_events import ReadEvents
 from hwwbell.samples.sources import opened
+from hwwbell.samples.user_code import FromCode
 
 
 def reordered_jets(nominal, random):
@@ -41,7 +42,7 @@ def test_a_shift_comes_back_whole(shift, fields):
         events = file.checked(batch)
     nominal = ReadEvents.of(file, batch, events, Preselection())
     shifted = shift(nominal, np.random.default_rng(0))
-    changes = Corrected(events, nominal, {}).changes(shifted)
+    changes = Corrected(events, nominal, {}, {}, FromCode()).changes(shifted)
     assert len(changes.fields) == fields
 
     found, expected = record.shifted(record.detector(events), changes), shifted.detector

@@ -58,9 +58,10 @@ def corrected_data():
     return ak.where(RECORDED["PV_npvs"] > 9, raw * level(raw), RECORDED["Jet"].pt)
 
 
-def expected(events, pt, weight):
+def expected(events, pt, weight, in_met=None):
     """The events without a jet above 40 GeV, by the MET that balances jets of this `pt`."""
-    gain = ak.sum((pt - events["Jet"].pt) * np.exp(1j * events["Jet"].phi), axis=1)
+    in_met = pt if in_met is None else in_met
+    gain = ak.sum((in_met - events["Jet"].pt) * np.exp(1j * events["Jet"].phi), axis=1)
     met = abs(events["MET_pt"] * np.exp(1j * events["MET_phi"]) - gain)
     return nano.expected(met, weight * ak.all(pt <= 40, axis=1))
 
@@ -74,15 +75,17 @@ def test_data_and_simulation_get_their_own_and_the_rest_follows(client, settings
         raw = stored * (1 - SIMULATED["Jet"].rawFactor)
         return raw * level(raw) * level(raw * level(raw))
 
-    nominal = corrected(SIMULATED["Jet"].pt)
+    stored, shifted = SIMULATED["Jet"].pt, SIMULATED["Jet"].pt_up
+    nominal = corrected(stored)
     for variation, pt in {
         "nominal": nominal,
         "jes_down": nominal * (1 - SIZE * ak.where(nominal < 30, 0.1, 0.05)),
-        "jer_up": corrected(SIMULATED["Jet"].pt_up),
+        "jer_up": nominal * shifted / stored,
     }.items():
         weight = SIMULATED["genWeight"] * ak.prod(level(pt), axis=1)
         found = templates.sums("ww", "all", variation).values
-        assert found == pytest.approx(expected(SIMULATED, pt, weight), rel=1e-5), variation
+        in_met = nominal + shifted - stored if variation == "jer_up" else pt
+        assert found == pytest.approx(expected(SIMULATED, pt, weight, in_met), rel=1e-5), variation
 
 
 def test_a_processor_corrects_data_too(settings):

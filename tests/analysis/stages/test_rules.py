@@ -213,7 +213,7 @@ def test_a_sets_members_are_ratios_to_its_centre(configured, yields, centre):
 @pytest.mark.parametrize(("size", "message"), [(0, "100% of its events no weight"), (3, "by 3")])
 def test_a_factor_that_zeroes_or_triples_a_sample_is_refused(configured, tmp_path, size, message):
     factor = correction(tmp_path, "scale_factor", "pileup", "30", size, per="event")
-    with pytest.raises(hwwbell.HwwbellError, match=rf"ww\.root: the correction 'sf' .*{message}"):
+    with pytest.raises(hwwbell.HwwbellError, match=rf"ww\.root: 'corrections.sf' .*{message}"):
         hwwbell.check(configured(corrections={"sf": factor}))
 
 
@@ -226,13 +226,6 @@ def test_a_weight_that_zeroes_or_triples_a_sample_is_refused(configured, value):
     if not value:
         with pytest.raises(hwwbell.HwwbellError, match="'reading: scale_factors' gives 100%"):
             hwwbell.check(configured(events, {"reading": {"scale_factors": ["LHEWeight_other"]}}))
-
-
-def test_a_working_point_needs_its_efficiency(configured, tmp_path):
-    inputs = {"systematic": "central", "working_point": "L", "flavor": "flavour", "pt": "pt"}
-    factor = correction(tmp_path, "scale_factor", "any", "pt", per="jet", inputs=inputs)
-    with pytest.raises(hwwbell.HwwbellError, match="give 'efficiency'"):
-        configured(corrections={"tags": factor})
 
 
 def test_another_collections_column_is_refused_though_the_numbers_agree(configured, tmp_path):

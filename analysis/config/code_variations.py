@@ -1,0 +1,57 @@
+"""Find the variations of the user's `calibrate` functions, by trying them on their first events."""
+
+from collections.abc import Iterator
+
+from hwwbell.analysis.config.keys import Keys
+from hwwbell.errors import HwwbellError
+from hwwbell.files import checksum
+from hwwbell.processors.user_code import run_code
+from hwwbell.samples import record
+from hwwbell.samples.datasets import Dataset
+from hwwbell.samples.patterns import list_files
+from hwwbell.samples.sources import opened
+
+__all__ = ["code_variations"]
+
+
+def _tried(config: Keys, sample: str, dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """Yield the name and the kind of each variation that a dataset's function gives."""
+    code, is_data = config.code_of(dataset), dataset.data or sample not in config.predicted
+    for path in list_files(dataset.files) if code else ():
+        with opened(path, dataset.reading.over(config.reading_of(dataset.period))) as file:
+            if code and file.table.rows:
+                batch, given = run_code(code, file, file.table.probe, sample, dataset, is_data)
+                batches = [batch, *(side for sides in given.shifts.values() for side in sides)]
+                values = [
+                    record.flat(x[name]) for x in batches for name in file.layout.momentum_columns
+                ]
+                values += [x for sides in given.ratios.values() for x in sides]
+                code.outcomes += [
+                    checksum(x.tobytes()) for x in (*values, given.weight) if x is not None
+                ]
+                code.variations |= {*given.ratios, *given.shifts}
+                kinds = dict.fromkeys(given.ratios, "calibrated_weights")
+                kinds |= {} if is_data else dict.fromkeys(given.shifts, "calibrated_shift")
+                yield from kinds.items() if sample in config.predicted else ()
+                return
+
+
+def code_variations(config: Keys) -> dict[str, dict[str, object]]:
+    """Return the settings of each variation of the user's code that the configuration lacks."""
+    samples: dict[tuple[str, str], dict[str, None]] = {}
+    for sample, settings in config.samples.items():
+        for dataset in settings.datasets:
+            for found in _tried(config, sample, dataset):
+                samples.setdefault(found, {})[sample] = None
+    stated: set[tuple[str, str]] = {
+        (vars(x)["name"], x.kind) for x in config.variations.values() if "name" in vars(x)
+    }
+    for name, kind in stated - samples.keys():
+        raise HwwbellError(f"variations: no 'calibrate' function gives a {kind} '{name}'")
+    added: dict[str, dict[str, object]] = {}
+    for (name, kind), own in samples.items():
+        if (name, kind) not in stated:
+            if name in config.variations or name in added:
+                raise HwwbellError(f"calibrate: gives the variation '{name}', whose name is taken")
+            added[name] = {"kind": kind, "name": name, "samples": list(own)}
+    return added
