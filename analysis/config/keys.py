@@ -71,6 +71,7 @@ class Keys(Settings):
     """`FILE.py:FUNCTION`, your own code that corrects each chunk's NanoEvents and returns
     `hwwbell.Calibrated`. It needs `--allow-code`. A period or a dataset may have its own."""
     yields: Yields | None = None
+    """Expected events that the samples are scaled to, in place of their cross sections."""
     equal_yields: bool = False
     """Rescale each null to the entangled yield in each region, as the paper does."""
     reading: SharedReading = Reading()
@@ -82,12 +83,19 @@ class Keys(Settings):
     """Pile-up, efficiencies and b-tagging, added to every simulated dataset that has no `detector`
     of its own. It is for events from Delphes."""
     preselection: Preselection = Preselection()
+    """The requirements on the two leptons, which come before the cuts of every region."""
     reconstruction: Reconstruction = Reconstruction()
+    """The method that estimates the leptons' decay angles, which I3 needs."""
     score: ScoreBinning = ScoreBinning()
+    """The binning of the learned score."""
     separable: Separable = Separable()
+    """The bins of the true W masses in which a separable state may have any populations."""
     bootstrap: Bootstrap = Bootstrap()
+    """How the `bootstrap` systematic of the paper's fit model is computed."""
     plots: Plots = Plots()
+    """The distributions that are compared with data, and the style of the figures."""
     templates: TemplateCleaning = TemplateCleaning()
+    """The smoothing and pruning of the variations' templates."""
     state: Regions | None = None
     """The regions in which to measure the density matrix."""
     tomography: Files | None = None
@@ -108,6 +116,7 @@ class Keys(Settings):
     work_folder: str | None = None
     """For event tables, if workers do not see the output folder: a path, or a URL for fsspec."""
     training: Training = Training()
+    """The sizes of the networks and trees that `hwwbell train` builds, and their training."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
