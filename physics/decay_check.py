@@ -17,20 +17,11 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay
-from hwwbell.physics.states import W_MASS, W_WIDTH, Generated, kappa
+from hwwbell.physics.states import HYPOTHESES, W_MASS, W_WIDTH, Generated, kappa
 
 __all__ = ["check_decays", "decay_sums"]
 
-LOOKS = {
-    "isotropic": "isotropic decays ('decays: isotropic')",
-    "sm": "the Standard Model's decays ('decays: sm')",
-    "dephased": "the separable state 'dephased'",
-    "longitudinal": "the separable state 'longitudinal'",
-    "product": "the separable state 'product'",
-    "odd": "the decays of a CP-odd boson",
-    "mixed_up": "the decays of a CP-mixed boson",
-    "mixed_down": "the decays of a CP-mixed boson",
-}
+LOOKS: dict[str, str] = HYPOTHESES["checked"]
 """The hypotheses that are compared, and how an error describes each."""
 TURNS = 5
 FLOOR = 0.03

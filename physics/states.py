@@ -10,18 +10,21 @@ Anomalous HWW couplings change the state's helicity `amplitudes`, and have templ
 """
 
 import functools
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay, polar_angles
+from hwwbell.settings import read_yaml
 
 __all__ = [
     "COMPONENTS",
     "COUPLINGS",
     "COUPLING_TEMPLATES",
     "HIGGS_MASS",
+    "HYPOTHESES",
     "JZ_ZERO",
     "TEMPLATES",
     "Decays",
@@ -97,36 +100,11 @@ Generated = Literal[Decays, "entangled", "dephased", "longitudinal", "product"]
 """The decays that a signal sample was generated with. One of `Decays` can be reweighted to any
 state. Any other is the template of that one hypothesis."""
 
-POPULATIONS = ("plus", "zero", "minus")
-"""The states |+,->, |0,0> and |-,+>, each with its Standard Model share at the event's masses."""
-COMPONENTS = (
-    *POPULATIONS,
-    "single_flip",  # the Standard Model coherences between |0,0> and the other two
-    "double_flip",  # the one between |+,-> and |-,+>
-    "product",
-    "longitudinal",
-    "unknown",  # an event without four decay leptons, as with W -> tau: no hypothesis changes it
-)
-"""The parts of the density matrix that each event has a weight for."""
-TEMPLATES = {
-    "entangled": (*POPULATIONS, "single_flip", "double_flip", "unknown"),
-    "dephased": (*POPULATIONS, "unknown"),
-    "partly_dephased": (*POPULATIONS, "double_flip", "unknown"),
-    "product": ("product", "unknown"),
-    "longitudinal": ("longitudinal", "unknown"),
-    "unknown": ("unknown",),
-    "transverse_part": ("plus", "minus"),
-    "longitudinal_part": ("zero",),
-}
+HYPOTHESES = read_yaml(Path(__file__).with_name("states.yaml"))
+COMPONENTS: tuple[str, ...] = tuple(HYPOTHESES["components"])
+"""The parts of the density matrix that each event has a weight for. `states.yaml` explains them."""
+TEMPLATES: dict[str, list[str]] = HYPOTHESES["templates"]
 """The components whose weights add up to each template."""
-ONLY = {
-    "entangled": {"single_flip": 1.0},
-    "dephased": {"zero": 1.0, "single_flip": -1.0},
-    "longitudinal": {"longitudinal": 1.0},
-    "product": {"product": 1.0},
-}
-"""The components of a sample that was generated as one hypothesis. They add up to the weight 1 in
-that hypothesis's template, and to 0 in the other three."""
 
 
 def template_weight(components: Array, template: str) -> Array:
@@ -180,9 +158,8 @@ def spin_components(decay: Decay, decays: Generated) -> Array:
     The weight is the component's decay density over that of the `decays` that the sample was
     generated with.
     """
-    if decays in ONLY:
-        fixed = [ONLY[decays].get(name, 0.0) for name in COMPONENTS]
-        return np.tile(fixed, (len(decay.mass), 1))
+    if fixed := HYPOTHESES["generated_as"].get(decays):
+        return np.tile([fixed.get(name, 0.0) for name in COMPONENTS], (len(decay.mass), 1))
     components = _over_isotropic(decay)
     if decays == "sm":
         components /= template_weight(components, "entangled")[:, None]

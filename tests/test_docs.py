@@ -42,6 +42,28 @@ def test_the_generated_pages_are_current():
         assert (ROOT / "docs" / name).read_text() == text, f"{name}: run `make docs`"
 
 
+def test_every_setting_has_a_description():
+    reference = runpy.run_path(str(ROOT / "docs/reference.py"))
+    models = reference["with_nested"](hwwbell.Config, Recipe, Queue)
+    # The heading of a variation or a correction gives its `kind`, and the class describes it.
+    lacking = [model.__name__ for model in models if not model.__doc__]
+    for model in models:
+        fields = model.model_fields
+        lacking += [
+            f"{model.__name__}.{x}" for x in fields if not fields[x].description and x != "kind"
+        ]
+    assert len(models) > 40 and not lacking
+
+
+def test_the_default_selection_has_the_yields_of_a_run(default):
+    page = (ROOT / "docs/configuration.md").read_text()
+    lines = re.search(r"^\| sample \|.*?\n\n", page, re.M | re.S)[0].strip().splitlines()
+    (_, *regions), _, *rows = ([cell.strip(" `") for cell in x.split("|")[1:-1]] for x in lines)
+    for column, region in enumerate(regions, start=1):
+        stated = {row[0]: float(row[column].replace(",", "")) for row in rows}
+        assert stated == pytest.approx(default.results["yields"][region], abs=0.6)  # rounded
+
+
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text.split(":")[0])
 def test_yaml_examples_are_valid(text, tmp_path):
     content = YAML(typ="safe").load(text)
