@@ -4,6 +4,7 @@ import contextlib
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from hwwbell.analysis.records.comparisons import Comparison
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.report import tables, wording
-from hwwbell.analysis.report.labels import DATA_NAMES, Labels, has_math
+from hwwbell.analysis.report.labels import DATA_NAMES, WORDS, Labels, has_math
 from hwwbell.analysis.report.tables import Number, NumberTable
 from hwwbell.analysis.results import Results
 from hwwbell.errors import HwwbellError
@@ -34,12 +35,7 @@ MAX_CORRELATED = 100
 """The most parameters in the table of correlations, which has a row for each pair. HEPData refuses
 a table of over 10 MB."""
 CORRELATIONS = "correlations.json"
-SIGNIFICANCES = (
-    "The significance Z with which each test rejects its null. The expected Z has the errors "
-    "from the limited number of simulated events; the projected Z and the luminosities do not."
-)
-
-DIFFERENCE = "events in the bins of the result's figure, which are merged by their sensitivity."
+DESCRIPTIONS = WORDS["hepdata"]
 
 Sheet = tuple[str, str, list[Variable]]
 """One table of the submission: its name, description and variables."""
@@ -67,11 +63,13 @@ def _column(name: str, numbers: Iterable[Number | float | None]) -> Variable:
     return variable
 
 
-def _variables(table: NumberTable) -> list[Variable]:
-    first, *titles = table.header
-    labels = _rows(first, [_text(label) for label, _ in table.rows])
-    columns = zip(*(cells for _, cells in table.rows), strict=True)
-    return [labels, *map(_column, titles, columns)]
+def _sheet(name: str, kind: str, table: NumberTable | list[Variable], **facts: object) -> Sheet:
+    """Return a table with the description of its `kind`, into which `facts` are filled."""
+    if isinstance(table, NumberTable):
+        (first, *titles), columns = table.header, zip(*(x for _, x in table.rows), strict=True)
+        labels = _rows(first, [_text(label) for label, _ in table.rows])
+        table = [labels, *map(_column, titles, columns)]
+    return name, DESCRIPTIONS[kind].format(**facts), table
 
 
 def _significances(tests: Sequence[TestResult], labels: Labels) -> Sheet:
@@ -87,7 +85,9 @@ def _significances(tests: Sequence[TestResult], labels: Labels) -> Sheet:
         columns["Observed alpha"] = [Number(x.alpha, x.alpha_error) for x in seen]
         columns["Goodness of fit"] = [observed.goodness_of_fit for observed in seen]
     known = [_column(name, own) for name, own in columns.items() if set(own) != {None}]
-    return "Significances", SIGNIFICANCES, [_rows("Test", map(labels.test, tests)), *known]
+    return _sheet(
+        "Significances", "significances", [_rows("Test", map(labels.test, tests)), *known]
+    )
 
 
 def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> Sheet:
@@ -105,43 +105,34 @@ def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> S
         variables.append(_column(title, map(Number, own.values, own.errors)))
     if shown.null:
         variables.append(_column("Total under the null", shown.null))
-    description = (
-        f"{labels.region(shown.region)}: events per bin, {stage}. The outer bins hold the events "
-        "beyond the edges. Errors have the MC statistics and every systematic."
-    )
-    return (f"{name} {shown.region} {observable}", description, variables)
+    name = f"{name} {shown.region} {observable}"
+    return _sheet(name, "distribution", variables, region=labels.region(shown.region), stage=stage)
 
 
 def _fit_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
     """Yield a test's yields and distributions, and after unblinding the fitted ones too."""
-    stages = [("Pre-fit", "before the fit", test.prefit)]
+    stages, label = [("Pre-fit", "before the fit", test.prefit)], labels.test(test)
     if test.observed:
         stages.append(("Post-fit", "after the fit", test.postfit))
-        if test.difference:
-            description = f"{labels.test(test)}: {DIFFERENCE}"
-            yield f"Result {test.name}", description, _variables(tables.difference_table(test))
-    for name, stage, regions in stages:
-        if regions:
-            table = tables.yield_table(results, regions, asimov=False)
-            description = f"{labels.test(test)}: events in each region, {stage}."
-            yield (f"{name} yields {test.name}", description, _variables(table))
-        for region in regions:
-            if region.observable != "count":
-                of_test = f"{stage} of the test {test.name}"
-                yield _distribution(f"{name} {test.name}", of_test, region, labels)
+        yield _sheet(f"Result {test.name}", "result", tables.difference_table(test), test=label)
+    for name, stage, regions in (x for x in stages if x[2]):
+        table = tables.yield_table(results, regions, asimov=False)
+        yield _sheet(f"{name} yields {test.name}", "yields", table, test=label, stage=stage)
+        for region in (x for x in regions if x.observable != "count"):
+            of_test = f"{stage} of the test {test.name}"
+            yield _distribution(f"{name} {test.name}", of_test, region, labels)
 
 
 def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
-    fitted = f"in the test {test.name}, fitted to {DATA_NAMES[test.data_kind]}"
-    for name, description, table in (
-        ("Impacts", "The change of alpha with each parameter", tables.impact_table(results)),
-        ("Impacts by group", "The error of alpha by source", tables.group_table(results)),
-    ):
-        if table.rows:
-            yield (name, f"{description}, {fitted}.", _variables(table))
+    """Yield the impacts, the likelihood scan and the correlations of the first test."""
+    sheet = partial(
+        _sheet, fitted=f"in the test {test.name}, fitted to {DATA_NAMES[test.data_kind]}"
+    )
+    yield sheet("Impacts", "impacts", tables.impact_table(results))
+    yield sheet("Impacts by group", "groups", tables.group_table(results))
     if scan := test.alpha_scan:
         variables = [_rows("alpha", scan.alpha), _column("-2 Delta ln L", scan.deviance)]
-        yield ("Likelihood scan", f"The profile likelihood of alpha, {fitted}.", variables)
+        yield sheet("Likelihood scan", "scan", variables)
     if test.correlations:
         correlations = test.correlations.strongest(MAX_CORRELATED)
         names = [_text(labels.parameter(name)) for name in correlations.names]
@@ -150,26 +141,24 @@ def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> It
             _rows("Second parameter", names * len(names)),
             _column("Correlation", [x for row in correlations.matrix for x in row]),
         ]
-        which = f"the {len(names)} most correlated of {len(test.correlations.names)} parameters"
-        yield "Correlations", f"The correlations of {which}, {fitted}.", variables
+        counts = {"shown": len(names), "all": len(test.correlations.names)}
+        yield sheet("Correlations", "correlations", variables, **counts)
 
 
 def _sheets(results: RunRecord) -> Iterator[Sheet]:
+    """Yield all tables of the submission. A table has no rows if the run lacks its numbers."""
     labels = Labels(results, str)
     yield _significances(results.tests, labels)
-    if (rates := tables.rate_table(results)).rows:
-        yield "Fitted rates", "Each free rate, relative to its prediction.", _variables(rates)
+    yield _sheet("Fitted rates", "rates", tables.rate_table(results))
     yield from _headline_sheets(results, results.headline, labels)
-    expected = _variables(tables.region_table(results))
-    yield ("Expected events", "The Standard Model's events in every region.", expected)
+    yield _sheet("Expected events", "expected", tables.region_table(results))
     for test in results.tests:
         yield from _fit_sheets(results, test, labels)
     for shown in results.data_mc:
         yield _distribution("Distribution", "before any fit", shown, labels)
     if (fit := results.control_fit) and fit.regions[0].data_kind == "observed":
         fitted = tables.yield_table(results, fit.regions + fit.validation, asimov=False)
-        variables = _variables(fitted)
-        yield "Control-region fit", "Events after the fit of the control regions alone.", variables
+        yield _sheet("Control-region fit", "control_fit", fitted)
 
 
 def _table(number: int, sheet: Sheet, results: RunRecord) -> hepdata_lib.Table:
@@ -194,7 +183,7 @@ def hepdata_files(results: Results) -> dict[str, bytes]:
     if record.headline.data_kind == "injected":
         raise HwwbellError(f"{results.folder}: is an injection test, which is not for HEPData")
     submission.comment = _text(" ".join(wording.headline(record)))
-    for number, sheet in enumerate(_sheets(record), start=1):
+    for number, sheet in enumerate((x for x in _sheets(record) if x[2][0].values), start=1):
         submission.add_table(_table(number, sheet, record))
     for test in record.tests:
         name = f"workspace_{test.name}.json"

@@ -3,16 +3,8 @@
 from statistics import NormalDist
 from typing import Literal
 
-import numpy as np
-
 from hwwbell.analysis.records.base import Record
-from hwwbell.analysis.records.comparisons import (
-    Cleaning,
-    Comparison,
-    MergedBin,
-    Prediction,
-    VariedRegion,
-)
+from hwwbell.analysis.records.comparisons import Cleaning, Comparison, MergedBin, VariedRegion
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
 __all__ = [
@@ -64,23 +56,6 @@ class ChannelYields(Record):
     """The factor on each bin in the workspace; under 1 for the largest bins of the score."""
     data: list[float] | None
     """Observed events; null while they are blind, or without data."""
-
-    def as_comparison(self, signal: str) -> Comparison:
-        """Return these yields with the sample name `signal`, and with MC statistics as errors."""
-
-        def prediction(values: list[float]) -> Prediction:
-            return Prediction(values=values, errors=self.mc_error, events=sum(values), error=0)
-
-        samples = {signal: self.entangled} | self.backgrounds
-        total = np.sum(list(samples.values()), axis=0)
-        return Comparison(
-            **self.model_dump(include={"region", "observable", "edges"}),
-            samples={name: prediction(values) for name, values in samples.items()},
-            total=prediction(total.tolist()),
-            null=(total - self.entangled + self.null).tolist(),
-            data_kind="observed" if self.data else "asimov",
-            data=self.data or total.tolist(),
-        )
 
 
 class LuminosityScan(Record):

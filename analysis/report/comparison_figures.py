@@ -1,33 +1,22 @@
 """Figures of predictions beside data, and of the variations' templates."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import MaxNLocator
 from scipy.special import gammaincinv, ndtr
 
-from hwwbell.analysis.records.comparisons import Comparison, VariedRegion
+from hwwbell.analysis.records.comparisons import Comparison, Prediction, VariedRegion
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
+from hwwbell.analysis.report import style
 from hwwbell.analysis.report.labels import DATA_LABELS, MATH, Labels, typeset
-from hwwbell.analysis.report.style import (
-    BLUE,
-    CENTRED,
-    ORANGE,
-    Margins,
-    fill,
-    heading,
-    logarithmic,
-    panels,
-    room_for,
-    sample_colours,
-    step,
-)
+from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, Margins, fill, step
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import COUNTED, unit
 
@@ -50,6 +39,8 @@ SIDE_COLOURS = {"up": ORANGE, "down": BLUE}
 Shown = TypeVar("Shown", Comparison, VariedRegion)
 Panel = Sequence[Comparison | VariedRegion]
 """One column of a figure: a region with its bins, or all regions that are one bin each."""
+Key = list[tuple[str, Any]]
+"""The entries of a figure's key: each label, with the style of its patch or line."""
 _ticks = partial(MaxNLocator, steps=[1, 2, 5, 10])
 
 
@@ -92,11 +83,7 @@ def _grid(columns: Sequence[Panel], heights: Sequence[float]) -> tuple[Figure, A
     """Return a figure with rows of these heights, in inches, and its axes as (row, panel)."""
     widths = [0.9 * max(len(x), 2) if _is_counts(x) else WIDTH for x in columns]
     widths[0] = max(widths[0], WIDTH)  # the first panel holds the key
-    return panels(widths, heights, Margins(left=1.05, beside=1.05))
-
-
-def _joined(parts: Iterable[Sequence[float] | Array]) -> Array:
-    return np.concatenate(list(parts))
+    return style.panels(widths, heights, Margins(left=1.05, beside=1.05))
 
 
 def _over(values: Array, reference: Array) -> Array:
@@ -126,7 +113,7 @@ def _set_heights(axes: Axes, total: Array, highest: float, room: float) -> None:
     filled = total[total > 0]
     if len(filled) and np.quantile(filled, 0.25) * LOG_ABOVE < filled.max():
         lowest = max(0.1 * filled.min(), 1e-5 * highest)
-        logarithmic(axes, lowest, lowest * (highest / lowest) ** (1 / (1 - room)))
+        style.logarithmic(axes, lowest, lowest * (highest / lowest) ** (1 / (1 - room)))
     else:
         axes.set_ylim(0, (highest or 1) / (1 - room))
         axes.yaxis.set_major_locator(_ticks(4, prune="lower"))
@@ -137,11 +124,11 @@ def _draw_panel(
 ) -> None:
     """Draw the stack, in the order of `colours` from the bottom, with its band, data and ratio."""
     edges, (widths, title) = _edges(regions), _bin_widths(regions)
-    total = _joined(region.total.values for region in regions)
-    errors = _joined(region.total.errors for region in regions)
+    total = np.hstack([region.total.values for region in regions])
+    errors = np.hstack([region.total.errors for region in regions])
     below = np.zeros_like(total)
     for name, colour in colours.items():
-        above = below + _joined(region.samples[name].values for region in regions) / widths
+        above = below + np.hstack([region.samples[name].values for region in regions]) / widths
         fill(top, edges, below, above, facecolor=colour)
         below = above
     band = np.nan_to_num(_over(errors, total))
@@ -149,10 +136,10 @@ def _draw_panel(
     fill(bottom, edges, 1 - band, 1 + band, **HATCHED)
     bottom.axhline(1, color="0.3", linewidth=0.8)
 
-    data = _joined(region.data or [np.nan] * len(region.total.values) for region in regions)
+    data = np.hstack([region.data or [np.nan] * len(region.total.values) for region in regions])
     data[(data == 0) & (total <= 0)] = np.nan
     centres, bars, ratio = (edges[:-1] + edges[1:]) / 2, _poisson_errors(data), _over(data, total)
-    null = _joined(region.null or [np.nan] * len(region.total.values) for region in regions)
+    null = np.hstack([region.null or [np.nan] * len(region.total.values) for region in regions])
     sizes = np.fmax.reduce([band, np.abs(ratio - 1), np.abs(_over(null, total) - 1)])
     largest = sizes[total > min(WELL_FILLED, 0.1 * total.max())].max(initial=0)
     reach = float(np.clip(1.4 * largest, 0.02, 1))
@@ -173,44 +160,41 @@ def _draw_panel(
 
     highest = np.fmax(total + errors, data + bars[1]) / widths
     _set_heights(top, total / widths, highest.max(), room)
-    top.set(ylabel=title, xlim=edges[[0, -1]])
+    top.set_ylabel(title)
     bottom.set_ylim(1 - reach, 1 + reach)
     bottom.yaxis.set_major_locator(_ticks(3))
     bottom.ticklabel_format(axis="y", useOffset=False)
 
 
-def _draw_key(
-    axes: Axes, entries: list[tuple[str, Any]], rows: int, height: float, depth: float
-) -> None:
+def _draw_key(axes: Axes, entries: Key, rows: int, height: float, depth: float) -> None:
     """Draw each entry's label beside a patch or a line of its style.
 
     The axes are `height` inches high, and the first row lies `depth` inches under their top. A
     legend of matplotlib's would take a fifth of the figure's drawing time.
     """
     column_width, half = 0.94 / -(-len(entries) // rows), 0.3 * KEY_ROW / height
-    for position, (label, style) in enumerate(entries):
+    for position, (label, look) in enumerate(entries):
         column, row = divmod(position, rows)
         x, y = 0.035 + column * column_width, 1 - (depth + row * KEY_ROW) / height
         ends, place = np.array([x, x + 0.045]), {"transform": axes.transAxes}
-        if "facecolor" in style:
-            fill(axes, ends, [y - half], [y + half], **style, **place)
+        if "facecolor" in look:
+            fill(axes, ends, [y - half], [y + half], **look, **place)
         else:
-            points = ends.mean() if style is POINTS else ends
-            axes.plot(points, y + 0 * points, scalex=False, scaley=False, **style, **place)
+            points = ends.mean() if look is POINTS else ends
+            axes.plot(points, y + 0 * points, scalex=False, scaley=False, **look, **place)
         axes.text(x + 0.06, y, label, size=10.5, va="center_baseline", **place)
 
 
 def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Figure:
     """Draw the stacked prediction of some regions at one `stage`, with the data and the ratio."""
     labels, columns = Labels(results, typeset), _columns(regions)
-    all_colours = sample_colours(results)
+    all_colours = style.sample_colours(results)
     colours = {name: all_colours[name] for name in reversed(regions[0].samples)}
-    entries = [
-        (x, POINTS) for kind, x in DATA_LABELS.items() if kind in {y.data_kind for y in regions}
-    ]
+    kinds = {region.data_kind for region in regions}
+    entries = [(label, POINTS) for kind, label in DATA_LABELS.items() if kind in kinds]
     entries += [(labels.samples[x], {"facecolor": colours[x]}) for x in reversed(colours)]
     entries += [("Uncertainty", HATCHED), *([("Null", NULL)] if regions[0].null else [])]
-    across = max(int(0.94 * WIDTH / (0.88 * room_for(label for label, _ in entries))), 1)
+    across = max(int(0.94 * WIDTH / (0.88 * style.room_for(label for label, _ in entries))), 1)
     rows = -(-len(entries) // min(across, 3))
     text_inches = 0.7 + KEY_ROW * rows
     height = 2.4 + text_inches
@@ -219,10 +203,8 @@ def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Fig
     for (top, bottom), panel in zip(grid.T, columns, strict=True):
         _draw_panel(top, bottom, panel, colours, room=text_inches / height)
         _label_bins(bottom, panel, labels)
-        top.xaxis.set_major_locator(
-            NullLocator() if _is_counts(panel) else bottom.xaxis.get_major_locator()
-        )
-        top.xaxis.set_major_formatter(NullFormatter())
+        top.set_xticks([] if _is_counts(panel) else bottom.get_xticks(), [])
+        top.set_xlim(bottom.get_xlim())
         lines = [] if _is_counts(panel) else [labels.region(panel[0].region)]
         lines += [stage] if panel is columns[0] else []
         top.text(0.035, 0.965, "\n".join(lines), transform=top.transAxes, va="top")
@@ -231,25 +213,34 @@ def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Fig
             top.text(0.965, 0.965, text, transform=top.transAxes, ha="right", va="top")
     grid[1, 0].set_ylabel("Data / pred.", loc="center")
     _draw_key(grid[0, 0], entries, rows, height, depth=0.68)
-    heading(grid[0, 0], grid[0, -1], results)
+    style.heading(grid[0, 0], grid[0, -1], results)
     return figure
 
 
 def hypotheses(results: RunRecord, test: TestResult, channel: ChannelYields) -> Figure:
-    """Draw one fitted distribution before the fit, with the null beside the Standard Model."""
+    """Draw one fitted distribution before the fit, with the null and the band of MC statistics."""
     samples = results.provenance.configuration.samples
     signal = next(name for name, sample in samples.items() if sample.role == "signal")
-    return comparison(results, [channel.as_comparison(signal)], f"Pre-fit; null: {test.null}")
+    values = {signal: channel.entangled} | channel.backgrounds
+    total = np.sum(list(values.values()), axis=0)
+    prediction = partial(Prediction.model_construct, errors=channel.mc_error)
+    shown = Comparison(
+        **channel.model_dump(include={"region", "observable", "edges"}),
+        samples={name: prediction(values=own) for name, own in values.items()},
+        total=prediction(values=total),
+        null=total - channel.entangled + channel.null,
+        data_kind="observed" if channel.data else "asimov",
+        data=channel.data or total,
+    )
+    return comparison(results, [shown], f"Pre-fit; null: {test.null}")
 
 
 def _draw_sides(axes: Axes, panel: list[VariedRegion], sample: str) -> None:
     """Draw a sample's templates up and down, as changes in percent, over its MC error."""
 
     def column(field: str) -> Array:
-        return _joined(
-            getattr(x.samples[sample], field) if sample in x.samples else np.zeros(len(x.edges) - 1)
-            for x in panel
-        )
+        parts = [getattr(x.samples.get(sample), field, np.zeros(len(x.edges) - 1)) for x in panel]
+        return np.hstack(parts)
 
     nominal, edges, largest = column("nominal"), _edges(panel), 0.1
     noise = 100 * _over(column("mc_errors"), nominal)
@@ -285,11 +276,9 @@ def varied_templates(results: RunRecord, variation: str) -> Figure:
         axes.set_axis_off()
         if not _is_counts(panel):
             axes.text(0, 0, labels.region(panel[0].region), size=10, va="bottom")
-    entries: list[tuple[str, Any]] = [
-        (side.title(), {"color": x}) for side, x in SIDE_COLOURS.items()
-    ]
+    entries: Key = [(side.title(), {"color": colour}) for side, colour in SIDE_COLOURS.items()]
     entries += [("Raw", {"color": "0.3", "linestyle": ":"}), ("MC error", {"facecolor": "0.88"})]
     grid[0, 0].text(0, 0.95, labels.parameter(variation), va="top")
     _draw_key(grid[0, 0], entries, rows=1, height=0.75, depth=0.38)
-    heading(grid[0, 0], grid[0, -1], results)
+    style.heading(grid[0, 0], grid[0, -1], results)
     return figure

@@ -3,22 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import TestResult
 from hwwbell.physics.labels import SYMBOLS, axis_label, symbol
+from hwwbell.yaml_files import read_yaml
 
-__all__ = ["DATA_LABELS", "DATA_NAMES", "MATH", "NULLS", "Labels", "has_math", "plain", "typeset"]
+__all__ = ["DATA_LABELS", "DATA_NAMES", "MATH", "WORDS", "Labels", "has_math", "plain", "typeset"]
 
-NULLS = {
-    "separable": "any separable state",
-    "dephased": "the same populations without coherence",
-    "longitudinal": "two longitudinal Ws",
-    "product": "an uncorrelated state",
-}
-DATA_LABELS = {"observed": "Data", "asimov": "Asimov data", "injected": "Pseudo-data"}
-DATA_NAMES = DATA_LABELS | {"observed": "data", "injected": "pseudo-data"}
-"""The same labels, within a sentence."""
+WORDS = read_yaml(Path(__file__).with_name("words.yaml"))
+DATA_LABELS, DATA_NAMES = WORDS["data"], WORDS["data_in_a_sentence"]
 PER_BIN = re.compile(r"staterror_(?P<region>\w+)\[(?P<bin>\d+)\]")
 """cabinetry's name for the MC statistics of one bin. A user's names cannot have brackets."""
 MATH = re.compile(r"(?<!\\)\$(.*?)(?<!\\)\$")
@@ -97,7 +92,7 @@ class Labels:
 
     def test(self, test: TestResult) -> str:
         """Return a test's observable and null, and its name if the user gave it one."""
-        label = f"{self.form(symbol(test.observable))} against {NULLS[test.null]}"
+        label = f"{self.form(symbol(test.observable))} against {WORDS['nulls'][test.null]}"
         return label if test.name == f"{test.observable}_{test.null}" else f"{label} ({test.name})"
 
     def parameter(self, name: str) -> str:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hwwbell.analysis.records.study import Plot, Rows, StoredTable
-from hwwbell.analysis.report.labels import typeset
+from hwwbell.analysis.report.labels import WORDS, typeset
 from hwwbell.analysis.report.style import COLOURS
 from hwwbell.physics.labels import axis_label
 
@@ -17,15 +17,6 @@ __all__ = ["study"]
 MAX_BARS = 40
 PANELS_PER_ROW = 3
 LINE_COLOURS = (*COLOURS[:2], COLOURS[4], COLOURS[3], COLOURS[5], COLOURS[2], "black", COLOURS[7])
-NAMES = {
-    "auc": "AUC",
-    "auc_in_training": "AUC in training",
-    "ks": "KS distance",
-    "s_over_b": "S/B",
-    "s_over_root_b": "S/√B",
-    "projected_z": "Projected",
-    "expected_z": "With MC statistics",
-}
 DASHES = ("-", "--", ":", "-.")
 
 
@@ -44,7 +35,7 @@ def _split(rows: Rows, name: str | None) -> Iterator[tuple[Any, Rows]]:
 
 
 def _label(name: str) -> str:
-    label = NAMES.get(name) or axis_label(name)
+    label = WORDS["study_columns"].get(name) or axis_label(name)
     return typeset(label if " " in label or "$" in label else label.replace("_", " "))
 
 

@@ -45,16 +45,15 @@ SIGNAL_COLOURS = (ORANGE, "#882255", "#661100")
 BACKGROUND_COLOURS = (*COLOURS[2:], "#332288", "#DDCC77", "#44AA99", "#117733", "#AA4499")
 """The backgrounds' colours: Okabe and Ito's, and further ones from Paul Tol's palette."""
 CENTRED: Any = {"ha": "center", "va": "center"}
-OWN_STYLE = rc_params_from_file(
-    Path(__file__).with_name("report.mplstyle"), use_default_template=False
-)
+FOLDER = Path(__file__).parent
+OWN_STYLE = rc_params_from_file(FOLDER / "report.mplstyle", use_default_template=False)
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 LABEL_WIDTH, LABEL_DEPTH = 0.33, 0.47
 """The inches at a figure's left and bottom that hold the axes' labels."""
 COMMANDS = re.compile(r"(?<=\\)[a-zA-Z]+|[${}_^]")
 """The parts of a formula that take no room when it is drawn."""
 
-for font_file in Path(__file__).with_name("fonts").glob("*.ttf"):
+for font_file in FOLDER.glob("fonts/*.ttf"):
     fontManager.addfont(font_file)
 
 

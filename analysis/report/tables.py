@@ -111,17 +111,10 @@ def rate_table(results: RunRecord) -> NumberTable:
 
 def difference_table(test: TestResult) -> NumberTable:
     """Return the numbers of a test's figure `result_TEST`, in events."""
-    rows: list[Row] = [
-        (
-            str(number),
-            [
-                Number(x.data - x.null, x.error),
-                Number(x.standard_model - x.null, None, 1),
-                Number(x.null, None, 1),
-            ],
-        )
-        for number, x in enumerate(test.difference)
-    ]
+    rows: list[Row] = []
+    for number, x in enumerate(test.difference):
+        expected = (Number(events, decimals=1) for events in (x.standard_model - x.null, x.null))
+        rows.append((str(number), [Number(x.data - x.null, x.error), *expected]))
     data = DATA_LABELS[test.data_kind]
     return NumberTable(["Merged bin", f"{data} − null", "Standard Model − null", "Null"], rows)
 

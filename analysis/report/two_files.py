@@ -12,7 +12,8 @@ __all__ = ["svg_and_pdf"]
 
 SHAPES = ("draw_path", "draw_markers", "draw_path_collection", "draw_quad_mesh", "draw_image")
 """The methods of a renderer that draw anything but text."""
-POINTS_PER_INCH = 72
+DOTS = 72
+"""Both formats measure in points, of which an inch has 72."""
 SAME_WIDTHS = "Arimo, Arial, Helvetica, sans-serif"
 """The report's font, and those with the same letter widths, which a browser may use instead."""
 
@@ -42,14 +43,14 @@ def svg_and_pdf(figure: Figure) -> tuple[bytes, bytes]:
         layout.execute(figure)
         figure.set_layout_engine(None)
     image, document = io.StringIO(), io.BytesIO()
-    size = figure.get_size_inches()
-    svg = RendererSVG(*size * POINTS_PER_INCH, image, metadata={"Date": None})
+    width, height = figure.get_size_inches()
+    svg = RendererSVG(width * DOTS, height * DOTS, image, metadata={"Date": None})
 
     def draw(pdf: RendererBase) -> None:
-        both: Any = _Both(pdf, svg)
-        Figure.draw(figure, MixedModeRenderer(figure, *size, POINTS_PER_INCH, both))
+        both: Any = MixedModeRenderer(figure, width, height, DOTS, _Both(pdf, svg))  # type: ignore[arg-type]
+        Figure.draw(figure, both)
 
     figure.draw = draw  # type: ignore[assignment, method-assign]
-    figure.savefig(document, format="pdf", dpi=POINTS_PER_INCH, metadata={"CreationDate": None})
+    figure.savefig(document, format="pdf", dpi=DOTS, metadata={"CreationDate": None})
     svg.finalize()
     return image.getvalue().replace("'Arimo'", SAME_WIDTHS).encode(), document.getvalue()
