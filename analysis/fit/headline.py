@@ -138,7 +138,7 @@ EXTRAS: dict[str, Callable[[Fit], object]] = {
     "separable_fraction_limit": _fraction_limits,
     "varied_templates": varied_templates,
 }
-"""What computes each field of `Validation` and of `TestResult`, the slowest first."""
+"""The function that computes each field of `Validation` and of `TestResult`, the slowest first."""
 
 
 def extras(config: Config) -> dict[str, Callable[[Fit], object]]:

@@ -1,4 +1,4 @@
-"""What the fit of a test finds in the workspace's data."""
+"""The observed result of a test: its significance, alpha, the rates and the goodness of fit."""
 
 import numpy as np
 

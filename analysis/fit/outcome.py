@@ -31,7 +31,7 @@ SHOWS = {
     "longitudinal": "that the one separable state |0,0> is wrong",
     "product": "correlation, which may be classical",
 }
-"""What rejecting each null shows."""
+"""The conclusion that rejecting each null allows."""
 MIN_LUMINOSITY, MAX_LUMINOSITY = 1e-3, 1e6
 """The range, per fb, in which the luminosities for 3 and 5 sigma are looked for."""
 SCAN = (10, 20, 40, 80, 139, 200, 300, 450, 700, 1000, 1500, 2000, 3000)
@@ -57,8 +57,9 @@ def _too_few_bins(channel: Templates) -> Limitation | None:
 
 
 def _mc_statistics(fit: Fit, projected_z: float, expected_z: float) -> Limitation:
-    """MC statistics add 1 / expected_z^2 - 1 / projected_z^2 to the variance of alpha.
+    """Return the sample whose MC statistics lower Z most, and how many more events are needed.
 
+    MC statistics add 1 / expected_z^2 - 1 / projected_z^2 to the variance of alpha.
     A bin enters the test with the weight data / expectation - 1 of the null's best fit, so a
     sample's share of that variance in a bin is weight^2 x the sample's variance there.
     """

@@ -1,4 +1,4 @@
-"""The parts of the results that describe the events and not a fit."""
+"""The results that need no fit: each region's yields, and the true and reconstructed I3."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What all records share."""
+"""The base class of all records of results."""
 
 from typing import Any
 

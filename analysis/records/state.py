@@ -21,7 +21,7 @@ class Quantity(Record):
 
 
 class StateEstimate(Record):
-    """The state, from one dataset."""
+    """The spin state as it is measured in one dataset."""
 
     quantities: dict[str, Quantity]
     """The measures of the state, by name."""
@@ -30,7 +30,7 @@ class StateEstimate(Record):
 
 
 class Coverage(Record):
-    """How often the 68% intervals of toys hold the value that was injected."""
+    """The share of toys whose 68% interval holds the value that was injected."""
 
     state: str
     """The state that the toys are drawn from."""
@@ -47,7 +47,7 @@ class Coverage(Record):
     toys: int
     """The number of toys."""
     failed: int
-    """The number of toys whose fit failed. They count as not covering."""
+    """The number of toys whose fit failed, which count as not covering."""
 
 
 class StateResult(Record):

@@ -16,13 +16,13 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Plot:
-    """Which columns make a figure. A column NAME_error is drawn as the error of NAME."""
+    """The columns of a table that make its figure. A column NAME_error is the error of NAME."""
 
     x: str
     y: tuple[str, ...]
     ylabel: str = "Significance [σ]"
     xlabel: str | None = None
-    """The name of `x` by default."""
+    """The label of the horizontal axis; the name of `x` by default."""
     group: str | None = None
     """The column whose values each get a curve; in a matrix, its vertical axis."""
     panel: str | None = None
@@ -52,7 +52,7 @@ class StoredTable(Record):
     """A study's table, as the results hold it."""
 
     study: str
-    """The study that made it."""
+    """The name of the study that made the table."""
     test: str
     """The test that was studied."""
     table: str

@@ -6,32 +6,32 @@ __all__ = ["BestMimic", "FalseRejections", "HiggsRate", "Mismodelling", "Validat
 
 
 class BestMimic(Record):
-    """How far the separable states that imitate the Standard Model best get past the test."""
+    """The significance that is faked by the separable states closest to the Standard Model."""
 
     mass_bins: int
-    """The null's bins of the lighter W's mass: twice those of `separable.mass_edges`."""
+    """The null's number of bins in the lighter W's mass: twice that of `separable.mass_edges`."""
     z_against_finer_null: float
-    """The Asimov Z without MC statistics against that null. It is under the projected Z by the
-    test's margin, since the null is fitted to the templates' noise too."""
+    """The Asimov Z without MC statistics against the null with those bins. This Z is under the
+    projected one, because the null is fitted to the templates' noise too."""
     false_z: float
-    """The larger median Z that the closest states of the signal's two halves fake in that test."""
+    """The larger median Z that the closest states of the signal's two halves fake."""
 
 
 class FalseRejections(Record):
-    """How often toys from one separable state are taken for entangled."""
+    """The rate at which toys from one separable state are wrongly taken for entangled."""
 
     state: str
     """The state that the toys are drawn from."""
     toys: int
     """The number of toys."""
     failed: int
-    """The number of toys whose fit failed. They count as rejections."""
+    """The number of toys whose fit failed, which count as rejections."""
     median_z: float
     """The median Z of the toys."""
     rejected: float
-    """The share beyond the 5% point."""
+    """The share of the toys whose p-value is under 5%."""
     rejected_at_1_percent: float | None = None
-    """The share beyond the 1% point."""
+    """The share of the toys whose p-value is under 1%."""
     error: float
     """The binomial error of a share of 5%."""
     projected_false_z: float | None = None
@@ -39,42 +39,42 @@ class FalseRejections(Record):
 
 
 class Mismodelling(Record):
-    """Data from the null, with one slope off by its uncertainty."""
+    """A test of data from the null, in which the slope of one spectrum is off by its error."""
 
     variation: str
-    """The name of the slope."""
+    """The name of the variation that tilts the spectrum."""
     false_z: float
-    """The Z that it fakes if the fit lacks it."""
+    """The Z that the slope fakes if the fit has no parameter for it."""
     false_z_when_modelled: float
-    """The Z that the slope fakes if the fit has it."""
+    """The Z that the slope fakes if the fit has a parameter for it."""
     goodness_of_fit: float
-    """The median p-value of the Standard Model, if the fit lacks it."""
+    """The median p-value of the Standard Model, if the fit has no parameter for the slope."""
     withheld: bool
-    """Whether that p-value withholds the false Z."""
+    """Whether `goodness_of_fit` is so low that the false Z would be withheld."""
 
 
 class HiggsRate(Record):
-    """How well the model measures the Higgs rate. Better than ATLAS would be too optimistic."""
+    """The model's precision on the Higgs rate, which is too optimistic if it beats ATLAS's."""
 
     error: float
-    """The relative error, projected."""
+    """The relative error of the Higgs rate, without MC statistics."""
     atlas_error: float
-    """ATLAS's, for gluon fusion at 140/fb (arXiv:2504.07686)."""
+    """ATLAS's relative error, for gluon fusion at 140/fb (arXiv:2504.07686)."""
     inflation: float | None
-    """The factor on every systematic that matches it; null if none does."""
+    """The factor on every systematic that gives ATLAS's error; null if no factor does."""
     inflated_z: float | None
-    """The projected Z with that factor."""
+    """The projected Z with every systematic multiplied by `inflation`."""
     diluted_z: float
-    """The projected Z if all errors, statistical ones too, grew to match it."""
+    """The projected Z if all errors, statistical ones too, grew to match ATLAS's error."""
 
 
 class Validation(Record):
-    """A check is missing where it does not apply, or where one of its fits failed."""
+    """The checks of the headline. A check is missing if it does not apply, or if a fit failed."""
 
     higgs_rate: HiggsRate | None = None
     """The error on the Higgs rate."""
     mismodelling: list[Mismodelling] = []
-    """A row for each slope."""
+    """The false Z from each variation that tilts a spectrum."""
     best_mimic: BestMimic | None = None
     """The false Z of the best imitations, in a test against `separable`."""
     false_rejections: list[FalseRejections] = []

@@ -72,7 +72,7 @@ class Labels:
 
     Args:
         results: The run, whose stored configuration has the labels.
-        form: What is done to each label's LaTeX: `plain`, `typeset`, or `str` to keep it.
+        form: The conversion of each label's LaTeX: `plain`, `typeset`, or `str` to keep it.
     """
 
     def __init__(self, results: RunRecord, form: Callable[[str], str] = plain) -> None:

@@ -13,7 +13,7 @@ __all__ = ["svg_and_pdf"]
 SHAPES = ("draw_path", "draw_markers", "draw_path_collection", "draw_quad_mesh", "draw_image")
 """The methods of a renderer that draw anything but text."""
 DOTS = 72
-"""Both formats measure in points, of which an inch has 72."""
+"""The points in an inch. PDF and SVG files both measure in points."""
 SAME_WIDTHS = "Arimo, Arial, Helvetica, sans-serif"
 """The report's font, and those with the same letter widths, which a browser may use instead."""
 
