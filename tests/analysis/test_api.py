@@ -171,7 +171,7 @@ def test_the_report_in_a_browser_with_labels_that_look_like_code(analyse, small,
         len(seen["widths"]) == len(list(page.parent.glob("figures/*")))
         and min(seen["widths"]) > 500
     )
-    assert not seen["fetched"] and seen["overflow"] <= 0 and seen["firstScreen"] < 720
+    assert not seen["fetched"] and seen["overflow"] <= 0 and seen["firstScreen"] < 580
     assert all(x in seen["answer"] for x in ("139 fb⁻¹", "'longitudinal'", "σ", "shows"))
 
 
