@@ -95,12 +95,14 @@ def run(
     allow_code: AllowCode = False,
 ) -> None:
     """Run the analysis: significance, pulls, ranking, luminosity scan and report."""
-    from hwwbell.analysis.report import wording
+    from hwwbell.analysis.report import tables, wording
 
     loaded = hwwbell.load_config(config, allow_code=allow_code)
     results = hwwbell.run(loaded, output, cluster=cluster, workers=workers, chunk_size=chunk_size)
     print(*wording.headline(results.record), sep="\n")
     print_table(*wording.significance_table(results.record))
+    if (rates := tables.rate_table(results.record)).rows:
+        print_table(*rates.as_text())
     print(*wording.limits(results.record), sep="\n")
     print(f"Report: {(output / 'report.html').resolve()}")
 
