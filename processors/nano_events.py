@@ -1,5 +1,6 @@
 """Coffea's NanoEvents as the named columns that all readers take, and a batch as NanoEvents."""
 
+import warnings
 from functools import cached_property, reduce
 from operator import getitem
 
@@ -89,12 +90,12 @@ def nano_events(file: OpenFile, batch: Batch, metadata: dict[str, object]) -> ak
     elif file.layout.has_type1_met:
         slimmed = [name.partition("_")[0] for name in FOR_METHODS if name not in table]
         mixins = {x: own for x, own in nanoevents.NanoAODSchema.mixins.items() if x not in slimmed}
-        keys = {"mixins": mixins, "warn_missing_crossrefs": False}
-        schema = type("Schema", (nanoevents.NanoAODSchema,), keys)
+        schema = type("Schema", (nanoevents.NanoAODSchema,), {"mixins": mixins})
     factory, options = nanoevents.NanoEventsFactory, {"schemaclass": schema, "metadata": metadata}
     options |= {"entry_start": batch.start, "entry_stop": batch.stop}
-    if isinstance(table, Root):
-        return factory.from_root(table.file, treepath=table.tree_name, **options).events()
-    if isinstance(table, Parquet):
-        return factory.from_parquet(table.file, **options).events()
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of other columns
+        if isinstance(table, Root):
+            return factory.from_root(table.file, treepath=table.tree_name, **options).events()
+        if isinstance(table, Parquet):
+            return factory.from_parquet(table.file, **options).events()
     raise HwwbellError("is neither ROOT nor Parquet, so 'calibrate' cannot get its NanoEvents")

@@ -58,8 +58,8 @@ class JetCorrection(Correction):
         return jets
 
     def rebuilds_met(self, read: ReadEvents) -> bool:
-        """Say whether this is CMS's whole correction, with which the MET is built anew."""
-        return FULL_CORRECTION in self.name and read.file.layout.has_type1_met
+        """Say whether the MET is built anew from the raw MET, with this correction."""
+        return False
 
 
 class JetEnergy(JetCorrection):
@@ -73,6 +73,22 @@ class JetEnergy(JetCorrection):
     """The events that it corrects. Data have corrections of their own, with the residuals."""
     where: Expression | None = None
     """A formula that says which jets it corrects, such as the runs of an era; all by default."""
+    from_raw_met: bool = True
+    """With CMS's whole correction, build NanoAOD's MET anew from its raw MET. With false, the
+    stored MET only loses what the stored jets gain, which misses the soft jets and the offset."""
+
+    def rebuilds_met(self, read: ReadEvents) -> bool:
+        """Say whether the MET is built anew, and fail if the file lacks the right MET for that."""
+        met = read.file.layout.met_columns[0]
+        if not (
+            self.from_raw_met and FULL_CORRECTION in self.name and read.file.layout.has_type1_met
+        ):
+            return False
+        if ("puppi" in self.name.lower()) != ("puppi" in met):
+            raise HwwbellError(f"its '{met}' and the jets of '{self.name}' are not both PUPPI")
+        if f"raw{met}" not in read.batch.table:
+            raise HwwbellError(f"lacks the raw '{met}'; keep it, or write 'from_raw_met: false'")
+        return True
 
     def corrects(self, is_data: bool) -> bool:
         """Say whether the correction applies to recorded events, or to simulated ones."""
@@ -92,10 +108,6 @@ class JetEnergy(JetCorrection):
             )
         pt[place] = raw.pt * factor
         if self.rebuilds_met(raw.read):
-            if ("puppi" in self.name.lower()) != ("puppi" in raw.read.file.layout.met_columns[0]):
-                raise self.fault(
-                    f"and the MET of {raw.read.file.path} are not both of PUPPI or CHS"
-                )
             offset = self.sibling(self.name.replace(FULL_CORRECTION, PILE_UP_OFFSET))
             offset_pt[place] = raw.pt * offset.looked_up(raw)
         return replace(jets, rows=replace(jets.rows, pt=pt), offset_pt=offset_pt)

@@ -311,6 +311,7 @@ CASES = [
     Case("corrections.jec.kind", "jet_uncertainty", error="unknown key", given=JEC),
     Case("corrections.jec.raw_pt", "0.5 * pt", given=JEC),
     Case("corrections.jec.events", "data", error="no sample has events", given=JEC),
+    Case("corrections.jec.from_raw_met", "perhaps", error="valid boolean", given=JEC),
     Case("corrections.jec.where", "eta > 0", given=JEC),
     Case("corrections.ff.kind", "scale_factor", given=FAKES),
     Case("corrections.ff.per", "electron", error="has loose muons", given=FAKES),
