@@ -102,8 +102,8 @@ def time_repeats(client, folder, sizes):
             sources.append(SimpleNamespace(path=stem, header=SimpleNamespace(numbered=True)))
             record.write_table(chunks[-1].url, events, {})
         with measured(client, f"repeats among {len(chunks) * len(entry):,} events of data"):
-            found = repeats.repeated_entries(client, [replace(dataset, sources=sources)], [chunks])
-        assert sum(map(len, found.values())) == len(chunks) * len(entry) // 4
+            repeats.mark_repeats(client, [replace(dataset, sources=sources)], [chunks])
+        assert sum(len(x.repeated) for x in chunks) == len(chunks) * len(entry) // 4
 
 
 def time_unblinding(client, folder, sizes):

@@ -7,7 +7,7 @@ from hwwbell.analysis.config import Config, as_config, load_config
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import configured_inputs, resolved
-from hwwbell.analysis.stages.scores_file import read_measured, read_scores, scores_of_run
+from hwwbell.analysis.stages.scores_file import read_measured, read_scores, run_scores
 from hwwbell.analysis.stages.selection import select_step, try_first_files
 from hwwbell.processors.calibrate import with_tallies
 from hwwbell.processors.for_coffea import NanoEventsToHistograms, NanoEventsToRows
@@ -134,7 +134,7 @@ class HistogramProcessor(NanoEventsToHistograms):
     ) -> None:
         config, tuned, scores = as_config(config), b"{}", []
         if run:
-            scores = read_scores(tuned := scores_of_run(config, Path(run)))
+            scores = read_scores(tuned := run_scores(config, Path(run)))
 
         binnings = {"i3": load_config().observables["i3"]} | config.observables
         channels = {

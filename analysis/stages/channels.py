@@ -108,9 +108,12 @@ def plot_channels(config: Config) -> dict[Plotted, str]:
     for region, settings in config.regions.items():
         if settings.feature:
             channels[Plotted(region, settings.feature)] = own_channel(config, region)
-    for plot in _requested_plots(config):
-        if plot not in channels or plot.observable in config.plots.bins:
-            channels[plot] = f"{plot.region}-{plot.observable}-plot"
+    # A study that keeps no test of the score has no score to plot.
+    has_score = any(test.observable == "score" for test in config.tests)
+    requested = [name for name in config.plots.requested if name != "score" or has_score]
+    for region, name in itertools.product(config.plots.regions or config.regions, requested):
+        if Plotted(region, name) not in channels or name in config.plots.bins:
+            channels[Plotted(region, name)] = f"{region}-{name}-plot"
     return {plot: name for plot, name in channels.items() if plot.observable != COUNT}
 
 
@@ -140,29 +143,11 @@ def check_models(config: Config, *, angles: bool = False) -> dict[str, str]:
     return hashes
 
 
-def _requested_plots(config: Config) -> list[Plotted]:
-    """Return the plots that `plots` asks for.
-
-    A study that keeps no test of the score has no score to plot.
-    """
-    has_score = any(test.observable == "score" for test in config.tests)
-    return [
-        Plotted(region, observable)
-        for region in dict.fromkeys(config.plots.regions or config.regions)
-        for observable in config.plots.requested
-        if observable != "score" or has_score
-    ]
-
-
 def _range_within(usual: tuple[float, float], cut: tuple[float, float]) -> tuple[float, float]:
     """Narrow a feature's usual range to a cut, or move it to a cut that lies beyond it."""
-    low, high = max(usual[0], cut[0]), min(usual[1], cut[1])
-    if low < high:
-        return low, high
-    length = usual[1] - usual[0]
-    if cut[0] >= usual[1]:
-        return cut[0], min(cut[1], cut[0] + length)
-    return max(cut[0], cut[1] - length), cut[1]
+    (first, last), (low, high), length = usual, cut, usual[1] - usual[0]
+    start = max(low, first if high > first else high - length)
+    return start, min(high, last if low < last else low + length)
 
 
 def edges_to_plot(config: Config, plot: Plotted) -> tuple[float, ...]:

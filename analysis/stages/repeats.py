@@ -10,11 +10,13 @@ import operator
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from distributed import Client
 
 from hwwbell.errors import HwwbellError
+from hwwbell.files import digest
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import delta_phi
 from hwwbell.physics.event_random import Stream, uniform
@@ -25,7 +27,7 @@ from hwwbell.processors.summary import Summary
 from hwwbell.samples import record
 from hwwbell.samples.identity import hardest_lepton
 
-__all__ = ["refuse_copies", "refuse_observed", "repeated_entries"]
+__all__ = ["mark_repeats", "refuse_copies", "refuse_observed"]
 
 LEPTONS = ["lepton_pt", "lepton_eta", "lepton_phi", "lepton_pdg"]
 SAME_DIRECTION = 0.05
@@ -112,12 +114,11 @@ def _repeats(client: Client, chunks: list[Chunk], files: dict[str, int]) -> list
     return [array("I", own.tobytes()) for own in np.split(places.astype(np.uintc), ends)]
 
 
-def repeated_entries(
-    client: Client, inputs: Sequence[Input], chunks: Sequence[Sequence[Chunk]]
-) -> dict[tuple[int, int], Sequence[int]]:
-    """Return the entries of data whose event an earlier file of the same sample has too.
+def mark_repeats(client: Client, inputs: Sequence[Input], chunks: list[list[Chunk]]) -> None:
+    """Replace each chunk of data that repeats an earlier event of its sample by one without it.
 
-    `chunks` has a list for each of the `inputs`. The result's keys are indices into `chunks`.
+    `chunks` has a list for each of the `inputs`, and is changed in place. A new chunk lists the
+    entries to leave out, and its table has yet to be made.
     """
     streams: dict[object, list[tuple[int, int]]] = defaultdict(list)
     for number, dataset in enumerate(inputs):
@@ -127,13 +128,14 @@ def repeated_entries(
             if chunk.rows:
                 streams[dataset.label, dataset.sample, factors].append((number, place))
 
-    repeated: dict[tuple[int, int], Sequence[int]] = {}
     for stream in streams.values():
         sources = [x for number in dict(stream) for x in inputs[number].sources]
         files = {x.path: number if x.header.numbered else -1 for number, x in enumerate(sources)}
         found = _repeats(client, [chunks[number][place] for number, place in stream], files)
-        repeated |= {place: x for place, x in zip(stream, found, strict=True) if x}
-    return repeated
+        for (number, place), entries in zip(stream, found, strict=True):
+            if entries:
+                stem = chunks[number][place].stem + digest(entries)
+                chunks[number][place] = replace(chunks[number][place], stem=stem, repeated=entries)
 
 
 def _simulated_hashes(urls: Group[str], one_in: int) -> list[Array]:

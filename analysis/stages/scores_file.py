@@ -17,14 +17,7 @@ from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.models.score import BinnedScore, Bins, Score, Split
 from hwwbell.processors.inputs import Input
 
-__all__ = [
-    "SCORES",
-    "frozen_scores",
-    "read_measured",
-    "read_scores",
-    "scores_file",
-    "scores_of_run",
-]
+__all__ = ["SCORES", "frozen_scores", "read_measured", "read_scores", "run_scores", "scores_file"]
 
 SCORES = "scores.json"
 
@@ -56,7 +49,7 @@ def read_scores(file: bytes) -> list[BinnedScore]:
     ]
 
 
-def scores_of_run(config: Config, folder: Path) -> bytes:
+def run_scores(config: Config, folder: Path) -> bytes:
     """Return the content of the `scores.json` in `folder`, if its scores can be used with `config`.
 
     A score is a function of the networks' outputs, and its bins are made for one region's events.
@@ -76,7 +69,7 @@ def frozen_scores(config: Config, folder: Path) -> list[BinnedScore]:
     wanted = [(fit.name, x) for fit in scored_fits(config) for x in fit.regions if x in regions]
     if not wanted:
         raise HwwbellError("score.frozen: no test has 'observable: score'")
-    stored = {(x.fit, x.region): x for x in read_scores(scores_of_run(config, folder))}
+    stored = {(x.fit, x.region): x for x in read_scores(run_scores(config, folder))}
     for fit, region in sorted(wanted - stored.keys()):
         raise HwwbellError(f"score.frozen: {folder} has no score of '{fit}' in '{region}'")
 

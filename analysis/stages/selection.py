@@ -12,7 +12,7 @@ from hwwbell.analysis.config import CHUNK_SIZE, Config
 from hwwbell.analysis.stages.headers import check_together, settle
 from hwwbell.analysis.stages.inputs import without_bad_files
 from hwwbell.analysis.stages.normalisation import ByFile, Cutflow, normalise
-from hwwbell.analysis.stages.repeats import refuse_copies, refuse_observed, repeated_entries
+from hwwbell.analysis.stages.repeats import mark_repeats, refuse_copies, refuse_observed
 from hwwbell.analysis.storage.cache import work_folder
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import code_version, digest
@@ -184,17 +184,6 @@ def _select_files(
     return inputs, with_rows
 
 
-def _without_repeats(tables: Tables, inputs: list[Input], chunks: list[list[Chunk]]) -> None:
-    """Select again, in place, the few chunks that hold data events of an earlier stream."""
-    repeated = repeated_entries(tables.client, inputs, chunks)
-    for (dataset, position), entries in repeated.items():
-        chunk = chunks[dataset][position]
-        chunks[dataset][position] = replace(
-            chunk, stem=chunk.stem + digest(entries), repeated=entries
-        )
-    tables.complete(chunks[dataset][position] for dataset, position in repeated)
-
-
 def _checked_survey(config: Config, dataset: Input, by_file: ByFile) -> Survey:
     """Return a dataset's survey if its sums pass the checks. A fault names a file that has it."""
     whole = total(list(by_file.values()))
@@ -254,7 +243,8 @@ def select(
 
     used = [chunk.url for own in chunks for chunk in own]
     refuse_copies(client, inputs, chunks)
-    _without_repeats(tables, inputs, chunks)
+    mark_repeats(client, inputs, chunks)
+    tables.complete(chunk for own in chunks for chunk in own)  # selects the marked chunks again
     counted = [_by_file(tables, own) for own in chunks]
     refuse_observed(list(zip(inputs, counted, strict=True)))
     surveys = [_checked_survey(config, *each) for each in zip(inputs, counted, strict=True)]

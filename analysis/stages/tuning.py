@@ -42,8 +42,8 @@ __all__ = ["start_sums", "tune_scores", "unbinned_significance"]
 
 MAX_EVENTS = 1_200_000
 """The most events of one sample that a score is tuned on, however many variations there are."""
-MAX_EVENTS_IN_ALL = 4 * MAX_EVENTS
-"""The most events of all samples together, since one worker grows the bins on all of them."""
+MAX_EVENTS_IN_ALL = 2 * MAX_EVENTS
+"""The most events of all samples together. One worker grows the bins on them, in under 2 GB."""
 TERMS_PER_TASK = 32
 """The most groups of chunks whose sums one task adds up."""
 MC_SHARE = 0.5
