@@ -10,6 +10,7 @@ SHOWN = {
     "2": ("negativity", "i3_mean"),
     "3": ("score_dephased", "<svg"),
     "4": ("asymptotic_p_value",),
+    "5": ("mll_longitudinal", "goodness_of_fit"),
 }
 
 
