@@ -15,6 +15,7 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import uproot
 
 import hwwbell
 from hwwbell.analysis.stages.inputs import list_inputs
@@ -25,6 +26,7 @@ import open_data_files
 from web_server import Server, serving
 
 LATENCY = 0.03  # seconds
+BASKET = 10_000  # events
 UNUSED_BYTES = 400
 """The bytes of each event that no analysis reads."""
 
@@ -57,7 +59,12 @@ def one_file(server: Server, count: int) -> None:
     """Time the reading of a file of `count` events, from the disk and from the server."""
     noise = np.random.default_rng(0).integers(2**63, size=(count, UNUSED_BYTES // 8))
     events = nano_analysis.nano_events(0, count=count) | {"Unused": ak.from_regular(noise)}
-    path = Path(nano_analysis.saved(server.folder / f"{count}.root", events))
+    path = server.folder / f"{count}.root"
+    with uproot.recreate(path) as file:
+        types = {name: ak.Array(values).type.content for name, values in events.items()}
+        tree = file.mktree("Events", types, field_name="{}_{}".format)
+        for start in range(0, count, BASKET):
+            tree.extend({name: values[start : start + BASKET] for name, values in events.items()})
     for place, name in {"disk": path, "server": f"{server.url}/{path.name}"}.items():
         label = f"inspect, {count} events, {path.stat().st_size / 1e6:.0f} MB, {place}"
         timed(label, partial(hwwbell.inspect, name), server)

@@ -1,4 +1,4 @@
-"""What a file is, what it holds, and what it can be used for."""
+"""`hwwbell inspect`: the format of some event files, their counts, and their possible uses."""
 
 from collections import Counter
 from dataclasses import replace
@@ -22,7 +22,7 @@ BATCH = 50_000
 
 
 def _counts(events: ak.Array) -> dict[str, float]:
-    """Return the sums over the record `events` that `inspect` reports."""
+    """Return the counts and the sum of weights that `inspect` reports, for one batch of events."""
     steps = Preselection().apply(record.detector(events)).steps
     weight = record.generator_weight(events)
     return {
@@ -40,7 +40,11 @@ def _read_as(file: OpenFile, reading: Reading) -> OpenFile:
 
 
 def _described(file: OpenFile) -> Source:
-    """Describe a file. A fault in the user's settings is an error, in the defaults a limit."""
+    """Return a file's header, after trying its first events.
+
+    A fault under the user's own `reading` is an error. A fault under the format's default
+    selection is only noted, as the header's `emptied`.
+    """
     as_asked = _read_as(file, file.reading.over(NO_SELECTION))
     source = as_asked.source()
     as_asked.checked(file.table.probe)
@@ -52,7 +56,11 @@ def _described(file: OpenFile) -> Source:
 
 
 def _uses(header: Header, with_truth: int, is_measured: bool) -> list[str]:
-    """Return what files can serve for, `with_truth` of whose events have four true leptons."""
+    """Return the commands and the roles in an analysis for which some files can serve.
+
+    `with_truth` counts their events with four true leptons, and `is_measured` says whether they
+    have the objects of a detector.
+    """
     is_skim = header.metadata.get("skim") == "preselection"
     possible = {
         "tomography": with_truth > 1 and not is_skim,
@@ -68,16 +76,20 @@ def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, ob
     """Say what event files are, and count their events with no identification or trigger.
 
     Args:
-        pattern: A path, a glob, a URL, `fileset.json:DATASET` or `bundled:NAME`.
+        pattern: A path, a glob, a URL, a text file that lists these, `fileset.json:DATASET` or
+            `bundled:NAME`.
         reading: What to take from the files. Each of its keys must apply to every file.
 
     Returns:
-        The `format`, the number of `events` and their `sum_of_weights`; how many are `dilepton`
-        and `emu` events; what the files are `usable_for`, and the `limit` on that, if any.
+        A dictionary with the files' `format`, their number of `events`, and the generator's
+        `sum_of_weights`. `dilepton` counts the events with exactly two leptons of opposite charge
+        above 22 and 15 GeV, and `emu` those of them with an electron and a muon. `usable_for` lists
+        the commands and roles that the files can serve, and `limit` says what keeps them from more.
 
-    >>> found = hwwbell.inspect("bundled:hww_sm_truth")
-    >>> found["events"], found["usable_for"]
-    (20000, ['tomography'])
+    Examples:
+        >>> found = hwwbell.inspect("bundled:hww_sm_truth")
+        >>> found["events"], found["usable_for"]
+        (20000, ['tomography'])
     """
     sources, counts = [], Counter[str]()
     for path in list_files([pattern]):
@@ -89,7 +101,7 @@ def inspect(pattern: str | Path, reading: Reading | None = None) -> dict[str, ob
     require_certified(sources)
     header = sources[0].header
     limits = (source.header.unusable or source.header.emptied for source in sources)
-    # These two are of use as soon as `reading` says what the limit asks for.
+    # These two formats become usable once `reading` has the key that their limit names.
     is_measured = header.unusable is None or header.format in ("paper_csv", "nanoaod")
     has_leptons = is_measured or header.format == "lhe"
     stored_sum = header.metadata.get("sum_of_weights") if len(sources) == 1 else None

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,19 +13,16 @@ from hwwbell.analysis.fit.fit_model import is_flat, names_in, parameter_of, read
 from hwwbell.analysis.printing import print_table
 from hwwbell.analysis.stages.channels import check_models, fits_of
 from hwwbell.analysis.stages.headers import check_together, settle
-from hwwbell.analysis.stages.inputs import list_inputs, without_bad_files
+from hwwbell.analysis.stages.inputs import ask_each_file, list_inputs
 from hwwbell.analysis.stages.normalisation import known_sum_of_weights, weight_scale
 from hwwbell.analysis.stages.selection import try_first_files
-from hwwbell.errors import BadFilesError, HwwbellError
+from hwwbell.errors import HwwbellError
 from hwwbell.physics.cuts import described
 from hwwbell.processors.inputs import Input
 from hwwbell.samples.sources import open_source
 from hwwbell.samples.variations import NOMINAL
 
 __all__ = ["check", "print_check"]
-
-OPENED_AT_ONCE = 8
-"""Opening a remote file is mostly waiting."""
 
 
 Row = dict[str, object]
@@ -35,18 +31,9 @@ Row = dict[str, object]
 
 def _opened(dataset: Input, skip_bad_files: bool) -> Input:
     """Return a dataset with its opened files, and without those that a run would skip."""
-    with ThreadPoolExecutor(OPENED_AT_ONCE) as threads:
-        opening = partial(open_source, selects=not dataset.settings.calibrate)
-        jobs = [threads.submit(opening, path, dataset.reading) for path in dataset.files]
-    sources = []
-    for job in jobs:
-        try:
-            sources.append(job.result())
-        except BadFilesError as error:
-            if not skip_bad_files:
-                raise
-            dataset = without_bad_files(dataset, error.causes)
-    return replace(dataset, sources=tuple(sources))
+    opening = partial(open_source, selects=not dataset.settings.calibrate)
+    dataset, sources = ask_each_file(dataset, opening, skip_bad_files)
+    return replace(dataset, sources=tuple(sources.values()))
 
 
 def _dataset_row(config: Config, dataset: Input) -> Row:

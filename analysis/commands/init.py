@@ -109,7 +109,7 @@ def _with_guessed_map(path: str, names: list[str], reading: Reading) -> tuple[So
 
 
 def _look_at(files: str, paths: list[str], stated: Reading) -> Found:
-    """Open a dataset's first file, and find the keys of `reading` it needs beyond the `stated`."""
+    """Open a dataset's first file, and find what its `reading` needs beyond the `stated` keys."""
     path, reading = paths[0], stated.over(Reading(luminosity_mask="none")).shared()
     with naming(path), open_table(path, reading) as table:
         names, is_known = table.names, _is_known(table, reading)
@@ -138,7 +138,10 @@ def _decays_to_ww(events: ak.Array) -> bool | None:
 
 
 def _sample(process: str | None, own: str, source: Source, events: ak.Array) -> tuple[str, str]:
-    """Return the sample that a file's name and truth put it in, and any doubt about that."""
+    """Return the sample that a file's name and truth suggest, and any reason for doubt.
+
+    `process` is what the name says, and `own` names the sample if it is none of the usual ones.
+    """
     is_ww = _decays_to_ww(events)
     if source.header.is_data or (process == DATA and source.header.is_data is None):
         is_weighted = np.any(record.generator_weight(events) != 1) or source.has_truth
@@ -293,7 +296,7 @@ def init(
     *,
     reading: Reading | None = None,
 ) -> list[Path]:
-    """Write a short configuration and its fit model, for you to edit.
+    """Write a short configuration and its fit model, as the start of your own analysis.
 
     Args:
         folder: The folder to write to. A file that exists there already is an error.

@@ -1,4 +1,4 @@
-"""The file that a command takes as `--reading`."""
+"""Load the YAML file that a command takes as `--reading`, which says how to read event files."""
 
 from pathlib import Path
 
@@ -14,7 +14,8 @@ __all__ = ["load_reading"]
 def load_reading(path: Path) -> Reading:
     """Read the `reading` of a YAML file, which is a whole configuration or that key's content.
 
-    As in a configuration, `extends` names a file whose `reading` holds unless this one has its own.
+    As in a configuration, `extends` may name another file. That file's `reading` holds unless the
+    extending file has its own.
     """
     reading = Reading()
     for file, content in layers(str(path), Path()):

@@ -125,7 +125,7 @@ atlas2020: &atlas
 atlas2025:
   <<: *atlas
   title: ATLAS Open Data 2025
-  column: xsec
+  column: filteff
   signature: mc_\d{6}\.|data1[56]_period
   collections: [2to4lep, noskim]
   luminosity: 36.1  # arXiv:1905.04242, with its error. No source was found for single periods.

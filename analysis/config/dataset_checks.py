@@ -40,6 +40,7 @@ def _check_other_datasets(config: Keys, name: str, variation: Variation, sample:
     """Check the datasets that a variation puts in the place of a sample's own, if it has any."""
     key, settings = f"variations.{name}", config.samples[sample]
     sides = variation.other_datasets(settings.datasets)
+    require_known(f"{key}.shape_of", variation.compared_samples, config.predicted)
     if sides and settings.nulls:
         raise ValueError(
             f"{key}: would vary the Standard Model and not the 'nulls' of '{sample}'; vary it "

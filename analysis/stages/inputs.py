@@ -1,7 +1,8 @@
 """Turn a configuration's samples into the processors' datasets, and find their files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from hwwbell.analysis.config import Config
 from hwwbell.errors import BadFilesError, HwwbellError
@@ -14,7 +15,14 @@ from hwwbell.samples.locations import side_by_side
 from hwwbell.samples.patterns import list_files
 from hwwbell.samples.sources import fingerprint
 
-__all__ = ["cannot_skip", "configured_inputs", "list_inputs", "resolved", "without_bad_files"]
+__all__ = [
+    "ask_each_file",
+    "cannot_skip",
+    "configured_inputs",
+    "list_inputs",
+    "resolved",
+    "without_bad_files",
+]
 
 UNDESCRIBED = {"label": None, "group": None}
 """How the report presents a variation is kept out of the names of the cached tables."""
@@ -95,6 +103,8 @@ def _of_sample(config: Config, name: str) -> Iterator[Input]:
         for label, side in zip(variation.labels(key), sides, strict=False):
             for position, dataset in enumerate(side):
                 own = _standing_for(config, name, dataset, position)
+                if variation.compared_samples and sample.role == "signal":
+                    own = replace(own, decays="entangled")  # these events are not reweighted
                 keeps = variation.keeps_normalisation
                 yield replace(own, label=label, variations={}, keeps_normalisation=keeps)
 
@@ -134,21 +144,25 @@ def without_bad_files(dataset: Input, causes: dict[str, str]) -> Input:
     return replace(dataset, files=kept, skipped=dataset.skipped | bad)
 
 
-def _with_fingerprints(dataset: Input, skip_bad_files: bool) -> Input:
-    """Return the dataset with the fingerprint of each file. Several files are asked at once."""
+def ask_each_file(
+    dataset: Input, request: Callable[[str, Reading], Any], skip_bad_files: bool
+) -> tuple[Input, dict[str, Any]]:
+    """Make a `request` of each of a dataset's files, several at once.
+
+    Return the dataset without the files that are skipped, and the answers of the others by path.
+    """
     causes = dict[str, str]()
 
-    def of(path: str) -> str:
+    def answer(path: str) -> Any:
         try:
-            return fingerprint(path, dataset.reading)
+            return request(path, dataset.reading)
         except BadFilesError as error:
             if not skip_bad_files or path not in error.causes:
                 raise
-            causes.update(error.causes)
-            return ""
+            return causes.update(error.causes)
 
-    files = dict(zip(dataset.files, side_by_side(of, dataset.files), strict=True))
-    return without_bad_files(replace(dataset, files=files), causes)
+    answers = zip(dataset.files, side_by_side(answer, dataset.files), strict=True)
+    return without_bad_files(dataset, causes), {x: own for x, own in answers if x not in causes}
 
 
 def _with_correction_files(dataset: Input) -> Input:
@@ -167,7 +181,10 @@ def _with_correction_files(dataset: Input) -> Input:
 
 def list_inputs(config: Config) -> list[Input]:
     """Find every file and take its fingerprint. Only the files of the corrections are opened."""
-    inputs = [_with_fingerprints(x, config.skip_bad_files) for x in configured_inputs(config)]
+    asked = (
+        ask_each_file(x, fingerprint, config.skip_bad_files) for x in configured_inputs(config)
+    )
+    inputs = [replace(dataset, files=fingerprints) for dataset, fingerprints in asked]
     uses = set()
     for dataset in inputs:
         # A data-driven background reads the same files again, with other cuts or weights.

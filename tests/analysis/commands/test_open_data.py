@@ -208,7 +208,7 @@ def test_cms_in_three_commands(served, client, analyse, tmp_path):
     config = hwwbell.load_config(path, training=training, tests=[test], validation_toys=0)
     hwwbell.train(config, config.models, only="score", cluster=client)
     results = analyse(config, tmp_path / "out").results
-    assert results["tests"][0]["expected_z"] > 0 and results["tests"][0]["observed"] is None
+    assert results["tests"][0]["expected_z"] > 0 and "observed" not in results["tests"][0]
 
     # All events of a dataset are its cross section times the luminosity, whatever the files hold.
     generated = results["cutflow"][""]["all events"]
