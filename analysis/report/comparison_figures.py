@@ -116,7 +116,7 @@ def _set_heights(axes: Axes, total: Array, highest: float, room: float) -> None:
         style.logarithmic(axes, lowest, lowest * (highest / lowest) ** (1 / (1 - room)))
     else:
         axes.set_ylim(0, (highest or 1) / (1 - room))
-        axes.yaxis.set_major_locator(_ticks(4, prune="lower"))
+        axes.yaxis.set_major_locator(_ticks(6, prune="lower"))
 
 
 def _draw_panel(

@@ -26,7 +26,8 @@ DRAWING = threading.RLock()
 def _marked(draw: Drawing) -> Figure:
     """Draw a figure of an injection test, with a line that says so wherever it is shown."""
     figure = draw()
-    figure.supxlabel("Injection test: the tests are fitted to pseudo-data", color="red", size=10)
+    place = None if figure.get_layout_engine() else 0.04 / figure.get_figheight()
+    figure.supxlabel("Injection test: the tests are fitted to pseudo-data", y=place, color="red")
     return figure
 
 

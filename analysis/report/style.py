@@ -48,7 +48,7 @@ CENTRED: Any = {"ha": "center", "va": "center"}
 FOLDER = Path(__file__).parent
 OWN_STYLE = rc_params_from_file(FOLDER / "report.mplstyle", use_default_template=False)
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-LABEL_WIDTH, LABEL_DEPTH = 0.33, 0.47
+LABEL_WIDTH, LABEL_DEPTH = 0.37, 0.47
 """The inches at a figure's left and bottom that hold the axes' labels."""
 COMMANDS = re.compile(r"(?<=\\)[a-zA-Z]+|[${}_^]")
 """The parts of a formula that take no room when it is drawn."""
@@ -86,11 +86,13 @@ def sample_colours(results: RunRecord) -> dict[str, str]:
 def heading(first: Axes, last: Axes, results: RunRecord) -> None:
     """Write the experiment and `plots.label` above `first`, and the luminosity above `last`."""
     plots = results.provenance.configuration.plots
-    if plots.experiment:
-        experiment = getattr(mplhep, plots.experiment.lower())
-        experiment.text(typeset(plots.label), ax=first, loc=0, fontsize=13)
-    else:
-        first.set_title(typeset(plots.label), loc="left")
+    # mplhep's own label draws the whole figure to find its place, which doubles the time.
+    slants = ("italic", "normal") if plots.experiment == "ATLAS" else ("normal", "italic")
+    name = first.set_title(
+        plots.experiment or "", loc="left", weight="bold", style=slants[0], size=17
+    )
+    beside: Any = {"xycoords": (name, "axes fraction"), "textcoords": "offset points"}
+    first.annotate(typeset(plots.label), (1, 1), (5, 6), style=slants[1], **beside)
     energy = f"√s = {plots.energy:g} TeV, " if plots.energy else ""
     last.set_title(f"{energy}{results.luminosity:g} fb⁻¹", loc="right")
 
@@ -124,7 +126,7 @@ def room_for(labels: Iterable[str]) -> float:
 
 def slide(results: RunRecord, **settings: Any) -> tuple[Figure, Axes]:
     """Return a figure of one panel for a talk, with its heading and the `settings` of its axes."""
-    figure, ((axes,),) = panels([6.5], [4.1], Margins(left=0.85))
+    figure, ((axes,),) = panels([6.5], [4.1], Margins(left=0.9))
     axes.set(**settings)
     heading(axes, axes, results)
     return figure, axes

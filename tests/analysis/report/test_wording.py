@@ -8,8 +8,9 @@ import pytest
 from conftest import ROOT
 
 import hwwbell
+from hwwbell.analysis.commands.table_files import table_files
 from hwwbell.analysis.records.tests import FittedRate, Observed
-from hwwbell.analysis.report import wording
+from hwwbell.analysis.report import tables, wording
 from hwwbell.analysis.report.labels import Labels
 from hwwbell.analysis.stages.scores_file import read_scores
 from hwwbell.physics.angular import ANGULAR
@@ -81,6 +82,9 @@ def test_what_keeps_a_fit_from_a_significance_stands_beside_its_result(released)
     assert first.startswith("No observed significance: the fit finds no signal.")
     assert "the null's yield is negative" in second and third.endswith(": Signal rate, WW rate.")
     assert "finds no signal" in wording.limits(record)[0] and third in wording.limits(record)[0]
+    assert tables.rate_table(record).as_text().rows[0] == ["score_separable", "0.00 ± 0.30"]
+    assert r"{score\_separable} & $0.00 \pm 0.30$" in table_files(record)["rates.tex"].decode()
+    assert "rates.tex" not in table_files(released.record)
 
 
 def test_parameters_have_labels(released):
