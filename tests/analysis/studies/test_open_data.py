@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 import hwwbell
+from hwwbell.analysis.commands import study
+from hwwbell.analysis.report import page
 from hwwbell.analysis.studies.open_data import fit_rates
+from hwwbell.files import json_bytes
 
 
 def test_the_fit_of_the_rates_recovers_them_and_its_p_value_is_uniform():
@@ -18,9 +21,15 @@ def test_the_fit_of_the_rates_recovers_them_and_its_p_value_is_uniform():
 
 
 @pytest.mark.slow
-def test_the_study_agrees_with_the_run_and_the_signal_with_atlas(client, tmp_path):
+def test_the_study_agrees_with_the_run_and_the_signal_with_atlas(client, tmp_path, monkeypatch):
+    def without_figures(client, results, cache):
+        return {"results.json": json_bytes(results.as_json())}
+
+    for module in (page, study):
+        monkeypatch.setattr(module, "report_files", without_figures)
     config = hwwbell.load_config("open_data", variations={}, tomography=None)
     tables = hwwbell.study("open_data", config, tmp_path, cluster=client)
+    assert all(tables.figure(name).axes for name in tables)
     results = hwwbell.read_results(tmp_path)
     rows = {(x["region"], x["process"]): x for x in tables["open_data_yields"]["rows"]}
     for region, label in (("zero_jet", "No jet"), ("one_jet", "One jet")):
