@@ -28,7 +28,7 @@ def simulated(events):
     met = record.flat(events.true_met_pt * np.exp(1j * events.true_met_phi))
     jets = record.detector(events).jets
     return Simulated(
-        (met.real, met.imag), record.flat(events.true_pt), jets, record.flat(events.jet_flavour), {}
+        (met.real, met.imag), record.flat(events.true_pt), jets, record.flat(events.jet_flavour)
     )
 
 

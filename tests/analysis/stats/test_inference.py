@@ -177,7 +177,7 @@ def test_a_study_takes_its_configuration_from_the_command_alone(arguments, confi
     given = []
     monkeypatch.setattr(hwwbell, "study", lambda _, config, *a, **k: given.append(config) or {})
     assert CliRunner().invoke(app, ["study", *arguments, "-o", "out"]).exit_code == 0
-    assert given == [config]
+    assert given == [hwwbell.load_config(config)]
 
 
 @pytest.mark.slow
