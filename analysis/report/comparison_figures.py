@@ -16,7 +16,7 @@ from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.report import style
 from hwwbell.analysis.report.labels import DATA_LABELS, MATH, Labels, typeset
-from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, Margins, fill, step
+from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, fill, step
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import COUNTED, unit
 
@@ -83,7 +83,7 @@ def _grid(columns: Sequence[Panel], heights: Sequence[float]) -> tuple[Figure, A
     """Return a figure with rows of these heights, in inches, and its axes as (row, panel)."""
     widths = [0.9 * max(len(x), 2) if _is_counts(x) else WIDTH for x in columns]
     widths[0] = max(widths[0], WIDTH)  # the first panel holds the key
-    return style.panels(widths, heights, Margins(left=1.05, beside=1.05))
+    return style.panels(widths, heights, left=1.05, beside=1.05)
 
 
 def _over(values: Array, reference: Array) -> Array:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report import style
 from hwwbell.analysis.report.labels import Labels, typeset
-from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, Margins, fill, step
+from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, fill, step
 from hwwbell.analysis.report.wording import cutflow_rows
 
 __all__ = ["closure", "cutflow", "gell_mann"]
@@ -21,7 +21,7 @@ def cutflow(results: RunRecord) -> Figure:
     labels = Labels(results, typeset)
     rows = cutflow_rows(labels, results.headline.regions[0])
     depth, key = style.room_for(name for name, _ in rows), style.room_for(labels.samples.values())
-    figure, ((axes,),) = style.panels([6], [3.8], Margins(1, 0.5 + key, bottom=0.3 + 0.55 * depth))
+    figure, ((axes,),) = style.panels([6], [3.8], right=0.5 + key, bottom=0.3 + 0.55 * depth)
     edges, colours = np.arange(len(rows) + 1), style.sample_colours(results)
     for name, label in labels.samples.items():
         values = [events.get(name, np.nan) for _, events in rows]
@@ -37,7 +37,7 @@ def gell_mann(results: RunRecord) -> Figure:
     """Draw the truth-level correlation matrix beside the leading-order prediction."""
     state = results.tomography
     assert state
-    figure, (pair,) = style.panels([3.8, 3.8], [3.8], Margins(left=0.65, right=1.3, beside=0.75))
+    figure, (pair,) = style.panels([3.8, 3.8], [3.8], left=0.65, right=1.3, beside=0.75)
     shown = {f"{state.events:,} simulated events": state.c, "Leading order": state.c_predicted}
     for axes, (title, matrix) in zip(pair, shown.items(), strict=True):
         image = axes.imshow(
@@ -66,8 +66,8 @@ def closure(results: RunRecord) -> Figure:
     assert results.closure
     samples, edges = results.closure.samples, np.array(results.closure.edges)
     labels, widths = Labels(results, typeset), np.diff(edges)
-    margins, each = Margins(top=0.75, beside=0.55), max(1.9, 6 / len(samples))
-    figure, grid = style.panels([each] * len(samples), [2.3, 1.1], margins)
+    each = max(1.9, 6 / len(samples))
+    figure, grid = style.panels([each] * len(samples), [2.3, 1.1], top=0.75, beside=0.55)
     curves = {
         "tagged": ("Told the true process (closure only)", ORANGE),
         "nominal": ("As fitted", BLUE),

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from hwwbell.analysis.records.diagnostics import Pull
 from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import DATA_NAMES, Labels, typeset
-from hwwbell.analysis.report.style import BLUE, CENTRED, COLOURS, ORANGE, Margins, panels, room_for
+from hwwbell.analysis.report.style import BLUE, CENTRED, COLOURS, ORANGE, panels, room_for
 
 __all__ = ["closest_state", "control_pulls", "correlations", "pulls", "ranking"]
 
@@ -28,8 +28,8 @@ def _pull_rows(
     On the right stands the parameter's error over that of its prior, or a free rate's value.
     """
     titles = [Labels(results, typeset).parameter(pull.name) for pull in shown]
-    margins = Margins(left=room_for(titles), right=1.5, top=top)
-    figure, ((axes,),) = panels([4.8], [0.28 * max(len(shown), 2)], margins)
+    height = 0.28 * max(len(shown), 2)
+    figure, ((axes,),) = panels([4.8], [height], left=room_for(titles), right=1.5, top=top)
     axes.set_yticks(range(len(shown)), titles)
     axes.tick_params(axis="y", left=False, right=False)
     beside_rows = partial(axes.text, 1.02, transform=axes.get_yaxis_transform(), size=11)
@@ -103,7 +103,7 @@ def correlations(results: RunRecord) -> Figure:
     titles = [labels.parameter(name) for name in shown.names]
 
     room = room_for(titles)
-    figure, ((axes,),) = panels([6], [6], Margins(room, right=1.2, top=0.2, bottom=room))
+    figure, ((axes,),) = panels([6], [6], left=room, right=1.2, top=0.2, bottom=room)
     image = axes.imshow(shown.matrix, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none")
     axes.set_xticks(range(len(titles)), titles, rotation=60, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(titles)), titles)
@@ -124,7 +124,7 @@ def closest_state(results: RunRecord) -> Figure:
     """Draw the closest separable state's populations and the Standard Model's, by W mass."""
     state = results.headline.closest_state
     assert state
-    figure, (row,) = panels([5.4, 2.7], [3.2], Margins(left=0.85, top=0.7, bottom=1.25))
+    figure, (row,) = panels([5.4, 2.7], [3.2], left=0.85, top=0.7, bottom=1.25)
     states = (
         ("Standard Model", -0.2, ORANGE, state.standard_transverse, state.standard_longitudinal),
         ("Closest separable", 0.2, BLUE, state.transverse, state.longitudinal),

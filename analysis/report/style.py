@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import mplhep
 import numpy as np
@@ -25,7 +25,6 @@ __all__ = [
     "CENTRED",
     "COLOURS",
     "ORANGE",
-    "Margins",
     "fill",
     "heading",
     "logarithmic",
@@ -50,24 +49,13 @@ OWN_STYLE = rc_params_from_file(FOLDER / "report.mplstyle", use_default_template
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 LABEL_WIDTH, LABEL_DEPTH = 0.37, 0.47
 """The inches at a figure's left and bottom that hold the axes' labels."""
+BETWEEN_ROWS = 0.1
+"""The inches between two rows of panels."""
 COMMANDS = re.compile(r"(?<=\\)[a-zA-Z]+|[${}_^]")
 """The parts of a formula that take no room when it is drawn."""
 
 for font_file in FOLDER.glob("fonts/*.ttf"):
     fontManager.addfont(font_file)
-
-
-class Margins(NamedTuple):
-    """The space around and between the panels of a figure, in inches."""
-
-    left: float = 1.0
-    right: float = 0.25
-    top: float = 0.4
-    bottom: float = 0.8
-    beside: float = 1.0
-    """The space between two columns."""
-    between: float = 0.1
-    """The space between two rows."""
 
 
 def style_of(experiment: str | None) -> Any:
@@ -98,24 +86,33 @@ def heading(first: Axes, last: Axes, results: RunRecord) -> None:
 
 
 def panels(
-    widths: Sequence[float], heights: Sequence[float], margins: Margins
+    widths: Sequence[float],
+    heights: Sequence[float],
+    *,
+    left: float = 1.0,
+    right: float = 0.25,
+    top: float = 0.4,
+    bottom: float = 0.8,
+    beside: float = 1.0,
 ) -> tuple[Figure, Array]:
-    """Return a figure and its axes as (row, column), from the panels' sizes in inches.
+    """Return a figure and its axes as (row, column). All sizes are in inches.
 
-    Every place is fixed here, since matplotlib's search for them doubles the drawing time.
+    `widths` and `heights` are those of the columns and rows of panels. `left`, `right`, `top` and
+    `bottom` are the figure's margins, and `beside` is the space between two columns. Every place is
+    fixed here, since matplotlib's search for them doubles the drawing time.
     """
-    width = margins.left + sum(widths) + margins.beside * (len(widths) - 1) + margins.right
-    height = margins.top + sum(heights) + margins.between * (len(heights) - 1) + margins.bottom
-    grid: Any = {"left": margins.left / width, "right": 1 - margins.right / width}
-    grid |= {"bottom": margins.bottom / height, "top": 1 - margins.top / height}
-    grid |= {"wspace": margins.beside / np.mean(widths), "width_ratios": widths}
-    grid |= {"hspace": margins.between / np.mean(heights), "height_ratios": heights}
+    width = left + sum(widths) + beside * (len(widths) - 1) + right
+    height = top + sum(heights) + BETWEEN_ROWS * (len(heights) - 1) + bottom
+    grid: Any = {"left": left / width, "right": 1 - right / width}
+    grid |= {"bottom": bottom / height, "top": 1 - top / height}
+    grid |= {"wspace": beside / np.mean(widths), "width_ratios": widths}
+    grid |= {"hspace": BETWEEN_ROWS / np.mean(heights), "height_ratios": heights}
     figure = Figure((width, height))
     all_axes = figure.subplots(len(heights), len(widths), squeeze=False, gridspec_kw=grid)
     for axes in all_axes.flat:
         moved = partial(offset_copy, axes.transAxes, figure)
-        axes.xaxis.set_label_coords(1, 0, moved(y=LABEL_DEPTH - margins.bottom))
-        axes.yaxis.set_label_coords(0, 1, moved(x=LABEL_WIDTH - margins.left))
+        axes.xaxis.set_label_coords(1, 0, moved(y=LABEL_DEPTH - bottom))
+        axes.yaxis.set_label_coords(0, 1, moved(x=LABEL_WIDTH - left))
     return figure, all_axes
 
 
@@ -126,7 +123,7 @@ def room_for(labels: Iterable[str]) -> float:
 
 def slide(results: RunRecord, **settings: Any) -> tuple[Figure, Axes]:
     """Return a figure of one panel for a talk, with its heading and the `settings` of its axes."""
-    figure, ((axes,),) = panels([6.5], [4.1], Margins(left=0.9))
+    figure, ((axes,),) = panels([6.5], [4.1], left=0.9)
     axes.set(**settings)
     heading(axes, axes, results)
     return figure, axes
