@@ -90,11 +90,6 @@ def higgs_rate(fit: Fit) -> HiggsRate:
     )
 
 
-def _best(fit: Fit) -> BestFit:
-    """Return the fit of the workspace's data, which are Asimov data until they are unblinded."""
-    return BestFit(fit.written.model, fit.written.model.observed())
-
-
 def _expected_scan(fit: Fit) -> Profile | None:
     """Return the profile likelihood of alpha on Asimov data, if the fit has other data."""
     model = fit.written.model
@@ -106,7 +101,7 @@ def _impacts_by_group(fit: Fit) -> list[GroupImpact]:
 
     The shares come from plain event counts, since a scaled bin's MC statistics pass for the data's.
     """
-    model, best = fit.unscaled.model, _best(fit)
+    model, best = fit.unscaled.model, fit.best
     plain = BestFit(model, model.observed())
     scale = best.errors[best.model.poi] / plain.errors[model.poi]
     impacts = plain.impacts_by_group(fit.unscaled.groups())
@@ -128,22 +123,22 @@ EXTRAS: dict[str, Callable[[Fit], object]] = {
     "best_mimic": witness_checks.best_mimic,
     "higgs_rate": higgs_rate,
     "mismodelling": mismodelling,
-    "pulls": lambda fit: _best(fit).pulls(),
-    "ranking": lambda fit: _best(fit).ranking(),
+    "pulls": lambda fit: fit.best.pulls(),
+    "ranking": lambda fit: fit.best.ranking(),
     "impacts_by_group": _impacts_by_group,
-    "correlations": lambda fit: _best(fit).correlations(),
-    "alpha_scan": lambda fit: _best(fit).scan(),
+    "correlations": lambda fit: fit.best.correlations(),
+    "alpha_scan": lambda fit: fit.best.scan(),
     "expected_alpha_scan": _expected_scan,
-    "alpha_interval": lambda fit: alpha_interval(fit.written.model, fit.written.model.observed()),
+    "alpha_interval": lambda fit: alpha_interval(fit.best.model, fit.best.data),
     "separable_fraction_limit": _fraction_limits,
     "varied_templates": varied_templates,
 }
 """The function that computes each field of `Validation` and of `TestResult`, the slowest first."""
 
 
-def extras(config: Config) -> dict[str, Callable[[Fit], object]]:
-    """Return the `EXTRAS` that apply to the configuration's headline."""
+def extras(config: Config) -> list[str]:
+    """Return the names of the `EXTRAS` that apply to the configuration's headline."""
     skipped = [] if config.validation_toys else ["false_rejections"]
     if config.tests[0].against != "separable":
         skipped = ["false_rejections", "best_mimic"]
-    return {field: function for field, function in EXTRAS.items() if field not in skipped}
+    return [field for field in EXTRAS if field not in skipped]

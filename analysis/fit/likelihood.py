@@ -24,13 +24,15 @@ from hwwbell.analysis.fit.templates import Histograms, Quarters, Templates
 from hwwbell.analysis.fit.workspaces import BuiltWorkspace, signal_samples
 from hwwbell.analysis.stages.channels import channel_names
 from hwwbell.analysis.stats import surgery
+from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.model import Model, Workspace
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.analysis.storage.histogram_file import read_histograms
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
+from hwwbell.settings import suggestion
 
-__all__ = ["Fit", "Variant", "as_written", "read_channels"]
+__all__ = ["Fit", "Variant", "as_written", "read_channels", "with_injection"]
 
 Variant = Callable[[Model], Model]
 """A change of a likelihood that keeps its parameters, such as `Model.projected`."""
@@ -133,6 +135,11 @@ class Fit:
             return self.written
         return Fit.of(self.written.hypothesis, self.channels, self.fit_model)
 
+    @cached_property
+    def best(self) -> BestFit:
+        """The fit of the `written` workspace to its data, which are Asimov data while blind."""
+        return BestFit(self.written.model, self.written.model.observed())
+
     def read(self, workspace: Workspace) -> Model:
         """Return the likelihood of an altered copy of this fit's workspace."""
         return self.built.read(workspace)
@@ -148,7 +155,7 @@ class Fit:
         groups: dict[str, Array] = {MC_STATISTICS: model.mc_statistics}
         for group in ("detector", "theory", "rates"):
             groups[group] = np.isin(model.names, [x for x in effects if effects[x].group == group])
-        groups["rates"] |= ~model.constrained & (np.arange(len(model.names)) != model.poi)
+        groups["rates"] |= ~model.constrained & ~model.is_poi
         return groups
 
     def signal(self, template: Template = ENTANGLED) -> Array:
@@ -226,3 +233,27 @@ class Fit:
         """Return the projected Z, and its error from the limited number of simulated events."""
         (z,), (error,) = self.projection().unbiased(np.ones(1)).tolist()
         return z, error
+
+
+def with_injection(fit: Fit, *, is_headline: bool) -> Fit:
+    """Return the test with the pseudo-data of the setting `inject` as its data.
+
+    The pseudo-data are the expected events of each bin at the injected parameters, without
+    fluctuations. The parameters have the names and the meaning of those in the test's
+    `workspace.json`. The headline must have them all, and another test takes those that it has.
+    """
+    model, values = fit.unscaled.model, {}
+    floating = [name for name, fixed in zip(model.names, model.fixed, strict=True) if not fixed]
+    for name, value in fit.config.inject.items():
+        if name in floating:
+            low, high = (ends[model.names.index(name)] for ends in (model.lower, model.upper))
+            if not low <= value <= high:
+                raise HwwbellError(f"inject.{name}: is outside its bounds, {low:g} to {high:g}")
+            values[name] = value
+        elif is_headline:
+            hint = suggestion(name, floating)
+            raise HwwbellError(f"inject.{name}: the first test fits no such parameter; {hint}")
+    model.check_yields(truth := model.at(**values))
+    (counts,) = model.asimov(truth).counts
+    channels = [replace(x, pseudo_data=counts[model.regions == x.region]) for x in fit.channels]
+    return Fit.of(fit.hypothesis, channels, fit.fit_model)

@@ -6,7 +6,6 @@ from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.workspaces import signal_samples
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT, FittedRate, Observed
-from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.intervals import alpha_interval
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, null_fit
@@ -48,9 +47,8 @@ def _unphysical(fit: Fit, parameters: Array) -> str | None:
 
 def observed_result(fit: Fit) -> Observed:
     """Return alpha, the rates and Z. Z is withheld from a bad fit and from an unphysical one."""
-    model = fit.written.model
-    data = model.observed()
-    test, best = discovery(model, data), BestFit(model, data)
+    model, best = fit.written.model, fit.best
+    test = discovery(model, best.data)
     z, (p_value, failed) = float(test.significance()[0]), goodness_of_fit(fit)
     withheld = _unphysical(fit.written, best.parameters)
     if p_value < MIN_GOODNESS_OF_FIT:
@@ -70,7 +68,7 @@ def observed_result(fit: Fit) -> Observed:
         withheld=withheld,
         alpha=best.parameters[model.poi],
         alpha_error=best.errors[model.poi],
-        alpha_interval=alpha_interval(model, data),
+        alpha_interval=alpha_interval(model, best.data),
         rates=rates,
         at_bounds=list(dict.fromkeys(at_bounds + under_null)),
         goodness_of_fit=p_value,

@@ -205,9 +205,9 @@ class Templates:
                 self.known[key] = BinSums(values, variances)
         return self.known[key]
 
-    def signal(self, template: Template = ENTANGLED, variation: str = NOMINAL) -> BinSums:
+    def signal(self, template: Template = ENTANGLED) -> BinSums:
         """Return the expected events of all signals together, in each bin."""
-        return _added(self.sums(name, template, variation) for name in self.config.signals)
+        return _added(self.sums(name, template) for name in self.config.signals)
 
     def background(self) -> BinSums:
         """Return the expected events of all backgrounds together, in each bin."""

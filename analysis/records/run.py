@@ -10,7 +10,6 @@ from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.records.validation import Validation
 
 __all__ = [
-    "FitResults",
     "I3Closure",
     "Provenance",
     "RunRecord",
@@ -118,8 +117,8 @@ class Provenance(Record, extra="allow"):
     """Where the events differ from those that the models were trained on."""
 
 
-class FitResults(Record):
-    """The results of all fits of a run."""
+class RunRecord(Record):
+    """The content of `results.json`."""
 
     tests: list[TestResult]
     """The result of each test. The first test is the headline."""
@@ -133,11 +132,6 @@ class FitResults(Record):
     """The fit of the control regions alone, if a test has any."""
     failed_fits: list[str] = []
     """The diagnostics and checks that are incomplete because a fit did not converge."""
-
-
-class RunRecord(FitResults):
-    """The content of `results.json`."""
-
     format_version: int
     """The version of this file's format."""
     luminosity: float

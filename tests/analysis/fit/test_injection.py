@@ -6,7 +6,7 @@ import pytest
 from made_up import SHAPES, SIGNAL, configuration, fit_model, made_up_fit
 
 import hwwbell
-from hwwbell.analysis.fit.injection import with_injection
+from hwwbell.analysis.fit.likelihood import with_injection
 from hwwbell.analysis.fit.observed import observed_result
 from hwwbell.analysis.stats.diagnostics import BestFit
 

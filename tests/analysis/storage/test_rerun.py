@@ -53,7 +53,8 @@ def test_each_change_redoes_its_own_fits_and_ends_as_a_fresh_run(
     client, small, tmp_path, monkeypatch
 ):
     def spied(client, jobs):
-        ran.extend(getattr(job.subject, "key", job.subject) for job in jobs)
+        subjects = (job.args[3] if job.args[3:] else job.func.__name__ for job in jobs)
+        ran.extend(getattr(subject, "key", subject) for subject in subjects)
         return run_jobs(client, jobs)
 
     def content(folder):
