@@ -228,6 +228,27 @@ def _free_rates(model: FitModel, config: Config) -> list[Entry]:
     ]
 
 
+def _apply_fixed(model: FitModel) -> None:
+    """Make each value of `General.Fixed` hold for every entry that has the same parameter.
+
+    cabinetry would hold a fixed rate at its `Nominal`, so the fixed value takes the place of that.
+    """
+    parameters = {x["Name"]: parameter_of(x) for x in model["NormFactors"] + model["Systematics"]}
+    values: dict[str, float] = {}
+    for fixed in model["General"].get("Fixed", []):
+        parameter, value = parameters[fixed["Name"]], fixed["Value"]
+        if values.setdefault(parameter, value) != value:
+            raise HwwbellError(
+                f"General.Fixed: '{parameter}' is fixed at both {values[parameter]} and {value}"
+            )
+    model["General"]["Fixed"] = [
+        {"Name": name, "Value": values[x]} for name, x in parameters.items() if x in values
+    ]
+    for factor in model["NormFactors"]:
+        if factor["Name"] in values:
+            factor["Nominal"] = values[factor["Name"]]
+
+
 def read_fit_model(config: Config) -> FitModel:
     """Read and check the configuration's fit model, and complete it.
 
@@ -246,10 +267,11 @@ def read_fit_model(config: Config) -> FitModel:
         _check_names(model, config)
         _check_poi(model, config)
         _check_values(model, config)
+        model["NormFactors"] += _free_rates(model, config)
+        adjusted = {systematic["Name"] for systematic in model["Systematics"]}
+        others = [name for name in config.variations if name not in adjusted]
+        model["Systematics"] += [{"Name": name, "Type": "NormPlusShape"} for name in others]
+        _apply_fixed(model)
     except HwwbellError as error:
         raise HwwbellError(f"{config.fit_model}: {error}") from error
-    model["NormFactors"] += _free_rates(model, config)
-    adjusted = {systematic["Name"] for systematic in model["Systematics"]}
-    others = [name for name in config.variations if name not in adjusted]
-    model["Systematics"] += [{"Name": name, "Type": "NormPlusShape"} for name in others]
     return model

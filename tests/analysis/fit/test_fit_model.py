@@ -1,5 +1,7 @@
 """The fit model is what the manual says, whatever things are called."""
 
+from copy import deepcopy
+
 import numpy as np
 import pyhf
 import pytest
@@ -117,6 +119,45 @@ def test_smoothing_is_what_stock_cabinetry_does_to_the_samples_that_it_names(tmp
     assert up == pytest.approx(smoothed * raw.sum() / smoothed.sum()) and up != pytest.approx(raw)
     assert built.templates["wide_ww_jes_wide_Up"][0] == pytest.approx(SHAPES[0] * (1 + TILT))
     assert b"Smoothing" not in fit_files("a", built)["fits/a/cabinetry.yaml"]
+
+
+def fixed_values(fit):
+    """The values of the fixed parameters, as pyhf reads them from the written workspace."""
+    config = pyhf.Workspace(fit.written.workspace).model().config
+    settings = zip(config.par_names, config.suggested_init(), config.suggested_fixed(), strict=True)
+    return {name: value for name, value, is_fixed in settings if is_fixed}
+
+
+def test_a_fixed_rate_has_its_fixed_value_and_not_its_nominal_one(tmp_path):
+    def change(model):
+        model["NormFactors"][2]["Nominal"] = 1
+        model["General"]["Fixed"] = [{"Name": "ww_rate", "Value": 1.2}]
+
+    fit = made_up_fit(configuration(fit_model(tmp_path, change)))
+    assert fixed_values(fit)["ww_rate"] == 1.2
+    assert fit.model.observed_counts == pytest.approx(SIGNAL["entangled"] + 1.2 * SHAPES[0])
+
+
+def sharing_a_parameter(**fixed):
+    def change(model):
+        for name in ("ww", "wt"):
+            entry = {"Name": f"{name}_size", "ModifierName": "size", "Samples": name}
+            model["Systematics"].append(entry | deepcopy(FLAT))
+        model["General"]["Fixed"] = [{"Name": name, "Value": x} for name, x in fixed.items()]
+
+    return change
+
+
+@pytest.mark.parametrize("name", ["ww_size", "wt_size"])
+def test_a_shared_parameter_is_fixed_by_any_of_its_entries(tmp_path, name):
+    model = fit_model(tmp_path, sharing_a_parameter(**{name: 0.5}))
+    assert fixed_values(made_up_fit(configuration(model, ("ww", "wt"))))["size"] == 0.5
+
+
+def test_a_parameter_cannot_be_fixed_at_two_values(tmp_path):
+    model = fit_model(tmp_path, sharing_a_parameter(ww_size=0, wt_size=1))
+    with pytest.raises(hwwbell.HwwbellError, match="'size' is fixed at both 0 and 1"):
+        read_fit_model(configuration(model, ("ww", "wt")))
 
 
 def edit(section, index, **keys):
