@@ -62,7 +62,10 @@ def _tried(function: Callable[..., object], *arguments: object) -> object:
 
 
 def _stored(tried: Mapping[str, object], of: str = "") -> Files:
-    """Return the file `FIELDS` with the fields that have a value, and a line for each other one."""
+    """Return the file `FIELDS`: the fields that were computed, and a message for each that failed.
+
+    `tried` has each field's value or its error. A message starts with the field's name and `of`.
+    """
     errors = {field: x for field, x in tried.items() if isinstance(x, HwwbellError)}
     failures = [f"{field}{of}: {error}" for field, error in errors.items()]
     fields = {field: value for field, value in tried.items() if field not in errors}

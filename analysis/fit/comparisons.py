@@ -123,18 +123,21 @@ def compare(
 def data_mc(
     config: Config, names: list[str], fit_model: FitModel, histograms: Histograms
 ) -> list[Comparison]:
-    """Return the Standard Model before any fit, in the channels so named."""
+    """Compare the data with the Standard Model before any fit, in the channels with `names`."""
     channels = filled_channels(config, names, histograms).values()
     return [compare(x, standard_model([x], fit_model)) for x in channels]
 
 
 def prefit(fit: Fit) -> list[Comparison]:
-    """Return a test's regions before the fit."""
+    """Compare the data with the prediction in each of a test's regions, before the fit."""
     return [compare(channel, fit.model) for channel in fit.channels]
 
 
 def postfit(fit: Fit) -> list[Comparison]:
-    """Return a test's regions after its fit and its null's, to Asimov data until unblinding."""
+    """Compare the data in each of a test's regions with the best fit and with the null's fit.
+
+    Until unblinding, both are fits of Asimov data.
+    """
     # Data may take alpha to a bound, and then only the form that is quoted gives the quoted fit.
     model = fit.unscaled.model if fit.built.has_data else fit.model
     best = BestFit(model, model.observed())

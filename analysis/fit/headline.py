@@ -1,6 +1,6 @@
 """The diagnostics and checks that only the headline test gets.
 
-The checks of the systematic model use it without MC statistics, where a flaw shows more.
+The checks of the systematic model leave out MC statistics, which would hide a flaw.
 """
 
 from collections.abc import Callable

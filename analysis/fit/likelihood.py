@@ -197,15 +197,15 @@ class Fit:
         return self._with_signal(self.hypothesis, channels).for_variant()
 
     def altered(self, workspace: Workspace) -> "Fit":
-        """Return the test with the other uncertainties that `workspace` has."""
+        """Return the test with an altered copy of its `workspace`, and its null found again."""
         return replace(self, workspace=workspace, model=self.read(workspace)).for_variant()
 
     def likelihood(self, variant: Variant, exposure: float = 1.0) -> Model:
-        """Return the likelihood of `for_variant`."""
+        """Return a variant of the likelihood, with the closest state found again for it."""
         return variant(self.for_variant(variant, exposure).model)
 
     def projection(self, variant: Variant = Model.projected) -> Projection:
-        """Return what gives the significances of a variant of the likelihood."""
+        """Return the `Projection` that gives the Z of a variant at any luminosity."""
         return Projection(variant(self.model), self.channels, self.hypothesis.null)
 
     def significances(self, variant: Variant, exposures: Array) -> Array:

@@ -38,7 +38,7 @@ SMOOTHING_WIDTH, SMOOTHING_EVENTS, WIDEST_SMOOTHING = 1.5, 50_000, 8.0
 """The templates are smoothed over 1.5 GeV for 50,000 effective signal events. The width goes as one
 over the square root of their number, up to 8 GeV."""
 SMALL = 0.01
-"""Added to each Z^2 of a ratio, so that the ratio is 1 where both vanish."""
+"""The amount added to both Z^2 of a ratio, so that the ratio is 1 where both vanish."""
 FIRST_HALVES = np.array([np.isin(WHOLE, half) for half in itertools.combinations(WHOLE, 2)])
 """For each way to halve the events, the mask of the quarters in the first half."""
 
@@ -132,7 +132,7 @@ class Projection:
             self.nulls = np.array([signal_yields(part, null) for part in quarters])[..., None]
 
     def _amounts(self, whitening: Array, nulls: Array, standard: Array) -> Array:
-        """Return how much of each column of `nulls` the null has."""
+        """Return the null's coefficient of each column of `nulls`, which is 1 for a fixed null."""
         if not self.is_witness:
             return np.ones(1)
         return closest_amounts(whitening @ nulls, whitening @ standard)

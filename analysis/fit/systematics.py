@@ -83,7 +83,7 @@ class Effect:
     kind: Kind
     group: Group
     suffix: str = ""
-    """Tells apart the several parameters that the paper's two systematics stand for."""
+    """The end of the parameter's name, since `unfolding` and `bootstrap` each have several."""
     sides: Sequence[Array] = ()
     """The template one standard deviation up and down; a normalisation has none."""
 
@@ -135,7 +135,7 @@ def _writable(effect: Effect, sample: FitSample, channel: Templates, strict: boo
 
 
 def _covers(entry: Entry, process: str, region: str) -> bool:
-    """Return whether the `Samples` and `Regions` of a fit model's entry include these."""
+    """Tell whether an entry's `Samples` include `process` and its `Regions` include `region`."""
     in_region = region in names_in(entry, "Regions", [region])
     return in_region and process in names_in(entry, "Samples", [process])
 

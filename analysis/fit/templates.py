@@ -32,7 +32,7 @@ WHOLE: Quarters = (0, 1, 2, 3)
 HALVES: tuple[Quarters, Quarters] = ((0, 1), (2, 3))
 
 MAX_RESIDUAL = 0.9
-"""A larger unfolding residual would take the downward template to zero."""
+"""The largest unfolding residual. A larger one would take the downward template to zero."""
 
 
 class BinSums(NamedTuple):
@@ -245,7 +245,7 @@ class Templates:
 
 
 def filled_channels(config: Config, names: list[str], stored: Histograms) -> dict[str, Templates]:
-    """Return the templates of the channels so named, but for those that no event reaches."""
+    """Return the templates of each channel in `names`, leaving out channels without events."""
     histograms = read_histograms(stored, names) if isinstance(stored, bytes) else stored
     filled = {key.partition("/")[0] for key in histograms}
     return {name: Templates.of(config, name, histograms) for name in names if name in filled}

@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 TEMPLATE_FOLDER = "histograms"
-"""Relative to `cabinetry.yaml`, so that a copy of the folder uses its own templates."""
+"""The templates' folder, relative to `cabinetry.yaml`, so that a copy of a fit uses its own."""
 INJECTED = "injected_pseudo_data"
 """The name of an injection test's data sample, and of its measurement."""
 SIDES = ("Up", "Down")
@@ -116,7 +116,7 @@ class BuiltWorkspace:
         self.regions_of: dict[str, list[str]] = {}
         self.systematics: list[Entry] = []
         self.effects: dict[str, Effect] = {}
-        """One effect of each constrained parameter, but for cabinetry's own `staterror`."""
+        """One of the effects of each constrained parameter, by its name. `staterror` has none."""
         self.templates: dict[str, Array] = {}
         """Yields and errors as (2, bin), by the stems of their files."""
         self.edges: dict[str, Array] = {}

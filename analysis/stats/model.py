@@ -141,7 +141,7 @@ class Model(Parameters):
         return (values * np.isin(self.samples, names)).sum(axis=-2)
 
     def place(self, position: int) -> str:
-        """Return the region and the number in it, from 0, of one of the bins, for a message."""
+        """Name the bin at `position` for a message, by its region and its number there, from 0."""
         region = self.regions[position]
         return f"region '{region}', bin {np.sum(self.regions[:position] == region)}"
 

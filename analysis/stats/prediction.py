@@ -97,7 +97,7 @@ def _product_slopes(factors: Array, is_used: Array) -> Array:
 
 
 def _product_curvatures(factors: Array, is_used: Array) -> Array:
-    """Return the second derivatives of that product, with the shape (factor, factor, ...)."""
+    """Return the second derivatives of the product of `factors`, as (factor, factor, ...)."""
     is_same = np.eye(len(factors), dtype=bool)[:, :, None, None]
     without_one = np.where(is_same, 1, factors[:, None])
     return _product_slopes(without_one, is_used[:, None] & is_used & ~is_same)
