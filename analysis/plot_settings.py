@@ -6,14 +6,11 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from hwwbell.models.inputs import score_input_bins
-from hwwbell.physics.features import FEATURES
-from hwwbell.physics.labels import RANGES
 from hwwbell.processors.regions import Edges
-from hwwbell.settings import Name, Positive, Settings, require_known
+from hwwbell.settings import Name, Positive, Settings
 
-__all__ = ["Plots", "TemplateCleaning"]
+__all__ = ["NOISE_LEVEL", "Plots", "TemplateCleaning"]
 
-MAIN_FEATURES = ("mll", "mt")
 NOISE_LEVEL = 0.05
 Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
@@ -31,7 +28,7 @@ def _colour(name: str) -> str:
 class Plots(Settings):
     """The distributions that are compared with data, and the look of the figures."""
 
-    features: Names = MAIN_FEATURES
+    features: Names = ("mll", "mt")
     """The observables that are plotted in each of `regions`: features, `score` and its inputs, `i3`
     and the other angular observables. What a test fits in a region is plotted there in any case."""
     score_inputs: bool = False
@@ -68,38 +65,6 @@ class Plots(Settings):
             raise ValueError("bins: the score has the bins of its fit")
         return self
 
-    def check(
-        self,
-        *,
-        features: Collection[str],
-        binned: Collection[str],
-        regions: Collection[str],
-        variations: Collection[str],
-        has_score: bool,
-    ) -> None:
-        """Refuse names that the analysis lacks.
-
-        `features` is all that can be histogrammed, and `binned` the names under `observables`.
-        """
-        needs_inputs = self.score_inputs or not {*self.features, *self.bins} <= {*features, "score"}
-        inputs = (
-            [name for name in score_input_bins() if name not in FEATURES] if needs_inputs else []
-        )
-        for name in set(inputs).intersection(features) if self.score_inputs else ():
-            raise ValueError(f"features.{name}: is also an input of the score to plot; rename it")
-        inputs = [name for name in inputs if name not in features]
-        require_known("plots.features", self.features, [*features, "score", *inputs])
-        require_known("plots.bins", self.bins, [*features, *inputs])
-        require_known("plots.regions", self.regions or (), regions)
-        require_known("plots.variations", self.drawn(variations), variations)
-        for name in self.bins.keys() - set(self.requested):
-            raise ValueError(f"plots.bins: '{name}' is not under 'plots.features'")
-        if "score" in self.features and not has_score:
-            raise ValueError("plots.features: no test has the observable 'score'")
-        for name in self.features:
-            if name not in (*RANGES, *self.bins, *binned, "score", *inputs):
-                raise ValueError(f"plots.bins: give the edges for '{name}'")
-
     def drawn(self, variations: Collection[str]) -> tuple[str, ...]:
         """Return the names of the analysis's `variations` whose templates are drawn."""
         return tuple(variations) if self.variations == "all" else self.variations
@@ -130,14 +95,3 @@ class TemplateCleaning(Settings):
     def judges(self, variation: str) -> bool:
         """Say whether a variation is under `noise`."""
         return self.noise == "all" or variation in self.noise
-
-    def check(self, *, variations: Collection[str], has_ordered_bins: bool) -> None:
-        """Refuse what could have no effect. With `has_ordered_bins`, a fit bins I3 or a feature."""
-        require_known("templates.smooth", self.smooth, variations)
-        require_known("templates.noise", () if self.noise == "all" else self.noise, variations)
-        if self.noise_level != NOISE_LEVEL and not self.noise:
-            raise ValueError("templates.noise_level: has no effect without 'noise'")
-        if self.is_on and not variations:
-            raise ValueError("templates: there are no 'variations' to prune")
-        if self.smooth and not has_ordered_bins:
-            raise ValueError("templates.smooth: only the score is fitted, and it is not smoothed")

@@ -8,10 +8,13 @@ import pydantic
 
 from hwwbell.analysis.config.dataset_checks import check_datasets
 from hwwbell.analysis.config.keys import STATE, Keys
+from hwwbell.analysis.plot_settings import NOISE_LEVEL
+from hwwbell.models.inputs import score_input_bins
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.cuts import features_in, overlap
 from hwwbell.physics.expressions import CONSTANTS
-from hwwbell.physics.features import BUILT_IN, columns_in, in_order
+from hwwbell.physics.features import BUILT_IN, FEATURES, columns_in, in_order
+from hwwbell.physics.labels import RANGES
 from hwwbell.samples.further_columns import is_truth
 from hwwbell.settings import require_known, suggestion
 
@@ -53,6 +56,7 @@ class Config(Keys):
         _check_tests(self)
         _check_blinding(self)
         _check_plots(self)
+        _check_templates(self)
         return self
 
 
@@ -127,19 +131,40 @@ def _check_tests(config: Keys) -> None:
 
 
 def _check_plots(config: Keys) -> None:
-    """Check the names that `plots` and `templates` use."""
-    observables = {test.observable for test in config.tests}
-    fitted = {name for regions in config.fitted_regions.values() for name in regions}
-    config.plots.check(
-        features=[*ANGULAR, *config.feature_names],
-        binned=config.observables,
-        regions=config.regions,
-        variations=config.variations,
-        has_score="score" in observables,
-    )
-    require_known("plots.colours", config.plots.colours, config.predicted)
-    has_ordered_bins = observables != {"score"} or any(config.regions[x].feature for x in fitted)
-    config.templates.check(variations=config.variations, has_ordered_bins=has_ordered_bins)
+    """Fail unless all that `plots` names exists, is drawn, and has bins."""
+    plots, features = config.plots, [*ANGULAR, *config.feature_names]
+    needs_inputs = plots.score_inputs or not {*plots.features, *plots.bins} <= {*features, "score"}
+    inputs = [name for name in score_input_bins() if name not in FEATURES] if needs_inputs else []
+    for name in set(inputs).intersection(features) if plots.score_inputs else ():
+        raise ValueError(f"features.{name}: is also an input of the score to plot; rename it")
+    inputs = [name for name in inputs if name not in features]
+    require_known("plots.features", plots.features, [*features, "score", *inputs])
+    require_known("plots.bins", plots.bins, [*features, *inputs])
+    require_known("plots.regions", plots.regions or (), config.regions)
+    require_known("plots.variations", plots.drawn(config.variations), config.variations)
+    for name in plots.bins.keys() - set(plots.requested):
+        raise ValueError(f"plots.bins: '{name}' is not under 'plots.features'")
+    if "score" in plots.features and all(test.observable != "score" for test in config.tests):
+        raise ValueError("plots.features: no test has the observable 'score'")
+    for name in plots.features:
+        if name not in (*RANGES, *plots.bins, *config.observables, "score", *inputs):
+            raise ValueError(f"plots.bins: give the edges for '{name}'")
+    require_known("plots.colours", plots.colours, config.predicted)
+
+
+def _check_templates(config: Keys) -> None:
+    """Fail on a setting under `templates` that could have no effect."""
+    cleaning, variations = config.templates, config.variations
+    require_known("templates.smooth", cleaning.smooth, variations)
+    require_known("templates.noise", () if cleaning.noise == "all" else cleaning.noise, variations)
+    if cleaning.noise_level != NOISE_LEVEL and not cleaning.noise:
+        raise ValueError("templates.noise_level: has no effect without 'noise'")
+    if cleaning.is_on and not variations:
+        raise ValueError("templates: there are no 'variations' to prune")
+    fitted = [config.regions[x] for names in config.fitted_regions.values() for x in names]
+    tests_only_score = all(test.observable == "score" for test in config.tests)
+    if cleaning.smooth and tests_only_score and not any(region.feature for region in fitted):
+        raise ValueError("templates.smooth: only the score is fitted, and it is not smoothed")
 
 
 def _check_blinding(config: Keys) -> None:
