@@ -2,12 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from hwwbell.analysis.config import Config
-from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.run import Provenance, StageTime, StoredConfig
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.errors import naming
@@ -21,26 +21,6 @@ __all__ = ["differences_from_run", "provenance", "stored_config"]
 
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
 CREDENTIALS = re.compile(r"://[^/@\"]*@")
-
-
-class Seeds(Record):
-    """The origin of each random number of a run."""
-
-    streams_of_the_event_id: dict[str, int]
-    toys: str
-    training: dict[str, int]
-    """The seed of each network's training, by the name of its file."""
-    simulation: dict[str, list[int]]
-    """The seeds of the files from `hwwbell simulate`, by sample."""
-
-
-class InputFile(Record):
-    """An event file that the run read."""
-
-    path: str
-    format: str
-    events: int | None
-    """The number of events; None for blind data, where a skim's count would reveal blind events."""
 
 
 def _public(text: str) -> str:
@@ -80,18 +60,16 @@ def _simulation_seeds(sample: str, inputs: list[Input]) -> list[int]:
     return sorted({own["recipe"]["seed"] for own in stored if own.get("recipe")})
 
 
-def _input_files(config: Config, inputs: list[Input]) -> list[InputFile]:
-    """Describe each event file of the run."""
-    blind = [] if config.unblind else config.with_role("data")
-    return [
-        InputFile(
-            path=_public(source.path),
-            format=source.header.format,
-            events=None if part.sample in blind else source.events,
-        )
-        for part in inputs
-        for source in part.sources
-    ]
+def _input_files(config: Config, inputs: list[Input]) -> Iterator[dict[str, object]]:
+    """Yield the path, the format and the number of events of each file that the run read.
+
+    The number is None for blind data, where the count of a skim would reveal the blind events.
+    """
+    for dataset in inputs:
+        is_blind = dataset.role == "data" and not config.unblind
+        for source in dataset.sources:
+            events = None if is_blind else source.events
+            yield {"path": _public(source.path), "format": source.header.format, "events": events}
 
 
 def provenance(
@@ -102,12 +80,12 @@ def provenance(
     cards = {name: store.read_card(config.models / name) for name in networks}
     energies = {source.metadata.get("collision_energy") for x in inputs for source in x.sources}
     warnings = {foreign_energy(card, energy) for card in cards.values() for energy in energies}
-    seeds = Seeds(
-        streams_of_the_event_id={stream.name.lower(): int(stream) for stream in Stream},
-        toys="counted from 0, by check and block",
-        training={name: card["seed"] for name, card in cards.items()},
-        simulation={name: _simulation_seeds(name, inputs) for name in config.samples},
-    )
+    seeds = {
+        "streams_of_the_event_id": {stream.name.lower(): int(stream) for stream in Stream},
+        "toys": "counted from 0, by check and block",
+        "training": {name: card["seed"] for name, card in cards.items()},
+        "simulation": {name: _simulation_seeds(name, inputs) for name in config.samples},
+    }
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},
         source_hash=code_version(),
@@ -115,7 +93,7 @@ def provenance(
         seeds=seeds,
         models=models,
         model_warnings=sorted(filter(None, warnings)),
-        inputs=_input_files(config, inputs),
+        inputs=list(_input_files(config, inputs)),
         skipped_files={
             _public(path): _public(why) for x in inputs for path, why in x.skipped.items()
         },
