@@ -70,9 +70,12 @@ def _refuse_copy(events: ak.Array, source: Source, seen: dict[str, str]) -> None
 
 
 def uncut_batches(
-    sources: Sequence[Source], limit: int | None = None
-) -> Iterator[tuple[ak.Array, Decay]]:
-    """Yield the truth, weights and angles of the files' WW decays, a batch at a time.
+    sources: Sequence[Source], reweight: Decays | None, limit: int | None
+) -> Iterator[tuple[ak.Array, Decay, Array]]:
+    """Yield the truth, angles and weights of the files' WW decays, a batch at a time.
+
+    The weights are the generator's. If `reweight` names the decays that the events were generated
+    with, the weights also take the events from those decays to the Standard Model's.
 
     Raises `CutSampleError` if a file says that it is a skim, or if its first events show cuts.
     Files that are too small to show cuts are also tested together. The batches end after about
@@ -91,13 +94,15 @@ def uncut_batches(
     pool, seen, used = list[ak.Array](), dict[str, str](), 0
     for source, number, stored in batches:
         events = _w_decays(stored)
-        decay = record.true_decay(events)
+        decay, weight = record.true_decay(events), record.flat(events["weight"])
         if number == 0:
             _refuse_copy(events, source, seen)
             _refuse_cuts(events, decay, source)
         if used < BATCH // 2 and len(events):
             pool.append(events)
-        yield events, decay
+        if reweight:
+            weight = weight * template_weight(spin_components(decay, reweight), "entangled")
+        yield events, decay, weight
         used += len(events)
         if limit and used >= limit:
             break
@@ -136,15 +141,8 @@ def tomography(
     files: list[Source] = []
     for named in [sources] if isinstance(sources, Source | Path | str) else sources:
         files += [named] if isinstance(named, Source) else open_files(named)
-
-    def weighted_decays() -> Iterator[tuple[Decay, Array]]:
-        for events, decay in uncut_batches(files, limit):
-            weight = record.flat(events["weight"])
-            if reweight:
-                weight = weight * template_weight(spin_components(decay, reweight), "entangled")
-            yield decay, weight
-
-    state = estimate_state(weighted_decays())
+    batches = uncut_batches(files, reweight, limit)
+    state = estimate_state((decay, weight) for _, decay, weight in batches)
     if state is None:
         name = files[0].path if files else "no file"
         raise HwwbellError(f"{name}: has no events with truth for both leptons and their neutrinos")

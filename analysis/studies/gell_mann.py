@@ -45,13 +45,11 @@ def _uncut_truth(subject: Subject) -> tuple[Array, Decay, Array]:
     signal = next(part for part in subject.selection.inputs if part.sample == config.signal)
     sources, decays = uncut_signal(config, signal)
     limit = subject.sized(20_000, 100_000, 1_000_000)
-    events = ak.concatenate([events for events, _ in uncut_batches(sources, limit)])
+    batches, _, weights = zip(*uncut_batches(sources, decays, limit), strict=True)
+    events = ak.concatenate(batches)
     if len(events) < MIN_EVENTS:
         raise HwwbellError(f"{sources[0].path}: has under {MIN_EVENTS} events with truth")
-    decay, weight = record.true_decay(events), record.generator_weight(events)
-    if decays:
-        weight = weight * template_weight(spin_components(decay, decays), "entangled")
-    return record.true_momenta(events), decay, weight
+    return record.true_momenta(events), record.true_decay(events), np.concatenate(weights)
 
 
 def _per_event(plus: Array, minus: Array) -> Array:
