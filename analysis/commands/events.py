@@ -33,7 +33,7 @@ InputColumns = Sequence[str] | Mapping[str, Sequence[str]]
 TUNING_DEPENDS_ON = {
     *("samples", "reading", "luminosity", "yields", "preselection", "regions"),
     *("tests", "state", "variations", "models", "score", "separable", "features", "detector"),
-    *("periods", "corrections"),
+    *("periods", "corrections", "calibrate"),
 }
 """The settings that can change a tuned score."""
 

@@ -8,7 +8,9 @@ import pytest
 from conftest import LEARNED
 
 import hwwbell
+from hwwbell.analysis.commands.events import _own_scores
 from hwwbell.samples.patterns import BUNDLE_FOLDER
+from hwwbell.samples.user_code import Code
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +42,13 @@ def test_the_score_is_that_of_the_run_in_the_folder(client, small, eager, learne
     assert ak.all(found[~found.in_wide].score_score_product == -1)
     other = hwwbell.events(small(**LEARNED, **analytic, luminosity=50), folder, cluster=client)
     assert other["ww"].fields == eager["ww"].fields == found.fields[:-1]
+
+
+def test_another_calibration_does_not_get_the_runs_score(small, learned, tmp_path):
+    (tmp_path / "own.py").write_text("def calibrate(events): ...")
+    config = small(**LEARNED)
+    calibrated = config.model_copy(update={"calibrate": Code(f"{tmp_path}/own.py:calibrate")})
+    assert _own_scores(config, learned.folder) and not _own_scores(calibrated, learned.folder)
 
 
 def test_lazy_arrays_are_the_same(client, small, eager, tmp_path):
