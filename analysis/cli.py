@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -118,7 +118,7 @@ def tomography(files: EventFiles, reading: ReadingFile = None, as_json: AsJson =
         if as_json:
             print(json.dumps({"skimmed": True, "file": error.path, "cuts": error.cuts}))
         raise
-    content = state.as_dict()
+    content: dict[str, Any] = state.as_dict()
     if as_json:
         print(json.dumps(content | {"skimmed": False}))
         return

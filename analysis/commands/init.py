@@ -71,7 +71,7 @@ class Found:
         with_pt = np.isfinite(record.flat(self.events["true_pt"])).sum()
         return {
             PT: 2 * with_pt > len(self.events) or "true_pt" in self.known,
-            MET: np.isfinite(record.flat(self.events["true_met_pt"])).all(),
+            MET: bool(np.isfinite(record.flat(self.events["true_met_pt"])).all()),
             FLAVOUR: self.first.header.has_jet_flavour,
         }[truth]
 
@@ -265,10 +265,10 @@ def _for_open_data(files: SortedFiles, stated: Reading) -> dict[str, str]:
     reading, notes = stated.over(base.reading), list(files.notes())
     samples = simulated = _known_samples(files, reading)
     require_used(stated, [found.first for own in samples.values() for found in own])
-    free = samples.keys()
+    free = list(samples)
     if release.is_beside_bundled:  # the bundled samples have every kind of truth
         simulated = {name: [] for name in base.samples} | samples | {SIGNAL: []}
-        free = {name: x for name, x in base.samples.items() if not x.priors}.keys()
+        free = [name for name, sample in base.samples.items() if not sample.priors]
     unknown = {_list_name(name): paths for name, paths in files.unknown.items()}
     lists = {found.files: found.paths for own in samples.values() for found in own} | unknown
     shown = {"release": release, "luminosity": files.luminosity, "notes": notes, "unknown": unknown}
