@@ -1,7 +1,5 @@
 """Find the variations of the user's `calibrate` functions, by trying them on their first events."""
 
-from collections.abc import Iterator
-
 from hwwbell.analysis.config.keys import Keys
 from hwwbell.errors import HwwbellError
 from hwwbell.files import checksum
@@ -14,26 +12,28 @@ from hwwbell.samples.sources import opened
 __all__ = ["code_variations"]
 
 
-def _tried(config: Keys, sample: str, dataset: Dataset) -> Iterator[tuple[str, str]]:
-    """Yield the name and the kind of each variation that a dataset's function gives."""
-    code, is_data = config.code_of(dataset), dataset.data or sample not in config.predicted
-    for path in list_files(dataset.files) if code else ():
+def _tried(config: Keys, sample: str, dataset: Dataset) -> dict[str, str]:
+    """Try a dataset's function on its first events, and return each variation's kind by its name.
+
+    The function's `Code` keeps the variations' names, and hashes of the momenta and weights.
+    """
+    if not (code := config.code_of(dataset)):
+        return {}
+    is_data = dataset.data or sample not in config.predicted
+    for path in list_files(dataset.files):
         with opened(path, dataset.reading.over(config.reading_of(dataset.period))) as file:
-            if code and file.table.rows:
-                batch, given = run_code(code, file, file.table.probe, sample, dataset, is_data)
-                batches = [batch, *(side for sides in given.shifts.values() for side in sides)]
-                values = [
-                    record.flat(x[name]) for x in batches for name in file.layout.momentum_columns
-                ]
-                values += [x for sides in given.ratios.values() for x in sides]
-                code.outcomes += [
-                    checksum(x.tobytes()) for x in (*values, given.weight) if x is not None
-                ]
-                code.variations |= {*given.ratios, *given.shifts}
-                kinds = dict.fromkeys(given.ratios, "calibrated_weights")
-                kinds |= {} if is_data else dict.fromkeys(given.shifts, "calibrated_shift")
-                yield from kinds.items() if sample in config.predicted else ()
-                return
+            if not file.table.rows:
+                continue
+            batch, given = run_code(code, file, file.table.probe, sample, dataset, is_data)
+            batches = [batch, *(side for sides in given.shifts.values() for side in sides)]
+            values = [record.flat(x[key]) for x in batches for key in file.layout.momentum_columns]
+            values += [x for sides in given.ratios.values() for x in sides]
+        code.outcomes += [checksum(x.tobytes()) for x in (*values, given.weight) if x is not None]
+        code.variations |= {*given.ratios, *given.shifts}
+        kinds = dict.fromkeys(given.ratios, "calibrated_weights")
+        kinds |= {} if is_data else dict.fromkeys(given.shifts, "calibrated_shift")
+        return kinds if sample in config.predicted else {}
+    return {}
 
 
 def code_variations(config: Keys) -> dict[str, dict[str, object]]:
@@ -41,7 +41,7 @@ def code_variations(config: Keys) -> dict[str, dict[str, object]]:
     samples: dict[tuple[str, str], dict[str, None]] = {}
     for sample, settings in config.samples.items():
         for dataset in settings.datasets:
-            for found in _tried(config, sample, dataset):
+            for found in _tried(config, sample, dataset).items():
                 samples.setdefault(found, {})[sample] = None
     stated: set[tuple[str, str]] = {
         (vars(x)["name"], x.kind) for x in config.variations.values() if "name" in vars(x)
