@@ -1,7 +1,7 @@
-"""What a run will read and write. Planning finds most mistakes, and needs no cluster."""
+"""List the files that a run will read and write. This finds most mistakes without a cluster."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,10 +40,8 @@ def _figure_names(config: Config) -> list[str]:
     names += [f"data_mc_{plot.region}_{plot.observable}" for plot in plot_channels(config)]
     names += [f"{stage}_{test.key}" for test in config.tests for stage in STAGES]
     names += {f"templates_{name}" for name in config.plots.drawn(config.variations)}
-    if control_regions(config):
-        names += [
-            f"validation_{x}" for x in config.regions if config.regions[x].role == "validation"
-        ]
+    validation = [name for name, region in config.regions.items() if region.role == "validation"]
+    names += [f"validation_{name}" for name in validation] if control_regions(config) else []
     for name, count in Counter(names).items():
         if count > 1:
             raise HwwbellError(
@@ -54,7 +52,7 @@ def _figure_names(config: Config) -> list[str]:
 
 @dataclass(frozen=True)
 class Plan:
-    """All that the numbers of a run depend on, with its files found and checked."""
+    """The settings, files and models that a run's numbers depend on, all found and checked."""
 
     config: Config
     """The configuration without its labels, colours and styles, and without the samples' priors,
@@ -73,19 +71,16 @@ class Plan:
         """A hash of the whole plan, which changes whenever a number of the results might."""
         return key_of(self)
 
-    def _outputs(self) -> Iterator[str]:
-        """Yield the paths in the output folder that can be told before the run."""
-        yield from ("results.json", "report.html", "histograms.root", "scores.json")
-        yield from (f"figures/{name}.pdf" for name in _figure_names(self.config))
-        for fit in fits_of(self.config):
-            yield from (f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json")
-
     def refuse_losses(self, output: Path) -> None:
         """Fail if the run would overwrite or delete an input, or a file that is not hwwbell's."""
+        outputs = ["results.json", "report.html", "histograms.root", "scores.json"]
+        outputs += [f"figures/{name}.pdf" for name in _figure_names(self.config)]
+        for fit in fits_of(self.config):
+            outputs += [f"fits/{fit.name}/cabinetry.yaml", f"fits/{fit.name}/workspace.json"]
         event_files = [path for dataset in self.datasets for path in dataset.files]
         event_files += self.uncut_files
         inputs = [*event_files, str(self.config.fit_model)]
-        check_writable(output, self._outputs(), inputs, unblinded=self.config.unblind)
+        check_writable(output, outputs, inputs, unblinded=self.config.unblind)
         refuse_cached_inputs(self.config, output.resolve() / "cache", event_files)
 
 

@@ -1,1 +1,1 @@
-"""One file for each command but `run`."""
+"""The work behind each command except `run`, and the file formats that the commands write."""

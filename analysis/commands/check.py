@@ -1,4 +1,4 @@
-"""What a run would use, found from the files' headers and first events, with no cluster."""
+"""The command `check`: list what a run would use, from the files' headers and first events."""
 
 import json
 from collections import defaultdict
@@ -37,9 +37,10 @@ def _opened(dataset: Input, skip_bad_files: bool) -> Input:
 
 
 def _dataset_row(config: Config, dataset: Input) -> Row:
-    """Describe some files that share one normalisation.
+    """Return the table's row for the files of a dataset that share one normalisation.
 
-    Blind data get no number of events: of a skim, those missing elsewhere would be the blind ones.
+    The row of blind data has no number of events. In a skim, that number less the events that are
+    shown elsewhere would reveal the count in the signal regions.
     """
     settings, total = dataset.settings, known_sum_of_weights(dataset)
     has_yield = config.yields is not None and dataset.sample in config.yields.events

@@ -143,10 +143,8 @@ class HistogramProcessor(NanoEventsToHistograms):
             for region in config.regions
         }
         for score in scores:
-            edges = tuple(range(len(score.bins) + 1))
-            channels[f"score_{score.fit}-{score.region}"] = Binned(
-                score.region, None, edges, score=score
-            )
+            name, edges = f"score_{score.fit}-{score.region}", tuple(range(len(score.bins) + 1))
+            channels[name] = Binned(score.region, None, edges, score=score)
         outputs: dict[str, list[str]] = {}
         for channel in channels:
             outputs.setdefault(channel.partition("-")[0], []).append(channel)

@@ -119,6 +119,7 @@ def events(
     config = as_config(config)
     listed = _with_columns(config, list_inputs(config), columns)
     hashes = check_models(config, angles=True)
+    blind = [x for x, region in config.regions.items() if not config.keeps_all_data(region.cuts)]
     dak = dask_awkward() if lazy else None
     with (
         output_folder(Path(output), unblinded=config.unblind) as folder,
@@ -127,9 +128,6 @@ def events(
         selection = select(client, config, listed, folder / "cache")
         step = reconstruct_step(config, {})
         step = replace(step, models=shared_models(config, folder / "cache", hashes))
-        blind = [
-            name for name, own in config.regions.items() if not config.keeps_all_data(own.cuts)
-        ]
         read = partial(_rows_of, step, _own_scores(config, folder), blind)
         chunks = {name: selection.nominal(name) for name in config.samples}
         if not dak:

@@ -85,9 +85,8 @@ def _significances(tests: Sequence[TestResult], labels: Labels) -> Sheet:
         columns["Observed alpha"] = [Number(x.alpha, x.alpha_error) for x in seen]
         columns["Goodness of fit"] = [observed.goodness_of_fit for observed in seen]
     known = [_column(name, own) for name, own in columns.items() if set(own) != {None}]
-    return _sheet(
-        "Significances", "significances", [_rows("Test", map(labels.test, tests)), *known]
-    )
+    names = _rows("Test", map(labels.test, tests))
+    return _sheet("Significances", "significances", [names, *known])
 
 
 def _distribution(name: str, stage: str, shown: Comparison, labels: Labels) -> Sheet:
@@ -125,9 +124,8 @@ def _fit_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterato
 
 def _headline_sheets(results: RunRecord, test: TestResult, labels: Labels) -> Iterator[Sheet]:
     """Yield the impacts, the likelihood scan and the correlations of the first test."""
-    sheet = partial(
-        _sheet, fitted=f"in the test {test.name}, fitted to {DATA_NAMES[test.data_kind]}"
-    )
+    fitted = f"in the test {test.name}, fitted to {DATA_NAMES[test.data_kind]}"
+    sheet = partial(_sheet, fitted=fitted)
     yield sheet("Impacts", "impacts", tables.impact_table(results))
     yield sheet("Impacts by group", "groups", tables.group_table(results))
     if scan := test.alpha_scan:

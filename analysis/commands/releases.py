@@ -113,9 +113,8 @@ class SortedFiles:
     @property
     def data(self) -> list[str]:
         """The paths of all recorded data."""
-        return [
-            x for name, own in self.used.items() if own.sample == DATA for x in self.known[name]
-        ]
+        periods = [name for name, known in self.used.items() if known.sample == DATA]
+        return [path for name in periods for path in self.known[name]]
 
     @property
     def luminosity(self) -> float | None:

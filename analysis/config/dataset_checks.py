@@ -20,7 +20,7 @@ def _datasets(config: Keys) -> Iterator[tuple[str, Dataset]]:
 
 
 def _check_periods(key: str, datasets: Sequence[Dataset], periods: Collection[str]) -> None:
-    """Fail unless the `datasets`, which add up to one sample, are of the periods and cover all."""
+    """Fail unless each of a sample's `datasets` names a known period, and each period has one."""
     for number, dataset in enumerate(datasets):
         if dataset.period is None and periods:
             raise ValueError(f"{key}.{number}: needs a 'period'; choose from {', '.join(periods)}")
@@ -56,7 +56,10 @@ def _check_other_datasets(config: Keys, name: str, variation: Variation, sample:
 
 
 def _check_variation(config: Keys, name: str, variation: Variation, kinds: dict[str, str]) -> None:
-    """Fail unless a variation can change all that it names. `kinds` has each correction's."""
+    """Fail unless a variation can change each sample, period and correction that it names.
+
+    `kinds` maps the name of each correction to its kind.
+    """
     key = f"variations.{name}"
     if variation.periods and not config.periods:
         raise ValueError(f"{key}.periods: the analysis has no 'periods'")

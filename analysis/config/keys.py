@@ -121,7 +121,7 @@ class Keys(Settings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _with_the_signals_defaults(cls, given: Any) -> Any:
-        """Add the keys that go with the first signal that has any."""
+        """Fill in missing top-level keys from the signals' `defaults`. An earlier signal wins."""
         samples = given.get("samples") if isinstance(given, dict) else None
         for sample in samples.values() if isinstance(samples, dict) else ():
             is_given = isinstance(sample, dict | Sample)
@@ -150,10 +150,8 @@ class Keys(Settings):
         for sample, settings in samples.items():
             for name, variation in settings.variations.items():
                 own = variation.model_copy(update={"samples": (sample,)})
-                if (
-                    variation.samples not in (None, (sample,))
-                    or joined.setdefault(name, own) != own
-                ):
+                names_other_samples = variation.samples not in (None, (sample,))
+                if names_other_samples or joined.setdefault(name, own) != own:
                     raise ValueError(
                         f"'{name}' of the sample '{sample}' must be of that sample alone, and have "
                         "a name of its own"
@@ -204,9 +202,8 @@ class Keys(Settings):
         def changed(holder: Any) -> Any:
             if not holder.detector:
                 return holder
-            return holder.model_copy(
-                update={"detector": holder.detector.model_copy(update=changes)}
-            )
+            detector = holder.detector.model_copy(update=changes)
+            return holder.model_copy(update={"detector": detector})
 
         samples = {
             name: sample.model_copy(update={"datasets": tuple(map(changed, sample.datasets))})

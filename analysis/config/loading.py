@@ -43,7 +43,7 @@ def _is_path(keys: tuple[str | int, ...]) -> bool:
 
 
 def _is_code(keys: tuple[str | int, ...]) -> bool:
-    """Say whether the setting under these nested keys is `calibrate`: the top's, or a part's."""
+    """Say whether the setting under these nested keys is a `calibrate`, at any level."""
     match keys:
         case ("calibrate",) | ("periods", _, "calibrate") | (*_, int(), "calibrate"):
             return True

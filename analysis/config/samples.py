@@ -60,9 +60,8 @@ class Sample(Settings):
 
     @pydantic.model_validator(mode="after")
     def _keys_suit_the_role(self) -> Self:
-        if (
-            self.decays or self.nulls or self.defaults != SignalDefaults()
-        ) and self.role != "signal":
+        has_signal_keys = self.decays or self.nulls or self.defaults != SignalDefaults()
+        if has_signal_keys and self.role != "signal":
             raise ValueError("'decays', 'nulls' and 'defaults' apply only with 'role: signal'")
         if (self.priors or self.variations) and self.role == "data":
             raise ValueError("observed data have no 'priors' or 'variations'")

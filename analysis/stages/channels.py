@@ -37,14 +37,14 @@ ROUND_WIDTHS = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 2.5, 5]).ravel()
 
 
 class Plotted(NamedTuple):
-    """An observable in a region."""
+    """A distribution that is histogrammed: one observable in one region."""
 
     region: str
     observable: str
 
 
 class PlannedFit(NamedTuple):
-    """A test, or the measurement of the state."""
+    """One fit that a run makes: a hypothesis test, or the measurement of the spin state."""
 
     name: str
     observable: str

@@ -189,9 +189,8 @@ def has_stated_yield(config: Config, dataset: Input) -> bool:
     )
     is_alone = len(sample.datasets) == 1 and not sample.nulls and not has_others
     is_whole = len(dataset.sources) == len(dataset.files) or len(dataset.sources) == 1
-    return (
-        is_alone and is_whole and dataset.sample in (config.yields.events if config.yields else ())
-    )
+    is_stated = config.yields is not None and dataset.sample in config.yields.events
+    return is_stated and is_alone and is_whole
 
 
 def _of_simulation(config: Config, dataset: Input) -> Input:

@@ -72,9 +72,9 @@ def resolved(config: Config, sample: str, role: str, dataset: Dataset, position:
 
 
 def _standing_for(config: Config, name: str, dataset: Dataset, position: int) -> Input:
-    """Return a dataset of a null or a variation, with the `detector` of the sample's own.
+    """Return a dataset of a null or a variation, with the `detector` of the nominal datasets.
 
-    Otherwise the difference between the two would be that of their pile-up.
+    Without the same detector response, the two would differ by their pile-up too.
     """
     sample = config.samples[name]
     responses = {config.detector_of(own) for own in sample.datasets if not own.data}
@@ -147,9 +147,9 @@ def without_bad_files(dataset: Input, causes: dict[str, str]) -> Input:
 def ask_each_file(
     dataset: Input, request: Callable[[str, Reading], Any], skip_bad_files: bool
 ) -> tuple[Input, dict[str, Any]]:
-    """Make a `request` of each of a dataset's files, several at once.
+    """Call `request(path, reading)` for each of a dataset's files, several at once.
 
-    Return the dataset without the files that are skipped, and the answers of the others by path.
+    The result is the dataset without its skipped files, and each other file's answer by its path.
     """
     causes = dict[str, str]()
 
@@ -181,9 +181,8 @@ def _with_correction_files(dataset: Input) -> Input:
 
 def list_inputs(config: Config) -> list[Input]:
     """Find every file and take its fingerprint. Only the files of the corrections are opened."""
-    asked = (
-        ask_each_file(x, fingerprint, config.skip_bad_files) for x in configured_inputs(config)
-    )
+    configured = configured_inputs(config)
+    asked = (ask_each_file(dataset, fingerprint, config.skip_bad_files) for dataset in configured)
     inputs = [replace(dataset, files=fingerprints) for dataset, fingerprints in asked]
     uses = set()
     for dataset in inputs:

@@ -86,6 +86,7 @@ def provenance(
         "training": {name: card["seed"] for name, card in cards.items()},
         "simulation": {name: _simulation_seeds(name, inputs) for name in config.samples},
     }
+    skipped = {path: why for dataset in inputs for path, why in dataset.skipped.items()}
     return Provenance(
         versions={name: version(name) for name in LIBRARIES},
         source_hash=code_version(),
@@ -94,8 +95,6 @@ def provenance(
         models=models,
         model_warnings=sorted(filter(None, warnings)),
         inputs=list(_input_files(config, inputs)),
-        skipped_files={
-            _public(path): _public(why) for x in inputs for path, why in x.skipped.items()
-        },
+        skipped_files={_public(path): _public(why) for path, why in skipped.items()},
         stages=stages,
     )

@@ -74,9 +74,8 @@ def _is_same_event(first: Columns, second: Columns) -> Array:
         offsets.append(first[f"{lepton}_eta"] - second[f"{lepton}_eta"])
         offsets.append(delta_phi(first[f"{lepton}_phi"], second[f"{lepton}_phi"]))
     points_alike = np.all(np.abs(offsets) < SAME_DIRECTION, axis=0)
-    in_two_streams = (np.minimum(first["file"], second["file"]) >= 0) & (
-        first["file"] != second["file"]
-    )
+    are_numbered = np.minimum(first["file"], second["file"]) >= 0
+    in_two_streams = are_numbered & (first["file"] != second["file"])
     is_identical = first["content"] == second["content"]
     same_id = first["event_id"] == second["event_id"]
     return same_id & (is_identical | (in_two_streams & points_alike))
@@ -103,12 +102,11 @@ def _repeats(client: Client, chunks: list[Chunk], files: dict[str, int]) -> list
     """
     parts = math.ceil(sum(chunk.rows for chunk in chunks) / ROWS_PER_PART)
     tables = [(number, chunk.url, files[chunk.origin]) for number, chunk in enumerate(chunks)]
-    rows = client.map(
-        _data_rows, grouped(client, tables, light=parts == 1), parts=parts, pure=False
-    )
+    groups = grouped(client, tables, light=parts == 1)
+    rows = client.map(_data_rows, groups, parts=parts, pure=False)
     by_part = [client.map(operator.itemgetter(part), rows, pure=False) for part in range(parts)]
     futures = client.map(_repeats_in_part, by_part, pure=False)
-    del rows, by_part  # so that the workers drop each part once it has been searched
+    del groups, rows, by_part  # so that the workers drop each part once it has been searched
     places = np.sort(np.concatenate(client.gather(futures)))
     ends = np.searchsorted(places, np.arange(1, len(chunks)) << 32)
     return [array("I", own.tobytes()) for own in np.split(places.astype(np.uintc), ends)]

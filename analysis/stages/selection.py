@@ -35,7 +35,7 @@ TASKS_PER_WORKER = 4
 
 @dataclass(frozen=True)
 class Selection:
-    """The selected events."""
+    """The outcome of the selection: the tables of selected events, their datasets and cutflow."""
 
     inputs: list[Input]
     """The datasets with their opened files, one for each separate generation."""
@@ -47,7 +47,7 @@ class Selection:
 
     @property
     def sources(self) -> list[Source]:
-        """All files that are used."""
+        """The opened files of all datasets, without any that were skipped."""
         return [source for dataset in self.inputs for source in dataset.sources]
 
     def nominal(self, sample: str) -> list[Chunk]:
@@ -65,7 +65,7 @@ def select_step(config: Config, chunk_size: int = CHUNK_SIZE) -> Select:
 
 
 def _described(summary: Summary, path: str, dataset: Input) -> Source:
-    """Return what a file is, from the summary of its first chunk."""
+    """Return a file's header and metadata, which the `summary` of its first chunk carries."""
     assert summary.source
     return replace(summary.source, path=path, reading=dataset.reading)
 
@@ -103,7 +103,7 @@ def try_first_files(config: Config, inputs: Sequence[Input]) -> None:
 
 @dataclass(frozen=True)
 class Tables:
-    """Makes the table of selected events for each chunk of each file, or finds it made."""
+    """The cached tables of selected events, one for each chunk of each file, in `folder`."""
 
     client: Client
     step: Select
@@ -221,7 +221,7 @@ def _by_file(tables: Tables, chunks: list[Chunk]) -> ByFile:
 def _select_readable(
     config: Config, tables: Tables, listed: Sequence[Input]
 ) -> tuple[list[Input], list[list[Chunk]]]:
-    """Do `_select_files`, and again without any files that `skip_bad_files` leaves out."""
+    """Call `_select_files`, and repeat it without the files that `skip_bad_files` leaves out."""
     while True:
         try:
             return _select_files(config, tables, listed)

@@ -19,7 +19,7 @@ __all__ = ["training_events"]
 
 
 def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
-    """Draw a `share` of a chunk's events, weighted to stand for all. `own` names extra fields."""
+    """Draw a `share` of a chunk's events, at the same yield. `own` names extra fields."""
     table = record.read_table(chunk.url, [*record.FIELDS, record.LOOSE, "spin", *own])
     drawn = uniform(record.flat(table["event_id"]), Stream.SUBSAMPLE)[:, 0] < share
     drawn &= ~record.has_loose_leptons(table)  # no model is trained on those

@@ -106,9 +106,8 @@ def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Ar
 
     single_flip = signal["entangled"] - signal["partly_dephased"]
     double_flip = signal["partly_dephased"] - signal["dephased"]
-    elements = np.column_stack(
-        [single_flip, double_flip, signal["longitudinal_part"], signal["transverse_part"]]
-    )
+    populations = signal["longitudinal_part"], signal["transverse_part"]
+    elements = np.column_stack([single_flip, double_flip, *populations])
     directions = []
     for position, target in enumerate(elements.T):
         others = np.delete(elements, position, axis=1)

@@ -44,9 +44,8 @@ class Study(Settings):
     """The caption and the figure of each table, by the table's name."""
 
 
-STUDIES = {
-    name: Study(**entry) for name, entry in read_yaml(Path(__file__).with_suffix(".yaml")).items()
-}
+CATALOGUE = Path(__file__).with_suffix(".yaml")
+STUDIES = {name: Study(**entry) for name, entry in read_yaml(CATALOGUE).items()}
 OF_THE_FIT = [name for name, study in STUDIES.items() if ONLY_TABLE in study.tables]
 
 
