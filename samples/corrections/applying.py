@@ -17,10 +17,9 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
 from hwwbell.samples import record
 from hwwbell.samples.corrections.fake_factor import as_identified
-from hwwbell.samples.corrections.jet_energy import JetCorrection
+from hwwbell.samples.corrections.jet_energy import JetChange, JetCorrection, jet_changes
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
 from hwwbell.samples.corrections.read_events import KINDS, ReadEvents
-from hwwbell.samples.corrections.type1_met import JetChange, jet_changes
 from hwwbell.samples.formats.weights import alternative_weight
 from hwwbell.samples.user_code import FromCode
 
@@ -112,7 +111,7 @@ class Corrected:
 
     def weight_ratio(self, column: str) -> Array:
         """Return each event's alternative weight from a column, over its nominal weight."""
-        file, nominal = self.uncorrected.file, self._stored_weight
+        file, nominal = self.uncorrected.file, record.flat(self.as_stored["weight"])
         varied = alternative_weight(
             self.uncorrected.batch, column, nominal, file.layout, file.reading
         )
@@ -136,7 +135,7 @@ class Corrected:
     def with_jets_shifted(self, correction: str, sign: int) -> ReadEvents:
         """Return the batch under one side, +1 or -1, of a correction of the jets, if it has it."""
         change = self._jet_changes.get((correction, sign))
-        return change.applied(self.uncorrected) if change else self.read
+        return change(self.uncorrected) if change else self.read
 
     def corrected(self, shifted: ReadEvents) -> ReadEvents:
         """Return a batch that was read with other columns, with the corrections of this one."""
@@ -150,10 +149,6 @@ class Corrected:
             if changed := _changed_parts(nominal, shifted, kind):
                 fields |= record.object_fields(kind, changed, len(self.as_stored))
         return ak.Array(fields)
-
-    @cached_property
-    def _stored_weight(self) -> Array:
-        return record.flat(self.as_stored["weight"])
 
     @cached_property
     def _product(self) -> Array:
@@ -172,7 +167,7 @@ class Corrected:
 
     def _with_corrected_jets(self, read: ReadEvents) -> ReadEvents:
         is_moved = any(each.moves_momenta for each in self.corrections.values())
-        return self._jet_changes[None].applied(read) if is_moved else read
+        return self._jet_changes[None](read) if is_moved else read
 
     def _met_fields(self, read: ReadEvents) -> Columns:
         """Return the record's MET. Where it has not moved, it keeps its stored digits."""

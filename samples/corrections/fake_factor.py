@@ -17,8 +17,7 @@ import pydantic
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
-from hwwbell.samples.corrections.read_events import ReadEvents
-from hwwbell.samples.corrections.targets import FLAVOURS, Targets
+from hwwbell.samples.corrections.read_events import FLAVOURS, ReadEvents, Targets
 from hwwbell.settings import Name
 
 __all__ = ["FakeFactor", "as_identified"]

@@ -1,21 +1,20 @@
 """One entry of a correctionlib file with its inputs, and what all kinds of correction share."""
 
 import functools
-from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pydantic
+import uproot
 
 from hwwbell.errors import BadFilesError, HwwbellError, naming
 from hwwbell.files import checksum
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import Detector
 from hwwbell.physics.expressions import NUMBER_AS_TEXT, names_in
-from hwwbell.samples.corrections.read_events import ReadEvents
-from hwwbell.samples.corrections.root_histograms import RootHistograms
-from hwwbell.samples.corrections.targets import Targets
+from hwwbell.samples.corrections.read_events import ReadEvents, Targets
 from hwwbell.settings import Name, Settings, suggestion
 
 __all__ = ["Correction", "CorrectionInputs", "Lookup"]
@@ -25,18 +24,43 @@ CorrectionInputs = dict[str, Annotated[str, NUMBER_AS_TEXT]]
 
 
 @functools.lru_cache(maxsize=32)
-def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[Mapping[str, Any], str]:
-    """Return a file's corrections by name, and its checksum. Another `stamp` has it read again."""
+def _loaded(path: Path, stamp: tuple[int, int, int]) -> tuple[dict[str, Any], str]:
+    """Return a file's corrections by name, and its checksum. Another `stamp` has it read again.
+
+    The histograms of a ROOT file are None, until `Lookup` first asks for one and converts it.
+    """
     import correctionlib
 
     version = checksum(path.read_bytes())
     if path.suffix == ".root":
-        return RootHistograms(path), version
+        with uproot.open({str(path): None}) as file:
+            return dict.fromkeys(file.keys(filter_classname="TH[123]*", cycle=False)), version
     try:
         corrections = correctionlib.CorrectionSet.from_file(str(path))
         return {**corrections, **corrections.compound}, version
     except (RuntimeError, ValueError) as error:
         raise HwwbellError(f"is not a file that correctionlib can read ({error})") from error
+
+
+def _from_histogram(path: Path, name: str) -> Any:
+    """Convert a histogram of a ROOT file to a correction, with correctionlib's own converter.
+
+    The correction takes the inputs `x`, `y` and `z`, as far as the histogram has those axes, and
+    `variation`. With the variations `up` and `down`, each bin is moved by its error.
+    """
+    from correctionlib import convert, schemav2
+
+    with uproot.open({str(path): None}) as file:
+        histogram = file[name]
+    axes, sides = [list(axis) for axis in histogram.axes], []
+    for key, sign in {"nominal": 0, "up": 1, "down": -1}.items():
+        values = histogram.values().astype(float) + sign * histogram.errors()
+        side = convert.from_histogram(SimpleNamespace(axes=axes, values=values.copy), [*"xyz"])
+        sides.append({"key": key, "value": side.data})
+    inputs = [*side.inputs, {"name": "variation", "type": "string"}]
+    data = {"nodetype": "category", "input": "variation", "content": sides}
+    whole = side.model_dump(exclude_unset=True) | {"inputs": inputs, "data": data}
+    return schemav2.Correction.model_validate(whole).to_evaluator()
 
 
 class Lookup(Settings):
@@ -72,6 +96,8 @@ class Lookup(Settings):
             if self.name not in corrections:
                 hint = suggestion(self.name, corrections)
                 raise HwwbellError(f"has no correction '{self.name}'; {hint}")
+            if corrections[self.name] is None:
+                corrections[self.name] = _from_histogram(self.file, self.name)
             return corrections[self.name], version
 
     @property

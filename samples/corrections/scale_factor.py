@@ -13,8 +13,7 @@ from hwwbell.physics.expressions import Expression, names_in
 from hwwbell.physics.features import BUILT_IN, JET_ETA, JET_PT
 from hwwbell.physics.simulated import tag_factor
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs, Lookup
-from hwwbell.samples.corrections.read_events import ReadEvents
-from hwwbell.samples.corrections.targets import Per, Targets
+from hwwbell.samples.corrections.read_events import Per, ReadEvents, Targets
 
 __all__ = ["ScaleFactor", "Veto"]
 
