@@ -82,6 +82,8 @@ class Variation(Settings):
     """Whether it is a smooth change of a spectrum, which the report checks for faking a signal."""
     pairs_events: ClassVar[bool] = True
     """Whether its histograms hold the nominal events, so that their statistical errors cancel."""
+    keeps_normalisation: ClassVar[bool] = False
+    """Whether the `other_datasets` are the nominal events again, and are scaled as those."""
     reads_file: ClassVar[bool] = False
     """Whether `from_file` stores something even in a dataset without corrections."""
 
@@ -167,11 +169,6 @@ class Variation(Settings):
     def compared_samples(self) -> tuple[str, ...]:
         """If only the shape of the `other_datasets` counts, the samples to compare it with."""
         return ()
-
-    @property
-    def keeps_normalisation(self) -> bool:
-        """Whether the `other_datasets` are the nominal events again, and are scaled as those."""
-        return False
 
     # Fits: from the histograms of the variation's sides to one standard deviation.
 

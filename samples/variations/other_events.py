@@ -72,10 +72,7 @@ class OtherTrees(OtherEvents):
     down: Annotated[str, pydantic.Field(min_length=1)] | None = None
     """The tree of the shift downwards; the mirror image of `up` by default."""
 
-    @property
-    def keeps_normalisation(self) -> bool:
-        """True, so that a tree with fewer or more events changes the rate."""
-        return True
+    keeps_normalisation = True  # so a tree with fewer or more events changes the rate
 
     def other_datasets(self, nominal: Sequence[Dataset]) -> list[Sequence[Dataset]]:
         """Return the sample's datasets with each side's tree in those that the shift changes."""

@@ -18,7 +18,7 @@ from hwwbell.samples.variations.kinds import Fraction, MovedObjects
 from hwwbell.samples.variations.survey import ENOUGH, Survey, thresholds
 from hwwbell.settings import Name
 
-__all__ = ["JetShift", "Shift", "StoredShift"]
+__all__ = ["CodeShift", "JetShift", "Shift", "StoredShift"]
 
 MAX_LEPTON_SHIFT = 0.1
 USUAL_JET_UNCERTAINTY = 0.03
@@ -178,3 +178,25 @@ class StoredShift(MovedObjects):
         columns, named = self.up if sign > 0 else self.down, corrected.corrections.items()
         readers = {name: None for name, each in named if any(map(each.reads, columns))}
         return corrected.ratio_under(shifted, readers)
+
+
+class CodeShift(MovedObjects):
+    """A variation in the `shifts` of a `calibrate` function. State it to set its other keys."""
+
+    kind: Literal["calibrated_shift"]
+    name: Name
+    """The name that the function gives it, without `Up` or `Down`."""
+
+    reads_file = True
+
+    def in_file(self, corrected: Corrected, sign: int) -> ReadEvents:
+        """Return the events that the function gave for one side, or else the nominal ones."""
+        if self.name not in corrected.from_code.shifts:
+            return corrected.read
+        batch = corrected.from_code.shifts[self.name][sign < 0]
+        return corrected.corrected(corrected.uncorrected.read_from(batch))
+
+    def weight_ratio(self, corrected: Corrected, shifted: ReadEvents, sign: int) -> Array:
+        """Return the change of all scale factors, and of the function's weight of this name."""
+        own = corrected.from_code.ratios.get(self.name, (1, 1))[sign < 0]
+        return own * corrected.ratio_under(shifted, dict.fromkeys(corrected.corrections))

@@ -18,8 +18,8 @@ from hwwbell.physics.features import Dileptons
 from hwwbell.physics.simulated import Simulated
 from hwwbell.samples.corrections.applying import Corrected
 from hwwbell.samples.variations.kinds import FromFile, side_labels
-from hwwbell.samples.variations.stored_weights import StoredWeights
 from hwwbell.samples.variations.survey import Survey
+from hwwbell.samples.variations.weights import StoredWeights
 
 __all__ = ["WeightSet"]
 
