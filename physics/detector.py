@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, concatenated
 
 __all__ = ["Detector", "Objects", "delta_phi", "falling_pt_order"]
 
@@ -26,10 +26,6 @@ def falling_pt_order(event: Array, pt: Array) -> Array:
     """
     pt_rank = np.asarray(pt, np.float32).view(np.int32)  # rises with a positive float
     return np.argsort(event.astype(np.int64) * 2**32 - pt_rank, kind="stable")
-
-
-def _concatenated(parts: list[Columns]) -> Columns:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 @dataclass(frozen=True)
@@ -149,11 +145,11 @@ class Detector:
 
         def objects(name: str) -> Objects:
             each = [getattr(part, name)._columns() for part in parts]
-            joined = _concatenated(each)
+            joined = concatenated(each)
             offsets = np.repeat(starts, [len(columns["event"]) for columns in each])
             return Objects(**joined | {"event": joined["event"] + offsets})
 
         met_x = np.concatenate([part.met_x for part in parts])
         met_y = np.concatenate([part.met_y for part in parts])
-        columns = _concatenated([part.columns for part in parts])
+        columns = concatenated([part.columns for part in parts])
         return cls(objects("leptons"), objects("jets"), met_x, met_y, columns)

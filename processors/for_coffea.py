@@ -16,12 +16,12 @@ from coffea.processor import ProcessorABC, accumulate
 
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.models.score import BinnedScore
+from hwwbell.physics.arrays import Columns
 from hwwbell.physics.labels import axis_label
-from hwwbell.processors.event_ids import KnownIds, ids_in_file
 from hwwbell.processors.event_rows import event_rows
 from hwwbell.processors.histogram import Histogram, Summed
 from hwwbell.processors.inputs import FROM_DELPHES, NULLS, Input
-from hwwbell.processors.matching import Catalogue, Metadata
+from hwwbell.processors.matching import NO_IDS, Catalogue, Metadata, ids_in_file, ids_of, joined_ids
 from hwwbell.processors.nano_events import EventColumns
 from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.select import Select
@@ -51,12 +51,12 @@ def _opened(table: EventColumns, name: str, dataset: Input) -> OpenFile:
     return OpenFile.of(name, table, dataset.reading.model_copy(update={"tree": None}))
 
 
-def _with_ids(file: OpenFile, ids: KnownIds) -> OpenFile:
+def _with_ids(file: OpenFile, ids: Columns) -> OpenFile:
     """Return the file with a reader that gives each event the id that it has in a run."""
 
     def convert(batch: Batch) -> ak.Array:
         events = file.layout.convert(batch)
-        return ak.with_field(events, ids.of(events), "event_id")
+        return ak.with_field(events, ids_of(events, ids), "event_id")
 
     return replace(file, layout=replace(file.layout, convert=convert))
 
@@ -97,7 +97,7 @@ class FromNanoEvents(ProcessorABC):
         return replace(dataset, scale=dataset.settings.scale)
 
     def _processed(
-        self, table: EventColumns, metadata: Metadata, dataset: Input, ids: KnownIds | None
+        self, table: EventColumns, metadata: Metadata, dataset: Input, ids: Columns | None
     ) -> Output:
         """Return the output for events that are in memory, or that are read when asked for."""
         name = metadata.get("filename", metadata.get("dataset", "events"))
@@ -120,10 +120,10 @@ class FromNanoEvents(ProcessorABC):
         of_chunk = replace(of_chunk, measured=of_chunk.measured | dataset.measured)
         return self.output(selected, of_chunk) | {"sum_of_weights": summary.sum_of_weights}
 
-    def _ids_of_chunk(self, metadata: Metadata, dataset: Input) -> KnownIds:
+    def _ids_of_chunk(self, metadata: Metadata, dataset: Input) -> Columns:
         """Return the ids of the file and entries that `Runner` names."""
         if "filename" not in metadata:
-            return KnownIds.joined([])
+            return NO_IDS
         reading = dataset.reading.model_copy(update={"tree": metadata.get("treename")})
         entries = metadata["entrystart"], metadata["entrystop"]
         return ids_in_file(
@@ -139,7 +139,7 @@ class FromNanoEvents(ProcessorABC):
             for path in dataset.files
             if dataset.label == NOMINAL and sample in ("", dataset.sample)
         ]
-        return dask.delayed(KnownIds.joined, pure=True)(parts)
+        return dask.delayed(joined_ids, pure=True)(parts)
 
     def _of_partition(self, events: ak.Array, *arguments: Any) -> Output:
         return self._processed(EventColumns(events), *arguments)
@@ -149,7 +149,7 @@ class FromNanoEvents(ProcessorABC):
         metadata = dict(events.layout.purelist_parameter("metadata") or {})
         empty = EventColumns(ak.Array(events.form.length_zero_array(highlevel=False)))
         with naming(metadata.get("dataset", "events")):
-            dataset, ids = self._dataset(empty, metadata), KnownIds.joined([])
+            dataset, ids = self._dataset(empty, metadata), NO_IDS
             if dataset.settings.calibrate:
                 raise HwwbellError(
                     "has 'calibrate', which needs Coffea's Runner, and no lazy events"

@@ -1,16 +1,31 @@
-"""Find which of a configuration's datasets a chunk from Coffea belongs to."""
+"""Match a chunk from Coffea with what a run knows of it: its dataset, and its events' ids.
+
+An event's id fixes its fold, and so keeps the event from the model that was trained on it. In
+Delphes files and in tables without event numbers, the id comes from the event's position in its
+file. Coffea's events do not know that position, least of all after a cut. Each event is therefore
+looked up in its file by its leptons' directions, which no correction of their energy changes.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
+import numpy as np
+
 from hwwbell.errors import HwwbellError
+from hwwbell.physics.arrays import Array, Columns, concatenated
+from hwwbell.physics.cuts import Preselection
 from hwwbell.processors.inputs import Input
+from hwwbell.samples import record
+from hwwbell.samples.formats.settings import Reading
+from hwwbell.samples.identity import has_stored_ids, pair_hashes
 from hwwbell.samples.patterns import BUNDLED
+from hwwbell.samples.sources import opened
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["Catalogue", "Metadata"]
+__all__ = ["NO_IDS", "Catalogue", "Metadata", "ids_in_file", "ids_of", "joined_ids"]
 
 Metadata = Mapping[str, Any]
 """Coffea's: the fileset's own keys, the `dataset`, and under `Runner` the file and its entries."""
@@ -81,3 +96,41 @@ class Catalogue:
                 "metadata"
             )
         return chosen[0]
+
+
+BATCH = 100_000
+NO_IDS: Columns = {"hash": np.zeros(0, np.uint64), "id": np.zeros(0, np.int64)}
+"""An empty table of known ids, which has each event's `id` and the `hash` of its lepton pair."""
+
+
+def joined_ids(parts: list[Columns]) -> Columns:
+    """Join some tables of known ids, and sort the result by hash."""
+    known = concatenated([NO_IDS, *parts])
+    order = np.argsort(known["hash"], kind="stable")
+    return {name: values[order] for name, values in known.items()}
+
+
+def ids_of(events: ak.Array, known: Columns) -> Array:
+    """Return the events' ids. An event that is not among the `known` gets its hash as its id."""
+    hashes = pair_hashes(events)
+    first, end = (np.searchsorted(known["hash"], hashes, side) for side in ("left", "right"))
+    ids, is_known = (hashes // 2).astype(np.int64), end > first
+    ids[is_known] = known["id"][first[is_known]]
+    return ids
+
+
+def ids_in_file(
+    path: str, reading: Reading, preselection: Preselection, entries: tuple[int, int] | None = None
+) -> Columns:
+    """Return the ids of a file's `entries`, or of all. A file that stores its own gives none."""
+    parts = []
+    with opened(path, reading) as file:
+        source = file.source()
+        if has_stored_ids(source.header):
+            return NO_IDS
+        ranges = [entries] if entries else source.ranges(BATCH)
+        for events in file.stream(ranges, skim=lambda leptons, count: np.zeros(count, bool)):
+            kept = preselection.could_pass(record.leptons(events), len(events))
+            event_id = record.flat(events["event_id"])
+            parts.append({"hash": pair_hashes(events)[kept], "id": event_id[kept]})
+    return joined_ids(parts)

@@ -1,9 +1,12 @@
-"""The second processor: put every variation of every event through the regions and the models."""
+"""The second processor: put every variation of every event through the regions and the models.
+
+Under a detector shift, only the events that it changes are reconstructed again.
+"""
 
 import functools
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,18 +21,17 @@ from hwwbell.models.cards import MODEL_FILES, out_of_range, refuse_if_many
 from hwwbell.models.inputs import inputs_to_plot
 from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.angular import ANGULAR
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, concatenated
 from hwwbell.physics.cuts import Preselection
-from hwwbell.physics.detector import Detector
+from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import FEATURES, Dileptons, Formulas
 from hwwbell.physics.simulated import Simulated
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.regions import Region, in_any, pack_regions
 from hwwbell.processors.rows import RowsTable
 from hwwbell.processors.scheduling.runner import Processor
-from hwwbell.processors.shifted import Changed, changed_events
 from hwwbell.samples import record
-from hwwbell.samples.variations import NOMINAL
+from hwwbell.samples.variations import NOMINAL, SIGNS
 
 if TYPE_CHECKING:
     from hwwbell.models.reconstruction import Angles
@@ -39,6 +41,9 @@ __all__ = ["Reconstruct", "pieces_of"]
 COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass")
 MAX_ROWS = 600_000
 """The most rows that one reconstructed table can have. This bounds the memory of later steps."""
+BLOCK = 100_000
+"""The number of shifted events that are observed at once. With so many, little of the networks'
+batches is padding, and the events still fit the cache."""
 
 
 def pieces_of(selected: Chunk, folder: str, version: str) -> list[Chunk]:
@@ -86,7 +91,60 @@ def _under_shifts(stored: dict[str, Array], dataset: Input, shift: Array, entry:
     return factors
 
 
-def _known_angles(unshifted: Columns, changed: Changed, events: int) -> Columns:
+def _differ(before: Objects, after: Objects, events: int) -> Array:
+    """Return the mask of the events whose objects are not exactly the same."""
+    differs = np.zeros(events, bool)
+    if after is before:
+        return differs
+    if not np.array_equal(before.event, after.event):
+        differs = before.count(events) != after.count(events)
+        before, after = before[~differs[before.event]], after[~differs[after.event]]
+    moved = (before.pt != after.pt) | (before.eta != after.eta) | (before.phi != after.phi)
+    differs[before.event.compress(moved | (before.label != after.label))] = True
+    return differs
+
+
+def _changed(nominal: Detector, shifted: Detector, number: int) -> tuple[Detector, Columns]:
+    """Return the `shifted` events that differ from the `nominal` ones, and a table about them.
+
+    The table has each one's `entry` among the nominal events, the `number` of its `shift`, and
+    whether it has `only_jets` changed.
+    """
+    beyond_jets = _differ(nominal.leptons, shifted.leptons, len(nominal))
+    beyond_jets |= (nominal.met_x != shifted.met_x) | (nominal.met_y != shifted.met_y)
+    differs = beyond_jets | _differ(nominal.jets, shifted.jets, len(nominal))
+    entry = np.flatnonzero(differs)
+    shift = np.full(len(entry), number, np.int16)
+    return shifted[differs], {"entry": entry, "shift": shift, "only_jets": ~beyond_jets[entry]}
+
+
+def _changed_events(
+    events: ak.Array, nominal: Detector, truth: Simulated, dataset: Input
+) -> Iterator[tuple[Detector, Columns]]:
+    """Yield, in blocks, the selected `events` that each of the dataset's shifts changes.
+
+    Each block has the form that `_changed` gives, with the shifts numbered from 1 in the dataset's
+    `shift_labels`. One event may be in a block several times, under different shifts.
+    """
+    stored = events[record.SHIFTED].fields if record.SHIFTED in events.fields else []
+    detectors, columns = [], []
+    for name, variation in dataset.applied.items():
+        for label, sign in zip(variation.shift_labels(name), SIGNS, strict=False):
+            if label in stored:
+                shifted = record.shifted(nominal, events[record.SHIFTED, label])
+            else:
+                shifted = variation.moved(nominal, truth, sign)
+            detector, changed = _changed(nominal, shifted, 1 + dataset.shift_labels.index(label))
+            detectors.append(detector)
+            columns.append(changed)
+            if sum(map(len, detectors)) >= BLOCK:
+                yield Detector.joined(detectors), concatenated(columns)
+                detectors, columns = [], []
+    if any(map(len, detectors)):
+        yield Detector.joined(detectors), concatenated(columns)
+
+
+def _known_angles(unshifted: Columns, changed: Columns, events: int) -> Columns:
     """Return the angular observables of the events that a shift left alone but for their jets.
 
     The angles need no jets. Other events get NaN.
@@ -95,7 +153,7 @@ def _known_angles(unshifted: Columns, changed: Changed, events: int) -> Columns:
     for name in unshifted.keys() & ANGULAR.keys():
         by_event = np.full(events, np.nan, np.float32)
         by_event[unshifted["entry"]] = unshifted[name]
-        known[name] = np.where(changed.only_jets, by_event[changed.entry], np.nan)
+        known[name] = np.where(changed["only_jets"], by_event[changed["entry"]], np.nan)
     return known
 
 
@@ -139,12 +197,12 @@ class Reconstruct(Processor):
         unshifted = self.observe(nominal, event_id)
         blocks = [unshifted | {"shift": np.zeros(len(unshifted["entry"]), np.int16)}]
         is_unchanged = np.ones((len(dataset.shift_labels), len(events)), bool)
-        for changed in changed_events(events, nominal, truth, dataset):
-            is_unchanged[changed.shift - 1, changed.entry] = False
+        for detector, changed in _changed_events(events, nominal, truth, dataset):
+            is_unchanged[changed["shift"] - 1, changed["entry"]] = False
             known = _known_angles(unshifted, changed, len(events))
-            seen = self.observe(changed.detector, event_id[changed.entry], known)
+            seen = self.observe(detector, event_id[changed["entry"]], known)
             row = seen["entry"]
-            blocks.append(seen | {"entry": changed.entry[row], "shift": changed.shift[row]})
+            blocks.append(seen | {"entry": changed["entry"][row], "shift": changed["shift"][row]})
         rows = {x: np.concatenate([block.pop(x) for block in blocks]) for x in list(blocks[0])}
         self._require_numbers(rows)
         scored = {"ratios": rows.pop("ratios")}

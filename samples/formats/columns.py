@@ -19,7 +19,7 @@ from hwwbell.samples.checks import PROBE
 from hwwbell.settings import suggestion
 
 if TYPE_CHECKING:
-    from hwwbell.samples.formats.identification import Identification
+    from hwwbell.samples.formats.flat import Identification
 
 __all__ = ["Batch", "Header", "InputTable", "Layout", "Parquet", "Ranges", "Root", "Skim", "Truth"]
 

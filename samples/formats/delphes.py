@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, concatenated
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
@@ -70,7 +70,7 @@ def _leptons(batch: Batch, chosen: dict[str, str]) -> Columns:
     electrons, muons = (_objects(batch, x, LEPTON) for x in (chosen["electrons"], chosen["muons"]))
     for leptons, positive_id in ((electrons, -11), (muons, -13)):
         leptons["pdg"] = (positive_id * leptons["pdg"]).astype(np.int8)
-    return {name: np.concatenate([electrons[name], muons[name]]) for name in electrons}
+    return concatenated([electrons, muons])
 
 
 def _jets(batch: Batch, branch: str, wanted: Array) -> Columns:

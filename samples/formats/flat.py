@@ -1,7 +1,12 @@
-"""The event record from any table of columns. The experiments' formats are maps for this."""
+"""The event record from any table of columns. The experiments' formats are maps for this.
+
+An `Identification` holds what `reading` requires of the leptons or jets of one collection.
+`convert` reads the objects that meet it.
+"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +14,101 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, concatenated
 from hwwbell.physics.detector import delta_phi
 from hwwbell.physics.event_random import GOLDEN
 from hwwbell.samples import record
 from hwwbell.samples.checks import WEIGHT, Rule
-from hwwbell.samples.formats.columns import Batch, Truth
-from hwwbell.samples.formats.identification import identifications
-from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading
-from hwwbell.samples.formats.values import RowView
+from hwwbell.samples.formats.columns import Batch, InputTable, Truth
+from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
+from hwwbell.samples.formats.values import RowView, columns_of
 
-__all__ = ["accepted_events", "convert", "identified_leptons", "lepton_ids", "true_leptons"]
+__all__ = [
+    "FLAVOURS",
+    "Identification",
+    "accepted_events",
+    "convert",
+    "identifications",
+    "identified_leptons",
+    "lepton_ids",
+    "true_leptons",
+]
+
+FLAVOURS = {"electrons": 11, "muons": 13}
+LEPTON_STRETCHES = (0.9, 1.1)
+"""No variation multiplies a lepton's pT by a factor outside these."""
+
+
+@dataclass(frozen=True)
+class Identification:
+    """What the electrons, muons or jets of one collection must meet, to be identified or loose."""
+
+    number: int
+    """The collection's place among the column map's collections of leptons, or of jets."""
+    collection: Momentum
+    flavour: int
+    """11 for electrons, 13 for muons and 0 for jets."""
+    is_loose: bool
+    fixed: Requirements
+    """The requirements that do not depend on the object's momentum."""
+    moving: Requirements
+    """The requirements that name the object's momentum, and follow its corrections and shifts."""
+
+    def meets_moving(self, rows: RowView, stretch: Array | float = 1.0) -> Array:
+        """Return the mask of the `rows` that meet `moving` with their momentum times `stretch`."""
+        return rows.meets(self.moving, dict.fromkeys(self.collection.magnitudes, stretch))
+
+    def passes(self, rows: RowView) -> tuple[Array, Array]:
+        """Return the mask of the rows that pass as stored, and of those that might once moved."""
+        possible = rows.meets(self.fixed)
+        passed, left = possible.copy(), rows.where(possible)
+        passed[possible] = self.meets_moving(left)
+        if not (self.moving and rows.batch.with_places):
+            return passed, passed
+        if self.flavour:
+            possible[possible] = np.any([self.meets_moving(left, x) for x in LEPTON_STRETCHES], 0)
+        return passed, passed | possible
+
+    def rejects(self, batch: Batch, stored: Columns, pt: Array) -> Array:
+        """Return the mask of the `stored` objects that are of this kind, and fail at a new `pt`."""
+        own = (stored["collection"] == self.number) & (stored["loose"] == self.is_loose)
+        own &= np.abs(stored.get("pdg", 0)) == self.flavour
+        rows = RowView.at(batch, self.collection.first_column, stored["row"][own])
+        own[own] = ~self.meets_moving(rows, pt[own].astype(float) / stored["pt"][own])
+        return own
+
+
+def _of_collections(
+    table: InputTable, reading: Reading, key: str, collections: Sequence[Momentum | None]
+) -> Iterator[Identification]:
+    """Yield what a `key` of the `reading` asks of each of the `collections` that is not None.
+
+    A requirement on another collection's columns, such as `jet2_jvt`, does not hold for `jet1_*`.
+    """
+    flavour, is_loose = FLAVOURS.get(key.removeprefix("loose_"), 0), key.startswith("loose_")
+    for number, own in enumerate(collections):
+        if own is None or (is_loose and getattr(reading, key) is None):
+            continue
+        found = Identification(number, own, flavour, is_loose, {}, {})
+        for text, window in (getattr(reading, key) or {}).items():
+            names = [name.lower() for name in columns_of(table, text)]
+            owners = [each for each in collections if each and any(map(each.owns, names))]
+            if own in owners or not owners:
+                (found.fixed if own.magnitudes.isdisjoint(names) else found.moving)[text] = window
+        yield found
+
+
+def identifications(
+    table: InputTable, columns: ColumnMap, reading: Reading
+) -> dict[str, list[Identification]]:
+    """Return the identifications of all collections, under `lepton` and `jet`."""
+    leptons: list[Identification] = []
+    for key, flavour in FLAVOURS.items():
+        able = [each if each.may_hold(flavour) else None for each in columns.leptons]
+        for level in (key, f"loose_{key}"):
+            leptons += _of_collections(table, reading, level, able)
+    return {"lepton": leptons, "jet": list(_of_collections(table, reading, "jets", columns.jets))}
+
 
 JET_LEPTON_DISTANCE = 0.4
 CLEANING_PT = 10.0  # GeV: a softer lepton is part of a jet, not a jet of its own
@@ -51,10 +140,6 @@ def lepton_ids(rows: RowView, columns: Leptons) -> Array:
     elif columns.charge:
         pdg = -columns.charge * np.abs(pdg)
     return pdg
-
-
-def _joined(collections: list[Columns]) -> Columns:
-    return {name: np.concatenate([x[name] for x in collections]) for name in collections[0]}
 
 
 def _objects(rows: RowView, columns: Momentum, scale: float, number: int) -> Columns:
@@ -117,7 +202,7 @@ def identified_leptons(batch: Batch, columns: ColumnMap, reading: Reading) -> Co
             leptons["loose"] = ~possible[0] | (passed[1] & ~passed[0])
         leptons["passes"] = passed[0] | passed[1]
         collections.append(record.rows(leptons, possible[0] | possible[1]))
-    return _joined(collections)
+    return concatenated(collections)
 
 
 def _is_lepton(jets: Columns, leptons: Columns, events: int, distance: float) -> Array:
@@ -151,7 +236,7 @@ def _jets(batch: Batch, columns: ColumnMap, reading: Reading, wanted: Array) -> 
             flavour = np.abs(rows.values(collection.flavour))
             jets["flavour"][:] = np.where(flavour < 99, flavour, 0)  # unmatched: -99 or -999
         collections.append(jets)
-    return _joined(collections) if collections else record.no_jets()
+    return concatenated(collections) if collections else record.no_jets()
 
 
 def true_leptons(batch: Batch, columns: Mapping[Any, Momentum], scale: float) -> Columns:

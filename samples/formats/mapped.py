@@ -13,7 +13,7 @@ from hwwbell.physics.cuts import described
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Truth
-from hwwbell.samples.formats.identification import FLAVOURS, identifications
+from hwwbell.samples.formats.flat import FLAVOURS, identifications
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import RowView
 from hwwbell.settings import read_yaml

@@ -9,7 +9,7 @@ from functools import partial
 import awkward as ak
 import numpy as np
 
-from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.arrays import Array, Columns, concatenated
 from hwwbell.physics.detector import delta_phi
 from hwwbell.samples import record
 from hwwbell.samples.formats import flat
@@ -57,7 +57,7 @@ def _convert(batch: Batch, reading: Reading) -> ak.Array:
     first_is_positive = np.isin(events.values("Event.Type"), reading.first_lepton_positive or ())
     first_charge = np.where(first_is_positive, 1, -1)
     measured = [events.optional_momenta(_columns(f"l_{n}"), 1) for n in (1, 2)]
-    leptons = {name: np.concatenate([lepton[name] for lepton in measured]) for name in measured[0]}
+    leptons = concatenated(measured)
     leptons["event"] = np.tile(np.arange(len(batch)), 2)
     leptons["pdg"] = np.concatenate([-11 * first_charge, 13 * first_charge]).astype(np.int8)
     met = events.momenta(Momentum(px="mpx", py="mpy"), 1)

@@ -11,7 +11,7 @@ from hwwbell.analysis.stages.histograms import reconstruct_step
 from hwwbell.analysis.stages.inputs import resolved
 from hwwbell.analysis.stages.selection import select_step
 from hwwbell.models import reconstruction
-from hwwbell.processors import reconstruct, shifted
+from hwwbell.processors import reconstruct
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.rows import RowsTable
 from hwwbell.samples import record
@@ -65,7 +65,7 @@ def reconstructed(table, folder):
 
 
 def test_each_shift_has_the_rows_of_all_its_events_observed_anew(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(shifted, "BLOCK", 1000)
+    monkeypatch.setattr(reconstruct, "BLOCK", 1000)
     rows = reconstructed(table, tmp_path)
     nominal, event_id = record.detector(table), record.flat(table["event_id"])
     sides = [(shift, sign) for shift in SHIFTS.values() for sign in (1, -1)]
