@@ -9,17 +9,13 @@ from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.variations.kinds import NOMINAL, SIGNS, Variation, side_labels
 from hwwbell.samples.variations.other_events import OtherFiles, OtherTrees
 from hwwbell.samples.variations.shifts import CodeShift, JetShift, Shift, StoredShift
-from hwwbell.samples.variations.weight_sets import WeightSet
-from hwwbell.samples.variations.weights import (
-    BTagging,
+from hwwbell.samples.variations.stored_weights import (
     CodeWeights,
-    LeptonEfficiency,
-    PtShape,
-    Rate,
     ScaleFactorShift,
-    Slope,
     Weights,
+    WeightSet,
 )
+from hwwbell.samples.variations.weights import BTagging, LeptonEfficiency, PtShape, Rate, Slope
 from hwwbell.settings import Name
 
 __all__ = ["NOMINAL", "SIGNS", "Variation", "Variations", "one_per_parameter", "side_labels"]
