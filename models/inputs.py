@@ -152,7 +152,7 @@ def score_features(events: Dileptons) -> Columns:
     frame, size, jets = standard_orientation(events), len(events), events.jets_above(JET_PT)
     columns = oriented_features(events)
     centre = (events.leading.eta + events.subleading.eta) / 2
-    x, y = frame.transverse(*(jets.total(jets.pt * f(jets.phi), size) for f in (np.cos, np.sin)))
+    x, y = frame.transverse(*jets.vector_sum(size))
     met_x, met_y = frame.transverse(events.met_x, events.met_y)
     # The recoil is a second measurement of the neutrinos' momentum.
     momenta = {

@@ -83,6 +83,10 @@ def skipped(state: Integers, count: Integers) -> Integers:
 
 
 def uniform_from(state: Integers, count: int, start: int, library: ModuleType) -> Any:
+    """Return `uniform` numbers from the streams in this `state`, in float64: (event, count).
+
+    The `library` is NumPy, or torch on any device.
+    """
     places = library.arange(start + 1, start + count + 1, dtype=library.int64, device=state.device)
     bits = _high_bits(_mix(skipped(state[:, None], places)), 12)
     return (library.asarray(bits, dtype=library.float64) + 0.5) * 2.0**-52

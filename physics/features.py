@@ -75,9 +75,9 @@ class Dileptons:
     def _is_jet_above(self, pt: float, eta: float) -> Array:
         return (self.all_jets.pt > pt) & (np.abs(self.all_jets.eta) < eta)
 
-    def jets_above(self, pt: float, eta: float = JET_ETA) -> Objects:
-        """Return the jets with a pT above `pt` GeV and an |eta| below `eta`."""
-        return self.all_jets[self._is_jet_above(pt, eta)]
+    def jets_above(self, pt: float) -> Objects:
+        """Return the jets with a pT above `pt` GeV and an |eta| below 4.5."""
+        return self.all_jets[self._is_jet_above(pt, JET_ETA)]
 
     def count_jets(self, pt: float, eta: float = JET_ETA, *, tagged: bool = False) -> Array:
         """Count each event's jets above `pt` GeV and within `eta`; if `tagged`, only b-tags."""

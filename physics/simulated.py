@@ -58,7 +58,7 @@ def tag_factor(is_tagged: Array, simulated: Array | float, wanted: Array | float
 Momentum = Annotated[float, pydantic.Field(ge=0, le=10_000)]
 Factor = Annotated[float, pydantic.Field(gt=0, le=100)]
 LOWEST_LAST_POINT, HIGHEST_FIRST_POINT = 5.0, 2000.0
-"""In GeV. Points outside these would leave nearly all events with one and the same factor."""
+"""The limits on the points, in GeV. Beyond them nearly all events would get the same factor."""
 HIGHEST_LEAST_FACTOR = 5.0
 
 
@@ -74,15 +74,12 @@ class PtWeights(Settings):
     """The factor at each."""
 
     @pydantic.model_validator(mode="after")
-    def _is_a_function(self) -> Self:
+    def _is_a_plausible_function(self) -> Self:
         if len(self.factor) != len(self.true_pt):
             raise ValueError("needs one 'factor' for each 'true_pt'")
         if np.any(np.diff(self.true_pt) <= 0):
             raise ValueError("'true_pt' must rise")
-        return self
 
-    @pydantic.model_validator(mode="after")
-    def _has_plausible_units(self) -> Self:
         first_above_zero, last = min(pt for pt in self.true_pt if pt > 0), self.true_pt[-1]
         if last < LOWEST_LAST_POINT:
             raise ValueError(f"'true_pt' ends at {last:g} GeV: is it in TeV?")

@@ -1,6 +1,5 @@
 """Read a batch of a dataset: its checked record, with the corrections and further columns."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import awkward as ak
@@ -20,9 +19,8 @@ from hwwbell.samples.formats.values import columns_of
 from hwwbell.samples.further_columns import measured_column
 from hwwbell.samples.sources import OpenFile, even_ranges, opened
 from hwwbell.samples.user_code import FromCode
-from hwwbell.samples.variations.kinds import FromFile
 
-__all__ = ["calibrate", "variations_from_file", "with_tallies"]
+__all__ = ["calibrate", "with_tallies"]
 
 TALLIED, TALLIED_AT_ONCE = 1_000_000, 100_000
 """The events of a dataset in which a correction measures an efficiency, and those of one batch."""
@@ -103,12 +101,3 @@ def with_tallies(dataset: Input, preselection: Preselection, events: int = TALLI
         if (events := events - file.table.rows) <= 0:
             break
     return replace(dataset, tallies={name: own.tolist() for name, own in sums.items()})
-
-
-def variations_from_file(corrected: Corrected, dataset: Input) -> Mapping[str, FromFile]:
-    """Work out, by variation, what has to be stored because it needs the open file."""
-    stored = {}
-    for name, variation in dataset.applied.items():
-        with in_setting(f"variations.{name}"):
-            stored[name] = variation.from_file(corrected)
-    return stored

@@ -1,7 +1,7 @@
 """Coffea's NanoEvents as the named columns that all readers take, and a batch as NanoEvents."""
 
 import warnings
-from functools import cached_property, reduce
+from functools import reduce
 from operator import getitem
 
 import awkward as ak
@@ -46,16 +46,11 @@ class EventColumns(InputTable):
     def __init__(self, events: ak.Array) -> None:
         self.events, self.asked = events, set[str]()
         self.branches = _branches(events.layout)
-        self.names = list(self.branches)
+        self.names, self.rows = list(self.branches), len(events)
         if any(name.endswith("MissingET.MET") for name in self.names):
             self.tree_name = "Delphes"
         if ENERGY not in self.branches and all(name in self.branches for name in FOUR_VECTOR):
             self.names.append(ENERGY)
-
-    @cached_property
-    def rows(self) -> int:
-        """The number of events."""
-        return len(self.events)
 
     def __contains__(self, name: str) -> bool:
         self.asked.add(name.lower())

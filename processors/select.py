@@ -7,6 +7,7 @@ import awkward as ak
 import numpy as np
 import pydantic
 
+from hwwbell.errors import in_setting
 from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.cuts import AnyCuts, Preselected, Preselection, cut_steps
@@ -16,7 +17,7 @@ from hwwbell.physics.features import Formulas
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.states import coupling_weights, spin_components, template_weight
 from hwwbell.processors.blinding import Blinding
-from hwwbell.processors.calibrate import calibrate, variations_from_file
+from hwwbell.processors.calibrate import calibrate
 from hwwbell.processors.inputs import Chunk, Input
 from hwwbell.processors.scheduling.runner import Processor
 from hwwbell.processors.summary import PRESELECTION, Steps, Summary
@@ -207,7 +208,11 @@ class Select(Processor):
         self, corrected: Corrected, dataset: Input, entry: Array, weight: Array
     ) -> tuple[dict[str, ak.Array], dict[str, list[float]]]:
         """Return the variations' columns at the kept `entry`, and sums of `weight` x ratio."""
-        stored = variations_from_file(corrected, dataset)
+        stored = {}
+        for name, variation in dataset.applied.items():
+            with in_setting(f"variations.{name}"):
+                stored[name] = variation.from_file(corrected)
+
         ratios = np.empty((sum(len(each.ratios) for each in stored.values()), len(entry)), "f4")
         rows, sums, objects = iter(ratios), {}, dict[str, ak.Array]()
         for name, each in stored.items():

@@ -1,7 +1,5 @@
 """The sums that the selection makes of a chunk, and the checks that a dataset's sums must pass."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pydantic
 
@@ -64,33 +62,26 @@ def total(summaries: list[Summary]) -> Summary:
     )
 
 
-def _faults(dataset: Input, summary: Summary, preselection: Preselection) -> Iterator[str]:
-    """Yield each reason why the dataset's settings cannot be right for its events."""
-    survey = summary.survey
-    if summary.rows >= ENOUGH_FOR_TRUTH and summary.without_truth > summary.rows / 2:
-        yield (
-            "most signal events lack the four truth leptons, without which they cannot be "
-            "reweighted to another spin state"
-        )
-    pt_weights = dataset.settings.pt_weights
-    if pt_weights and pt_weights.depends_on_pt and (fault := survey.true_pt_fault()):
-        yield f"{fault} (for 'pt_weights')"
-    if fault := survey.factor_fault():
-        yield f"{fault}, so it is no scale factor"
-    for name, variation in dataset.applied.items():
-        if fault := variation.fault(name, survey, preselection):
-            yield (
-                f"{fault}. The variation '{name}' needs that; or list under "
-                f"'variations.{name}.samples' only the other samples, or remove it"
-            )
-
-
 def check_summary(dataset: Input, summary: Summary, preselection: Preselection) -> None:
     """Fail if the sums over some of a dataset's events show that it is not what it is said to be.
 
     The message does not name a file, so call this inside `errors.naming`.
     """
-    for fault in _faults(dataset, summary, preselection):
-        raise HwwbellError(fault)
+    survey, pt_weights = summary.survey, dataset.settings.pt_weights
+    if summary.rows >= ENOUGH_FOR_TRUTH and summary.without_truth > summary.rows / 2:
+        raise HwwbellError(
+            "most signal events lack the four truth leptons, without which they cannot be "
+            "reweighted to another spin state"
+        )
+    if pt_weights and pt_weights.depends_on_pt and (fault := survey.true_pt_fault()):
+        raise HwwbellError(f"{fault} (for 'pt_weights')")
+    if fault := survey.factor_fault():
+        raise HwwbellError(f"{fault}, so it is no scale factor")
+    for name, variation in dataset.applied.items():
+        if fault := variation.fault(name, survey, preselection):
+            raise HwwbellError(
+                f"{fault}. The variation '{name}' needs that; or list under "
+                f"'variations.{name}.samples' only the other samples, or remove it"
+            )
     if dataset.decays and summary.decay_sums:
         check_decays(np.array(summary.decay_sums), dataset.decays)

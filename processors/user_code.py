@@ -44,7 +44,8 @@ def _pairs(code: Code, shifts: Mapping[str, object]) -> dict[str, list[object]]:
         if isinstance(given, tuple | list):
             pairs[key] = list(given)
         elif match := SIDE.fullmatch(key):
-            pairs.setdefault(match["name"], [None, None])["own" in match["side"]] = given
+            is_down = match["side"] in ("Down", "_down")
+            pairs.setdefault(match["name"], [None, None])[is_down] = given
         else:
             pairs[key] = []
     for name, sides in pairs.items():

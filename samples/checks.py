@@ -4,7 +4,7 @@ Each check looks at one event alone, so its verdict does not depend on how a fil
 chunks. The check of units, which needs several events, is in `formats/values.py`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import awkward as ak
@@ -96,20 +96,16 @@ def _check_field(values: ak.Array, name: str, rule: Rule, first_entry: int) -> N
         TRUE_PT.check(f"'{name}'", numbers, entries)
 
 
-def check_events(
-    events: ak.Array, first_entry: int, weights: Sequence[str] = (), *, has_met: bool = True
-) -> None:
+def check_events(events: ak.Array, first_entry: int, *, has_met: bool = True) -> None:
     """Fail on the first value of the record `events` that is impossible.
 
-    `first_entry` is the place of the first event in its file, and `weights` are further fields.
-    Truth may be NaN, and so may the missing momentum unless `has_met`.
+    `first_entry` is the place of the first event in its file. Truth may be NaN, and so may the
+    missing momentum unless `has_met`.
     """
     for name in record.FIELDS:
         rule = RULES.get(name.rpartition("_")[2], FINITE)
         if has_met or not name.startswith("met_"):
             _check_field(events[name], name, rule, first_entry)
-    for name in weights:
-        _check_field(events[name], name, WEIGHT, first_entry)
     if record.flat(events["lepton_pt"]).max(initial=0) > IMPOSSIBLE_PT:
         too_hard = ak.sum(events["lepton_pt"] > IMPOSSIBLE_PT, axis=1)
         _check_field(too_hard, "leptons above 7 TeV", WRONG_TRACKS, first_entry)

@@ -21,7 +21,8 @@ TRUTH_COLUMNS = re.compile(
     r"|.*(hadron|parton)flavour|jet_flavour|jet.*\.flavor.*|p_v_[12]_.*",
     re.IGNORECASE,
 )
-"""Of NanoAOD, Delphes, ATLAS Open Data, the paper authors' CSV and hwwbell's own tables."""
+"""Matches the truth columns of NanoAOD, Delphes, ATLAS Open Data, the paper authors' CSV and
+hwwbell's own tables."""
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 

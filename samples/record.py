@@ -26,7 +26,6 @@ from hwwbell.urls import reading, written
 
 __all__ = [
     "COPIED",
-    "DETECTOR_FIELDS",
     "EXTRA_FIELDS",
     "FIELDS",
     "LOOSE",
@@ -82,9 +81,6 @@ FIELDS = (
     "met_phi",
     *TRUTH_FIELDS,
 )
-DETECTOR_FIELDS = tuple(
-    name for name in FIELDS if name not in ("event_id", "weight", "jet_flavour", *TRUTH_FIELDS)
-)
 MEASURED, COPIED, SHIFTED = "measured", "input", "shifted"
 LOOSE = "lepton_loose"
 EXTRA_FIELDS = (MEASURED, COPIED, LOOSE)
@@ -136,10 +132,9 @@ def lists(values: Any, lengths: Array) -> ak.Array:
     return ak.Array(ak.contents.ListOffsetArray(offsets, ak.to_layout(values)))
 
 
-def as_lists(matrix: Array, present: Array | None = None) -> ak.Array:
-    """Return the rows of `matrix` as lists, spread over the entries in the mask `present`."""
-    filled = np.ones(len(matrix), int) if present is None else present
-    return lists(matrix.ravel(), filled * matrix.shape[1])
+def as_lists(matrix: Array) -> ak.Array:
+    """Return each row of a `matrix` as one list."""
+    return lists(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))
 
 
 def as_matrix(values: ak.Array, width: int) -> Array:
@@ -231,19 +226,22 @@ def has_loose_leptons(events: ak.Array) -> Array:
 
 def take(events: ak.Array, names: Sequence[str], keep: Array) -> ak.Array:
     """Return some fields of the events in the mask `keep`, with their lists packed."""
-    index = np.flatnonzero(keep)
-    return (
-        ak.to_packed(events[list(names)][index]) if len(index) < len(keep) else events[list(names)]
-    )
+    fields = events[list(names)]
+    return fields if keep.all() else ak.to_packed(fields[np.flatnonzero(keep)])
+
+
+def _met_xy(events: ak.Array, name: str = "met") -> tuple[Array, Array]:
+    """Return the x and y components of `met` or of `true_met`, in GeV."""
+    pt, phi = flat(events[f"{name}_pt"]), flat(events[f"{name}_phi"])
+    return pt * np.cos(phi), pt * np.sin(phi)
 
 
 def detector(events: ak.Array) -> Detector:
     """Return the part of the record that exists in data too."""
-    met, phi = flat(events["met_pt"]), flat(events["met_phi"])
     jets = _objects(events, "jet", "btag")
     names = events[MEASURED].fields if MEASURED in events.fields else []
     columns = {name: flat(events[MEASURED][name]) for name in names}
-    return Detector(leptons(events), jets, met * np.cos(phi), met * np.sin(phi), columns)
+    return Detector(leptons(events), jets, *_met_xy(events), columns)
 
 
 def _shifted_objects(nominal: Objects, changes: ak.Array, kind: str, label: str) -> Objects:
@@ -262,17 +260,15 @@ def _shifted_objects(nominal: Objects, changes: ak.Array, kind: str, label: str)
 
 def shifted(nominal: Detector, changes: ak.Array) -> Detector:
     """Return the events under a shift, of which only the `changes` were stored."""
-    met, phi = flat(changes["met_pt"]), flat(changes["met_phi"])
     leptons = _shifted_objects(nominal.leptons, changes, "lepton", "pdg")
     jets = _shifted_objects(nominal.jets, changes, "jet", "btag")
-    return Detector(leptons, jets, met * np.cos(phi), met * np.sin(phi), nominal.columns)
+    return Detector(leptons, jets, *_met_xy(changes), nominal.columns)
 
 
 def simulated(events: ak.Array) -> Simulated:
     """Return the part of the record that variations use, and that data lack."""
-    met, phi = flat(events["true_met_pt"]), flat(events["true_met_phi"])
     return Simulated(
-        true_met=(met * np.cos(phi), met * np.sin(phi)),
+        true_met=_met_xy(events, "true_met"),
         true_pt=flat(events["true_pt"]),
         jets=_objects(events, "jet", "btag"),
         jet_flavour=flat(events["jet_flavour"]),
@@ -293,7 +289,10 @@ def true_decay(events: ak.Array) -> Decay:
 
 
 def true_momenta(events: ak.Array) -> Array:
-    """E, px, py and pz by parent (+, -) and particle (lepton, neutrino): (events, 2, 2, 4)."""
+    """Return the true leptons' E, px, py and pz in GeV: (event, 2, 2, 4).
+
+    The two middle axes are the parent (+, -) and the particle (lepton, neutrino).
+    """
     momenta = [_true_momentum(events, name).T for name in TRUTH_LEPTONS]
     return np.stack(momenta, axis=1).reshape(-1, 2, 2, 4)
 

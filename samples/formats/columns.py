@@ -52,7 +52,7 @@ class Batch:
     with_truth: bool = True
     """Whether the true leptons are needed. If not, a reader may leave them out."""
     uncalibrated: "Batch | None" = None
-    """The same entries as the file has them, if these come from the user's own code."""
+    """For a batch from the user's own code, its entries as the file has them."""
 
     @property
     def entries(self) -> Array:

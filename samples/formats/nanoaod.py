@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns
+from hwwbell.physics.frames import FAR_FORWARD
 from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, Root
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
@@ -19,7 +20,7 @@ from hwwbell.samples.formats.settings import (
     Reading,
     Requirements,
 )
-from hwwbell.samples.formats.values import FAR_FORWARD, columns_of
+from hwwbell.samples.formats.values import columns_of
 
 __all__ = ["recognise"]
 

@@ -11,13 +11,13 @@ import numpy as np
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.expressions import evaluate, names_in
-from hwwbell.physics.frames import FAR_FORWARD, polar
+from hwwbell.physics.frames import polar
 from hwwbell.samples import record
 from hwwbell.samples.checks import ETA, FINITE, IMPOSSIBLE_PT, PHI, PT, Rule, is_placeholder
 from hwwbell.samples.formats.columns import Batch, InputTable
 from hwwbell.samples.formats.settings import Momentum, Requirements
 
-__all__ = ["FAR_FORWARD", "RowView", "check_units", "columns_of", "event_values", "split_index"]
+__all__ = ["RowView", "check_units", "columns_of", "event_values", "split_index"]
 
 NO_STRETCH: Mapping[str, float] = {}
 DISTINCT_OBJECTS = (

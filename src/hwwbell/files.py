@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 FORMAT_VERSION = 3
-"""Of everything that hwwbell stores: event tables, models, histograms and results."""
+"""The version of all formats that hwwbell stores: event tables, models, histograms and results."""
 
 
 def check_format_version(version: int) -> None:
