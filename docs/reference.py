@@ -71,6 +71,18 @@ RETURNED = {
     StudyTables: ("figure",),
 }
 """The classes that public functions return, with the members that are meant for users."""
+CONFIG_MEMBERS = (
+    "luminosity_of",
+    "reading_of",
+    "corrections_of",
+    "with_role",
+    "signal",
+    "signals",
+    "predicted",
+    "feature_names",
+    "blind_regions",
+)
+"""The members of a configuration that are meant for users."""
 
 
 def one_line(text: str | None) -> str:
@@ -316,7 +328,7 @@ def docstring(documented: Any) -> Iterator[str]:
 def members(owner: type, names: Iterable[str]) -> Iterator[str]:
     rows = []
     for name in names:
-        member = vars(owner)[name]
+        member = inspect.getattr_static(owner, name)
         if inspect.isfunction(member):
             rows.append([f"`{signature(name, member)}`", summary(member)])
         elif isinstance(member, property | cached_property):
@@ -337,7 +349,9 @@ def api_page() -> Iterator[str]:
         elif public is not hwwbell.HwwbellError:
             yield f"`hwwbell.{signature(name, public)}`"
         yield from docstring(public)
-        if isinstance(public, type) and public is not hwwbell.Reading:  # its members are internal
+        if public is Config:
+            yield from members(Config, CONFIG_MEMBERS)
+        elif isinstance(public, type) and public is not hwwbell.Reading:  # its members are internal
             yield from members(public, (x for x in vars(public) if not x.startswith("_")))
     for returned, names in RETURNED.items():
         yield from (f"## {returned.__name__} objects", summary(returned))

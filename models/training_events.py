@@ -51,7 +51,8 @@ def redecay(
     drawn = random.choice(len(heavy), size, p=probability)
     shares = random.permuted([heavy[drawn], light[drawn]], axis=0) / HIGGS_MASS
     bosons = _two_body(higgs, shares * invariant_mass(higgs), random)
-    new = np.moveaxis([_two_body(boson, np.zeros(2), random) for boson in bosons], -1, 0)
+    decays = np.array([_two_body(boson, np.zeros(2), random) for boson in bosons])
+    new = np.moveaxis(decays, -1, 0)
 
     pt, eta, phi = (part.T for part in polar(*new[:, :, 0, 1:].T))
     pt *= (np.hypot(*events.lepton_momenta().T[1:3]) / np.hypot(*truth[:, :, 0].T[1:3])).T

@@ -81,8 +81,10 @@ class Retrying:
     def cat_ranges(self, paths: list[str], starts: Sequence[int], ends: Sequence[int]) -> list[Any]:
         """Fetch several ranges of bytes at once, and then those that failed one by one."""
         answers = retried(self.system.cat_ranges, paths, starts, ends)
-        each = zip(answers, paths, starts, ends, strict=True)
-        return [self.cat_file(*asked) if isinstance(x, Exception) else x for x, *asked in each]
+        return [
+            self.cat_file(path, start, end) if isinstance(answer, Exception) else answer
+            for answer, path, start, end in zip(answers, paths, starts, ends, strict=True)
+        ]
 
 
 class RetriedSource(FSSpecSource):

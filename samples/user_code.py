@@ -38,6 +38,7 @@ class Calibrated:
         >>> def calibrate(events):
         ...     def scaled(factor):
         ...         return ak.with_field(events, factor * events.Muon.pt, ("Muon", "pt"))
+        ...
         ...     sides = scaled(1.003), scaled(0.999)
         ...     return hwwbell.Calibrated(scaled(1.001), shifts={"muon_scale": sides})
         >>> calibrate(ak.Array([{"Muon": [{"pt": 20.0}]}])).events.Muon.pt[0, 0].round(2).item()

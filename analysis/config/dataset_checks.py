@@ -82,7 +82,7 @@ def _check_variation(config: Keys, name: str, variation: Variation, kinds: dict[
         dataset
         for sample, dataset in _datasets(config)
         if sample in config.predicted and variation.applies_to(sample)
-        if variation.changes(dataset, config.corrections_of(sample, dataset))
+        if variation.changes(dataset, config.corrections_of(sample, dataset.period, dataset.data))
     ]
     if not changed:
         raise ValueError(f"{key}: its samples and periods lack its correction")
@@ -147,7 +147,7 @@ def _check_fake_factors(config: Keys, sample: str) -> None:
     """Fail if a period lacks a sample's fake factors, so that all its data would count as fakes."""
     flavours = {}
     for dataset in config.samples[sample].datasets:
-        own = config.corrections_of(sample, dataset).values()
+        own = config.corrections_of(sample, dataset.period, dataset.data).values()
         flavours[dataset.period] = [flavour for each in own if (flavour := each.fake_flavour)]
     for period, per in flavours.items():
         if not per and any(flavours.values()):

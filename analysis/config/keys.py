@@ -170,9 +170,11 @@ class Keys(Settings):
         """Return the `reading` that the files of a period share."""
         return self.periods[period].reading.over(self.reading) if period else self.reading
 
-    def corrections_of(self, sample: str, dataset: Dataset) -> dict[str, Correction]:
-        """Return the corrections that apply to a dataset of a sample."""
-        period, is_data = dataset.period, dataset.data or sample in self.with_role("data")
+    def corrections_of(
+        self, sample: str, period: str | None, data: bool = False
+    ) -> dict[str, Correction]:
+        """Return a sample's corrections in a period; with `data`, those for observed events."""
+        is_data = data or sample in self.with_role("data")
         in_force = self.corrections | (self.periods[period].corrections if period else {})
         return {
             name: correction

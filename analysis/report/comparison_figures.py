@@ -176,13 +176,13 @@ def _draw_key(axes: Axes, entries: Key, rows: int, height: float, depth: float) 
     for position, (label, look) in enumerate(entries):
         column, row = divmod(position, rows)
         x, y = 0.035 + column * column_width, 1 - (depth + row * KEY_ROW) / height
-        ends, place = np.array([x, x + 0.045]), {"transform": axes.transAxes}
+        ends, place = np.array([x, x + 0.045]), axes.transAxes
         if "facecolor" in look:
-            fill(axes, ends, [y - half], [y + half], **look, **place)
+            fill(axes, ends, [y - half], [y + half], transform=place, **look)
         else:
             points = ends.mean() if look is POINTS else ends
-            axes.plot(points, y + 0 * points, scalex=False, scaley=False, **look, **place)
-        axes.text(x + 0.06, y, label, size=10.5, va="center_baseline", **place)
+            axes.plot(points, y + 0 * points, scalex=False, scaley=False, transform=place, **look)
+        axes.text(x + 0.06, y, label, size=10.5, va="center_baseline", transform=place)
 
 
 def comparison(results: RunRecord, regions: list[Comparison], stage: str) -> Figure:
@@ -223,7 +223,8 @@ def hypotheses(results: RunRecord, test: TestResult, channel: ChannelYields) -> 
     signal = next(name for name, sample in samples.items() if sample.role == "signal")
     values = {signal: channel.entangled} | channel.backgrounds
     total = np.sum(list(values.values()), axis=0)
-    prediction = partial(Prediction.model_construct, errors=channel.mc_error)
+    # The figure draws only the bins, so the predictions need no sums over the region.
+    prediction: Any = partial(Prediction.model_construct, errors=channel.mc_error)
     shown = Comparison(
         **channel.model_dump(include={"region", "observable", "edges"}),
         samples={name: prediction(values=own) for name, own in values.items()},

@@ -56,7 +56,8 @@ def q0(results: RunRecord) -> Figure:
     The distributions are the asymptotic ones of arXiv:1007.1727. q0 is at most q with the
     probability Phi(sqrt(q) - Z), where Z is 0 under the null and the expected Z otherwise.
     """
-    test, observed = results.headline, results.headline.observed and results.headline.observed.z
+    test = results.headline
+    observed = test.observed.z if test.observed else None
     figure, axes = slide(results, xlabel="Test statistic q₀ = Z²", ylabel="Probability per bin")
     edges = np.linspace(0, max(test.expected_z + 3, (observed or 0) + 0.5) ** 2, Q0_BINS + 1)
     for name, z, colour in (("Null", 0, BLUE), ("Standard Model", test.expected_z, ORANGE)):
@@ -83,12 +84,12 @@ def alpha_scan(results: RunRecord) -> Figure:
     test = results.headline
     figure, axes = slide(results, xlabel="α (0: null, 1: Standard Model)", ylabel="−2 Δ ln L")
     expected = test.expected_alpha_scan if test.observed else test.alpha_scan
-    for scan, label, style in (
-        (expected, "Expected, with MC statistics", {"color": ORANGE, "linestyle": "--"}),
-        (test.observed and test.alpha_scan, DATA_LABELS[test.data_kind], {"color": "black"}),
+    for scan, label, colour, dashes in (
+        (expected, "Expected, with MC statistics", ORANGE, "--"),
+        (test.observed and test.alpha_scan, DATA_LABELS[test.data_kind], "black", "-"),
     ):
         if scan:
-            axes.plot(scan.alpha, np.array(scan.deviance, float), label=label, **style)
+            axes.plot(scan.alpha, np.array(scan.deviance, float), label=label, c=colour, ls=dashes)
     for z in (1, 2):
         axes.axhline(z**2, color="0.75", linewidth=1, zorder=0)
         axes.text(0.02, z**2, f"{z}σ", transform=axes.get_yaxis_transform(), va="bottom", c="0.4")
@@ -121,9 +122,11 @@ def luminosity_scan(results: RunRecord) -> Figure:
         if x and luminosity[0] <= x <= luminosity[-1]:
             axes.plot(x, z, "o", color=ORANGE, markersize=8)
             is_left = x**2 < luminosity[0] ** 1.5 * luminosity[-1] ** 0.5
-            place = {"ha": "left" if is_left else "right", "textcoords": "offset points"}
+            side = "left" if is_left else "right"
             text += f" at {wording.rounded(x, 3)} fb⁻¹"
-            axes.annotate(text, (x, z), (-14, 7), weight=weight, **place)
+            axes.annotate(
+                text, (x, z), (-14, 7), weight=weight, ha=side, textcoords="offset points"
+            )
     for z in (3, 5):
         axes.axhline(z, color="0.8", linewidth=1, zorder=0)
     axes.set(xlim=(luminosity[0], luminosity[-1]), ylim=(0, top))

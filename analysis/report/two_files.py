@@ -47,7 +47,7 @@ def svg_and_pdf(figure: Figure) -> tuple[bytes, bytes]:
     svg = RendererSVG(width * DOTS, height * DOTS, image, metadata={"Date": None})
 
     def draw(pdf: RendererBase) -> None:
-        both: Any = MixedModeRenderer(figure, width, height, DOTS, _Both(pdf, svg))  # type: ignore[arg-type]
+        both: Any = MixedModeRenderer(figure, width, height, DOTS, _Both(pdf, svg))
         Figure.draw(figure, both)
 
     figure.draw = draw  # type: ignore[assignment, method-assign]

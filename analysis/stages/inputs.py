@@ -66,7 +66,7 @@ def resolved(config: Config, sample: str, role: str, dataset: Dataset, position:
         position,
         dataset.model_copy(update=inherited),
         decays=decays,
-        corrections=config.corrections_of(sample, dataset),
+        corrections=config.corrections_of(sample, dataset.period, dataset.data),
         variations=variations,
     )
 
