@@ -20,7 +20,6 @@ from hwwbell.errors import HwwbellError
 if TYPE_CHECKING:
     from hwwbell.samples.formats.settings import Reading
 
-__all__ = ["app", "main"]
 
 MAX_PRINTED_ROWS = 60
 OBJECTS_BETWEEN_COLLECTIONS = 50_000

@@ -17,8 +17,6 @@ from hwwbell.samples.patterns import list_files, open_files
 from hwwbell.samples.sources import fingerprint
 from hwwbell.settings import Settings
 
-__all__ = ["Plan", "make_plan"]
-
 FIGURES = (
     *("closure", "cutflow", "gell_mann", "luminosity_scan", "pulls", "q0", "ranking"),
     *("closest_state", "alpha_scan", "correlations", "control_fit", "control_pulls"),

@@ -9,8 +9,6 @@ from hwwbell.models.inputs import score_input_bins
 from hwwbell.processors.regions import Edges
 from hwwbell.settings import Name, Positive, Settings
 
-__all__ = ["NOISE_LEVEL", "Plots", "TemplateCleaning"]
-
 NOISE_LEVEL = 0.05
 Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]

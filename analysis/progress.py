@@ -6,8 +6,6 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
-__all__ = ["console", "progress"]
-
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     import pyhf
     from matplotlib.figure import Figure
 
-__all__ = ["Results", "StudyTables", "read_results"]
-
 
 def _chosen(what: str, name: str, choices: dict[str, Any]) -> Any:
     if name not in choices:

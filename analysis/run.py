@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["run"]
-
 
 def _compute(client: "Client", plan: Plan, cache: Path) -> tuple[RunRecord, Files]:
     """Go through the stages, and return the results with the files that hold no figures."""

@@ -19,8 +19,6 @@ from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.features import Dileptons
 from hwwbell.settings import suggestion
 
-__all__ = ["passes_bdt", "train_bdt", "train_classifier", "working_point"]
-
 THRESHOLDS = np.round(np.arange(0, 0.95, 0.025), 3)
 MAX_STEP = 0.21
 MIN_BACKGROUND_KEPT = 0.05

@@ -13,15 +13,6 @@ from hwwbell.physics.features import Dileptons
 from hwwbell.samples.response import Response
 from hwwbell.settings import suggestion
 
-__all__ = [
-    "MODEL_FILES",
-    "check_reconstruction",
-    "foreign_energy",
-    "out_of_range",
-    "refuse_if_many",
-    "require_detector",
-]
-
 MODEL_FILES = {
     "cddpm": "cddpm.safetensors",
     "regression": "regression.safetensors",

@@ -28,8 +28,6 @@ from hwwbell.physics.cuts import Cuts, passes
 from hwwbell.physics.features import Dileptons, side_by_side
 from hwwbell.physics.states import COMPONENTS
 
-__all__ = ["density_jobs", "density_ratios", "spin_targets"]
-
 
 def _builders(card: store.Card) -> dict[str, partial[Any]]:
     """Return what builds the untrained regression, `spin`, and classifier, `process`, of a card."""

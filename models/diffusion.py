@@ -14,8 +14,6 @@ from torch.nn.functional import silu
 
 from hwwbell.models.networks import NeuralNetwork, Noise, WarmStart, perceptron
 
-__all__ = ["AncestralDiffusion", "DistilledDiffusion", "FlowDiffusion"]
-
 HARMONICS = 5
 ORDER = 3
 

@@ -14,17 +14,7 @@ import numpy as np
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import B_JET_ETA, Dileptons
-from hwwbell.settings import read_yaml
-
-__all__ = [
-    "inputs_to_plot",
-    "laboratory_features",
-    "oriented_features",
-    "score_features",
-    "score_input_bins",
-    "standard_orientation",
-]
-
+from hwwbell.yaml_files import read_yaml
 
 SOFT_SCALE = 30.0  # GeV: momenta are linear below this and logarithmic above
 JET_PT = 20.0

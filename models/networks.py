@@ -20,22 +20,6 @@ from hwwbell.models import store
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, normal_from, skipped, stream_state
 
-__all__ = [
-    "Classifier",
-    "NeuralNetwork",
-    "Noise",
-    "Regressor",
-    "WarmStart",
-    "best_device",
-    "built",
-    "cross_predict",
-    "cross_sample",
-    "load_pair",
-    "perceptron",
-    "private_random",
-    "resolve_precision",
-]
-
 Noise = Callable[[int], Tensor]
 """A function from i to the i-th standard normal noise vector of each event: (event, target)."""
 WarmStart = tuple[Tensor, float] | None

@@ -13,8 +13,6 @@ from hwwbell.models.optimisation import Examples, trained_pair
 from hwwbell.models.settings import Optimiser
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Weighted", "omnifold"]
-
 HIDDEN = (64, 128, 64)
 MAX_LOG_RATIO = 4.0
 

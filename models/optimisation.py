@@ -27,8 +27,6 @@ from hwwbell.models.store import Tensors
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 
-__all__ = ["Examples", "TrainedNetwork", "TrainingJob", "save_pairs", "trained_pair"]
-
 VALIDATION_SHARE = 0.1
 VALIDATION_DRAWS = 32_768
 MIN_EXAMPLES = 50

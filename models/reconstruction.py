@@ -24,16 +24,6 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.features import Dileptons, side_by_side
 from hwwbell.physics.frames import Decay, decay_of, direction, polar_angles
 
-__all__ = [
-    "ENCODINGS",
-    "Angles",
-    "Encoding",
-    "build_network",
-    "network_inputs",
-    "reconstruct_angles",
-    "student_builder",
-]
-
 MAX_COSINE = 1 - 1e-5
 DECODED_AT_ONCE = 50_000  # draws, whose arrays then fit the cache
 

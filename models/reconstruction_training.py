@@ -32,8 +32,6 @@ from hwwbell.physics.angular import event_i3
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import passes
 
-__all__ = ["DistillingJob", "reconstruction_jobs"]
-
 MAX_LESSONS, MIN_LESSONS = 600_000, 2500
 REPEATS = 10
 """The times that the student sees each lesson. A lesson costs more to make than to learn from."""

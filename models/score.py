@@ -22,26 +22,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, fold, uniform
 from hwwbell.physics.states import template_weight
 
-__all__ = [
-    "BLOCK",
-    "MASS_NODES",
-    "PARTS",
-    "SIDEBANDS",
-    "SMALLEST_SHARE",
-    "BinnedScore",
-    "Bins",
-    "Score",
-    "Split",
-    "background_mix",
-    "basis",
-    "efficient_direction",
-    "grow_bins",
-    "part_of",
-    "quantise",
-    "reference_weight",
-    "signal_share",
-]
-
 MASS_NODES = (8.0, 17.0, 24.0, 30.0, 35.0, 40.0, 45.0, 56.0)
 """W* masses in GeV. Each population is learned as overlapping triangles that peak at these."""
 SIDEBANDS = ("mll", "pt_total", "mt", "met", "subleading_pt", "jet_ht")

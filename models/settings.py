@@ -7,19 +7,8 @@ import pydantic
 
 from hwwbell.models.store import Card
 from hwwbell.physics.cuts import Cuts, Feature
-from hwwbell.settings import Name, Positive, Settings, read_yaml
-
-__all__ = [
-    "KNOWN",
-    "PAPER_SIGNAL_REGION",
-    "PAPER_YIELDS",
-    "BoostingSettings",
-    "NetworkSettings",
-    "Optimiser",
-    "Reconstruction",
-    "ScoreSettings",
-    "Training",
-]
+from hwwbell.settings import Name, Positive, Settings
+from hwwbell.yaml_files import read_yaml
 
 KNOWN = read_yaml(Path(__file__).with_name("presets.yaml"))
 """The tables of `presets.yaml`: the paper's choices, and facts about the bundled models."""

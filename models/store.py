@@ -17,21 +17,6 @@ from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_bytes
 from hwwbell.urls import listing, reading
 
-__all__ = [
-    "BUNDLED_MODELS",
-    "BUNDLED_NAMES",
-    "PILE_UP_MODELS",
-    "Card",
-    "Tensors",
-    "card_of",
-    "file_hash",
-    "loaded_once",
-    "local_folder",
-    "read_card",
-    "read_tensors",
-    "save",
-]
-
 if TYPE_CHECKING:
     import torch
 

@@ -21,8 +21,6 @@ from hwwbell.physics.frames import Decay, decay_of, invariant_mass, polar, seen_
 from hwwbell.physics.states import HIGGS_MASS, mass_spectrum, spin_components, template_weight
 from hwwbell.settings import Settings
 
-__all__ = ["TrainingEvents"]
-
 
 def _two_body(parent: Array, masses: Array, random: np.random.Generator) -> list[Array]:
     """Return the two daughters of an isotropic decay, with these two `masses` in GeV.

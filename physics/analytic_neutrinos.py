@@ -16,8 +16,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.features import Dileptons
 from hwwbell.physics.states import HIGGS_MASS, W_MASS, W_WIDTH
 
-__all__ = ["solve_neutrinos"]
-
 PAIR_MASS = 30.0
 """The neutrino pair's assumed mass in GeV, near its mean in Higgs decays. The paper has none."""
 

@@ -22,8 +22,6 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.wigner import BASIS, density_matrix, wigner_p
 
-__all__ = ["ANGULAR", "PLANES", "bell_operator", "event_i3"]
-
 PLANES = ("xy", "yz", "zx")
 
 

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Array", "Columns", "concatenated"]
-
 Array = NDArray[Any]
 Columns = dict[str, Array]
 """A table, as arrays of one length by name."""

@@ -7,18 +7,6 @@ from scipy import sparse
 
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "ClosureRow",
-    "change_label",
-    "change_variances",
-    "closure",
-    "correlation",
-    "ks_between",
-    "ks_distance",
-    "ks_noise",
-    "mean_and_error",
-]
-
 
 def mean_and_error(values: Array, weight: Array) -> tuple[Array, Array]:
     """Return the weighted mean of `values` along the first axis, and its statistical error.

@@ -14,22 +14,6 @@ from hwwbell.physics.detector import Detector, Objects
 from hwwbell.physics.features import ELECTRON, FEATURES, MUON, SIGNED, Dileptons, Formulas, with_own
 from hwwbell.settings import Positive, Settings, suggestion
 
-__all__ = [
-    "AnyCuts",
-    "Cuts",
-    "Feature",
-    "Preselected",
-    "Preselection",
-    "RegionCuts",
-    "Window",
-    "built_in_part",
-    "cut_steps",
-    "described",
-    "features_in",
-    "overlap",
-    "passes",
-]
-
 MARGIN = 0.9
 Channel = Literal["emu", "ee", "mumu"]
 CHANNELS = {"emu": (ELECTRON, MUON), "ee": (ELECTRON, ELECTRON), "mumu": (MUON, MUON)}

@@ -19,8 +19,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.states import HYPOTHESES, W_MASS, W_WIDTH, Generated, kappa
 
-__all__ = ["check_decays", "decay_sums"]
-
 LOOKS: dict[str, str] = HYPOTHESES["checked"]
 """The hypotheses that are compared, and how an error describes each."""
 TURNS = 5

@@ -10,8 +10,6 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array, Columns, concatenated
 
-__all__ = ["Detector", "Objects", "delta_phi", "falling_pt_order"]
-
 
 def delta_phi(first: Array, second: Array) -> Array:
     """Return the signed difference of two azimuths, in [-pi, pi]."""

@@ -15,8 +15,6 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.frames import Decay
 from hwwbell.physics.wigner import density_matrix, event_coefficients
 
-__all__ = ["Tomography", "estimate_state", "measures"]
-
 BOTH_LONGITUDINAL = 4
 """The index of |0,0> among the nine states."""
 

@@ -13,18 +13,6 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "Stream",
-    "fold",
-    "half",
-    "normal_from",
-    "quarter",
-    "skipped",
-    "stream_state",
-    "uniform",
-    "uniform_from",
-]
-
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 Integers = Any
 """An array of int64, NumPy's or torch's."""

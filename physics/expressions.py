@@ -21,8 +21,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.detector import delta_phi
 from hwwbell.settings import suggestion
 
-__all__ = ["CONSTANTS", "NUMBER_AS_TEXT", "Expression", "evaluate", "names_in"]
-
 MAX_LENGTH = 1000
 MAX_DEPTH = 60
 TOO_DEEP = f"the formula is nested more deeply than {MAX_DEPTH} levels"

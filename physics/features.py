@@ -15,18 +15,6 @@ from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.detector import Objects, delta_phi
 from hwwbell.physics.expressions import evaluate, names_in
 
-__all__ = [
-    "BUILT_IN",
-    "FEATURES",
-    "SIGNED",
-    "Dileptons",
-    "Formulas",
-    "columns_in",
-    "in_order",
-    "side_by_side",
-    "with_own",
-]
-
 ELECTRON, MUON = 11, 13
 JET_PT = 30.0
 B_JET_PT = 20.0

@@ -11,20 +11,6 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "FAR_FORWARD",
-    "Decay",
-    "decay_of",
-    "direction",
-    "from_collider",
-    "helicity_axes",
-    "helicity_decay",
-    "invariant_mass",
-    "polar",
-    "polar_angles",
-    "seen_from",
-]
-
 BEAM = np.array([[0.0], [0.0], [1.0]])
 FAR_FORWARD = 20.0
 """The pseudorapidity that is given to a particle along the beam."""

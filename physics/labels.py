@@ -4,8 +4,6 @@ from pathlib import Path
 
 from hwwbell.yaml_files import read_yaml
 
-__all__ = ["COUNTED", "RANGES", "SYMBOLS", "axis_label", "symbol", "unit"]
-
 DESCRIPTIONS = read_yaml(Path(__file__).with_name("labels.yaml"))
 COUNTED = [name for name, entry in DESCRIPTIONS.items() if entry.get("counted")]
 """The features that are whole numbers."""

@@ -18,8 +18,6 @@ from hwwbell.physics.detector import delta_phi
 from hwwbell.physics.frames import Decay, direction, helicity_axes, polar, seen_from
 from hwwbell.physics.states import kappa
 
-__all__ = ["find_cuts"]
-
 SIGMAS = 5.5
 """The standard deviations at which a deficit counts as a cut. Among all the tails that are tried,
 an uncut sample has one that large with a chance under 1e-6."""

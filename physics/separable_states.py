@@ -17,8 +17,6 @@ import numpy as np
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.states import kappa, mass_spectrum
 
-__all__ = ["POLARISATIONS", "MassGrid"]
-
 POLARISATIONS = ("transverse", "longitudinal")
 SPECTRUM_NODES = 400
 THRESHOLD_SHARES = np.array([2 / 3, 1 / 3])

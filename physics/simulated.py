@@ -14,8 +14,6 @@ from hwwbell.physics.detector import Objects
 from hwwbell.physics.features import B_JET_ETA
 from hwwbell.settings import Settings
 
-__all__ = ["PtWeights", "Simulated", "tag_factor"]
-
 B_QUARK = 5
 
 

@@ -17,28 +17,7 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.frames import Decay, polar_angles
-from hwwbell.settings import read_yaml
-
-__all__ = [
-    "COMPONENTS",
-    "COUPLINGS",
-    "COUPLING_TEMPLATES",
-    "HIGGS_MASS",
-    "HYPOTHESES",
-    "JZ_ZERO",
-    "TEMPLATES",
-    "Decays",
-    "Generated",
-    "amplitudes",
-    "coupling_weights",
-    "decay_amplitudes",
-    "kappa",
-    "mass_spectrum",
-    "mean_sm_state",
-    "sm_state",
-    "spin_components",
-    "template_weight",
-]
+from hwwbell.yaml_files import read_yaml
 
 HIGGS_MASS, W_MASS, W_WIDTH = 125.0, 80.385, 2.085
 JZ_ZERO = [2, 4, 6]

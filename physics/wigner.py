@@ -9,8 +9,6 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BASIS", "coefficients", "density_matrix", "event_coefficients", "wigner_p"]
-
 BASIS = np.array(
     [
         [[1, 0, 0], [0, 1, 0], [0, 0, 1]],

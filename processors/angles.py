@@ -24,8 +24,6 @@ from hwwbell.samples.checks import check_events
 from hwwbell.samples.formats.values import check_units
 from hwwbell.samples.sources import Source, even_ranges
 
-__all__ = ["AngleFinder", "Span", "as_record"]
-
 Span = tuple[Source | None, tuple[int, int], ak.Array | None]
 """Consecutive events: their file (None for an array), their entries, and the events once read."""
 

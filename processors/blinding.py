@@ -19,8 +19,6 @@ from hwwbell.samples.corrections.applying import Corrected
 from hwwbell.samples.identity import pair_hashes
 from hwwbell.samples.sources import OpenFile
 
-__all__ = ["HOLDS_OBSERVED_EVENTS", "Blinding"]
-
 MARKS = 32
 """The number of hashes that are kept of each chunk. It does not tell how many events are blind."""
 HOLDS_OBSERVED_EVENTS = (

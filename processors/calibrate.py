@@ -20,8 +20,6 @@ from hwwbell.samples.further_columns import measured_column
 from hwwbell.samples.sources import OpenFile, even_ranges, opened
 from hwwbell.samples.user_code import FromCode
 
-__all__ = ["calibrate", "with_tallies"]
-
 TALLIED, TALLIED_AT_ONCE = 1_000_000, 100_000
 """The events of a dataset in which a correction measures an efficiency, and those of one batch."""
 

@@ -17,8 +17,6 @@ from hwwbell.processors.reconstruct import Reconstruct
 from hwwbell.processors.regions import Region, in_any
 from hwwbell.samples import record
 
-__all__ = ["event_rows"]
-
 vector.register_awkward()
 
 EVERYWHERE = "all events"

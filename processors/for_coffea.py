@@ -31,8 +31,6 @@ from hwwbell.samples.identity import has_stored_ids
 from hwwbell.samples.sources import OpenFile
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["NanoEventsToHistograms", "NanoEventsToRows", "dask_awkward"]
-
 ADDED_AT_ONCE = 8
 HYPOTHESES = ("entangled", *NULLS)
 Output = dict[str, ak.Array | hist.Hist | float]

@@ -17,8 +17,6 @@ from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import QUARTERS, Rows, RowsTable, population_names
 from hwwbell.processors.scheduling.runner import Processor
 
-__all__ = ["CLOSURE", "Binned", "Histogram", "Summed", "fill_histogram"]
-
 CLOSURE = {"truth": "true_i3", "tagged": "tagged_i3"}
 """The labels that an I3 histogram adds to its axis `variation`, with the column that each fills:
 the true I3, and the I3 that the cDDPM gives when it is told the true process."""

@@ -14,8 +14,6 @@ from hwwbell.samples.sources import Source
 from hwwbell.samples.variations import NOMINAL, Variation
 from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["FROM_DELPHES", "NULLS", "Chunk", "Input"]
-
 FROM_DELPHES = ("delphes", "hwwbell")
 """The formats to which a `detector` response can be added."""
 NULLS = ("dephased", "longitudinal", "product")

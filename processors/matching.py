@@ -25,8 +25,6 @@ from hwwbell.samples.patterns import BUNDLED
 from hwwbell.samples.sources import opened
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["NO_IDS", "Catalogue", "Metadata", "ids_in_file", "ids_of", "joined_ids"]
-
 Metadata = Mapping[str, Any]
 """Coffea's: the fileset's own keys, the `dataset`, and under `Runner` the file and its entries."""
 

@@ -11,8 +11,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.columns import Batch, InputTable, Parquet, Root
 from hwwbell.samples.sources import OpenFile
 
-__all__ = ["EventColumns", "nano_events"]
-
 ENERGY, FOUR_VECTOR = "Particle.E", ("Particle.Px", "Particle.Py", "Particle.Pz", "Particle.Mass")
 """DelphesSchema drops the true energy, which is then worked out from the others."""
 ONLY_WITH_EVENTS = (

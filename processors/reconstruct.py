@@ -36,7 +36,6 @@ from hwwbell.samples.variations import NOMINAL, SIGNS
 if TYPE_CHECKING:
     from hwwbell.models.reconstruction import Angles
 
-__all__ = ["Reconstruct", "pieces_of"]
 
 COPIED = ("event_id", "weight", "true_i3", "true_star_mass", "true_heavy_mass")
 MAX_ROWS = 600_000

@@ -13,8 +13,6 @@ from hwwbell.physics.cuts import RegionCuts, overlap, passes
 from hwwbell.physics.features import Dileptons
 from hwwbell.settings import Settings
 
-__all__ = ["MAX_BINS", "Edges", "Region", "in_any", "pack_regions"]
-
 MAX_BINS = 200
 
 

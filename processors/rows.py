@@ -32,8 +32,6 @@ from hwwbell.samples import record
 from hwwbell.samples.variations import NOMINAL
 from hwwbell.urls import reading, written
 
-__all__ = ["ALL", "QUARTERS", "Rows", "RowsTable", "population_names", "stored_versions"]
-
 ALL = "all"
 """The name of the only template of a background or of the data."""
 QUARTERS = ("quarter_0", "quarter_1", "quarter_2", "quarter_3")

@@ -29,8 +29,6 @@ from hwwbell.samples.identity import content_hashes
 from hwwbell.samples.sources import PROBE, OpenFile, Source, has_truth, opened
 from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["Select", "stored_summary"]
-
 MAX_VERSIONS = 2_000_000
 """The most events in a chunk, counting each once more for each shift. This bounds the memory."""
 WEIGHTS_PER_SHIFT = 10

@@ -10,8 +10,6 @@ from hwwbell.processors.inputs import Input
 from hwwbell.samples.sources import Source
 from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["PRESELECTION", "Steps", "Summary", "check_summary", "total"]
-
 PRESELECTION = ""
 """What a cutflow calls the preselection. No region can have this name."""
 ENOUGH_FOR_TRUTH = 10

@@ -17,8 +17,6 @@ from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.sources import OpenFile
 from hwwbell.samples.user_code import Calibrated, Code, FromCode
 
-__all__ = ["run_code"]
-
 SIDE = re.compile(r"(?P<name>.+?)(?P<side>Up|Down|_up|_down)")
 
 

@@ -14,19 +14,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.samples import record
 
-__all__ = [
-    "ETA",
-    "FINITE",
-    "IMPOSSIBLE_PT",
-    "PHI",
-    "PROBE",
-    "PT",
-    "WEIGHT",
-    "Rule",
-    "check_events",
-    "is_placeholder",
-]
-
 PROBE = 200
 """The number of first events that are read to learn what a file holds, and that it can be read."""
 IMPOSSIBLE_PT = 7000.0  # GeV: more than an LHC beam carries. Single wrong tracks do exceed it.

@@ -11,8 +11,6 @@ from hwwbell.samples.response import Response
 from hwwbell.samples.user_code import AllowedCode
 from hwwbell.settings import Name, Positive, Settings
 
-__all__ = ["ONE_OR_MORE", "Dataset", "Datasets", "Files", "PeriodName"]
-
 ONE_OR_MORE = pydantic.BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 """Lets one text stand for a list of texts."""
 Files = Annotated[tuple[str, ...], ONE_OR_MORE, pydantic.Field(min_length=1)]

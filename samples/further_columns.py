@@ -11,8 +11,6 @@ from hwwbell.samples.formats.columns import Batch, Layout
 from hwwbell.samples.formats.values import event_values, split_index
 from hwwbell.settings import suggestion
 
-__all__ = ["is_truth", "measured_column"]
-
 TRUTH_WORDS = {"true", "truth", "gen", "generator", "mc", "lhe", "htxs", "trueflav"}
 TRUTH_COLUMNS = re.compile(
     r"gen(weight|part|jet|met|missinget|dressed|vis|isolated|vtx|proton|ttbar).*|lhe(part|pdf|scale"

@@ -11,8 +11,6 @@ from hwwbell.samples import record
 from hwwbell.samples.formats.columns import Header
 from hwwbell.samples.sources import Source
 
-__all__ = ["content_hashes", "hardest_lepton", "has_stored_ids", "pair_hashes"]
-
 MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 """A large odd multiplier, which spreads a change of one bit over all higher bits."""
 

@@ -16,8 +16,6 @@ from hwwbell.samples.formats.settings import NO_SELECTION, Reading
 from hwwbell.samples.patterns import list_files
 from hwwbell.samples.sources import OpenFile, Source, opened, require_certified
 
-__all__ = ["inspect"]
-
 BATCH = 50_000
 
 

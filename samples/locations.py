@@ -21,8 +21,6 @@ from uproot.source.fsspec import FSSpecSource
 from hwwbell.errors import HwwbellError
 from hwwbell.urls import located
 
-__all__ = ["RetriedSource", "file_system", "open_bytes", "retried", "side_by_side", "version"]
-
 XROOTD_PROTOCOLS = ("root://", "roots://", "xroot://")
 XROOTD_MODULES = ("fsspec_xrootd", "XRootD")
 HTTP_PROTOCOLS = ("http://", "https://")

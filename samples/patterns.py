@@ -12,8 +12,6 @@ from hwwbell.samples.locations import file_system, retried
 from hwwbell.samples.sources import Source, open_source, require_certified
 from hwwbell.settings import suggestion
 
-__all__ = ["BUNDLED", "BUNDLE_FOLDER", "anchored", "list_files", "open_files"]
-
 BUNDLED = "bundled:"
 BUNDLE_FOLDER = Path(__file__).parent / "events"
 FILESET = re.compile(r"(?P<file>.+?\.json)(:(?P<dataset>.*))?")

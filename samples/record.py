@@ -24,43 +24,6 @@ from hwwbell.physics.frames import Decay, from_collider, helicity_decay
 from hwwbell.physics.simulated import Simulated
 from hwwbell.urls import reading, written
 
-__all__ = [
-    "COPIED",
-    "EXTRA_FIELDS",
-    "FIELDS",
-    "LOOSE",
-    "MEASURED",
-    "SHIFTED",
-    "TRUTH_FIELDS",
-    "TRUTH_LEPTONS",
-    "as_lists",
-    "as_matrix",
-    "assemble",
-    "by_event_and_falling_pt",
-    "counts",
-    "detector",
-    "flat",
-    "generator_weight",
-    "has_loose_leptons",
-    "leptons",
-    "lists",
-    "no_jets",
-    "object_columns",
-    "object_fields",
-    "packed",
-    "read_metadata",
-    "read_table",
-    "rows",
-    "shifted",
-    "simulated",
-    "stored_metadata",
-    "take",
-    "true_decay",
-    "true_momenta",
-    "unpacked",
-    "write_table",
-]
-
 HEADER, CHECKSUM = b"hwwbell", b"hwwbell_checksum"
 """The keys in a Parquet footer. Tables of the first release have no checksum."""
 MOMENTUM = ("pt", "eta", "phi", "mass")

@@ -24,8 +24,6 @@ from hwwbell.physics.simulated import tag_factor
 from hwwbell.samples import record
 from hwwbell.settings import Positive, Settings
 
-__all__ = ["Response"]
-
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
 NotNegative = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 

@@ -20,19 +20,6 @@ from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.formats.weights import alternative_weight
 from hwwbell.samples.locations import version
 
-__all__ = [
-    "PROBE",
-    "OpenFile",
-    "Source",
-    "even_ranges",
-    "fingerprint",
-    "has_truth",
-    "open_source",
-    "opened",
-    "require_certified",
-    "require_used",
-]
-
 
 def even_ranges(events: int, size: int) -> list[tuple[int, int]]:
     """Cut so many `events` into runs of about equal length, none longer than `size`."""

@@ -18,8 +18,6 @@ from hwwbell.files import digest
 from hwwbell.physics.arrays import Array
 from hwwbell.samples.formats.columns import Batch
 
-__all__ = ["AllowedCode", "Calibrated", "Code", "FromCode"]
-
 
 @dataclass(frozen=True)
 class Calibrated:

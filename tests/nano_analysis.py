@@ -14,7 +14,7 @@ from hwwbell.analysis.stages.inputs import list_inputs
 from hwwbell.analysis.stages.selection import select
 from hwwbell.samples import record
 from hwwbell.samples.patterns import BUNDLE_FOLDER
-from hwwbell.settings import read_yaml
+from hwwbell.yaml_files import read_yaml
 
 EVENTS = 400
 EDGES = [0, 40, 55, 70, 1000]

@@ -12,7 +12,8 @@ from hwwbell.analysis.config import SHIPPED, Config
 from hwwbell.models.settings import Training
 from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.processors.scheduling.queues import Queue
-from hwwbell.settings import checked, read_yaml, validate
+from hwwbell.settings import checked, validate
+from hwwbell.yaml_files import read_yaml
 
 
 def levels(template):

@@ -22,9 +22,6 @@ from hwwbell.processors.inputs import Input
 from hwwbell.samples.sources import open_source
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["check", "print_check"]
-
-
 Row = dict[str, object]
 """One line of a printed table, by the keys of `HEADINGS`."""
 

@@ -16,8 +16,6 @@ from hwwbell.processors.inputs import Input
 from hwwbell.processors.matching import Catalogue
 from hwwbell.samples.datasets import Dataset
 
-__all__ = ["EventProcessor", "HistogramProcessor"]
-
 
 def _unlisted(config: Config) -> list[Input]:
     """Return the datasets that stand for files which the configuration does not list.

@@ -27,8 +27,6 @@ from hwwbell.samples import record
 from hwwbell.samples.variations import NOMINAL
 from hwwbell.settings import suggestion
 
-__all__ = ["events"]
-
 InputColumns = Sequence[str] | Mapping[str, Sequence[str]]
 TUNING_DEPENDS_ON = {
     *("samples", "reading", "luminosity", "yields", "preselection", "regions"),

@@ -11,8 +11,6 @@ from hwwbell.analysis.storage.manifest import Manifest, checksums, stranger
 from hwwbell.analysis.storage.output_folder import write_files
 from hwwbell.errors import HwwbellError
 
-__all__ = ["export"]
-
 ROOFIT_MANIFEST, TABLES_MANIFEST = ".hwwbell-export.json", ".hwwbell-tables.json"
 """Each kind of export lists its files in its own manifest, and removes only the listed files."""
 

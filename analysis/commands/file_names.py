@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hwwbell.samples.patterns import BUNDLED
-from hwwbell.settings import read_yaml
-
-__all__ = ["DATA", "NAMES", "SIGNAL", "era_of", "own_name", "own_parts", "period_of", "process_of"]
+from hwwbell.yaml_files import read_yaml
 
 DATA, SIGNAL = "data", "hww"
 NAMES = read_yaml(Path(__file__).with_name("usual_names.yaml"))

@@ -8,8 +8,6 @@ from typing import Any
 from hwwbell.analysis.commands.file_names import NAMES
 from hwwbell.samples.further_columns import is_truth
 
-__all__ = ["guess_column_map", "guess_tagger", "left_out"]
-
 USUAL = NAMES["columns"]
 Names = dict[str, str]
 """The columns of one object, by their keys in a column map."""

@@ -21,8 +21,6 @@ from hwwbell.analysis.results import Results
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.labels import axis_label, symbol, unit
 
-__all__ = ["CHECKSUMS", "SUBMISSION", "hepdata_files"]
-
 SUBMISSION = "submission.yaml"
 CHECKSUMS = "hwwbell-export.json"
 """The export's list of its files. HEPData refuses a file that the submission does not name."""

@@ -26,8 +26,6 @@ from hwwbell.analysis.storage.histogram_file import root_file
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["TOP", "histfactory_files"]
-
 TOP = "model.xml"
 HISTOGRAMS = "data/data.root"
 SCHEMA = "HistFactorySchema.dtd"

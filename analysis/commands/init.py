@@ -31,8 +31,6 @@ from hwwbell.samples.sources import Source, open_source, require_used
 from hwwbell.settings import validate
 from hwwbell.urls import written
 
-__all__ = ["init"]
-
 EDIT, HIGGS = "EDIT", "higgs"
 CONFIGURATION, FIT_MODEL = "analysis.yaml", "fit_model.yaml"
 BACKGROUNDS = ("ww", "ttbar", "ztautau")

@@ -8,8 +8,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.settings import suggestion, validate
 
-__all__ = ["load_reading"]
-
 
 def load_reading(path: Path) -> Reading:
     """Read the `reading` of a YAML file, which is a whole configuration or that key's content.

@@ -30,7 +30,6 @@ from hwwbell.settings import validate
 if TYPE_CHECKING:
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["reconstruct", "reconstruct_to_file"]
 
 Results = Generator[Columns, None, None]
 

@@ -12,9 +12,8 @@ from hwwbell.errors import naming
 from hwwbell.samples.formats.opening import open_table
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.locations import open_bytes
-from hwwbell.settings import Settings, read_yaml
-
-__all__ = ["RELEASES", "Release", "SortedFiles", "sorted_files"]
+from hwwbell.settings import Settings
+from hwwbell.yaml_files import read_yaml
 
 
 class Known(Settings):

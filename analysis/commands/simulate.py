@@ -14,8 +14,6 @@ from hwwbell.samples.simulation.recipe import BUNDLE, read_recipes
 from hwwbell.samples.simulation.shard import Shard, plan_shards
 from hwwbell.settings import suggestion
 
-__all__ = ["simulate"]
-
 
 def _missing(datasets: Iterable[list[Shard]]) -> list[Shard]:
     """Return the shards that do not exist yet, in the order in which to make them.

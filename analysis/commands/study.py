@@ -19,8 +19,6 @@ from hwwbell.files import write_csv
 from hwwbell.processors.scheduling.cluster import Cluster, connect
 from hwwbell.settings import checked, suggestion
 
-__all__ = ["stored_tables", "study"]
-
 MAX_TOYS = 10**7
 
 

@@ -12,8 +12,6 @@ from hwwbell.analysis.report import tables
 from hwwbell.analysis.report.labels import MATH, has_math
 from hwwbell.analysis.report.tables import Number, NumberTable
 
-__all__ = ["as_csv", "as_latex", "table_files"]
-
 FORMULA_STARTS = ("=", "+", "-", "@")
 """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
 PLAIN_LATEX = re.compile(

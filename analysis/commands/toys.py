@@ -17,7 +17,6 @@ from hwwbell.settings import checked
 if TYPE_CHECKING:
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["toys"]
 
 MAX_TOYS = 10**10
 TASKS_PER_WORKER = 4

@@ -32,8 +32,6 @@ from hwwbell.processors.scheduling.gpus import on_gpus
 from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.settings import suggestion
 
-__all__ = ["train"]
-
 TOPIC = "hwwbell-training"
 RESPONSES = 4
 LOSS_COLUMNS = ("network", "round", "training", "validation")

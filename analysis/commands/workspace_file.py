@@ -14,8 +14,6 @@ from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["observed_discovery", "opened"]
-
 STARTS = 16
 """The number of starting points that the fits to the observations are tried from."""
 LIKE_A_TYPO = 0.8

@@ -18,8 +18,6 @@ from hwwbell.physics.labels import RANGES
 from hwwbell.samples.further_columns import is_truth
 from hwwbell.settings import require_known, suggestion
 
-__all__ = ["Config"]
-
 RESERVED = (
     *("score", "count", "event_id", "entry", "weight", "regions", "shift", "factors", "ratios"),
     *("spin", "couplings", "true_i3", "tagged_i3", "true_star_mass", "true_heavy_mass"),

@@ -9,8 +9,6 @@ from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.patterns import list_files
 from hwwbell.samples.sources import opened
 
-__all__ = ["code_variations"]
-
 
 def _tried(config: Keys, sample: str, dataset: Dataset) -> dict[str, str]:
     """Try a dataset's function on its first events, and return each variation's kind by its name.

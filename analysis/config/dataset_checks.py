@@ -8,8 +8,6 @@ from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.variations import Variation
 from hwwbell.settings import require_known
 
-__all__ = ["check_datasets"]
-
 VARIED_BY = {"fake_factor": "scale_factor"}
 """The kind of variation that may name a kind of correction, where the two kinds differ."""
 

@@ -32,8 +32,6 @@ from hwwbell.samples.user_code import AllowedCode, Code
 from hwwbell.samples.variations import Variation, Variations, one_per_parameter
 from hwwbell.settings import Luminosity, Name, Positive, Seconds, Settings
 
-__all__ = ["STATE", "Keys"]
-
 STATE = "state"
 """The name of the fit that measures the density matrix."""
 

@@ -9,9 +9,8 @@ from hwwbell.errors import HwwbellError
 from hwwbell.models.store import BUNDLED_NAMES
 from hwwbell.samples.patterns import anchored
 from hwwbell.samples.user_code import Code
-from hwwbell.settings import Settings, read_yaml, suggestion, validate
-
-__all__ = ["CHANGES", "FIT_MODELS", "SHIPPED", "as_config", "layers", "load_config"]
+from hwwbell.settings import Settings, suggestion, validate
+from hwwbell.yaml_files import read_yaml
 
 SHIPPED = Path(__file__).parents[1] / "configs"
 FIT_MODELS = Path(__file__).parents[2] / "cabinetry_configs"

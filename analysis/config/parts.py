@@ -10,17 +10,6 @@ from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.processors.regions import MAX_BINS, Edges
 from hwwbell.settings import Luminosity, Name, Positive, Settings
 
-__all__ = [
-    "Bootstrap",
-    "Null",
-    "Observable",
-    "Regions",
-    "ScoreBinning",
-    "Separable",
-    "Test",
-    "Yields",
-]
-
 Null = Literal["separable", "dephased", "longitudinal", "product"]
 Regions = Annotated[tuple[Name, ...], pydantic.Field(min_length=1)]
 

@@ -16,8 +16,6 @@ from hwwbell.samples.variations import Variations
 from hwwbell.samples.variations.kinds import Fraction
 from hwwbell.settings import Luminosity, Name, Settings
 
-__all__ = ["Period", "Sample", "SharedReading"]
-
 SharedReading = Annotated[Reading, pydantic.AfterValidator(Reading.shared)]
 """A `reading` for files of mixed formats, each of which takes the keys that apply to it."""
 

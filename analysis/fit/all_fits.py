@@ -32,8 +32,6 @@ from hwwbell.analysis.storage.cache import cached_each
 from hwwbell.errors import HwwbellError
 from hwwbell.processors.scheduling.workers import share
 
-__all__ = ["fit_of_test", "run_fits"]
-
 FIELDS = "fields.json"
 """The file in which a job returns its fields of the results, and the lines for its failures."""
 Fields = dict[str, object]

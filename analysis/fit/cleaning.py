@@ -12,8 +12,6 @@ from hwwbell.analysis.records.comparisons import TemplateChange
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import change_label
 
-__all__ = ["cleaned_sides", "planned_change", "smoothed_side"]
-
 ROUNDING = 1e-6
 """The error of a ratio of weights that are stored in single precision."""
 FEWEST_SMOOTHED_BINS = 3

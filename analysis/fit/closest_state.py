@@ -19,8 +19,6 @@ from hwwbell.analysis.fit.hypotheses import ENTANGLED, SeparableState, Template
 from hwwbell.analysis.fit.templates import Templates
 from hwwbell.physics.arrays import Array
 
-__all__ = ["MARGIN", "closest_amounts", "closest_state", "signal_yields", "state_yields"]
-
 MARGIN = 0.03
 """The share of Z that is given up for the states between the grid's cells. With millions of
 simulated events, halving the cells once more lowers Z by about 2%."""

@@ -22,8 +22,6 @@ from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.analysis.stats.toys import toy_goodness_of_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["compare", "control_fit", "data_mc", "fit_controls", "p_value", "postfit", "prefit"]
-
 LEAST_INFORMATION = 1e-3
 """A rate cannot be fitted if doubling it, with the other rates free, moves the bins by less than
 so many Poisson errors."""

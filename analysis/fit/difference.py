@@ -11,8 +11,6 @@ from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["difference", "merged"]
-
 MERGED_BINS = 5
 """The number of bins that the figure shows."""
 

@@ -20,8 +20,6 @@ from hwwbell.analysis.storage.archives import Files, unzipped, zipped
 from hwwbell.analysis.storage.manifest import TEMPLATES
 from hwwbell.physics.arrays import Array
 
-__all__ = ["compact_file", "fit_files", "with_templates"]
-
 FEW_TEMPLATES = 500
 """A run with at most this many templates unpacks those of all its fits."""
 WHOLE_MANTISSA = re.compile(r'(?P<text>"(?:\\.|[^"\\])*")|(?<![\d.])(?P<digit>\d)(?=e)')

@@ -12,21 +12,8 @@ import jsonschema
 from hwwbell.analysis.config import FIT_MODELS, Config
 from hwwbell.analysis.fit.hypotheses import POI, SIGNAL_RATE
 from hwwbell.errors import HwwbellError
-from hwwbell.settings import read_yaml, suggestion
-
-__all__ = [
-    "BOOTSTRAP",
-    "UNFOLDING",
-    "Entry",
-    "FitModel",
-    "has_free_signal_rate",
-    "is_flat",
-    "is_signal_rate",
-    "names_in",
-    "parameter_of",
-    "read_fit_model",
-    "unused_name",
-]
+from hwwbell.settings import suggestion
+from hwwbell.yaml_files import read_yaml
 
 FitModel = dict[str, Any]
 """A fit model, as JSON in cabinetry's schema."""

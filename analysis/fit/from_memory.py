@@ -8,8 +8,6 @@ from cabinetry.workspace import WorkspaceBuilder
 from hwwbell.analysis.fit.fit_model import Entry, FitModel
 from hwwbell.physics.arrays import Array
 
-__all__ = ["FromMemory"]
-
 
 class FromMemory(WorkspaceBuilder):
     """A builder whose `templates` are yields and errors, under the stems of cabinetry's files."""

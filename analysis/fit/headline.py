@@ -25,8 +25,6 @@ from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import discovery, null_fit
 from hwwbell.analysis.stats.toys import BLOCK, toy_deviances
 
-__all__ = ["EXTRAS", "extras", "higgs_rate", "mismodelling"]
-
 ATLAS_RATE_ERROR = 0.10
 """ATLAS's error on the gluon-fusion rate in H -> WW* at 140/fb (arXiv:2504.07686)."""
 MAX_INFLATION = 100.0

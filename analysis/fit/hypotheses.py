@@ -8,27 +8,6 @@ from dataclasses import dataclass, field
 
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "ENTANGLED",
-    "HIGGS_RATE",
-    "MINUS_ONE",
-    "NULL_TERM",
-    "POI",
-    "SIGNAL_RATE",
-    "SQUARE",
-    "STANDARD_MODEL",
-    "STANDARD_TERM",
-    "SUBTRACTED_TERM",
-    "Hypothesis",
-    "SeparableState",
-    "Template",
-    "Term",
-    "coupling_hypothesis",
-    "null_hypothesis",
-    "state_hypothesis",
-    "strength_hypothesis",
-]
-
 POI = "alpha"
 """The parameter of interest: 0 for the null and 1 for the Standard Model."""
 MINUS_ONE = "minus_one"

@@ -19,8 +19,6 @@ from hwwbell.analysis.stats.model import Data, Model, Workspace, read_model
 from hwwbell.analysis.stats.significance import discovery
 from hwwbell.physics.arrays import Array
 
-__all__ = ["compact", "scaling"]
-
 MOVABLE = 0.95
 """The largest share of a bin's MC variance that its Poisson term takes over."""
 SAME_Z = 0.02, 0.005

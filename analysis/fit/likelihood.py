@@ -32,8 +32,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 from hwwbell.settings import suggestion
 
-__all__ = ["Fit", "Variant", "as_written", "read_channels", "with_injection"]
-
 Variant = Callable[[Model], Model]
 """A change of a likelihood that keeps its parameters, such as `Model.projected`."""
 MATTERS = 0.1

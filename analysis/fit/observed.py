@@ -12,8 +12,6 @@ from hwwbell.analysis.stats.significance import discovery, null_fit
 from hwwbell.analysis.stats.toys import Tally, toy_goodness_of_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["GOODNESS_TOYS", "goodness_of_fit", "observed_result"]
-
 GOODNESS_TOYS = 1000
 AT_BOUND = 1e-4
 """A parameter within this distance of a bound is at that bound."""

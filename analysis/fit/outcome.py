@@ -21,8 +21,6 @@ from hwwbell.analysis.stats.significance import expected_significance, null_fit
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.separable_states import MassGrid
 
-__all__ = ["fit_folder", "summarise"]
-
 KEPT = 0.9
 """A cause limits a test if it leaves less than this share of Z."""
 SHOWS = {

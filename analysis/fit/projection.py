@@ -30,8 +30,6 @@ from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import expected_significance
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BinCovariance", "Projection"]
-
 FREE_WIDTH = 100.0
 """The width of the prior that stands for no prior, on a rate that is near 1."""
 SMOOTHING_WIDTH, SMOOTHING_EVENTS, WIDEST_SMOOTHING = 1.5, 50_000, 8.0

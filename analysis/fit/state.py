@@ -26,8 +26,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.states import JZ_ZERO, mean_sm_state
 
-__all__ = ["coverage", "estimate", "measure_state", "state_fit"]
-
 FACTORS = ("rate_transverse", "rate_longitudinal", POI, "double_flip")
 FACTOR_OF_ELEMENT = np.array([[0, 2, 3], [2, 1, 2], [3, 2, 0]])
 """The factor that scales each element of the density matrix of |+,->, |0,0> and |-,+>."""

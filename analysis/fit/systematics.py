@@ -14,17 +14,6 @@ from hwwbell.analysis.fit.templates import BinSums, Templates
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "MC_STATISTICS",
-    "Effect",
-    "FitSample",
-    "Group",
-    "Kind",
-    "applies",
-    "bootstrap_modes",
-    "effects",
-]
-
 SMALLEST_VARIANCE = 1e-8
 Kind = Literal["normalisation", "variation", "unfolding", "bootstrap"]
 Group = Literal["MC statistics", "detector", "theory", "rates"]

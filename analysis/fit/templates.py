@@ -15,17 +15,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.processors.rows import ALL, QUARTERS, population_names
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = [
-    "HALVES",
-    "WHOLE",
-    "BinSums",
-    "Histograms",
-    "Quarters",
-    "Stored",
-    "Templates",
-    "filled_channels",
-]
-
 Quarters = tuple[int, ...]
 """A choice among the four independent quarters of the signal's events."""
 WHOLE: Quarters = (0, 1, 2, 3)

@@ -17,8 +17,6 @@ from hwwbell.analysis.records.comparisons import Cleaning, VariedRegion, VariedS
 from hwwbell.analysis.stats.model import Model
 from hwwbell.physics.arrays import Array
 
-__all__ = ["cleaning_effect", "varied_templates"]
-
 
 def _variation_entries(fit: Fit) -> dict[str, Entry]:
     """Return the fit model's entry for each variation."""

@@ -15,8 +15,6 @@ from hwwbell.analysis.stats.significance import discovery, expected_significance
 from hwwbell.analysis.stats.toys import Ensemble, toy_q0
 from hwwbell.physics.arrays import Array
 
-__all__ = ["best_mimic", "expectation", "false_rejections", "trial_states"]
-
 RANDOM_STATES = 20
 CLOSEST_TOYS = 10
 """The closest state, on which the test's size rests, gets so many times the others' toys."""

@@ -30,16 +30,6 @@ from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "SIDES",
-    "TEMPLATE_FOLDER",
-    "BuiltWorkspace",
-    "names_of",
-    "sample_name",
-    "signal_samples",
-    "standard_model",
-]
-
 TEMPLATE_FOLDER = "histograms"
 """The templates' folder, relative to `cabinetry.yaml`, so that a copy of a fit uses its own."""
 INJECTED = "injected_pseudo_data"

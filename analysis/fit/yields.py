@@ -8,8 +8,6 @@ from hwwbell.analysis.fit.templates import Histograms, Templates, filled_channel
 from hwwbell.analysis.records.run import I3Closure, Shape
 from hwwbell.analysis.stages.channels import COUNT
 
-__all__ = ["closure", "region_yields"]
-
 
 def region_yields(config: Config, histograms: Histograms) -> dict[str, dict[str, float]]:
     """Return the events by region and sample: the Standard Model's signal, and no blind data."""

@@ -4,8 +4,6 @@ from typing import Any
 
 import pydantic
 
-__all__ = ["Record"]
-
 
 class Record(pydantic.BaseModel):
     """A frozen, validated part of the results. A field's docstring goes into the reference.

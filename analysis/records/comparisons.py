@@ -5,17 +5,6 @@ from typing import Literal
 from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.diagnostics import Pull
 
-__all__ = [
-    "Cleaning",
-    "Comparison",
-    "ControlFit",
-    "MergedBin",
-    "Prediction",
-    "TemplateChange",
-    "VariedRegion",
-    "VariedSample",
-]
-
 
 class Prediction(Record):
     """Expected events in a region. Errors have the MC statistics and every systematic."""

@@ -6,8 +6,6 @@ import numpy as np
 
 from hwwbell.analysis.records.base import Record
 
-__all__ = ["TIGHT_CONSTRAINT", "Correlations", "GroupImpact", "Impact", "Profile", "Pull"]
-
 TIGHT_CONSTRAINT = 0.5
 """A parameter that the fit knows better than this share of its prior is pointed out."""
 

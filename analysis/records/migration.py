@@ -5,8 +5,6 @@ from typing import Any
 
 from hwwbell.analysis.records.run import RunRecord
 
-__all__ = ["as_record", "with_todays_numbers"]
-
 CALIBRATED = ("projected_z", "expected_z", "luminosity_3sigma", "luminosity_5sigma")
 
 

@@ -9,16 +9,6 @@ from hwwbell.analysis.records.study import StoredTable
 from hwwbell.analysis.records.tests import ChannelYields, TestResult
 from hwwbell.analysis.records.validation import Validation
 
-__all__ = [
-    "I3Closure",
-    "Provenance",
-    "RunRecord",
-    "Shape",
-    "StageTime",
-    "StoredConfig",
-    "TrueState",
-]
-
 
 class Shape(Record):
     """A histogram that adds up to 1."""

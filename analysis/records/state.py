@@ -2,8 +2,6 @@
 
 from hwwbell.analysis.records.base import Record
 
-__all__ = ["Coverage", "Quantity", "StateEstimate", "StateResult"]
-
 
 class Quantity(Record):
     """One property of the density matrix."""

@@ -9,8 +9,6 @@ import numpy as np
 from hwwbell.analysis.records.base import Record
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Plot", "Rows", "StoredTable", "Table", "rows_by", "rows_of", "spectra", "with_error"]
-
 Rows = list[dict[str, Any]]
 
 

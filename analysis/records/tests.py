@@ -7,19 +7,6 @@ from hwwbell.analysis.records.base import Record
 from hwwbell.analysis.records.comparisons import Cleaning, Comparison, MergedBin, VariedRegion
 from hwwbell.analysis.records.diagnostics import Correlations, GroupImpact, Impact, Profile, Pull
 
-__all__ = [
-    "MIN_GOODNESS_OF_FIT",
-    "ChannelYields",
-    "ClosestState",
-    "EffectiveEvents",
-    "FittedRate",
-    "FractionLimits",
-    "Limitation",
-    "LuminosityScan",
-    "Observed",
-    "TestResult",
-]
-
 MIN_GOODNESS_OF_FIT = 0.05
 """Under this p-value, a model counts as not describing the data."""
 

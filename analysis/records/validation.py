@@ -2,8 +2,6 @@
 
 from hwwbell.analysis.records.base import Record
 
-__all__ = ["BestMimic", "FalseRejections", "HiggsRate", "Mismodelling", "Validation"]
-
 
 class BestMimic(Record):
     """The significance that is faked by the separable states closest to the Standard Model."""

@@ -20,8 +20,6 @@ from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, fill, step
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.labels import COUNTED, unit
 
-__all__ = ["comparison", "hypotheses", "varied_templates"]
-
 NULL: Any = {"color": BLUE, "linestyle": (0, (2.5, 1)), "linewidth": 2, "zorder": 1.9}
 HATCHED: Any = {"facecolor": "none", "edgecolor": "0.55", "hatch": "////"}
 POINTS: Any = {"color": "black", "marker": "o", "markersize": 4, "linestyle": "none"}

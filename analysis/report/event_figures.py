@@ -9,8 +9,6 @@ from hwwbell.analysis.report.labels import Labels, typeset
 from hwwbell.analysis.report.style import BLUE, CENTRED, ORANGE, fill, step
 from hwwbell.analysis.report.wording import cutflow_rows
 
-__all__ = ["closure", "cutflow", "gell_mann"]
-
 TRUTH_COLOUR = "0.8"
 SMALLEST_PRINTED = 0.015
 """Smaller elements of the Gell-Mann matrix are noise, and get no number."""

@@ -15,8 +15,6 @@ from hwwbell.analysis.report.comparison_figures import comparison, hypotheses, v
 from hwwbell.analysis.report.style import style_of
 from hwwbell.analysis.report.two_files import svg_and_pdf
 
-__all__ = ["as_svg_and_pdf", "displayable", "figure_plan"]
-
 Drawing = Callable[[], Figure]
 """A function that draws one figure."""
 DRAWING = threading.RLock()

@@ -12,8 +12,6 @@ from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import DATA_NAMES, Labels, typeset
 from hwwbell.analysis.report.style import BLUE, CENTRED, COLOURS, ORANGE, panels, room_for
 
-__all__ = ["closest_state", "control_pulls", "correlations", "pulls", "ranking"]
-
 RANKED = 15
 """The number of parameters in the ranking's figure."""
 MAX_CORRELATED = 25

@@ -10,8 +10,6 @@ from hwwbell.analysis.records.tests import TestResult
 from hwwbell.physics.labels import SYMBOLS, axis_label, symbol
 from hwwbell.yaml_files import read_yaml
 
-__all__ = ["DATA_LABELS", "DATA_NAMES", "MATH", "WORDS", "Labels", "has_math", "plain", "typeset"]
-
 WORDS = read_yaml(Path(__file__).with_name("words.yaml"))
 DATA_LABELS, DATA_NAMES = WORDS["data"], WORDS["data_in_a_sentence"]
 PER_BIN = re.compile(r"staterror_(?P<region>\w+)\[(?P<bin>\d+)\]")

@@ -14,8 +14,6 @@ from hwwbell.analysis.storage.cache import cached
 from hwwbell.files import code_version, digest, json_bytes
 from hwwbell.processors.scheduling.workers import share
 
-__all__ = ["report_files"]
-
 
 def _figure_names(results: RunRecord) -> list[str]:
     from hwwbell.analysis.report import figures  # only workers need matplotlib

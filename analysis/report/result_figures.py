@@ -10,8 +10,6 @@ from hwwbell.analysis.report import wording
 from hwwbell.analysis.report.labels import DATA_LABELS, Labels, typeset
 from hwwbell.analysis.report.style import BLUE, ORANGE, fill, logarithmic, slide, step
 
-__all__ = ["alpha_scan", "luminosity_scan", "q0", "result"]
-
 Q0_BINS = 40
 LEAST_PROBABILITY = 1e-6
 """The lower end of the logarithmic axis of the distributions of q0."""

@@ -12,8 +12,6 @@ from hwwbell.analysis.report.labels import WORDS, typeset
 from hwwbell.analysis.report.style import COLOURS
 from hwwbell.physics.labels import axis_label
 
-__all__ = ["study"]
-
 MAX_BARS = 40
 PANELS_PER_ROW = 3
 LINE_COLOURS = (*COLOURS[:2], COLOURS[4], COLOURS[3], COLOURS[5], COLOURS[2], "black", COLOURS[7])

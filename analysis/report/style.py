@@ -20,22 +20,6 @@ from hwwbell.analysis.records.run import RunRecord
 from hwwbell.analysis.report.labels import typeset
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "BLUE",
-    "CENTRED",
-    "COLOURS",
-    "ORANGE",
-    "fill",
-    "heading",
-    "logarithmic",
-    "panels",
-    "room_for",
-    "sample_colours",
-    "slide",
-    "step",
-    "style_of",
-]
-
 COLOURS = ("#D55E00", "#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#999999")
 """Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness."""
 ORANGE, BLUE = COLOURS[:2]

@@ -9,17 +9,6 @@ from hwwbell.analysis.records.tests import TestResult
 from hwwbell.analysis.report.labels import DATA_LABELS, DATA_NAMES, Labels, plain
 from hwwbell.analysis.report.wording import TextTable
 
-__all__ = [
-    "Number",
-    "NumberTable",
-    "difference_table",
-    "group_table",
-    "impact_table",
-    "rate_table",
-    "region_table",
-    "yield_table",
-]
-
 MAX_DECIMALS = 4
 
 

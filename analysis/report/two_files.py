@@ -8,8 +8,6 @@ from matplotlib.backends.backend_mixed import MixedModeRenderer
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 
-__all__ = ["svg_and_pdf"]
-
 SHAPES = ("draw_path", "draw_markers", "draw_path_collection", "draw_quad_mesh", "draw_image")
 """The methods of a renderer that draw anything but text."""
 DOTS = 72

@@ -15,18 +15,6 @@ from hwwbell.analysis.records.study import Rows
 from hwwbell.analysis.records.tests import MIN_GOODNESS_OF_FIT
 from hwwbell.analysis.report.labels import WORDS, Labels
 
-__all__ = [
-    "TextTable",
-    "cutflow_rows",
-    "headline",
-    "limits",
-    "rounded",
-    "sentences",
-    "significance_table",
-    "study_table",
-    "template",
-]
-
 
 class TextTable(NamedTuple):
     """A table whose cells are text."""

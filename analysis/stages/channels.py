@@ -15,21 +15,6 @@ from hwwbell.models.inputs import score_input_bins
 from hwwbell.physics.angular import ANGULAR
 from hwwbell.physics.labels import COUNTED, RANGES
 
-__all__ = [
-    "COUNT",
-    "PlannedFit",
-    "Plotted",
-    "channel_names",
-    "check_models",
-    "control_regions",
-    "edges_to_plot",
-    "fits_of",
-    "needs_of",
-    "own_channel",
-    "plot_channels",
-    "scored_fits",
-]
-
 COUNT = "count"
 """The observable of a region that is one bin."""
 MOST_BINS = 20

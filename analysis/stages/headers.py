@@ -15,8 +15,6 @@ from hwwbell.processors.inputs import FROM_DELPHES, Input
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import Source, require_certified, require_used
 
-__all__ = ["check_together", "has_stated_yield", "not_whole", "settle", "slice_of"]
-
 FINAL_STATE = {"lepton_parent": 24, "final_state": "e_mu", "conversion": None, "fake_lepton": None}
 """The keys of a `hwwbell simulate` recipe that choose the final state, with their defaults."""
 

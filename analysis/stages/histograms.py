@@ -26,8 +26,6 @@ from hwwbell.processors.rows import stored_versions
 from hwwbell.processors.scheduling.runner import run, whole_tables
 from hwwbell.processors.scheduling.workers import check_access
 
-__all__ = ["Filled", "fill", "fill_or_reuse", "reconstruct", "reconstruct_step", "tune_or_reuse"]
-
 NOT_FOR_TUNING = (
     *("fit_model", "bootstrap", "templates", "validation_toys", "min_effective_events", "inject"),
     *("tomography", "other_signal", "training", "wait_for_gpus", "plots", "observables"),

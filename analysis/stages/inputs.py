@@ -15,15 +15,6 @@ from hwwbell.samples.locations import side_by_side
 from hwwbell.samples.patterns import list_files
 from hwwbell.samples.sources import fingerprint
 
-__all__ = [
-    "ask_each_file",
-    "cannot_skip",
-    "configured_inputs",
-    "list_inputs",
-    "resolved",
-    "without_bad_files",
-]
-
 UNDESCRIBED = {"label": None, "group": None}
 """How the report presents a variation is kept out of the names of the cached tables."""
 

@@ -23,8 +23,6 @@ from hwwbell.processors.summary import PRESELECTION, Summary, total
 from hwwbell.samples.sources import Source
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["ByFile", "Cutflow", "known_sum_of_weights", "normalise", "weight_scale"]
-
 PB_TO_FB = 1000
 ALL_EVENTS = "all events"
 SKIM_SHARE = 0.95

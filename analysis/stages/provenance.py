@@ -17,8 +17,6 @@ from hwwbell.models.cards import MODEL_FILES, foreign_energy
 from hwwbell.physics.event_random import Stream
 from hwwbell.processors.inputs import Input
 
-__all__ = ["differences_from_run", "provenance", "stored_config"]
-
 LIBRARIES = ("hwwbell", "coffea", "cabinetry", "pyhf", "dask", "torch", "numpy", "awkward")
 CREDENTIALS = re.compile(r"://[^/@\"]*@")
 

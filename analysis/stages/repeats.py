@@ -27,8 +27,6 @@ from hwwbell.processors.summary import Summary
 from hwwbell.samples import record
 from hwwbell.samples.identity import hardest_lepton
 
-__all__ = ["mark_repeats", "refuse_copies", "refuse_observed"]
-
 LEPTONS = ["lepton_pt", "lepton_eta", "lepton_phi", "lepton_pdg"]
 SAME_DIRECTION = 0.05
 """The largest difference in eta or phi between two reconstructions of one lepton. Both leptons of

@@ -32,8 +32,6 @@ from hwwbell.processors.regions import in_any
 from hwwbell.processors.rows import Rows, RowsTable
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["BasisSums", "Draw", "NominalEvents", "Sums", "added", "mean_of", "with_mix"]
-
 BACKGROUND_PRIOR = 0.5
 """The relative uncertainty on each background's rate that a score is tuned to withstand."""
 COLUMNS = {

@@ -17,8 +17,6 @@ from hwwbell.files import FORMAT_VERSION, check_format_version
 from hwwbell.models.score import BinnedScore, Bins, Score, Split
 from hwwbell.processors.inputs import Input
 
-__all__ = ["SCORES", "frozen_scores", "read_measured", "read_scores", "run_scores", "scores_file"]
-
 SCORES = "scores.json"
 
 

@@ -27,8 +27,6 @@ from hwwbell.samples.sources import PROBE, Source, open_source, opened
 from hwwbell.samples.variations import NOMINAL
 from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["Selection", "select", "select_step", "try_first_files"]
-
 MAX_CHUNKS_PER_TASK = 8
 TASKS_PER_WORKER = 4
 

@@ -15,8 +15,6 @@ from hwwbell.physics.states import COMPONENTS
 from hwwbell.processors.inputs import Chunk
 from hwwbell.samples import record
 
-__all__ = ["training_events"]
-
 
 def _drawn(chunk: Chunk, share: float, own: list[str]) -> ak.Array:
     """Draw a `share` of a chunk's events, at the same yield. `own` names extra fields."""

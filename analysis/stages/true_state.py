@@ -21,8 +21,6 @@ from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 from hwwbell.samples.sources import PROBE, Source
 
-__all__ = ["CutSampleError", "measure_or_reuse", "tomography", "uncut_batches", "uncut_signal"]
-
 BATCH = 20_000
 TOMOGRAPHY_EVENTS = 60_000
 

@@ -38,8 +38,6 @@ from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.groups import grouped
 from hwwbell.samples.variations import NOMINAL
 
-__all__ = ["start_sums", "tune_scores", "unbinned_significance"]
-
 MAX_EVENTS = 1_200_000
 """The most events of one sample that a score is tuned on, however many variations there are."""
 MAX_EVENTS_IN_ALL = 2 * MAX_EVENTS

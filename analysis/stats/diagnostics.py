@@ -12,8 +12,6 @@ from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = ["BestFit"]
-
 SCAN_POINTS = 41
 SCAN_REACH = 3
 """The scan covers alpha = 0 and 1, and so many errors on both sides of the best fit."""

@@ -21,8 +21,6 @@ from hwwbell.analysis.stats.quadratic import RIDGE
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Fits", "covariance", "fit"]
-
 RELATIVE_TOLERANCE = 1e-7
 """The share of -2 ln L to which the slower methods converge where the model fits very badly."""
 STALLED_TOLERANCE = 1e-4

@@ -10,8 +10,6 @@ import numpy as np
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["rate_coefficients", "rate_factors", "smooth_absolute"]
-
 POWERS = np.arange(7)
 AT_THE_ENDS = [
     [math.perm(power, order) * end ** (power - order) for power in POWERS[1:]]

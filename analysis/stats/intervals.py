@@ -10,8 +10,6 @@ from hwwbell.analysis.stats.fitter import fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import null_fit
 
-__all__ = ["BANDS", "alpha_interval", "expected_limits", "observed_limit"]
-
 BANDS = (-2, -1, 0, 1, 2)
 """The fluctuations of the data, in standard deviations, at which limits are expected."""
 SIZE = 0.05

@@ -15,8 +15,6 @@ from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Data", "Model", "Workspace", "read_model"]
-
 BATCH_SIZE = 2**20
 """The number of derivatives that are held at once, which keeps memory flat in the fits."""
 STEP = 1e-5

@@ -13,8 +13,6 @@ from hwwbell.analysis.stats.specification import ModifierUse, Setting, Specifica
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
 
-__all__ = ["KINDS", "Parameters", "read_parameters"]
-
 
 class Kind(NamedTuple):
     """pyhf's defaults for the parameters of one type of modifier."""

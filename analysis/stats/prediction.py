@@ -22,8 +22,6 @@ from hwwbell.analysis.stats.parameters import Parameters
 from hwwbell.analysis.stats.specification import ModifierUse, Specification
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Jacobian", "Predictor"]
-
 NUDGE = 1e-6
 """The step over which the exact slope of an interpolation is differenced."""
 

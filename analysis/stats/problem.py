@@ -10,8 +10,6 @@ from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.quadratic import Quadratic
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Problem"]
-
 NEAR_ZERO = 1e-3
 """A yield is near zero if a step of this length in the parameters could take it there."""
 PROBE = 0.1

@@ -15,8 +15,6 @@ import numpy as np
 from hwwbell.analysis.stats.prediction import Jacobian
 from hwwbell.physics.arrays import Array
 
-__all__ = ["RIDGE", "Quadratic"]
-
 RIDGE = 1e-12
 """The amount added to a diagonal, relatively and absolutely, to keep flat directions finite."""
 NEGLIGIBLE_GAIN = 1e-14

@@ -13,8 +13,6 @@ from hwwbell.analysis.stats.fitter import Fits, fit
 from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Discovery", "discovery", "expected_significance", "goodness_of_fit", "null_fit"]
-
 RESOLUTION = 1e-6
 """A q0 below this is within the fitter's tolerance of zero."""
 

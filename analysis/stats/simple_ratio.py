@@ -10,8 +10,6 @@ import numpy as np
 from hwwbell.analysis.stats.model import Model
 from hwwbell.physics.arrays import Array
 
-__all__ = ["asymptotic_significance", "simple_ratio", "simple_ratio_toys"]
-
 
 def _hypotheses(model: Model) -> Array:
     """Return the initial parameters with alpha at 0 and at 1: (2, parameters)."""

@@ -12,8 +12,6 @@ from pydantic import Field, StrictBool, TypeAdapter, field_validator, model_vali
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["ChannelSpec", "ModifierUse", "Setting", "Specification", "Workspace", "parse"]
-
 Workspace = dict[str, Any]
 """A workspace as its JSON file has it."""
 

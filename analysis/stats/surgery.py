@@ -8,8 +8,6 @@ import numpy as np
 from hwwbell.analysis.stats.model import Workspace
 from hwwbell.physics.arrays import Array
 
-__all__ = ["Sample", "additive", "projected", "reshaped", "scaled", "with_samples"]
-
 Sample = dict[str, Any]
 """A sample as pyhf's JSON has it."""
 

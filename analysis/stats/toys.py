@@ -16,18 +16,6 @@ from hwwbell.analysis.stats.model import Data, Model
 from hwwbell.analysis.stats.significance import discovery, null_fit
 from hwwbell.physics.arrays import Array
 
-__all__ = [
-    "BLOCK",
-    "Ensemble",
-    "Tail",
-    "Tally",
-    "sample_tail",
-    "toy_deviances",
-    "toy_goodness_of_fit",
-    "toy_q0",
-    "z_of",
-]
-
 BLOCK = 250
 """The number of toys that share a seed."""
 PUSHES = 7

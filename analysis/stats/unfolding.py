@@ -14,8 +14,6 @@ from scipy.optimize import brentq
 
 from hwwbell.physics.arrays import Array
 
-__all__ = ["METHODS", "bayesian", "inversion", "spline", "svd", "tikhonov"]
-
 SPLINE_DEGREE = 3
 LOG_STRENGTH_LIMIT = 20
 """The spline's penalty is sought within this many powers of e of the size of the fit's term."""

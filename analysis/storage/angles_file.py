@@ -16,8 +16,6 @@ from hwwbell.models.settings import Reconstruction
 from hwwbell.physics.arrays import Columns
 from hwwbell.urls import written
 
-__all__ = ["write_angles"]
-
 
 def _is_replaceable(path: Path) -> bool:
     """Say whether `path` is an earlier file of angles, or an empty file, as `mktemp` makes."""

@@ -3,8 +3,6 @@
 import io
 import zipfile
 
-__all__ = ["Files", "unzipped", "zipped"]
-
 Files = dict[str, bytes]
 """The content of some files, by their relative paths."""
 

@@ -21,16 +21,6 @@ from hwwbell.analysis.storage.archives import Files, unzipped, zipped
 from hwwbell.errors import HwwbellError
 from hwwbell.files import checksum, code_version, digest, write_bytes
 
-__all__ = [
-    "cached",
-    "cached_each",
-    "key_of",
-    "refuse_cached_inputs",
-    "remove_unused",
-    "shared_models",
-    "work_folder",
-]
-
 STAGES = ("select", "reconstruct")
 TABLE = re.compile(r"(?:[0-9a-f]{16})+(?:-\d+)?\.(?:parquet|zip)")
 """hwwbell names a table by hashes of what went into it. Files of other names are not its own."""

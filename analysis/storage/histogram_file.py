@@ -11,8 +11,6 @@ import uproot
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version
 
-__all__ = ["HISTOGRAMS", "as_file", "read_histograms", "root_file"]
-
 HISTOGRAMS = "histograms.root"
 
 

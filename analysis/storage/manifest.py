@@ -19,16 +19,6 @@ from hwwbell.analysis.storage.archives import unzipped
 from hwwbell.errors import HwwbellError, naming
 from hwwbell.files import FORMAT_VERSION, check_format_version, checksum, write_json
 
-__all__ = [
-    "MANIFEST",
-    "TEMPLATES",
-    "Manifest",
-    "checksums",
-    "migrated_manifest",
-    "own_files",
-    "stranger",
-]
-
 MANIFEST = ".hwwbell-manifest.json"
 TEMPLATES = "histograms.zip"
 """The archive of a fit's templates, which a user may unpack in the fit's folder."""

@@ -15,8 +15,6 @@ from hwwbell.files import write_bytes
 from hwwbell.interrupts import uninterrupted
 from hwwbell.urls import written
 
-__all__ = ["check_writable", "is_current", "output_folder", "staged", "write_files"]
-
 STAGES = "staged-" + "[0-9a-f]" * 32
 """The pattern of the folders in `cache/` that hold unfinished results."""
 UNBLINDED_MARK = "cache/.unblinded"

@@ -29,8 +29,6 @@ from hwwbell.models.store import BUNDLED_MODELS
 from hwwbell.models.training_events import TrainingEvents
 from hwwbell.processors.scheduling.gpus import on_gpus
 
-__all__ = ["TRAINED", "VARIANTS", "Network", "ablations", "caveat", "variant_biases"]
-
 Judge = Callable[[Path, TrainingEvents, Reconstruction], Mapping[str, object]]
 """A function that makes a table's columns from a network's folder and the events to sample."""
 VARIANTS = {"v1": "paper_v1", "v2": "paper_v2", "v3": "paper_v3"}

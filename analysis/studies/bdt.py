@@ -23,8 +23,6 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import ks_between
 
-__all__ = ["Trained", "architectures", "bdt", "extended_features", "quality", "selections"]
-
 ANGULAR = ("leading_eta", "subleading_eta", "dphi_ll", "deta_ll", "dr_ll")
 DIRECTIONS = (*ANGULAR, "leading_dphi_met", "subleading_dphi_met")
 """The seven angular features, which the paper leaves out because cuts on them bias I3."""

@@ -6,9 +6,8 @@ from typing import Literal
 
 from hwwbell.analysis.config import Null
 from hwwbell.models.settings import Optimiser
-from hwwbell.settings import Settings, read_yaml
-
-__all__ = ["CASES", "Against", "Cases", "Keys"]
+from hwwbell.settings import Settings
+from hwwbell.yaml_files import read_yaml
 
 Against = Null | Literal["no signal"]
 """The null hypothesis of a fit: a spin state, or the absence of the Higgs boson."""

@@ -10,9 +10,8 @@ from typing import Literal
 
 from hwwbell.analysis.records.study import Plot
 from hwwbell.errors import HwwbellError
-from hwwbell.settings import Settings, read_yaml, suggestion
-
-__all__ = ["OF_THE_FIT", "ONLY_TABLE", "STUDIES", "Presentation", "Study", "study_names"]
+from hwwbell.settings import Settings, suggestion
+from hwwbell.yaml_files import read_yaml
 
 ONLY_TABLE = "TEST"
 """The catalogue's name for the table of a study of the fit, which is stored under the test's."""

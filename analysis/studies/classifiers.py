@@ -18,8 +18,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ks_distance
 from hwwbell.physics.event_random import fold
 
-__all__ = ["Scores", "TreeSettings", "auc", "best_selection", "effect_of", "signal_kept_at"]
-
 SHAPE_EDGES = np.linspace(-5, 10, 13)
 """The bins in which the paper measures the distortion of I3."""
 

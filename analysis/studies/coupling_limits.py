@@ -25,8 +25,6 @@ from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["TRIED", "coupling_limits", "interval"]
-
 BINS = CASES.coupling_bins | {"signed_dphi_ll": tuple(np.linspace(-np.pi, np.pi, 11))}
 TRIED = {"even": ("o_hw", "mll"), "odd": ("o_cp", "o_odd", "signed_dphi_ll")}
 """The observables tried for each coupling: angular ones, and last a feature of the leptons."""

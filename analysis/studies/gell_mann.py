@@ -29,8 +29,6 @@ from hwwbell.physics.states import spin_components, template_weight
 from hwwbell.physics.wigner import coefficients, density_matrix, event_coefficients
 from hwwbell.samples import record
 
-__all__ = ["tomography"]
-
 ELEMENTS = [(i, j) for i in range(1, 9) for j in range(1, 9)]
 I3 = len(ELEMENTS)
 """The position of I3 among the quantities."""

@@ -27,8 +27,6 @@ from hwwbell.physics.event_random import half
 from hwwbell.processors.scheduling.gpus import on_gpus
 from hwwbell.samples.datasets import Dataset
 
-__all__ = ["LEPTON_PT", "Unfolded", "omnifold"]
-
 BACKGROUND_OVER_SIGNAL = 6
 LEPTON_PT, NEUTRINO_PT, HIGGS_PT = CASES.omnifold_spectra
 EDGES = {"I₃": FULL_RANGE} | {name: np.array(x) for name, x in CASES.omnifold_spectra.items()}

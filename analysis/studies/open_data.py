@@ -18,9 +18,8 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import passes
 from hwwbell.physics.labels import axis_label, symbol
-from hwwbell.settings import Settings, read_yaml
-
-__all__ = ["fit_rates", "open_data"]
+from hwwbell.settings import Settings
+from hwwbell.yaml_files import read_yaml
 
 REGIONS = {"zero_jet": "No jet", "one_jet": "One jet"}
 FLOATING = (("ww",), ("ttbar", "wt"))

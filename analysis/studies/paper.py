@@ -31,9 +31,7 @@ from hwwbell.physics.cuts import passes
 from hwwbell.physics.entanglement import measures
 from hwwbell.physics.states import mean_sm_state, sm_state
 from hwwbell.physics.wigner import coefficients
-from hwwbell.settings import read_yaml
-
-__all__ = ["paper"]
+from hwwbell.yaml_files import read_yaml
 
 Values = dict[str, dict[str, float]]
 """hwwbell's numbers, by the quantity and then by the process, feature or case."""

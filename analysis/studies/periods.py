@@ -14,8 +14,6 @@ from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.errors import HwwbellError
 
-__all__ = ["disagreement", "periods"]
-
 
 def disagreement(fits: Sequence[BestFit]) -> float:
     """Return the chi-squared of a common alpha, for fits of independent events.

@@ -27,9 +27,7 @@ from hwwbell.processors.histogram import Binned, fill_histogram
 from hwwbell.processors.regions import Region
 from hwwbell.processors.rows import Rows
 from hwwbell.samples.variations import NOMINAL
-from hwwbell.settings import read_yaml
-
-__all__ = ["FULL_RANGE", "NINE_BINS", "demonstrations", "direct_fit", "paper_priors", "with_priors"]
+from hwwbell.yaml_files import read_yaml
 
 NINE_BINS = np.array(load_config("paper").observables["i3"].bins)
 """The paper's bins of I3, from -10 to 10."""

@@ -21,8 +21,6 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.comparisons import ClosureRow, closure
 from hwwbell.processors.scheduling.gpus import preferring_gpus
 
-__all__ = ["angles_here", "angles_on_workers", "closures", "tagged_i3"]
-
 DRAWS_PER_TASK = 100_000
 
 

@@ -20,8 +20,6 @@ from hwwbell.analysis.studies.cases import CASES
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.errors import HwwbellError
 
-__all__ = ["binning", "ceiling", "goodness", "limits", "luminosity", "projections"]
-
 LIMITS = tuple(f"limit_{band:+d}_sigma" if band else "limit" for band in BANDS)
 Binning = int | tuple[float, ...]
 """A number of bins over the configured range, or the bins' edges."""

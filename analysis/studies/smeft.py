@@ -32,8 +32,6 @@ from hwwbell.physics.states import COUPLINGS, amplitudes, coupling_weights, deca
 from hwwbell.samples import record
 from hwwbell.samples.patterns import open_files
 
-__all__ = ["against_pythia", "smeft"]
-
 COPIES = 10
 """The number of isotropic decays that are drawn for each of Pythia's decays."""
 QUANTILE_BINS = 20

@@ -28,8 +28,6 @@ from hwwbell.physics.cuts import passes
 from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.workers import share
 
-__all__ = ["SIZES", "Subject", "both_significances", "in_signal_region"]
-
 SIZES = ("quick", "default", "paper")
 T = TypeVar("T")
 Result = TypeVar("Result")

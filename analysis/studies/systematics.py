@@ -15,8 +15,6 @@ from hwwbell.analysis.studies.recipe import paper_priors, with_priors
 from hwwbell.analysis.studies.subject import Subject, both_significances
 from hwwbell.physics.arrays import Array
 
-__all__ = ["alpha", "bootstrap", "priors", "ranking", "systematics", "templates"]
-
 PRIOR_WIDTHS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
 

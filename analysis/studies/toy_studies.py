@@ -19,8 +19,6 @@ from hwwbell.analysis.stats.toys import BLOCK, Ensemble, Tail, Tally, sample_tai
 from hwwbell.analysis.studies.subject import Subject
 from hwwbell.physics.arrays import Array
 
-__all__ = ["calibration", "convergence", "statistics", "toy_columns"]
-
 SIMPLE_STATES = 4
 """The number of separable states, beside the closest one, at which toys are drawn."""
 LARGEST_Z = 8

@@ -20,8 +20,6 @@ from hwwbell.models.training_events import TrainingEvents
 from hwwbell.physics.arrays import Array, Columns
 from hwwbell.physics.comparisons import correlation, ks_distance
 
-__all__ = ["analytic_i3", "discrimination", "unfolding"]
-
 TRUE_EDGES, MEASURED_EDGES = np.linspace(-26, 30, 21), np.linspace(-26, 30, 41)
 STATES = ("entangled", "product")
 UNFOLDED_EVENTS = 165_000

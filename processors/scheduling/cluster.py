@@ -22,9 +22,8 @@ from hwwbell.processors.scheduling.local import check_placement
 from hwwbell.processors.scheduling.queues import Queue, queue_client
 from hwwbell.processors.scheduling.watchdog import WAIT_FOR_WORKERS, watched
 from hwwbell.processors.scheduling.workers import OBJECTS_BETWEEN_COLLECTIONS, prepare
-from hwwbell.settings import read_yaml, validate
-
-__all__ = ["Cluster", "connect", "local_client"]
+from hwwbell.settings import validate
+from hwwbell.yaml_files import read_yaml
 
 Cluster = Client | str | Path | None
 """A Dask client, a scheduler's address, or a YAML file that describes a batch queue."""

@@ -12,8 +12,6 @@ from distributed import Client
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["GPU", "VISIBLE", "device_for", "on_gpus", "preferring_gpus", "wait_for_gpu"]
-
 GPU = "GPU"
 """The name of the Dask resource by which a worker says that it has a GPU."""
 VISIBLE = "CUDA_VISIBLE_DEVICES"

@@ -12,8 +12,6 @@ from typing import Generic, TypeVar
 
 from distributed import Client
 
-__all__ = ["Group", "group_ends", "grouped", "mapped"]
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 GROUPS_PER_THREAD = 3

@@ -14,7 +14,6 @@ from hwwbell.errors import HwwbellError
 if TYPE_CHECKING:
     from hwwbell.processors.scheduling.cluster import Cluster
 
-__all__ = ["in_threads", "on_cluster"]
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -7,8 +7,6 @@ import platform
 from hwwbell.errors import HwwbellError
 from hwwbell.settings import checked
 
-__all__ = ["check_placement", "keep_freed_memory"]
-
 MAX_WORKERS = max(2 * (os.cpu_count() or 1), 16)
 """The most local workers. Each takes up to 1.5 GB, and more workers than cores gain nothing."""
 

@@ -13,8 +13,6 @@ from hwwbell.errors import HwwbellError
 from hwwbell.processors.scheduling.gpus import GPU
 from hwwbell.settings import Seconds, Settings, suggestion
 
-__all__ = ["Queue", "queue_client"]
-
 Jobs = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 
 

@@ -17,8 +17,6 @@ from hwwbell.processors.inputs import Chunk
 from hwwbell.processors.scheduling.gpus import preferring_gpus
 from hwwbell.processors.scheduling.groups import Group, grouped, mapped
 
-__all__ = ["Processor", "run", "whole_tables"]
-
 Found = TypeVar("Found")
 EFFORT_OF_A_CHUNK = 10_000
 """The fixed cost of opening and checking a table, as the number of rows that take as long."""

@@ -15,8 +15,6 @@ from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["WAIT_FOR_WORKERS", "watched"]
-
 UNFINISHED = ("pending", "lost")
 SECONDS_BETWEEN_LOOKS = 3.0
 WAIT_FOR_MEMORY = 20.0

@@ -18,8 +18,6 @@ from hwwbell.processors.scheduling.local import keep_freed_memory
 from hwwbell.samples.locations import retried
 from hwwbell.urls import located, remove, written
 
-__all__ = ["OBJECTS_BETWEEN_COLLECTIONS", "check_access", "prepare", "share"]
-
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

@@ -23,8 +23,6 @@ from hwwbell.samples.corrections.read_events import KINDS, ReadEvents
 from hwwbell.samples.formats.weights import alternative_weight
 from hwwbell.samples.user_code import FromCode
 
-__all__ = ["Corrected", "ratio"]
-
 SEEN_PARTS = ("pt", "eta", "phi", "pdg", "loose", "btag")
 """The parts of an object that the selection sees."""
 

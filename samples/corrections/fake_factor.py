@@ -20,8 +20,6 @@ from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
 from hwwbell.samples.corrections.read_events import FLAVOURS, ReadEvents, Targets
 from hwwbell.settings import Name
 
-__all__ = ["FakeFactor", "as_identified"]
-
 
 class FakeFactor(Correction):
     """Turns a background into an estimate of fake leptons, from its events with loose leptons."""

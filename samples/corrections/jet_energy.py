@@ -28,15 +28,6 @@ from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.formats.settings import Reading
 from hwwbell.samples.sources import OpenFile
 
-__all__ = [
-    "JetChange",
-    "JetCorrection",
-    "JetEnergy",
-    "JetResolution",
-    "JetUncertainty",
-    "jet_changes",
-]
-
 FULL_CORRECTION, PILE_UP_OFFSET = "L1L2L3Res", "L1FastJet"
 """What CMS's names have for all levels of the correction together, and for the first alone."""
 

@@ -17,8 +17,6 @@ from hwwbell.physics.expressions import NUMBER_AS_TEXT, names_in
 from hwwbell.samples.corrections.read_events import ReadEvents, Targets
 from hwwbell.settings import Name, Settings, suggestion
 
-__all__ = ["Correction", "CorrectionInputs", "Lookup"]
-
 CorrectionInputs = dict[str, Annotated[str, NUMBER_AS_TEXT]]
 """By the name that a correction's file gives each input: its text, or a formula for a number."""
 

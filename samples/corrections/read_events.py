@@ -22,8 +22,6 @@ from hwwbell.samples.formats.columns import Batch
 from hwwbell.samples.formats.values import RowView, event_values, split_index
 from hwwbell.samples.sources import OpenFile
 
-__all__ = ["FLAVOURS", "KINDS", "Per", "ReadEvents", "Targets"]
-
 KINDS = {"lepton": "leptons", "jet": "jets"}
 """The record's word for each kind of object, with the `Detector`'s."""
 MAX_ROWS = 2**40

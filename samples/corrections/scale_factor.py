@@ -15,8 +15,6 @@ from hwwbell.physics.simulated import tag_factor
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs, Lookup
 from hwwbell.samples.corrections.read_events import Per, ReadEvents, Targets
 
-__all__ = ["ScaleFactor", "Veto"]
-
 OF_A_WORKING_POINT = {"working_point", "flavor"}
 """The inputs that CMS's factors for a b-tagging working point have, and its shape factors lack."""
 MEASURED = "measured"

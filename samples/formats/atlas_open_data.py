@@ -7,8 +7,6 @@ from hwwbell.samples.formats.columns import Header, InputTable, Layout
 from hwwbell.samples.formats.mapped import default_reading, mapped_layout
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 
-__all__ = ["recognise"]
-
 NORMALISATION = {
     "atlas2020": ("XSection", "SumWeights"),
     "atlas2025": ("xsec", "kfac", "filteff", "sum_of_weights"),

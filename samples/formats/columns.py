@@ -21,7 +21,6 @@ from hwwbell.settings import suggestion
 if TYPE_CHECKING:
     from hwwbell.samples.formats.flat import Identification
 
-__all__ = ["Batch", "Header", "InputTable", "Layout", "Parquet", "Ranges", "Root", "Skim", "Truth"]
 
 Ranges = Sequence[tuple[int, int]]
 """Runs of entries, each as its start and its stop."""

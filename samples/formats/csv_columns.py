@@ -16,8 +16,6 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 from hwwbell.errors import HwwbellError
 from hwwbell.samples.formats.columns import Batch, InputTable, Ranges
 
-__all__ = ["Csv"]
-
 HEADER_BYTES, HEADER_LINES = 2**16, 100
 USUAL_DELIMITERS = ",;\t"
 NULLS = ConvertOptions().null_values

@@ -13,8 +13,6 @@ from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.settings import Branches, Reading
 from hwwbell.samples.formats.values import check_units
 
-__all__ = ["recognise"]
-
 MOMENTUM = {"pt": "PT", "eta": "Eta", "phi": "Phi"}
 LEPTON = MOMENTUM | {"pdg": "Charge"}
 JET = MOMENTUM | {"btag": "BTag"}

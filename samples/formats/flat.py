@@ -23,17 +23,6 @@ from hwwbell.samples.formats.columns import Batch, InputTable, Truth
 from hwwbell.samples.formats.settings import ColumnMap, Leptons, Momentum, Reading, Requirements
 from hwwbell.samples.formats.values import RowView, columns_of
 
-__all__ = [
-    "FLAVOURS",
-    "Identification",
-    "accepted_events",
-    "convert",
-    "identifications",
-    "identified_leptons",
-    "lepton_ids",
-    "true_leptons",
-]
-
 FLAVOURS = {"electrons": 11, "muons": 13}
 LEPTON_STRETCHES = (0.9, 1.1)
 """No variation multiplies a lepton's pT by a factor outside these."""

@@ -17,8 +17,6 @@ from hwwbell.physics.frames import invariant_mass, polar
 from hwwbell.physics.states import HIGGS_MASS
 from hwwbell.samples.record import MOMENTUM, TRUTH_FIELDS
 
-__all__ = ["Particles", "decay_truth"]
-
 TOP, TAU, TAU_NEUTRINO, W = 6, 15, 16, 24
 HIGGS_BOSONS = (25, 35, 36)
 NONE = -1

@@ -17,8 +17,6 @@ from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, R
 from hwwbell.samples.formats.generator_truth import Particles, decay_truth
 from hwwbell.samples.formats.settings import Reading
 
-__all__ = ["CLOSING_TAG", "OPENING_TAG", "Lhe", "recognise"]
-
 OPENING_TAG, CLOSING_TAG = b"<LesHouchesEvents", b"</LesHouchesEvents>"
 EVENT = re.compile(rb"<event(?:\s[^>]*)?>\s*([^<]*)")
 INIT = re.compile(rb"<init(?:\s[^>]*)?>")

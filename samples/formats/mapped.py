@@ -16,9 +16,7 @@ from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout, T
 from hwwbell.samples.formats.flat import FLAVOURS, identifications
 from hwwbell.samples.formats.settings import BTag, ColumnMap, Jets, Leptons, Momentum, Reading
 from hwwbell.samples.formats.values import RowView
-from hwwbell.settings import read_yaml
-
-__all__ = ["default_reading", "mapped_layout", "recognise", "recognise_record"]
+from hwwbell.yaml_files import read_yaml
 
 HARD_PT = 15.0  # GeV: an object that the analysis counts
 TRIGGER_PT = 30.0  # GeV: an identified lepton above this fires a trigger more often than not

@@ -22,8 +22,6 @@ from hwwbell.samples.formats.settings import (
 )
 from hwwbell.samples.formats.values import columns_of
 
-__all__ = ["recognise"]
-
 FROM_VERSION_10 = ("Rho_fixedGridRhoFastjetAll", "PFMET_pt", "Jet_btagPNetB", "Jet_btagUParTAK4B")
 """Columns that came with Run 3. Any one of them shows that a file is of a recent version."""
 # From the newest to the oldest, each near its loose working point.

@@ -23,8 +23,6 @@ from hwwbell.samples.formats.values import check_units
 from hwwbell.samples.formats.weights import defined_meaning, weight_column
 from hwwbell.samples.locations import RetriedSource, open_bytes
 
-__all__ = ["applied_keys", "open_table", "recognise"]
-
 FORMATS = (
     lhe.recognise,
     delphes.recognise,

@@ -17,8 +17,6 @@ from hwwbell.samples.formats.columns import Batch, Header, InputTable, Layout
 from hwwbell.samples.formats.settings import Momentum, Reading
 from hwwbell.samples.formats.values import RowView
 
-__all__ = ["recognise"]
-
 
 def _columns(name: str, suffix: str = "") -> Momentum:
     return Momentum.model_validate({f"p{axis}": f"p_{name}_{axis}{suffix}" for axis in "xyz"})

@@ -11,19 +11,6 @@ from hwwbell.physics.cuts import Window
 from hwwbell.physics.expressions import names_in
 from hwwbell.settings import Settings
 
-__all__ = [
-    "NO_SELECTION",
-    "BTag",
-    "Branches",
-    "ColumnMap",
-    "Jets",
-    "Leptons",
-    "Momentum",
-    "Reading",
-    "Replaces",
-    "Requirements",
-]
-
 
 def _as_window(given: object) -> object:
     """Turn a formula that must be true into the window that holds its value of 1."""

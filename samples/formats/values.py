@@ -17,8 +17,6 @@ from hwwbell.samples.checks import ETA, FINITE, IMPOSSIBLE_PT, PHI, PT, Rule, is
 from hwwbell.samples.formats.columns import Batch, InputTable
 from hwwbell.samples.formats.settings import Momentum, Requirements
 
-__all__ = ["RowView", "check_units", "columns_of", "event_values", "split_index"]
-
 NO_STRETCH: Mapping[str, float] = {}
 DISTINCT_OBJECTS = (
     {"electron", "el", "muon", "mu", "jet", "tau", "photon"},

@@ -12,8 +12,6 @@ from hwwbell.samples.formats.columns import Batch, InputTable, Layout
 from hwwbell.samples.formats.settings import Reading, Replaces
 from hwwbell.samples.formats.values import RowView, split_index
 
-__all__ = ["alternative_weight", "defined_meaning", "weight_column"]
-
 NANOAOD_RATIOS = re.compile(
     r"LHEScaleWeight|LHEPdfWeight|LHEReweightingWeight|PSWeight|LHEWeight_(?!originalXWGTUP).+",
     re.IGNORECASE,

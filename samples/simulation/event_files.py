@@ -20,8 +20,6 @@ from hwwbell.errors import HwwbellError, naming
 from hwwbell.samples.formats.lhe import CLOSING_TAG, OPENING_TAG, Lhe
 from hwwbell.samples.simulation.pythia_settings import PYTHIA, parse
 
-__all__ = ["EventRun", "collision_energy", "split_hepmc", "split_lhe"]
-
 BLOCK = 2**22
 HEAD = 2**12
 """The number of first bytes in which a file's format is looked for."""

@@ -17,8 +17,6 @@ from hwwbell.samples.simulation.partons.particles import ELECTRON, MUON
 from hwwbell.samples.simulation.thinning import TRACKER_ETA
 from hwwbell.settings import Settings
 
-__all__ = ["FakeLepton"]
-
 SOFTEST_JET = 15.0  # GeV
 
 

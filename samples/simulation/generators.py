@@ -14,8 +14,6 @@ from hwwbell.samples.simulation.partons.job import QUESTION, HardCounts, HardJob
 from hwwbell.samples.simulation.pythia_settings import PYTHIA
 from hwwbell.samples.simulation.thinning import Thinning, hard_factors
 
-__all__ = ["Generators", "find_generators"]
-
 HERE = Path(__file__).parent
 CARD_LEPTON_PT = 10.0
 """The pT in GeV below which Delphes' ATLAS card finds no lepton."""

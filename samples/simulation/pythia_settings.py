@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from hwwbell.settings import read_yaml
-
-__all__ = ["PYTHIA", "check_decays", "check_settings", "parse"]
+from hwwbell.yaml_files import read_yaml
 
 PYTHIA = read_yaml(Path(__file__).with_name("pythia.yaml"))
 """The tables of `pythia.yaml`: the settings that are refused, and those that showers need."""

@@ -9,9 +9,8 @@ from hwwbell.physics.cuts import Preselection, Window
 from hwwbell.samples.simulation.fakes import FakeLepton
 from hwwbell.samples.simulation.pythia_settings import check_decays, check_settings
 from hwwbell.samples.simulation.thinning import Thinning
-from hwwbell.settings import Name, Positive, Settings, read_yaml, validate
-
-__all__ = ["BUNDLE", "Recipe", "read_recipes"]
+from hwwbell.settings import Name, Positive, Settings, validate
+from hwwbell.yaml_files import read_yaml
 
 BUNDLE = Path(__file__).parents[1] / "events" / "recipes.yaml"
 

@@ -23,8 +23,6 @@ from hwwbell.samples.simulation.recipe import Recipe
 from hwwbell.samples.simulation.thinning import skim_factors
 from hwwbell.samples.sources import open_source
 
-__all__ = ["Shard", "hard_job", "plan_shards"]
-
 JET_PT = 15.0  # GeV
 SIGNIFICANT_BITS = 11
 ANGLE_STEP = 2.0**-9

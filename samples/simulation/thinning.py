@@ -23,8 +23,6 @@ from hwwbell.samples import record
 from hwwbell.samples.simulation.partons.particles import BOTTOM, CHARGED_LEPTONS, GLUON, NEUTRINOS
 from hwwbell.settings import Settings, suggestion
 
-__all__ = ["TRACKER_ETA", "Thinning", "hard_factors", "skim_factors"]
-
 Particle = tuple[int, float, float, float, int]
 """A final particle's hard process, counted from 0, and its pT in GeV, eta, phi and PDG id."""
 TRACKER_ETA = 2.5

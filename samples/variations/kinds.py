@@ -25,18 +25,6 @@ from hwwbell.samples.datasets import Dataset, PeriodName
 from hwwbell.samples.variations.survey import Survey
 from hwwbell.settings import Name, Settings
 
-__all__ = [
-    "NOMINAL",
-    "SIGNS",
-    "Fraction",
-    "FromFile",
-    "MovedObjects",
-    "OtherEvents",
-    "OtherWeights",
-    "Variation",
-    "side_labels",
-]
-
 NOMINAL = "nominal"
 """The label of a histogram without any variation."""
 SIGNS = (1, -1)

@@ -9,8 +9,6 @@ from hwwbell.samples.datasets import Dataset, Datasets
 from hwwbell.samples.variations.kinds import OtherEvents
 from hwwbell.settings import Name
 
-__all__ = ["OtherFiles", "OtherTrees"]
-
 
 class OtherFiles(OtherEvents):
     """A systematic variation given by other files for one sample."""

@@ -18,8 +18,6 @@ from hwwbell.samples.variations.kinds import Fraction, MovedObjects
 from hwwbell.samples.variations.survey import ENOUGH, Survey, thresholds
 from hwwbell.settings import Name
 
-__all__ = ["CodeShift", "JetShift", "Shift", "StoredShift"]
-
 MAX_LEPTON_SHIFT = 0.1
 USUAL_JET_UNCERTAINTY = 0.03
 AT_THRESHOLD = 1.02

@@ -26,8 +26,6 @@ from hwwbell.samples.variations.kinds import FromFile, OtherWeights, side_labels
 from hwwbell.samples.variations.survey import ENOUGH, PLAUSIBLE, Survey
 from hwwbell.settings import Name
 
-__all__ = ["CodeWeights", "ScaleFactorShift", "WeightSet", "Weights"]
-
 
 class StoredWeights(OtherWeights):
     """A variation whose weights are worked out while the file is open."""

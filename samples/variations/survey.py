@@ -11,8 +11,6 @@ from hwwbell.physics.features import JET_PT
 from hwwbell.samples import record
 from hwwbell.samples.corrections.read_events import ReadEvents
 
-__all__ = ["ENOUGH", "PLAUSIBLE", "Survey", "thresholds"]
-
 ENOUGH = 25
 """So many events or objects that all show a fault are no accident."""
 NEAR = 1.1

@@ -13,8 +13,6 @@ from hwwbell.physics.simulated import PtWeights, Simulated, tag_factor
 from hwwbell.samples.variations.kinds import SIGNS, Fraction, OtherWeights
 from hwwbell.samples.variations.survey import Survey
 
-__all__ = ["BTagging", "LeptonEfficiency", "PtShape", "Rate", "Slope"]
-
 REFERENCE_LEPTON_PT = 15.0  # GeV
 SLOPE_SPAN = 100.0  # GeV
 SLOPE_END = 300.0  # GeV

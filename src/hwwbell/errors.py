@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["BadFilesError", "HwwbellError", "in_setting", "naming"]
-
 
 class HwwbellError(Exception):
     """A fault in the input or a result that cannot be trusted; the message names the cause.

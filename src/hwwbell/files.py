@@ -12,18 +12,6 @@ from typing import Any
 from hwwbell.errors import HwwbellError
 from hwwbell.urls import written
 
-__all__ = [
-    "FORMAT_VERSION",
-    "check_format_version",
-    "checksum",
-    "code_version",
-    "digest",
-    "json_bytes",
-    "write_bytes",
-    "write_csv",
-    "write_json",
-]
-
 FORMAT_VERSION = 3
 """The version of all formats that hwwbell stores: event tables, models, histograms and results."""
 

@@ -9,20 +9,6 @@ from typing import Annotated, Any, Self, TypeVar
 import pydantic
 
 from hwwbell.errors import HwwbellError
-from hwwbell.yaml_files import read_yaml
-
-__all__ = [
-    "Luminosity",
-    "Name",
-    "Positive",
-    "Seconds",
-    "Settings",
-    "checked",
-    "read_yaml",
-    "require_known",
-    "suggestion",
-    "validate",
-]
 
 MAX_INTEGER = 2**63 - 1
 """The most that NumPy and the stored tables hold."""

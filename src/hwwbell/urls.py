@@ -10,8 +10,6 @@ from typing import Any, BinaryIO
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["HALF_WRITTEN", "exists", "listing", "located", "reading", "remove", "written"]
-
 HALF_WRITTEN = re.compile(r"\.[0-9a-f]{32}\.part")
 """The name that a file has while `written` is at work, and keeps if the process is killed."""
 

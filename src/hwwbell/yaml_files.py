@@ -8,8 +8,6 @@ from ruamel.yaml.reader import ReaderError
 
 from hwwbell.errors import HwwbellError
 
-__all__ = ["read_yaml"]
-
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
 TOO_LARGE = f"larger than the limit of {MAX_BYTES:,} bytes for settings"

@@ -11,7 +11,7 @@ from hwwbell.analysis.fit.fit_model import read_fit_model
 from hwwbell.analysis.stages.channels import check_models
 from hwwbell.analysis.stages.inputs import configured_inputs
 from hwwbell.samples.patterns import BUNDLE_FOLDER
-from hwwbell.settings import read_yaml
+from hwwbell.yaml_files import read_yaml
 
 OWN = "models: bundled\nvariations: {}\nsamples:\n  hww: {role: signal, datasets: [%s]}\n"
 MISTAKES = {

@@ -6,8 +6,6 @@ from typing import Any
 
 from .particles import ELECTRON, INCOMING, MUON, PHOTON, TAU, W_BOSON, outgoing
 
-__all__ = ["convert_photon", "decay_taus", "radiate_electron"]
-
 MASSES = {ELECTRON: 0.000511, MUON: 0.10566}
 TAU_TO_LEPTON = 0.176
 """The branching ratio to one flavour: the mean of 0.1782 and 0.1739."""

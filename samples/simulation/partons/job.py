@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-__all__ = ["HARD_FILE", "QUESTION", "HardCounts", "HardJob"]
-
 HARD_FILE = "hard.lhe"
 """The Les Houches file that a job writes into its working folder."""
 QUESTION = "thin:"

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-__all__ = ["les_houches_event", "outgoing"]
-
 BOTTOM, TOP, ELECTRON, MUON, TAU = 5, 6, 11, 13, 15
 GLUON, PHOTON, W_BOSON, CHARGED_HIGGS = 21, 22, 24, 37
 CHARGED_LEPTONS, NEUTRINOS = (ELECTRON, MUON, TAU), (12, 14, 16)

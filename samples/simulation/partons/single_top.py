@@ -15,8 +15,6 @@ from numpy.typing import NDArray
 
 from .particles import CHARGED_HIGGS, GLUON, INCOMING, NEUTRINOS, TOP, W_BOSON, outgoing
 
-__all__ = ["matrix_element_ratio", "replace_charged_higgs"]
-
 Array = NDArray[Any]
 
 METRIC = np.array([1.0, -1.0, -1.0, -1.0])
