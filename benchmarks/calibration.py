@@ -1,6 +1,6 @@
 """Compare the worked configurations of 2018 and 2022 with a plain Coffea processor, and time both.
 
-    python benchmarks/calibration.py PUBLIC_FILES [--events 2000 100000]
+    python benchmarks/calibration.py PUBLIC_FILES [--events 2000 200000]
 
 PUBLIC_FILES has the folders `nanoaod` and `cms_corrections`. The input repeats the real jets and
 MET of a NanoAOD file at random azimuths, and gives a share of the events an electron and a muon.
@@ -31,6 +31,7 @@ from hwwbell.samples.sources import opened
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 REAL = {2018: "opendata2015_ttbar.root", 2022: "nano_tt_v15.root"}
+BASKET = 10_000  # events
 COLLECTIONS = {
     "Jet": r"pt|eta|phi|mass|area|rawFactor|muonSubtr.*|..(Em|H)EF|..Multiplicity|jetId|puId"
     r"|genJetIdx|hadronFlavour|btagPNetB",
@@ -78,7 +79,9 @@ def write_events(path, source, count, share, is_data=False, seed=0):
         events["genWeight"] = random.choice([1.0, 1, 1, -1], count).astype("f4")
     with uproot.recreate(path) as file:
         types = {key: ak.Array(values).type.content for key, values in events.items()}
-        file.mktree("Events", types, field_name="{}_{}".format).extend(events)
+        tree = file.mktree("Events", types, field_name="{}_{}".format)
+        for start in range(0, count, BASKET):
+            tree.extend({name: values[start : start + BASKET] for name, values in events.items()})
 
 
 def prepared(folder, public_files, year, count, share=1.0):

@@ -91,7 +91,7 @@ def with_tallies(dataset: Input, preselection: Preselection, events: int = TALLI
         with opened(path, dataset.reading) as file:
             ranges = even_ranges(min(file.table.rows, events), TALLIED_AT_ONCE) or [(0, 0)]
             for batch in file.batches(ranges, any_pair.could_pass):
-                corrected = calibrate(file, batch, dataset, any_pair, {})
+                corrected = calibrate(file, replace(batch, with_truth=False), dataset, any_pair, {})
                 weight = record.flat(corrected.as_stored["weight"])
                 for name, correction in tallied.items():
                     with in_setting(f"corrections.{name}"):

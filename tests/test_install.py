@@ -92,7 +92,8 @@ def test_installed_outside_the_checkout(way, analysis, request, tmp_path):
     tracked = subprocess.check_output(["git", "ls-tree", "-r", "--name-only", "HEAD"], cwd=ROOT)
     shipped = ("analysis/", "cabinetry_configs/", "models/", "physics/", "processors/", "samples/")
     names = [name for name in tracked.decode().splitlines() if name.startswith(shipped)]
-    assert not [name for name in names if not (tmp_path / "site/hwwbell" / name).exists()]
+    missing = [name for name in names if not (tmp_path / "site/hwwbell" / name).exists()]
+    assert missing == [name for name in names if name.startswith("samples/production/")]
     python(
         tmp_path / "site/bin/hwwbell",
         "run",

@@ -254,7 +254,7 @@ CASES = [
     Case("variations.other.sample", "ttbar"),
     Case("variations.other.up", [{"files": "{folder}/ww.parquet"}]),
     Case("variations.other.down", [{"files": "{folder}/ww.parquet"}]),
-    Case("variations.other.shape_of", ["ww", "ttbar"]),
+    Case("variations.other.shape_of", ["ww", "ttbar"], "results"),
     Case("variations.trees.kind", "rate", error="unknown key", given=TREES),
     Case("variations.trees.up", "nowhere", error="does not apply to this file", given=TREES),
     Case("variations.trees.down", "", error="at least 1 character", given=TREES),

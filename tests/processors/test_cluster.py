@@ -123,7 +123,10 @@ def test_workers_are_checked_before_any_work(small, tmp_path):
     def hide_the_folder():
         from fsspec.implementations.local import LocalFileSystem
 
-        LocalFileSystem.exists = lambda self, path: False
+        def missing(self, path):
+            raise FileNotFoundError(path)
+
+        LocalFileSystem.info = missing
 
     def change_the_version():
         import hwwbell.files
