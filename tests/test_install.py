@@ -1,4 +1,5 @@
 import ast
+import fnmatch
 import json
 import os
 import subprocess
@@ -93,7 +94,7 @@ def test_installed_outside_the_checkout(way, analysis, request, tmp_path):
     shipped = ("analysis/", "cabinetry_configs/", "models/", "physics/", "processors/", "samples/")
     names = [name for name in tracked.decode().splitlines() if name.startswith(shipped)]
     missing = [name for name in names if not (tmp_path / "site/hwwbell" / name).exists()]
-    assert missing == [name for name in names if name.startswith("samples/production/")]
+    assert missing == fnmatch.filter(names, "samples/production/*.parquet")  # the next bundle
     python(
         tmp_path / "site/bin/hwwbell",
         "run",
