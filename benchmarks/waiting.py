@@ -3,8 +3,9 @@
     python benchmarks/waiting.py CHECKOUT [--cabinetry]
 
 CHECKOUT is a working tree of the earlier release, such as `git worktree add CHECKOUT 6bd9799`
-makes. Both run their default analysis in this environment, each in a fresh process. This tree then
-runs it again after one change at a time. That takes three minutes on two cores.
+makes. Both run their default analysis in this environment, each in a fresh process, so install
+what the release needs: for `6bd9799` that is `simpleeval`. This tree then runs the analysis again
+after one change at a time. That takes three minutes on two cores.
 
 `--cabinetry` also times stock cabinetry's `ranking` and `limit` on each headline. The release's are
 stopped after `--patience` seconds, which gives a bound.
