@@ -2,7 +2,7 @@ site_name: hwwbell
 site_description: Test for quantum entanglement in H → WW* → ℓνℓν
 use_directory_urls: false  # so that the site opens from a disk
 exclude_docs: |
-  *.py
+  /*.py
   __pycache__/
 hooks: [docs/site_hooks.py]
 
