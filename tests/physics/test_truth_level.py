@@ -90,21 +90,27 @@ def uncut():
     return momenta, decay, [momentum(momenta[:, charge, 0]) for charge in (0, 1)]
 
 
-CUTS = {
-    "a lepton below 5 GeV": lambda a, b: np.minimum(a.pt, b.pt) > 5,
-    "a lepton beyond |η| = 3": lambda a, b: np.maximum(abs(a.eta), abs(b.eta)) < 3,
-    "both leptons below 25 GeV": lambda a, b: np.maximum(a.pt, b.pt) > 25,
-    "leptons closer than ΔR = 0.4": lambda a, b: a.deltaR(b) > 0.4,
-    "leptons further apart than Δφ = 1.8": lambda a, b: abs(a.deltaphi(b)) < 1.8,
-    "a dilepton mass below 12 GeV": lambda a, b: (a + b).mass > 12,
-    "a dilepton mass above 55 GeV": lambda a, b: (a + b).mass < 55,
+CUTS = {  # what is lost: the variable, and the range of it that is kept
+    "a lepton below {low:.3g} GeV": (lambda a, b: np.minimum(a.pt, b.pt), 5, np.inf),
+    "a lepton beyond |η| = {high:.3g}": (lambda a, b: np.maximum(abs(a.eta), abs(b.eta)), 0, 3),
+    "both leptons below {low:.3g} GeV": (lambda a, b: np.maximum(a.pt, b.pt), 25, np.inf),
+    "leptons closer than ΔR = {low:.2g}": (lambda a, b: a.deltaR(b), 0.4, np.inf),
+    "leptons further apart than Δφ = {high:.3g}": (lambda a, b: abs(a.deltaphi(b)), 0, 1.8),
+    "a dilepton mass below {low:.3g} GeV": (lambda a, b: (a + b).mass, 12, np.inf),
+    "a dilepton mass above {high:.3g} GeV": (lambda a, b: (a + b).mass, 0, 55),
 }
 
 
 @pytest.mark.parametrize("lost", CUTS)
 def test_cuts_are_found_with_their_thresholds(uncut, lost):
     momenta, decay, leptons = uncut
-    assert lost in lacking(momenta, decay, CUTS[lost](*leptons))
+    variable, low, high = CUTS[lost]
+    values = variable(*leptons)
+    keep = (low < values) & (values < high)
+    # A sample shows its cut only through the last event that it kept.
+    assert lost.format(low=values[keep].min(), high=values[keep].max()) in lacking(
+        momenta, decay, keep
+    )
 
 
 def test_thinning_is_a_cut_only_without_its_weights(uncut):

@@ -5,7 +5,7 @@ import pyhf
 import pytest
 from hypothesis import given, settings, strategies as st
 from scipy.optimize import minimize
-from scipy.stats import poisson
+from scipy.stats import norm, poisson
 
 import hwwbell
 from hwwbell import HwwbellError
@@ -234,5 +234,16 @@ def test_toys_depend_on_the_seed_and_not_on_the_workers(client):
     alone = hwwbell.toys(spec, 1100, seed=4)
     assert hwwbell.toys(spec, 1100, seed=4, cluster=client)["p_value"] == alone["p_value"]
     assert len({hwwbell.toys(spec, 250, seed=seed)["p_value"] for seed in range(7)}) > 1
-    error = alone["p_value_error"]
-    assert alone["p_value"] == pytest.approx(alone["asymptotic_p_value"], abs=4.5 * error)
+
+
+def test_toys_give_the_gaussian_p_value_of_a_linear_model_with_many_events():
+    # Asymptotics need such a model: the asymmetric shapes of `random_workspace` break them.
+    signal, background = np.array([600, 200]), np.array([100_000, 100_000])
+    shift = np.array([400, 100])
+    sides = {"hi_data": (background + shift).tolist(), "lo_data": (background - shift).tolist()}
+    shape = {"name": "shape", "type": "histosys", "data": sides}
+    found = hwwbell.toys(counting_workspace(signal.tolist(), background.tolist(), [shape]), 4000)
+    covariance = np.diag(background) + np.outer(shift, shift)
+    p_value = norm.sf(np.sqrt(signal @ np.linalg.solve(covariance, signal)))
+    assert found["asymptotic_p_value"] == pytest.approx(p_value, rel=0.01)
+    assert found["p_value"] == pytest.approx(p_value, abs=4.5 * found["p_value_error"])

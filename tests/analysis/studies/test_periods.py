@@ -44,7 +44,7 @@ def model():
 
 def test_the_chi_squared_has_its_distribution_though_periods_share_a_systematic():
     models, random = 3 * [model()], np.random.default_rng(0)
-    toys, chi2, as_independent = 150, [], []
+    toys, chi2, as_independent = 250, [], []
     for _ in range(toys):
         fits, shared = [], random.normal()
         for own in models:
@@ -58,8 +58,15 @@ def test_the_chi_squared_has_its_distribution_though_periods_share_a_systematic(
         )
         as_independent.append(np.sum(((alpha - np.average(alpha, weights=error**-2)) / error) ** 2))
     error = np.sqrt(2 * 2 / toys)  # of the mean of a chi-squared of two degrees of freedom
-    assert np.mean(chi2) == pytest.approx(2, abs=3.5 * error)
-    assert np.mean(as_independent) < 2 - 7 * error
+    assert np.mean(chi2) == pytest.approx(2, abs=4.5 * error)
+    # The shared systematic widens each error but not the scatter, so a plain chi-squared is too
+    # small by the share of alpha's variance that is a period's own, in a linear fit.
+    signal, shift = np.array([1000, 500]), np.array([400, 100])
+    own_covariance = np.diag(10000 + signal + 50**2)
+    weights = np.linalg.solve(own_covariance + np.outer(shift, shift), signal)
+    own_share = weights @ own_covariance @ weights / (weights @ signal)
+    assert own_share < 0.5
+    assert np.mean(as_independent) / np.mean(chi2) == pytest.approx(own_share, rel=0.02)
 
 
 @pytest.fixture(scope="module")
