@@ -67,6 +67,19 @@ def recorded(count, part):
     return ak.concatenate([x[part * count // 3 : (part + 1) * count // 3] for x in shards])
 
 
+def with_tau_like(events):
+    """Every fifth event gets leptons and MET of CMS's tau regions, which few bundled events reach.
+
+    Its dilepton mass is then 45 GeV, and its transverse mass 55 GeV. It keeps its jets.
+    """
+    chosen, is_first = np.arange(len(events)) % 5 == 0, ak.local_index(events.lepton_pt) == 0
+    values = {"lepton_pt": 20.0 + 40 * is_first, "lepton_phi": 1.4 * ~is_first}
+    values |= {"lepton_eta": 0.0 * is_first, "met_pt": 35.0, "met_phi": 0.0}
+    for name, value in values.items():
+        events = ak.with_field(events, ak.where(chosen, value, events[name]), name)
+    return events
+
+
 def write_cms(folder, size=300):
     """Write each dataset with at most `size` events, and return the relative paths."""
     trees = {}
@@ -79,7 +92,7 @@ def write_cms(folder, size=300):
         branches = cms_branches(events) | nano.generator_branches(events, name == SIGNAL)
         trees[cms_simulation(name)] = branches, {"Runs": runs}
     for part, (period, run) in enumerate({"G": 278820, "H": 281613}.items()):
-        branches = cms_branches(recorded(min(size, 6000), part), run)
+        branches = cms_branches(with_tau_like(recorded(min(size, 6000), part)), run)
         branches["Jet"] = ak.without_field(branches["Jet"], "hadronFlavour")
         trees[cms_data(period)] = branches, {}
     for path, (branches, others) in trees.items():

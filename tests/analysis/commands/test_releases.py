@@ -197,7 +197,7 @@ def test_the_public_cms_analysis_cut_for_cut_and_resumed(served, client, tmp_pat
 
     expected = public_counts([url.replace(server.url, str(server.folder)) for url in urls[-2:]])
     counted = {name: list(cutflow[name].values())[-1]["data"][0] for name in config.regions}
-    assert counted == expected and sum(map(bool, expected.values())) >= 9
+    assert counted == expected and all(expected.values())
 
 
 @pytest.mark.slow

@@ -221,14 +221,14 @@ def test_a_worked_configuration_agrees_with_plain_coffea(public_files, tmp_path,
     """Both compute in single precision, which rounds each step by 1e-7 of a few hundred GeV."""
     import calibration
 
-    config = calibration.prepared(tmp_path, public_files, year, 1500)
+    config = calibration.prepared(tmp_path, public_files, year, 30_000)
     theirs = calibration.plain(calibration.Calibration(year, tmp_path), tmp_path)
     (table,), dataset = calibration.selected(config)
     jets, weights, met = calibration.differences(
         calibration.by_variation(config, table, dataset), theirs
     )
     assert jets < 2e-3 and weights < 1e-4 and met < 2e-3
-    assert len({len(each[0]) for each in theirs.values()}) > 1  # the veto follows the shifts
+    assert len({len(each[0]) for each in theirs.values()}) > 1  # about 25 events cross the veto
 
     in_chunks = ak.concatenate(calibration.selected(config, size=400)[0])
     for name in ("jet_pt", "met_pt", "weight"):
