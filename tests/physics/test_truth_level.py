@@ -7,7 +7,7 @@ from scipy import stats
 
 from hwwbell.physics import frames, states, wigner
 from hwwbell.physics.entanglement import Tomography, estimate_state, measures
-from hwwbell.physics.missing_decays import find_cuts
+from hwwbell.physics.missing_decays import _turned, find_cuts
 
 PLUS_MINUS, LONGITUDINAL, MINUS_PLUS = (np.diag(np.eye(9)[place]) for place in states.JZ_ZERO)
 SM = states.mean_sm_state()
@@ -123,7 +123,11 @@ def test_thinning_is_a_cut_only_without_its_weights(uncut):
 
 def test_a_run_cards_cut_counts_only_if_the_events_obey_it(uncut):
     momenta, decay, (plus, minus) = uncut
-    few = np.flatnonzero(np.minimum(plus.pt, minus.pt) > 10)[:80]
+    # Twelve rotated copies fail the cut: enough to confirm a stated one, too few to find it alone.
+    copy_pt = np.linalg.norm(_turned(momenta)[:, :, 0, 1:3], axis=-1).min(axis=1)
+    obeys = np.minimum(plus.pt, minus.pt) > 10
+    failing, passing = (np.flatnonzero(obeys & x) for x in (copy_pt < 10, copy_pt > 10))
+    few = np.r_[failing[:12], passing[:68]]
     assert lacking(momenta, decay, few) == []
     assert lacking(momenta, decay, few, ptl=10) == ["a lepton below 10 GeV"]
     assert lacking(momenta, decay, ptl=10, etal=30) == []

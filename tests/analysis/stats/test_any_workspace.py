@@ -1,6 +1,7 @@
 """The fitter on workspaces that hwwbell would not write itself, against pyhf and scans."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pyhf
@@ -162,8 +163,14 @@ def test_q0_of_every_modifier_is_pyhfs_and_a_scans(seed):
     model = read_model(spec)
     found, reference = observed_discovery(model), Pyhf(spec, model)
     options = {"return_fitted_val": True, "tolerance": 1e-10}
-    _, free = pyhf.infer.mle.fit(reference.data, reference.pdf, **options)
-    _, null = pyhf.infer.mle.fixed_poi_fit(0, reference.data, reference.pdf, **options)
+
+    def pyhfs_least(minimise, ours):
+        """pyhf can stop in a local minimum, so it tries from its own start and from our result."""
+        starts = None, ours.parameters[0, reference.order].tolist()
+        return min(minimise(reference.data, reference.pdf, x, **options)[1] for x in starts)
+
+    free = pyhfs_least(pyhf.infer.mle.fit, found.free)
+    null = pyhfs_least(partial(pyhf.infer.mle.fixed_poi_fit, 0), found.null)
     assert found.q0[0] == pytest.approx(null - free, abs=1e-3)
 
     best = found.free.parameters[0, model.poi]
