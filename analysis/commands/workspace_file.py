@@ -4,18 +4,17 @@ import difflib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from hwwbell.analysis.stats.fitter import STARTS
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import Discovery, discovery
 from hwwbell.analysis.stats.specification import Specification, Workspace, parse
 from hwwbell.errors import HwwbellError
-from hwwbell.physics.arrays import Array
 
-STARTS = 16
-"""The number of starting points that the fits to the observations are tried from."""
 LIKE_A_TYPO = 0.8
 """The similarity, by `difflib`, above which one name is taken for a misspelling of another."""
 
@@ -73,15 +72,6 @@ def opened(workspace: Workspace | Path | str, measurement: str | None) -> Iterat
         raise HwwbellError(f"{name}: {error}") from error
 
 
-def _starting_points(model: Model) -> Array:
-    """Return the initial parameters and seeded points around them, as (starts, parameters)."""
-    draws = np.random.default_rng(0).normal(size=(STARTS, len(model.names)))
-    draws[0] = 0
-    spread = np.where(model.constrained, model.width, np.abs(model.initial) / 2)
-    scattered = (model.initial + draws * spread).clip(model.lower, model.upper)
-    return np.where(model.fixed, model.initial, scattered)
-
-
 def observed_discovery(model: Model) -> Discovery:
     """Fit the observations with the parameter of interest at 0, and with it free.
 
@@ -90,7 +80,7 @@ def observed_discovery(model: Model) -> Discovery:
     """
     if model.upper[model.poi] <= 0:
         raise HwwbellError(f"the bounds of '{model.names[model.poi]}' allow it no positive value")
-    tried = discovery(model, model.observed()[np.zeros(STARTS, int)], _starting_points(model))
+    tried = discovery(replace(model, starts=STARTS), model.observed())
     if not np.isfinite(tried.null.deviance).any():
         model.check_yields(tried.null.parameters[0], model.observed_counts)
-    return Discovery(tried.null.best().checked(), tried.free.best().checked(), model.poi)
+    return Discovery(tried.null.checked(), tried.free.checked(), model.poi)

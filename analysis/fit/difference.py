@@ -7,7 +7,7 @@ import numpy as np
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.projection import FREE_WIDTH
 from hwwbell.analysis.records.comparisons import MergedBin
-from hwwbell.analysis.stats.model import Data, Model
+from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.physics.arrays import Array
 
@@ -59,18 +59,20 @@ def difference(fit: Fit) -> list[MergedBin]:
     that expectation, so the choice does not depend on the data.
     """
     model = fit.model
-    data = Data.joined([model.observed(), model.observed(), model.asimov()])
-    fits = null_fit(model, data, value=np.array([0.0, 1.0, 0.0])).checked()
-    null, standard, expected_null = model.expected(fits.parameters).clip(1e-9)
-    covariance = _residual_covariance(model, fits.parameters[0], null)
+    observed, asimov = model.observed(), model.asimov()
+    data_and_alpha = (observed, 0.0), (observed, 1.0), (asimov, 0.0)
+    fits = [null_fit(model, data, value=alpha).checked() for data, alpha in data_and_alpha]
+    parameters = np.concatenate([each.parameters for each in fits])
+    null, standard, expected_null = model.expected(parameters).clip(1e-9)
+    covariance = _residual_covariance(model, parameters[0], null)
     places = [(x.region, number) for x in fit.channels for number in range(len(x.edges) - 1)]
     return [
         MergedBin(
             bins=[places[position] for position in np.sort(group)],
-            data=data.counts[0, group].sum(),
+            data=observed.counts[0, group].sum(),
             null=null[group].sum(),
             standard_model=standard[group].sum(),
             error=np.sqrt(covariance[np.ix_(group, group)].sum().clip(0)),
         )
-        for group in merged(data.counts[2] - expected_null, expected_null)
+        for group in merged(asimov.counts[0] - expected_null, expected_null)
     ]

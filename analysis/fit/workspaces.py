@@ -26,6 +26,7 @@ from hwwbell.analysis.fit.hypotheses import (
 from hwwbell.analysis.fit.large_bins import scaling
 from hwwbell.analysis.fit.systematics import MC_STATISTICS, Effect, FitSample, effects
 from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.stats.fitter import STARTS
 from hwwbell.analysis.stats.model import Model, Workspace, read_model
 from hwwbell.errors import HwwbellError
 from hwwbell.physics.arrays import Array
@@ -143,7 +144,7 @@ class BuiltWorkspace:
     def read(self, workspace: Workspace) -> Model:
         """Return the likelihood of the workspace, or of an altered copy of it."""
         modes = [name for name, effect in self.effects.items() if effect.group == MC_STATISTICS]
-        return read_model(workspace, modes)
+        return replace(read_model(workspace, modes), starts=STARTS if self.has_data else 1)
 
     def _variances(self, channel: Templates, process: str) -> Array:
         """Return a process's MC variance in each bin, in events^2.

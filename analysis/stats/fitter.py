@@ -27,6 +27,8 @@ STALLED_TOLERANCE = 1e-4
 """The looser tolerance of a fit in which no step, however short, goes downhill any more."""
 ROUNDING = 1e-14
 """The relative precision of a sum over bins. No smaller gain can be told from noise."""
+STARTS = 16
+"""The number of starting points for real observations, whose likelihood can have several minima."""
 MAX_STEPS = 100
 SHORTEST_STEP = 2.0**-25
 MAX_WALLS = 8
@@ -58,8 +60,12 @@ class Fits:
         return Fits(self.parameters[fits], self.deviance[fits], self.converged[fits])
 
     def best(self) -> "Fits":
-        """Return the lowest converged fit among several to one dataset, as a batch of one."""
-        return self[np.argmin(np.where(self.converged, self.deviance, np.inf), keepdims=True)]
+        """Return the lowest converged fit among several to one dataset, as a batch of one.
+
+        Of the fits that reach the lowest minimum within their tolerance, the first is returned.
+        """
+        deviance = np.where(self.converged, self.deviance, np.inf)
+        return self[np.argmax(deviance <= deviance.min() + STALLED_TOLERANCE, keepdims=True)]
 
     def checked(self) -> Self:
         """Return the fits unchanged, or fail if one of them did not converge."""
@@ -185,10 +191,19 @@ def _keep_freed_memory() -> None:
     np.empty(30_000_000, np.uint8)
 
 
+def _scattered(model: Model, start: Array, held: Array) -> Array:
+    """Return `start` and seeded points around it, as (`model.starts`, parameters)."""
+    draws = np.random.default_rng(0).normal(size=(model.starts - 1, len(model.names)))
+    spread = np.where(model.constrained, model.width, np.abs(model.initial) / 2)
+    moved = (start + draws * spread).clip(model.lower, model.upper)
+    return np.vstack([start, np.where(held, start, moved)])
+
+
 def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None = None) -> Fits:
     """Find the maximum-likelihood parameters for each dataset of a batch.
 
-    Each fit finds the minimum of -2 ln L that lies downhill of its start.
+    Each fit finds the minimum of -2 ln L that lies downhill of its start. A fit of the model's
+    observations alone is the best of `model.starts` tries.
 
     Args:
         model: The likelihood.
@@ -201,6 +216,10 @@ def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None
     shape = len(data), len(model.names)
     starts = np.broadcast_to(model.initial if start is None else start, shape).astype(float)
     held = np.broadcast_to(model.fixed if hold is None else model.fixed | hold, shape)
+    if model.starts > 1 and np.array_equal(data.counts, [model.observed_counts]):
+        copies = data[np.zeros(model.starts, int)]
+        return fit(model, copies, _scattered(model, starts[0], held[0]), held[0]).best()
+
     found = Fits._pending(starts)
     _keep_freed_memory()
     for batch in model.batches(len(data)):

@@ -70,6 +70,8 @@ class Model(Parameters):
     """The auxiliary measurements that go with those counts, if they are not `centre`."""
     tolerance: float = 1e-7
     """A fit has converged when a step would lower -2 ln L by less than this."""
+    starts: int = 1
+    """The number of starting points from which a fit of the observations alone is tried."""
 
     @cached_property
     def poisson(self) -> Array:

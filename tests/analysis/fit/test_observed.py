@@ -9,6 +9,7 @@ from hwwbell.analysis.fit.headline import EXTRAS
 from hwwbell.analysis.fit.likelihood import Fit
 from hwwbell.analysis.fit.observed import observed_result
 from hwwbell.analysis.fit.templates import Templates
+from hwwbell.analysis.stats.fitter import STARTS
 
 DATA = {"data": {"role": "data", "datasets": [{"files": "data.root"}]}}
 STANDARD, NULL = SIGNAL["entangled"] / 10, SIGNAL["longitudinal"] / 10
@@ -54,3 +55,8 @@ def test_the_breakdown_adds_up_to_the_quoted_error_also_in_a_strained_fit(tmp_pa
     fit = unblinded(tmp_path, np.array([-300.0, 200, 100, -250, 50]))
     total = EXTRAS["impacts_by_group"](fit)[-1]
     assert (total.group, total.impact) == ("total", pytest.approx(observed_result(fit).alpha_error))
+
+
+def test_data_are_fitted_from_several_starts(tmp_path):
+    fit = unblinded(tmp_path, STANDARD)
+    assert fit.model.starts == fit.written.model.starts == STARTS

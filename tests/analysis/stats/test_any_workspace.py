@@ -179,6 +179,17 @@ def test_q0_of_every_modifier_is_pyhfs_and_a_scans(seed):
     assert min(scan) == pytest.approx(found.free.deviance[0], abs=1e-5)
 
 
+def test_the_observations_are_fitted_to_the_lower_of_two_minima():
+    # Each side of the variation raises another bin, and the slope at 0 leads to the worse side.
+    background = sample("b", [1000, 1000], histosys("shape", [1150, 1000], [1000, 1060]))
+    spec = workspace([[signal(50, 50), background]], observed=[[1070, 1130]])
+    model = read_model(spec)
+    reference = Pyhf(spec, model)
+    least = min(reference(model.at(alpha=0, shape=x)) for x in np.linspace(-4, 4, 801))
+    assert reference(null_fit(model, model.observed()).parameters[0]) > least + 1
+    assert reference(observed_discovery(model).null.parameters[0]) == pytest.approx(least, abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_nearly_empty_bins_with_large_variations_reach_a_minimum(seed):
     model = read_model(every_modifier(seed, events=0.7, spread=2.5))

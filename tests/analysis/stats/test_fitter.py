@@ -10,7 +10,7 @@ from scipy.stats import norm, poisson
 import hwwbell
 from hwwbell import HwwbellError
 from hwwbell.analysis.stats import fitter
-from hwwbell.analysis.stats.model import read_model
+from hwwbell.analysis.stats.model import Data, read_model
 from hwwbell.analysis.stats.significance import (
     discovery,
     expected_significance,
@@ -141,10 +141,11 @@ def test_q0_matches_pyhf_toy_by_toy(bounds):
     spec = random_workspace(3, bounds)
     model = read_model(spec)
     truth = model.at(alpha=0.5)
-    toys = Ensemble(model.expected(truth[None])[0], truth).draw(model, 10, (1,))
+    beyond_bounds = model.asimov(np.array([model.at(alpha=x) for x in (-0.3, 1.3)]), np.ones(2))
+    toys = Data.joined([Ensemble.of(model, truth).draw(model, 10, (1,)), beyond_bounds])
     result, reference = discovery(model, toys), Reference(spec, model)
     assert result.converged.all()
-    assert result.q0 == pytest.approx([reference.q0(toys[i]) for i in range(10)], abs=1e-3)
+    assert result.q0 == pytest.approx([reference.q0(toys[i]) for i in range(12)], abs=1e-3)
     if bounds == (0, 1):
         assert {0, 1} <= set(result.free.parameters[:, model.poi])
 
