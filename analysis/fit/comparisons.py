@@ -17,6 +17,7 @@ from hwwbell.analysis.fit.workspaces import names_of, standard_model
 from hwwbell.analysis.records.comparisons import Comparison, ControlFit, Prediction
 from hwwbell.analysis.stages.channels import control_regions, own_channel
 from hwwbell.analysis.stats.diagnostics import BestFit
+from hwwbell.analysis.stats.fitter import STARTS
 from hwwbell.analysis.stats.model import Model
 from hwwbell.analysis.stats.significance import null_fit
 from hwwbell.analysis.stats.toys import toy_goodness_of_fit
@@ -171,6 +172,7 @@ def fit_controls(
 
     if data:
         counts = np.concatenate([channel.sums(data[0]).values for channel in controls])
+        model = replace(model, starts=STARTS)
     model = replace(model.fixing(rates & ~fitted), observed_counts=counts)
     model.check_yields(model.initial, counts)
     best = BestFit(model, model.observed())

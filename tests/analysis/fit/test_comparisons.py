@@ -1,6 +1,7 @@
 """Bands, yields, the control-region fit and template cleaning, on histograms written by hand."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cabinetry
 import numpy as np
@@ -10,6 +11,7 @@ from made_up import BINS, SHAPES, SIGNAL, TILT, configuration, fit_model, histog
 from scipy.stats import chi2, power_divergence
 
 import hwwbell
+from hwwbell.analysis.fit import comparisons
 from hwwbell.analysis.fit.cleaning import cleaned_sides
 from hwwbell.analysis.fit.comparisons import compare, fit_controls, postfit, prefit
 from hwwbell.analysis.fit.fit_model import read_fit_model
@@ -17,6 +19,7 @@ from hwwbell.analysis.fit.templates import Templates
 from hwwbell.analysis.fit.varied_templates import cleaning_effect, varied_templates
 from hwwbell.analysis.fit.workspaces import standard_model
 from hwwbell.analysis.stats.diagnostics import BestFit
+from hwwbell.analysis.stats.fitter import STARTS
 
 DATA = {"data": {"role": "data", "datasets": [{"files": "data.root"}]}}
 FLAT = np.hypot(0.017, 0.02)
@@ -138,6 +141,15 @@ def test_the_goodness_of_fit_is_that_of_a_chi_square(tmp_path):
     assert found.deviance == pytest.approx(deviance, rel=1e-4)
     # 4.5 binomial errors of 1,000 toys at p = 0.15.
     assert found.goodness_of_fit == pytest.approx(chi2.sf(deviance, BINS - 1), abs=0.051)
+
+
+def test_the_control_regions_data_are_fitted_from_several_starts(tmp_path, monkeypatch):
+    config = configuration(fit_model(tmp_path), samples=DATA, regions=REGIONS)
+    side = channel(config, "side", 0, ww=SHAPES[0], data=1.3 * SHAPES[0])
+    monkeypatch.setattr(comparisons, "BestFit", fitted := Mock(wraps=comparisons.BestFit))
+    fit_controls([side], [], read_fit_model(config))
+    model, _ = fitted.call_args.args
+    assert model.starts == STARTS
 
 
 def test_a_rate_that_the_control_regions_cannot_tell_is_held(tmp_path):
