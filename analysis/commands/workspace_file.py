@@ -80,7 +80,7 @@ def observed_discovery(model: Model) -> Discovery:
     """
     if model.upper[model.poi] <= 0:
         raise HwwbellError(f"the bounds of '{model.names[model.poi]}' allow it no positive value")
-    tried = discovery(replace(model, starts=STARTS), model.observed())
-    if not np.isfinite(tried.null.deviance).any():
-        model.check_yields(tried.null.parameters[0], model.observed_counts)
-    return Discovery(tried.null.checked(), tried.free.checked(), model.poi)
+    test = discovery(replace(model, starts=STARTS), model.observed())
+    if not np.isfinite(test.null.deviance[0]):
+        model.check_yields(test.null.parameters[0], model.observed_counts)
+    return Discovery(test.null.checked(), test.free.checked(), model.poi)

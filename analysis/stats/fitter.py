@@ -202,8 +202,9 @@ def _scattered(model: Model, start: Array, held: Array) -> Array:
 def fit(model: Model, data: Data, start: Array | None = None, hold: Array | None = None) -> Fits:
     """Find the maximum-likelihood parameters for each dataset of a batch.
 
-    Each fit finds the minimum of -2 ln L that lies downhill of its start. A fit of the model's
-    observations alone is the best of `model.starts` tries.
+    Each fit finds the minimum of -2 ln L that lies downhill of its start. If the batch holds only
+    the model's observed counts, they are fitted from `model.starts` points, and the best fit is
+    returned.
 
     Args:
         model: The likelihood.

@@ -71,7 +71,7 @@ class Model(Parameters):
     tolerance: float = 1e-7
     """A fit has converged when a step would lower -2 ln L by less than this."""
     starts: int = 1
-    """The number of starting points from which a fit of the observations alone is tried."""
+    """The number of starting points that `fitter.fit` tries for the observed counts."""
 
     @cached_property
     def poisson(self) -> Array:

@@ -228,9 +228,10 @@ def test_a_worked_configuration_agrees_with_plain_coffea(public_files, tmp_path,
         calibration.by_variation(config, table, dataset), theirs
     )
     assert jets < 2e-3 and weights < 1e-4 and met < 2e-3
-    assert len({len(each[0]) for each in theirs.values()}) > 1  # about 25 events cross the veto
+    # The veto follows the shifts, which move a few dozen of these events across it.
+    assert len({len(each[0]) for each in theirs.values()}) > 1
 
-    in_chunks = ak.concatenate(calibration.selected(config, size=400)[0])
+    in_chunks = ak.concatenate(calibration.selected(config, size=7000)[0])
     for name in ("jet_pt", "met_pt", "weight"):
         assert ak.array_equal(in_chunks[name], table[name])
 
