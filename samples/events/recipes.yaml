@@ -3,6 +3,7 @@
 # Cross sections are in pb and include the branching ratio to an electron and a muon:
 # 2 x 0.1086^2 for a W pair, and 2 x 0.1782 x 0.1739 for a tau pair.
 # Thinning is never a cut: every region of phase space keeps events, with weights to match.
+# samples/production/recipes.yaml explains the rules that are formulas.
 datasets:
   hww:
     seed: 1
@@ -250,51 +251,73 @@ datasets:
   # One W or both through a tau: 0.1782 + 0.1739 + 0.1782 x 0.1739 = 0.3831 times the direct rate.
   # The taus are polarised. With no direct leptons to reweight by, the Higgs decay is the SM's.
   hww_tau:
-    seed: 13
+    seed: 48
     shards: 1
-    shard_size: 30000
+    shard_size: 110000
+    subleading_pt: 10
     cross_section: 0.09382
     final_state: e_mu_via_tau
-    subleading_pt: 10
     pythia: *standard_model_higgs
-    hard_thinning: &tau_thinning
-      - *unseen
-      - {when: {subleading_pt: [0, 4]}, one_in: 3}
-      - *forward
-      - *more_forward
-      - *beyond_signal_mll
-      - *beyond_signal_mt
+    hard_thinning:
+      - one_in: &w_pair_hard >-
+          min(40,
+          (1 + 4.5 / (1 + exp((97 - mll) / 13)))
+          * (1 + 0.9 / (1 + exp((158 - mt) / 10)))
+          * (1 + 1 / (1 + exp((ptll - 22) / 7)))
+          * (1 + 4 / (1 + exp((subleading_pt - 4.5) / 1)))
+          * (1 + 5 / (1 + exp((3.3 - max_abs_eta) / 0.25))))
+    skim_thinning:
+      - one_in: &w_pair_skim >-
+          (1 + 2 / (1 + exp((74 - mll) / 10)))
+          * (1 + 1.3 / (1 + exp((150 - mt) / 12)))
+          * (1 + 0.9 / (1 + exp((2.6 - dr_ll) / 0.15)))
+          * (1 + 0.6 / (1 + exp((0.7 - mll_over_mt) / 0.05)))
+          * (1 + 4 / (1 + exp((leading_pt - 22) / 5)))
+      - one_in: 1 / weight
 
   ww_tau:
-    seed: 14
-    shards: 1
-    shard_size: 45000
+    seed: 37
+    shards: 3
+    shard_size: 180000
+    subleading_pt: 10
     cross_section: 1.073
     final_state: e_mu_via_tau
-    subleading_pt: 10
     pythia: [WeakDoubleBoson:ffbar2WW = on]
-    hard_thinning: *tau_thinning
+    hard_thinning:
+      - one_in: *w_pair_hard
+    skim_thinning:
+      - one_in: *w_pair_skim
+      - one_in: 0.97 / weight
 
   ttbar_tau:
-    seed: 15
+    seed: 38
     shards: 2
-    shard_size: 120000
+    shard_size: 610000
+    subleading_pt: 10
     cross_section: 7.516
     final_state: e_mu_via_tau
-    subleading_pt: 10
     pythia: &top_pairs [Top:gg2ttbar = on, Top:qqbar2ttbar = on, 6:m0 = 172.5]
-    hard_thinning: &top_thinning
-      - *unseen
-      - *forward
-      - *more_forward
-      - *beyond_signal_mll
-      - {when: {mll: [85, .inf]}, one_in: 3}
-      - {when: {mt: [150, .inf]}, one_in: 3}
-      - *hard_b
-      - {when: {subleading_b_pt: [35, .inf]}, one_in: 2}
-      - {when: {subleading_b_pt: [60, .inf]}, one_in: 2}
-    skim_thinning: &tagged_thinning
-      - {when: {n_btags: [2, .inf]}, one_in: 2}
+    hard_thinning:
+      - one_in: &top_hard >-
+          min(200,
+          (1 + 3 / (1 + exp((85 - mll) / 8)))
+          * (1 + 1.1 / (1 + exp((152 - mt) / 14)))
+          * (1 + 1 / (1 + exp((1.9 - dr_ll) / 0.3)))
+          * (1 + 1.6 / (1 + exp((62 - leading_central_b_pt) / 8)))
+          * (1 + 2.6 / (1 + exp((44 - subleading_central_b_pt) / 6)))
+          * (1 + 4 / (1 + exp((subleading_pt - 4.5) / 1)))
+          * (1 + 5 / (1 + exp((3.3 - max_abs_eta) / 0.25))))
+    skim_thinning:
+      - one_in: &top_skim >-
+          min(500,
+          (1 + 4 / (1 + exp((82 - mll) / 9)))
+          * (1 + 1.9 / (1 + exp((155 - mt) / 13)))
+          * (1 + 0.7 / (1 + exp((2 - dr_ll) / 0.6)))
+          * (1 + 1.2 / (1 + exp((ptll - 110) / 20)))
+          * (1 + 7 / (1 + exp((43 - leading_central_b_pt) / 7)))
+          * (1 + 2.5 / (1 + exp((31 - subleading_central_b_pt) / 5)))
+          * (1 + 4 / (1 + exp((leading_pt - 22) / 5))))
+      - one_in: 0.42 / weight
 
   wt_tau:
     seed: 16
@@ -305,7 +328,13 @@ datasets:
     subleading_pt: 10
     conversion: charged_higgs_to_w
     pythia: *single_top
-    hard_thinning: *tau_thinning
+    hard_thinning:
+      - *unseen
+      - {when: {subleading_pt: [0, 4]}, one_in: 3}
+      - *forward
+      - *more_forward
+      - *beyond_signal_mll
+      - *beyond_signal_mt
 
   # 51.11 pb (NNLO, arXiv:1604.08576) x 0.3258 x 0.1010, to leptons of all three flavours.
   wz:
@@ -429,8 +458,18 @@ datasets:
     cross_section: 19.62
     subleading_pt: 10
     pythia: *top_pairs
-    hard_thinning: *top_thinning
-    skim_thinning: *tagged_thinning
+    hard_thinning:
+      - *unseen
+      - *forward
+      - *more_forward
+      - *beyond_signal_mll
+      - {when: {mll: [85, .inf]}, one_in: 3}
+      - {when: {mt: [150, .inf]}, one_in: 3}
+      - *hard_b
+      - {when: {subleading_b_pt: [35, .inf]}, one_in: 2}
+      - {when: {subleading_b_pt: [60, .inf]}, one_in: 2}
+    skim_thinning:
+      - {when: {n_btags: [2, .inf]}, one_in: 2}
 
   ztautau_more:
     seed: 24
@@ -489,21 +528,25 @@ datasets:
   # 20,509 pb (NNLO, to a muon) x 0.01304 for the photon. That is every such photon, so a
   # configuration gives the chance of the mistake as the dataset's `scale`.
   wgamma:
-    seed: 27
-    shards: 2
-    shard_size: 150000
+    seed: 31
+    shards: 3
+    shard_size: 120000
+    subleading_pt: 10
     cross_section: 267.4
     final_state: free
     conversion: radiated_electron
-    subleading_pt: 10
     pythia:
       - WeakSingleBoson:ffbar2W = on
       - 24:mMin = 50
       - 24:onMode = off
       - 24:onIfAny = 13
     hard_thinning:
-      - {when: {subleading_pt: [0, 12]}, one_in: 3}
-      - {when: {subleading_pt: [0, 8]}, one_in: 8}
-      - {when: {leading_pt: [0, 17]}, one_in: 3}
-      - *forward
-      - *more_forward
+      - one_in: >-
+          min(12,
+          (1 + 6 / (1 + exp((subleading_pt - 4.3) / 0.7)))
+          * (1 + 3 / (1 + exp((leading_pt - 14) / 2.5)))
+          * (1 + 1.5 / (1 + exp((ptll - 18) / 2)))
+          * (1 + 5 / (1 + exp((3.3 - max_abs_eta) / 0.25))))
+    skim_thinning:
+      - one_in: *w_pair_skim
+      - one_in: 2 / weight

@@ -1,4 +1,4 @@
-# The recipes of the next bundle: the datasets that `default` reads, with leptons from 9 GeV.
+# The recipes that are to replace bundled ones of the same name, with leptons from 9 GeV.
 # docs/simulation.md gives the command that resumes their production into this folder. A recipe
 # cannot change once it has shards, except for their number.
 #
@@ -11,40 +11,8 @@
 # the edge, and "(x - edge)" thins below it. The steps are bounded, so every region keeps events.
 # The last rule, "K / weight", makes the product the event's final weight, whatever it had before.
 #
-# The datasets that carry most of the variance come first. A shard takes about four minutes.
+# The datasets that carry most of the variance come first.
 datasets:
-  # A W whose muon radiates a photon, which converts and passes for an electron of the other charge:
-  # 20,509 pb (NNLO, to a muon) x 0.01304 for the photon. That is every such photon, so a
-  # configuration gives the chance of the mistake as the dataset's `scale`.
-  wgamma:
-    seed: 31
-    shards: 12
-    shard_size: 120000
-    subleading_pt: 10
-    cross_section: 267.4
-    final_state: free
-    conversion: radiated_electron
-    pythia:
-      - WeakSingleBoson:ffbar2W = on
-      - 24:mMin = 50
-      - 24:onMode = off
-      - 24:onIfAny = 13
-    hard_thinning:
-      - one_in: >-
-          min(12,
-          (1 + 6 / (1 + exp((subleading_pt - 4.3) / 0.7)))
-          * (1 + 3 / (1 + exp((leading_pt - 14) / 2.5)))
-          * (1 + 1.5 / (1 + exp((ptll - 18) / 2)))
-          * (1 + 5 / (1 + exp((3.3 - max_abs_eta) / 0.25))))
-    skim_thinning:
-      - one_in: &w_pair_skim >-
-          (1 + 2 / (1 + exp((74 - mll) / 10)))
-          * (1 + 1.3 / (1 + exp((150 - mt) / 12)))
-          * (1 + 0.9 / (1 + exp((2.6 - dr_ll) / 0.15)))
-          * (1 + 0.6 / (1 + exp((0.7 - mll_over_mt) / 0.05)))
-          * (1 + 4 / (1 + exp((leading_pt - 22) / 5)))
-      - one_in: 2 / weight
-
   # Only a boosted Z reaches the signal region, so Z -> tau tau comes in two slices of its pT.
   ztautau:
     seed: 32
@@ -135,7 +103,12 @@ datasets:
           * (1 + 4 / (1 + exp((subleading_pt - 4.5) / 1)))
           * (1 + 5 / (1 + exp((3.3 - max_abs_eta) / 0.25))))
     skim_thinning:
-      - one_in: *w_pair_skim
+      - one_in: &w_pair_skim >-
+          (1 + 2 / (1 + exp((74 - mll) / 10)))
+          * (1 + 1.3 / (1 + exp((150 - mt) / 12)))
+          * (1 + 0.9 / (1 + exp((2.6 - dr_ll) / 0.15)))
+          * (1 + 0.6 / (1 + exp((0.7 - mll_over_mt) / 0.05)))
+          * (1 + 4 / (1 + exp((leading_pt - 22) / 5)))
       - one_in: 1.2 / weight
 
   ttbar:
@@ -144,7 +117,7 @@ datasets:
     shard_size: 450000
     subleading_pt: 10
     cross_section: 19.62  # 831.76 pb (NNLO + NNLL)
-    pythia: &top_pairs
+    pythia:
       - Top:gg2ttbar = on
       - Top:qqbar2ttbar = on
       - 6:m0 = 172.5
@@ -192,36 +165,6 @@ datasets:
       - {when: {max_abs_eta: [2.7, .inf]}, one_in: 3}
       - {when: {max_abs_eta: [3.5, .inf]}, one_in: 2}
       - {when: {mll: [60, .inf]}, one_in: 2}
-
-  # One W or both through a polarised tau: 0.1782 + 0.1739 + 0.1782 x 0.1739 = 0.3831 times the
-  # direct rate.
-  ww_tau:
-    seed: 37
-    shards: 5
-    shard_size: 180000
-    subleading_pt: 10
-    cross_section: 1.073
-    final_state: e_mu_via_tau
-    pythia: [WeakDoubleBoson:ffbar2WW = on]
-    hard_thinning:
-      - one_in: *w_pair_hard
-    skim_thinning:
-      - one_in: *w_pair_skim
-      - one_in: 0.97 / weight
-
-  ttbar_tau:
-    seed: 38
-    shards: 9
-    shard_size: 610000
-    subleading_pt: 10
-    cross_section: 7.516
-    final_state: e_mu_via_tau
-    pythia: *top_pairs
-    hard_thinning:
-      - one_in: *top_hard
-    skim_thinning:
-      - one_in: *top_skim
-      - one_in: 0.42 / weight
 
   # A top quark with a W: 71.7 pb (LHC top working group, approximate NNLO). CMS measures
   # 79.2 +- 8 pb (arXiv:2208.00924). There is no interference with top pairs.
@@ -419,18 +362,3 @@ datasets:
       - SpaceShower:alphaSvalue = 0.118
       - SpaceShower:alphaSorder = 2
     hard_thinning: *signal
-
-  # With no direct leptons to reweight by, the Higgs decay is the Standard Model's.
-  hww_tau:
-    seed: 48
-    shards: 1
-    shard_size: 110000
-    subleading_pt: 10
-    cross_section: 0.09382
-    final_state: e_mu_via_tau
-    pythia: *standard_model_higgs
-    hard_thinning:
-      - one_in: *w_pair_hard
-    skim_thinning:
-      - one_in: *w_pair_skim
-      - one_in: 1 / weight
