@@ -1,5 +1,6 @@
 """The settings of the plots, and of the smoothing and pruning of templates."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
@@ -12,6 +13,15 @@ from hwwbell.settings import Name, Positive, Settings
 NOISE_LEVEL = 0.05
 Names = Annotated[tuple[Name, ...], pydantic.Field(max_length=200)]
 Threshold = Annotated[float, pydantic.Field(ge=0, le=0.2)]
+
+
+def parameters_meant(names: Collection[str], variations: Collection[str]) -> tuple[str, ...]:
+    """Return the `names`, with a split variation's replaced by its parts NAME_1, NAME_2, ..."""
+    meant: list[str] = []
+    for name in names:
+        parts = [x for x in variations if re.fullmatch(rf"{re.escape(name)}_\d+", x)]
+        meant += parts if parts and name not in variations else [name]
+    return tuple(meant)
 
 
 def _colour(name: str) -> str:
@@ -65,7 +75,8 @@ class Plots(Settings):
 
     def drawn(self, variations: Collection[str]) -> tuple[str, ...]:
         """Return the names of the analysis's `variations` whose templates are drawn."""
-        return tuple(variations) if self.variations == "all" else self.variations
+        names = variations if self.variations == "all" else self.variations
+        return parameters_meant(names, variations)
 
 
 class TemplateCleaning(Settings):
@@ -90,6 +101,10 @@ class TemplateCleaning(Settings):
         """Whether any template may be changed."""
         return bool(self.noise or self.smooth or self.prune_shape or self.prune_rate)
 
-    def judges(self, variation: str) -> bool:
-        """Say whether a variation is under `noise`."""
-        return self.noise == "all" or variation in self.noise
+    def judged(self, variations: Collection[str]) -> tuple[str, ...]:
+        """Return the names of the analysis's `variations` that are under `noise`."""
+        return parameters_meant(variations if self.noise == "all" else self.noise, variations)
+
+    def smoothed(self, variations: Collection[str]) -> tuple[str, ...]:
+        """Return the names of the analysis's `variations` that are under `smooth`."""
+        return parameters_meant(self.smooth, variations)

@@ -41,7 +41,7 @@ Systematics:
     Type: Normalization
     Up: {Normalization: 0.017}
     Down: {Normalization: -0.017}
-  - Name: lepton_efficiency  # 1% per lepton
+  - Name: lepton_efficiency  # with the part at low pT, CMS's 4% (arXiv:2206.09466)
     Type: Normalization
-    Up: {Normalization: 0.02}
-    Down: {Normalization: -0.02}
+    Up: {Normalization: 0.034}
+    Down: {Normalization: -0.034}

@@ -23,10 +23,10 @@ Systematics:
     Type: Normalization
     Up: {Normalization: 0.017}
     Down: {Normalization: -0.017}
-  - Name: lepton_efficiency  # 1% per lepton
+  - Name: lepton_efficiency  # with the part at low pT, CMS's 4% (arXiv:2206.09466)
     Type: Normalization
-    Up: {Normalization: 0.02}
-    Down: {Normalization: -0.02}
+    Up: {Normalization: 0.034}
+    Down: {Normalization: -0.034}
   - Name: vbf_normalisation  # beside gluon fusion; ATLAS measures 0.79 +- 0.17 pb (arXiv:2504.07686)
     Type: Normalization
     Samples: hww_vbf
@@ -37,21 +37,21 @@ Systematics:
     Samples: wt
     Up: {Normalization: 0.1}
     Down: {Normalization: -0.1}
-  - Name: wjets_normalisation  # assumed
+  - Name: wjets_normalisation  # CMS's
     Type: Normalization
     Samples: wjets
-    Up: {Normalization: 0.4}
-    Down: {Normalization: -0.4}
+    Up: {Normalization: 0.3}
+    Down: {Normalization: -0.3}
   - Name: wgamma_normalisation  # the error of its rate from ATLAS's open data
     Type: Normalization
     Samples: wgamma
     Up: {Normalization: 0.4}
     Down: {Normalization: -0.4}
-  - Name: dibosons_normalisation  # assumed, since most of it is Wγ* at leading order
+  - Name: dibosons_normalisation  # CMS's for Wγ*, which is larger than that for WZ
     Type: Normalization
     Samples: dibosons
-    Up: {Normalization: 0.3}
-    Down: {Normalization: -0.3}
+    Up: {Normalization: 0.25}
+    Down: {Normalization: -0.25}
   - Name: hww_tau_normalisation  # assumed
     Type: Normalization
     Samples: hww_tau

@@ -53,7 +53,7 @@ detectors:
   d7fe9e7c: null
   9824a6b5: null
   eec10494: null
-  # trained_with_pile_up/
+  # trained_with_pile_up/ of releases 0.1 and 0.2, which users may have copied
   e9beb815: {pile_up: 23}
   bff3a4a7: {pile_up: 23}
   df252ead: {pile_up: 23}

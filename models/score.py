@@ -119,6 +119,15 @@ def signal_share(size: int) -> Array:
     return np.pad(STANDARD_MODEL, (0, size - SPIN_RATIOS))
 
 
+class Direction(NamedTuple):
+    """What `efficient_direction` finds."""
+
+    weights: Array
+    """The weights of the basis functions: (function,)."""
+    rates: Array
+    """The free rates with which a fit imitates the target best: (rate,)."""
+
+
 def efficient_direction(
     gram: Array,
     target: Array,
@@ -127,8 +136,8 @@ def efficient_direction(
     *,
     positive: bool,
     ridge: float = RIDGE,
-) -> Array:
-    """Return the weights of the basis functions that are most sensitive to `target`: (function,).
+) -> Direction:
+    """Return the weights of the basis functions that are most sensitive to `target`.
 
     The sums of the functions over events have the Poisson covariance G. A fit imitates the change
     t of those sums as well as it can, with free rates r and nuisance parameters n, by minimising
@@ -157,7 +166,7 @@ def efficient_direction(
     lowest = np.repeat([0 if positive else -np.inf, -np.inf], [free, constrained])
     design, wanted = np.vstack([imitators, priors]), np.pad(goal, (0, constrained))
     best = lsq_linear(design, wanted, bounds=(lowest, np.inf), method="bvls").x
-    return solve_triangular(root.T, goal - imitators @ best)
+    return Direction(solve_triangular(root.T, goal - imitators @ best), best[:free])
 
 
 def part_of(event_id: Array, parts: int = PARTS) -> Array:
@@ -318,13 +327,13 @@ def grow_bins(
         events = size[rows].sum()
         return events**2 / (events + size[rows] @ size[rows])
 
-    def halving(leaf: int) -> Split | None:
-        """Return the split at the median of the last score, if both halves keep the floor."""
+    def halving(leaf: int, axis: int) -> Split | None:
+        """Return the split at the median of one score, if both halves keep the floor."""
         rows = members[leaf]
-        cut = float(f"{np.quantile(scores[rows, -1], 0.5):.3g}")
-        is_above = scores[rows, -1] >= cut
+        cut = float(f"{np.quantile(scores[rows, axis], 0.5):.3g}")
+        is_above = scores[rows, axis] >= cut
         halves = np.column_stack([quantities[rows[x]].sum(axis=0) for x in (is_above, ~is_above)])
-        return Split(leaf, scores.shape[1] - 1, cut) if information(halves).min() >= 0 else None
+        return Split(leaf, axis, cut) if information(halves).min() >= 0 else None
 
     members, splits = [np.arange(len(scores))], []
     options = [best_option(0)]
@@ -333,7 +342,7 @@ def grow_bins(
         if len(members) >= (1 - FOR_LARGE_BINS) * bins:
             large = int(np.argmax([precision(rows) for rows in members]))
             if precision(members[large]) > largest:
-                split = halving(large) or split
+                split = halving(large, len(cuts) - 1) or halving(large, 0) or split
         splits.append(split)
         _divide(members, split, scores)
         options[split.leaf] = best_option(split.leaf)

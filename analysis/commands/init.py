@@ -30,6 +30,7 @@ from hwwbell.samples.patterns import BUNDLED, anchored, list_files
 from hwwbell.samples.sources import Source, open_source, require_used
 from hwwbell.settings import validate
 from hwwbell.urls import written
+from hwwbell.yaml_files import read_yaml
 
 EDIT, HIGGS = "EDIT", "higgs"
 CONFIGURATION, FIT_MODEL = "analysis.yaml", "fit_model.yaml"
@@ -224,14 +225,13 @@ def _list_name(dataset: str) -> str:
 def _changed_variations(simulated: Samples) -> dict[str, tuple[Content | None, str]]:
     """Return the new value of each default variation that some files cannot serve, and why."""
     changed = {}
-    for name, variation in load_config("clean").variations.items():
-        meant, need = list(variation.samples or simulated), NEEDS.get(variation.kind)
+    for name, variation in read_yaml(SHIPPED / "clean.yaml")["variations"].items():
+        meant, need = variation.get("samples", list(simulated)), NEEDS.get(variation["kind"])
         present = [sample for sample in meant if sample in simulated]
         able = [x for x in present if not need or all(found.has(need) for found in simulated[x])]
         lack = f"some files have no {need}" if present else f"there is no sample {meant[0]}"
         if able != meant:
-            limited = variation.model_dump(exclude_unset=True) | {"samples": able}
-            changed[name] = limited if able else None, lack
+            changed[name] = variation | {"samples": able} if able else None, lack
     return changed
 
 

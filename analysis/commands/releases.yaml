@@ -90,9 +90,9 @@ atlas2020: &atlas
     wt: {label: Single top, priors: {wt_normalisation: 0.1}}
     wjets:
       label: W + jets
-      priors: {wjets_normalisation: 0.4}
+      priors: {wjets_normalisation: 0.3}
       variations: {wjets_mll: {label: W + jets mℓℓ, kind: mll_slope, size: 0.5, pivot: 50}}
-    dibosons: {label: Other dibosons, priors: {dibosons_normalisation: 0.3}}
+    dibosons: {label: Other dibosons, priors: {dibosons_normalisation: 0.25}}
     ztautau: {label: Z}
     data: {role: data}
   measured_pt: [ww, ztautau]

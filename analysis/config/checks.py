@@ -153,8 +153,8 @@ def _check_plots(config: Keys) -> None:
 def _check_templates(config: Keys) -> None:
     """Fail on a setting under `templates` that could have no effect."""
     cleaning, variations = config.templates, config.variations
-    require_known("templates.smooth", cleaning.smooth, variations)
-    require_known("templates.noise", () if cleaning.noise == "all" else cleaning.noise, variations)
+    require_known("templates.smooth", cleaning.smoothed(variations), variations)
+    require_known("templates.noise", cleaning.judged(variations), variations)
     if cleaning.noise_level != NOISE_LEVEL and not cleaning.noise:
         raise ValueError("templates.noise_level: has no effect without 'noise'")
     if cleaning.is_on and not variations:

@@ -86,7 +86,8 @@ def _check_variation(config: Keys, name: str, variation: Variation, kinds: dict[
         raise ValueError(f"{key}: its samples and periods lack its correction")
     if variation.reads_file and variation.shift_labels(name):
         _refuse_detector(config, changed, key)
-    is_named_as_noisy = config.templates.noise != "all" and config.templates.judges(name)
+    cleaning = config.templates
+    is_named_as_noisy = cleaning.noise != "all" and name in cleaning.judged(config.variations)
     if variation.keeps_normalisation and is_named_as_noisy:
         raise ValueError(
             f"templates.noise: the events of '{name}' cannot be matched to the nominal ones, so "

@@ -29,12 +29,13 @@ class ScoreBinning(Settings):
 
     max_bins: Annotated[int, pydantic.Field(ge=2, le=MAX_BINS)] = 18
     """The most bins of a test's score in each signal region. The measurement of the state gets
-    twice as many. Beyond some number, more bins add more MC noise than significance."""
+    twice as many, as long as that is not over 80. More bins make every fit slower."""
     min_events: Positive = 100
     """The effective simulated events that each hypothesis and the background keep in every bin."""
     max_bin_events: Annotated[float, pydantic.Field(ge=100, le=1e12)] | None = 2000
-    """Bins that expect more events are scaled down in the workspace, at the same total error, so
-    that MINUIT's errors are right. With null, the workspace has the plain event counts."""
+    """Bins of the score or of a control region that expect more events are scaled down in the
+    workspace, at the same total error, so that MINUIT's errors are right. With null, the workspace
+    has the plain event counts."""
     frozen: Path | None = None
     """The output folder of an earlier run, whose score and bins are used in place of tuning them.
     That run must have the same models, preselection, regions and features."""

@@ -24,8 +24,8 @@ change_samples:
   ztautau:  # the skim has no control region for it
     label: Z → ττ
     datasets:
-      - {files: ["bundled:ztautau", "bundled:ztautau_more"], detector: &detector {pile_up: 23}}
-      - {files: ["bundled:ztautau_boosted", "bundled:ztautau_boosted_more"], detector: *detector}
+      - {files: ["bundled:ztautau", "bundled:ztautau_more"]}
+      - {files: ["bundled:ztautau_boosted", "bundled:ztautau_boosted_more"]}
     priors: {ztautau_normalisation: 0.5}  # assumed
 
 # mll tells the spin state, and mt the signal from the backgrounds. These bins were chosen for the

@@ -34,19 +34,22 @@ regions:
   paper_signal:  # not fitted: the report gives its yields, and paper_yields.yaml scales to them
     label: The paper's signal region
     cuts: {met: [20, .inf], mll: [0, 55], dphi_ll: [0, 1.8], mt: [60, 130]}
-  # The control regions hold 1,000 to 2,000 events each: in larger bins, MINUIT's errors go wrong.
+  # Only one control region has bins, since each such region adds up to 400 files of templates.
   ww_control:
     label: WW control region
     role: control
-    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, 118], ptll: [30, .inf], n_jets: [0, 1]}
+    cuts: {n_btags: [0, 1], met: [20, .inf], mll: [110, .inf], ptll: [30, .inf], n_jets: [0, 1]}
+    feature: mll
+    bins: [110, 120, 130, 145, 165, 300]
   top_control:
     label: Top control region
     role: control
-    cuts: {n_btags: [1, .inf], met: [20, .inf], mll: [10, 30], mt: [75, 130], n_jets: [0, 2]}
+    cuts:
+      {n_btags: [1, .inf], met: [20, .inf], mll: [10, 70], mt: [60, 150], ptll: [30, .inf], n_jets: [0, 2]}
   ztautau_control:
     label: Z → ττ control region
     role: control
-    cuts: {n_btags: [0, 1], mll: [10, 25], mt: [0, 60], ptll: [30, .inf], n_jets: [0, 2]}
+    cuts: {n_btags: [0, 1], mll: [30, 80], mt: [0, 60], ptll: [20, .inf], n_jets: [0, 2]}
 
 observables:
   i3:
@@ -69,9 +72,11 @@ state: *wide
 variations:
   lepton_scale: {label: Lepton momentum scale, kind: lepton_scale, size: 0.005}
   met_scale: {label: MET scale, kind: met_scale, size: 0.02}
-  met_resolution: {label: MET resolution, kind: met_resolution, size: 0.10}
+  met_resolution:
+    {label: MET resolution, kind: met_resolution, size: 0.10, n_jets: [0, 1, 2], axes: [along, across]}
   jet_scale: {label: Jet energy scale, kind: jet_scale, size: 0.03}
   lepton_efficiency_low_pt: {label: Lepton efficiency at low pT, kind: lepton_efficiency, size: 0.02}
+  underlying_event: {label: Underlying event, kind: rate, size: 0.015, group: theory}
   b_tagging: {label: b-tagging, kind: b_tagging, size: 0.05}
   mistagging: {label: Mistagging, kind: mistagging, size: 0.30}
   higgs_pt: {label: Higgs pT, kind: pt_slope, size: 0.25, pivot: 60, samples: [hww]}

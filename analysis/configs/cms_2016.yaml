@@ -12,7 +12,7 @@ reading:
     - HLT_Mu12_TrkIsoVVL_Ele23_CaloIdL_TrackIdL_IsoVL_DZ
 preselection: {leading_pt: 25}
 
-# The control regions are wider than those of `default`, which has ten times the luminosity.
+# Each control region is one bin, since these data are a tenth of Run 2.
 regions:
   wide:
     label: Signal region

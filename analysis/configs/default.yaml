@@ -1,8 +1,8 @@
-# The default analysis: that of clean.yaml, on a simulation that matches ATLAS's open data.
+# The default analysis: that of clean.yaml, on a simulation of Run 2 with its mean pile-up of 34.
 #
 # Each sample carries what is true of it: its detector, the prior on its rate and its own
 # variations. `change_samples` adds, replaces or drops one, and leaves the others as they are.
-# docs/simulation.md gives the source of each correction.
+# docs/simulation.md gives the source of each correction, and docs/statistics.md that of each prior.
 extends: clean
 
 # The files of one process go into one dataset, which pools them.
@@ -12,13 +12,13 @@ samples:
     label: H → WW*
     datasets:
       - files: ["bundled:hww", "bundled:hww_more"]
-        detector: &detector {pile_up: 23}
+        detector: &detector {pile_up: 34}
         pt_weights: &higgs {true_pt: [5, 35, 90, 160, 260], factor: [1.27, 0.986, 0.832, 0.663, 0.341]}
     defaults:
       models: bundled_with_pile_up
       tomography: bundled:hww_sm_truth
       other_signal: bundled:hww_other_shower
-      score: {max_bins: 30}
+      score: {max_bins: 60, max_bin_events: 1000}  # the rounding errors of many bins add up
       training:
         cddpm: {optimiser: {rounds: 40}}
         score:
@@ -62,7 +62,7 @@ samples:
   wjets:
     label: W + jets
     datasets: [{files: "bundled:wjets", detector: *detector}]
-    priors: {wjets_normalisation: 0.4}  # assumed
+    priors: {wjets_normalisation: 0.3}  # CMS's
     variations:
       wjets_mll: {label: W + jets mℓℓ, kind: mll_slope, size: 0.50, pivot: 50}
   wgamma:
@@ -76,7 +76,7 @@ samples:
       - {files: "bundled:wz", detector: *detector}
       - {files: "bundled:zz", detector: *detector}
       - {files: "bundled:wgamma_star", detector: *detector}
-    priors: {dibosons_normalisation: 0.3}  # assumed, since most of it is Wγ* at leading order
+    priors: {dibosons_normalisation: 0.25}  # CMS's for Wγ*, which is larger than that for WZ
   ztautau:
     label: Z → ττ
     datasets:

@@ -3,6 +3,9 @@
 extends: default
 luminosity: 10.06
 preselection: {leading_pt: 25}
+detector: {pile_up: 23}  # that of 2016
+# The bundled networks were trained at a pile-up of 34. That costs a little sensitivity, and biases nothing.
+reconstruction: {method: cddpm, tag: hww, allow_other_detector: true}
 
 regions:
   zero_jet:

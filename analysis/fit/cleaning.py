@@ -105,9 +105,10 @@ def planned_change(channel: Templates, sample: str, variation: str) -> TemplateC
     if not settings.is_on or nominal.sum() == 0:
         return None
     has_order = channel.observable != "score" and len(nominal) >= FEWEST_SMOOTHED_BINS
-    smoothed, p_flat, is_noise = has_order and variation in settings.smooth, None, False
-    has_known_noise = not channel.config.variations[variation].keeps_normalisation
-    if has_known_noise and len(nominal) > 1 and settings.judges(variation):
+    variations, p_flat, is_noise = channel.config.variations, None, False
+    smoothed = has_order and variation in settings.smoothed(variations)
+    has_known_noise = not variations[variation].keeps_normalisation
+    if has_known_noise and len(nominal) > 1 and variation in settings.judged(variations):
         ratios, errors = _raw_ratios(channel, sample, variation)
         p_flat = _p_value(ratios, errors)
         is_noise = p_flat > settings.noise_level

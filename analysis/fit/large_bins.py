@@ -1,11 +1,12 @@
-"""Write the score's largest bins in a form whose errors MINUIT gets right.
+"""Write a workspace's largest bins in a form whose errors MINUIT gets right.
 
 pyhf's Poisson term for N events has a rounding error that grows with N, and from a few thousand
-events on it spoils MINUIT's second derivatives. The score's background-rich bins are far larger,
-and cutting them away would lose what they say about the systematics. But their error is mostly that
-of the simulation, and a Poisson term of fewer events can stand for it (Bohm and Zech's scaled
-Poisson distribution, arXiv:1309.1287). So data and templates in such a bin are scaled by s, and the
-relative MC variance g^2 is lowered so that the bin's relative variance stays the same:
+events on it spoils MINUIT's second derivatives. Control regions and the score's background-rich
+bins are far larger, and cutting them down would lose what they say about the systematics. But their
+error is mostly that of the simulation, and a Poisson term of fewer events can stand for it (Bohm
+and Zech's scaled Poisson distribution, arXiv:1309.1287). So data and templates in such a bin are
+scaled by s, and the relative MC variance g^2 is lowered so that the bin's relative variance stays
+the same:
 
     1 / N + g^2 = 1 / (s N) + g'^2.
 
@@ -57,7 +58,8 @@ def compact(workspace: Workspace, model: Model) -> Workspace | None:
 
     A bin that expects N events with the MC variance V is scaled by s = N / (N + V). MINUIT's time
     grows as the square of the number of parameters, of which this removes one for each bin.
-    If Z allows it, the systematics are also made `surgery.additive`, which halves pyhf's time.
+    If Z allows it, the systematics are also made `surgery.additive` and the samples are
+    `surgery.merged`, each of which halves pyhf's time.
 
     Args:
         workspace: A test's workspace.
@@ -75,7 +77,7 @@ def compact(workspace: Workspace, model: Model) -> Workspace | None:
     by_region = {region: scale[model.regions == region] for region in model.regions}
     smaller = surgery.scaled(surgery.projected(workspace), by_region)
     wanted = _significances(model)
-    for candidate in (surgery.additive(smaller), smaller):
+    for candidate in (surgery.merged(surgery.additive(smaller)), smaller):
         if np.allclose(_significances(read_model(candidate)), wanted, *SAME_Z):
             return candidate
     return None

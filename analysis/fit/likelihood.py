@@ -114,14 +114,14 @@ class Fit:
     def written(self) -> "Fit":
         """The fit in the form that other tools handle best, which goes into the output folder.
 
-        A test whose signal has a free rate gets the `strength_hypothesis`, and the score's large
-        bins are scaled down.
+        A test whose signal has a free rate gets the `strength_hypothesis`, and the large bins of
+        the score and of the control regions are scaled down.
         """
         hypothesis, channels, fit_model = self.hypothesis, self.channels, self.fit_model
         is_test = SUBTRACTED_TERM in [term.name for term in hypothesis.terms]
         if is_test and (self.is_witness or has_free_signal_rate(fit_model, self.config)):
             hypothesis = strength_hypothesis(hypothesis.null)
-        if hypothesis is self.hypothesis and all(x.observable != "score" for x in channels):
+        if hypothesis is self.hypothesis and not any(x.may_be_scaled for x in channels):
             return self
         built = BuiltWorkspace(hypothesis, channels, fit_model, scaled=True)
         return Fit(hypothesis, channels, fit_model, built, built.workspace, built.model)
@@ -129,7 +129,7 @@ class Fit:
     @cached_property
     def unscaled(self) -> "Fit":
         """The `written` fit with plain event counts."""
-        if all(channel.observable != "score" for channel in self.channels):
+        if all((scale == 1).all() for scale, _ in self.written.built.scalings.values()):
             return self.written
         return Fit.of(self.written.hypothesis, self.channels, self.fit_model)
 

@@ -133,6 +133,11 @@ class Templates:
         """Whether the region histograms the test's observable."""
         return self.config.regions[self.region].role == "signal"
 
+    @property
+    def may_be_scaled(self) -> bool:
+        """Whether a written workspace scales down the region's large bins."""
+        return self.observable == "score" or not self.is_signal_region
+
     def _with_flow(self, sample: str, templates: Sequence[str], variation: str) -> BinSums:
         """Return the sums as they are stored: (template, bin), with the under- and overflow."""
         by_label = self.stored.get(sample, {})

@@ -72,7 +72,7 @@ class BuiltWorkspace:
         hypothesis: The terms that the signal consists of.
         channels: The templates of each region.
         model: The fit model, with the rates and the systematics.
-        scaled: Whether the score's largest bins are scaled down, as `large_bins` describes.
+        scaled: Whether the largest bins are scaled down, as `large_bins` describes.
     """
 
     def __init__(
@@ -158,7 +158,7 @@ class BuiltWorkspace:
         """Return the factors on a channel's yields and on its relative MC errors, each (bin,)."""
         variances = {name: self._variances(channel, name) for name in self.config.predicted}
         covered = [x * (name not in self.without_staterror) for name, x in variances.items()]
-        limit = self.config.score.max_bin_events if channel.observable == "score" else None
+        limit = self.config.score.max_bin_events if channel.may_be_scaled else None
         return scaling(channel.total(), np.sum(covered, axis=0), (scaled and limit) or np.inf)
 
     def _parameter(self, entry: Entry, suffix: str = "") -> str:

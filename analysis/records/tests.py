@@ -40,7 +40,7 @@ class ChannelYields(Record):
     effective_events: dict[str, EffectiveEvents]
     """The effective simulated events of each signal template."""
     workspace_scale: list[float] | None = None
-    """The factor on each bin in the workspace; under 1 for the largest bins of the score."""
+    """The factor on each bin in the workspace; under 1 for a large bin that is scaled down."""
     data: list[float] | None
     """Observed events; null while they are blind, or without data."""
 

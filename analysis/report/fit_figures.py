@@ -72,9 +72,14 @@ def control_pulls(results: RunRecord) -> Figure:
 
 
 def ranking(results: RunRecord) -> Figure:
-    """Draw the parameters that move alpha the most: their impacts as bars, and their pulls."""
+    """Draw the parameters that move alpha the most: their impacts as bars, and their pulls.
+
+    The MC statistics of single bins would crowd out all else, so they are drawn only if their fit
+    failed or if there is no other parameter.
+    """
     test, pull_of = results.headline, {pull.name: pull for pull in results.headline.pulls}
-    impacts = test.ranking[:RANKED]
+    named = [x for x in test.ranking if x.failed or not pull_of[x.name].mc_statistics]
+    impacts = (named or test.ranking)[:RANKED]
     figure, front = _pull_rows(results, [pull_of[x.name] for x in impacts], test.data_kind, top=1.1)
     axes, rows = front.twiny(), range(len(impacts))
     front.set(zorder=1, frame_on=False)

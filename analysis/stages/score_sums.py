@@ -28,7 +28,7 @@ from hwwbell.physics.arrays import Array
 from hwwbell.physics.event_random import Stream, uniform
 from hwwbell.physics.states import TEMPLATES
 from hwwbell.processors.inputs import Chunk
-from hwwbell.processors.regions import in_any
+from hwwbell.processors.regions import Region, in_any
 from hwwbell.processors.rows import Rows, RowsTable
 from hwwbell.samples.variations import NOMINAL
 
@@ -71,7 +71,7 @@ class NominalEvents(NamedTuple):
 class BasisSums:
     """Sums of a region's basis functions f over the expected events, whose weights are w.
 
-    A control region has one function, which is 1.
+    A control region has one function for each bin, which is 1 in that bin and 0 elsewhere.
     """
 
     gram: Array
@@ -90,6 +90,8 @@ class BasisSums:
 
 Sums = dict[tuple[str, int], BasisSums]
 """The sums by region and part of the events."""
+Functions = Callable[[Rows, slice], Array]
+"""A function that gives one region's basis functions for a block of rows: (row, function)."""
 
 
 def added(terms: Sequence[Any], factor: float = 1) -> Any:
@@ -131,20 +133,24 @@ def with_mix(region: str, groups: list[list[NominalEvents]]) -> tuple[NominalEve
     return events, np.stack(mixes)
 
 
-def _functions(ratios: Array, mix: Array | None) -> Array:
-    """Return the basis functions, (row, function). A control region has no `mix`."""
-    if mix is None:
+def _functions(region: Region, mix: Array | None, rows: Rows, block: slice) -> Array:
+    """Return the basis functions of a `block` of rows: (row, function).
+
+    A control region has no `mix`.
+    """
+    ratios = rows.columns["ratios"][block]
+    if mix is not None:  # a table in which no row is scored has no columns of ratios
+        return basis(ratios.reshape(len(ratios), FIRST_LOGIT + len(mix)), mix)
+    if not (region.feature and region.bins):
         return np.ones((len(ratios), 1))
-    # A table in which no row is scored has no columns of ratios.
-    return basis(ratios.reshape(len(ratios), FIRST_LOGIT + len(mix)), mix)
+    position = np.searchsorted(region.bins[1:-1], rows.columns[region.feature][block], "right")
+    return np.eye(len(region.bins) - 1)[position]
 
 
-def _variation_changes(
-    config: Config, rows: Rows, functions_at: Callable[[Array], Array]
-) -> dict[str, Array]:
+def _variation_changes(config: Config, rows: Rows, functions_of: Functions) -> dict[str, Array]:
     """Return, by variation, half the difference between the sums of w f up and down."""
-    ratios, weight = rows.columns["ratios"], rows.templates()[:, :1]
-    varied = rows.totals(lambda block: weight[block] * functions_at(ratios[block]))
+    weight = rows.templates()[:, :1]
+    varied = rows.totals(lambda block: weight[block] * functions_of(rows, block))
     sums, changes = dict(zip(rows.variations, varied, strict=True)), dict[str, Array]()
     for name, variation in config.variations.items():
         labels = variation.labels(name)
@@ -154,10 +160,10 @@ def _variation_changes(
     return changes
 
 
-def _sums(config: Config, sample: str, rows: Rows, mix: Array | None) -> BasisSums:
+def _sums(config: Config, sample: str, rows: Rows, functions_of: Functions) -> BasisSums:
     """Return the sums over some rows of one sample, which are all in one region and one part."""
     nominal, grid = rows.unvaried(), config.separable.grid
-    functions, weights = _functions(nominal.columns["ratios"], mix), nominal.templates()
+    functions, weights = functions_of(nominal, slice(None)), nominal.templates()
     weighted, size = functions * weights[:, :1], functions.shape[1]
     templates, populations = np.zeros((size, len(TEMPLATES))), np.zeros((size, np.prod(grid.shape)))
     if rows.is_signal:
@@ -170,7 +176,7 @@ def _sums(config: Config, sample: str, rows: Rows, mix: Array | None) -> BasisSu
         templates=templates,
         populations=populations,
         rate_changes={} if rows.is_signal else {sample: BACKGROUND_PRIOR * weighted.sum(axis=0)},
-        variation_changes=_variation_changes(config, rows, partial(_functions, mix=mix)),
+        variation_changes=_variation_changes(config, rows, functions_of),
     )
 
 
@@ -198,7 +204,8 @@ class Draw:
         keep = in_any(table.rows["regions"], [*map(self._position, regions)])
         keep &= is_drawn.take(table.rows["entry"]) & (shifted | (table.rows["shift"] == 0))
         rows = table.chosen(keep, replace(chunk.dataset, scale=PARTS * chunk.dataset.scale / share))
-        return replace(rows, columns={name: rows.columns[name] for name in COLUMNS})
+        needed = COLUMNS.union(x for name in regions if (x := self.config.regions[name].feature))
+        return replace(rows, columns={name: rows.columns[name] for name in needed})
 
     def _blocks(
         self, chunks: Iterable[Chunk], regions: list[str], *, shifted: bool
@@ -227,6 +234,7 @@ class Draw:
             for name, part in itertools.product(self.regions, range(PARTS)):
                 own = rows[rows.is_in(self._position(name)) & (parts == part)]
                 mix = mixes[name][2 * part // PARTS] if name in mixes else None
-                terms[name, part] = _sums(self.config, sample, own, mix)
+                functions_of = partial(_functions, self.config.regions[name], mix)
+                terms[name, part] = _sums(self.config, sample, own, functions_of)
             total = added([total, terms])
         return total

@@ -7,12 +7,13 @@ are grown on the scores of all (`grow_bins` in `models/score.py`).
 
 import operator
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from distributed import Client, Future
 from scipy.linalg import block_diag
 
-from hwwbell.analysis.config import Config, Null
+from hwwbell.analysis.config import Config, Null, Test
 from hwwbell.analysis.stages.channels import PlannedFit, scored_fits
 from hwwbell.analysis.stages.score_sums import (
     BasisSums,
@@ -50,6 +51,9 @@ score from relying on the few events of a sample that have large weights."""
 LARGEST_BIN = 3500
 """The events above which MINUIT's errors go wrong in a bin. A workspace can scale a bin down only
 as far as its MC error allows, so the bins that would stay above this size are split."""
+STATE_BINS, LARGEST_STATE_BIN = 80, 1500
+"""The state's fit gets more bins than a test only up to this number. Its bins are split sooner,
+because MINUIT's rounding weighs more on its barely measured parameters."""
 SHARE_IMPORTANCE = 0.1
 """The weight of the purity s / (s + b) in the binning, where each other score has the weight 1."""
 
@@ -77,16 +81,40 @@ def _null_rates(config: Config, null: Null, regions: list[BasisSums]) -> Array:
     return populations @ states.reshape(len(states), -1).T
 
 
-def unbinned_significance(config: Config, null: Null, regions: list[BasisSums]) -> float:
-    """Return the projected Z that all basis functions hold together, before any binning.
+def _all_but(left_out: int, sums: Sums, regions: Sequence[str]) -> list[BasisSums]:
+    """Return each region's sums from all parts of the events but the one `left_out`."""
+    others = [part for part in range(PARTS) if part != left_out]
+    return [mean_of(sums[name, part] for part in others) for name in regions]
 
-    With the best weights a, Z^2 = a^T G a + |N^T a|^2, in the terms of `efficient_direction`. The
-    weights are judged on the events that they were tuned on, which errs on the high side.
+
+def unbinned_significance(config: Config, test: Test, sums: Sums, *, held_out: bool) -> float:
+    """Return the projected Z of the score's sum over events, which needs no bins.
+
+    For each part of the events, the weights a and the null's rates r are tuned on the other parts.
+    In the terms of `efficient_direction`,
+
+        Z = a^T (t - R r) / sqrt(a^T G a + |N^T a|^2),
+
+    with each product averaged over the parts. With `held_out`, t, R and G are those of the part
+    that was left out, and the noise of the tuning makes Z a little low. Otherwise they are those of
+    the tuning, and overfitting makes Z high. N is always that of the tuning, because a fit profiles
+    its nuisance parameters on the very templates that it uses.
     """
-    gram, nuisances = block_diag(*(sums.gram for sums in regions)), _nuisances(regions)
-    target, rates = _signal(regions)["entangled"], _null_rates(config, null, regions)
-    weights = efficient_direction(gram, target, rates, nuisances, positive=True, ridge=1e-6)
-    return float(np.sqrt(weights @ gram @ weights + np.sum((weights @ nuisances) ** 2)))
+
+    def terms(regions: list[BasisSums]) -> tuple[Array, Array, Array]:
+        gram, target = block_diag(*(x.gram for x in regions)), _signal(regions)["entangled"]
+        return gram, target, _null_rates(config, test.against, regions)
+
+    products = []
+    for part in range(PARTS):
+        others = _all_but(part, sums, test.regions)
+        nuisances = _nuisances(others)
+        weights, amounts = efficient_direction(*terms(others), nuisances, positive=True, ridge=1e-6)
+        gram, target, rates = terms([sums[x, part] for x in test.regions] if held_out else others)
+        variance = weights @ gram @ weights + np.sum((weights @ nuisances) ** 2)
+        products.append((weights @ (target - rates @ amounts), variance))
+    excess, variance = np.mean(products, axis=0)
+    return float(excess / np.sqrt(variance))
 
 
 def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Array:
@@ -100,7 +128,7 @@ def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Ar
     if fit.null:
         rates = _null_rates(config, fit.null, regions)
         direction = efficient_direction(gram, signal["entangled"], rates, nuisances, positive=True)
-        return direction[:, None]
+        return direction.weights[:, None]
 
     single_flip = signal["entangled"] - signal["partly_dephased"]
     double_flip = signal["partly_dephased"] - signal["dephased"]
@@ -110,15 +138,14 @@ def _directions(config: Config, fit: PlannedFit, regions: list[BasisSums]) -> Ar
     for position, target in enumerate(elements.T):
         others = np.delete(elements, position, axis=1)
         directions.append(efficient_direction(gram, target, others, nuisances, positive=False))
-    return np.column_stack(directions)
+    return np.column_stack([direction.weights for direction in directions])
 
 
 def _weights_without(
     config: Config, fit: PlannedFit, sums: Sums, left_out: int
 ) -> dict[str, Array]:
     """Return each region's rows of the `_directions` that all parts but `left_out` give."""
-    others = [part for part in range(PARTS) if part != left_out]
-    regions = [mean_of(sums[name, part] for part in others) for name in fit.regions]
+    regions = _all_but(left_out, sums, fit.regions)
     ends = np.cumsum([len(region.gram) for region in regions])
     shares = np.split(_directions(config, fit, regions), ends[:-1])
     return dict(zip(fit.regions, shares, strict=True))
@@ -129,16 +156,16 @@ def _bins(config: Config, fit: PlannedFit, score: Score, events: NominalEvents) 
     background, signal = events.background, dict(zip(TEMPLATES, events.templates.T, strict=True))
     null = signal[fit.null if fit.null in TEMPLATES else "dephased"]
 
-    values = score(events.ratios, events.event_id)
+    values, most = score(events.ratios, events.event_id), config.score.max_bins
     importance = np.append(np.ones(values.shape[1] - 1), SHARE_IMPORTANCE)
     return grow_bins(
         values,
         weight=background + signal["entangled"],
         samples=np.column_stack([background, signal["entangled"], null]),
         importance=importance,
-        bins=config.score.max_bins if fit.null else 2 * config.score.max_bins,
+        bins=most if fit.null else max(most, min(2 * most, STATE_BINS)),
         floor=config.score.min_events,
-        largest=LARGEST_BIN,
+        largest=LARGEST_BIN if fit.null else LARGEST_STATE_BIN,
     )
 
 

@@ -1,5 +1,6 @@
 """Copies of a workspace with other templates, which is far quicker than building a new one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,6 +69,35 @@ def additive(workspace: Workspace) -> Workspace:
         return [sample | {"modifiers": list(modifiers.values())}]
 
     return with_samples(workspace, change)
+
+
+def merged(workspace: Workspace) -> Workspace:
+    """Return an `additive` workspace in which samples with the same free rates are one sample.
+
+    A `histosys` is linear in its templates, so the likelihood stays the same. Each sum is named
+    after its rates. Every modifier must be a `histosys` or a `normfactor`.
+    """
+
+    def summed(samples: list[Sample]) -> Sample:
+        each = [{x["name"]: x["data"] for x in own["modifiers"] if x["data"]} for own in samples]
+        modifiers = [x for x in samples[0]["modifiers"] if not x["data"]]
+        for name in dict.fromkeys(name for shapes in each for name in shapes):
+            sides = {}
+            for side in ("hi_data", "lo_data"):
+                pairs = zip(each, samples, strict=True)
+                terms = [x[name][side] if name in x else own["data"] for x, own in pairs]
+                sides[side] = np.sum(terms, axis=0).tolist()
+            modifiers.append({"name": name, "type": "histosys", "data": sides})
+        return {"data": np.sum([x["data"] for x in samples], 0).tolist(), "modifiers": modifiers}
+
+    channels = []
+    for channel in workspace["channels"]:
+        groups = defaultdict(list)
+        for sample in channel["samples"]:
+            rates = sorted(x["name"] for x in sample["modifiers"] if not x["data"])
+            groups["_times_".join(["samples", *rates])].append(sample)
+        channels.append(channel | {"samples": [summed(groups[x]) | {"name": x} for x in groups]})
+    return workspace | {"channels": channels}
 
 
 def scaled(workspace: Workspace, factors: Mapping[str, Array]) -> Workspace:

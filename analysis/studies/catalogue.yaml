@@ -417,7 +417,8 @@ ceiling:
     z:
       caption: >-
         The Z with the signal region split into categories, and without any binning. The unbinned Z
-        is the most that any use of these networks can give, and errs on the high side.
+        is the ceiling for these networks, judged on other events than it was tuned on. The
+        overfitted one is judged on the same events, and errs on the high side.
       figure: {x: analysis, y: [projected_z, statistics_only_z]}
 
 projections:

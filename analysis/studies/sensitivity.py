@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from distributed import Future
 
 from hwwbell.analysis.config import Observable
+from hwwbell.analysis.fit.closest_state import MARGIN
 from hwwbell.analysis.fit.likelihood import Fit, as_written
 from hwwbell.analysis.records.study import Rows, Table, rows_by, rows_of, with_error
-from hwwbell.analysis.stages.score_sums import mean_of
 from hwwbell.analysis.stages.tuning import start_sums, unbinned_significance
 from hwwbell.analysis.stats.intervals import BANDS, expected_limits
 from hwwbell.analysis.stats.model import Model
@@ -143,17 +144,25 @@ def _with_categories(subject: Subject, feature: str, edges: tuple[float, ...]) -
     return replace(subject, test=test).changed(regions=regions, score=score, plots=no_plots)
 
 
-def _unbinned(subject: Subject) -> list[float]:
-    """Return the Z of the unbinned score: with the configured variations, and then without them."""
-    config, test = subject.config, subject.test
-    sums = start_sums(subject.client, config, subject.tables)[1].result()
-    regions = [mean_of(sums[key] for key in sums if key[0] == name) for name in test.regions]
-    unvaried = [replace(sums, variation_changes={}) for sums in regions]
-    return [unbinned_significance(config, test.against, sums) for sums in (regions, unvaried)]
+def _unbinned(subject: Subject) -> Iterator[tuple[str, dict[str, float]]]:
+    """Yield the Z of the unbinned score, with the configured variations and without them.
+
+    The null has the refined cells and the margin of the binned test, so that the two compare.
+    """
+    given, test = subject.config.separable, subject.test
+    refined = given.model_copy(update={"mass_edges": given.grid.refined().light_edges})
+    config = subject.changed(separable=refined).config
+    varied = start_sums(subject.client, config, subject.tables)[1].result()
+    unvaried = {key: replace(own, variation_changes={}) for key, own in varied.items()}
+    after_margin = 1 - MARGIN * (test.against == "separable")
+    columns = {"projected_z": varied, "statistics_only_z": unvaried}
+    for row, held_out in {"unbinned": True, "unbinned, overfitted": False}.items():
+        z_of = partial(unbinned_significance, config, test, held_out=held_out)
+        yield row, {name: after_margin * z_of(sums) for name, sums in columns.items()}
 
 
 def ceiling(subject: Subject) -> Iterator[Table]:
-    """Yield a table of the score's Z with categories, and without binning as an upper bound."""
+    """Yield a table of the score's Z with categories, and without any binning."""
     if subject.test.observable != "score":
         raise HwwbellError(f"the study is for a test of the score, not '{subject.test.key}'")
     fits = {"as configured": subject.fit}
@@ -161,8 +170,7 @@ def ceiling(subject: Subject) -> Iterator[Table]:
         fits[name] = _with_categories(subject, *split).refit().result()
     variants = {"projected_z": Model.projected, "statistics_only_z": Model.statistics_only}
     z = {name: {x: fit.significance(variants[x]) for x in variants} for name, fit in fits.items()}
-    z["unbinned"] = dict(zip(variants, _unbinned(subject), strict=True))
-    yield Table("z", rows_by("analysis", z))
+    yield Table("z", rows_by("analysis", z | dict(_unbinned(subject))))
 
 
 def projections(subject: Subject) -> Iterator[Table]:

@@ -8,7 +8,7 @@ import pydantic
 from hwwbell.samples.datasets import Dataset
 from hwwbell.samples.variations.kinds import NOMINAL, SIGNS, Variation, side_labels
 from hwwbell.samples.variations.other_events import OtherFiles, OtherTrees
-from hwwbell.samples.variations.shifts import CodeShift, JetShift, Shift, StoredShift
+from hwwbell.samples.variations.shifts import CodeShift, JetShift, MetResolution, Shift, StoredShift
 from hwwbell.samples.variations.stored_weights import (
     CodeWeights,
     ScaleFactorShift,
@@ -25,6 +25,7 @@ NAME = pydantic.TypeAdapter(Name)
 
 AnyVariation = Annotated[
     Shift
+    | MetResolution
     | LeptonEfficiency
     | BTagging
     | Slope

@@ -1,14 +1,17 @@
 """Variations that move the leptons, the jets or the missing momentum."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
+import numpy as np
 import pydantic
 
 from hwwbell.physics.arrays import Array
 from hwwbell.physics.cuts import Preselection
 from hwwbell.physics.detector import Detector
+from hwwbell.physics.features import JET_ETA, JET_PT
 from hwwbell.physics.simulated import Simulated
 from hwwbell.samples.corrections.applying import Corrected
 from hwwbell.samples.corrections.lookup import Correction, CorrectionInputs
@@ -22,6 +25,15 @@ MAX_LEPTON_SHIFT = 0.1
 USUAL_JET_UNCERTAINTY = 0.03
 AT_THRESHOLD = 1.02
 """A file whose objects start below this multiple of a threshold was cut for that threshold."""
+
+
+def _distinct(values: tuple[object, ...]) -> tuple[object, ...]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError("needs at least one value, and none twice")
+    return values
+
+
+DISTINCT = pydantic.AfterValidator(_distinct)
 
 
 def _beyond_the_files(
@@ -47,7 +59,7 @@ def _beyond_the_files(
 class Shift(MovedObjects):
     """A change of the detector's response. Events go through the selection and models again."""
 
-    kind: Literal["lepton_scale", "jet_scale", "met_scale", "met_resolution"]
+    kind: Literal["lepton_scale", "jet_scale", "met_scale"]
     size: Fraction
     """The relative change at one standard deviation."""
     lever: Annotated[float, pydantic.Field(ge=1, le=10)] = 3.0
@@ -70,17 +82,11 @@ class Shift(MovedObjects):
             return detector.with_pt("leptons", detector.leptons.pt + change * detector.leptons.pt)
         if self.kind == "jet_scale":
             return detector.with_pt("jets", detector.jets.pt + change * detector.jets.pt)
-
-        # A scale stretches the missing momentum, and a resolution its distance from the truth.
-        centre_x, centre_y = truth.true_met if self.kind == "met_resolution" else (0, 0)
-        met_x = detector.met_x + change * (detector.met_x - centre_x)
-        met_y = detector.met_y + change * (detector.met_y - centre_y)
+        met_x, met_y = (met + change * met for met in (detector.met_x, detector.met_y))
         return replace(detector, met_x=met_x, met_y=met_y)
 
     def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
-        """Say so if the events lack the true MET, or the objects that would be shifted in."""
-        if self.kind == "met_resolution" and survey.without_true_met:
-            return "has no true MET; store it (a column map calls it 'true_met')"
+        """Say so if the events lack the objects that would be shifted in."""
         moved = {"lepton_scale": ["lepton", "leading lepton"], "jet_scale": ["jet"]}
         change = self.size * self.lever
         return _beyond_the_files(survey, preselection, moved.get(self.kind, []), change)
@@ -103,6 +109,49 @@ class Shift(MovedObjects):
         """Return (up - down) / (2 lever)."""
         up, down = sides
         return [(up - down) / (2 * self.lever)]
+
+
+class MetResolution(Shift):
+    """The resolution of the missing momentum: its distance from the true one is stretched.
+
+    A large dataset measures one overall resolution far better than its prior allows, and would then
+    apply that to every event. So `n_jets` and `axes` split it into independent nuisance parameters,
+    NAME_1, NAME_2 and so on: one for each axis within each number of jets.
+    """
+
+    kind: Literal["met_resolution"]  # type: ignore[assignment]
+    n_jets: Annotated[tuple[Literal[0, 1, 2], ...], DISTINCT] | None = None
+    """The numbers of jets, each of which gets its own parameters; 2 stands for two or more. Events
+    with a number that is not listed stay as they are. By default all events share parameters."""
+    axes: Annotated[tuple[Literal["along", "across"], ...], DISTINCT] | None = None
+    """The directions, relative to the leptons' summed pT, each of which gets its own parameters.
+    By default one parameter changes both."""
+
+    def directions(self) -> list[Self]:
+        """Return a variation for each number of jets and each axis."""
+        each = ([(x,) for x in own] if own else [None] for own in (self.n_jets, self.axes))
+        parts = itertools.product(*each)
+        return [self.model_copy(update={"n_jets": jets, "axes": axes}) for jets, axes in parts]
+
+    def moved(self, detector: Detector, truth: Simulated, sign: int) -> Detector:
+        """Return the events with the error of the MET stretched by 1 + sign x size x lever."""
+        met = np.array([detector.met_x, detector.met_y])
+        error = met - truth.true_met
+        if self.axes:
+            azimuth = np.arctan2(*detector.leptons.vector_sum(len(detector))[::-1])
+            azimuth += np.pi / 2 * (self.axes == ("across",))
+            axis = np.array([np.cos(azimuth), np.sin(azimuth)])
+            error = axis * (error * axis).sum(axis=0)
+        if self.n_jets:
+            jets = detector.jets[(detector.jets.pt > JET_PT) & (abs(detector.jets.eta) < JET_ETA)]
+            error *= np.isin(jets.count(len(detector)).clip(max=2), self.n_jets)
+        met_x, met_y = met + sign * self.size * self.lever * error
+        return replace(detector, met_x=met_x, met_y=met_y)
+
+    def fault(self, name: str, survey: Survey, preselection: Preselection) -> str | None:
+        """Say so if the events lack the true MET."""
+        cause = "has no true MET; store it (a column map calls it 'true_met')"
+        return cause if survey.without_true_met else None
 
 
 class JetShift(MovedObjects):

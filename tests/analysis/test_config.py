@@ -135,6 +135,9 @@ def test_own_samples_get_nothing_that_describes_the_bundle(tmp_path):
 def test_restated_samples_bring_all_that_is_true_of_them(name, tmp_path):
     expected = hwwbell.load_config(name)
     restated = {"extends": name, "samples": read_yaml(SHIPPED / "default.yaml")["samples"]}
+    for sample in restated["samples"].values() if expected.detector else ():
+        for dataset in sample["datasets"]:  # `open_data` has one detector for all
+            del dataset["detector"]
     (tmp_path / "mine.yaml").write_text(json.dumps(restated))
     assert hwwbell.load_config(tmp_path / "mine.yaml") == expected
     assert hwwbell.load_config(name, samples=expected.samples) == expected
@@ -181,7 +184,7 @@ def test_the_files_of_a_variation_have_the_detector_of_their_sample():
         (dataset,) = [x for x in configured_inputs(config) if x.label == "shower_up"]
         return dataset.settings.detector
 
-    assert response("ttbar").pile_up == 23 and response("ttbar", detector=None) is None
+    assert response("ttbar").pile_up == 34 and response("ttbar", detector=None) is None
     with pytest.raises(hwwbell.HwwbellError, match="whose datasets differ in their 'detector'"):
         response("dibosons")
 

@@ -30,6 +30,7 @@ def test_it_prints_the_answer_with_its_assumptions(default):
         *("cutflow", "gell_mann", "closure", "pulls", "q0", "ranking", "luminosity_scan"),
         *("closest_state", "alpha_scan", "correlations", "i3_narrow", "score_wide"),
         *("data_mc_narrow_i3", "data_mc_wide_score", "control_fit", "control_pulls"),
+        "mll_ww_control",
         *(f"data_mc_{region}_{x}" for region in default.results["yields"] for x in ("mll", "mt")),
         *(f"{stage}_{test}" for test in default.tests for stage in ("prefit", "postfit", "result")),
     }
@@ -164,11 +165,38 @@ def test_the_headline_is_an_ordinary_fit(default):
     headline = default.results["tests"][0]
     pulls = {pull["name"]: pull for pull in headline["pulls"]}
     assert pulls["alpha"]["error"] * headline["expected_z"] == pytest.approx(1, abs=0.15)
-    assert pulls["met_resolution"]["constraint"] < 0.5 and "MET resolution (" in default.printed
+    parts = [pulls[f"met_resolution_{part}"]["constraint"] for part in range(1, 7)]
+    assert min(parts) > 0.35  # as one parameter, the resolution is constrained to a third
+    assert pulls["z_pt"]["constraint"] < 0.5 and "Z pT (" in default.printed
     groups = [entry["group"] for entry in headline["impacts_by_group"]]
     assert groups == ["MC statistics", "detector", "theory", "rates", "data statistics", "total"]
     assert headline["correlations"]["names"] == list(pulls)
     assert default.results["failed_fits"] == []
+
+
+def test_the_control_regions_are_mostly_their_own_process_and_can_show_a_bad_fit(default):
+    for process, region in {"ww": "ww", "ttbar": "top", "ztautau": "ztautau"}.items():
+        yields = default.results["yields"][f"{region}_control"]
+        assert yields[process] > 0.5 * sum(yields.values())
+    assert default.opened().record.control_fit.degrees_of_freedom == 4
+    for test in ("score_separable", "i3_product"):
+        controls = default.tests[test]["channels"][1:]
+        assert all(min(channel["workspace_scale"]) < 1 for channel in controls)
+
+
+def test_the_name_of_a_split_variation_stands_for_its_parts():
+    names = ["met_resolution", "met_scale"]
+    config = hwwbell.load_config(plots={"variations": names}, templates={"smooth": names})
+    parts = (*(f"met_resolution_{part}" for part in range(1, 7)), "met_scale")
+    assert config.plots.drawn(config.variations) == parts
+    assert config.templates.smoothed(config.variations) == parts
+
+
+def test_the_ranking_draws_systematics_and_not_the_noise_of_single_bins(default):
+    results = default.opened()
+    drawn = [text.get_text() for text in results.figure("ranking").axes[0].get_yticklabels()]
+    assert len(drawn) == 15 and not any("MC" in label for label in drawn)
+    assert any(x["name"].startswith("staterror") for x in results.test()["ranking"])
 
 
 def test_the_model_cannot_fool_itself(default):

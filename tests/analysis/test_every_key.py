@@ -96,6 +96,8 @@ FAKES = {
     "samples.table.datasets.0.reading.muons": {"tag": [0, 0.5]},
     "samples.table.datasets.0.reading.loose_muons": {},
 }
+MET = {"variations.met": {"kind": "met_resolution", "size": 0.1, "samples": ["ww"]}}
+MET["regions.low.cuts.met"] = [30, 999]
 TREES = {"variations.trees": {"kind": "trees", "up": "shifted"}}
 WEIGHT_SET = {
     "samples.table.datasets.0.reading.weight_columns": {"more": "ratio", "tag": "ratio"},
@@ -295,6 +297,10 @@ CASES = [
             ("variations.rate.size", 0.2, None),
         ]
     ),
+    Case("variations.met.kind", "met_scale", given=MET),
+    Case("variations.met.n_jets", [1], given=MET),
+    Case("variations.met.axes", ["across"], given=MET),
+    Case("variations.met.axes", ["along", "along"], error="none twice", given=MET),
     Case("corrections.veto.kind", "jet_uncertainty", error="unknown key", given=VETO),
     Case("corrections.veto.per", "muon", given=VETO),
     Case("corrections.veto.where", "pt > 60", given=VETO),

@@ -84,6 +84,8 @@ def analysis(tmp_path_factory):
     write_corrections(folder / "jets.json", 1)
     inputs = {"inputs": {"side": "nominal", "x": "pt"}}
     regions = hwwbell.load_config("clean").model_dump(exclude_unset=True)["regions"]
+    regions["ww_control"] |= {"feature": None, "bins": None}  # these files have few events there
+    regions["ww_control"]["cuts"]["mll"] = [110, 118]
     regions["wide"]["cuts"]["met_share"] = [0.1, 1]
     regions["top_control"] |= {"cuts": {"n_btags": [1, 9], "met_share": [0.1, 1]}}
     regions["top_control"] |= {"feature": "jet", "bins": [0, 40, 55, 70, 90, 120, 160, 250]}

@@ -25,12 +25,12 @@ def test_every_bundled_model_says_what_it_was_trained_for(tmp_path):
 def test_a_model_for_another_detector_is_refused():
     clean, crowded = (x / "score.safetensors" for x in (store.BUNDLED_MODELS, store.PILE_UP_MODELS))
     require_detector(clean, {None})
-    require_detector(crowded, {Response(seed=5), None})
+    require_detector(crowded, {Response(pile_up=34, seed=5), None})
     for path, used, message in (
         (clean, {Response(), None}, "with no 'detector', but these have the 'detector'.*23"),
-        (crowded, {None}, "23.*but these have no 'detector'"),
-        (crowded, {Response(), Response(pile_up=60)}, "23.*but these have.*60"),
-        (crowded, {Response(met={"noise": 3})}, "but these have.*'noise': 3"),
+        (crowded, {None}, "34.*but these have no 'detector'"),
+        (crowded, {Response(pile_up=34), Response(pile_up=60)}, "34.*but these have.*60"),
+        (crowded, {Response(pile_up=34, met={"noise": 3})}, "but these have.*'noise': 3"),
     ):
         with pytest.raises(hwwbell.HwwbellError, match=f"score.safetensors: .*{message}.*train"):
             require_detector(path, used)

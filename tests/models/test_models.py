@@ -336,7 +336,7 @@ def test_a_score_is_blind_to_free_rates_and_reaches_the_profiled_information():
     )
     weights = efficient_direction(
         np.diag(expected), target, rates, np.zeros((8, 1)), positive=False, ridge=0
-    )
+    ).weights
     assert weights @ rates == pytest.approx(0, abs=1e-12)
     columns = np.column_stack([target, rates])
     assert weights @ target == pytest.approx(

@@ -10,7 +10,7 @@ from hwwbell.physics import event_random
 from hwwbell.physics.cuts import Preselection, passes
 from hwwbell.physics.simulated import Simulated
 from hwwbell.samples import record
-from hwwbell.samples.variations.shifts import Shift
+from hwwbell.samples.variations.shifts import MetResolution, Shift
 from hwwbell.samples.variations.weights import BTagging
 
 
@@ -79,9 +79,28 @@ def test_a_scale_keeps_the_event_balanced(events, kind):
 
 def test_met_resolution_widens_the_error(events):
     nominal, truth = record.detector(events), simulated(events)
-    varied = Shift(kind="met_resolution", size=0.1, lever=2).moved(nominal, truth, 1)
+    varied = MetResolution(kind="met_resolution", size=0.1, lever=2).moved(nominal, truth, 1)
     before, after = (np.std(x.met_y - truth.true_met[1]) for x in (nominal, varied))
     assert after / before == pytest.approx(1.2, rel=1e-4)
+
+
+def test_the_parts_of_a_split_met_resolution_add_up_to_the_whole(events):
+    nominal, truth = record.detector(events), simulated(events)
+    whole = MetResolution(kind="met_resolution", size=0.1)
+    parts = whole.model_copy(update={"n_jets": (0, 1, 2), "axes": ("along", "across")}).directions()
+
+    def change(variation):
+        moved = variation.moved(nominal, truth, 1)
+        return moved.met_x - nominal.met_x + 1j * (moved.met_y - nominal.met_y)
+
+    changes = np.array([change(part) for part in parts]).reshape(3, 2, -1)
+    assert changes.sum(axis=(0, 1)) == pytest.approx(change(whole), abs=1e-3)
+
+    leptons = ak.to_numpy(ak.sum(events.lepton_pt * np.exp(1j * events.lepton_phi), axis=1))
+    along, across = changes.sum(axis=0) / (leptons / abs(leptons))
+    assert along.imag == pytest.approx(0, abs=1e-2) and across.real == pytest.approx(0, abs=1e-2)
+    jets = ak.to_numpy(ak.sum((events.jet_pt > 30) & (abs(events.jet_eta) < 4.5), axis=1))
+    assert np.array_equal(changes.any(axis=1), np.minimum(jets, 2) == np.c_[[0, 1, 2]])
 
 
 @pytest.mark.parametrize("sign", [1, -1])

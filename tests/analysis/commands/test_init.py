@@ -35,7 +35,7 @@ def test_it_needs_only_what_the_files_do_not_say(delphes_file, tmp_path, monkeyp
     ]
     assert found["datasets"][3]["events"] is None and "models" in found["model_fault"]
     samples = {row["name"]: row["samples"] for row in found["parameters"]}
-    assert samples["met_resolution"] == samples["b_tagging"] == ["hww", "ww"]
+    assert samples["met_resolution_6"] == samples["b_tagging"] == ["hww", "ww"]
     assert "w_jets_1_rate" in samples and not {"z_pt", "ztautau_rate"} & samples.keys()
 
 

@@ -22,7 +22,7 @@ from hwwbell.analysis.stats.diagnostics import BestFit
 from hwwbell.analysis.stats.fitter import STARTS
 
 DATA = {"data": {"role": "data", "datasets": [{"files": "data.root"}]}}
-FLAT = np.hypot(0.017, 0.02)
+FLAT = np.hypot(0.017, 0.034)
 """The luminosity and the lepton efficiency of the default fit model."""
 BINNED = {"feature": "met", "bins": list(range(BINS + 1))}
 REGIONS = {
@@ -89,7 +89,7 @@ def test_a_fixed_systematic_is_not_in_the_band(tmp_path):
     only_ww = channel(config, "wide", mc_error=0, ww=SHAPES[0])
     model = standard_model([only_ww], read_fit_model(config))
     found = compare(only_ww, model)
-    assert found.total.errors == pytest.approx(0.02 * SHAPES[0], rel=1e-3)
+    assert found.total.errors == pytest.approx(0.034 * SHAPES[0], rel=1e-3)
 
 
 def test_errors_after_the_fit_are_cabinetrys(tmp_path):

@@ -76,6 +76,20 @@ def test_no_compact_workspace_is_written_unless_it_is_smaller_and_has_the_same_z
     assert files == {} and compact(fit.workspace, fit.model.projected()) is None
 
 
+def test_merged_samples_have_the_same_yields_in_pyhf(default):
+    additive = surgery.additive(surgery.projected(default.workspace("i3_product")))
+    whole, merged = (
+        pyhf.Workspace(x).model(validate=False) for x in (additive, surgery.merged(additive))
+    )
+    assert len(merged.config.samples) == 7 < len(whole.config.samples)
+    assert set(merged.config.par_names) == set(names := whole.config.par_names)
+    point = dict(zip(names, np.random.default_rng(0).normal(1, 1, len(names)), strict=True))
+    ours, theirs = (
+        x.expected_actualdata([point[name] for name in x.config.par_names]) for x in (merged, whole)
+    )
+    assert ours == pytest.approx(theirs, rel=1e-9)
+
+
 def test_additive_systematics_keep_the_yields_at_one_sigma(tmp_path):
     fit, _ = compacted(tmp_path, mc_error=0.01)
     before, after = fit.model, read_model(surgery.additive(fit.workspace))

@@ -47,6 +47,8 @@ def unweighted(events, rows):
     assert ak.array_equal(events.event_id, rows.event_id)
     fields = [*(f"in_{region}" for region in REGIONS), "score_score_separable"]
     cells = np.column_stack([record.flat(rows[field]) for field in fields])
+    edges = hwwbell.load_config().regions["ww_control"].bins[1:-1]
+    cells[:, REGIONS.index("ww_control")] *= 1 + np.digitize(record.flat(rows.mll), edges)
     _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
     counts = np.bincount(cell, record.flat(events.weight)).round().astype(int)
     counts *= cells[first, :-1].any(axis=1)
@@ -68,7 +70,7 @@ def blind(analyse, small, tmp_path_factory):
 @pytest.fixture(scope="module")
 def rows(blind, small, client):
     events = hwwbell.events(small(**SETTINGS), blind.folder, cluster=client)
-    fields = ["event_id", "score_score_separable", *(f"in_{region}" for region in REGIONS)]
+    fields = ["event_id", "mll", "score_score_separable", *(f"in_{x}" for x in REGIONS)]
     return ak.concatenate([events[sample][fields] for sample in SHARDS])
 
 

@@ -70,7 +70,8 @@ def texts(figure):
 def test_data_are_shown_where_they_may_be_and_nowhere_else(blind, config, recorded):
     events = recorded[1]
     plots = {(plot.region, plot.observable): plot for plot in blind.record.data_mc}
-    assert set(plots) == {("wide", "mll"), *((region, "met") for region in PLOTS["regions"])}
+    fitted = {("wide", "mll"), ("ww_control", "mll")}
+    assert set(plots) == fitted | {(region, "met") for region in PLOTS["regions"]}
     for region in ("top_control", "high"):
         plot = plots[region, "met"]
         values = events.met[passes(events, config.regions[region].cuts)]
@@ -122,7 +123,8 @@ def test_the_result_leads_the_report_and_the_notebook_and_shows_no_blind_data(bl
 
 def test_a_p_value_stands_where_real_data_meet_a_prediction_that_was_not_fitted_to_them(blind):
     record = blind.record
-    assert {x.region for x in record.data_mc if x.p_value is not None} == {"top_control", "high"}
+    with_p_value = {x.region for x in record.data_mc if x.p_value is not None}
+    assert with_p_value == {"ww_control", "top_control", "high"}
     assert record.control_fit.validation[0].p_value is not None
     assert {x.p_value for x in record.control_fit.regions + record.headline.postfit} == {None}
     assert any(re.fullmatch(r"p [=<] [\d.]+", x) for x in texts(blind.figure("data_mc_high_met")))
@@ -166,7 +168,7 @@ def test_the_score_and_i3_of_a_control_region_change_no_fit(analyse, small, lear
         assert ours.expected_z == pytest.approx(theirs.expected_z, rel=1e-3)
     shown = {x.observable: x.total.events for x in found.data_mc if x.region == "ww_control"}
     total = sum(found.yields["ww_control"].values())
-    assert shown == pytest.approx({"score": total, "i3": total})
+    assert shown == pytest.approx({"score": total, "i3": total, "mll": total})
 
 
 def test_every_input_of_the_score_has_a_plot_that_shows_it(small, recorded):
@@ -239,7 +241,8 @@ def test_hepdata_is_valid_and_has_the_likelihood_and_nothing_blind(blind, tmp_pa
         name = table["name"].partition(" ")[2]
         columns[name] = {x["header"]["name"]: x["values"] for x in variables}
 
-    plot = next(plot for plot in blind.record.data_mc if plot.region == "top_control")
+    plots = {(plot.region, plot.observable): plot for plot in blind.record.data_mc}
+    plot = plots["top_control", "met"]
     exported = columns["Distribution top_control met"]
     assert [cell["value"] for cell in exported["Data"]] == plot.data
     errors = [

@@ -232,7 +232,8 @@ def test_the_score_is_tuned_to_the_covariance_of_a_set(settings, combine):
     columns = {"weight": np.ones(events), "event_id": np.arange(events), "factors": ratios}
     columns |= {"shift": np.zeros(events, int), "spin": np.zeros((events, 0)), "ratios": functions}
     labels = config.variations["set"].labels("set")
-    changes = _variation_changes(config, Rows(columns, ["nominal"], labels), lambda own: own)
+    rows = Rows(columns, ["nominal"], labels)
+    changes = _variation_changes(config, rows, lambda _, block: functions[block])
     found, members = np.array(list(changes.values())), (ratios[:, :5] - 1).T @ functions
     assert found.T @ found == pytest.approx(
         members.T @ members / (4 if combine == "replicas" else 1)

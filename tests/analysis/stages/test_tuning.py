@@ -37,8 +37,10 @@ def test_the_sums_of_a_control_region_are_its_yields(small, learned, client, mon
 
     stored, change = learned.opened().histograms(), 0
     for sample in ("ww", "ttbar"):
-        own = stored[f"ww_control-count/{sample}/nominal"]
-        events = dict(zip(own.axes[1], own.values()[0].sum(axis=1), strict=True))
-        change += (events["met_up"] - events["met_down"]) / 2
-        assert 2 * sums.rate_changes[sample][0] == pytest.approx(events["nominal"], rel=1e-5)
-    assert sums.variation_changes["met_up"] == pytest.approx(np.array([change]), rel=1e-3)
+        own = stored[f"ww_control-mll/{sample}/nominal"]
+        # The outer bins of the histogram are its flow, which joins the first and last bins.
+        in_bins = np.add.reduceat(own.values()[0], [0, *range(2, own.shape[-1] - 1)], axis=1)
+        events = dict(zip(own.axes[1], in_bins, strict=True))
+        change += (events["met_up"] - events["met_down"]) / (2 * config.variations["met"].lever)
+        assert 2 * sums.rate_changes[sample] == pytest.approx(events["nominal"], rel=1e-5)
+    assert change.any() and sums.variation_changes["met_up"] == pytest.approx(change, rel=1e-3)

@@ -240,7 +240,7 @@ def test_ceiling_and_projections(config, client, tmp_path):
     results = hwwbell.read_results(tmp_path)
     headline = results.test()
     assert z["as configured"] == pytest.approx(headline["statistics_only_z"])
-    assert z["unbinned"] > max(z["as configured"], z["by jets"])
+    assert z["unbinned, overfitted"] > max(z["unbinned"], z["as configured"], z["by jets"])
 
     # The first scenario is this very configuration, selected and tuned again.
     same_run = Subject(client, crowded, crowded.tests[0], results, None, "quick")
