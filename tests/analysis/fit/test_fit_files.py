@@ -82,7 +82,8 @@ def test_merged_samples_have_the_same_yields_in_pyhf(default):
         pyhf.Workspace(x).model(validate=False) for x in (additive, surgery.merged(additive))
     )
     assert len(merged.config.samples) == 7 < len(whole.config.samples)
-    assert set(merged.config.par_names) == set(names := whole.config.par_names)
+    names = whole.config.par_names
+    assert set(merged.config.par_names) == set(names)
     point = dict(zip(names, np.random.default_rng(0).normal(1, 1, len(names)), strict=True))
     ours, theirs = (
         x.expected_actualdata([point[name] for name in x.config.par_names]) for x in (merged, whole)
