@@ -19,8 +19,11 @@ def parameters_meant(names: Collection[str], variations: Collection[str]) -> tup
     """Return the `names`, with a split variation's replaced by its parts NAME_1, NAME_2, ..."""
     meant: list[str] = []
     for name in names:
-        parts = [x for x in variations if re.fullmatch(rf"{re.escape(name)}_\d+", x)]
-        meant += parts if parts and name not in variations else [name]
+        if name in variations:  # as all names are under `all`, which then needs no search
+            meant.append(name)
+        else:
+            parts = [x for x in variations if re.fullmatch(rf"{re.escape(name)}_\d+", x)]
+            meant += parts or [name]
     return tuple(meant)
 
 
